@@ -1,0 +1,212 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/lease"
+)
+
+// ErrHeld is the error of [Election.Try] when the seat is taken.
+var ErrHeld = errors.New("another candidate holds the seat")
+
+// How long to wait for a key to be removed before leaving that to the
+// background: when a caller's context has ended, and when a loop stops.
+const (
+	callerPatience = 250 * time.Millisecond
+	stopPatience   = 3 * time.Second
+)
+
+// Campaign waits in line until it wins. It sits out outages, and joins again if
+// it loses its key or its lease. ctx bounds only the wait: the term lasts until
+// it is resigned or lost.
+//
+// It fails if ctx ends, the store is closed, etcd denies it, or the record that
+// the election is bound to is not alive ([store.ErrNotFound]). It leaves no key
+// behind: if etcd is away, the store keeps removing it.
+func (e *Election) Campaign(ctx context.Context) (*Term, error) {
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	term, err := e.campaign(ctx, true, callerPatience)
+	return term, e.wrap(err)
+}
+
+// Try takes the seat if nobody holds it, and otherwise fails with [ErrHeld]
+// without joining the line.
+func (e *Election) Try(ctx context.Context) (*Term, error) {
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.db().Timeout())
+	defer cancel()
+	term, err := e.campaign(ctx, false, callerPatience)
+	return term, e.wrap(err)
+}
+
+func (e *Election) campaign(ctx context.Context, wait bool, patience time.Duration) (*Term, error) {
+	var pace backoff.Loop
+	for {
+		t, err := e.stand(ctx, wait)
+		if err != nil && (!wait || !recoverable(err)) {
+			return nil, err
+		}
+		if err == nil {
+			if err = t.run(ctx, wait); err == nil {
+				e.db().Log().Info("term began", zap.String("election", e.label()), zap.Int64("token", t.token), zap.Int64("revision", t.revision))
+				return t, nil
+			}
+			t.end(ErrResigned)
+			t.linger(patience)
+		}
+		if !recoverable(err) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			return nil, err
+		}
+		if !pace.Wait(ctx) {
+			return nil, fmt.Errorf("%w: %w", rpc.Ended(ctx), err)
+		}
+		e.db().Log().Debug("joining again", zap.String("election", e.label()), zap.Error(err))
+	}
+}
+
+func recoverable(err error) bool {
+	return kv.Passing(err) || slices.ContainsFunc(
+		[]error{ErrDeposed, lease.ErrLost, lease.ErrRevoked, rpctypes.ErrLeaseNotFound},
+		func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// stand gathers what a candidate needs. All of it is given back when the term's
+// context ends, after its key is gone.
+func (e *Election) stand(ctx context.Context, wait bool) (*Term, error) {
+	db := e.db()
+	endTurn, err := e.takeTurn(ctx, wait)
+	if err != nil {
+		return nil, err
+	}
+	shared, unshare, err := db.Leases().Share(ctx)
+	if err != nil {
+		endTurn()
+		return nil, err
+	}
+	unhold, err := db.Hold()
+	if err != nil {
+		unshare()
+		endTurn()
+		return nil, err
+	}
+	t := &Term{election: *e, lease: shared, key: fmt.Sprintf("%s%x", e.prefix, shared.ID()), left: make(chan struct{})}
+	t.ctx, t.end = context.WithCancelCause(shared.Context())
+	var closeRoll func()
+	t.roll, closeRoll = openRoll(db, e.root)
+	context.AfterFunc(t.ctx, func() {
+		t.leave()
+		closeRoll()
+		unshare()
+		endTurn()
+		close(t.left)
+		unhold()
+	})
+	return t, nil
+}
+
+// run joins the election, and returns nil when it has won.
+func (t *Term) run(ctx context.Context, wait bool) error {
+	t.campaigning.Lock()
+	defer t.campaigning.Unlock()
+	caller := ctx
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.ctx, func() { cancel(context.Cause(t.ctx)) })()
+
+	err := t.join(ctx, wait)
+	if err == nil {
+		err = t.roll.feed.Wait(ctx, t.token)
+	}
+	if err == nil {
+		select {
+		case <-t.follow():
+		case <-ctx.Done():
+			err = rpc.Ended(ctx)
+		}
+	}
+	if t.ctx.Err() != nil && caller.Err() == nil {
+		return context.Cause(t.ctx)
+	}
+	return err
+}
+
+func (t *Term) join(ctx context.Context, wait bool) (err error) {
+	e := &t.election
+	join := kv.Write{
+		Verb:   "join",
+		Guards: slices.Clip(e.owner.Alive),
+		// The key is free, since the last campaign removed it before its turn
+		// ended. Were it not, the term would find another token there and end.
+		Ops: []kv.Op{{Key: t.key, Value: []byte(e.db().Node()), Lease: t.lease.ID()}},
+	}
+	if !wait {
+		join.Guards = append(join.Guards, kv.Empty(kv.Prefix(e.prefix)).Or(ErrHeld))
+	}
+	t.token, err = e.db().Commit(ctx, join)
+	t.joined = err == nil || errors.Is(err, kv.ErrUnknown)
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		_ = t.lease.Revoke() // only to tell the keeper: it is gone already
+	}
+	return err
+}
+
+// follow watches the term's own key for as long as the term lasts. The returned
+// channel is closed when that key is the oldest.
+func (t *Term) follow() <-chan struct{} {
+	won := make(chan struct{})
+	t.unfollow = t.roll.listen(t.election.prefix, func(_ string, q queue, revision int64) {
+		switch place := slices.IndexFunc(q, func(c candidate) bool { return c.key == t.key && c.token == t.token }); {
+		case place < 0:
+			t.depose()
+		case place == 0 && t.revision == 0:
+			t.revision = revision
+			close(won)
+		}
+	})
+	return won
+}
+
+// leave removes the key, and keeps at it until etcd answers or the lease ends. An
+// abandoned key would block the election for as long as its lease is renewed.
+func (t *Term) leave() {
+	t.campaigning.Lock()
+	defer t.campaigning.Unlock()
+	db := t.election.db()
+	if t.unfollow != nil {
+		t.unfollow()
+	}
+	if t.revision != 0 {
+		db.Log().Info("term ended", zap.String("election", t.election.label()), zap.Int64("token", t.token),
+			zap.NamedError("cause", context.Cause(t.ctx)))
+	}
+	var pace backoff.Loop
+	for alive := t.lease.Context(); t.joined && alive.Err() == nil; pace.Wait(alive) {
+		if _, err := db.Commit(alive, kv.Write{Verb: "resign", Ops: []kv.Op{kv.Delete(t.key)}}); err == nil {
+			return
+		}
+	}
+}
+
+// linger waits a while for the key to go.
+func (t *Term) linger(patience time.Duration) {
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-t.left:
+	case <-timer.C:
+	}
+}

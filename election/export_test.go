@@ -1,0 +1,10 @@
+package election
+
+// Preferred is the node on which a group of the given nodes places an election.
+func Preferred(prefix string, nodes []string) string {
+	members := map[string]member{}
+	for _, node := range nodes {
+		members[node] = member{Node: node, hash: hash(node)}
+	}
+	return prefer(members, hash(prefix), nil)
+}

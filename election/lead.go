@@ -1,0 +1,152 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/panics"
+)
+
+// ErrStuck is the error of a loop that stopped without its callback returning.
+var ErrStuck = errors.New("the callback ignored its context, and was fenced off")
+
+// A LeadFunc acts for one term. It should return soon after ctx ends.
+//
+// ctx ends when the term does, and also when the loop wants the term back. In
+// the second case the term still holds until the function returns, so it can
+// finish its work and commit under [Term.Context].
+type LeadFunc func(ctx context.Context, term *Term) error
+
+// Lead campaigns, calls lead for the term, resigns, and starts over, until ctx
+// ends. It then returns nil, with no key or goroutine of its own left.
+//
+//   - If lead returns, with or without an error, the term is resigned. After a
+//     pause, of up to a second if its terms keep being short, the loop joins the
+//     back of the line. An error is logged.
+//   - A panic in lead is logged with its stack, and counts as an error.
+//   - If lead outlives its term, its commits are fenced, and the loop waits for
+//     it. Two calls of lead never overlap.
+//   - When ctx ends, lead has one lease TTL to return. After that the term is
+//     resigned under it, and Lead returns [ErrStuck].
+//
+// Otherwise Lead fails only for the reasons that [Election.Campaign] does.
+func (e *Election) Lead(ctx context.Context, lead LeadFunc) error {
+	if err := e.checkLead(lead); err != nil {
+		return err
+	}
+	l := e.startLoop(ctx, lead, true, func() {})
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+	}
+	return l.wait(time.Now().Add(e.db().Leases().TTL()))
+}
+
+func (e *Election) checkLead(lead LeadFunc) error {
+	if err := e.check(); err != nil || lead != nil {
+		return err
+	}
+	return e.wrap(errors.New("the callback is nil"))
+}
+
+// A loop leads one election, in one goroutine.
+type loop struct {
+	election *Election
+	lead     LeadFunc
+	term     atomic.Pointer[Term] // set while lead runs
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+// startLoop leads until ctx ends. Unless it is to wait in line, it holds one
+// term at most, and only if the seat is empty.
+func (e *Election) startLoop(ctx context.Context, lead LeadFunc, wait bool, ended func()) *loop {
+	l := &loop{election: e, lead: lead, done: make(chan struct{})}
+	go func() {
+		defer ended()
+		defer close(l.done)
+		var pace backoff.Loop
+		for {
+			term, err := e.campaign(ctx, wait, stopPatience)
+			if err != nil {
+				if ctx.Err() == nil {
+					l.err = e.wrap(err)
+				}
+				return
+			}
+			began := time.Now()
+			if l.serve(ctx, term); time.Since(began) > time.Second {
+				pace.Reset()
+			}
+			if !wait || !pace.Wait(ctx) {
+				return
+			}
+		}
+	}()
+	return l
+}
+
+func (l *loop) serve(ctx context.Context, term *Term) {
+	l.term.Store(term)
+	defer func() {
+		l.term.Store(nil)
+		term.end(ErrResigned)
+		term.linger(stopPatience)
+	}()
+	if ctx.Err() != nil {
+		return
+	}
+	leading, cancel := context.WithCancelCause(withValues{term.ctx, context.WithoutCancel(ctx)})
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
+
+	err := panics.Catch(func() error { return l.lead(leading, term) })
+	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(leading)) {
+		l.election.db().Log().Error("leader failed", zap.String("election", l.election.label()), zap.Int64("token", term.token), zap.Error(err))
+	}
+}
+
+// fenceOff resigns the term under a callback that is still running, and returns
+// it. It returns nil if none is.
+func (l *loop) fenceOff() *Term {
+	term := l.term.Load()
+	if term != nil {
+		term.end(ErrResigned)
+	}
+	return term
+}
+
+// wait returns the result of a loop whose context has ended.
+func (l *loop) wait(deadline time.Time) error {
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case <-l.done:
+		return l.err
+	case <-timer.C:
+	}
+	if term := l.fenceOff(); term != nil {
+		term.linger(time.Until(deadline.Add(stopPatience)))
+		return l.election.wrap(ErrStuck)
+	}
+	<-l.done
+	return l.err
+}
+
+// withValues is a context with the values of a second one as well.
+type withValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if value := c.Context.Value(key); value != nil {
+		return value
+	}
+	return c.values.Value(key)
+}

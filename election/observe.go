@@ -1,0 +1,129 @@
+package election
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"path"
+	"strings"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/store"
+)
+
+// A Seat says who holds an election.
+type Seat struct {
+	// Election is the election's name.
+	Election string
+	// Owner is the record that it is bound to, as "collection/name" with both
+	// escaped as in keys, or empty.
+	Owner string
+	// Leader is the holder's node name, and Token its term's. Both are zero if the
+	// seat is empty.
+	Leader string
+	Token  int64
+	// Waiting is how many candidates are in line behind the leader.
+	Waiting int
+}
+
+// Empty reports whether nobody holds the seat.
+func (s Seat) Empty() bool { return s.Token == 0 }
+
+func (q queue) seat(scope, name string) Seat {
+	seat := Seat{Election: name, Owner: strings.TrimSuffix(strings.ReplaceAll(scope, "@", ""), "/")}
+	if len(q) > 0 {
+		seat.Leader, seat.Token, seat.Waiting = q[0].node, q[0].token, len(q)-1
+	}
+	return seat
+}
+
+// Seat says who leads now, by a linearizable read.
+func (e *Election) Seat(ctx context.Context) (Seat, error) {
+	if err := e.check(); err != nil {
+		return Seat{}, err
+	}
+	keys, _, err := e.db().Read(ctx, kv.Prefix(e.prefix))
+	if err != nil {
+		return Seat{}, e.wrap(err)
+	}
+	var q queue
+	for _, entry := range keys[0] {
+		q = q.with(entry)
+	}
+	return q.seat(e.owner.Scope, e.name), nil
+}
+
+// Observe yields the seat as it is, and again whenever its holder changes or it
+// falls empty. A slow consumer gets the latest state, and may miss some between.
+// It sits out outages. It ends with ctx, or with an error if the store is closed
+// or etcd denies it.
+func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
+	return func(yield func(Seat, error) bool) {
+		if err := e.check(); err != nil {
+			yield(Seat{}, err)
+			return
+		}
+		r, release := openRoll(e.db(), e.root)
+		defer release()
+		if err := r.catchUp(ctx, e.db()); err != nil {
+			if ctx.Err() == nil {
+				yield(Seat{}, e.wrap(err))
+			}
+			return
+		}
+		changed := wake.New()
+		defer r.listen(e.prefix, func(string, queue, int64) { changed.Raise() })()
+		for last := int64(-1); ; {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			case <-e.db().Context().Done():
+				yield(Seat{}, e.wrap(e.db().Err()))
+				return
+			}
+			seat := r.queue(e.prefix).seat(e.owner.Scope, e.name)
+			if seat.Token != last && !yield(seat, nil) {
+				return
+			}
+			last = seat.Token
+		}
+	}
+}
+
+// catchUp waits until the roll shows all that happened before the call.
+func (r *roll) catchUp(ctx context.Context, db *kv.DB) error {
+	now, err := kv.Persist(ctx, db, func() (int64, error) { return db.Now(ctx) })
+	if err != nil {
+		return err
+	}
+	return r.feed.Wait(ctx, now)
+}
+
+// List returns every election of the store that has a candidate, as of one
+// revision.
+func List(ctx context.Context, st *store.Store) ([]Seat, error) {
+	db := (*kv.DB)(st)
+	root := db.Key(kv.Elections)
+	var prefixes []string
+	queues := map[string]queue{}
+	for entry, err := range db.Scan(ctx, kv.Prefix(root)) {
+		if err != nil {
+			return nil, fmt.Errorf("list elections: %w", err)
+		}
+		prefix := prefixOf(entry.Key)
+		if queues[prefix] == nil {
+			prefixes = append(prefixes, prefix)
+		}
+		queues[prefix] = queues[prefix].with(entry)
+	}
+	var seats []Seat
+	for _, prefix := range prefixes {
+		scope, segment := path.Split(strings.TrimSuffix(prefix[len(root):], "/"))
+		if name, ok := kv.Unescape(segment); ok {
+			seats = append(seats, queues[prefix].seat(scope, name))
+		}
+	}
+	return seats, nil
+}

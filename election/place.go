@@ -1,0 +1,165 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/store"
+)
+
+// A post is one election of a group, and what this member does about it.
+type post struct {
+	election *Election // nil once removed
+	lead     LeadFunc
+	needs    []string
+	hash     uint64
+	vacant   time.Time // since when the seat has been seen empty
+
+	loop     *loop // nil if there is none
+	standIn  bool  // the loop only takes a seat that was left empty
+	stop     context.CancelCauseFunc
+	draining *time.Timer // fences the loop off; nil unless it was told to stop
+}
+
+// place reviews the elections that something has happened to, until ctx ends.
+func (g *Group) place(ctx context.Context, r *roll) error {
+	sweep := time.NewTicker(g.db.Leases().TTL())
+	defer sweep.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-g.work:
+		case <-sweep.C:
+			g.mu.Lock()
+			g.markAll()
+			g.mu.Unlock()
+		}
+		g.mu.Lock()
+		dirty := g.dirty
+		g.dirty = map[string]struct{}{}
+		g.mu.Unlock()
+		for prefix := range dirty {
+			// The roll calls the group under its own mutex, so it is read outside ours.
+			if err := g.review(ctx, prefix, r.queue(prefix)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (g *Group) review(ctx context.Context, prefix string, q queue) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p := g.posts[prefix]
+	if p == nil || ctx.Err() != nil {
+		return nil
+	}
+	if err := p.reap(); err != nil {
+		return err
+	}
+	if len(q) > 0 {
+		p.vacant = time.Time{}
+	} else if p.vacant.IsZero() {
+		p.vacant = time.Now()
+	}
+
+	preferred := prefer(g.members, p.hash, p.needs)
+	able := p.election != nil && g.self.meets(p.needs)
+	switch {
+	case p.loop != nil:
+		if !able || p.loop.election != p.election || preferred != g.self.Node && p.shouldYield(preferred, q) {
+			p.drain(g.drain)
+		}
+	case p.election == nil:
+		delete(g.posts, prefix)
+	case able && preferred == g.self.Node:
+		g.start(ctx, p, false)
+	case able && len(q) == 0 && time.Since(p.vacant) >= g.db.Leases().TTL():
+		p.vacant = time.Time{}
+		g.start(ctx, p, true)
+	}
+	return nil
+}
+
+// shouldYield decides for a member that is not preferred. It leaves the line at
+// once, but the seat only when the preferred member is there to take it.
+func (p *post) shouldYield(preferred string, q queue) bool {
+	if p.loop.term.Load() == nil && !p.standIn {
+		return true
+	}
+	return slices.ContainsFunc(q, func(c candidate) bool { return c.node == preferred })
+}
+
+func (g *Group) start(ctx context.Context, p *post, standIn bool) {
+	prefix := p.election.prefix
+	ctx, p.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	p.standIn = standIn
+	p.loop = p.election.startLoop(ctx, p.lead, !standIn, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.mark(prefix)
+	})
+}
+
+func (p *post) drain(limit time.Duration) {
+	if l := p.loop; p.draining == nil {
+		p.stop(ErrDraining)
+		p.draining = time.AfterFunc(limit, func() { l.fenceOff() })
+	}
+}
+
+// reap forgets a loop that has ended, and returns an error that the group cannot
+// get past. Until a loop has ended no other starts, so callbacks never overlap.
+func (p *post) reap() error {
+	l := p.loop
+	if l == nil {
+		return nil
+	}
+	select {
+	case <-l.done:
+	default:
+		return nil
+	}
+	if p.stop(nil); p.draining != nil {
+		p.draining.Stop()
+	}
+	p.loop, p.stop, p.draining = nil, nil, nil
+	switch {
+	case errors.Is(l.err, store.ErrNotFound):
+		if p.election == l.election {
+			p.election, p.lead = nil, nil
+		}
+	case !p.standIn:
+		return l.err
+	}
+	return nil
+}
+
+func (g *Group) drainAll() error {
+	deadline := time.Now().Add(g.drain)
+	var loops []*loop
+	g.mu.Lock()
+	for _, p := range g.posts {
+		if p.loop != nil {
+			p.drain(g.drain)
+			loops = append(loops, p.loop)
+		}
+	}
+	g.mu.Unlock()
+
+	var stuck []error
+	for _, l := range loops {
+		if err := l.wait(deadline); errors.Is(err, ErrStuck) {
+			stuck = append(stuck, err)
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, p := range g.posts {
+		_ = p.reap() // the group is stopping anyway
+	}
+	return errors.Join(stuck...)
+}

@@ -1,0 +1,61 @@
+// Package check words the refusal of bad input the same way everywhere: the
+// field, its value and the bound.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// MaxName is the longest name, in bytes.
+const MaxName = 256
+
+// ErrTooLarge is store.ErrTooLarge.
+var ErrTooLarge = errors.New("too large")
+
+// Name refuses a name that is empty, too long or not UTF-8.
+func Name(field, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%s is empty", field)
+	case len(name) > MaxName:
+		return Size(field, len(name), MaxName)
+	case !utf8.ValidString(name):
+		return fmt.Errorf("%s %q is not valid UTF-8", field, name)
+	}
+	return nil
+}
+
+// OptionalName is [Name] for a field that may be empty.
+func OptionalName(field, name string) error {
+	if name == "" {
+		return nil
+	}
+	return Name(field, name)
+}
+
+// Size refuses more than limit bytes.
+func Size(field string, size, limit int) error {
+	if size <= limit {
+		return nil
+	}
+	return fmt.Errorf("%s is %w: %d bytes, and the limit is %d", field, ErrTooLarge, size, limit)
+}
+
+// AtLeast refuses a value below its bound.
+func AtLeast[T cmp.Ordered](field string, value, bound T) error {
+	if value >= bound {
+		return nil
+	}
+	return fmt.Errorf("%s is %v, and must be at least %v", field, value, bound)
+}
+
+// AtMost refuses a value above its bound.
+func AtMost[T cmp.Ordered](field string, value, bound T) error {
+	if value <= bound {
+		return nil
+	}
+	return fmt.Errorf("%s is %v, and must be at most %v", field, value, bound)
+}

@@ -1,0 +1,229 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// An Update is a page of a listing, or whole revisions' worth of changes.
+type Update struct {
+	Reset    bool // a listing begins: forget everything
+	Entries  []Entry
+	Revision int64 // what is known is now exact at this revision; zero until a listing ends
+}
+
+// A Feed follows a span: one listing, then one watch. It resumes after a broken
+// watch, and lists again if the history that it needs is gone.
+type Feed struct {
+	db    *DB
+	span  Span
+	apply func(Update)
+
+	mu       sync.Mutex
+	revision int64
+	moved    chan struct{} // closed when revision or err changes; nil if nobody waits
+	err      error         // why Run returned
+	watch    *watch
+	asked    int64     // the revision for which progress was last requested
+	askedAt  time.Time // when that was
+	silent   time.Time // since when a request has gone unanswered
+}
+
+// Feed returns a feed that calls apply, one call at a time, while it runs.
+func (db *DB) Feed(span Span, apply func(Update)) *Feed {
+	return &Feed{db: db, span: span, apply: apply}
+}
+
+// Run follows the span until ctx ends. It fails only if the store is closed or
+// etcd denies the span.
+func (f *Feed) Run(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.err = err; err == nil {
+			f.err = fmt.Errorf("the mirror is %w", rpc.ErrClosed)
+		}
+		f.announce()
+	}()
+	if err := f.db.Err(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(f.db.ctx, cancel)()
+
+	var pace backoff.Loop
+	for at, failures := int64(0), 0; ; failures++ {
+		reached, err := f.follow(ctx, at, rpc.Patience(f.db.cfg.Timeout, failures))
+		if reached > at {
+			failures = 0
+			pace.Reset()
+		}
+		at = reached
+		switch {
+		case ctx.Err() != nil:
+			return f.db.Err()
+		case errors.Is(err, rpctypes.ErrCompacted):
+			at = 0
+		case rpc.Refused(err):
+			return err
+		}
+		f.db.Log().Debug("watch broke", zap.String("key", f.span.Key), zap.Int64("revision", reached), zap.Error(err))
+		pace.Wait(ctx)
+	}
+}
+
+// Start runs the feed until stop is called, which waits for it.
+func (f *Feed) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = f.Run(ctx) }) // Wait reports the error
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// follow watches from the revision after at, or lists if at is zero, and returns
+// how far it got.
+func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (int64, error) {
+	from := int64(0)
+	if at != 0 {
+		from = at + 1
+	}
+	// The watch opens before the listing. One that starts in the past is served
+	// by a loop that etcd runs only every 100 ms.
+	w, err := f.db.openWatch(ctx, f.span, from, patience)
+	if err != nil {
+		return at, err
+	}
+	defer w.close()
+	if at == 0 {
+		at, err = f.list(ctx)
+	} else {
+		err = f.checkHistory(ctx, at)
+	}
+	if err != nil {
+		return at, err
+	}
+	defer f.advance(nil, 0)
+	for f.advance(w, at); ; f.advance(w, at) {
+		changes, revision, err := w.next()
+		if err != nil {
+			return at, err
+		}
+		if changes = slices.DeleteFunc(changes, func(e Entry) bool { return e.Modified <= at }); len(changes) > 0 {
+			f.apply(Update{Entries: changes, Revision: revision})
+		}
+		at = max(at, revision)
+	}
+}
+
+// checkHistory detects a restore from a snapshot, of which a watch says nothing.
+func (f *Feed) checkHistory(ctx context.Context, seen int64) error {
+	now, err := f.db.Now(ctx)
+	if err != nil || now >= seen {
+		return err
+	}
+	f.db.Log().Error("etcd's revision went backwards: it was restored without a revision bump",
+		zap.Int64("seen", seen), zap.Int64("now", now))
+	return rpctypes.ErrCompacted
+}
+
+func (f *Feed) list(ctx context.Context) (int64, error) {
+	update := Update{Reset: true}
+	for page, err := range f.db.Pages(ctx, f.span) {
+		if err != nil {
+			return 0, err
+		}
+		if update.Entries = page.Entries; !page.More {
+			update.Revision = page.Revision
+		}
+		f.apply(update)
+		update.Reset = false
+	}
+	return update.Revision, nil
+}
+
+// advance records the current watch and, if there is one, its revision.
+func (f *Feed) advance(w *watch, revision int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.watch, f.silent = w, (time.Time{}); w != nil && revision != f.revision {
+		f.revision = revision
+		f.announce()
+	}
+}
+
+func (f *Feed) announce() {
+	if f.moved != nil {
+		close(f.moved)
+		f.moved = nil
+	}
+}
+
+// Revision is the revision at which what was applied is exact, or zero before
+// the first listing has ended.
+func (f *Feed) Revision() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.revision
+}
+
+// Wait returns once the first listing and every change up to revision have been
+// applied.
+func (f *Feed) Wait(ctx context.Context, revision int64) error {
+	for n := 1; ; n++ {
+		moved, err := f.want(max(revision, 1))
+		if moved == nil {
+			return err
+		}
+		again := time.NewTimer(backoff.Ceiling(n, reaskAfter, 500*time.Millisecond))
+		select {
+		case <-moved:
+		case <-again.C:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for revision %d of %q: %w", revision, f.span.Key, rpc.GaveUp(ctx, nil))
+		}
+		again.Stop()
+	}
+}
+
+// etcd drops progress requests silently, so they are repeated.
+const reaskAfter = 10 * time.Millisecond
+
+// want returns nil if the wait for revision is over. Otherwise it asks etcd how
+// far the watch has got, since a quiet span gives no sign of that.
+func (f *Feed) want(revision int64) (<-chan struct{}, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch now := time.Now(); {
+	case f.revision >= revision:
+		return nil, nil
+	case f.err != nil:
+		return nil, f.err
+	case f.watch == nil:
+	case !f.silent.IsZero() && now.Sub(f.silent) > f.db.cfg.Timeout/4:
+		f.watch.close() // its endpoint may be frozen
+	case revision > f.asked && f.silent.IsZero(), now.Sub(f.askedAt) >= reaskAfter:
+		if f.silent.IsZero() {
+			f.silent = now
+		}
+		f.asked, f.askedAt = revision, now
+		f.watch.askProgress()
+	}
+	if f.moved == nil {
+		f.moved = make(chan struct{})
+	}
+	return f.moved, nil
+}

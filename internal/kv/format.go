@@ -1,0 +1,50 @@
+package kv
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+const (
+	format    = 1
+	formatKey = "format"
+)
+
+// checkFormat reads before it writes, so that a full etcd can still be opened
+// and cleaned up.
+func (db *DB) checkFormat(ctx context.Context) error {
+	key := db.Key(formatKey)
+	stored, _, err := db.Get(ctx, key)
+	if err == nil && !stored.Exists() {
+		stored, err = db.claim(ctx, Op{Key: key, Value: []byte(strconv.Itoa(format))})
+	}
+	if err != nil {
+		return err
+	}
+	version, err := strconv.Atoi(string(stored.Value))
+	switch {
+	case err != nil || version < 1:
+		return fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", key, stored.Value)
+	case version > format:
+		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", db.cfg.Prefix, version, format)
+	}
+	return nil
+}
+
+// claim applies put unless its key exists, and returns the key either way. It
+// is safe to repeat, so it needs no lane.
+func (db *DB) claim(ctx context.Context, put Op) (Entry, error) {
+	get := Span{Key: put.Key}.read(0)
+	reply, err := db.repeat(ctx, &pb.TxnRequest{
+		Compare: []*pb.Compare{Absent(put.Key).compare()},
+		Success: []*pb.RequestOp{put.request(), get},
+		Failure: []*pb.RequestOp{get},
+	})
+	if err != nil {
+		return Entry{}, err
+	}
+	return firstEntry(reply.GetResponses()[len(reply.GetResponses())-1]), nil
+}

@@ -1,0 +1,152 @@
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/lease"
+)
+
+// A lane sends a store's commits, one request at a time.
+//
+// Each request compares the lane's key with the revision at which it was last
+// written, and writes its own serial number there. That revision never returns,
+// so a request applies at most once, and not at all once the key is deleted.
+// The key is leased only so that it goes when its process does.
+type lane struct {
+	db      *DB
+	key     string
+	at      Entry // the key as last seen; absent while the lane is not open
+	lease   *lease.Lease
+	release func()
+	serial  int64
+	pace    backoff.Loop
+}
+
+func newLane(db *DB) *lane {
+	return &lane{db: db, key: db.Key("lanes/" + Nonce()), release: func() {}}
+}
+
+func (l *lane) run() {
+	db := l.db
+	for db.ctx.Err() == nil {
+		if db.commits.idle() {
+			select {
+			case <-db.commits.arrived:
+			case <-db.ctx.Done():
+			}
+			continue
+		}
+		switch err := l.open(); {
+		case err == nil:
+			l.send(db.commits.take(newBatch(db.cfg, false)))
+		case errors.Is(err, rpc.ErrNoSpace):
+			db.commits.reject(fmt.Errorf("not applied: %w", err), func(t *ticket) bool { return !t.onlyDeletes() })
+			l.sendBare(db.commits.take(newBatch(db.cfg, true)))
+		case rpc.Refused(err) && !errors.Is(err, rpctypes.ErrLeaseNotFound):
+			db.commits.reject(fmt.Errorf("not applied: %w", err), func(*ticket) bool { return true })
+		default:
+			db.commits.report(err)
+			l.pace.Wait(db.ctx)
+		}
+	}
+}
+
+// open makes sure that the lane's key exists, on a live lease.
+func (l *lane) open() error {
+	if l.at.Exists() && l.lease.Context().Err() == nil {
+		return nil
+	}
+	l.at = Entry{}
+	l.release()
+	shared, release, err := l.db.leases.Share(l.db.ctx)
+	if err != nil {
+		return err
+	}
+	l.lease, l.release = shared, release
+	l.at, err = l.db.claim(l.db.ctx, Op{Key: l.key, Lease: shared.ID()})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return errors.Join(err, shared.Revoke())
+	}
+	return err
+}
+
+// step is a request that applies ops only if the lane has not moved.
+func (l *lane) step(ops ...*pb.RequestOp) *pb.TxnRequest {
+	return &pb.TxnRequest{
+		Compare: []*pb.Compare{Modified(l.key, l.at.Modified).compare()},
+		Success: ops,
+		Failure: []*pb.RequestOp{Span{Key: l.key}.read(0)},
+	}
+}
+
+func (l *lane) send(batch []*ticket) {
+	if len(batch) == 0 {
+		return
+	}
+	l.serial++
+	advance := Op{Key: l.key, Value: l.stamp()}.request()
+	advance.GetRequestPut().IgnoreLease = true
+	request := l.step(append(requests(batch), advance)...)
+	reply, err := l.db.once(l.db.ctx, 0, request)
+	// The same request can safely go again, and goes to the next endpoint.
+	for n := 1; err != nil && !rpc.Refused(err); n++ {
+		if l.db.commits.report(err); !l.pace.Wait(l.db.ctx) || !l.db.commits.awaited(batch) {
+			break
+		}
+		reply, err = l.db.once(l.db.ctx, n, request)
+	}
+	if err != nil || !reply.GetSucceeded() {
+		// Even a refusal is settled: it may answer a second copy of the request.
+		l.settle(batch, err)
+		return
+	}
+	l.at.Modified = reply.GetHeader().GetRevision()
+	deliver(batch, reply)
+	l.pace.Reset()
+	l.db.commits.report(nil)
+}
+
+// stamp is what the latest request writes to the lane.
+func (l *lane) stamp() []byte { return strconv.AppendInt(nil, l.serial, 10) }
+
+// sendBare sends deletes without the lane, whose put a full etcd would refuse.
+// A lost reply cannot be settled then.
+func (l *lane) sendBare(batch []*ticket) {
+	if len(batch) == 0 {
+		return
+	}
+	reply, err := l.db.once(l.db.ctx, math.MaxInt8, &pb.TxnRequest{Success: requests(batch)})
+	if err != nil {
+		fail(batch, unknown(err))
+		return
+	}
+	deliver(batch, reply)
+}
+
+func requests(batch []*ticket) []*pb.RequestOp {
+	ops := make([]*pb.RequestOp, len(batch), len(batch)+1)
+	for i, t := range batch {
+		ops[i] = t.request
+	}
+	return ops
+}
+
+func deliver(batch []*ticket, reply *pb.TxnResponse) {
+	for i, t := range batch {
+		t.done <- result{revision: reply.GetHeader().GetRevision(), breaches: t.unit.verdict(reply.GetResponses()[i].GetResponseTxn())}
+	}
+}
+
+func fail(batch []*ticket, err error) {
+	for _, t := range batch {
+		t.done <- result{err: err}
+	}
+}

@@ -1,0 +1,213 @@
+package kv
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// An Entry is a key as it stood at some revision.
+type Entry struct {
+	Key      string
+	Value    []byte
+	Created  int64 // zero if the key was absent, or the entry reports its deletion
+	Modified int64
+	Lease    clientv3.LeaseID
+}
+
+// Exists reports whether the key was there.
+func (e Entry) Exists() bool { return e.Created != 0 }
+
+// Decode reads the entry's JSON value. An absent key reads as the zero T.
+func Decode[T any](e Entry) (value T, unknown lossless.Unknown, err error) {
+	if !e.Exists() {
+		return value, nil, nil
+	}
+	if value, unknown, err = lossless.Decode[T](e.Value); err != nil {
+		err = Corrupt(e.Key, err)
+	}
+	return value, unknown, err
+}
+
+// Encode is the put of a value of one of the library's own types, all of which
+// can be written as JSON.
+func Encode[T any](key string, value T, unknown lossless.Unknown) Op {
+	data, _ := lossless.Encode(value, unknown)
+	return Op{Key: key, Value: data}
+}
+
+func entryOf(kv *mvccpb.KeyValue) Entry {
+	return Entry{string(kv.GetKey()), kv.GetValue(), kv.GetCreateRevision(), kv.GetModRevision(), clientv3.LeaseID(kv.GetLease())}
+}
+
+func entriesOf(reply *pb.RangeResponse) []Entry {
+	entries := make([]Entry, len(reply.GetKvs()))
+	for i, kv := range reply.GetKvs() {
+		entries[i] = entryOf(kv)
+	}
+	return entries
+}
+
+func firstEntry(reply *pb.ResponseOp) Entry {
+	if kvs := reply.GetResponseRange().GetKvs(); len(kvs) > 0 {
+		return entryOf(kvs[0])
+	}
+	return Entry{}
+}
+
+func (s Span) read(revision int64) *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{
+		RequestRange: &pb.RangeRequest{Key: []byte(s.Key), RangeEnd: []byte(s.End), Revision: revision},
+	}}
+}
+
+// once sends a request as the nth try.
+func (db *DB) once(ctx context.Context, n int, txn *pb.TxnRequest) (*pb.TxnResponse, error) {
+	return rpc.Once(ctx, rpc.Patience(db.cfg.Timeout, n), db.call(txn))
+}
+
+// repeat sends a request that is safe to repeat until it is answered.
+func (db *DB) repeat(ctx context.Context, txn *pb.TxnRequest) (*pb.TxnResponse, error) {
+	if err := db.Err(); err != nil {
+		return nil, err
+	}
+	return rpc.Do(ctx, db.cfg.Timeout, db.call(txn))
+}
+
+func (db *DB) call(txn *pb.TxnRequest) func(context.Context) (*pb.TxnResponse, error) {
+	return func(ctx context.Context) (*pb.TxnResponse, error) {
+		if err := db.Err(); err != nil {
+			return nil, err
+		}
+		return db.kv.Txn(clientv3.WithRequireLeader(ctx), txn, rpc.Options()...)
+	}
+}
+
+// readAll sends reads in as few requests as etcd allows, and returns the
+// revision of the first.
+func (db *DB) readAll(ctx context.Context, reads []*pb.RequestOp) (replies []*pb.ResponseOp, revision int64, err error) {
+	for chunk := range slices.Chunk(reads, stockTxnOps) {
+		reply, err := db.repeat(ctx, &pb.TxnRequest{Success: chunk})
+		if err != nil {
+			return nil, 0, fmt.Errorf("read %q: %w", chunk[0].GetRequestRange().GetKey(), err)
+		}
+		if revision == 0 {
+			revision = reply.GetHeader().GetRevision()
+		}
+		replies = append(replies, reply.GetResponses()...)
+	}
+	return replies, revision, nil
+}
+
+// Get reads one key, linearizably, and returns the revision of the read. The
+// entry has its Key even if it does not exist.
+func (db *DB) Get(ctx context.Context, key string) (Entry, int64, error) {
+	entries, revision, err := db.GetAll(ctx, key)
+	if err != nil {
+		return Entry{}, 0, err
+	}
+	return entries[0], revision, nil
+}
+
+// GetAll is [DB.Get] for many keys. Each run of 128 is read at one revision.
+func (db *DB) GetAll(ctx context.Context, keys ...string) ([]Entry, int64, error) {
+	reads := make([]*pb.RequestOp, len(keys))
+	for i, key := range keys {
+		reads[i] = Span{Key: key}.read(0)
+	}
+	replies, revision, err := db.readAll(ctx, reads)
+	entries := make([]Entry, len(replies))
+	for i, reply := range replies {
+		entries[i] = firstEntry(reply)
+		entries[i].Key = keys[i]
+	}
+	return entries, revision, err
+}
+
+// Read returns all the keys of each span, which must be few. Each run of 128
+// spans is read at one revision.
+func (db *DB) Read(ctx context.Context, spans ...Span) ([][]Entry, int64, error) {
+	reads := make([]*pb.RequestOp, len(spans))
+	for i, span := range spans {
+		reads[i] = span.read(0)
+	}
+	replies, revision, err := db.readAll(ctx, reads)
+	entries := make([][]Entry, len(replies))
+	for i, reply := range replies {
+		entries[i] = entriesOf(reply.GetResponseRange())
+	}
+	return entries, revision, err
+}
+
+// A Page is the start of a span.
+type Page struct {
+	Entries  []Entry
+	More     bool
+	Revision int64
+}
+
+// Page reads the first keys of a span, at a revision or, for zero, now.
+func (db *DB) Page(ctx context.Context, span Span, limit int, revision int64) (Page, error) {
+	read := span.read(revision)
+	read.GetRequestRange().Limit = int64(limit)
+	replies, now, err := db.readAll(ctx, []*pb.RequestOp{read})
+	if err != nil {
+		return Page{}, err
+	}
+	if revision == 0 {
+		revision = now
+	}
+	reply := replies[0].GetResponseRange()
+	return Page{entriesOf(reply), reply.GetMore(), revision}, nil
+}
+
+// Pages reads a whole span at one revision, and yields at least one page or an
+// error. etcd counts all that remains for each page, so pages grow to about
+// 4 MiB.
+func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		rest, limit, revision := span, 64, int64(0)
+		for {
+			page, err := db.Page(ctx, rest, limit, revision)
+			if !yield(page, err) || !page.More {
+				return
+			}
+			size := 0
+			for _, e := range page.Entries {
+				size += len(e.Key) + len(e.Value)
+			}
+			limit = max(8, min(16*limit, len(page.Entries)*(4<<20)/size))
+			rest, revision = span.After(page.Entries[len(page.Entries)-1].Key), page.Revision
+		}
+	}
+}
+
+// Scan yields the keys of [DB.Pages] one by one. An error ends it.
+func (db *DB) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for page, err := range db.Pages(ctx, span) {
+			if err != nil {
+				yield(Entry{}, err)
+			}
+			for _, e := range page.Entries {
+				if !yield(e, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Now returns etcd's current revision, linearizably.
+func (db *DB) Now(ctx context.Context) (int64, error) {
+	_, revision, err := db.Get(ctx, db.Key(formatKey))
+	return revision, err
+}

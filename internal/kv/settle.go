@@ -1,0 +1,99 @@
+package kv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// settle finds out what became of a request that did not plainly succeed, and
+// makes sure that it cannot apply later. cause is its error, if it had one.
+func (l *lane) settle(batch []*ticket, cause error) {
+	l.db.commits.report(cause)
+	next, err := l.shutOut()
+	applied := err == nil && bytes.Equal(next.Value, l.stamp())
+	l.db.Log().Debug("request settled", zap.Int64("serial", l.serial), zap.Bool("applied", applied),
+		zap.Int64("revision", next.Modified), zap.NamedError("cause", cause), zap.Error(err))
+	l.at = Entry{} // open adopts the key if it is still there
+	switch {
+	case err != nil:
+		fail(batch, unknown(err))
+	case applied:
+		l.judge(batch, next.Modified)
+	default:
+		l.unapplied(batch, cause)
+	}
+}
+
+// shutOut deletes the lane's key unless it has moved, and returns the key's next
+// state after the one that the request compared. It deletes because a full etcd
+// refuses every put, and it waits for as long as etcd is away.
+func (l *lane) shutOut() (Entry, error) {
+	var pace backoff.Loop
+	for {
+		reply, err := l.db.repeat(l.db.ctx, l.step(Delete(l.key).request()))
+		if err != nil {
+			l.db.commits.report(err)
+			if pace.Wait(l.db.ctx) {
+				continue
+			}
+			return Entry{}, l.db.Err()
+		}
+		if reply.GetSucceeded() {
+			return Entry{}, nil
+		}
+		if found := firstEntry(reply.GetResponses()[0]); found.Created == l.at.Created {
+			return found, nil
+		}
+		// The key is gone, by its lease or by an earlier try of this delete.
+		return l.db.nextChange(l.db.ctx, l.key, l.at.Modified)
+	}
+}
+
+// unapplied deals with a request that certainly did not apply.
+func (l *lane) unapplied(batch []*ticket, cause error) {
+	switch {
+	case !rpc.Refused(cause), errors.Is(cause, rpc.ErrNoSpace):
+		// On a full etcd the lane now fails to open, which sorts out the puts.
+		l.db.commits.restore(batch, math.MaxInt)
+		l.pace.Wait(l.db.ctx)
+	case len(batch) > 1:
+		// One bad commit fails a whole request. Halving finds it.
+		l.db.commits.restore(batch, len(batch)/2)
+	case errors.Is(cause, rpctypes.ErrTooManyOps), errors.Is(cause, rpctypes.ErrRequestTooLarge):
+		fail(batch, fmt.Errorf("not applied: the commit is %w for this etcd's limits: %w", check.ErrTooLarge, cause))
+	default:
+		fail(batch, fmt.Errorf("not applied: %w", cause))
+	}
+}
+
+// judge recovers the results of a request that applied at revision, by reading
+// what its guards saw.
+func (l *lane) judge(batch []*ticket, revision int64) {
+	var probes []*pb.RequestOp
+	for _, t := range batch {
+		probes = append(probes, t.unit.probes(len(t.unit.guards), revision-1)...)
+	}
+	replies, _, err := l.db.readAll(l.db.ctx, probes)
+	for _, t := range batch {
+		if n := len(t.unit.guards); err != nil && n > 0 {
+			t.done <- result{err: unknown(err)}
+		} else {
+			t.done <- result{revision: revision, breaches: t.unit.breaches(replies[:n])}
+			replies = replies[n:]
+		}
+	}
+}
+
+func unknown(err error) error {
+	return fmt.Errorf("%w: its reply was lost, and could not be recovered: %w", ErrUnknown, err)
+}

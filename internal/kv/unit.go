@@ -1,0 +1,202 @@
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/tenure/tenure/internal/check"
+)
+
+// What a request spends around its units: the lane's put and one unit's slot,
+// and the lane's keys and etcd's own header.
+const (
+	laneWidth = 2
+	laneBytes = 8 << 10
+)
+
+// A unit is one commit, as a nested transaction. The branch taken on failure
+// reads the guarded keys, which shows which guard it was.
+type unit struct {
+	writes []Write
+	guards []unitGuard // distinct, fences first
+	ops    []Op
+	width  int // as etcd counts it against max-txn-ops
+	size   int
+}
+
+type unitGuard struct {
+	Guard
+	write   int
+	seeding bool // the key was absent, so the unit now creates it
+}
+
+func (g unitGuard) effective() condition {
+	if g.seeding {
+		return Absent(g.Key).condition
+	}
+	return g.condition
+}
+
+// A breach is a guard that did not hold.
+type breach struct {
+	guard int
+	found Entry
+}
+
+func (db *DB) newUnit(writes []Write) (*unit, error) {
+	u := &unit{writes: writes}
+	limit := db.cfg.MaxTxnOps - laneWidth
+	var puts, deletes spans
+	for i, w := range writes {
+		err := u.add(i, w, &puts, &deletes)
+		if err == nil && u.width > limit {
+			err = fmt.Errorf("the commit is %w: it needs more than %d guards or operations", check.ErrTooLarge, limit)
+		}
+		if err == nil {
+			err = check.Size("the commit", u.size, db.cfg.MaxRequestBytes-laneBytes)
+		}
+		if err != nil {
+			return nil, &Refusal{Index: i, Write: w.String(), Err: err}
+		}
+	}
+	slices.SortStableFunc(u.guards, func(a, b unitGuard) int {
+		switch {
+		case a.fence == b.fence:
+			return 0
+		case a.fence:
+			return -1
+		}
+		return 1
+	})
+	return u, nil
+}
+
+func (u *unit) add(i int, w Write, puts, deletes *spans) error {
+	if w.Err != nil {
+		return w.Err
+	}
+	if w.Verb == "" {
+		return errors.New("it guards and writes nothing")
+	}
+	for _, g := range w.Guards {
+		if err := g.validate(); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(u.guards, func(have unitGuard) bool { return have.condition == g.condition && have.fence == g.fence }) {
+			u.guards = append(u.guards, unitGuard{Guard: g, write: i})
+		}
+	}
+	for _, op := range w.Ops {
+		if puts.overlaps(op.span()) || !op.remove && deletes.overlaps(op.span()) {
+			return fmt.Errorf("the commit already writes key %q", op.Key)
+		}
+		if op.remove {
+			deletes.add(op.span())
+		} else {
+			puts.add(op.span())
+		}
+		u.ops = append(u.ops, op.at(i))
+	}
+	seeds := 0
+	for i := range u.guards {
+		if u.guards[i].Seed != "" {
+			seeds++
+		}
+	}
+	u.width = max(len(u.guards), len(u.ops)+seeds)
+	u.size += w.size()
+	return nil
+}
+
+// effects is the unit's operations, with the seeds that it now plants.
+func (u *unit) effects() []Op {
+	ops := slices.Clip(u.ops)
+	for _, g := range u.guards {
+		if g.seeding && !slices.ContainsFunc(ops, func(op Op) bool { return op.Key == g.Key }) {
+			ops = append(ops, Op{Key: g.Key, Value: []byte(g.Seed)})
+		}
+	}
+	return ops
+}
+
+// probed is how many guards the failure branch reads. The last needs no read if
+// its error is fixed: when the others held, it is the one.
+func (u *unit) probed() int {
+	n := len(u.guards)
+	if n > 0 && u.guards[n-1].Explain == nil && u.guards[n-1].Seed == "" {
+		n--
+	}
+	return n
+}
+
+func (u *unit) probes(n int, revision int64) []*pb.RequestOp {
+	probes := make([]*pb.RequestOp, n)
+	for i := range probes {
+		probes[i] = u.guards[i].effective().probe(revision)
+	}
+	return probes
+}
+
+func (u *unit) request(effects []Op) *pb.RequestOp {
+	txn := &pb.TxnRequest{
+		Compare: make([]*pb.Compare, len(u.guards)),
+		Success: make([]*pb.RequestOp, len(effects)),
+		Failure: u.probes(u.probed(), 0),
+	}
+	for i, g := range u.guards {
+		txn.Compare[i] = g.effective().compare()
+	}
+	for i, op := range effects {
+		txn.Success[i] = op.request()
+	}
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: txn}}
+}
+
+// breaches judges the first guards by the replies to their probes.
+func (u *unit) breaches(probed []*pb.ResponseOp) []breach {
+	var found []breach
+	for i, reply := range probed {
+		if entry := firstEntry(reply); !u.guards[i].effective().holds(entry) {
+			found = append(found, breach{i, entry})
+		}
+	}
+	return found
+}
+
+// verdict reads the unit's part of a reply.
+func (u *unit) verdict(reply *pb.TxnResponse) []breach {
+	if reply.GetSucceeded() {
+		return nil
+	}
+	if found := u.breaches(reply.GetResponses()); found != nil {
+		return found
+	}
+	return []breach{{guard: len(u.guards) - 1}}
+}
+
+// refusal explains the breaches. It returns nil if they only show that a seeded
+// key has come or gone; the unit is then adjusted, and must be sent again.
+func (u *unit) refusal(breaches []breach, revision int64) *Refusal {
+	var refusal *Refusal
+	for _, b := range breaches {
+		g := &u.guards[b.guard]
+		if g.Seed != "" && g.seeding == b.found.Exists() {
+			g.seeding = !g.seeding
+			continue
+		}
+		if g.broken != nil {
+			g.broken()
+		}
+		err := g.failure(b.found)
+		if refusal == nil {
+			refusal = &Refusal{Index: g.write, Write: u.writes[g.write].String(), Err: err, Revision: revision}
+		}
+		if errors.Is(err, ErrExists) {
+			refusal.Existing = append(refusal.Existing, g.write)
+		}
+	}
+	return refusal
+}

@@ -1,0 +1,86 @@
+package kv
+
+import (
+	"fmt"
+	"strconv"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// A Write is guards, and the operations to apply if all of them hold.
+type Write struct {
+	// Verb and Name describe the write in errors, as in: enqueue job "o-1".
+	Verb, Name string
+	Guards     []Guard
+	Ops        []Op
+	// Err, if set, says why the write could not be made. It fails the commit.
+	Err error
+}
+
+func (w Write) String() string {
+	switch {
+	case w.Verb == "":
+		return "zero Write"
+	case w.Name == "":
+		return w.Verb
+	}
+	return fmt.Sprintf("%s %.300q", w.Verb, w.Name)
+}
+
+// An Op puts one key, or deletes a span.
+type Op struct {
+	Key   string
+	Value []byte
+	Lease clientv3.LeaseID
+	// Ordered adds the write's position in its commit to Value, a JSON object
+	// with at least one field, as "pos". Keys written together share a revision,
+	// so their order would otherwise be lost.
+	Ordered bool
+
+	remove bool
+	end    string
+}
+
+// Delete removes one key.
+func Delete(key string) Op { return Op{Key: key, remove: true} }
+
+// DeleteSpan removes a span.
+func DeleteSpan(span Span) Op { return Op{Key: span.Key, end: span.End, remove: true} }
+
+func (op Op) span() Span { return Span{op.Key, op.end} }
+
+func (op Op) at(position int) Op {
+	if op.Ordered && position > 0 {
+		value := strconv.AppendInt(append(make([]byte, 0, len(op.Value)+12), `{"pos":`...), int64(position), 10)
+		op.Value = append(append(value, ','), op.Value[1:]...)
+	}
+	return op
+}
+
+func (op Op) request() *pb.RequestOp {
+	if op.remove {
+		return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{
+			RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(op.Key), RangeEnd: []byte(op.end)},
+		}}
+	}
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{
+		RequestPut: &pb.PutRequest{Key: []byte(op.Key), Value: op.Value, Lease: int64(op.Lease)},
+	}}
+}
+
+// framing exceeds what protobuf spends on one compare or operation.
+const framing = 40
+
+// size is an upper bound on the bytes that the write adds to a request.
+func (w Write) size() int {
+	size := 0
+	for _, g := range w.Guards {
+		// The key is sent to be compared, probed and perhaps seeded.
+		size += 3*(len(g.Key)+len(g.End)+framing) + len(g.value) + len(g.Seed)
+	}
+	for _, op := range w.Ops {
+		size += len(op.Key) + len(op.end) + len(op.Value) + framing
+	}
+	return size
+}

@@ -1,0 +1,48 @@
+package lossless
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+type item struct {
+	SKU string `json:"sku"`
+}
+
+type order struct {
+	Total int             `json:"total,omitempty"`
+	Ship  item            `json:"ship"`
+	Items []item          `json:"items,omitempty"`
+	Tags  map[string]item `json:"tags,omitempty"`
+}
+
+func TestUnknownFieldsSurviveARewrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		stored string
+		edit   func(*order)
+		want   string
+	}{
+		"top":       {`{"total":1,"ship":{"sku":""},"new":12345678901234567890}`, func(o *order) { o.Total = 2 }, `{"new":12345678901234567890,"ship":{"sku":""},"total":2}`},
+		"nested":    {`{"ship":{"sku":"a","new":"<"}}`, func(o *order) { o.Ship.SKU = "b" }, `{"ship":{"new":"<","sku":"b"}}`},
+		"cleared":   {`{"total":1,"new":1}`, func(o *order) { o.Total = 0 }, `{"new":1,"ship":{"sku":""}}`},
+		"case":      {`{"Total":1,"new":1}`, func(o *order) { o.Total = 0 }, `{"new":1,"ship":{"sku":""}}`},
+		"array":     {`{"items":[{"sku":"a","n":1},{"sku":"b","n":2}]}`, func(o *order) { o.Items = o.Items[1:] }, `{"items":[{"sku":"b","n":2}],"ship":{"sku":""}}`},
+		"map":       {`{"tags":{"a":{"sku":"","n":1},"b":{"sku":"","n":2}}}`, func(o *order) { delete(o.Tags, "a") }, `{"ship":{"sku":""},"tags":{"b":{"sku":"","n":2}}}`},
+		"untouched": {`{"new":1}`, func(*order) {}, `{"new":1}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			value, unknown, err := Decode[order]([]byte(c.stored))
+			require.NoError(t, err)
+			c.edit(&value)
+			got, err := Encode(value, unknown)
+			require.NoError(t, err)
+			require.Equal(t, c.want, string(got))
+		})
+	}
+}
+
+func TestTrailingDataIsCorrupt(t *testing.T) {
+	_, _, err := Decode[order]([]byte(`{"total":1}}`))
+	require.Error(t, err)
+}

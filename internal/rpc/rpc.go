@@ -1,0 +1,137 @@
+// Package rpc gives calls to etcd their deadlines and retries, and turns their
+// errors into ones that say what happened.
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/tenure/tenure/internal/backoff"
+)
+
+// The errors that packages lease and store export.
+var (
+	ErrUnavailable = errors.New("etcd is unreachable or not answering")
+	ErrNoSpace     = errors.New("etcd has reached its quota: free space, compact, defragment, then disarm its alarm")
+	ErrClosed      = errors.New("closed")
+)
+
+// Options are the call options that clientv3 gives its own calls.
+func Options() []grpc.CallOption {
+	return []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)}
+}
+
+// Conn returns the client's connection. Tenure talks to it directly, because
+// clientv3 hides when a renewal was sent and buffers watches without limit.
+func Conn(client *clientv3.Client) (*grpc.ClientConn, error) {
+	switch {
+	case client == nil:
+		return nil, errors.New("the etcd client is nil")
+	case client.ActiveConnection() == nil:
+		return nil, errors.New("the etcd client has no gRPC connection: an in-process client will not do")
+	}
+	return client.ActiveConnection(), nil
+}
+
+// Lifetime returns a context that ends with [ErrClosed] when the client is
+// closed or the returned function is called.
+func Lifetime(client *clientv3.Client, owner string) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	unhook := context.AfterFunc(client.Ctx(), func() { cancel(fmt.Errorf("the etcd client is %w", ErrClosed)) })
+	return ctx, func() {
+		unhook()
+		cancel(fmt.Errorf("the %s is %w", owner, ErrClosed))
+	}
+}
+
+// Patience is how long the nth try of a call, counted from 0, may take. The
+// first is short, to leave a frozen endpoint quickly; later ones grow, so that a
+// call that is merely slow gets through.
+func Patience(timeout time.Duration, n int) time.Duration {
+	return min(timeout, timeout/8*time.Duration(n+1))
+}
+
+// Do repeats a call that is safe to repeat until etcd answers it, for at most
+// timeout.
+func Do[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var pace backoff.Loop
+	for n := 0; ; n++ {
+		reply, err := Once(ctx, Patience(timeout, n), call)
+		if err == nil || Refused(err) {
+			return reply, err
+		}
+		if !pace.Wait(ctx) {
+			return reply, GaveUp(ctx, err)
+		}
+	}
+}
+
+// Once makes one call with a deadline.
+func Once[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := call(ctx)
+	if err = rpctypes.Error(err); errors.Is(err, rpctypes.ErrNoSpace) {
+		err = ErrNoSpace
+	}
+	return reply, err
+}
+
+// Refused reports whether err is etcd's answer to the request itself, so that
+// sending it again at once is pointless. It does not say that a write was not
+// applied: a full etcd refuses writes that it has stored.
+func Refused(err error) bool {
+	switch {
+	case errors.Is(err, ErrNoSpace), errors.Is(err, ErrClosed):
+		return true
+	case errors.Is(err, ErrUnavailable), errors.Is(err, rpctypes.ErrTooManyRequests),
+		errors.Is(err, rpctypes.ErrAuthOldRevision), errors.Is(err, rpctypes.ErrInvalidAuthToken):
+		return false
+	}
+	code := status.Code(err)
+	if etcdErr, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = etcdErr.Code()
+	}
+	switch code {
+	case codes.InvalidArgument, codes.NotFound, codes.OutOfRange, codes.PermissionDenied,
+		codes.Unauthenticated, codes.ResourceExhausted, codes.Unimplemented:
+		return true
+	default:
+		return false
+	}
+}
+
+// GaveUp explains a wait for etcd that ended with ctx. last is the latest
+// failure, if there was one.
+func GaveUp(ctx context.Context, last error) error {
+	switch {
+	case !errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return Ended(ctx)
+	case last == nil:
+		return fmt.Errorf("%w: %w", ErrUnavailable, Ended(ctx))
+	case errors.Is(last, ErrUnavailable):
+		return last
+	}
+	return fmt.Errorf("%w: %w (last error: %s)", ErrUnavailable, Ended(ctx), last.Error())
+}
+
+// Ended is the error of a finished context. It matches both ctx.Err() and the
+// cause.
+func Ended(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if errors.Is(cause, ctx.Err()) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), cause)
+}

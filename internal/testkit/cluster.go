@@ -1,0 +1,113 @@
+package testkit
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/proxy"
+)
+
+// A Member is one server of a cluster.
+type Member struct {
+	*embed.Etcd
+	stop sync.Once
+}
+
+// Endpoint is the member's address for clients.
+func (m *Member) Endpoint() string { return m.Clients[0].Addr().String() }
+
+// Crash stops the member without handing over etcd's leadership.
+func (m *Member) Crash() {
+	m.stop.Do(func() {
+		m.Server.HardStop()
+		m.Close()
+	})
+}
+
+// Isolate cuts the member off from its peers, but not from its clients.
+func (m *Member) Isolate(cluster []*Member) {
+	for _, peer := range cluster {
+		if peer != m {
+			m.Server.CutPeer(peer.Server.MemberID())
+			peer.Server.CutPeer(m.Server.MemberID())
+		}
+	}
+}
+
+// Rejoin undoes Isolate.
+func (m *Member) Rejoin(cluster []*Member) {
+	for _, peer := range cluster {
+		if peer != m {
+			m.Server.MendPeer(peer.Server.MemberID())
+			peer.Server.MendPeer(m.Server.MemberID())
+		}
+	}
+}
+
+// Cluster starts an etcd of n members. tune, if not nil, adjusts each.
+func Cluster(t testing.TB, n int, tune func(*embed.Config)) []*Member {
+	t.Helper()
+	// Peers must know each other's addresses before they listen. A proxy in front
+	// of each gives it one, without a race for a free port.
+	var fronts []*proxy.Proxy
+	var peers []string
+	for i := range n {
+		fronts = append(fronts, Proxy(t, "127.0.0.1:0"))
+		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, fronts[i].Addr()))
+	}
+	var members []*Member
+	for i, front := range fronts {
+		free := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
+		cfg := embed.NewConfig()
+		cfg.Name, cfg.Dir, cfg.InitialCluster = fmt.Sprintf("m%d", i), t.TempDir(), strings.Join(peers, ",")
+		cfg.ListenClientUrls, cfg.AdvertiseClientUrls, cfg.ListenPeerUrls = free, free, free
+		cfg.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: front.Addr()}}
+		cfg.TickMs, cfg.ElectionMs, cfg.UnsafeNoFsync, cfg.EnableGRPCGateway = 50, 500, true, false
+		cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+		if tune != nil {
+			tune(cfg)
+		}
+		m := &Member{Etcd: Must(embed.StartEtcd(cfg))(t)}
+		t.Cleanup(m.Crash)
+		front.Retarget(m.Peers[0].Addr().String())
+		members = append(members, m)
+	}
+	for _, m := range members {
+		Receive(t, m.Server.ReadyNotify())
+	}
+	return members
+}
+
+// Endpoints returns the members' addresses.
+func Endpoints(members ...*Member) (endpoints []string) {
+	for _, m := range members {
+		endpoints = append(endpoints, m.Endpoint())
+	}
+	return endpoints
+}
+
+// Restrict turns authentication on, and returns cfg for a user who may read and
+// write only under prefix.
+func Restrict(t testing.TB, cfg clientv3.Config, prefix string) clientv3.Config {
+	t.Helper()
+	root, ctx := Dial(t, cfg), context.Background()
+	for _, name := range []string{"root", "app"} {
+		Must(root.UserAdd(ctx, name, name+"-password"))(t)
+		Must(root.RoleAdd(ctx, name))(t)
+		Must(root.UserGrantRole(ctx, name, name))(t)
+	}
+	Must(root.RoleGrantPermission(ctx, "app", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))(t)
+	_, err := root.AuthEnable(ctx)
+	require.NoError(t, err)
+	cfg.Username, cfg.Password = "app", "app-password"
+	return cfg
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+)
+
+// A shelf is a collection without its type.
+type shelf struct {
+	owner kv.Ref
+	name  string
+}
+
+func (s shelf) prefix(tree string) string {
+	return s.owner.DB.Key(tree + s.owner.Scope + kv.Escape(s.name) + "/")
+}
+
+func (s shelf) key(tree, name string) string { return s.prefix(tree) + kv.Escape(name) }
+
+func (s shelf) check() error {
+	if s.owner.DB == nil {
+		return errors.New("the collection has no store, or its owner was not read from one")
+	}
+	return check.Name("the collection's name", s.name)
+}
+
+func (s shelf) write(verb, name string) kv.Write {
+	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Err: errors.Join(s.check(), check.Name("the name", name))}
+}
+
+// A Collection is a set of named records whose values are a T, stored as JSON.
+// Names are 1 to 256 bytes of any UTF-8. Collection names that start with
+// "tenure." are the library's own.
+type Collection[T any] struct{ shelf shelf }
+
+// NewCollection returns the collection of that name. Nothing needs creating.
+func NewCollection[T any](st *Store, name string) *Collection[T] {
+	return &Collection[T]{shelf{kv.Ref{DB: st.db()}, name}}
+}
+
+// Owned returns a collection that belongs to a record. Its records can be
+// created and updated only while the owner is alive, and they go in the
+// transaction that removes the owner, whatever finalizers they have.
+func Owned[T any](owner Ref, name string) *Collection[T] {
+	return &Collection[T]{shelf{kv.Reveal(owner), name}}
+}
+
+// Create is the write that adds a record. It fails with [ErrExists].
+func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write {
+	w := c.shelf.write("create", name)
+	data, err := lossless.Encode(value, nil)
+	for _, finalizer := range finalizers {
+		err = errors.Join(err, check.Name("the finalizer", finalizer))
+	}
+	key := c.shelf.key(kv.Records, name)
+	w.Err = errors.Join(w.Err, err)
+	w.Guards = append(slices.Clip(c.shelf.owner.Alive), kv.Absent(key))
+	w.Ops = []kv.Op{kv.Encode(key, envelope{Generation: 1, Finalizers: finalizers, Value: data}, nil)}
+	return hide(w)
+}
+
+// Update is the write that stores r.Value, if the record is as it was read. It
+// fails with [ErrConflict] or [ErrNotFound]. Stored fields that T lacks are kept.
+func (c *Collection[T]) Update(r Record[T]) Write {
+	w, env, unknown := c.rewrite("update", r)
+	if w.Err != nil {
+		return hide(w)
+	}
+	old, unknownValue, err := lossless.Decode[T](env.Value)
+	if err != nil {
+		w.Err = kv.Corrupt(r.key(), err)
+		return hide(w)
+	}
+	before, _ := lossless.Encode(old, unknownValue) // if this fails, the value counts as changed
+	if env.Value, w.Err = lossless.Encode(r.Value, unknownValue); !bytes.Equal(before, env.Value) {
+		env.Generation++
+	}
+	w.Guards = append(slices.Clip(c.shelf.owner.Alive), w.Guards...)
+	w.Ops = []kv.Op{kv.Encode(r.key(), env, unknown)}
+	return hide(w)
+}
+
+// rewrite starts a write that is conditional on r being as it was read.
+func (c *Collection[T]) rewrite(verb string, r Record[T]) (w kv.Write, env envelope, unknown lossless.Unknown) {
+	w = c.about(verb, r)
+	w.Guards = []kv.Guard{r.unchanged()}
+	if w.Err == nil {
+		env, unknown, w.Err = r.open()
+	}
+	return w, env, unknown
+}
+
+func (c *Collection[T]) about(verb string, r Record[T]) kv.Write {
+	w := r.write(verb)
+	if w.Err == nil && r.key() != c.shelf.key(kv.Records, r.Name) {
+		w.Err = errors.New("the record was read from another collection")
+	}
+	return w
+}
+
+// Get reads a record. It fails with [ErrNotFound]. With [ErrCorrupt] it also
+// returns enough of the record to delete it.
+func (c *Collection[T]) Get(ctx context.Context, name string) (Record[T], error) {
+	r, _, err := c.read(ctx, name)
+	return r, err
+}
+
+// read reads a record and, at the same revision, further keys.
+func (c *Collection[T]) read(ctx context.Context, name string, also ...string) (Record[T], []kv.Entry, error) {
+	get := c.shelf.write("get", name)
+	err := get.Err
+	var entries []kv.Entry
+	if err == nil {
+		entries, _, err = c.shelf.owner.DB.GetAll(ctx, append(also, c.shelf.key(kv.Records, name))...)
+	}
+	if err == nil && !entries[len(also)].Exists() {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return Record[T]{}, nil, fmt.Errorf("%s: %w", get, err)
+	}
+	r, err := decodeRecord[T](c.shelf, name, entries[len(also)])
+	return r, entries, err
+}
+
+// Modify reads a record, lets change edit its value, and commits that together
+// with any further writes, such as a fence. If another writer gets in between,
+// it starts again, so change may be called many times. An error from change is
+// returned as it is.
+func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T) error, with ...Write) (revision int64, err error) {
+	if change == nil {
+		return 0, errors.New("modify: the change function is nil")
+	}
+	var final error
+	err = kv.Retry(ctx, func() error {
+		var r Record[T]
+		if r, final = c.Get(ctx, name); final == nil {
+			final = change(&r.Value)
+		}
+		if final != nil {
+			return nil
+		}
+		revision, final = (*Store)(c.shelf.owner.DB).Commit(ctx, append(slices.Clip(with), c.Update(r))...)
+		if failed, ok := errors.AsType[*WriteError](final); ok && failed.Index == len(with) {
+			return final
+		}
+		return nil
+	})
+	return revision, cmp.Or(err, final)
+}
+
+// List yields the records whose names start with prefix, all as of one revision,
+// in the order of their keys. It reads them in pages.
+//
+// A corrupt record is yielded with an error that matches [ErrCorrupt], and the
+// listing goes on. Any other error ends it.
+func (c *Collection[T]) List(ctx context.Context, prefix string) iter.Seq2[Record[T], error] {
+	return func(yield func(Record[T], error) bool) {
+		if err := c.shelf.check(); err != nil {
+			yield(Record[T]{}, err)
+			return
+		}
+		records := c.shelf.prefix(kv.Records)
+		for e, err := range c.shelf.owner.DB.Scan(ctx, kv.Prefix(records+kv.Escape(prefix))) {
+			if err != nil {
+				yield(Record[T]{}, err)
+			} else if name, ok := kv.Name(e.Key, records); ok && !yield(decodeRecord[T](c.shelf, name, e)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+// Dial is [clientv3.New] with the settings that let a process find etcd again
+// promptly. A stock client waits up to two minutes between attempts to
+// reconnect, and never notices a connection that has gone silent. This one waits
+// at most a second, and pings a quiet connection after ten.
+//
+// Whatever cfg sets is kept. The caller closes the client.
+func Dial(cfg clientv3.Config) (*clientv3.Client, error) {
+	cfg.DialTimeout = cmp.Or(cfg.DialTimeout, 5*time.Second)
+	cfg.DialKeepAliveTime = cmp.Or(cfg.DialKeepAliveTime, 10*time.Second) // the least that gRPC allows
+	cfg.DialKeepAliveTimeout = cmp.Or(cfg.DialKeepAliveTimeout, 3*time.Second)
+	if cfg.Logger == nil && cfg.LogConfig == nil {
+		cfg.Logger = zap.NewNop()
+	}
+	prompt := grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
+		MinConnectTimeout: 3 * time.Second,
+	})
+	cfg.DialOptions = append([]grpc.DialOption{prompt}, cfg.DialOptions...)
+	client, err := clientv3.New(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("dial etcd at %v: %w", cfg.Endpoints, err)
+	}
+	return client, nil
+}

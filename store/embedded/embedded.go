@@ -1,0 +1,162 @@
+// Package embedded runs a real, single-member etcd inside this process, for
+// development and tests.
+//
+// It listens on loopback only, logs nothing, and compacts its history. It is the
+// only package of the library that links etcd's server: a service that does not
+// import it does not carry that.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/store"
+)
+
+// Config configures an [Etcd]. The zero value gives a throwaway one.
+type Config struct {
+	// Dir is the data folder, which is created if need be. Empty means a
+	// temporary folder, never synced to disk, that Close removes.
+	Dir string
+	// Listen is the loopback address for clients, as "127.0.0.1:2379". Empty
+	// means a free port.
+	Listen string
+	// QuotaBytes caps the size of the database. Zero means etcd's 2 GiB.
+	QuotaBytes int64
+	// Logger receives etcd's own log. Nil means none.
+	Logger *zap.Logger
+}
+
+// An Etcd is a running server.
+type Etcd struct {
+	endpoint string
+	client   *clientv3.Client
+
+	mu   sync.Mutex
+	undo []func() error // what Close does, last first
+}
+
+// Start returns once the server is ready. ctx bounds only that wait.
+func Start(ctx context.Context, cfg Config) (*Etcd, error) {
+	e := &Etcd{}
+	if err := e.start(ctx, cfg); err != nil {
+		return nil, fmt.Errorf("start embedded etcd: %w", errors.Join(err, e.Close()))
+	}
+	return e, nil
+}
+
+func (e *Etcd) start(ctx context.Context, cfg Config) error {
+	listen, err := loopback(cmp.Or(cfg.Listen, "127.0.0.1:0"))
+	if err = errors.Join(err, check.AtLeast("QuotaBytes", cfg.QuotaBytes, 0)); err != nil {
+		return err
+	}
+	settings := embed.NewConfig()
+	if settings.Dir, err = e.claim(cfg.Dir); err != nil {
+		return err
+	}
+	settings.UnsafeNoFsync = cfg.Dir == ""
+	settings.ListenClientUrls = []url.URL{{Scheme: "http", Host: listen.String()}}
+	settings.AdvertiseClientUrls = settings.ListenClientUrls
+	settings.ListenPeerUrls = nil                  // a single member has no peers
+	settings.TickMs, settings.ElectionMs = 10, 100 // so it elects itself at once, and grants 1 s leases
+	settings.EnableGRPCGateway = false
+	settings.QuotaBackendBytes = cfg.QuotaBytes
+	settings.AutoCompactionMode, settings.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
+	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(cfg.Logger, zap.NewNop()))
+
+	server, err := embed.StartEtcd(settings)
+	if err != nil {
+		return err
+	}
+	e.onClose(func() error { server.Close(); return nil })
+	select {
+	case <-server.Server.ReadyNotify():
+	case <-server.Server.StopNotify():
+		return errors.New("it stopped before it was ready")
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	e.endpoint = server.Clients[0].Addr().String()
+	e.client, err = e.dial(e.endpoint)
+	return err
+}
+
+func loopback(address string) (netip.AddrPort, error) {
+	if host, port, err := net.SplitHostPort(address); err == nil && host == "localhost" {
+		address = net.JoinHostPort("127.0.0.1", port)
+	}
+	listen, err := netip.ParseAddrPort(address)
+	if err != nil || !listen.Addr().IsLoopback() {
+		return listen, fmt.Errorf("the Listen address is %q, and must be a loopback address with a port: embedded etcd has no authentication", address)
+	}
+	return listen, nil
+}
+
+// claim returns a data folder that no other server is using. etcd itself would
+// wait for ever for one that is.
+func (e *Etcd) claim(dir string) (_ string, err error) {
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "tenure-etcd-"); err == nil {
+			e.onClose(func() error { return os.RemoveAll(dir) })
+		}
+		return dir, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return "", fmt.Errorf("the data folder %q is in use, or cannot be locked: %w", dir, err)
+	}
+	e.onClose(lock.Close)
+	return dir, nil
+}
+
+func (e *Etcd) dial(endpoint string) (*clientv3.Client, error) {
+	client, err := store.Dial(clientv3.Config{Endpoints: []string{endpoint}})
+	if err == nil {
+		e.onClose(func() error {
+			_ = client.Close() // fails only if its user has closed it already
+			return nil
+		})
+	}
+	return client, err
+}
+
+func (e *Etcd) onClose(undo func() error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.undo = append(e.undo, undo)
+}
+
+// Endpoint is the server's address, as "127.0.0.1:2379".
+func (e *Etcd) Endpoint() string { return e.endpoint }
+
+// Client returns a client of the server, which Close closes.
+func (e *Etcd) Client() *clientv3.Client { return e.client }
+
+// Close stops the server, with its clients and links. It can be called again.
+func (e *Etcd) Close() (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, undo := range slices.Backward(e.undo) {
+		err = errors.Join(err, undo())
+	}
+	e.undo = nil
+	return err
+}

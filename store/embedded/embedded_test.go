@@ -1,0 +1,43 @@
+package embedded_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/store/embedded"
+)
+
+func TestMain(m *testing.M) { Main(m) }
+
+func TestDataFolderSurvivesARestart(t *testing.T) {
+	cfg := embedded.Config{Dir: t.TempDir() + "/data"}
+	first := StartWith(t, cfg)
+	first.Put("key", "kept")
+
+	_, err := embedded.Start(Context(t), cfg)
+	require.ErrorContains(t, err, "is in use")
+
+	require.NoError(t, first.Close())
+	require.Equal(t, "kept", StartWith(t, cfg).Value("key"))
+}
+
+func TestTemporaryFolderIsRemoved(t *testing.T) {
+	tmp := t.TempDir()
+	t.Setenv("TMPDIR", tmp)
+	etcd := Start(t)
+	require.Len(t, Must(os.ReadDir(tmp))(t), 1)
+	require.NoError(t, etcd.Close())
+	require.Empty(t, Must(os.ReadDir(tmp))(t))
+}
+
+func TestListensOnLoopbackOnly(t *testing.T) {
+	for _, address := range []string{"0.0.0.0:0", ":2379", "example.com:2379", "127.0.0.1"} {
+		_, err := embedded.Start(Context(t), embedded.Config{Listen: address})
+		require.ErrorContains(t, err, "must be a loopback address", address)
+	}
+	_, err := embedded.Start(Context(t), embedded.Config{Listen: StartWith(t, embedded.Config{Listen: "localhost:0"}).Endpoint()})
+	require.ErrorContains(t, err, "address already in use")
+}

@@ -1,0 +1,47 @@
+package store
+
+import (
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// The library's errors, to be matched with [errors.Is].
+var (
+	// ErrFenced means that the term or attempt that a commit was made for is over.
+	ErrFenced = kv.ErrFenced
+	// ErrConflict means that a record has changed since it was read.
+	ErrConflict = kv.ErrConflict
+	// ErrExists means that a name is taken.
+	ErrExists = kv.ErrExists
+	// ErrNotFound means that something does not exist, or is not the incarnation
+	// that was read, or is being deleted and so is no longer alive.
+	ErrNotFound = kv.ErrNotFound
+	// ErrUnknown means that a commit may or may not have been applied. Once a
+	// later commit has a verdict, a read shows which.
+	ErrUnknown = kv.ErrUnknown
+	// ErrUnavailable means that etcd did not answer before the deadline.
+	ErrUnavailable = rpc.ErrUnavailable
+	// ErrNoSpace means that etcd has reached its quota. Deletes still work.
+	ErrNoSpace = rpc.ErrNoSpace
+	// ErrTooLarge means that a name, a value or a commit is past its limit.
+	ErrTooLarge = check.ErrTooLarge
+	// ErrCorrupt means that a stored value does not decode.
+	ErrCorrupt = kv.ErrCorrupt
+	// ErrClosed means that the store or its etcd client was closed.
+	ErrClosed = rpc.ErrClosed
+)
+
+// A WriteError names the write that kept a commit from applying.
+type WriteError struct {
+	// Index is the write's place among those passed to Commit.
+	Index int
+	// Write describes it.
+	Write string
+	// Err is the reason.
+	Err error
+}
+
+func (e *WriteError) Error() string { return e.Write + ": " + e.Err.Error() }
+
+func (e *WriteError) Unwrap() error { return e.Err }

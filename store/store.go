@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/lease"
+)
+
+// Config configures a [Store]. The zero value works.
+type Config struct {
+	// Prefix is where all keys live. A final "/" is added if it is missing. The
+	// default is "/tenure/".
+	Prefix string
+	// Node names this process as a leader and a worker. Groups place elections by
+	// it, so give each process its own. The default is the host's name and a
+	// random suffix.
+	Node string
+	// LeaseTTL is how long a process that died keeps its terms and jobs. Zero
+	// means [lease.DefaultTTL]; a negative TTL is refused.
+	LeaseTTL time.Duration
+	// Timeout bounds each read and commit, unless its context ends sooner. Within
+	// it, the store tries again and tries other endpoints. The default is 10 s.
+	Timeout time.Duration
+	// MaxTxnOps and MaxRequestBytes are etcd's settings of those names, if you
+	// have raised them. The defaults are etcd's: 128 and 1.5 MiB.
+	MaxTxnOps, MaxRequestBytes int
+	// Logger is used by everything built on the store. Nil means no logs.
+	Logger *zap.Logger
+}
+
+// A Store is one process's handle on one prefix. It is safe for concurrent use,
+// and the more goroutines share it, the more commits share a request.
+type Store kv.DB
+
+// Open returns a store on the caller's client, which must stay open until the
+// store is closed. It refuses a prefix that a newer format was written to.
+func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
+	db, err := kv.Open(ctx, client, kv.Config{
+		Prefix: cfg.Prefix, Node: cfg.Node, LeaseTTL: cfg.LeaseTTL, Timeout: cfg.Timeout,
+		MaxTxnOps: cfg.MaxTxnOps, MaxRequestBytes: cfg.MaxRequestBytes, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	return (*Store)(db), nil
+}
+
+func (s *Store) db() *kv.DB { return (*kv.DB)(s) }
+
+// Close ends every term held through the store and revokes its leases. Stored
+// records stay. Stop what runs on the store first, so that it can drain.
+func (s *Store) Close() error { return s.db().Close() }
+
+// Node is this process's name: see [Config].
+func (s *Store) Node() string { return s.db().Node() }
+
+// Leases returns the keeper of the store's leases, which the store closes.
+func (s *Store) Leases() *lease.Keeper { return s.db().Leases() }
+
+// Commit applies all the writes at one revision, which it returns, or none.
+//
+// If a write's guard fails, or the write is malformed, the error is a
+// [*WriteError]. A failed fence is reported ahead of any other guard. Guards see
+// the state before the commit, and no two writes may change the same record.
+//
+// With etcd's stock limits a commit holds 126 guards, 126 operations and a
+// little under 1.5 MiB. A create or an update is one operation, a delete five.
+func (s *Store) Commit(ctx context.Context, writes ...Write) (revision int64, err error) {
+	revision, err = s.db().Commit(ctx, kv.RevealAll(writes)...)
+	if refusal, ok := errors.AsType[*kv.Refusal](err); ok {
+		return 0, &WriteError{Index: refusal.Index, Write: refusal.Write, Err: refusal.Err}
+	}
+	return revision, err
+}
