@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/backoff"
@@ -79,8 +78,8 @@ func (e *Election) campaign(ctx context.Context, wait bool, patience time.Durati
 }
 
 func recoverable(err error) bool {
-	return kv.Passing(err) || slices.ContainsFunc(
-		[]error{ErrDeposed, lease.ErrLost, lease.ErrRevoked, rpctypes.ErrLeaseNotFound},
+	return kv.Passing(err) || kv.LeaseGone(err) || slices.ContainsFunc(
+		[]error{ErrDeposed, lease.ErrLost, lease.ErrRevoked},
 		func(cause error) bool { return errors.Is(err, cause) })
 }
 
@@ -158,7 +157,7 @@ func (t *Term) join(ctx context.Context, wait bool) (err error) {
 	}
 	t.token, err = e.db().Commit(ctx, join)
 	t.joined = err == nil || errors.Is(err, kv.ErrUnknown)
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+	if kv.LeaseGone(err) {
 		_ = t.lease.Revoke() // only to tell the keeper: it is gone already
 	}
 	return err

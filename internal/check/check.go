@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 )
 
@@ -52,10 +53,13 @@ func AtLeast[T cmp.Ordered](field string, value, bound T) error {
 	return fmt.Errorf("%s is %v, and must be at least %v", field, value, bound)
 }
 
-// AtMost refuses a value above its bound.
-func AtMost[T cmp.Ordered](field string, value, bound T) error {
-	if value <= bound {
-		return nil
+// Between refuses a value outside its bounds.
+func Between[T cmp.Ordered](field string, value, least, most T) error {
+	if value > most {
+		return fmt.Errorf("%s is %v, and must be at most %v", field, value, most)
 	}
-	return fmt.Errorf("%s is %v, and must be at most %v", field, value, bound)
+	return AtLeast(field, value, least)
 }
+
+// Time refuses a time that RFC 3339 cannot express.
+func Time(field string, t time.Time) error { return Between("the year of "+field, t.Year(), 1, 9999) }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
 	"github.com/tenure/tenure/internal/rpc"
 )
 
@@ -41,3 +43,6 @@ func Passing(err error) bool {
 	return !errors.Is(err, rpc.ErrClosed) &&
 		(errors.Is(err, ErrUnknown) || errors.Is(err, rpc.ErrUnavailable) || errors.Is(err, rpc.ErrNoSpace))
 }
+
+// LeaseGone reports whether a put failed because etcd no longer has its lease.
+func LeaseGone(err error) bool { return errors.Is(err, rpctypes.ErrLeaseNotFound) }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/rpc"
@@ -50,7 +49,7 @@ func (l *lane) run() {
 		case errors.Is(err, rpc.ErrNoSpace):
 			db.commits.reject(fmt.Errorf("not applied: %w", err), func(t *ticket) bool { return !t.onlyDeletes() })
 			l.sendBare(db.commits.take(newBatch(db.cfg, true)))
-		case rpc.Refused(err) && !errors.Is(err, rpctypes.ErrLeaseNotFound):
+		case rpc.Refused(err) && !LeaseGone(err):
 			db.commits.reject(fmt.Errorf("not applied: %w", err), func(*ticket) bool { return true })
 		default:
 			db.commits.report(err)
@@ -72,7 +71,7 @@ func (l *lane) open() error {
 	}
 	l.lease, l.release = shared, release
 	l.at, err = l.db.claim(l.db.ctx, Op{Key: l.key, Lease: shared.ID()})
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+	if LeaseGone(err) {
 		return errors.Join(err, shared.Revoke())
 	}
 	return err

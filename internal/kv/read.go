@@ -26,15 +26,23 @@ type Entry struct {
 // Exists reports whether the key was there.
 func (e Entry) Exists() bool { return e.Created != 0 }
 
-// Decode reads the entry's JSON value. An absent key reads as the zero T.
+// Revision is what [Modified] compares: zero unless the key was there.
+func (e Entry) Revision() int64 {
+	if !e.Exists() {
+		return 0
+	}
+	return e.Modified
+}
+
+// Decode reads the entry's JSON value. An absent or corrupt key gives the zero T.
 func Decode[T any](e Entry) (value T, unknown lossless.Unknown, err error) {
 	if !e.Exists() {
 		return value, nil, nil
 	}
 	if value, unknown, err = lossless.Decode[T](e.Value); err != nil {
-		err = Corrupt(e.Key, err)
+		return *new(T), nil, Corrupt(e.Key, err)
 	}
-	return value, unknown, err
+	return value, unknown, nil
 }
 
 // Encode is the put of a value of one of the library's own types, all of which

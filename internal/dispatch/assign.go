@@ -1,0 +1,125 @@
+package dispatch
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// jobsPerAssignment fits one commit on a stock etcd.
+const jobsPerAssignment = 100
+
+// Limits is a queue's stored configuration. Zero means the default.
+type Limits struct {
+	Paused      bool          `json:"paused,omitempty"`
+	Concurrency int           `json:"concurrency,omitempty"`
+	Rate        float64       `json:"rate,omitempty"`
+	Burst       int           `json:"burst,omitempty"`
+	MaxBacklog  int           `json:"max_backlog,omitempty"`
+	Succeeded   Retention     `json:"succeeded,omitzero"`
+	Failed      Retention     `json:"failed,omitzero"`
+	Dedup       time.Duration `json:"dedup,omitempty"`
+}
+
+// Retention says how long, and how many, finished jobs are kept.
+type Retention struct {
+	Age   time.Duration `json:"age,omitempty"`
+	Count int           `json:"count,omitempty"`
+}
+
+// WithDefaults fills in what is zero.
+func (l Limits) WithDefaults() Limits {
+	l.Concurrency, l.Burst = cmp.Or(l.Concurrency, math.MaxInt), max(l.Burst, 1)
+	l.MaxBacklog, l.Dedup = cmp.Or(l.MaxBacklog, 1_000_000), cmp.Or(l.Dedup, time.Hour)
+	l.Succeeded = Retention{cmp.Or(l.Succeeded.Age, 24*time.Hour), cmp.Or(l.Succeeded.Count, 100_000)}
+	l.Failed = Retention{cmp.Or(l.Failed.Age, 14*24*time.Hour), cmp.Or(l.Failed.Count, 100_000)}
+	return l
+}
+
+// SetLimits takes in the queue's configuration.
+func (d *Dispatcher) SetLimits(l Limits) { d.limits = l.WithDefaults() }
+
+// SetRate takes in the [Assignment.Rate] that was last stored, so that the rate
+// limit holds across leaders.
+func (d *Dispatcher) SetRate(full stamp.Time) { d.rate = max(d.rate, full) }
+
+// An Assignment gives jobs to one worker.
+type Assignment struct {
+	Worker Worker
+	Jobs   []Job      // as they should now be
+	Rate   stamp.Time // the rate limit's state to store, or none
+}
+
+// SettleAssignment ends the hold on an assignment's jobs and slots.
+func (d *Dispatcher) SettleAssignment(a Assignment) {
+	d.starting--
+	d.release(a.Jobs...)
+}
+
+func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
+	limited := d.limits.Rate > 0
+	// With a rate limit, rounds do not overlap, so that an older state of the
+	// limit is never stored over a newer.
+	if d.limits.Paused || limited && d.starting > 0 {
+		return
+	}
+	open := map[*worker]int{} // the assignment that is being filled for each
+	for d.running < d.limits.Concurrency {
+		j, w := d.match()
+		if j == nil || limited && !d.spend(now, plan) {
+			break
+		}
+		i, ok := open[w]
+		if !ok || len(plan.Assignments[i].Jobs) == jobsPerAssignment {
+			i, open[w] = len(plan.Assignments), len(plan.Assignments)
+			plan.Assignments = append(plan.Assignments, Assignment{Worker: w.Worker})
+			d.starting++
+		}
+		running := j.Record
+		running.State, running.Worker, running.Started = Running, w.ID, now
+		d.hold(j, running)
+		plan.Assignments[i].Jobs = append(plan.Assignments[i].Jobs, j.Job)
+	}
+	for i := 0; limited && i < len(plan.Assignments); i++ {
+		plan.Assignments[i].Rate = d.rate
+	}
+}
+
+// match returns the best job that some worker has room for, and the worker with
+// the most room for it.
+func (d *Dispatcher) match() (best *job, taker *worker) {
+	for _, w := range d.workers {
+		if w.room() <= 0 {
+			continue
+		}
+		for _, kind := range w.Kinds {
+			if j := d.ready.best(kind); j != nil && (best == nil || j.outranks(best)) {
+				best = j
+			}
+		}
+	}
+	for _, w := range d.workers {
+		if best != nil && slices.Contains(w.Kinds, best.Kind) &&
+			(taker == nil || cmp.Or(cmp.Compare(w.room(), taker.room()), cmp.Compare(taker.ID, w.ID)) > 0) {
+			taker = w
+		}
+	}
+	return best, taker
+}
+
+// spend takes one start from the rate limit, a token bucket kept as the time at
+// which it is full again.
+func (d *Dispatcher) spend(now stamp.Time, plan *Plan) bool {
+	interval := stamp.Time(math.Ceil(1e6 / d.limits.Rate))
+	depth := interval * stamp.Time(d.limits.Burst)
+	d.rate = min(max(d.rate, now), now+depth) // the limit, or the clock, may have changed
+	if next := d.rate + interval - depth; next > now {
+		plan.wakeAt(next)
+		return false
+	}
+	d.rate += interval
+	return true
+}

@@ -1,0 +1,91 @@
+// Package dispatch makes a queue leader's decisions.
+//
+// A [Dispatcher] is a pure state machine. What the mirror shows goes in through
+// its Set and Drop methods, the time goes in through [Dispatcher.Step], and the
+// writes to make come out as a [Plan]. It does no I/O, starts no goroutine and
+// reads no clock, and is not safe for concurrent use.
+//
+// Whatever a plan touches is held, as if the write had applied, until its record
+// changes or the caller settles it. The caller settles only once the write has a
+// verdict and the mirror has passed that, so no limit is exceeded by a write that
+// is still in the air.
+package dispatch
+
+import "github.com/tenure/tenure/internal/stamp"
+
+// A Dispatcher decides for one queue.
+type Dispatcher struct {
+	limits Limits
+	rate   stamp.Time // when the rate limit's bucket is full again
+
+	jobs    map[string]*job
+	timers  heap[*job] // pending, and not yet due
+	ready   readiness
+	workers map[string]*worker
+	orphans map[string]*job // their worker is gone
+	running int
+	backlog int
+	full    bool
+
+	kept     [2]heap[*job] // finished: successes, and the rest
+	doomed   heap[*job]    // past retention, but their ids still deduplicate
+	sweeping int           // sweeps not settled
+	starting int           // assignments not settled
+
+	schedules map[string]*schedule
+	agenda    heap[*schedule]
+}
+
+// New returns a dispatcher that knows nothing.
+func New() *Dispatcher {
+	byTime := func(at func(*job) stamp.Time) heap[*job] {
+		return heap[*job]{
+			less:  func(a, b *job) bool { return at(a) < at(b) || at(a) == at(b) && a.precedes(b) },
+			index: func(j *job) *int32 { return &j.timeIndex },
+		}
+	}
+	finished := func(j *job) stamp.Time { return j.Finished }
+	return &Dispatcher{
+		limits: Limits{}.WithDefaults(),
+		jobs:   map[string]*job{}, workers: map[string]*worker{}, orphans: map[string]*job{},
+		ready:  readiness{keys: map[string]*key{}, kinds: map[string]*heap[*lane]{}},
+		timers: byTime(func(j *job) stamp.Time { return j.Due() }),
+		kept:   [2]heap[*job]{byTime(finished), byTime(finished)},
+		doomed: byTime(func(j *job) stamp.Time { return j.Enqueued }),
+
+		schedules: map[string]*schedule{},
+		agenda: heap[*schedule]{
+			less:  func(a, b *schedule) bool { return a.wake < b.wake || a.wake == b.wake && a.name < b.name },
+			index: func(s *schedule) *int32 { return &s.index },
+		},
+	}
+}
+
+// A Plan is the writes to make now. Each must be settled.
+type Plan struct {
+	Assignments []Assignment
+	Recoveries  []Job   // jobs whose worker is gone, as they should now be
+	Sweeps      [][]Job // jobs to delete, a commit's worth at a time
+	Ticks       []Tick
+	// Full says whether the queue should be refusing new jobs.
+	Full bool
+	// Wake is when to step again if nothing happens before, or zero.
+	Wake stamp.Time
+}
+
+// Step decides what is to be done at the given time. It costs O(log n) in the
+// number of jobs for each that it touches.
+func (d *Dispatcher) Step(now stamp.Time) Plan {
+	var plan Plan
+	// The margin keeps a queue at its cap from opening and closing for every job.
+	d.full = d.backlog >= d.limits.MaxBacklog || d.full && d.backlog > d.limits.MaxBacklog-d.limits.MaxBacklog/10
+	plan.Full = d.full
+	d.recover(now, &plan)
+	d.ripen(now, &plan)
+	d.assign(now, &plan)
+	d.tick(now, &plan)
+	d.sweep(now, &plan)
+	return plan
+}
+
+func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

@@ -1,0 +1,189 @@
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// Reserved starts the job ids and concurrency keys that the library makes.
+const Reserved = "tenure:"
+
+// TickID is the id of the job for one instant of one incarnation of a schedule.
+func TickID(schedule string, incarnation int64, instant stamp.Time) string {
+	return fmt.Sprintf("%s%s:%d:%s", Reserved, schedule, incarnation, instant.Time().Format(time.RFC3339Nano))
+}
+
+// A Schedule is what the dispatcher needs of one.
+type Schedule struct {
+	Calendar
+	Overlap     string
+	Paused      bool
+	Since       stamp.Time // no instant up to here fires
+	Incarnation int64
+	Generation  int64
+}
+
+// A Position is how far a schedule has got. It is also its status.
+type Position struct {
+	Incarnation int64      `json:"incarnation"`
+	Generation  int64      `json:"generation"`
+	Through     stamp.Time `json:"through,omitempty"` // each instant up to here has fired or was skipped
+	Last        stamp.Time `json:"last,omitempty"`
+	Next        stamp.Time `json:"next,omitempty"`
+	Ticks       int64      `json:"ticks,omitempty"`
+	Skipped     int64      `json:"skipped,omitempty"`
+	Outcome     State      `json:"outcome,omitempty"`
+	OutcomeAt   stamp.Time `json:"outcome_at,omitempty"`
+}
+
+// A Tick moves a schedule on, and may create a job.
+type Tick struct {
+	Schedule string
+	Position Position
+	Instant  stamp.Time // of the job to create, or none
+	Cancel   []string   // the jobs that it replaces
+}
+
+// A schedule has an entry while it exists, or a job names it.
+type schedule struct {
+	name     string
+	spec     *Schedule // nil if it does not exist
+	position Position
+	jobs     int
+	active   map[string]*job // those without an outcome, or still on a worker
+	latest   Job             // the last to finish
+	held     bool
+	wake     stamp.Time
+	index    int32
+}
+
+// edit changes a schedule's entry, and has the next step look at it.
+func (d *Dispatcher) edit(name string, change func(*schedule)) {
+	s := d.schedules[name]
+	if s == nil {
+		s = &schedule{name: name, active: map[string]*job{}}
+		d.schedules[name] = s
+	}
+	d.agenda.remove(s)
+	switch change(s); {
+	case s.held:
+	case s.spec != nil:
+		s.wake = 0
+		d.agenda.push(s)
+	case s.jobs == 0 && s.position == Position{}:
+		delete(d.schedules, name)
+	}
+}
+
+// SetSchedule takes in a schedule, or nil if it is gone.
+func (d *Dispatcher) SetSchedule(name string, spec *Schedule) {
+	d.edit(name, func(s *schedule) { s.spec = spec })
+}
+
+// SetPosition takes in a schedule's position, or zero if it is gone.
+func (d *Dispatcher) SetPosition(name string, p Position) {
+	d.edit(name, func(s *schedule) { s.position = p })
+}
+
+// SettleTick ends the hold on a schedule.
+func (d *Dispatcher) SettleTick(t Tick) { d.edit(t.Schedule, func(s *schedule) { s.held = false }) }
+
+func (d *Dispatcher) track(j *job, linked bool) {
+	d.edit(j.Schedule, func(s *schedule) {
+		if !linked {
+			s.jobs--
+			delete(s.active, j.ID)
+			return
+		}
+		if s.jobs++; !j.State.Final() || j.Worker != "" {
+			s.active[j.ID] = j
+		}
+		if j.State.Final() && j.Finished >= s.latest.Finished {
+			s.latest = j.Job
+		}
+	})
+}
+
+func (d *Dispatcher) tick(now stamp.Time, plan *Plan) {
+	for d.agenda.len() > 0 {
+		s := d.agenda.top()
+		if s.wake > now {
+			plan.wakeAt(s.wake)
+			return
+		}
+		d.agenda.remove(s)
+		t := d.advance(s, now)
+		s.wake = s.spec.fireTime(t.Position.Next)
+
+		// An outcome alone can wait to be stored with a tick that is close.
+		quiet := t.Position
+		if s.wake != 0 && s.wake.Sub(now) <= 2*time.Second {
+			quiet.Outcome, quiet.OutcomeAt = s.position.Outcome, s.position.OutcomeAt
+		}
+		switch {
+		case quiet != s.position:
+			s.held, plan.Ticks = true, append(plan.Ticks, t)
+		case s.wake != 0:
+			if s.wake <= now {
+				s.wake = now.Add(time.Second) // the queue is full
+			}
+			d.agenda.push(s)
+		}
+	}
+}
+
+// advance works out a schedule's position at the given time.
+func (d *Dispatcher) advance(s *schedule, now stamp.Time) Tick {
+	spec, t := s.spec, Tick{Schedule: s.name, Position: s.position}
+	p := &t.Position
+	if p.Incarnation != spec.Incarnation {
+		*p = Position{Incarnation: spec.Incarnation}
+	}
+	p.Generation, p.Through, p.Next = spec.Generation, max(p.Through, spec.Since), 0
+	if s.latest.Created > spec.Incarnation && s.latest.Finished >= p.OutcomeAt {
+		p.Outcome, p.OutcomeAt = s.latest.State, s.latest.Finished
+	}
+	live := func() bool { return !spec.Paused && (spec.MaxTicks == 0 || p.Ticks < spec.MaxTicks) }
+	if live() && !d.full {
+		var skipped int64
+		t.Instant, skipped, p.Through = spec.due(p.Through, now)
+		if p.Skipped += skipped; t.Instant != 0 {
+			d.fire(s, &t)
+		}
+	}
+	if live() {
+		p.Next = spec.Next(p.Through)
+	}
+	return t
+}
+
+// fire applies the policy on overlap to a tick that is due.
+func (d *Dispatcher) fire(s *schedule, t *Tick) {
+	p, instant := &t.Position, t.Instant
+	if d.jobs[TickID(s.name, s.spec.Incarnation, instant)] != nil {
+		p.Last, t.Instant = instant, 0 // a backfill got there first
+		return
+	}
+	switch s.spec.Overlap {
+	case OverlapAllow, OverlapQueue:
+	case OverlapReplace:
+		for id, j := range s.active {
+			if !j.State.Final() {
+				t.Cancel = append(t.Cancel, id)
+			}
+		}
+		slices.Sort(t.Cancel)
+	default:
+		for _, j := range s.active {
+			// Missed ticks that are being made up do not skip each other.
+			if j.Enqueued < instant {
+				p.Skipped, t.Instant = p.Skipped+1, 0
+				return
+			}
+		}
+	}
+	p.Last, p.Ticks = instant, p.Ticks+1
+}

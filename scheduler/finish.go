@@ -1,0 +1,94 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/attempt"
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+const (
+	defaultMaxAttempts = 20
+	defaultBackoff     = time.Second
+	defaultMaxBackoff  = time.Hour
+)
+
+// finish records the end of an attempt. err is what the handler returned, and
+// cause why its context had ended, if it had.
+func (sh *shift) finish(t *task, j storedJob, policy Options, notes attempt.Notes, err, cause error) {
+	j.Worker = ""
+	if err == nil {
+		if err = sh.succeed(t, j, notes); err == nil || sh.over(err) {
+			return
+		}
+		err, cause = fmt.Errorf("the staged writes were refused: %w", err), nil
+	}
+	switch steer := attempt.SteerOf(err); {
+	case steer != nil && steer.Snooze:
+		j.Retry = sh.s.now().Add(steer.After) + 1
+		sh.handBack(t, j)
+	case steer == nil && errors.Is(cause, ErrStopping):
+		sh.handBack(t, j)
+	case errors.Is(cause, ErrTimeout) && !errors.Is(err, ErrTimeout):
+		sh.fail(t, j, policy, fmt.Errorf("%w after %v: %w", ErrTimeout, policy.Timeout, err))
+	default:
+		sh.fail(t, j, policy, err)
+	}
+}
+
+func (sh *shift) succeed(t *task, j storedJob, notes attempt.Notes) error {
+	j.State, j.Finished = dispatch.Succeeded, sh.s.now()
+	if notes.Result == nil {
+		return sh.record(t, j, notes.Staged)
+	}
+	return sh.record(t, j, notes.Staged, kv.Op{Key: sh.keys.part(j.ID, resultPart), Value: notes.Result})
+}
+
+func (sh *shift) fail(t *task, j storedJob, policy Options, err error) {
+	now, steer := sh.s.now(), attempt.SteerOf(err)
+	blame := sh.keys.blame(j, storedError{number(j.Record), now, sh.s.db.Node(), err.Error()})
+	j.State = dispatch.Pending
+	switch j.Failures++; {
+	case int(j.Failures) >= cmp.Or(policy.MaxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:
+		j.State, j.Finished = dispatch.Failed, now
+	case steer != nil:
+		j.Retry = now.Add(steer.After) + 1
+	default:
+		first := cmp.Or(policy.Backoff, defaultBackoff)
+		j.Retry = now.Add(backoff.Delay(int(j.Failures), first, cmp.Or(policy.MaxBackoff, max(first, defaultMaxBackoff))))
+	}
+	if sh.mustRecord(t, j, blame) {
+		sh.log.Warn("attempt failed", zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int64("token", t.token),
+			zap.Int32("failures", j.Failures), zap.Bool("final", j.State == dispatch.Failed), zap.Error(err))
+	}
+}
+
+// handBack returns a job to the queue without using up an attempt.
+func (sh *shift) handBack(t *task, j storedJob) {
+	j.State, j.Worker = dispatch.Pending, ""
+	sh.mustRecord(t, j)
+}
+
+// mustRecord reports whether it recorded the state. If it cannot, while the job is
+// still this worker's, it ends the shift: the leader would otherwise wait for ever.
+func (sh *shift) mustRecord(t *task, j storedJob, also ...kv.Op) bool {
+	err := sh.record(t, j, nil, also...)
+	if err != nil && !sh.over(err) {
+		sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, err))
+	}
+	return err == nil
+}
+
+// over reports whether an error from record shows that the attempt is over: its
+// own fence failed, perhaps because an earlier try had applied.
+func (sh *shift) over(err error) bool {
+	refusal, refused := errors.AsType[*kv.Refusal](err)
+	return sh.ctx.Err() != nil || refused && refusal.Index == 0
+}

@@ -1,0 +1,102 @@
+package scheduler
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A State is where a job stands.
+type State string
+
+// The states. The reader's clock tells the first two apart.
+const (
+	// Scheduled is waiting for its time, or for a retry.
+	Scheduled State = "scheduled"
+	// Ready is due, and waiting for a worker or a limit.
+	Ready State = "ready"
+	// Running is assigned to a worker.
+	Running State = "running"
+	// Succeeded is an outcome.
+	Succeeded State = "succeeded"
+	// Failed is the outcome of a job that will not be tried again: a dead letter.
+	Failed State = "failed"
+	// Cancelled is an outcome.
+	Cancelled State = "cancelled"
+	// Corrupt is the state in listings of a job whose record does not decode. It
+	// does not run, and can be deleted.
+	Corrupt State = "corrupt"
+)
+
+// Final reports whether the state is an outcome.
+func (s State) Final() bool { return dispatch.State(s).Final() }
+
+func stateOf(r dispatch.Record, now stamp.Time) State {
+	switch {
+	case r.State != dispatch.Pending:
+		return cmp.Or(State(r.State), Corrupt)
+	case r.Due() > now:
+		return Scheduled
+	}
+	return Ready
+}
+
+// JobInfo is a stored job. Times are in UTC, and zero if they have not come.
+type JobInfo struct {
+	// Job is the job as it was enqueued, with its queue and id filled in, and
+	// After turned into At.
+	Job
+	State State
+	// Schedule is the schedule that made it, or empty.
+	Schedule string
+	// Worker is the worker that has it. A cancelled job keeps its worker until its
+	// handler has returned.
+	Worker string
+
+	EnqueuedAt time.Time
+	// ScheduledAt is when it was first due, and DueAt when its latest or next
+	// attempt is.
+	ScheduledAt, DueAt time.Time
+	// StartedAt is when its latest attempt was assigned.
+	StartedAt  time.Time
+	FinishedAt time.Time
+
+	// Failures counts the attempts that failed, and Lost those that went with their
+	// worker.
+	Failures, Lost int
+	// Errors is the last five, oldest first.
+	Errors []AttemptError
+	// Progress and Result are what its handlers stored, or nil.
+	Progress, Result json.RawMessage
+}
+
+// An AttemptError is why an attempt failed.
+type AttemptError struct {
+	Attempt int
+	At      time.Time
+	Node    string
+	// Text is the first 8 KiB of the error, or of a panic and its stack.
+	Text string
+}
+
+func (j storedJob) scheduledAt() time.Time { return cmp.Or(j.At, j.Enqueued).Time() }
+
+func (j storedJob) info(queue string, now stamp.Time) JobInfo {
+	info := JobInfo{
+		Job: template{
+			Kind: j.Kind, Queue: queue, ID: j.ID, At: j.At, Priority: j.Priority,
+			Key: j.Key, KeyLimit: j.KeyLimit, MaxLost: j.MaxLost, body: j.body,
+		}.job(),
+		State: stateOf(j.Record, now), Schedule: j.Schedule, Worker: j.Worker,
+		EnqueuedAt: j.Enqueued.Time(), ScheduledAt: j.scheduledAt(), DueAt: cmp.Or(j.Due(), j.Enqueued).Time(),
+		StartedAt: j.Started.Time(), FinishedAt: j.Finished.Time(),
+		Failures: int(j.Failures), Lost: int(j.Lost), Progress: j.progress, Result: j.result,
+	}
+	for _, e := range j.errors {
+		info.Errors = append(info.Errors, AttemptError{e.Attempt, e.At.Time(), e.Node, e.Text})
+	}
+	return info
+}

@@ -1,0 +1,111 @@
+package scheduler
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/tenure/tenure/internal/lossless"
+)
+
+// DefaultQueue is the queue of a job that names none.
+const DefaultQueue = "default"
+
+// A Kind is a type of job, whose arguments are an A, stored as JSON.
+type Kind[A any] struct {
+	name    string
+	options Options
+}
+
+// NewKind returns the kind of that name: 1 to 256 bytes of any UTF-8.
+func NewKind[A any](name string) Kind[A] { return Kind[A]{name: name} }
+
+// Name is the kind's name.
+func (k Kind[A]) Name() string { return k.name }
+
+// With returns the kind with defaults for its jobs. Its timeout and retry
+// settings also apply, where it is handled, to jobs that were stored without any.
+func (k Kind[A]) With(o Options) Kind[A] {
+	k.options = k.options.with(o)
+	return k
+}
+
+// Job returns a job of this kind. It is not stored until it is enqueued.
+func (k Kind[A]) Job(args A) Job {
+	data, err := lossless.Encode(args, nil)
+	if err != nil {
+		err = fmt.Errorf("the arguments: %w", err)
+	}
+	return Job{Kind: k.name, Args: data, Options: k.options, err: err}
+}
+
+// A Job is something to be enqueued. [Kind.Job] makes one with typed arguments.
+type Job struct {
+	Kind string
+	// Args is JSON, of at most 512 KiB.
+	Args json.RawMessage
+	Options
+
+	err error
+}
+
+// With returns the job with those of the options that are not zero.
+func (j Job) With(o Options) Job {
+	j.Options = j.with(o)
+	return j
+}
+
+// Options say where, when and how a job runs. The zero value of each is its
+// default.
+type Options struct {
+	// Queue is [DefaultQueue] by default.
+	Queue string
+	// ID deduplicates: the queue takes no other job with it while this one is
+	// stored, which is at least for [QueueConfig.Dedup]. By default it is
+	// generated. Ids that start with "tenure:" are the library's own.
+	ID string
+
+	// At and After hold the job back until a time, or for a while. Set at most
+	// one. A time in the past means now.
+	At    time.Time
+	After time.Duration
+	// Priority orders the jobs that are due, highest first. Within one priority,
+	// the one that was due first starts first.
+	Priority int
+
+	// Key is a concurrency key: at most KeyLimit jobs of the queue that share it
+	// run at once. At the default limit of 1 they also run in the order in which
+	// they were enqueued, whatever their priority, and one that is waiting for a
+	// retry holds back the rest. A job joins that order when it is first due.
+	Key      string
+	KeyLimit int
+
+	// Timeout ends each attempt's context. By default there is none.
+	Timeout time.Duration
+	// MaxAttempts is how many attempts may fail. The default is 20.
+	MaxAttempts int
+	// Backoff is the longest wait after the first failure. It doubles after each,
+	// up to MaxBackoff, and jitter takes off up to half. The defaults are a second
+	// and an hour.
+	Backoff, MaxBackoff time.Duration
+	// MaxLost is how many attempts may be lost with their worker, which is counted
+	// apart from failures. The default is 10.
+	MaxLost int
+	// OnFailure is enqueued in the commit that records the job as failed for good,
+	// even if its queue is full.
+	OnFailure *Job
+}
+
+func (o Options) with(over Options) Options {
+	if !over.At.IsZero() || over.After != 0 {
+		o.At, o.After = over.At, over.After
+	}
+	return Options{
+		Queue: cmp.Or(over.Queue, o.Queue), ID: cmp.Or(over.ID, o.ID), At: o.At, After: o.After,
+		Priority: cmp.Or(over.Priority, o.Priority), Key: cmp.Or(over.Key, o.Key), KeyLimit: cmp.Or(over.KeyLimit, o.KeyLimit),
+		Timeout: cmp.Or(over.Timeout, o.Timeout), MaxAttempts: cmp.Or(over.MaxAttempts, o.MaxAttempts),
+		Backoff: cmp.Or(over.Backoff, o.Backoff), MaxBackoff: cmp.Or(over.MaxBackoff, o.MaxBackoff),
+		MaxLost: cmp.Or(over.MaxLost, o.MaxLost), OnFailure: cmp.Or(over.OnFailure, o.OnFailure),
+	}
+}

@@ -1,0 +1,46 @@
+package scheduler
+
+import (
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// The folders under a queue's prefix. The leader follows all of them on one
+// watch, so it sees jobs and workers as of one revision.
+const (
+	configKey    = "config"
+	rateKey      = "rate"
+	jobsDir      = "jobs/"
+	workersDir   = "workers/" // <id>/ is the worker, and <id>/<note> its notes
+	schedulesDir = "schedules/"
+	positionsDir = "positions/"
+)
+
+// The keys that hold the rest of a job, which the leader does not follow.
+const (
+	bodyPart     = "body"
+	errorsPart   = "errors"
+	progressPart = "progress"
+	resultPart   = "result"
+)
+
+// keys says where one queue is stored.
+type keys struct {
+	gate        gate.Gate
+	root, parts string
+}
+
+func gates(db *kv.DB) gate.Set { return gate.Set{DB: db, Noun: "queue", Full: ErrQueueFull} }
+
+func keysOf(db *kv.DB, queue string) keys {
+	segment := kv.Escape(queue) + "/"
+	return keys{gates(db).Named(queue), db.Key("queues/" + segment), db.Key("jobs/" + segment)}
+}
+
+func (k keys) job(id string) string        { return k.root + jobsDir + kv.Escape(id) }
+func (k keys) jobs() kv.Span               { return kv.Prefix(k.root + jobsDir) }
+func (k keys) part(id, part string) string { return k.parts + kv.Escape(id) + "/" + part }
+func (k keys) partsOf(id string) kv.Span   { return kv.Prefix(k.part(id, "")) }
+func (k keys) worker(id string) string     { return k.root + workersDir + kv.Escape(id) + "/" }
+func (k keys) schedule(name string) string { return k.root + schedulesDir + kv.Escape(name) }
+func (k keys) position(name string) string { return k.root + positionsDir + kv.Escape(name) }

@@ -1,0 +1,201 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/wake"
+)
+
+// errRelisted ends a term whose feed has lost its place. A dispatcher built anew
+// would not know of the writes that are in the air; a new term fences them off.
+var errRelisted = errors.New("the queue's history was compacted under its leader")
+
+// A leader is the loop around a queue's dispatcher, for one term: it feeds it the
+// queue's keys, and commits its plans.
+type leader struct {
+	Queue
+	gate   gate.Gate
+	fence  kv.Write
+	log    *zap.Logger
+	feed   *kv.Feed
+	wake   wake.Signal
+	writes sync.WaitGroup
+
+	mu         sync.Mutex
+	dispatcher *dispatch.Dispatcher
+	loaded     bool
+	relisted   bool
+	full       bool  // what the gate says
+	gating     bool  // a write to the gate is out
+	config     int64 // the revision of the queue's settings
+	schedules  map[string]scheduleEntry
+	positions  map[string]kv.Entry
+}
+
+func (s *Scheduler) lead(ctx context.Context, term *election.Term, g gate.Gate) error {
+	l := &leader{
+		Queue: s.Queue(g.Name), gate: g, fence: kv.Reveal(term.Fence()), wake: wake.New(),
+		log:       s.db.Log().With(zap.String("queue", g.Name), zap.Int64("token", term.Token())),
+		schedules: map[string]scheduleEntry{}, positions: map[string]kv.Entry{},
+	}
+	// The feed lists after the win, so it has all that earlier terms wrote.
+	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
+	defer l.writes.Wait()
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return l.feed.Run(ctx) })
+	tasks.Go(func() error { return l.run(ctx) })
+	return tasks.Wait()
+}
+
+func (l *leader) run(ctx context.Context) error {
+	now, err := kv.Persist(ctx, l.s.db, func() (gate.Gate, error) { return l.gate.Read(ctx) })
+	if err != nil {
+		if ctx.Err() != nil || errors.Is(err, kv.ErrNotFound) {
+			return nil // the term is over, or about to be
+		}
+		return err
+	}
+	l.full = now.IsFull()
+	for {
+		next, err := l.step(ctx)
+		if err != nil {
+			return err
+		}
+		stop := func() {}
+		if next != 0 {
+			stop = l.s.cfg.Clock.At(next.Time(), l.wake.Raise)
+		}
+		select {
+		case <-l.wake:
+			stop()
+		case <-ctx.Done():
+			stop()
+			return nil
+		}
+	}
+}
+
+func (l *leader) step(ctx context.Context) (stamp.Time, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.relisted:
+		return 0, errRelisted
+	case !l.loaded:
+		return 0, nil
+	}
+	now := l.s.now()
+	plan := l.dispatcher.Step(now)
+	l.execute(ctx, plan, now)
+	return plan.Wake, nil
+}
+
+func (l *leader) apply(u kv.Update) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.wake.Raise()
+	if l.relisted = l.relisted || u.Reset && l.loaded; l.relisted {
+		return
+	}
+	if u.Reset {
+		l.dispatcher, l.config = dispatch.New(), 0
+		clear(l.schedules)
+		clear(l.positions)
+	}
+	for _, e := range u.Entries {
+		if err := l.take(e); err != nil {
+			l.log.Error("corrupt record left out", zap.Int64("revision", e.Modified), zap.Error(err))
+		}
+	}
+	l.loaded = u.Revision != 0
+}
+
+// take gives one key to the dispatcher. One that is corrupt counts as absent.
+func (l *leader) take(e kv.Entry) error {
+	d, rest := l.dispatcher, e.Key[len(l.keys.root):]
+	dir, segment := rest[:strings.IndexByte(rest, '/')+1], rest[strings.IndexByte(rest, '/')+1:]
+	name, named := kv.Unescape(segment)
+	switch {
+	case dir == jobsDir && named:
+		return l.takeJob(name, e)
+	case dir == workersDir:
+		return l.takeWorker(segment, e)
+	case dir == schedulesDir && named:
+		return l.takeSchedule(name, e)
+	case dir == positionsDir && named:
+		position, _, err := kv.Decode[dispatch.Position](e)
+		if l.positions[name] = e; !e.Exists() {
+			delete(l.positions, name)
+		}
+		d.SetPosition(name, position)
+		return err
+	case rest == configKey:
+		limits, _, err := kv.Decode[dispatch.Limits](e)
+		l.config = e.Revision()
+		d.SetLimits(limits)
+		return err
+	case rest == rateKey:
+		full, _, err := kv.Decode[stamp.Time](e)
+		d.SetRate(full)
+		return err
+	}
+	return nil
+}
+
+func (l *leader) takeJob(id string, e kv.Entry) error {
+	j, err := decodeJob(id, e)
+	if err == nil {
+		l.dispatcher.SetJob(j)
+		return nil
+	}
+	if l.dispatcher.DropJob(id); !e.Exists() {
+		return nil
+	}
+	return err
+}
+
+func (l *leader) takeWorker(segment string, e kv.Entry) error {
+	id, ok := workerID(segment)
+	switch {
+	case !ok:
+		return nil
+	case !e.Exists():
+		l.dispatcher.DropWorker(id)
+		return nil
+	}
+	offer, _, err := kv.Decode[dispatch.Offer](e)
+	l.dispatcher.SetWorker(dispatch.Worker{Offer: offer, ID: id, Revision: e.Modified, Lease: int64(e.Lease)})
+	return err
+}
+
+func (l *leader) takeSchedule(name string, e kv.Entry) error {
+	delete(l.schedules, name)
+	l.dispatcher.SetSchedule(name, nil)
+	if !e.Exists() {
+		return nil
+	}
+	s, err := decodeSchedule(name, e)
+	if err != nil {
+		return err
+	}
+	calendar, err := s.calendar()
+	if err != nil {
+		return kv.Corrupt(e.Key, err)
+	}
+	l.schedules[name] = s
+	l.dispatcher.SetSchedule(name, &dispatch.Schedule{
+		Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since, Incarnation: e.Created, Generation: s.Generation,
+	})
+	return nil
+}

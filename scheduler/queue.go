@@ -1,0 +1,172 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// A Queue refers to a queue, which exists from its first use.
+type Queue struct {
+	s    *Scheduler
+	name string
+	keys keys
+}
+
+// QueueConfig is a queue's settings. They are stored in etcd, hold for all
+// processes together, and can be changed at any time. The zero value of each is
+// its default.
+type QueueConfig struct {
+	// Concurrency is how many jobs may run at once. By default only the workers'
+	// capacities limit that.
+	Concurrency int
+	// Rate is how many attempts may start each second, and Burst how many at once
+	// after a pause. By default there is no limit, and the burst is 1.
+	Rate  float64
+	Burst int
+	// MaxBacklog is how many jobs without an outcome make the queue full. It opens
+	// again at nine tenths of that. The leader enforces it, so it is overshot by
+	// what is in flight, and while no scheduler runs. The default is a million.
+	MaxBacklog int
+	// KeepSucceeded is by default a day, and 100,000 jobs. KeepFailed, which covers
+	// cancelled jobs too, is by default 14 days, and 100,000.
+	KeepSucceeded, KeepFailed Retention
+	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
+	// kept, whatever the retention. The default is an hour.
+	Dedup time.Duration
+}
+
+// Retention says when finished jobs are deleted: at an age, or beyond a count,
+// oldest first.
+type Retention struct {
+	Age   time.Duration
+	Count int
+}
+
+// QueueInfo is a queue as it stands.
+type QueueInfo struct {
+	Name         string
+	Config       QueueConfig
+	Paused, Full bool
+	Workers      []WorkerInfo
+}
+
+// WorkerInfo is a process that works a queue.
+type WorkerInfo struct {
+	ID, Node string
+	Kinds    []string
+	// Capacity is zero while it drains.
+	Capacity int
+}
+
+// Queue refers to the named queue, or to the default one if name is empty.
+func (s *Scheduler) Queue(name string) Queue {
+	name = cmp.Or(name, DefaultQueue)
+	return Queue{s, name, keysOf(s.db, name)}
+}
+
+// Queues returns the queues that exist.
+func (s *Scheduler) Queues(ctx context.Context) ([]Queue, error) {
+	names, err := gates(s.db).Names(ctx)
+	queues := make([]Queue, len(names))
+	for i, name := range names {
+		queues[i] = s.Queue(name)
+	}
+	return queues, err
+}
+
+// Name is the queue's name.
+func (q Queue) Name() string { return q.name }
+
+// Job refers to one of the queue's jobs.
+func (q Queue) Job(id string) JobRef { return JobRef{id, q} }
+
+func (q Queue) check() error { return check.Name("the queue's name", q.name) }
+
+func (q Queue) wrap(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s queue %.300q: %w", verb, q.name, err)
+}
+
+// Get reads the queue. It fails with [store.ErrNotFound] if it was never used.
+func (q Queue) Get(ctx context.Context) (QueueInfo, error) {
+	workers, err := q.workers(ctx)
+	if err != nil {
+		return QueueInfo{}, q.wrap("get", err)
+	}
+	g, err := q.keys.gate.Read(ctx)
+	if err != nil {
+		return QueueInfo{}, q.wrap("get", err)
+	}
+	stored, _, err := q.s.db.Get(ctx, q.keys.root+configKey)
+	l, _, corrupt := kv.Decode[dispatch.Limits](stored)
+	return QueueInfo{Name: q.name, Paused: l.Paused, Full: g.IsFull(), Workers: workers, Config: QueueConfig{
+		Concurrency: l.Concurrency, Rate: l.Rate, Burst: l.Burst, MaxBacklog: l.MaxBacklog,
+		KeepSucceeded: Retention(l.Succeeded), KeepFailed: Retention(l.Failed), Dedup: l.Dedup,
+	}}, q.wrap("get", cmp.Or(err, corrupt))
+}
+
+func (q Queue) workers(ctx context.Context) (workers []WorkerInfo, err error) {
+	if err := q.check(); err != nil {
+		return nil, err
+	}
+	for e, err := range q.s.db.Scan(ctx, kv.Prefix(q.keys.root+workersDir)) {
+		if err != nil {
+			return nil, err
+		}
+		if id, ok := workerID(strings.TrimPrefix(e.Key, q.keys.root+workersDir)); ok {
+			offer, _, _ := kv.Decode[dispatch.Offer](e) // a corrupt one offers nothing
+			workers = append(workers, WorkerInfo{id, offer.Node, offer.Kinds, offer.Capacity})
+		}
+	}
+	return workers, nil
+}
+
+// Configure replaces the queue's settings, and leaves a pause alone. Jobs that
+// are running are not disturbed by a lower limit.
+func (q Queue) Configure(ctx context.Context, c QueueConfig) error {
+	err := errors.Join(
+		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
+		check.AtLeast("MaxBacklog", c.MaxBacklog, 0), check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0), check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
+		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0))
+	if c.Rate != 0 {
+		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
+	}
+	if err != nil {
+		return q.wrap("configure", err)
+	}
+	return q.edit(ctx, "configure", func(l *dispatch.Limits) {
+		*l = dispatch.Limits{
+			Paused: l.Paused, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog,
+			Succeeded: dispatch.Retention(c.KeepSucceeded), Failed: dispatch.Retention(c.KeepFailed), Dedup: c.Dedup,
+		}
+	})
+}
+
+// Pause stops jobs being assigned, from the moment that it returns. Those that
+// are running finish, and the queue still takes jobs.
+func (q Queue) Pause(ctx context.Context) error {
+	return q.edit(ctx, "pause", func(l *dispatch.Limits) { l.Paused = true })
+}
+
+// Resume undoes [Queue.Pause].
+func (q Queue) Resume(ctx context.Context) error {
+	return q.edit(ctx, "resume", func(l *dispatch.Limits) { l.Paused = false })
+}
+
+func (q Queue) edit(ctx context.Context, verb string, change func(*dispatch.Limits)) error {
+	if err := q.check(); err != nil {
+		return q.wrap(verb, err)
+	}
+	return q.wrap(verb, kv.Edit(ctx, q.s.db, q.keys.root+configKey, change, q.keys.gate.Alive()))
+}

@@ -1,0 +1,191 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// maxBacklogTicks bounds the jobs of one catch-up, backfill or preview.
+const maxBacklogTicks = 10_000
+
+// A Schedule makes one job for each tick of a cron expression.
+type Schedule struct {
+	// Name names the schedule within its job's queue.
+	Name string
+	// Cron has five fields, or six with seconds first, with names, lists, ranges,
+	// steps, L, W and #. It can also be @yearly, @monthly, @weekly, @daily, @hourly,
+	// or "@every 90m", which counts from Start, or else from when it was put.
+	//
+	// When clocks go forward, a fixed time that is skipped fires once, right after
+	// the gap. When they go back, it fires the first time only. An expression whose
+	// minute or hour starts with a star follows real time.
+	Cron string
+	// Zone is an IANA zone, such as "Europe/Berlin". The default is UTC.
+	Zone string
+	// Job is the job to make. It cannot have an ID, At or After.
+	Job Job
+
+	// Start and End, if set, bound the ticks; both are included.
+	Start, End time.Time
+	// MaxTicks, if set, is how many jobs the schedule's ticks make in all.
+	MaxTicks int
+	// Jitter delays each tick by up to this much, but never past the next. The
+	// delay depends only on the schedule's name and the tick.
+	Jitter time.Duration
+	// Missed says what to do about ticks that passed while nothing was running.
+	Missed MissedPolicy
+	// MaxMissed is how many of them, the latest, [MissedAll] makes up: by default
+	// 100, and at most 10,000.
+	MaxMissed int
+	// Overlap says what to do at a tick while an earlier job is not finished.
+	Overlap OverlapPolicy
+}
+
+// A MissedPolicy is for missed ticks. Ticks are missed when more than one is due,
+// or one is over a minute late. Those passed over are counted in the status.
+type MissedPolicy string
+
+// The policies on missed ticks.
+const (
+	// MissedLatest, the default, makes one job, for the latest.
+	MissedLatest MissedPolicy = "latest"
+	// MissedSkip makes none.
+	MissedSkip MissedPolicy = dispatch.MissedSkip
+	// MissedAll makes a job for each, up to [Schedule.MaxMissed].
+	MissedAll MissedPolicy = dispatch.MissedAll
+)
+
+// An OverlapPolicy is for a tick that comes while an earlier job of the schedule
+// is waiting or running. Except with [OverlapAllow], a schedule's jobs share a
+// concurrency key, so no two run at once, whether ticks, triggers or backfills.
+// Only OverlapAllow and [OverlapSkip] let the job have a Key of its own instead.
+type OverlapPolicy string
+
+// The policies on overlap.
+const (
+	// OverlapSkip, the default, skips the tick, and counts it.
+	OverlapSkip OverlapPolicy = "skip"
+	// OverlapAllow runs the jobs side by side.
+	OverlapAllow OverlapPolicy = dispatch.OverlapAllow
+	// OverlapQueue runs them one after another.
+	OverlapQueue OverlapPolicy = dispatch.OverlapQueue
+	// OverlapReplace cancels the earlier job.
+	OverlapReplace OverlapPolicy = dispatch.OverlapReplace
+)
+
+// Preview returns the next n ticks after from, at most 10,000, in UTC and without
+// jitter. It needs only Cron, and uses no etcd.
+func (s Schedule) Preview(from time.Time, n int) ([]time.Time, error) {
+	calendar, err := dispatch.NewCalendar(s.Name, s.timetable(), stamp.Of(from))
+	if err = errors.Join(err, check.Between("n", n, 0, maxBacklogTicks)); err != nil {
+		return nil, err
+	}
+	if s.MaxTicks > 0 {
+		n = min(n, s.MaxTicks)
+	}
+	var ticks []time.Time
+	for at := calendar.Next(stamp.Of(from)); at != 0 && len(ticks) < n; at = calendar.Next(at) {
+		ticks = append(ticks, at.Time())
+	}
+	return ticks, nil
+}
+
+func (s Schedule) timetable() dispatch.Timetable {
+	return dispatch.Timetable{
+		Cron: s.Cron, Zone: s.Zone, Start: stamp.NotBefore(s.Start), End: stamp.Of(s.End), MaxTicks: int64(s.MaxTicks),
+		Jitter: s.Jitter, Missed: string(cmp.Or(s.Missed, MissedLatest)), MaxMissed: int64(s.MaxMissed),
+	}
+}
+
+// A storedSchedule is a schedule's key.
+type storedSchedule struct {
+	Generation int64 `json:"generation"`
+	dispatch.Timetable
+	Overlap string     `json:"overlap"`
+	Owner   string     `json:"owner,omitempty"`
+	Paused  bool       `json:"paused,omitempty"`
+	Since   stamp.Time `json:"since"`  // no instant up to here fires: it was edited or resumed then
+	Anchor  stamp.Time `json:"anchor"` // where an interval counts from
+	Job     template   `json:"job"`
+}
+
+// stored checks the schedule, and reports every problem at once.
+func (s Schedule) stored(owner string) (storedSchedule, error) {
+	job, err := s.Job.template()
+	stored := storedSchedule{Timetable: s.timetable(), Overlap: string(cmp.Or(s.Overlap, OverlapSkip)), Owner: owner, Job: job}
+	_, unparsed := dispatch.NewCalendar(s.Name, stored.Timetable, 0)
+	errs := []error{
+		check.Name("Name", s.Name), unparsed, err, check.Time("Start", s.Start), check.Time("End", s.End),
+		check.AtLeast("MaxTicks", s.MaxTicks, 0), check.AtLeast("Jitter", s.Jitter, 0),
+		check.Between("MaxMissed", s.MaxMissed, 0, maxBacklogTicks),
+		oneOf("Missed", s.Missed, MissedLatest, MissedSkip, MissedAll),
+		oneOf("Overlap", s.Overlap, OverlapSkip, OverlapAllow, OverlapQueue, OverlapReplace),
+	}
+	if job.ID != "" || job.At != 0 || job.After != 0 {
+		errs = append(errs, errors.New("its job has an ID, At or After, which each tick sets"))
+	}
+	if job.Key != "" && (s.Overlap == OverlapQueue || s.Overlap == OverlapReplace) {
+		errs = append(errs, fmt.Errorf("its job has a Key, which Overlap %q needs for itself", s.Overlap))
+	}
+	if !s.End.IsZero() && s.End.Before(s.Start) {
+		errs = append(errs, errors.New("its End is before its Start"))
+	}
+	return stored, errors.Join(errs...)
+}
+
+func oneOf[P ~string](field string, policy P, allowed ...P) error {
+	if policy == "" || slices.Contains(allowed, policy) {
+		return nil
+	}
+	return fmt.Errorf("%s is %.32q, and must be one of %q", field, policy, allowed)
+}
+
+// A scheduleEntry is a schedule as it was read.
+type scheduleEntry struct {
+	storedSchedule
+	name                  string
+	incarnation, revision int64
+	unknown               lossless.Unknown
+}
+
+// decodeSchedule returns the schedule's identity even if it is corrupt.
+func decodeSchedule(name string, e kv.Entry) (scheduleEntry, error) {
+	stored, unknown, err := kv.Decode[storedSchedule](e)
+	if !e.Exists() {
+		err = kv.ErrNotFound
+	}
+	return scheduleEntry{stored, name, e.Created, e.Revision(), unknown}, err
+}
+
+func (s scheduleEntry) calendar() (dispatch.Calendar, error) {
+	return dispatch.NewCalendar(s.name, s.Timetable, s.Anchor)
+}
+
+// job is the schedule's job, if it is enqueued now.
+func (s scheduleEntry) job(now stamp.Time) dispatch.Job {
+	j := s.Job.instance(now)
+	if j.Schedule = s.name; j.Key == "" && s.Overlap != dispatch.OverlapAllow {
+		j.Key = dispatch.Reserved + s.name
+	}
+	return j
+}
+
+func (s scheduleEntry) tickJob(instant, now stamp.Time) dispatch.Job {
+	j := s.job(now)
+	j.ID, j.At = dispatch.TickID(s.name, s.incarnation, instant), instant
+	return j
+}
+
+// unchanged is a guard on the schedule as it was read.
+func (k keys) unchanged(s scheduleEntry) kv.Write {
+	return kv.Write{Verb: "guard on schedule", Name: s.name, Guards: []kv.Guard{kv.Modified(k.schedule(s.name), s.revision)}}
+}

@@ -1,0 +1,91 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/store"
+)
+
+// Config configures a [Scheduler]. The zero value works.
+type Config struct {
+	// Queues is the queues that this process works. Empty means all of them.
+	Queues []string
+	// Capacity is how many jobs of each queue it runs at once. The default is 100.
+	Capacity int
+	// Grace is how long running jobs get to finish when the scheduler stops. The
+	// default of 20 s keeps a stop within Kubernetes' 30 s.
+	Grace time.Duration
+	// Middleware wraps every handler, the first outermost.
+	Middleware []Middleware
+	// Clock is the wall clock by default.
+	Clock Clock
+}
+
+// A Scheduler is one process's access to the jobs of a store. It can enqueue and
+// inspect without running. It is safe for concurrent use.
+type Scheduler struct {
+	db      *kv.DB
+	cfg     Config
+	changed wake.Signal // what this process should work is different
+
+	mu         sync.Mutex
+	running    bool
+	handlers   map[string]handler
+	capacities map[string]int
+}
+
+// New returns a scheduler on a store. It does not contact etcd.
+func New(st *store.Store, cfg Config) (*Scheduler, error) {
+	db := (*kv.DB)(st)
+	err := errors.Join(db.Err(), check.AtLeast("Capacity", cfg.Capacity, 0), check.AtLeast("Grace", cfg.Grace, 0))
+	if slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }) {
+		err = errors.Join(err, errors.New("a Middleware is nil"))
+	}
+	cfg.Capacity, cfg.Grace = cmp.Or(cfg.Capacity, 100), cmp.Or(cfg.Grace, 20*time.Second)
+	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {
+		cfg.Clock = wallClock{}
+	}
+	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), handlers: map[string]handler{}, capacities: map[string]int{}}
+	for _, queue := range cfg.Queues {
+		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("new scheduler: %w", err)
+	}
+	return s, nil
+}
+
+// SetCapacity sets how many jobs of one queue this process runs at once, whatever
+// its [Config] said. At zero it stops working the queue, and drains it as it does
+// on stop.
+func (s *Scheduler) SetCapacity(queue string, capacity int) error {
+	if err := errors.Join(check.Name("the queue's name", queue), check.AtLeast("the capacity", capacity, 0)); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.capacities[queue] = capacity
+	s.changed.Raise()
+	return nil
+}
+
+// offer is what this process would do for a queue now.
+func (s *Scheduler) offer(queue string) dispatch.Offer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	capacity, set := s.capacities[queue]
+	if !set && len(s.cfg.Queues) == 0 {
+		capacity = s.cfg.Capacity
+	}
+	return dispatch.Offer{Node: s.db.Node(), Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity}
+}

@@ -1,0 +1,149 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A ScheduleRef refers to a stored schedule, by its queue and name. Its methods
+// fail with [store.ErrNotFound] if there is none.
+type ScheduleRef struct {
+	Name  string
+	queue Queue
+}
+
+// Schedule refers to one of the queue's schedules.
+func (q Queue) Schedule(name string) ScheduleRef { return ScheduleRef{name, q} }
+
+func (r ScheduleRef) wrap(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s schedule %.300q in queue %.300q: %w", verb, r.Name, r.queue.name, err)
+}
+
+// read returns the schedule and its position, at one revision.
+func (r ScheduleRef) read(ctx context.Context) (scheduleEntry, kv.Entry, error) {
+	if err := errors.Join(r.queue.check(), check.Name("the name", r.Name)); err != nil {
+		return scheduleEntry{}, kv.Entry{}, err
+	}
+	found, _, err := r.queue.s.db.GetAll(ctx, r.queue.keys.schedule(r.Name), r.queue.keys.position(r.Name))
+	if err != nil {
+		return scheduleEntry{}, kv.Entry{}, err
+	}
+	s, err := decodeSchedule(r.Name, found[0])
+	return s, found[1], err
+}
+
+// save stores the next generation of a schedule that is still as it was read.
+func (r ScheduleRef) save(ctx context.Context, s scheduleEntry) error {
+	k := r.queue.keys
+	s.Generation++
+	w := k.unchanged(s)
+	w.Verb, w.Guards = "store", append(w.Guards, k.gate.Alive())
+	w.Ops = []kv.Op{kv.Encode(k.schedule(s.name), s.storedSchedule, s.unknown)}
+	_, err := r.queue.s.db.Commit(ctx, w)
+	return err
+}
+
+// Pause stops the schedule's ticks, until [ScheduleRef.Resume]. Putting it again
+// does not resume it.
+func (r ScheduleRef) Pause(ctx context.Context) error { return r.wrap("pause", r.setPaused(ctx, true)) }
+
+// Resume lets the next tick fire. Those of the pause are not made up.
+func (r ScheduleRef) Resume(ctx context.Context) error {
+	return r.wrap("resume", r.setPaused(ctx, false))
+}
+
+func (r ScheduleRef) setPaused(ctx context.Context, paused bool) error {
+	return kv.Retry(ctx, func() error {
+		s, _, err := r.read(ctx)
+		if err != nil || s.Paused == paused {
+			return err
+		}
+		s.Paused, s.Since = paused, r.queue.s.now()
+		return r.save(ctx, s)
+	})
+}
+
+// Trigger enqueues the schedule's job now, even if it is paused. That is not a
+// tick: it is never skipped, and does not count towards [Schedule.MaxTicks].
+func (r ScheduleRef) Trigger(ctx context.Context) (Receipt, error) {
+	s, _, err := r.read(ctx)
+	if err != nil {
+		return Receipt{}, r.wrap("trigger", err)
+	}
+	receipts, err := r.enqueue(ctx, s, s.job(r.queue.s.now()))
+	return receipts[0], r.wrap("trigger", err)
+}
+
+// Backfill enqueues a job for each instant from one time to another, both
+// included and in the past: at most 10,000. An instant whose job is still stored
+// is a [store.Duplicate]. Like triggers, these jobs are not ticks.
+func (r ScheduleRef) Backfill(ctx context.Context, from, to time.Time) ([]Receipt, error) {
+	receipts, err := r.backfill(ctx, stamp.NotBefore(from), stamp.Of(to))
+	return receipts, r.wrap("backfill", err)
+}
+
+func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Receipt, error) {
+	s, _, err := r.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	calendar, err := s.calendar()
+	now := r.queue.s.now()
+	switch {
+	case err != nil:
+		return nil, err
+	case from <= 0 || to < from || to > now:
+		return nil, errors.New("the range must run forwards, and lie between 1970 and now")
+	}
+	n, _ := calendar.Walk(from-1, to, math.MaxInt64)
+	if err := check.Between("the number of instants in the range", n, 0, maxBacklogTicks); err != nil {
+		return nil, err
+	}
+	jobs := make([]dispatch.Job, n)
+	for i, at := 0, from-1; i < len(jobs); i++ {
+		at = calendar.Next(at)
+		jobs[i] = s.tickJob(at, now)
+	}
+	return r.enqueue(ctx, s, jobs...)
+}
+
+func (r ScheduleRef) enqueue(ctx context.Context, s scheduleEntry, jobs ...dispatch.Job) ([]Receipt, error) {
+	k := r.queue.keys
+	receipts, writes := make([]Receipt, len(jobs)), make([]kv.Write, len(jobs))
+	body := s.Job.encode() // one copy serves them all
+	for i, j := range jobs {
+		receipts[i].JobRef, writes[i] = r.queue.Job(j.ID), k.create(j, body, k.gate.Admit())
+		writes[i].Guards = append(writes[i].Guards, kv.Created(k.schedule(s.name), s.incarnation))
+	}
+	return r.queue.s.commitJobs(ctx, receipts, writes)
+}
+
+// Delete removes the schedule, even a corrupt one, and its status. Its jobs stay,
+// and it does not wait for them.
+func (r ScheduleRef) Delete(ctx context.Context) error {
+	return r.wrap("delete", r.deleteIf(ctx, func(scheduleEntry) bool { return true }))
+}
+
+func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry) bool) error {
+	return kv.Retry(ctx, func() error {
+		s, position, err := r.read(ctx)
+		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(s) {
+			return err
+		}
+		w := r.queue.keys.unchanged(s)
+		w.Verb, w.Ops = "delete", []kv.Op{kv.Delete(r.queue.keys.schedule(r.Name)), kv.Delete(position.Key)}
+		_, err = r.queue.s.db.Commit(ctx, w)
+		return err
+	})
+}

@@ -1,0 +1,119 @@
+// Package schedulertest helps to test code that uses package scheduler: it runs
+// one handler without a cluster, asserts that a job was enqueued, and has a clock
+// that moves by hand. For a real etcd in a test, see package embedded.
+package schedulertest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/internal/attempt"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/panics"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+// Options describe the attempt that [Run] makes up. The zero value is a first one.
+type Options struct {
+	// Number and Token are 1 by default.
+	Number int
+	Token  int64
+	// Progress is the JSON that an earlier attempt saved.
+	Progress json.RawMessage
+	// Fenced makes the attempt's commits fail with [store.ErrFenced].
+	Fenced bool
+}
+
+// A Result is what a handler did.
+type Result struct {
+	// Err is what it returned, or its panic.
+	Err error
+	// Permanent, Snoozed and Wait say how Err steers the job.
+	Permanent, Snoozed bool
+	Wait               time.Duration
+	// Committed is the writes that it committed, and Staged those that it left for
+	// its success. None was applied; [store.Write.String] describes each.
+	Committed, Staged []store.Write
+	// Progress and Result are the JSON that it stored.
+	Progress, Result json.RawMessage
+}
+
+// Run calls a handler once for a job, with no etcd. The arguments go through JSON,
+// as they do in production. If the handler makes writes, a zero
+// [scheduler.Scheduler] and collections on a nil store will do to make them.
+func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler.Job, opts Options) Result {
+	var mu sync.Mutex
+	var committed []store.Write
+	state := &attempt.State{
+		ID: cmp.Or(job.ID, "test"), Kind: job.Kind, Queue: cmp.Or(job.Queue, scheduler.DefaultQueue),
+		Number: cmp.Or(opts.Number, 1), Token: cmp.Or(opts.Token, 1), ScheduledAt: cmp.Or(job.At, time.Now()),
+		Fence: kv.Hide[store.Write](kv.Write{Verb: "fence of a test attempt"}),
+		Commit: func(_ context.Context, _ json.RawMessage, writes []store.Write) (int64, error) {
+			if opts.Fenced {
+				return 0, store.ErrFenced
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			committed = append(committed, writes...)
+			return int64(len(committed)) + 1, nil
+		},
+	}
+	state.Edit(func(n *attempt.Notes) { n.Progress = opts.Progress })
+	if job.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, job.Timeout, scheduler.ErrTimeout)
+		defer cancel()
+	}
+	err := panics.Catch(func() error {
+		args, err := attempt.Args[A](job.Args)
+		if err != nil {
+			return err
+		}
+		return handler(ctx, new(kv.Hide[scheduler.Attempt](state)), args)
+	})
+
+	mu.Lock()
+	defer mu.Unlock()
+	notes := state.Notes()
+	result := Result{Err: err, Committed: committed, Staged: notes.Staged, Progress: notes.Progress, Result: notes.Result}
+	if steer := attempt.SteerOf(err); steer != nil {
+		result.Permanent, result.Snoozed, result.Wait = steer.Final, steer.Snooze, steer.After
+	}
+	return result
+}
+
+// RequireEnqueued fails the test unless some queue holds exactly one job of the
+// kind whose arguments match, in any state, and returns it. A nil match accepts
+// all.
+func RequireEnqueued[A any](t testing.TB, s *scheduler.Scheduler, kind scheduler.Kind[A], match func(A) bool) scheduler.JobInfo {
+	t.Helper()
+	queues, err := s.Queues(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var found []scheduler.JobInfo
+	var seen string
+	for _, q := range queues {
+		for job, err := range q.Jobs(t.Context(), scheduler.Filter{Kind: kind.Name()}) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			if args, err := attempt.Args[A](job.Args); err == nil && (match == nil || match(args)) {
+				found = append(found, job)
+			}
+			if len(seen) < 2000 {
+				seen += fmt.Sprintf("\n\t%q in %q: %.200s", job.ID, job.Queue, job.Args)
+			}
+		}
+	}
+	if len(found) != 1 {
+		t.Fatalf("%d jobs of kind %q match, want 1; the jobs of that kind:%s", len(found), kind.Name(), cmp.Or(seen, " none"))
+	}
+	return found[0]
+}

@@ -1,0 +1,112 @@
+package scheduler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const (
+	keptErrors   = 5
+	maxErrorText = 8 << 10
+)
+
+// A storedJob is all the keys of a job, read at one revision.
+type storedJob struct {
+	dispatch.Job
+	body     body
+	errors   []storedError
+	progress json.RawMessage
+	result   json.RawMessage
+	broken   error // why the body cannot be read
+}
+
+type storedError struct {
+	Attempt int        `json:"attempt"`
+	At      stamp.Time `json:"at"`
+	Node    string     `json:"node"`
+	Text    string     `json:"text"`
+}
+
+// decodeJob returns the job's identity even if its record is corrupt.
+func decodeJob(id string, e kv.Entry) (dispatch.Job, error) {
+	record, unknown, err := kv.Decode[dispatch.Record](e)
+	switch {
+	case !e.Exists():
+		err = kv.ErrNotFound
+	case err == nil && (record.Kind == "" || record.State == ""):
+		err = kv.Corrupt(e.Key, errors.New("it has no kind or no state"))
+	}
+	if err != nil {
+		record = dispatch.Record{}
+	}
+	return dispatch.Job{Record: record, ID: id, Created: e.Created, Revision: e.Modified, Unknown: unknown}, err
+}
+
+// load reads whole jobs. For each that is missing or corrupt it has an error.
+func (k keys) load(ctx context.Context, db *kv.DB, ids ...string) ([]storedJob, []error, error) {
+	spans := make([]kv.Span, 0, 2*len(ids))
+	for _, id := range ids {
+		spans = append(spans, kv.Span{Key: k.job(id)}, k.partsOf(id))
+	}
+	found, _, err := db.Read(ctx, spans...)
+	if err != nil {
+		return nil, nil, err
+	}
+	jobs, errs := make([]storedJob, len(ids)), make([]error, len(ids))
+	for i, id := range ids {
+		var record kv.Entry
+		if len(found[2*i]) > 0 {
+			record = found[2*i][0]
+		}
+		jobs[i].Job, errs[i] = decodeJob(id, record)
+		jobs[i].fill(found[2*i+1])
+	}
+	return jobs, errs, nil
+}
+
+func (j *storedJob) fill(parts []kv.Entry) {
+	j.broken = errNoBody
+	for _, e := range parts {
+		switch e.Key[strings.LastIndexByte(e.Key, '/')+1:] {
+		case bodyPart:
+			j.body, _, j.broken = kv.Decode[body](e)
+		case errorsPart:
+			j.errors, _, _ = kv.Decode[[]storedError](e) // a corrupt history starts afresh
+		case progressPart:
+			j.progress = e.Value
+		case resultPart:
+			j.result = e.Value
+		}
+	}
+}
+
+var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)
+
+// blame is the operation that adds an error to the job's history.
+func (k keys) blame(j storedJob, e storedError) kv.Op {
+	if len(e.Text) > maxErrorText {
+		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
+	}
+	recent := j.errors[max(0, len(j.errors)-keptErrors+1):]
+	return kv.Encode(k.part(j.ID, errorsPart), append(recent[:len(recent):len(recent)], e), nil)
+}
+
+// conclude commits writes that record a job's new state, and enqueues its
+// follow-up with them if that state is failed.
+func (s *Scheduler) conclude(ctx context.Context, j storedJob, writes ...kv.Write) (int64, error) {
+	if next := j.body.OnFailure; j.State == dispatch.Failed && next != nil {
+		k := keysOf(s.db, next.Queue)
+		revision, err := s.db.Insist(ctx, append(writes, k.create(next.instance(s.now()), next.encode(), k.gate.Ensure()))...)
+		if !errors.Is(err, kv.ErrExists) {
+			return revision, err
+		}
+	}
+	return s.db.Insist(ctx, writes...)
+}

@@ -1,0 +1,163 @@
+package scheduler
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const (
+	maxArgs      = 512 << 10
+	maxNote      = 64 << 10 // a result, or progress
+	maxFollowUps = 4
+)
+
+// A template is a checked job that has not been enqueued. Schedules and
+// follow-ups are stored as one.
+type template struct {
+	Kind     string        `json:"kind"`
+	Queue    string        `json:"queue"`
+	ID       string        `json:"id,omitempty"`
+	At       stamp.Time    `json:"at,omitempty"`
+	After    time.Duration `json:"after,omitempty"`
+	Priority int32         `json:"priority,omitempty"`
+	Key      string        `json:"key,omitempty"`
+	KeyLimit int32         `json:"key_limit,omitempty"`
+	MaxLost  int32         `json:"max_lost,omitempty"`
+	body
+}
+
+// A body is the part of a job that only its worker needs. It is written once.
+type body struct {
+	Args        json.RawMessage `json:"args,omitempty"`
+	Timeout     time.Duration   `json:"timeout,omitempty"`
+	MaxAttempts int             `json:"max_attempts,omitempty"`
+	Backoff     time.Duration   `json:"backoff,omitempty"`
+	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
+	OnFailure   *template       `json:"on_failure,omitempty"`
+}
+
+func (b body) encode() []byte { return kv.Encode("", b, nil).Value }
+
+// template checks the job, and reports every problem at once.
+func (j Job) template() (template, error) {
+	size, depth := 0, 0
+	for next := &j; next != nil; next = next.OnFailure {
+		if size += len(next.Args); depth > maxFollowUps {
+			return template{}, fmt.Errorf("OnFailure is nested more than %d deep", maxFollowUps)
+		}
+		depth++
+	}
+	if err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure", size, 2*maxArgs)); err != nil {
+		return template{}, err
+	}
+	err := errors.Join(j.err, check.Name("Kind", j.Kind), j.check())
+	if len(j.Args) > 0 && !json.Valid(j.Args) {
+		err = errors.Join(err, errors.New("the arguments are not valid JSON"))
+	}
+	t := template{
+		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.NotBefore(j.At), After: j.After,
+		Priority: int32(j.Priority), Key: j.Key, KeyLimit: int32(j.KeyLimit), MaxLost: int32(j.MaxLost),
+		body: body{Args: j.Args, Timeout: j.Timeout, MaxAttempts: j.MaxAttempts, Backoff: j.Backoff, MaxBackoff: j.MaxBackoff},
+	}
+	if j.OnFailure != nil {
+		next, nested := j.OnFailure.template()
+		if t.OnFailure = &next; nested != nil {
+			err = errors.Join(err, fmt.Errorf("OnFailure: %w", nested))
+		}
+	}
+	return t, err
+}
+
+func (o Options) check() error {
+	err := errors.Join(
+		check.OptionalName("Queue", o.Queue), unreserved("ID", o.ID), unreserved("Key", o.Key), check.Time("At", o.At),
+		check.Between("Priority", o.Priority, math.MinInt32, math.MaxInt32),
+		check.Between("KeyLimit", o.KeyLimit, 0, math.MaxInt32),
+		check.Between("MaxAttempts", o.MaxAttempts, 0, math.MaxInt32),
+		check.Between("MaxLost", o.MaxLost, 0, math.MaxInt32),
+		check.AtLeast("Timeout", o.Timeout, 0), check.AtLeast("Backoff", o.Backoff, 0), check.AtLeast("MaxBackoff", o.MaxBackoff, 0))
+	if !o.At.IsZero() && o.After != 0 {
+		err = errors.Join(err, errors.New("both At and After are set"))
+	}
+	if o.KeyLimit != 0 && o.Key == "" {
+		err = errors.Join(err, errors.New("KeyLimit is set without a Key"))
+	}
+	return err
+}
+
+func unreserved(field, name string) error {
+	if strings.HasPrefix(name, dispatch.Reserved) {
+		return fmt.Errorf("%s starts with %q, which is reserved", field, dispatch.Reserved)
+	}
+	return check.OptionalName(field, name)
+}
+
+// job is the inverse of [Job.template].
+func (t template) job() Job {
+	j := Job{Kind: t.Kind, Args: t.Args, Options: Options{
+		Queue: t.Queue, ID: t.ID, At: t.At.Time(), After: t.After, Priority: int(t.Priority), Key: t.Key, KeyLimit: int(t.KeyLimit),
+		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, MaxBackoff: t.MaxBackoff, MaxLost: int(t.MaxLost),
+	}}
+	if t.OnFailure != nil {
+		j.OnFailure = new(t.OnFailure.job())
+	}
+	return j
+}
+
+// instance returns the job that t makes when it is enqueued now.
+func (t template) instance(now stamp.Time) dispatch.Job {
+	j := dispatch.Job{ID: t.ID, Record: dispatch.Record{
+		Kind: t.Kind, State: dispatch.Pending, Enqueued: now, At: t.At, Named: t.ID != "",
+		Priority: t.Priority, Key: t.Key, KeyLimit: t.KeyLimit, MaxLost: t.MaxLost,
+	}}
+	if j.ID == "" {
+		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
+	}
+	if t.After > 0 {
+		j.At = now.Add(t.After) + 1 // both were rounded down
+	}
+	return j
+}
+
+// create is the write that stores a new job, if the given guard on its queue
+// holds.
+func (k keys) create(j dispatch.Job, body []byte, queue kv.Guard) kv.Write {
+	record := kv.Encode(k.job(j.ID), j.Record, nil)
+	record.Ordered = true
+	return kv.Write{
+		Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID,
+		// An id that is taken is reported ahead of a queue that is full.
+		Guards: []kv.Guard{kv.Absent(record.Key), queue},
+		Ops:    []kv.Op{record, {Key: k.part(j.ID, bodyPart), Value: body}},
+	}
+}
+
+// save is the write that stores j's record, if that is still at j's revision.
+func (k keys) save(verb string, j dispatch.Job, also ...kv.Op) kv.Write {
+	return kv.Write{
+		Verb: verb, Name: j.ID,
+		Guards: []kv.Guard{kv.Modified(k.job(j.ID), j.Revision)},
+		Ops:    append(also, kv.Encode(k.job(j.ID), j.Record, j.Unknown)),
+	}
+}
+
+// remove is the write that deletes a job, if it is still at j's revision.
+func (k keys) remove(j dispatch.Job) kv.Write {
+	return kv.Write{
+		Verb: "delete job", Name: j.ID,
+		Guards: []kv.Guard{kv.Modified(k.job(j.ID), j.Revision)},
+		Ops:    []kv.Op{kv.Delete(k.job(j.ID)), kv.DeleteSpan(k.partsOf(j.ID))},
+	}
+}
