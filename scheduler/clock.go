@@ -15,17 +15,6 @@ type Clock interface {
 	At(t time.Time, wake func()) (stop func())
 }
 
-type wallClock struct{}
-
-func (wallClock) Now() time.Time { return time.Now() }
-
-// At wakes at least every second, since a timer does not follow the wall clock
-// when that is set, or the machine sleeps.
-func (wallClock) At(t time.Time, wake func()) func() {
-	timer := time.AfterFunc(min(time.Until(t), time.Second), wake)
-	return func() { timer.Stop() }
-}
-
 func (s *Scheduler) now() stamp.Time {
 	if s.cfg.Clock == nil {
 		return stamp.Now()

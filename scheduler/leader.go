@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
@@ -72,10 +73,7 @@ func (l *leader) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stop := func() {}
-		if next != 0 {
-			stop = l.s.cfg.Clock.At(next.Time(), l.wake.Raise)
-		}
+		stop := clock.Alarm(l.s.cfg.Clock, next, l.wake)
 		select {
 		case <-l.wake:
 			stop()

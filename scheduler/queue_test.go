@@ -100,12 +100,12 @@ func TestPausedQueueStartsNothing(t *testing.T) {
 }
 
 func TestJobOfAnUnknownKindWaitsVisibly(t *testing.T) {
-	etcd, n, _ := single(t)
+	etcd, n, clock := single(t)
 	job := n.enqueue(0, options{Priority: 9})
 	n.barrier()
 	require.Equal(t, map[string]int{"work": 1}, Must(n.Counts(Context(t)))(t).Unserved)
 
-	newer := start(t, etcd.Store("b"), scheduler.Config{})
+	newer := start(t, etcd.Store("b"), scheduler.Config{Clock: clock})
 	newer.handle(succeed)
 	require.Zero(t, n.outcome(job, scheduler.Succeeded).Failures)
 

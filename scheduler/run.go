@@ -28,10 +28,10 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.setRunning(true) {
+	if s.running.Swap(true) {
 		return errors.New("the scheduler is already running")
 	}
-	defer s.setRunning(false)
+	defer s.running.Store(false)
 
 	c := &crew{s: s, queues: map[string]gate.Gate{}, workers: map[string]*worker{}}
 	c.tasks, ctx = errgroup.WithContext(ctx)
@@ -53,13 +53,6 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	_ = c.tasks.Wait() // errs has them all
 	return errors.Join(c.errs...)
-}
-
-func (s *Scheduler) setRunning(running bool) (changed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	changed, s.running = s.running != running, running
-	return changed
 }
 
 // A crew is the workers of one run: one for each queue that the process works.

@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/wake"
@@ -37,9 +39,9 @@ type Scheduler struct {
 	db      *kv.DB
 	cfg     Config
 	changed wake.Signal // what this process should work is different
+	running atomic.Bool
 
 	mu         sync.Mutex
-	running    bool
 	handlers   map[string]handler
 	capacities map[string]int
 }
@@ -53,7 +55,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	}
 	cfg.Capacity, cfg.Grace = cmp.Or(cfg.Capacity, 100), cmp.Or(cfg.Grace, 20*time.Second)
 	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {
-		cfg.Clock = wallClock{}
+		cfg.Clock = clock.Wall{}
 	}
 	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), handlers: map[string]handler{}, capacities: map[string]int{}}
 	for _, queue := range cfg.Queues {

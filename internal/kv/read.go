@@ -159,13 +159,18 @@ func (db *DB) Read(ctx context.Context, spans ...Span) ([][]Entry, int64, error)
 type Page struct {
 	Entries  []Entry
 	More     bool
+	Count    int64 // of the keys in the whole span
 	Revision int64
 }
 
 // Page reads the first keys of a span, at a revision or, for zero, now.
 func (db *DB) Page(ctx context.Context, span Span, limit int, revision int64) (Page, error) {
+	return db.page(ctx, span, limit, revision, false)
+}
+
+func (db *DB) page(ctx context.Context, span Span, limit int, revision int64, keysOnly bool) (Page, error) {
 	read := span.read(revision)
-	read.GetRequestRange().Limit = int64(limit)
+	read.GetRequestRange().Limit, read.GetRequestRange().KeysOnly = int64(limit), keysOnly
 	replies, now, err := db.readAll(ctx, []*pb.RequestOp{read})
 	if err != nil {
 		return Page{}, err
@@ -174,7 +179,7 @@ func (db *DB) Page(ctx context.Context, span Span, limit int, revision int64) (P
 		revision = now
 	}
 	reply := replies[0].GetResponseRange()
-	return Page{entriesOf(reply), reply.GetMore(), revision}, nil
+	return Page{entriesOf(reply), reply.GetMore(), reply.GetCount(), revision}, nil
 }
 
 // Pages reads a whole span at one revision, and yields at least one page or an

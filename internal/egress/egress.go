@@ -1,0 +1,107 @@
+// Package egress makes HTTP calls to URLs that strangers chose.
+package egress
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+)
+
+// Config is the part of webhook.Config that concerns the network.
+type Config struct {
+	Allow    []netip.Prefix
+	TLS      *tls.Config
+	Proxy    *url.URL
+	Resolver *net.Resolver
+}
+
+// A Client follows no redirect, ignores the proxy variables, and reuses
+// connections.
+type Client struct {
+	guard     guard
+	proxied   bool
+	transport *http.Transport
+}
+
+// New returns a client.
+func New(cfg Config) (*Client, error) {
+	if slices.ContainsFunc(cfg.Allow, func(net netip.Prefix) bool { return !net.IsValid() }) {
+		return nil, errors.New("AllowNets holds an invalid prefix")
+	}
+	c := &Client{guard: newGuard(cfg.Allow), proxied: cfg.Proxy != nil}
+	dialer := &net.Dialer{Timeout: 30 * time.Second, Resolver: cfg.Resolver, Control: c.guard.control}
+	c.transport = &http.Transport{
+		DialContext:            dialer.DialContext,
+		TLSClientConfig:        cfg.TLS.Clone(),
+		TLSHandshakeTimeout:    30 * time.Second,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 64 << 10,
+		MaxIdleConns:           1024,
+		MaxIdleConnsPerHost:    1024,
+		IdleConnTimeout:        time.Minute,
+	}
+	if c.proxied {
+		if !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, cfg.Proxy.Scheme) || cfg.Proxy.Hostname() == "" {
+			return nil, errors.New("the Proxy must be an http, https or socks5 URL with a host")
+		}
+		// Only the proxy is ever dialled, and the operator chose it.
+		dialer.Control, c.transport.Proxy = nil, http.ProxyURL(new(*cfg.Proxy))
+	}
+	return c, nil
+}
+
+// A Reply is the start of an answer.
+type Reply struct {
+	Code   int
+	Header http.Header
+	Body   []byte
+}
+
+// The status decides a call. The body is read only for an excerpt, and so that
+// the connection can be reused; neither is worth much time or memory.
+const (
+	keptBytes    = 4 << 10
+	drainedBytes = 64 << 10
+	bodyPatience = 250 * time.Millisecond
+)
+
+// Do makes one call. Its error does not quote the URL.
+func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
+	// A proxy resolves names itself, so only an address can be checked here.
+	if addr, err := netip.ParseAddr(req.URL.Hostname()); c.proxied && err == nil {
+		if err := c.guard.check(addr); err != nil {
+			return Reply{}, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(req.Context(), timeout)
+	defer cancel()
+	resp, err := c.transport.RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		if ctx.Err() != nil && req.Context().Err() == nil {
+			err = fmt.Errorf("no answer within %v", timeout)
+		}
+		return Reply{}, err
+	}
+	defer resp.Body.Close()
+	reply := Reply{Code: resp.StatusCode, Header: resp.Header}
+	// After a 101 the body is the connection itself, which no context ends.
+	if resp.ContentLength != 0 && resp.StatusCode >= http.StatusOK {
+		defer time.AfterFunc(bodyPatience, cancel).Stop()
+		reply.Body, _ = io.ReadAll(io.LimitReader(resp.Body, keptBytes))
+		_, _ = io.CopyN(io.Discard, resp.Body, drainedBytes)
+	}
+	return reply, nil
+}
+
+// CloseIdle closes the connections that no call is using.
+func (c *Client) CloseIdle() { c.transport.CloseIdleConnections() }

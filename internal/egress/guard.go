@@ -1,0 +1,41 @@
+package egress
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"syscall"
+
+	"code.dny.dev/ssrf"
+)
+
+// A guard decides which addresses may be called.
+type guard struct {
+	allow  []netip.Prefix
+	public *ssrf.Guardian
+}
+
+func newGuard(allow []netip.Prefix) guard { return guard{slices.Clone(allow), ssrf.New()} }
+
+// check refuses link-local addresses whatever is allowed, since clouds serve
+// their credentials there.
+func (g guard) check(addr netip.Addr) error {
+	addr = addr.Unmap().WithZone("")
+	switch {
+	case addr.IsLinkLocalUnicast(), addr.IsLinkLocalMulticast():
+		return fmt.Errorf("address %s is refused: it is link-local, which cannot be allowed", addr)
+	case slices.ContainsFunc(g.allow, func(net netip.Prefix) bool { return net.Contains(addr) }), g.public.SafeAddr(addr) == nil:
+		return nil
+	}
+	return fmt.Errorf("address %s is refused: it is not public, and AllowNets does not cover it", addr)
+}
+
+// control runs for each address that a name resolved to, just before it is
+// dialled, so a name cannot pass as one address and be called at another.
+func (g guard) control(_, address string, _ syscall.RawConn) error {
+	target, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return err
+	}
+	return g.check(target.Addr())
+}

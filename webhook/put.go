@@ -1,0 +1,91 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/signature"
+)
+
+// Create adds a webhook. It fails with [store.ErrExists].
+//
+// If the spec has no secret, it returns the one that it generated, even with
+// [store.ErrUnknown]. That cannot be read later.
+func (r *Registry) Create(ctx context.Context, spec Spec) (secret string, err error) {
+	w := r.Webhook(spec.Name)
+	secret, err = w.create(ctx, spec)
+	return secret, w.wrap("create", err)
+}
+
+func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error) {
+	if spec.Secret == "" {
+		generated = signature.Generate()
+		spec.Secret = generated
+	}
+	next, given, err := spec.split()
+	if err != nil {
+		return "", err
+	}
+	h := hook{record: record{Generation: 1}, name: w.name}
+	if err := w.r.revise(&h, next, given); err != nil {
+		return "", err
+	}
+	err = kv.Retry(ctx, func() error {
+		start, place, err := w.r.Topic(h.Topic).place(ctx, spec.Start)
+		if err != nil {
+			return err
+		}
+		_, err = w.r.db.Commit(ctx, kv.Write{
+			Verb:   "store",
+			Guards: []kv.Guard{kv.Absent(w.key(specKey))},
+			Ops:    []kv.Op{kv.Encode(w.key(specKey), h.record, nil), kv.Encode(w.key(cursorKey), cursor{progress: progress{Next: start}}, nil)},
+		}, place)
+		return err
+	})
+	return unlessRefused(generated, err), err
+}
+
+// Put creates a webhook as [Registry.Create] does, or edits the one of that name.
+// Every process can call it at start: putting the same again changes nothing, and
+// no put moves the cursor or resumes a webhook that is paused or disabled.
+func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error) {
+	w := r.Webhook(spec.Name)
+	err = kv.Retry(ctx, func() error {
+		err := w.update(ctx, spec, func(hook) bool { return true })
+		if errors.Is(err, kv.ErrNotFound) {
+			if secret, err = w.create(ctx, spec); errors.Is(err, kv.ErrExists) {
+				return kv.ErrConflict
+			}
+		}
+		return err
+	})
+	return secret, w.wrap("put", err)
+}
+
+// Update stores info.Spec, if the webhook is as it was read. It fails with
+// [store.ErrConflict] or [store.ErrNotFound]. The edit reaches the leader at once,
+// and ends a back-off.
+func (r *Registry) Update(ctx context.Context, info Info) error {
+	w := r.Webhook(info.Name)
+	return w.wrap("update", w.update(ctx, info.Spec, func(h hook) bool {
+		return h.incarnation == info.Incarnation && h.Generation == info.Generation
+	}))
+}
+
+func (w Ref) update(ctx context.Context, spec Spec, expected func(hook) bool) error {
+	next, given, err := spec.split()
+	if err != nil {
+		return err
+	}
+	return w.edit(ctx, func(h *hook) error {
+		switch {
+		case !expected(*h):
+			return kv.ErrConflict
+		case h.Topic != next.Topic:
+			return fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", h.Topic)
+		}
+		return w.r.revise(h, next, given)
+	})
+}

@@ -1,0 +1,64 @@
+package webhook
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/seal"
+	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/store"
+)
+
+// Config configures a [Registry]. The zero value works.
+type Config struct {
+	// AllowNets is the loopback and private ranges that this process may call. By
+	// default it calls only public addresses, and it never calls link-local ones.
+	// The address is checked when it is dialled, after its name is resolved.
+	AllowNets []netip.Prefix
+	// TLS can add your own CA, or a client certificate.
+	TLS *tls.Config
+	// Proxy, if set, carries every call. It resolves names, so it must guard their
+	// addresses itself. The proxy variables of the environment are never used.
+	Proxy *url.URL
+	// Keys encrypt webhooks' secrets in etcd. Each is 32 random bytes. The first
+	// encrypts, and any of them decrypts: see [Registry.Reseal]. A process takes no
+	// webhook whose key it lacks. By default secrets are stored as they are.
+	Keys [][]byte
+	// Grace is how long calls get to finish when a webhook is handed over or
+	// paused, or the registry stops. The default is 20 s.
+	Grace time.Duration
+}
+
+// A Registry is one process's access to the webhooks and topics of a store. It can
+// publish, edit and inspect without running. It is safe for concurrent use.
+type Registry struct {
+	db      *kv.DB
+	client  *egress.Client
+	ring    seal.Ring
+	grace   time.Duration
+	clock   clock.Clock
+	running atomic.Bool
+}
+
+// New returns a registry on a store. It does not contact etcd.
+func New(st *store.Store, cfg Config) (*Registry, error) {
+	db := (*kv.DB)(st)
+	client, badNetwork := egress.New(egress.Config{Allow: cfg.AllowNets, TLS: cfg.TLS, Proxy: cfg.Proxy})
+	ring, badKeys := seal.NewRing(cfg.Keys)
+	if err := errors.Join(db.Err(), badNetwork, badKeys, check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
+		return nil, fmt.Errorf("new webhook registry: %w", err)
+	}
+	return &Registry{db: db, client: client, ring: ring, grace: cmp.Or(cfg.Grace, 20*time.Second), clock: clock.Wall{}}, nil
+}
+
+func (r *Registry) now() stamp.Time { return stamp.Of(r.clock.Now()) }

@@ -1,0 +1,124 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// maxReplays is how many replays of a webhook may be waiting.
+const maxReplays = 10_000
+
+// A replay is a run of events to be sent again.
+type replay struct {
+	progress
+	Last int64 `json:"last"`
+}
+
+// queue is the put of a replay. Replays are sent in the order of their keys: that
+// of the revisions at which they were asked for.
+func (w Ref) queue(revision, first, last int64) kv.Op {
+	key := numbered(numbered(w.replaysDir(), revision)+"-", first) + "-" + kv.Nonce()
+	return kv.Encode(key, replay{progress{Next: first}, last}, nil)
+}
+
+// nudge commits a change to the replays, and tells the leader.
+func (w Ref) nudge(ctx context.Context, h hook, change kv.Write) error {
+	change.Verb = "store"
+	change.Guards = append([]kv.Guard{w.alive(h)}, change.Guards...)
+	change.Ops = append(change.Ops, kv.Op{Key: w.key(nudgeKey)})
+	_, err := w.r.db.Commit(ctx, change)
+	return err
+}
+
+// replayable reads what a new replay needs, and fails if too many are waiting.
+func (w Ref) replayable(ctx context.Context) (h hook, e extent, revision int64, err error) {
+	if h, err = w.read(ctx); err != nil {
+		return h, e, 0, err
+	}
+	e, err = w.r.Topic(h.Topic).extent(ctx)
+	if err != nil {
+		return h, e, 0, err
+	}
+	queued, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
+	return h, e, queued.Revision, errors.Join(err, check.Between("the number of replays waiting", queued.Count, 0, maxReplays-1))
+}
+
+// Replay sends the events from one number to another again, both included, without
+// moving the cursor. They must be retained. They go beside the webhook's other
+// calls, with the same ids, under the same filter and limits. A replay does not
+// hold its topic back: what is trimmed first is given up.
+func (w Ref) Replay(ctx context.Context, first, last int64) error {
+	h, e, revision, err := w.replayable(ctx)
+	switch {
+	case err != nil:
+	case last < first:
+		err = fmt.Errorf("the range runs backwards, from %d to %d", first, last)
+	default:
+		if err = cmp.Or(e.holds(first, e.end()), e.holds(last, e.end())); err == nil {
+			err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{w.queue(revision, first, last)}})
+		}
+	}
+	return w.wrap("replay to", err)
+}
+
+// CancelReplays drops the replays that are waiting or under way.
+func (w Ref) CancelReplays(ctx context.Context) error {
+	h, err := w.read(ctx)
+	if err == nil {
+		err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{kv.DeleteSpan(kv.Prefix(w.replaysDir()))}})
+	}
+	return w.wrap("cancel the replays of", err)
+}
+
+// RetryGivenUp replays the events that the webhook gave up and the topic still
+// retains, and returns how many. They leave [Ref.GivenUp], and return to it if
+// they fail again. It works in batches, so it can fail part-way.
+func (w Ref) RetryGivenUp(ctx context.Context) (events int64, err error) {
+	err = kv.Retry(ctx, func() error {
+		h, e, revision, err := w.replayable(ctx)
+		if err != nil {
+			return err
+		}
+		for page, err := range w.r.db.Pages(ctx, kv.Prefix(w.givenUpDir())) {
+			if err != nil {
+				return err
+			}
+			for records := range slices.Chunk(page.Entries, 50) {
+				change, n := w.retry(records, e.First, revision)
+				if n == 0 {
+					continue
+				}
+				if err := w.nudge(ctx, h, change); err != nil {
+					return err
+				}
+				events += n
+			}
+		}
+		return nil
+	})
+	return events, w.wrap("retry what was given up by", err)
+}
+
+// retry turns into replays what records hold from the first retained event on.
+func (w Ref) retry(records []kv.Entry, retained, revision int64) (change kv.Write, events int64) {
+	for _, e := range records {
+		l, unknown, corrupt := kv.Decode[loss](e)
+		first := max(l.First, retained)
+		if corrupt != nil || first > l.Last {
+			continue
+		}
+		events += l.Last - first + 1
+		change.Guards = append(change.Guards, kv.Modified(e.Key, e.Modified))
+		change.Ops = append(change.Ops, w.queue(revision, first, l.Last), kv.Delete(e.Key))
+		if l.Last = first - 1; l.First <= l.Last {
+			change.Ops[len(change.Ops)-1] = kv.Encode(e.Key, l, unknown)
+		}
+	}
+	return change, events
+}

@@ -1,0 +1,177 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// maxPending is how many events without a number make a topic full.
+const maxPending = 100_000
+
+// A subscriber is a webhook of the topic, with its cursor.
+type subscriber struct {
+	hook
+	mark mark
+}
+
+// review decides what must go. It first records, at each webhook, what that loses
+// by it, so nothing is ever gone without a record; then it leaves a sweep.
+func (k *keeper) review(ctx context.Context) error {
+	if err := k.view.feed.Wait(ctx, k.written); err != nil {
+		return err
+	}
+	state, hooks := k.view.topic(k.name)
+	end, _, badHead := kv.Decode[head](state.head)
+	start, unknown, badTail := kv.Decode[tail](state.tail)
+	if err := cmp.Or(badHead, badTail); err != nil {
+		return err
+	}
+	config, _, _ := kv.Decode[limits](state.config) // a corrupt one gives the defaults
+	if config = config.withDefaults(); k.config != state.config.Modified {
+		k.config, k.ageDue = state.config.Modified, 0
+	}
+
+	s := sweep{tail: start, unknown: unknown, revision: state.tail.Revision(), placed: state.placed.Revision(), dedup: config.Dedup}
+	var err error
+	if s.trimTo, s.freeTo, err = k.aged(ctx, start, end, config); err != nil {
+		return err
+	}
+	var subscribers []subscriber
+	held, holder := end.Last, ""
+	for _, h := range hooks {
+		m, corrupt := decodeMark(h.cursor)
+		if corrupt != nil {
+			continue // it holds nothing back; a seek places it among what is left
+		}
+		subscribers = append(subscribers, subscriber{h.hook, m})
+		if floor := max(m.floor(), h.allowed(end.Last)); h.Disabled == "" && floor < held {
+			held, holder = floor, h.name
+		}
+	}
+
+	atCap := end.Last-start.Trimmed >= config.MaxEvents || end.Bytes-start.Bytes >= config.MaxBytes
+	value := gate.Open
+	if atCap || k.gate.IsFull() {
+		excess, err := k.beyond(ctx, start, end, config.MaxEvents-config.MaxEvents/10, config.MaxBytes-config.MaxBytes/10)
+		if err != nil {
+			return err
+		}
+		// It closes only once all that could go has gone.
+		if s.trimTo = max(s.trimTo, min(excess, held)); s.trimTo < excess && (k.gate.IsFull() || s.trimTo == start.Trimmed) {
+			value = gate.Full(fmt.Sprintf("is at its cap, held by the backlog of webhook %q", holder))
+		}
+	}
+	if value == gate.Open && state.pending >= maxPending {
+		value = gate.Full("takes events faster than they can be numbered")
+	}
+
+	if k.sweep, err = s, k.release(ctx, subscribers, end.Last, s.trimTo); err != nil || value == k.gate.Value {
+		return err
+	}
+	if err := k.commit(ctx, k.gate.Set(value)); err != nil {
+		return err
+	}
+	k.log.Info("the topic's gate has changed", zap.String("gate", value))
+	k.gate.Value = value
+	return nil
+}
+
+// allowed is the lowest floor that the webhook's backlog limit allows.
+func (h hook) allowed(last int64) int64 {
+	if h.MaxBacklog == 0 {
+		return 0
+	}
+	return last - h.MaxBacklog
+}
+
+// beyond returns the last event that must go for the rest to be below both bounds.
+func (k *keeper) beyond(ctx context.Context, start tail, end head, events, bytes int64) (int64, error) {
+	last := max(start.Trimmed, end.Last-events+1)
+	if end.Bytes-start.Bytes < bytes {
+		return last, nil
+	}
+	first, err := k.search(ctx, last+1, end.Last, func(e logged) bool { return end.Bytes-e.offset < bytes })
+	return first - 1, err
+}
+
+// aged returns the last event that is past the retention, and the last trimmed one
+// whose id is past the time for which it deduplicates.
+func (k *keeper) aged(ctx context.Context, start tail, end head, config limits) (trimTo, freeTo int64, err error) {
+	now := k.r.now()
+	if now < k.ageDue {
+		return start.Trimmed, start.Freed, nil
+	}
+	trimTo, trimDue, err := k.olderThan(ctx, start.Trimmed, end.Last, config.Retention, now)
+	if err != nil {
+		return 0, 0, err
+	}
+	freeTo, freeDue, err := k.olderThan(ctx, start.Freed, start.Trimmed, config.Dedup, now)
+	// A busy topic always has an event coming of age; it is looked at once a second.
+	if k.ageDue = stamp.Earliest(trimDue, freeDue); k.ageDue != 0 {
+		k.ageDue = max(min(k.ageDue, now.Add(config.Retention)), now.Add(time.Second))
+	}
+	return trimTo, freeTo, err
+}
+
+// olderThan returns the last event after one number, and up to another, that has
+// reached an age; and when the next will, if there is one.
+func (k *keeper) olderThan(ctx context.Context, after, upTo int64, age time.Duration, now stamp.Time) (last int64, due stamp.Time, err error) {
+	first, err := k.search(ctx, after+1, upTo, func(e logged) bool {
+		young := e.time.Add(age) > now
+		if young {
+			due = stamp.Earliest(due, e.time.Add(age))
+		}
+		return young
+	})
+	return first - 1, due, err
+}
+
+// release gives up, at each webhook, what is beyond its backlog limit or about to
+// be trimmed. If a cursor has moved meanwhile, it still sees to the others.
+func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, trimTo int64) (conflict error) {
+	for _, s := range subscribers {
+		runs := append(because(Overflowed, s.mark.raise(s.allowed(last))), because(Expired, s.mark.raise(trimTo))...)
+		if len(runs) == 0 {
+			continue
+		}
+		switch err := k.abandon(ctx, s, runs); {
+		case errors.Is(err, kv.ErrConflict):
+			conflict = err
+		case err != nil:
+			return err
+		}
+	}
+	return conflict
+}
+
+// abandon commits runs with the cursor that was raised past them. A webhook that
+// is stuck loses a few events at every review, so a run that continues the last
+// one extends its record.
+func (k *keeper) abandon(ctx context.Context, s subscriber, runs []loss) error {
+	w := k.r.Webhook(s.name)
+	stored, _, err := k.r.db.Get(ctx, numbered(w.givenUpDir(), s.mark.Losses))
+	if err != nil {
+		return err
+	}
+	k.log.Warn("events given up", zap.String("webhook", s.name), zap.String("reason", string(runs[0].Reason)),
+		zap.Int64("first", runs[0].First), zap.Int64("last", runs[len(runs)-1].Last))
+	earlier, unknown, _ := kv.Decode[loss](stored)
+	writes := w.giveUp(s.hook, &s.mark.cursor, runs)
+	if len(runs) == 1 && runs[0].continues(earlier) {
+		s.mark.Losses--
+		earlier.Last, earlier.Time = runs[0].Last, k.r.now()
+		writes[0].Guards, writes[0].Ops = []kv.Guard{kv.Modified(stored.Key, stored.Modified)}, []kv.Op{kv.Encode(stored.Key, earlier, unknown)}
+	}
+	// An edit since the view was taken may have lifted the reason for this.
+	unchanged := kv.Write{Verb: "guard on webhook", Name: s.name, Guards: []kv.Guard{kv.Modified(w.key(specKey), s.revision)}}
+	return k.commit(ctx, append(writes, w.move(s.mark), unchanged)...)
+}

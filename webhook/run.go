@@ -1,0 +1,71 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/store"
+)
+
+// lastSave is how long a leader has, after the grace period, to save its cursor.
+const lastSave = 2 * time.Second
+
+// Run takes a share of leading the topics and the webhooks, until ctx ends. It
+// sits out outages of etcd, and fails early only if the store is closed or etcd
+// denies it.
+//
+// To stop, it starts no more calls, gives those under way [Config.Grace] to finish,
+// saves the cursors and resigns. A registry can run again after it has stopped.
+func (r *Registry) Run(ctx context.Context) error {
+	group, err := election.NewGroup((*store.Store)(r.db), "tenure.webhooks",
+		election.GroupConfig{Drain: r.grace + lastSave + time.Second, Offers: r.ring.IDs()})
+	if err != nil {
+		return err
+	}
+	if r.running.Swap(true) {
+		return errors.New("the registry is already running")
+	}
+	defer r.running.Store(false)
+	defer r.client.CloseIdle()
+
+	// Add fails only with the store, and then so does the group.
+	var v *view
+	v = newView(r.db, func(h hook) {
+		w := r.Webhook(h.name)
+		if !h.active() {
+			group.Remove(w.election(h))
+			return
+		}
+		var needs []string
+		if h.Sealed != nil {
+			needs = append(needs, h.Sealed.Key)
+		}
+		incarnation := h.incarnation
+		_ = group.Add(w.election(h), func(ctx context.Context, term *election.Term) error { return w.lead(ctx, term, v, incarnation) }, needs...)
+	})
+	topics := gates(r.db).Mirror(func(g gate.Gate) {
+		e := election.Bound(kv.Hide[store.Ref](g.Ref()), "number")
+		if g.Incarnation == 0 || g.Value == gate.Deleting {
+			group.Remove(e)
+			return
+		}
+		_ = group.Add(e, func(ctx context.Context, term *election.Term) error { return r.Topic(g.Name).lead(ctx, term, v) })
+	})
+
+	// Leaders need the view while they drain, so it stops last.
+	tasks, ctx := errgroup.WithContext(ctx)
+	viewing, stopViewing := context.WithCancel(context.WithoutCancel(ctx))
+	tasks.Go(func() error { return v.feed.Run(viewing) })
+	tasks.Go(func() error { return topics.Run(ctx) })
+	tasks.Go(func() error {
+		defer stopViewing()
+		return group.Run(ctx)
+	})
+	return tasks.Wait()
+}

@@ -1,0 +1,172 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// secrets is the part of a spec that is never read back.
+type secrets struct {
+	Secret string `json:"secret"`
+	// Previous signs too, until a rotation's overlap ends.
+	Previous      string      `json:"previous,omitempty"`
+	PreviousUntil stamp.Time  `json:"previous_until,omitempty"`
+	User          string      `json:"user,omitempty"` // "name:password"
+	Headers       http.Header `json:"headers,omitempty"`
+}
+
+func (r *Registry) open(h hook) (secrets, lossless.Unknown, error) {
+	if h.Sealed == nil {
+		return h.Secrets, nil, nil
+	}
+	plain, err := r.ring.Open(h.name, h.Sealed)
+	if errors.Is(err, ErrNoKey) {
+		return secrets{}, nil, err
+	}
+	s, unknown, malformed := lossless.Decode[secrets](plain)
+	if err != nil || malformed != nil {
+		return secrets{}, nil, fmt.Errorf("its secrets are %w: they do not decrypt", kv.ErrCorrupt)
+	}
+	return s, unknown, nil
+}
+
+// keep puts secrets in a record, encrypted if this process has a key.
+func (r *Registry) keep(h *hook, s secrets, unknown lossless.Unknown) {
+	if h.Sealed = r.ring.Seal(h.name, kv.Encode("", s, unknown).Value); h.Sealed != nil {
+		s = secrets{}
+	}
+	h.Secrets = s
+}
+
+// revise gives a record new settings, and those secrets that were given. It needs
+// the record's key only if its secrets may change.
+func (r *Registry) revise(h *hook, next settings, given secrets) error {
+	was := h.settings
+	h.settings = next
+	before, after := parsed(was.URL), parsed(next.URL)
+	if given.User == hidden && (before.User == nil || before.Host != after.Host) {
+		return fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", hidden)
+	}
+	changes := given.Secret != "" || given.User != hidden && (given.User != "" || before.User != nil) || !slices.Equal(was.Headers, next.Headers)
+	for _, values := range given.Headers {
+		changes = changes || len(values) > 0
+	}
+	if !changes {
+		return nil
+	}
+
+	old, unknown, err := r.open(*h)
+	if err != nil {
+		return err
+	}
+	s := old
+	if given.Secret != "" && given.Secret != old.Secret {
+		s = secrets{Secret: given.Secret}
+	}
+	if s.User, s.Headers = given.User, given.Headers.Clone(); s.User == hidden {
+		s.User = old.User
+	}
+	for name, values := range s.Headers {
+		if len(values) == 0 {
+			if s.Headers[name] = old.Headers[name]; len(old.Headers[name]) == 0 {
+				return fmt.Errorf("header %q has no value", name)
+			}
+		}
+	}
+	if !reflect.DeepEqual(s, old) {
+		r.keep(h, s, unknown)
+	}
+	return nil
+}
+
+// parsed returns an empty URL for one that is malformed.
+func parsed(raw string) *url.URL {
+	u, _ := url.Parse(raw)
+	return cmp.Or(u, &url.URL{})
+}
+
+// Rotate makes secret, or a generated one if that is empty, the webhook's secret,
+// and returns it. For the overlap, calls carry a signature by the old secret as
+// well, so that the receiver can change over at its own pace. Rotating to the
+// secret that it already has changes nothing.
+func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (string, error) {
+	secret = cmp.Or(secret, signature.Generate())
+	_, err := signature.Parse(secret)
+	if err = errors.Join(err, check.AtLeast("the overlap", overlap, 0)); err != nil {
+		return "", w.wrap("rotate", err)
+	}
+	err = w.edit(ctx, func(h *hook) error {
+		s, unknown, err := w.r.open(*h)
+		if err != nil || s.Secret == secret {
+			return err
+		}
+		if s.Secret, s.Previous, s.PreviousUntil = secret, s.Secret, w.r.now().Add(overlap); overlap == 0 {
+			s.Previous, s.PreviousUntil = "", 0
+		}
+		w.r.keep(h, s, unknown)
+		return nil
+	})
+	return unlessRefused(secret, err), w.wrap("rotate", err)
+}
+
+// unlessRefused returns a secret that was, or may have been, stored.
+func unlessRefused(secret string, err error) string {
+	if err != nil && !errors.Is(err, kv.ErrUnknown) {
+		return ""
+	}
+	return secret
+}
+
+// Reseal encrypts, with the first of [Config.Keys], the secrets of every webhook
+// that are stored otherwise, and returns how many. It goes on past a webhook that
+// it cannot open, and names it in the error.
+//
+// To change keys, give every process the new one as its last; then as its first;
+// then call Reseal, and drop the old one.
+func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
+	ids := r.ring.IDs()
+	if len(ids) == 0 {
+		return 0, errors.New("reseal: Keys is empty")
+	}
+	var errs []error
+	for info, err := range r.List(ctx) {
+		w := r.Webhook(info.Name)
+		if err == nil {
+			err = w.wrap("reseal", kv.Retry(ctx, func() error {
+				h, err := w.read(ctx)
+				if err != nil || h.Sealed != nil && h.Sealed.Key == ids[0] {
+					return err
+				}
+				s, unknown, err := r.open(h)
+				if err != nil {
+					return err
+				}
+				r.keep(&h, s, unknown)
+				if _, err = r.db.Commit(ctx, w.store(h)); err == nil {
+					resealed++
+				}
+				return err
+			}))
+		}
+		switch {
+		case errors.Is(err, ErrNoKey), errors.Is(err, kv.ErrCorrupt):
+			errs = append(errs, err)
+		case err != nil && !errors.Is(err, kv.ErrNotFound):
+			return resealed, err
+		}
+	}
+	return resealed, errors.Join(errs...)
+}

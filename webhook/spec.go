@@ -1,0 +1,228 @@
+package webhook
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/signature"
+)
+
+// A Spec describes a webhook. Only Name, Topic and URL are needed; the zero value
+// of every other field is its default.
+//
+// Secrets are never read back. In a spec that was read, Secret is empty, each
+// header has no value, and a URL's user info is "xxxxx". In an edit, each of those
+// means "as it is".
+type Spec struct {
+	// Name is 1 to 256 bytes of any UTF-8.
+	Name string
+	// Topic cannot be changed.
+	Topic string
+	// URL is http or https. User info in it becomes basic authentication.
+	URL string
+	// Types is the types of event to send, in which "*" is any run of characters, as
+	// in "order.*". By default all are sent.
+	Types []string
+	// Secret signs the calls: "whsec_", then 24 to 64 bytes in base64. By default it
+	// is generated. To change it without a gap, use [Ref.Rotate].
+	Secret string
+	// Headers are added to each call, at most 8 KiB in all. They cannot replace
+	// those of the delivery or of HTTP itself.
+	Headers http.Header
+	// Start is where a new webhook's cursor is placed. It is not stored.
+	Start Position
+
+	// Parallel is how many events may be under way at once, at most 64. At the
+	// default of 1 they are sent in order, and one that fails holds back the rest.
+	Parallel int
+	// Timeout bounds each call. The default is 15 s.
+	Timeout time.Duration
+	// Rate is how many calls may start each second. By default there is no limit.
+	Rate float64
+	// Window is how many events the leader may send ahead of the stored cursor, and
+	// so how many a crash can repeat. The default is 256.
+	Window int
+
+	// MaxAttempts and MaxAge say when an event is given up: after that many calls,
+	// or at a failure that long after its first. They hold across handovers, and
+	// start again after an edit. By default only the age counts, and is 24 h.
+	MaxAttempts int
+	MaxAge      time.Duration
+	// Backoff is the longest wait after an event's first failure. It doubles after
+	// each, up to MaxBackoff, and jitter takes off up to half. The defaults are a
+	// second and ten minutes. A Retry-After header can ask for up to an hour.
+	Backoff, MaxBackoff time.Duration
+	// DisableAfter disables the webhook at a failure that long after the first of an
+	// unbroken run. The default is 72 h. A 410 disables it at once.
+	DisableAfter time.Duration
+	// MaxBacklog is how far the cursor may fall behind the topic before the oldest
+	// events are given up. By default there is no limit, so the webhook can fill its
+	// topic: set one if customers share a topic.
+	MaxBacklog int64
+	// AlertTopic, if set, gets a [Notice] in each commit that gives events up or
+	// disables the webhook, even if it is full.
+	AlertTopic string
+}
+
+// hidden stands for the user info of a URL.
+const hidden = "xxxxx"
+
+// settings is the part of a spec that is no secret, as it is stored.
+type settings struct {
+	Topic        string        `json:"topic"`
+	URL          string        `json:"url"`
+	Types        filter        `json:"types,omitempty"`
+	Headers      []string      `json:"headers,omitempty"`
+	Parallel     int           `json:"parallel,omitempty"`
+	Timeout      time.Duration `json:"timeout,omitempty"`
+	Rate         float64       `json:"rate,omitempty"`
+	Window       int           `json:"window,omitempty"`
+	MaxAttempts  int           `json:"max_attempts,omitempty"`
+	MaxAge       time.Duration `json:"max_age,omitempty"`
+	Backoff      time.Duration `json:"backoff,omitempty"`
+	MaxBackoff   time.Duration `json:"max_backoff,omitempty"`
+	DisableAfter time.Duration `json:"disable_after,omitempty"`
+	MaxBacklog   int64         `json:"max_backlog,omitempty"`
+	AlertTopic   string        `json:"alert_topic,omitempty"`
+}
+
+func (s settings) withDefaults() settings {
+	s.Parallel, s.Window = min(max(s.Parallel, 1), maxParallel), cmp.Or(s.Window, 256)
+	s.Timeout, s.Backoff = cmp.Or(s.Timeout, 15*time.Second), cmp.Or(s.Backoff, time.Second)
+	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.Backoff, 10*time.Minute))
+	s.MaxAge, s.DisableAfter = cmp.Or(s.MaxAge, 24*time.Hour), cmp.Or(s.DisableAfter, 72*time.Hour)
+	return s
+}
+
+func (s settings) spec(name string) Spec {
+	spec := Spec{
+		Name: name, Topic: s.Topic, URL: s.URL, Types: s.Types,
+		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
+		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
+		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
+	}
+	if len(s.Headers) > 0 {
+		spec.Headers = http.Header{}
+	}
+	for _, header := range s.Headers {
+		spec.Headers[header] = nil
+	}
+	return spec
+}
+
+const maxParallel = 64
+
+// split checks a spec, and parts it from the secrets that it gives.
+func (s Spec) split() (settings, secrets, error) {
+	target, user, badURL := splitURL(s.URL)
+	headers, badHeaders := canonical(s.Headers)
+	err := errors.Join(check.Name("Name", s.Name), check.Name("Topic", s.Topic), badURL, badHeaders, s.Start.check(),
+		check.Between("Parallel", s.Parallel, 0, maxParallel), check.AtLeast("Timeout", s.Timeout, 0), check.AtLeast("Window", s.Window, 0),
+		check.AtLeast("MaxAttempts", s.MaxAttempts, 0), check.AtLeast("MaxAge", s.MaxAge, 0),
+		check.AtLeast("Backoff", s.Backoff, 0), check.AtLeast("MaxBackoff", s.MaxBackoff, 0),
+		check.AtLeast("DisableAfter", s.DisableAfter, 0), check.AtLeast("MaxBacklog", s.MaxBacklog, 0),
+		check.OptionalName("AlertTopic", s.AlertTopic), checkTypes(s.Types))
+	if s.Rate != 0 {
+		err = errors.Join(err, check.Between("Rate", s.Rate, 1e-6, 1e6))
+	}
+	if s.Secret != "" {
+		_, badSecret := signature.Parse(s.Secret)
+		err = errors.Join(err, badSecret)
+	}
+	if s.AlertTopic != "" && s.AlertTopic == s.Topic {
+		err = errors.Join(err, errors.New("AlertTopic cannot be the webhook's own topic"))
+	}
+	if _, both := headers["Authorization"]; both && user != "" {
+		err = errors.Join(err, errors.New("the URL has user info, so Headers cannot have Authorization"))
+	}
+	return settings{
+		Topic: s.Topic, URL: target, Types: append(filter(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
+		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
+		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
+		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
+	}, secrets{Secret: s.Secret, User: user, Headers: headers}, err
+}
+
+func checkTypes(patterns []string) error {
+	err := check.Between("the number of Types", len(patterns), 0, 256)
+	for i := 0; err == nil && i < len(patterns); i++ {
+		err = checkWord("a pattern in Types", patterns[i], "")
+	}
+	return err
+}
+
+// splitURL hides a URL's user info, and returns it as "name:password". Any part of
+// a URL may be a token, so its errors quote none.
+func splitURL(raw string) (target, user string, err error) {
+	if err := check.Size("the URL", len(raw), 4<<10); err != nil {
+		return "", "", err
+	}
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil:
+		return "", "", errors.New("the URL is malformed: look for a control character, a bad port or a stray %")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return "", "", errors.New("the URL must start with http:// or https://")
+	case u.Hostname() == "":
+		return "", "", errors.New("the URL has no host")
+	case strings.Contains(u.RawQuery, " "):
+		return "", "", errors.New("the URL has a space in its query")
+	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
+		return "", "", errors.New("the URL's port must be from 1 to 65535")
+	}
+	if u.User != nil && u.User.String() == hidden {
+		user = hidden
+	} else if u.User != nil {
+		password, _ := u.User.Password()
+		user, u.User = u.User.Username()+":"+password, url.User(hidden)
+	}
+	return u.String(), user, nil
+}
+
+// httpHeaders frame a request, or say what its body is.
+var httpHeaders = []string{
+	"Connection", "Content-Encoding", "Content-Length", "Content-Type", "Expect", "Host", "Keep-Alive",
+	"Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+}
+
+// canonical checks custom headers. Its errors quote no value.
+func canonical(given http.Header) (http.Header, error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	headers, size := http.Header{}, 0
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		key := http.CanonicalHeaderKey(name)
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			// A whole "Name: value" line is the likely mistake.
+			before, _, _ := strings.Cut(name, ":")
+			return nil, fmt.Errorf("the header name that starts %.40q is not valid", before)
+		case signature.Reserved(name), slices.Contains(httpHeaders, key):
+			return nil, fmt.Errorf("header %.100q is reserved", key)
+		}
+		headers[key], size = headers[key], size+len(name)
+		for _, value := range given[name] {
+			if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
+				return nil, fmt.Errorf("header %.100q has a line break, a control character or invalid UTF-8 in its value", key)
+			}
+			if size += len(name) + len(value); value != "" {
+				headers.Add(key, value)
+			}
+		}
+	}
+	return headers, check.Size("Headers", size, 8<<10)
+}

@@ -1,0 +1,142 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// Status is how a webhook is doing. Times are in UTC, and zero if there is none.
+type Status struct {
+	// Info is the webhook as it is now.
+	Info Info
+	// Fresh says that Info is in effect: the leader runs its generation or, if it is
+	// paused or disabled, there is no leader any more. Generation is the one that a
+	// leader last ran.
+	Fresh      bool
+	Generation int64
+	// Leader is the leader's node name, and Token its term's, or both are zero.
+	Leader string
+	Token  int64
+
+	// Cursor is the number up to which every event is finished, as last saved. Lag
+	// is how many have been published since, of any type.
+	Cursor, Lag int64
+	// NextAttempt is when the event after Cursor is tried again, if it has failed.
+	NextAttempt time.Time
+	// Replays is how many replays are waiting or under way.
+	Replays int64
+	// GivenUp counts all events that were ever given up: see [Ref.GivenUp].
+	GivenUp int64
+
+	LastSuccess time.Time
+	// FailingSince is the first of the current run of failures.
+	FailingSince time.Time
+	// Attempts is the last ten, oldest first.
+	Attempts []Attempt
+}
+
+// An Attempt is one call.
+type Attempt struct {
+	// Number is the event's, or zero for a test.
+	Number   int64
+	Time     time.Time
+	Duration time.Duration
+	// Code is the answer's status, or zero if there was none.
+	Code int
+	// Excerpt is up to 256 bytes of the answer's body, if the call failed, or of the
+	// error if there was no answer. What the receiver echoes of the URL and the
+	// headers is blanked out.
+	Excerpt string
+}
+
+// Succeeded reports whether the answer was a 2xx.
+func (a Attempt) Succeeded() bool { return a.Code/100 == 2 }
+
+// health is what a webhook's leaders have seen of its receiver.
+type health struct {
+	// Generation is that of the spec under which FailingSince was counted.
+	Generation   int64      `json:"generation"`
+	LastSuccess  stamp.Time `json:"last_success,omitempty"`
+	FailingSince stamp.Time `json:"failing_since,omitempty"`
+	Attempts     []attempt  `json:"attempts,omitempty"`
+}
+
+// An attempt is an Attempt as it is stored.
+type attempt struct {
+	Number   int64         `json:"number"`
+	Time     stamp.Time    `json:"time"`
+	Duration time.Duration `json:"duration"`
+	Code     int           `json:"code,omitempty"`
+	Excerpt  string        `json:"excerpt,omitempty"`
+}
+
+func (a attempt) public() Attempt {
+	return Attempt{a.Number, a.Time.Time(), a.Duration, a.Code, a.Excerpt}
+}
+
+// summary is what a failed attempt came to.
+func (a attempt) summary() string {
+	switch {
+	case a.Code == 0:
+		return a.Excerpt
+	case a.Excerpt == "":
+		return fmt.Sprintf("status %d", a.Code)
+	}
+	return fmt.Sprintf("status %d: %s", a.Code, a.Excerpt)
+}
+
+func (h *health) note(a attempt) {
+	if h.Attempts = append(h.Attempts, a); len(h.Attempts) > 10 {
+		h.Attempts = slices.Delete(h.Attempts, 0, len(h.Attempts)-10)
+	}
+	if a.public().Succeeded() {
+		h.LastSuccess, h.FailingSince = a.Time, 0
+	}
+}
+
+// Status reads the webhook's status.
+func (w Ref) Status(ctx context.Context) (Status, error) {
+	s, err := w.status(ctx)
+	return s, w.wrap("get the status of", err)
+}
+
+func (w Ref) status(ctx context.Context) (Status, error) {
+	h, found, err := w.load(ctx, w.key(cursorKey), w.healthKey())
+	if err != nil {
+		return Status{}, err
+	}
+	seat, err := w.election(h).Seat(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	topic, err := w.r.Topic(h.Topic).extent(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	replays, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
+	m, corrupt := decodeMark(found[0])
+	seen, _, _ := kv.Decode[health](found[1]) // the next call replaces a corrupt one
+	s := Status{
+		Info: h.info(), Fresh: m.Generation == h.Generation, Generation: m.Generation, Leader: seat.Leader, Token: seat.Token,
+		Cursor: m.floor(), Lag: max(topic.end()-m.floor(), 0), Replays: replays.Count, GivenUp: m.GivenUp,
+		LastSuccess: seen.LastSuccess.Time(),
+	}
+	if seen.Generation == m.Generation {
+		s.FailingSince = seen.FailingSince.Time()
+	}
+	if !h.active() {
+		s.Fresh = seat.Empty()
+	} else if len(m.Open) > 0 {
+		s.NextAttempt = m.Open[0].Due.Time()
+	}
+	for _, a := range seen.Attempts {
+		s.Attempts = append(s.Attempts, a.public())
+	}
+	return s, cmp.Or(err, corrupt)
+}

@@ -1,0 +1,207 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
+)
+
+// A view is one run's mirror of all topics and webhooks. Every leader in the
+// process reads it, so there is one watch however many they are.
+type view struct {
+	db   *kv.DB
+	feed *kv.Feed
+
+	mu     sync.Mutex
+	topics map[string]*topicView
+	hooks  map[string]*hookView
+}
+
+type topicView struct {
+	topicState
+	inbox   map[string]kv.Entry
+	hooks   map[string]*hookView
+	changed wake.Signal // the leader's, if it is in this process
+}
+
+type topicState struct {
+	head, tail, config, placed kv.Entry
+	pending                    int
+}
+
+type hookView struct {
+	hookState
+	changed wake.Signal
+}
+
+type hookState struct {
+	hook   // has no generation if the record is gone or corrupt
+	cursor kv.Entry
+	nudged int64
+}
+
+// newView calls edited with each webhook at first, and after each change to it.
+func newView(db *kv.DB, edited func(hook)) *view {
+	v := &view{db: db, topics: map[string]*topicView{}, hooks: map[string]*hookView{}}
+	v.feed = db.Mirror(kv.Prefix(db.Key(mirrored)), func(changes []kv.Entry, _ int64) {
+		for _, h := range v.apply(changes) {
+			edited(h)
+		}
+	})
+	return v
+}
+
+func (v *view) apply(changes []kv.Entry) (edited []hook) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	root := len(v.db.Key(mirrored))
+	for _, e := range changes {
+		dir, rest, _ := strings.Cut(e.Key[root:], "/")
+		segment, key, _ := strings.Cut(rest, "/")
+		name, ok := kv.Unescape(segment)
+		switch {
+		case ok && dir+"/" == topicsDir:
+			v.editTopic(name, func(t *topicView) { t.take(key, e) })
+		case ok && dir+"/" == webhooksDir:
+			v.editHook(name, func(h *hookView) {
+				if v.takeHook(h, name, key, e); key == specKey {
+					edited = append(edited, h.hook)
+				}
+			})
+		}
+	}
+	return edited
+}
+
+// editTopic makes a topic's entry for as long as there is something in it.
+func (v *view) editTopic(name string, edit func(*topicView)) {
+	t := v.topics[name]
+	if t == nil {
+		t = &topicView{inbox: map[string]kv.Entry{}, hooks: map[string]*hookView{}}
+		v.topics[name] = t
+	}
+	edit(t)
+	t.changed.Raise()
+	if t.changed == nil && len(t.inbox)+len(t.hooks) == 0 && !slices.ContainsFunc([]kv.Entry{t.head, t.tail, t.config, t.placed}, kv.Entry.Exists) {
+		delete(v.topics, name)
+	}
+}
+
+// editHook is editTopic for a webhook. It keeps it among its topic's.
+func (v *view) editHook(name string, edit func(*hookView)) {
+	h := v.hooks[name]
+	if h == nil {
+		h = &hookView{}
+		v.hooks[name] = h
+	}
+	was := h.Topic
+	edit(h)
+	h.changed.Raise()
+	if was != "" && was != h.Topic {
+		v.editTopic(was, func(t *topicView) { delete(t.hooks, name) })
+	}
+	if h.Topic != "" {
+		v.editTopic(h.Topic, func(t *topicView) { t.hooks[name] = h })
+	} else if h.changed == nil && !h.cursor.Exists() && h.nudged == 0 {
+		delete(v.hooks, name)
+	}
+}
+
+func (t *topicView) take(key string, e kv.Entry) {
+	switch {
+	case key == headKey:
+		t.head = e
+		for _, h := range t.hooks {
+			h.changed.Raise()
+		}
+	case key == tailKey:
+		t.tail = e
+	case key == configKey:
+		t.config = e
+	case key == placedKey:
+		t.placed = e
+	case !strings.HasPrefix(key, inboxDir):
+	case e.Exists():
+		t.inbox[key] = e
+	default:
+		delete(t.inbox, key)
+	}
+	t.pending = len(t.inbox)
+}
+
+func (v *view) takeHook(h *hookView, name, key string, e kv.Entry) {
+	switch key {
+	case cursorKey:
+		h.cursor = e
+	case nudgeKey:
+		h.nudged = e.Revision()
+	case specKey:
+		var err error
+		if h.hook, err = decodeHook(name, e); errors.Is(err, kv.ErrCorrupt) {
+			h.record = record{}
+			v.db.Log().Error("corrupt webhook left out", zap.Int64("revision", e.Modified), zap.Error(err))
+		}
+	}
+}
+
+// followTopic raises changed whenever the topic or one of its webhooks changes,
+// until it is called again with nil.
+func (v *view) followTopic(name string, changed wake.Signal) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.editTopic(name, func(t *topicView) { t.changed = changed })
+}
+
+// followHook is followTopic for a webhook, and the head of its topic.
+func (v *view) followHook(name string, changed wake.Signal) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.editHook(name, func(h *hookView) { h.changed = changed })
+}
+
+// topic returns a topic that is followed, and its webhooks, as of one revision.
+func (v *view) topic(name string) (topicState, []hookState) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	t := v.topics[name]
+	hooks := make([]hookState, 0, len(t.hooks))
+	for _, h := range t.hooks {
+		hooks = append(hooks, h.hookState)
+	}
+	return t.topicState, hooks
+}
+
+// inbox returns the head of a topic that is followed, and all that comes after it.
+func (v *view) inbox(name string) (head kv.Entry, inbox []kv.Entry) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	t := v.topics[name]
+	return t.head, slices.Collect(maps.Values(t.inbox))
+}
+
+// hook returns a webhook that is followed, and the head of its topic.
+func (v *view) hook(name string) (h hookState, head kv.Entry) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if h = v.hooks[name].hookState; h.Topic != "" {
+		head = v.topics[h.Topic].head
+	}
+	return h, head
+}
+
+// catchUp waits until the view shows all that happened before the call.
+func (v *view) catchUp(ctx context.Context) error {
+	now, err := v.db.Now(ctx)
+	if err != nil {
+		return err
+	}
+	return v.feed.Wait(ctx, now)
+}
