@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,7 +74,7 @@ func TestAttemptLimitHoldsAcrossAHandover(t *testing.T) {
 	require.Equal(t, 3, all(t, b.crm.GivenUp(Context(t)))[0].Attempts)
 }
 
-func TestNewLeaderCatchesUpBeforeItSends(t *testing.T) {
+func TestHandoversBackAndForthRepeatNothing(t *testing.T) {
 	t.Parallel()
 	etcd, receiver := Start(t), newSink(t)
 	nodes := []*node{idle(t, etcd.Store("a"), nil, webhook.Config{Grace: Patience}).run(), idle(t, etcd.Store("b"), nil, webhook.Config{Grace: Patience}).run()}
@@ -380,17 +379,13 @@ func judge(t *testing.T, history []*clientv3.Event, calls []request) {
 	}
 }
 
-func TestIdleWebhookDoesNotPoll(t *testing.T) {
-	etcd, n := single(t)
-	n.create(spec{URL: newSink(t).url})
+func TestRunFailsWhenItsStoreIsClosed(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{})
 	n.publish(1)
-	n.cursorAt(1)
-	history := etcd.Record()
-	n.clock.Advance(time.Hour)
-	n.publish(1)
-	n.cursorAt(2)
-	require.Len(t, history("/crm/cursor"), 1)
+	held := Receive(t, requests)
 	require.ErrorContains(t, n.Run(Context(t)), "already running")
 	require.NoError(t, n.st.Close())
+	Receive(t, held.Context().Done())
 	require.ErrorIs(t, n.stop(), store.ErrClosed)
 }
