@@ -48,14 +48,14 @@ func TestFailuresBackOffAndEndAsADeadLetter(t *testing.T) {
 	job := n.enqueue(0, options{MaxAttempts: 7, Backoff: time.Minute, MaxBackoff: 8 * time.Minute,
 		OnFailure: new(work.Job(99).With(options{Queue: "alerts"}))})
 	var token int64
-	for i, ceiling := range []time.Duration{1, 2, 4, 8, 8, 8} {
+	for i, ceiling := range minutes(1, 2, 4, 8, 8, 8) {
 		c := Receive(t, calls)
 		require.Equal(t, i+1, c.Number())
 		require.Greater(t, c.Token(), token)
 		token = c.Token()
 		c.result <- fmt.Errorf("failure %d", i+1)
 		wait := n.released(job).DueAt.Sub(clock.Now())
-		require.True(t, ceiling*time.Minute/2 <= wait && wait <= ceiling*time.Minute, wait)
+		require.True(t, ceiling/2 <= wait && wait <= ceiling, wait)
 		clock.Advance(wait)
 	}
 	Receive(t, calls).result <- errors.New("failure 7")

@@ -51,9 +51,9 @@ func (n *node) instants() (offsets []time.Duration) {
 	return offsets
 }
 
-func minutes(counts ...time.Duration) (offsets []time.Duration) {
+func minutes(counts ...int) (offsets []time.Duration) {
 	for _, n := range counts {
-		offsets = append(offsets, n*time.Minute)
+		offsets = append(offsets, time.Duration(n)*time.Minute)
 	}
 	return offsets
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/internal/dispatch"
@@ -95,7 +96,7 @@ func (k keys) blame(j storedJob, e storedError) kv.Op {
 		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
 	}
 	recent := j.errors[max(0, len(j.errors)-keptErrors+1):]
-	return kv.Encode(k.part(j.ID, errorsPart), append(recent[:len(recent):len(recent)], e), nil)
+	return kv.Encode(k.part(j.ID, errorsPart), append(slices.Clip(recent), e), nil)
 }
 
 // conclude commits writes that record a job's new state, and enqueues its

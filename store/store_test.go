@@ -56,16 +56,16 @@ func TestRecordLifeCycle(t *testing.T) {
 
 	created := commit(t, st, totals.Create("x", 1))
 	require.JSONEq(t, `{"generation":1,"value":1}`, etcd.Value("/tenure/records/totals/x"))
-	refuse(t, store.ErrExists, st, totals.Create("x", 2))
+	_ = refuse(t, store.ErrExists, st, totals.Create("x", 2))
 
 	first := get(t, totals, "x")
 	require.Equal(t, []int64{created, created, 1}, []int64{first.Revision, first.Incarnation, first.Generation})
 	commit(t, st, totals.Update(first))
 	same := get(t, totals, "x")
 	require.Equal(t, int64(1), same.Generation, "the value did not change")
-	refuse(t, store.ErrConflict, st, totals.Update(first))
-	refuse(t, store.ErrConflict, st, totals.Delete(first))
-	refuse(t, store.ErrConflict, st, first.Unchanged())
+	_ = refuse(t, store.ErrConflict, st, totals.Update(first))
+	_ = refuse(t, store.ErrConflict, st, totals.Delete(first))
+	_ = refuse(t, store.ErrConflict, st, first.Unchanged())
 	commit(t, st, first.Alive())
 
 	same.Value = 2
@@ -77,8 +77,8 @@ func TestRecordLifeCycle(t *testing.T) {
 	_, err := totals.Get(Context(t), "x")
 	require.ErrorIs(t, err, store.ErrNotFound)
 	commit(t, st, totals.Create("x", 3))
-	refuse(t, store.ErrNotFound, st, totals.Update(second))
-	refuse(t, store.ErrNotFound, st, second.Alive())
+	_ = refuse(t, store.ErrNotFound, st, totals.Update(second))
+	_ = refuse(t, store.ErrNotFound, st, second.Alive())
 }
 
 func TestCommitIsAllOrNothingAndNamesTheWriteThatFailed(t *testing.T) {
@@ -220,7 +220,7 @@ func TestStatusIsStaleUntilItDescribesTheSpec(t *testing.T) {
 
 	commit(t, st, apps.Delete(get(t, apps, "shop")))
 	commit(t, st, apps.Create("shop", 1))
-	refuse(t, store.ErrNotFound, st, statuses.Set(old, "late"))
+	_ = refuse(t, store.ErrNotFound, st, statuses.Set(old, "late"))
 	gone := Go(func() error { _, err := statuses.Wait(Context(t), "shop"); return err })
 	commit(t, st, apps.Delete(get(t, apps, "shop")))
 	require.ErrorIs(t, Receive(t, gone), store.ErrNotFound)
@@ -254,7 +254,7 @@ func TestCorruptRecordCanBeListedAndDeleted(t *testing.T) {
 
 	bad, err := c.Get(Context(t), "bad")
 	require.ErrorIs(t, err, store.ErrCorrupt)
-	refuse(t, store.ErrCorrupt, st, c.Update(bad))
+	_ = refuse(t, store.ErrCorrupt, st, c.Update(bad))
 	commit(t, st, c.Delete(bad))
 	require.Equal(t, []string{"good"}, names(t, c, ""))
 }
@@ -316,7 +316,7 @@ func TestBadInput(t *testing.T) {
 	require.ErrorContains(t, err, "namespaced")
 
 	require.NoError(t, st.Close())
-	refuse(t, store.ErrClosed, st, c.Create("y", ""))
+	_ = refuse(t, store.ErrClosed, st, c.Create("y", ""))
 	_, err = c.Get(Context(t), "x")
 	require.ErrorIs(t, err, store.ErrClosed)
 	require.Empty(t, etcd.Keys("/lanes/"))

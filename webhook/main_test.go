@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -230,7 +231,7 @@ func newSink(t *testing.T) *sink {
 func (s *sink) seen() []request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.requests[:len(s.requests):len(s.requests)]
+	return slices.Clone(s.requests)
 }
 
 func (s *sink) numbers() (numbers []int64) {

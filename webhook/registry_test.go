@@ -113,7 +113,7 @@ func TestOnlyANodeWithTheKeyTakesAWebhook(t *testing.T) {
 	keyless := idle(t, etcd.Store("keyless"), nil, webhook.Config{}).run()
 	keyed := idle(t, etcd.Store("keyed"), nil, webhook.Config{Keys: [][]byte{key(1)}})
 	history := etcd.Record()
-	for _, name := range strings.Fields("crm b c d e f g h") {
+	for name := range strings.FieldsSeq("crm b c d e f g h") {
 		keyed.create(spec{Name: name, URL: receiver.url, Secret: aSecret, Headers: http.Header{"X-Key": {"hush"}}})
 	}
 	keyless.publish(1)

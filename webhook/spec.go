@@ -214,7 +214,9 @@ func canonical(given http.Header) (http.Header, error) {
 		case signature.Reserved(name), slices.Contains(httpHeaders, key):
 			return nil, fmt.Errorf("header %.100q is reserved", key)
 		}
-		headers[key], size = headers[key], size+len(name)
+		if size += len(name); headers[key] == nil {
+			headers[key] = nil // a name without a value keeps what is stored
+		}
 		for _, value := range given[name] {
 			if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
 				return nil, fmt.Errorf("header %.100q has a line break, a control character or invalid UTF-8 in its value", key)

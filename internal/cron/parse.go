@@ -157,7 +157,7 @@ func match(words []string) (*fields.SpecSchedule, error) {
 	}
 	// The library spells the last Friday 5#L, and Quartz 5L.
 	words = append(words[:5:5], lastWeekday.ReplaceAllString(words[5], "$1#L$2"))
-	parser := fields.NewParser(fields.Second | fields.Minute | fields.Hour | fields.Dom | fields.Month | fields.Dow |
+	parser := fields.MustNewParser(fields.Second | fields.Minute | fields.Hour | fields.Dom | fields.Month | fields.Dow |
 		fields.DowOrDom | fields.StepWildcard | fields.LenientSteps | fields.StrictDays | fields.Extended)
 	parsed, err := parser.WithMaxSearchYears(searchYears).Parse(strings.Join(words, " "))
 	if err != nil {

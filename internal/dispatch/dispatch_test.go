@@ -65,11 +65,10 @@ func (w *world) put(j Job) {
 	w.jobs[j.ID] = j
 }
 
-func (w *world) join(capacity int, kinds ...string) string {
+func (w *world) join(capacity int, kinds ...string) {
 	w.revision++
 	worker := Worker{Offer: Offer{Kinds: kinds, Capacity: capacity}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
 	w.workers[worker.ID], w.unseen = worker, append(w.unseen, func() { w.leader.SetWorker(worker) })
-	return worker.ID
 }
 
 func (w *world) kill(id string) {

@@ -99,10 +99,10 @@ func New(cfg Config) (*Handler, error) {
 func (h *Handler) Add(r Route) error {
 	verifier, err := verifierOf(r.Secrets)
 	if !strings.HasPrefix(r.Path, "/") {
-		err = errors.Join(err, errors.New(`Path must start with "/"`))
+		err = errors.Join(err, errors.New(`its Path must start with "/"`))
 	}
 	if r.Handle == nil {
-		err = errors.Join(err, errors.New("Handle is nil"))
+		err = errors.Join(err, errors.New("its Handle is nil"))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -1,0 +1,60 @@
+package examples_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	. "github.com/tenure/tenure/internal/testkit"
+)
+
+func TestMain(m *testing.M) { Main(m) }
+
+func goBuild(t *testing.T, args ...string) {
+	output, err := exec.CommandContext(t.Context(), "go", append([]string{"build"}, args...)...).CombinedOutput()
+	require.NoError(t, err, string(output))
+}
+
+func TestExamplesRun(t *testing.T) {
+	bin := t.TempDir()
+	goBuild(t, "-o", bin, "./...")
+	for name, says := range map[string]string{
+		"quickstart": "None of its keys is left.",
+		"leader":     "would be refused: the token is stale",
+		"operator":   "status of generation 3: 1 ready",
+		"cron":       "28 Mar 03:00 CEST",
+		"ledger":     "Every balance is exact.",
+		"webhooks":   "the cursor is at 3, and 0 events are waiting",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			output, err := exec.CommandContext(Context(t), filepath.Join(bin, name)).CombinedOutput()
+			require.NoError(t, err, string(output))
+			require.Contains(t, string(output), says)
+		})
+	}
+}
+
+// Each Go sample in the manual must stand, line for line, in a file that is compiled.
+func TestManualQuotesCompiledCode(t *testing.T) {
+	margin := regexp.MustCompile(`(?m)^[ \t]+`)
+	read := func(patterns ...string) (text string) {
+		for _, pattern := range patterns {
+			for _, path := range Must(filepath.Glob(pattern))(t) {
+				text += margin.ReplaceAllString(string(Must(os.ReadFile(path))(t)), "")
+			}
+		}
+		return text
+	}
+	code := read("*/*.go", "../example*_test.go", "../*/example*_test.go", "../*/*/example*_test.go")
+	samples := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../README.md", "../docs/*.md"), -1)
+	require.NotEmpty(t, samples)
+	for _, sample := range samples {
+		require.True(t, strings.Contains(code, sample[1]), "no example has:\n%s", sample[1])
+	}
+}

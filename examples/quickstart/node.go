@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+type invoice struct{ Customer string }
+
+var sendInvoice = scheduler.NewKind[invoice]("send-invoice")
+
+// A node is what each process of a service would run.
+type node struct {
+	store *store.Store
+	jobs  *scheduler.Scheduler
+	hooks *webhook.Registry
+}
+
+func newNode(ctx context.Context, client *clientv3.Client, name string) (n *node, err error) {
+	n = &node{}
+	// The lease is short so that the story is. The default is 10 s.
+	if n.store, err = store.Open(ctx, client, store.Config{Node: name, LeaseTTL: 3 * time.Second}); err != nil {
+		return nil, err
+	}
+	if n.jobs, err = scheduler.New(n.store, scheduler.Config{}); err != nil {
+		return nil, err
+	}
+	// Only public addresses are called, unless you allow others.
+	loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	if n.hooks, err = webhook.New(n.store, webhook.Config{AllowNets: loopback}); err != nil {
+		return nil, err
+	}
+	if err := scheduler.Handle(n.jobs, sendInvoice, n.sendInvoice); err != nil {
+		return nil, err
+	}
+	// Every node puts the schedule. There is still one, and one job for each tick.
+	return n, n.jobs.PutSchedule(ctx, scheduler.Schedule{Name: "invoices", Cron: "* * * * * *", Job: sendInvoice.Job(invoice{"acme"})})
+}
+
+// sendInvoice stages an event, which is published with the job's success or not at
+// all.
+func (n *node) sendInvoice(_ context.Context, job *scheduler.Attempt, args invoice) error {
+	text := fmt.Sprintf("%s invoiced for %s by node %s", args.Customer, job.ScheduledAt().Format(time.TimeOnly), n.store.Node())
+	job.OnSuccess(n.hooks.Write(webhook.Event{Topic: "billing", Type: "invoice.sent", Payload: []byte(text), ContentType: "text/plain"}))
+	return nil
+}
+
+// run works until ctx ends, and then drains.
+func (n *node) run(ctx context.Context) error {
+	defer n.store.Close()
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return n.jobs.Run(ctx) })
+	parts.Go(func() error { return n.hooks.Run(ctx) })
+	return parts.Wait()
+}
