@@ -98,30 +98,21 @@ func TestLostReplyToASuccessRecordsItOnce(t *testing.T) {
 func TestStaleRecoveryDoesNotUndoASuccess(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
-	var link *proxy.Proxy
-	leader, other := pair(t, func(name string) *node {
-		if link != nil {
-			return start(t, etcd.Store(name), scheduler.Config{})
-		}
-		var st *store.Store
-		st, link = etcd.Faulty(store.Config{Node: name, Timeout: 2 * Patience})
-		return start(t, st, scheduler.Config{})
-	})
-	job, key := other.enqueue(0, options{ID: "j"}), "/tenure/queues/default/jobs/j"
-	c := Receive(t, other.puppet(false))
-	leader.barrier()
+	st, tap := etcd.Tapped("a")
+	n := start(t, st, scheduler.Config{})
+	job, key := n.enqueue(0, options{ID: "j"}), "/tenure/queues/default/jobs/j"
+	Receive(t, n.puppet(false))
 
 	// The leader sees the worker go, and its recovery is held up. The job's success
 	// is put in by hand: the worker's own would already be fenced by its key.
-	link.Hold(proxy.Requests)
-	etcd.Delete(workerKey(etcd, other.st.Node()))
-	Receive(t, c.ctx.Done())
-	Until(t, "the worker has rejoined", func() bool { return len(etcd.Keys("/workers/"+other.st.Node())) == 1 })
+	recovery := tap.HoldCommits(`"lost":1`)
+	etcd.Delete(workerKey(etcd, "a"))
+	Receive(t, recovery.Caught)
 	succeeded := etcd.Put(key, `{"kind":"work","state":"succeeded","enqueued":1,"finished":9000000000000000}`)
-	link.Mend()
+	recovery.Release()
 
-	leader.barrier()
-	require.Equal(t, scheduler.Succeeded, other.get(job).State)
+	n.barrier()
+	require.Equal(t, scheduler.Succeeded, n.get(job).State)
 	require.Equal(t, succeeded, Must(etcd.Client().Get(Context(t), key))(t).Kvs[0].GetModRevision())
 }
 

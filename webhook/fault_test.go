@@ -176,21 +176,48 @@ func TestLostReplyToASaveRecordsALossOnce(t *testing.T) {
 	etcd := Start(t)
 	a, link := faulty(t, etcd, "a")
 	b := a.peer(etcd, "b")
-	requests := b.subscribe(spec{MaxAttempts: 1})
+	requests, held := b.subscribe(spec{MaxAttempts: 1, Parallel: 3}), map[int64]request{}
 	b.publish(3)
-	expect(t, requests, 200, 1)
-	held := Receive(t, requests)
-	b.cursorAt(1)
+	for range 3 {
+		r := Receive(t, requests)
+		held[r.number()] = r
+	}
+	held[3].reply(200)
+	b.until("that is saved", func(s webhook.Status) bool { return len(s.Attempts) == 1 })
 	Must(a.st.Commit(Context(t), store.NewCollection[int](a.st, "barrier").Create("x", 0)))(t)
 
 	link.Hold(proxy.Replies)
-	held.reply(500)
-	b.cursorAt(2)
+	held[2].reply(500)
+	b.until("that is saved too", func(s webhook.Status) bool { return s.GivenUp == 1 })
 	etcd.Compact() // so that the leader cannot learn the result
 	link.Hangup()
-	expect(t, requests, 200, 3)
+	held[1].reply(200)
 	require.EqualValues(t, 1, b.cursorAt(3).GivenUp)
 	require.Equal(t, []run{{2, 2, webhook.Exhausted}}, b.givenUp())
+}
+
+func TestNewLeaderCatchesUpBeforeItSends(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	a := idle(t, etcd.Store("a"), nil, webhook.Config{}).run() // the name that "crm" prefers
+	requests := a.subscribe(spec{})
+	a.publish(2)
+	first := Receive(t, requests)
+	st, tap := etcd.Tapped("b")
+	saves := tap.HoldChanges("/crm/cursor")
+	b := idle(t, st, nil, webhook.Config{}).run()
+	Until(t, "b has joined", func() bool { return len(etcd.Keys("/groups/")) == 2 })
+
+	first.reply(200)
+	expect(t, requests, 200, 2)
+	a.cursorAt(2)
+	require.NoError(t, a.stop())
+	b.until("b leads", func(s webhook.Status) bool { return s.Leader == "b" })
+	b.publish(1)
+	b.status() // more round trips than it would need to send
+	require.Empty(t, requests)
+	saves.Release()
+	expect(t, requests, 200, 3)
 }
 
 func TestRollingRestartUnderLoadLosesAndRepeatsNothing(t *testing.T) {

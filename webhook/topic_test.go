@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler/schedulertest"
 	"github.com/tenure/tenure/store"
@@ -183,24 +182,20 @@ func TestChosenIDDeduplicatesForItsTimeWhateverTheCap(t *testing.T) {
 
 func TestTrimSparesWhatASubscriberItHasNotSeenNeeds(t *testing.T) {
 	t.Parallel()
-	etcd, clock := Start(t), schedulertest.NewClock(time.Now())
-	st, link := etcd.Faulty(store.Config{Node: "a", Timeout: 2 * Patience})
-	a := idle(t, st, clock, webhook.Config{}).run()
+	etcd := Start(t)
+	st, tap := etcd.Tapped("a")
+	a := idle(t, st, schedulertest.NewClock(time.Now()), webhook.Config{}).run()
 	b := a.peer(etcd, "b")
 	b.publish(3)
 	b.numbered(3)
-	Must(st.Commit(Context(t), store.NewCollection[int](st, "barrier").Create("x", 0)))(t)
 
-	// The leader decides on the trim, and is held up in reading for it.
-	held := link.Hold(proxy.Requests)
-	clock.Advance(73 * time.Hour)
-	Receive(t, held)
-	link.Hold(proxy.Replies)
-	b.subscribe(spec{Start: webhook.Position{Oldest: true}})
-	require.NoError(t, b.crm.Pause(Context(t)))
-	link.Mend()
-	b.startsAt(4)
-	require.Equal(t, []run{{1, 3, webhook.Expired}}, b.givenUp())
+	trim := tap.HoldCommits("/orders/tail")
+	b.configure(webhook.TopicConfig{MaxEvents: 2})
+	Receive(t, trim.Caught)
+	requests := b.subscribe(spec{Start: webhook.Position{Oldest: true}})
+	trim.Release()
+	require.True(t, b.topicUntil("it is full, or trimmed", func(i webhook.TopicInfo) bool { return i.Full || i.First > 1 }).Full)
+	expect(t, requests, 200, 1, 2, 3)
 }
 
 func TestDeletedTopicLeavesNoKeyAndStartsClean(t *testing.T) {
