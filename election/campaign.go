@@ -62,6 +62,7 @@ func (e *Election) campaign(ctx context.Context, wait bool, patience time.Durati
 		if err == nil {
 			if err = t.run(ctx, wait); err == nil {
 				e.db().Log().Info("term began", zap.String("election", e.label()), zap.Int64("token", t.token), zap.Int64("revision", t.revision))
+				e.db().Telemetry().TermBegan(ctx, e.name)
 				return t, nil
 			}
 			t.end(ErrResigned)

@@ -67,7 +67,7 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 		return nil, fmt.Errorf("new group: %w", err)
 	}
 	return &Group{
-		db: db, name: name, prefix: db.Key("groups/" + kv.Escape(name) + "/"),
+		db: db, name: name, prefix: db.Key(groupsDir + kv.Escape(name) + "/"),
 		self:  member{Node: db.Node(), Offers: slices.Clone(cfg.Offers)},
 		drain: cmp.Or(cfg.Drain, db.Leases().TTL()),
 		log:   db.Log().With(zap.String("group", name)),

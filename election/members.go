@@ -5,13 +5,35 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/store"
 )
+
+const groupsDir = "groups/"
+
+// A Member is a process that runs a [Group].
+type Member struct{ Group, Node string }
+
+// Members returns the members of all the store's groups, as of one revision.
+func Members(ctx context.Context, st *store.Store) (members []Member, err error) {
+	db := (*kv.DB)(st)
+	for e, err := range db.Scan(ctx, kv.Prefix(db.Key(groupsDir))) {
+		if err != nil {
+			return nil, fmt.Errorf("list the members of groups: %w", err)
+		}
+		m, _, _ := kv.Decode[member](e) // a corrupt one is no member
+		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Key(groupsDir)); ok && m.Node != "" {
+			members = append(members, Member{group, m.Node})
+		}
+	}
+	return members, nil
+}
 
 // A member is a process that runs a group, as its leased key describes it.
 type member struct {

@@ -66,7 +66,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 		}
 		r, release := openRoll(e.db(), e.root)
 		defer release()
-		if err := r.catchUp(ctx, e.db()); err != nil {
+		if _, err := kv.Persist(ctx, e.db(), func() (none struct{}, _ error) { return none, r.feed.CatchUp(ctx) }); err != nil {
 			if ctx.Err() == nil {
 				yield(Seat{}, e.wrap(err))
 			}
@@ -90,15 +90,6 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 			last = seat.Token
 		}
 	}
-}
-
-// catchUp waits until the roll shows all that happened before the call.
-func (r *roll) catchUp(ctx context.Context, db *kv.DB) error {
-	now, err := kv.Persist(ctx, db, func() (int64, error) { return db.Now(ctx) })
-	if err != nil {
-		return err
-	}
-	return r.feed.Wait(ctx, now)
 }
 
 // List returns every election of the store that has a candidate, as of one

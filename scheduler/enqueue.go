@@ -87,7 +87,7 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 			return fmt.Errorf("%w: it has started, or has an outcome", ErrState)
 		default:
 			j.Revision, j.Position = old.Revision, old.Position
-			w, outcome = k.save("store", j, kv.Encode(k.part(j.ID, bodyPart), t.body, nil)), store.Replaced
+			w, outcome = k.save("store", j, k.putBody(j.ID, t.encode())), store.Replaced
 		}
 		switch _, err = s.db.Commit(ctx, w); {
 		case err == nil:

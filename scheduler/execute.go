@@ -25,7 +25,13 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, config) }, func() { d.SettleAssignment(a) })
 	}
 	for _, j := range plan.Recoveries {
-		l.send(ctx, func() (int64, error) { return l.recover(ctx, j) }, func() { d.SettleRecovery(j) })
+		l.send(ctx, func() (int64, error) {
+			revision, err := l.recover(ctx, j)
+			if err == nil && j.State != dispatch.Cancelled {
+				l.s.db.Telemetry().AttemptEnded(ctx, l.name, j.Kind, string(lost))
+			}
+			return revision, err
+		}, func() { d.SettleRecovery(j) })
 	}
 	for _, t := range plan.Ticks {
 		schedule, position := l.schedules[t.Schedule], l.positions[t.Schedule]

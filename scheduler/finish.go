@@ -20,27 +20,40 @@ const (
 	defaultMaxBackoff  = time.Hour
 )
 
+// An ending is how an attempt ended, as metrics name it.
+type ending string
+
+const (
+	succeeded  ending = "succeeded"
+	retried    ending = "retried"
+	failed     ending = "failed" // for good
+	handedBack ending = "handed_back"
+	fenced     ending = "fenced"
+	lost       ending = "lost"
+)
+
 // finish records the end of an attempt. err is what the handler returned, and
 // cause why its context had ended, if it had.
-func (sh *shift) finish(t *task, j storedJob, policy Options, notes attempt.Notes, err, cause error) {
+func (sh *shift) finish(t *task, j storedJob, policy Options, notes attempt.Notes, err, cause error) ending {
 	j.Worker = ""
 	if err == nil {
-		if err = sh.succeed(t, j, notes); err == nil || sh.over(err) {
-			return
+		if err = sh.succeed(t, j, notes); err == nil {
+			return succeeded
+		} else if sh.over(err) {
+			return fenced
 		}
 		err, cause = fmt.Errorf("the staged writes were refused: %w", err), nil
 	}
 	switch steer := attempt.SteerOf(err); {
 	case steer != nil && steer.Snooze:
 		j.Retry = sh.s.now().Add(steer.After) + 1
-		sh.handBack(t, j)
+		return sh.handBack(t, j)
 	case steer == nil && errors.Is(cause, ErrStopping):
-		sh.handBack(t, j)
+		return sh.handBack(t, j)
 	case errors.Is(cause, ErrTimeout) && !errors.Is(err, ErrTimeout):
-		sh.fail(t, j, policy, fmt.Errorf("%w after %v: %w", ErrTimeout, policy.Timeout, err))
-	default:
-		sh.fail(t, j, policy, err)
+		err = fmt.Errorf("%w after %v: %w", ErrTimeout, policy.Timeout, err)
 	}
+	return sh.fail(t, j, policy, err)
 }
 
 func (sh *shift) succeed(t *task, j storedJob, notes attempt.Notes) error {
@@ -51,7 +64,7 @@ func (sh *shift) succeed(t *task, j storedJob, notes attempt.Notes) error {
 	return sh.record(t, j, notes.Staged, kv.Op{Key: sh.keys.part(j.ID, resultPart), Value: notes.Result})
 }
 
-func (sh *shift) fail(t *task, j storedJob, policy Options, err error) {
+func (sh *shift) fail(t *task, j storedJob, policy Options, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
 	blame := sh.keys.blame(j, storedError{number(j.Record), now, sh.s.db.Node(), err.Error()})
 	j.State = dispatch.Pending
@@ -64,16 +77,23 @@ func (sh *shift) fail(t *task, j storedJob, policy Options, err error) {
 		first := cmp.Or(policy.Backoff, defaultBackoff)
 		j.Retry = now.Add(backoff.Delay(int(j.Failures), first, cmp.Or(policy.MaxBackoff, max(first, defaultMaxBackoff))))
 	}
-	if sh.mustRecord(t, j, blame) {
-		sh.log.Warn("attempt failed", zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int64("token", t.token),
-			zap.Int32("failures", j.Failures), zap.Bool("final", j.State == dispatch.Failed), zap.Error(err))
+	if !sh.mustRecord(t, j, blame) {
+		return fenced
 	}
+	sh.log.Warn("attempt failed", zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int64("token", t.token),
+		zap.Int32("failures", j.Failures), zap.Bool("final", j.State == dispatch.Failed), zap.Error(err))
+	if j.State == dispatch.Failed {
+		return failed
+	}
+	return retried
 }
 
 // handBack returns a job to the queue without using up an attempt.
-func (sh *shift) handBack(t *task, j storedJob) {
-	j.State, j.Worker = dispatch.Pending, ""
-	sh.mustRecord(t, j)
+func (sh *shift) handBack(t *task, j storedJob) ending {
+	if j.State, j.Worker = dispatch.Pending, ""; !sh.mustRecord(t, j) {
+		return fenced
+	}
+	return handedBack
 }
 
 // mustRecord reports whether it recorded the state. If it cannot, while the job is

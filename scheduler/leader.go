@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/internal/wake"
 )
 
@@ -53,7 +54,8 @@ func (s *Scheduler) lead(ctx context.Context, term *election.Term, g gate.Gate) 
 	// The feed lists after the win, so it has all that earlier terms wrote.
 	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
 	defer l.writes.Wait()
-	tasks, ctx := errgroup.WithContext(ctx)
+	defer s.db.Telemetry().TrackDepth(g.Name, l.depth)()
+	tasks, ctx := errgroup.WithContext(telemetry.Resume(ctx, "")) // a tick starts its own trace
 	tasks.Go(func() error { return l.feed.Run(ctx) })
 	tasks.Go(func() error { return l.run(ctx) })
 	return tasks.Wait()
@@ -97,6 +99,15 @@ func (l *leader) step(ctx context.Context) (stamp.Time, error) {
 	plan := l.dispatcher.Step(now)
 	l.execute(ctx, plan, now)
 	return plan.Wake, nil
+}
+
+func (l *leader) depth() (scheduled, ready, running int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.loaded {
+		return 0, 0, 0
+	}
+	return l.dispatcher.Depth()
 }
 
 func (l *leader) apply(u kv.Update) {

@@ -50,8 +50,13 @@ func (q Queue) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, er
 // is the order of enqueuing. It reads as it goes: stop when a page is full, and
 // continue with [Filter.After]. An error ends it.
 func (q Queue) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
+	return q.inFull(ctx, f, q.records(ctx, f))
+}
+
+// inFull reads the rest of each record's job.
+func (q Queue) inFull(ctx context.Context, f Filter, records iter.Seq2[dispatch.Job, error]) iter.Seq2[JobInfo, error] {
 	return func(yield func(JobInfo, error) bool) {
-		for records, err := range chunks(q.records(ctx, f), 32) {
+		for records, err := range chunks(records, 32) {
 			var infos []JobInfo
 			if err == nil {
 				infos, err = q.infos(ctx, f, records)
@@ -113,14 +118,19 @@ type Counts struct {
 	Unserved map[string]int
 }
 
-// Counts counts the queue's jobs as of one revision. It reads all their records.
+// Counts counts the queue's jobs as of one revision. It reads all their records:
+// to count often, use a [Mirror].
 func (q Queue) Counts(ctx context.Context) (Counts, error) {
+	return q.count(ctx, q.records(ctx, Filter{}))
+}
+
+func (q Queue) count(ctx context.Context, records iter.Seq2[dispatch.Job, error]) (Counts, error) {
 	workers, err := q.workers(ctx)
 	if err != nil {
 		return Counts{}, q.wrap("count the jobs of", err)
 	}
 	counts, now := Counts{map[State]int{}, map[string]int{}}, q.s.now()
-	for j, err := range q.records(ctx, Filter{}) {
+	for j, err := range records {
 		if err != nil {
 			return Counts{}, q.wrap("count the jobs of", err)
 		}

@@ -43,6 +43,19 @@ type QueueConfig struct {
 	Dedup time.Duration
 }
 
+// Validate returns what [Queue.Configure] would refuse the settings for.
+func (c QueueConfig) Validate() error {
+	err := errors.Join(
+		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
+		check.AtLeast("MaxBacklog", c.MaxBacklog, 0), check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0), check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
+		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0))
+	if c.Rate != 0 {
+		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
+	}
+	return err
+}
+
 // Retention says when finished jobs are deleted: at an age, or beyond a count,
 // oldest first.
 type Retention struct {
@@ -134,15 +147,7 @@ func (q Queue) workers(ctx context.Context) (workers []WorkerInfo, err error) {
 // Configure replaces the queue's settings, and leaves a pause alone. Jobs that
 // are running are not disturbed by a lower limit.
 func (q Queue) Configure(ctx context.Context, c QueueConfig) error {
-	err := errors.Join(
-		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
-		check.AtLeast("MaxBacklog", c.MaxBacklog, 0), check.AtLeast("Dedup", c.Dedup, 0),
-		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0), check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
-		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0))
-	if c.Rate != 0 {
-		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
-	}
-	if err != nil {
+	if err := c.Validate(); err != nil {
 		return q.wrap("configure", err)
 	}
 	return q.edit(ctx, "configure", func(l *dispatch.Limits) {

@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -252,4 +253,43 @@ func TestIdleQueueDoesNotPoll(t *testing.T) {
 		return Must(etcd.Client().TimeToLive(Context(t), hourglass))(t).TTL < 0
 	})
 	require.Equal(t, before, calls.Load())
+}
+
+func TestMirrorCountsAndListsNewestFirst(t *testing.T) {
+	etcd, n, clock := single(t)
+	ctx := Context(t)
+	enqueue := func(from, to int) (newestFirst []string) {
+		var jobs []scheduler.Job
+		for i := from; i < to; i++ {
+			jobs = append(jobs, work.Job(i).With(options{ID: fmt.Sprint(i), After: time.Duration(i%2) * time.Hour}))
+			newestFirst = slices.Insert(newestFirst, 0, fmt.Sprint(i))
+		}
+		Must(n.EnqueueMany(ctx, jobs))(t)
+		return newestFirst
+	}
+	older, m := enqueue(0, 300), n.Mirror()
+	Run(t, m.Run)
+	list := func(f scheduler.Filter) (ids []string) {
+		for job, err := range m.Jobs(ctx, f) {
+			require.NoError(t, err)
+			ids = append(ids, job.ID)
+		}
+		return ids
+	}
+	require.Equal(t, older, list(scheduler.Filter{}))
+	require.Equal(t, append(enqueue(300, 600), older...), list(scheduler.Filter{}))
+	require.Equal(t, []string{"3", "1"}, list(scheduler.Filter{States: []scheduler.State{scheduler.Scheduled}, After: "5"}))
+	require.Equal(t, Must(n.Counts(ctx))(t), Must(m.Counts(ctx))(t))
+
+	require.NoError(t, n.Job("1").Cancel(ctx))
+	clock.Advance(2 * time.Hour)
+	n.handle(succeed)
+	Until(t, "all are done", func() bool { return Must(m.Counts(ctx))(t).States[scheduler.Succeeded] == 599 })
+	require.Equal(t, map[scheduler.State]int64{scheduler.Succeeded: 599, scheduler.Cancelled: 1}, m.Outcomes())
+	Must(n.Purge(ctx, scheduler.Filter{States: []scheduler.State{scheduler.Succeeded}}))(t)
+	etcd.Put("/tenure/queues/default/jobs/bad", "?")
+	require.Equal(t, []string{"bad", "1"}, list(scheduler.Filter{}))
+	for _, err := range m.Jobs(ctx, scheduler.Filter{After: "5"}) {
+		require.ErrorIs(t, err, store.ErrNotFound)
+	}
 }

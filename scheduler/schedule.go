@@ -118,6 +118,12 @@ type storedSchedule struct {
 	Job     template   `json:"job"`
 }
 
+// Validate returns what [Scheduler.PutSchedule] would refuse the schedule for.
+func (s Schedule) Validate() error {
+	_, err := s.stored("")
+	return err
+}
+
 // stored checks the schedule, and reports every problem at once.
 func (s Schedule) stored(owner string) (storedSchedule, error) {
 	job, err := s.Job.template()

@@ -1,18 +1,21 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/attempt"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/store"
 )
 
@@ -30,6 +33,7 @@ type task struct {
 	taskID
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
+	trace     string      // of its handler, which its staged writes carry on
 	handling  atomic.Bool // its handler is running
 	cancelled int64       // the revision of the cancel to release, or zero; under the worker's mutex
 }
@@ -119,7 +123,10 @@ func (sh *shift) perform(t *task, j storedJob) {
 		return
 	}
 	policy := h.options.with(template{body: j.body}.job().Options)
-	ctx := t.ctx
+	metrics, began := sh.s.db.Telemetry(), time.Now()
+	late := sh.s.now().Sub(cmp.Or(j.Due(), j.Enqueued))
+	ctx, endSpan := metrics.StartAttempt(t.ctx, j.body.Trace, sh.gate.Name, j.Kind, j.ID, number(j.Record))
+	t.trace = telemetry.Carry(ctx)
 	if policy.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, policy.Timeout, ErrTimeout)
@@ -129,7 +136,10 @@ func (sh *shift) perform(t *task, j storedJob) {
 	err := errors.New("the handler's goroutine exited")
 	defer func() {
 		t.handling.Store(false)
-		sh.finish(t, j, policy, state.Notes(), err, context.Cause(ctx))
+		metrics.HandlerRan(ctx, sh.gate.Name, j.Kind, late, time.Since(began))
+		outcome := sh.finish(t, j, policy, state.Notes(), err, context.Cause(ctx))
+		metrics.AttemptEnded(ctx, sh.gate.Name, j.Kind, string(outcome))
+		endSpan(outcome != succeeded && outcome != handedBack)
 	}()
 	t.handling.Store(true)
 	if t.ctx.Err() != nil {
@@ -167,7 +177,7 @@ func number(r dispatch.Record) int { return int(r.Failures+r.Lost) + 1 }
 func (sh *shift) record(t *task, j storedJob, staged []store.Write, also ...kv.Op) error {
 	own := sh.fenceOf(t, j.Revision)
 	own.Verb, own.Ops = "record the state of job", sh.keys.save("", j.Job, also...).Ops
-	_, err := sh.s.conclude(sh.ctx, j, append([]kv.Write{own}, kv.RevealAll(staged)...)...)
+	_, err := sh.s.conclude(telemetry.Resume(sh.ctx, t.trace), j, append([]kv.Write{own}, kv.RevealAll(staged)...)...)
 	if err != nil {
 		sh.log.Debug("job's state not recorded", zap.String("job", j.ID), zap.Int64("token", t.token), zap.Error(err))
 	}

@@ -46,6 +46,7 @@ type body struct {
 	Backoff     time.Duration   `json:"backoff,omitempty"`
 	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
 	OnFailure   *template       `json:"on_failure,omitempty"`
+	Trace       string          `json:"trace,omitempty"` // added by the commit
 }
 
 func (b body) encode() []byte { return kv.Encode("", b, nil).Value }
@@ -140,8 +141,12 @@ func (k keys) create(j dispatch.Job, body []byte, queue kv.Guard) kv.Write {
 		Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID,
 		// An id that is taken is reported ahead of a queue that is full.
 		Guards: []kv.Guard{kv.Absent(record.Key), queue},
-		Ops:    []kv.Op{record, {Key: k.part(j.ID, bodyPart), Value: body}},
+		Ops:    []kv.Op{record, k.putBody(j.ID, body)},
 	}
+}
+
+func (k keys) putBody(id string, body []byte) kv.Op {
+	return kv.Op{Key: k.part(id, bodyPart), Value: body, Traced: true}
 }
 
 // save is the write that stores j's record, if that is still at j's revision.

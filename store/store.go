@@ -7,6 +7,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
@@ -33,6 +35,11 @@ type Config struct {
 	MaxTxnOps, MaxRequestBytes int
 	// Logger is used by everything built on the store. Nil means no logs.
 	Logger *zap.Logger
+	// MeterProvider and TracerProvider get the metrics and the spans of everything
+	// built on the store. Nil means none. Even so, the trace context of a commit's
+	// ctx reaches the handlers of its jobs and the receivers of its events.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 }
 
 // A Store is one process's handle on one prefix. It is safe for concurrent use,
@@ -45,6 +52,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, err
 	db, err := kv.Open(ctx, client, kv.Config{
 		Prefix: cfg.Prefix, Node: cfg.Node, LeaseTTL: cfg.LeaseTTL, Timeout: cfg.Timeout,
 		MaxTxnOps: cfg.MaxTxnOps, MaxRequestBytes: cfg.MaxRequestBytes, Logger: cfg.Logger,
+		MeterProvider: cfg.MeterProvider, TracerProvider: cfg.TracerProvider,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
@@ -57,6 +65,13 @@ func (s *Store) db() *kv.DB { return (*kv.DB)(s) }
 // Close ends every term held through the store and revokes its leases. Stored
 // records stay. Stop what runs on the store first, so that it can drain.
 func (s *Store) Close() error { return s.db().Close() }
+
+// Check returns nil if the store is open and a quorum of etcd answers. Use it for
+// readiness, not liveness: everything on the store sits out an outage.
+func (s *Store) Check(ctx context.Context) error {
+	_, err := s.db().Now(ctx)
+	return err
+}
 
 // Node is this process's name: see [Config].
 func (s *Store) Node() string { return s.db().Node() }

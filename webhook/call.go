@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/signature"
 	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/telemetry"
 )
 
 // TypeTest is the type of the event that [Ref.Test] sends.
@@ -79,9 +80,14 @@ type verdict struct {
 const maxRetryAfter = time.Hour
 
 // call posts one event. A token of zero is for a call that no leader makes.
-func (e *endpoint) call(ctx context.Context, m message, token int64) verdict {
-	now, began := e.r.clock.Now(), time.Now()
-	v := verdict{attempt: attempt{Number: m.number, Time: stamp.Of(now)}}
+func (e *endpoint) call(ctx context.Context, m message, token int64) (v verdict) {
+	now, began, metrics := e.r.clock.Now(), time.Now(), e.r.db.Telemetry()
+	v.Number, v.Time = m.number, stamp.Of(now)
+	ctx, endSpan := metrics.StartCall(ctx, m.Trace, e.name, m.ID, m.number)
+	defer func() {
+		metrics.Called(ctx, e.name, v.public().Succeeded(), v.Duration)
+		endSpan(!v.public().Succeeded())
+	}()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.target, bytes.NewReader(m.payload))
 	if err != nil {
 		v.Excerpt = "the URL is malformed"
@@ -91,6 +97,7 @@ func (e *endpoint) call(ctx context.Context, m message, token int64) verdict {
 	req.Header = orEmpty(e.headers.Clone())
 	req.Header.Set("Content-Type", cmp.Or(m.ContentType, defaultContentType))
 	req.Header.Set("User-Agent", cmp.Or(req.Header.Get("User-Agent"), "Tenure"))
+	telemetry.Inject(ctx, req.Header)
 	keys := e.keys
 	if v.Time >= e.previousUntil {
 		keys = keys[:1]
@@ -132,6 +139,6 @@ func (w Ref) Test(ctx context.Context) (Attempt, error) {
 	if err != nil {
 		return Attempt{}, w.wrap("test", err)
 	}
-	m := message{logged: logged{envelope: envelope{ID: newID(), Type: TypeTest}}, payload: []byte(`{"type":"` + TypeTest + `"}`)}
+	m := message{logged: logged{envelope: envelope{ID: newID(), Type: TypeTest, Trace: telemetry.Carry(ctx)}}, payload: []byte(`{"type":"` + TypeTest + `"}`)}
 	return e.call(ctx, m, 0).public(), nil
 }

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -109,6 +111,15 @@ func (w Ref) giveUp(h hook, c *cursor, runs []loss) []kv.Write {
 		record.Ops = append(record.Ops, kv.DeleteSpan(kv.Span{Key: w.givenUpDir(), End: numbered(w.givenUpDir(), c.Losses-maxLosses+1)}))
 	}
 	return append([]kv.Write{record}, w.announce(h, TypeGaveUp, notice)...)
+}
+
+// report logs and counts runs that a leader has committed.
+func (w Ref) report(ctx context.Context, runs []loss) {
+	for _, l := range runs {
+		w.r.db.Telemetry().GaveUp(ctx, w.name, string(l.Reason), l.Last-l.First+1)
+		w.r.db.Log().Warn("events given up", zap.String("webhook", w.name), zap.String("reason", string(l.Reason)),
+			zap.Int64("first", l.First), zap.Int64("last", l.Last))
+	}
 }
 
 // announce returns the write of a notice, if the webhook has an alert topic.

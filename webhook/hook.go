@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/seal"
@@ -61,7 +60,7 @@ func (w Ref) election(h hook) *election.Election {
 
 // load reads the webhook and further keys of it, at one revision.
 func (w Ref) load(ctx context.Context, keys ...string) (hook, []kv.Entry, error) {
-	if err := check.Name("the name", w.name); err != nil {
+	if err := w.check(); err != nil {
 		return hook{}, nil, err
 	}
 	found, _, err := w.r.db.GetAll(ctx, append(keys, w.key(specKey))...)

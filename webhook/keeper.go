@@ -45,6 +45,15 @@ func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {
 	log := t.r.db.Log().With(zap.String("topic", t.name), zap.Int64("token", term.Token()))
 	v.followTopic(t.name, changed)
 	defer v.followTopic(t.name, nil)
+	defer t.r.db.Telemetry().TrackLag(func(report func(string, int64)) {
+		state, hooks := v.topic(t.name)
+		end, _, _ := kv.Decode[head](state.head)
+		for _, h := range hooks {
+			if m, corrupt := decodeMark(h.cursor); corrupt == nil {
+				report(h.name, max(end.Last+int64(state.pending)-m.floor(), 0))
+			}
+		}
+	})()
 
 	for pace := (backoff.Loop{}); ; {
 		k := &keeper{Topic: t, view: v, fence: fence, log: log, changed: changed}
@@ -66,7 +75,7 @@ func (k *keeper) run(ctx context.Context) (err error) {
 	if k.gate, err = k.Topic.gate().Read(ctx); err != nil {
 		return err
 	}
-	if err := k.view.catchUp(ctx); err != nil {
+	if err := k.view.feed.CatchUp(ctx); err != nil {
 		return err
 	}
 	var reviewed time.Time

@@ -22,6 +22,7 @@ type envelope struct {
 	ContentType string `json:"content_type,omitempty"`
 	Size        int    `json:"size"`
 	Chosen      bool   `json:"chosen,omitempty"` // the publisher chose the id
+	Trace       string `json:"trace,omitempty"`  // added by the commit
 }
 
 // A batch is the events that were numbered together. Its key has the number of

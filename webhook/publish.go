@@ -116,7 +116,7 @@ func (r *Registry) write(event Event, admit kv.Guard) kv.Write {
 	t := r.Topic(event.Topic)
 	waiting := kv.Encode(t.key(inboxDir)+kv.Escape(w.Name),
 		envelope{Type: event.Type, ContentType: event.ContentType, Size: len(event.Payload), Chosen: event.ID != ""}, nil)
-	waiting.Ordered = true
+	waiting.Ordered, waiting.Traced = true, true
 	w.Guards = []kv.Guard{kv.Absent(t.payload(w.Name)), admit}
 	// The caller may reuse its buffer while the write is staged, or unsettled.
 	w.Ops = []kv.Op{{Key: t.payload(w.Name), Value: bytes.Clone(event.Payload)}, waiting}

@@ -3,7 +3,7 @@ package webhook
 import (
 	"context"
 	"errors"
-	"fmt"
+	"reflect"
 
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/signature"
@@ -24,12 +24,8 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 		generated = signature.Generate()
 		spec.Secret = generated
 	}
-	next, given, err := spec.split()
-	if err != nil {
-		return "", err
-	}
 	h := hook{record: record{Generation: 1}, name: w.name}
-	if err := w.r.revise(&h, next, given); err != nil {
+	if err := w.r.revise(&h, spec); err != nil {
 		return "", err
 	}
 	err = kv.Retry(ctx, func() error {
@@ -75,17 +71,28 @@ func (r *Registry) Update(ctx context.Context, info Info) error {
 }
 
 func (w Ref) update(ctx context.Context, spec Spec, expected func(hook) bool) error {
-	next, given, err := spec.split()
-	if err != nil {
+	if err := spec.Validate(); err != nil {
 		return err
 	}
 	return w.edit(ctx, func(h *hook) error {
-		switch {
-		case !expected(*h):
+		if !expected(*h) {
 			return kv.ErrConflict
-		case h.Topic != next.Topic:
-			return fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", h.Topic)
 		}
-		return w.r.revise(h, next, given)
+		return w.r.revise(h, spec)
 	})
+}
+
+// WouldChange reports whether [Registry.Put] would write anything now, or returns
+// the error that it would. Unlike a spec that was read, it sees the secrets.
+func (r *Registry) WouldChange(ctx context.Context, spec Spec) (bool, error) {
+	w := r.Webhook(spec.Name)
+	old, err := w.read(ctx)
+	if errors.Is(err, kv.ErrNotFound) {
+		_, _, err = r.Topic(spec.Topic).place(ctx, spec.Start)
+	}
+	h := old
+	if err == nil {
+		err = r.revise(&h, spec)
+	}
+	return err == nil && !reflect.DeepEqual(h.record, old.record), w.wrap("put", err)
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -37,17 +38,25 @@ func (r *Registry) Webhook(name string) Ref { return Ref{r, name} }
 // other error ends the listing.
 func (r *Registry) List(ctx context.Context) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
+		for h, err := range r.hooks(ctx) {
+			if !yield(h.info(), err) {
+				return
+			}
+		}
+	}
+}
+
+func (r *Registry) hooks(ctx context.Context) iter.Seq2[hook, error] {
+	return func(yield func(hook, error) bool) {
 		dir := r.db.Key(mirrored + webhooksDir)
 		for e, err := range r.db.Scan(ctx, kv.Prefix(dir)) {
 			if err != nil {
-				yield(Info{}, fmt.Errorf("list webhooks: %w", err))
+				yield(hook{}, fmt.Errorf("list webhooks: %w", err))
 				return
 			}
 			owner, isSpec := strings.CutSuffix(e.Key, "/"+specKey)
-			if name, ok := kv.Name(owner, dir); ok && isSpec {
-				if h, err := decodeHook(name, e); !yield(h.info(), err) {
-					return
-				}
+			if name, ok := kv.Name(owner, dir); ok && isSpec && !yield(decodeHook(name, e)) {
+				return
 			}
 		}
 	}
@@ -55,6 +64,8 @@ func (r *Registry) List(ctx context.Context) iter.Seq2[Info, error] {
 
 // Name is the webhook's name.
 func (w Ref) Name() string { return w.name }
+
+func (w Ref) check() error { return check.Name("the name", w.name) }
 
 func (w Ref) wrap(verb string, err error) error { return wrap(verb, "webhook", w.name, err) }
 

@@ -32,7 +32,8 @@ type Config struct {
 	Proxy *url.URL
 	// Keys encrypt webhooks' secrets in etcd. Each is 32 random bytes. The first
 	// encrypts, and any of them decrypts: see [Registry.Reseal]. A process takes no
-	// webhook whose key it lacks. By default secrets are stored as they are.
+	// webhook whose key it lacks, and encrypts any that it finds in the clear when it
+	// leads them. By default secrets are stored as they are.
 	Keys [][]byte
 	// Grace is how long calls get to finish when a webhook is handed over or
 	// paused, or the registry stops. The default is 20 s.

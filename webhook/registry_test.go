@@ -2,6 +2,8 @@ package webhook_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"math"
 	"net/http"
 	"net/netip"
@@ -278,4 +280,56 @@ func TestBadInputIsRefusedAndNothingIsStored(t *testing.T) {
 	}
 	_, err := webhook.New(nil, webhook.Config{})
 	require.ErrorContains(t, err, "the store is nil")
+}
+
+func TestLeaderWithAKeyEncryptsWhatItFindsInTheClear(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	keyless := idle(t, etcd.Store("keyless"), nil, webhook.Config{})
+	requests := keyless.subscribe(spec{Secret: aSecret})
+	idle(t, etcd.Store("keyed"), nil, webhook.Config{Keys: [][]byte{key(1)}}).run().publish(1)
+	require.NoError(t, verify(t, aSecret, expect(t, requests, 200, 1)))
+	require.EqualValues(t, 1, keyless.cursorAt(1).Info.Generation)
+	require.NotContains(t, etcd.Value("/tenure/hooks/webhooks/crm/spec"), "whsec_")
+}
+
+func TestWouldChangeSeesSecretsAndWritesNothing(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	n := idle(t, etcd.Store("a"), nil, webhook.Config{})
+	s := spec{Name: "crm", Topic: "orders", URL: "https://receiver.test/", Headers: http.Header{"X-Key": {"1"}}}
+	require.True(t, Must(n.WouldChange(Context(t), s))(t))
+	require.Empty(t, etcd.Keys("crm"))
+	n.create(s)
+	require.False(t, Must(n.WouldChange(Context(t), s))(t))
+	s.Headers.Set("X-Key", "2")
+	require.True(t, Must(n.WouldChange(Context(t), s))(t))
+	s.Topic = "other"
+	_, err := n.WouldChange(Context(t), s)
+	require.ErrorContains(t, err, "cannot be changed")
+}
+
+func TestStatusesAgreeWithEachStatus(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	n := idle(t, etcd.Store("a"), nil, webhook.Config{})
+	var want []webhook.Status
+	for i := range 60 {
+		n.create(spec{Name: fmt.Sprintf("%02d", i), URL: "https://receiver.test/"})
+		n.publish(1)
+	}
+	require.NoError(t, n.Webhook("30").Replay(Context(t), 1, 1))
+	for i := range 60 {
+		want = append(want, Must(n.Webhook(fmt.Sprintf("%02d", i)).Status(Context(t)))(t))
+		require.EqualValues(t, 60-i, want[i].Lag)
+	}
+	require.Equal(t, want, all(t, n.Statuses(Context(t))))
+
+	etcd.Put("/tenure/hooks/webhooks/07/cursor", "?")
+	listed := 0
+	for s, err := range n.Statuses(Context(t)) {
+		require.Equal(t, s.Info.Name == "07", errors.Is(err, store.ErrCorrupt))
+		listed++
+	}
+	require.Equal(t, 60, listed)
 }

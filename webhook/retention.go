@@ -162,8 +162,6 @@ func (k *keeper) abandon(ctx context.Context, s subscriber, runs []loss) error {
 	if err != nil {
 		return err
 	}
-	k.log.Warn("events given up", zap.String("webhook", s.name), zap.String("reason", string(runs[0].Reason)),
-		zap.Int64("first", runs[0].First), zap.Int64("last", runs[len(runs)-1].Last))
 	earlier, unknown, _ := kv.Decode[loss](stored)
 	writes := w.giveUp(s.hook, &s.mark.cursor, runs)
 	if len(runs) == 1 && runs[0].continues(earlier) {
@@ -173,5 +171,8 @@ func (k *keeper) abandon(ctx context.Context, s subscriber, runs []loss) error {
 	}
 	// An edit since the view was taken may have lifted the reason for this.
 	unchanged := kv.Write{Verb: "guard on webhook", Name: s.name, Guards: []kv.Guard{kv.Modified(w.key(specKey), s.revision)}}
-	return k.commit(ctx, append(writes, w.move(s.mark), unchanged)...)
+	if err = k.commit(ctx, append(writes, w.move(s.mark), unchanged)...); err == nil {
+		w.report(ctx, runs)
+	}
+	return err
 }

@@ -19,7 +19,7 @@ func (s *sender) untilSave() (wait time.Duration, unsaved bool) {
 	if s.main == nil {
 		return 0, false
 	}
-	now, window := s.urgent, s.hook.withDefaults().Window
+	now, window := s.urgent || s.exposed, s.hook.withDefaults().Window
 	for _, t := range s.tracks() {
 		unsaved = unsaved || t.moved
 		now = now || t.finished > 0 && t.finished+len(t.Open) >= window || t.floor() >= t.last
@@ -40,7 +40,7 @@ func (s *sender) save(ctx context.Context) error {
 	for _, t := range s.tracks() {
 		lost = append(lost, t.lost...)
 	}
-	writes = slices.Concat(writes, s.giveUp(s.hook, &m.cursor, lost), s.replayWrite(), s.disableWrites())
+	writes = slices.Concat(writes, s.giveUp(s.hook, &m.cursor, lost), s.replayWrite(), s.recordWrites())
 	if writes[0] = s.move(m); s.health != nil {
 		writes[0].Ops = append(writes[0].Ops, kv.Encode(s.healthKey(), s.health, s.healthUnknown))
 	}
@@ -75,9 +75,7 @@ func (s *sender) reconcile(ctx context.Context, save, revision int64) error {
 
 func (s *sender) saved() {
 	for _, t := range s.tracks() {
-		for _, l := range t.lost {
-			s.log().Warn("events given up", zap.String("reason", string(l.Reason)), zap.Int64("first", l.First), zap.Int64("last", l.Last))
-		}
+		s.report(s.term.Context(), t.lost)
 		t.finished, t.lost, t.moved = 0, nil, false
 	}
 	if s.replay != nil && s.replay.floor() >= s.replay.last {
@@ -87,7 +85,7 @@ func (s *sender) saved() {
 		s.log().Warn("webhook disabled", zap.String("reason", s.disable))
 		s.endpoint = nil
 	}
-	s.disable, s.urgent, s.savedAt = "", false, time.Now()
+	s.disable, s.exposed, s.urgent, s.savedAt = "", false, false, time.Now()
 }
 
 func (s *sender) replayWrite() []kv.Write {
@@ -103,11 +101,18 @@ func (s *sender) replayWrite() []kv.Write {
 	return []kv.Write{{Verb: "save the replay", Guards: []kv.Guard{kv.Present(key).Or(kv.ErrConflict)}, Ops: []kv.Op{op}}}
 }
 
-func (s *sender) disableWrites() []kv.Write {
-	if s.disable == "" {
+// recordWrites disables the webhook, or encrypts secrets that a process without a
+// key has stored.
+func (s *sender) recordWrites() (writes []kv.Write) {
+	h := s.hook
+	if s.exposed {
+		s.r.keep(&h, h.Secrets, nil)
+	}
+	if s.disable != "" {
+		h.Disabled, h.Generation = s.disable, h.Generation+1
+		writes = s.announce(h, TypeDisabled, Notice{Disabled: s.disable})
+	} else if !s.exposed {
 		return nil
 	}
-	h := s.hook
-	h.Disabled, h.Generation = s.disable, h.Generation+1
-	return append(s.announce(h, TypeDisabled, Notice{Disabled: s.disable}), s.store(h))
+	return append(writes, s.store(h))
 }

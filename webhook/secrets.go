@@ -51,10 +51,17 @@ func (r *Registry) keep(h *hook, s secrets, unknown lossless.Unknown) {
 	h.Secrets = s
 }
 
-// revise gives a record new settings, and those secrets that were given. It needs
+// revise gives a record a spec's settings, and those secrets that it gives. It needs
 // the record's key only if its secrets may change.
-func (r *Registry) revise(h *hook, next settings, given secrets) error {
+func (r *Registry) revise(h *hook, spec Spec) error {
 	was := h.settings
+	next, given, err := spec.split()
+	if err != nil {
+		return err
+	}
+	if was.Topic != "" && was.Topic != next.Topic {
+		return fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", was.Topic)
+	}
 	h.settings = next
 	before, after := parsed(was.URL), parsed(next.URL)
 	if given.User == hidden && (before.User == nil || before.Host != after.Host) {

@@ -45,6 +45,7 @@ type sender struct {
 	health        *health // nil until the first verdict
 	healthUnknown lossless.Unknown
 	disable       string // why the next save disables the webhook
+	exposed       bool   // the next save encrypts its secrets
 	urgent        bool   // nothing is called before the next save
 	savedAt       time.Time
 }
@@ -164,6 +165,7 @@ func (s *sender) adopt(h hook) {
 	if h.Generation != s.hook.Generation {
 		s.disable, s.nextCall = "", 0
 	}
+	s.exposed = h.Generation > 0 && h.Sealed == nil && len(s.r.ring.IDs()) > 0
 	if s.hook, s.endpoint = h, nil; !h.active() {
 		return
 	}

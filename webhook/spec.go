@@ -124,6 +124,12 @@ func (s settings) spec(name string) Spec {
 
 const maxParallel = 64
 
+// Validate returns what is wrong with the spec itself. It uses no etcd.
+func (s Spec) Validate() error {
+	_, _, err := s.split()
+	return err
+}
+
 // split checks a spec, and parts it from the secrets that it gives.
 func (s Spec) split() (settings, secrets, error) {
 	target, user, badURL := splitURL(s.URL)

@@ -3,7 +3,9 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -102,28 +104,88 @@ func (h *health) note(a attempt) {
 
 // Status reads the webhook's status.
 func (w Ref) Status(ctx context.Context) (Status, error) {
-	s, err := w.status(ctx)
-	return s, w.wrap("get the status of", err)
+	if err := w.check(); err != nil {
+		return Status{}, w.wrap("get the status of", err)
+	}
+	found, _, err := w.r.db.Read(ctx, w.statusSpans()...)
+	if err != nil {
+		return Status{}, w.wrap("get the status of", err)
+	}
+	return w.status(ctx, found, map[string]extent{})
 }
 
-func (w Ref) status(ctx context.Context) (Status, error) {
-	h, found, err := w.load(ctx, w.key(cursorKey), w.healthKey())
-	if err != nil {
-		return Status{}, err
+// Statuses is [Ref.Status] for every webhook, in the order of their names, in far
+// fewer reads. A corrupt one has its name, and an error that matches
+// [store.ErrCorrupt]. Any other error ends the listing.
+func (r *Registry) Statuses(ctx context.Context) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		var refs []Ref
+		for h, err := range r.hooks(ctx) {
+			if err != nil && !errors.Is(err, kv.ErrCorrupt) {
+				yield(Status{}, err)
+				return
+			}
+			refs = append(refs, r.Webhook(h.name))
+		}
+		for refs := range slices.Chunk(refs, 25) { // whose spans fit one read
+			var spans []kv.Span
+			for _, w := range refs {
+				spans = append(spans, w.statusSpans()...)
+			}
+			found, _, err := r.db.Read(ctx, spans...)
+			if err != nil {
+				yield(Status{}, fmt.Errorf("list the statuses of webhooks: %w", err))
+				return
+			}
+			topics, each := map[string]extent{}, len(spans)/len(refs)
+			for i, w := range refs {
+				s, err := w.status(ctx, found[i*each:], topics)
+				if !errors.Is(err, kv.ErrNotFound) && (!yield(s, err) || err != nil && !errors.Is(err, kv.ErrCorrupt)) {
+					return
+				}
+			}
+		}
 	}
-	seat, err := w.election(h).Seat(ctx)
-	if err != nil {
-		return Status{}, err
+}
+
+func (w Ref) statusSpans() []kv.Span {
+	return []kv.Span{
+		{Key: w.key(specKey)}, {Key: w.key(cursorKey)}, {Key: w.healthKey()}, {Key: w.key(nudgeKey)},
+		kv.Prefix(w.election(hook{}).Prefix() + "/"),
 	}
-	topic, err := w.r.Topic(h.Topic).extent(ctx)
-	if err != nil {
-		return Status{}, err
+}
+
+// status completes what was found in statusSpans. topics caches what it reads.
+func (w Ref) status(ctx context.Context, found [][]kv.Entry, topics map[string]extent) (s Status, err error) {
+	defer func() { err = w.wrap("get the status of", err) }()
+	// Of an election's keys, the oldest leads.
+	oldest := func(i int) kv.Entry {
+		if len(found[i]) == 0 {
+			return kv.Entry{Key: w.statusSpans()[i].Key}
+		}
+		return slices.MinFunc(found[i], func(a, b kv.Entry) int { return cmp.Compare(a.Created, b.Created) })
 	}
-	replays, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
-	m, corrupt := decodeMark(found[0])
-	seen, _, _ := kv.Decode[health](found[1]) // the next call replaces a corrupt one
-	s := Status{
-		Info: h.info(), Fresh: m.Generation == h.Generation, Generation: m.Generation, Leader: seat.Leader, Token: seat.Token,
+	h, err := decodeHook(w.name, oldest(0))
+	m, corrupt := decodeMark(oldest(1))
+	seen, _, _ := kv.Decode[health](oldest(2)) // the next call replaces a corrupt one
+	nudged, leader := oldest(3).Exists(), oldest(4)
+	if s.Info = h.info(); err != nil || corrupt != nil {
+		return s, cmp.Or(err, corrupt)
+	}
+	topic, cached := topics[h.Topic]
+	if !cached {
+		if topic, err = w.r.Topic(h.Topic).extent(ctx); err != nil {
+			return s, err
+		}
+		topics[h.Topic] = topic
+	}
+	var replays kv.Page
+	if nudged {
+		replays, err = w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
+	}
+
+	s = Status{
+		Info: s.Info, Fresh: m.Generation == h.Generation, Generation: m.Generation, Leader: string(leader.Value), Token: leader.Created,
 		Cursor: m.floor(), Lag: max(topic.end()-m.floor(), 0), Replays: replays.Count, GivenUp: m.GivenUp,
 		LastSuccess: seen.LastSuccess.Time(),
 	}
@@ -131,12 +193,12 @@ func (w Ref) status(ctx context.Context) (Status, error) {
 		s.FailingSince = seen.FailingSince.Time()
 	}
 	if !h.active() {
-		s.Fresh = seat.Empty()
+		s.Fresh = !leader.Exists()
 	} else if len(m.Open) > 0 {
 		s.NextAttempt = m.Open[0].Due.Time()
 	}
 	for _, a := range seen.Attempts {
 		s.Attempts = append(s.Attempts, a.public())
 	}
-	return s, cmp.Or(err, corrupt)
+	return s, err
 }

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -195,13 +194,4 @@ func (v *view) hook(name string) (h hookState, head kv.Entry) {
 		head = v.topics[h.Topic].head
 	}
 	return h, head
-}
-
-// catchUp waits until the view shows all that happened before the call.
-func (v *view) catchUp(ctx context.Context) error {
-	now, err := v.db.Now(ctx)
-	if err != nil {
-		return err
-	}
-	return v.feed.Wait(ctx, now)
 }

@@ -88,4 +88,10 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	return plan
 }
 
+// Depth counts the jobs without an outcome, as of the last step. One that was
+// cancelled counts as running until its handler returns.
+func (d *Dispatcher) Depth() (scheduled, ready, running int) {
+	return d.timers.len(), max(d.backlog-d.timers.len()-d.running, 0), d.running
+}
+
 func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/telemetry"
 )
 
 // Commit applies all the writes at one revision, which it returns, or none of
@@ -20,7 +21,7 @@ func (db *DB) Commit(ctx context.Context, writes ...Write) (int64, error) {
 	if len(writes) == 0 {
 		return 0, errors.New("the commit has no writes")
 	}
-	u, err := db.newUnit(writes)
+	u, err := db.newUnit(writes, telemetry.Carry(ctx))
 	if err != nil {
 		return 0, err
 	}
@@ -36,6 +37,9 @@ func (db *DB) Commit(ctx context.Context, writes ...Write) (int64, error) {
 		}
 		if refusal := u.refusal(result.breaches, result.revision); refusal != nil {
 			db.Log().Debug("commit refused", zap.Error(refusal), zap.Int64("revision", result.revision))
+			if errors.Is(refusal, ErrFenced) {
+				db.metrics.Fenced(ctx)
+			}
 			return 0, refusal
 		}
 	}

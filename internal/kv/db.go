@@ -17,10 +17,13 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/namespace"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/lease"
 )
@@ -34,6 +37,8 @@ type Config struct {
 	MaxTxnOps       int
 	MaxRequestBytes int
 	Logger          *zap.Logger
+	MeterProvider   metric.MeterProvider
+	TracerProvider  trace.TracerProvider
 }
 
 // etcd's stock limits. The library sizes its own commits for them.
@@ -67,6 +72,7 @@ type DB struct {
 	kv      pb.KVClient
 	watch   pb.WatchClient
 	leases  *lease.Keeper
+	metrics *telemetry.Recorder
 	ctx     context.Context
 	stop    func()
 	commits queue
@@ -93,6 +99,9 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	if db.leases, err = lease.NewKeeper(client, lease.Config{TTL: cfg.LeaseTTL, Logger: cfg.Logger}); err != nil {
 		return nil, err
 	}
+	if db.metrics, err = telemetry.New(cfg.MeterProvider, cfg.TracerProvider); err != nil {
+		return nil, errors.Join(err, db.leases.Close())
+	}
 	db.ctx, db.stop = rpc.Lifetime(client, "store")
 	if err := db.checkFormat(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -106,7 +115,7 @@ func (db *DB) Close() error {
 	db.mu.Lock()
 	db.stop()
 	db.mu.Unlock()
-	err := db.leases.Close()
+	err := errors.Join(db.leases.Close(), db.metrics.Close())
 	db.holds.Wait()
 	return err
 }
@@ -147,6 +156,9 @@ func (db *DB) Node() string { return db.cfg.Node }
 
 // Log is the logger.
 func (db *DB) Log() *zap.Logger { return db.cfg.Logger }
+
+// Telemetry is where metrics and spans go.
+func (db *DB) Telemetry() *telemetry.Recorder { return db.metrics }
 
 // Leases is the keeper of db's leases.
 func (db *DB) Leases() *lease.Keeper { return db.leases }

@@ -199,6 +199,18 @@ func (f *Feed) Wait(ctx context.Context, revision int64) error {
 	}
 }
 
+// CatchUp waits, for at most the store's timeout, until all that happened before
+// the call has been applied.
+func (f *Feed) CatchUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, f.db.cfg.Timeout)
+	defer cancel()
+	now, err := f.db.Now(ctx)
+	if err != nil {
+		return err
+	}
+	return f.Wait(ctx, now)
+}
+
 // etcd drops progress requests silently, so they are repeated.
 const reaskAfter = 10 * time.Millisecond
 

@@ -21,6 +21,7 @@ const (
 // reads the guarded keys, which shows which guard it was.
 type unit struct {
 	writes []Write
+	trace  string
 	guards []unitGuard // distinct, fences first
 	ops    []Op
 	width  int // as etcd counts it against max-txn-ops
@@ -46,8 +47,8 @@ type breach struct {
 	found Entry
 }
 
-func (db *DB) newUnit(writes []Write) (*unit, error) {
-	u := &unit{writes: writes}
+func (db *DB) newUnit(writes []Write, trace string) (*unit, error) {
+	u := &unit{writes: writes, trace: trace}
 	limit := db.cfg.MaxTxnOps - laneWidth
 	var puts, deletes spans
 	for i, w := range writes {
@@ -98,7 +99,8 @@ func (u *unit) add(i int, w Write, puts, deletes *spans) error {
 		} else {
 			puts.add(op.span())
 		}
-		u.ops = append(u.ops, op.at(i))
+		stamped := op.stamped(i, u.trace)
+		u.ops, u.size = append(u.ops, stamped), u.size+len(stamped.Value)-len(op.Value)
 	}
 	seeds := 0
 	for i := range u.guards {

@@ -33,10 +33,10 @@ type Op struct {
 	Key   string
 	Value []byte
 	Lease clientv3.LeaseID
-	// Ordered adds the write's position in its commit to Value, a JSON object
-	// with at least one field, as "pos". Keys written together share a revision,
-	// so their order would otherwise be lost.
-	Ordered bool
+	// Ordered adds the write's position in its commit to Value, a JSON object, as
+	// "pos". Keys written together share a revision, so their order would otherwise
+	// be lost. Traced adds the trace context of the commit, as "trace".
+	Ordered, Traced bool
 
 	remove bool
 	end    string
@@ -50,12 +50,22 @@ func DeleteSpan(span Span) Op { return Op{Key: span.Key, end: span.End, remove: 
 
 func (op Op) span() Span { return Span{op.Key, op.end} }
 
-func (op Op) at(position int) Op {
+func (op Op) stamped(position int, trace string) Op {
 	if op.Ordered && position > 0 {
-		value := strconv.AppendInt(append(make([]byte, 0, len(op.Value)+12), `{"pos":`...), int64(position), 10)
-		op.Value = append(append(value, ','), op.Value[1:]...)
+		op.Value = withField(op.Value, `"pos":`+strconv.Itoa(position))
+	}
+	if op.Traced && trace != "" {
+		op.Value = withField(op.Value, `"trace":`+strconv.Quote(trace)) // it is printable ASCII
 	}
 	return op
+}
+
+func withField(object []byte, field string) []byte {
+	value := append(append(make([]byte, 0, len(object)+len(field)+1), '{'), field...)
+	if len(object) > len("{}") {
+		value = append(value, ',')
+	}
+	return append(value, object[1:]...)
 }
 
 func (op Op) request() *pb.RequestOp {

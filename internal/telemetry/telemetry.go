@@ -1,0 +1,175 @@
+// Package telemetry is the library's OpenTelemetry metrics and traces.
+// docs/production.md lists them.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scope = "github.com/tenure/tenure"
+
+// A Recorder belongs to one store. Without a provider its methods cost next to
+// nothing.
+type Recorder struct {
+	tracer trace.Tracer // nil if there are no traces
+
+	measuring                            bool
+	fenced, terms, attempts, calls, lost metric.Int64Counter
+	lateness, jobTime, callTime          metric.Float64Histogram
+	depth, lag                           gauge
+	queues, kinds, webhooks, elections   label
+	observing                            metric.Registration
+}
+
+// New returns a recorder. Either provider may be nil.
+func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, error) {
+	r := &Recorder{measuring: meters != nil}
+	if tracers != nil {
+		r.tracer = tracers.Tracer(scope)
+	}
+	if meters == nil {
+		return r, nil
+	}
+	meter := meters.Meter(scope)
+	var errs []error
+	counter := func(name, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
+	seconds := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithDescription(description), metric.WithUnit("s"),
+			metric.WithExplicitBucketBoundaries(.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 60, 300, 1800, 7200))
+		errs = append(errs, err)
+		return h
+	}
+	level := func(name, description string) metric.Int64ObservableGauge {
+		g, err := meter.Int64ObservableGauge(name, metric.WithDescription(description))
+		errs = append(errs, err)
+		return g
+	}
+	r.fenced = counter("tenure.commits.fenced", "Commits that etcd refused because their term or attempt was over.")
+	r.terms = counter("tenure.terms", "Terms that this process has begun, each a change of leader.")
+	r.attempts = counter("tenure.job.attempts", "Attempts at jobs, by how they ended.")
+	r.lateness = seconds("tenure.job.lateness", "From when an attempt was due until its handler started.")
+	r.jobTime = seconds("tenure.job.duration", "How long handlers ran.")
+	r.depth.instrument = level("tenure.queue.depth", "Jobs without an outcome, in the queues that this process leads.")
+	r.calls = counter("tenure.webhook.calls", "Calls to webhooks, by how they ended.")
+	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took.")
+	r.lost = counter("tenure.webhook.given_up", "Events that leaders gave up.")
+	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, for the topics that this process leads.")
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	var err error
+	r.observing, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		r.depth.observe(o)
+		r.lag.observe(o)
+		return nil
+	}, r.depth.instrument, r.lag.instrument)
+	return r, err
+}
+
+// Close takes the gauges off the provider.
+func (r *Recorder) Close() error {
+	if r.observing == nil {
+		return nil
+	}
+	return r.observing.Unregister()
+}
+
+// Fenced counts a commit that a fence refused.
+func (r *Recorder) Fenced(ctx context.Context) {
+	if r.measuring {
+		r.fenced.Add(ctx, 1)
+	}
+}
+
+// TermBegan counts a change of leader.
+func (r *Recorder) TermBegan(ctx context.Context, election string) {
+	if r.measuring {
+		r.terms.Add(ctx, 1, metric.WithAttributes(r.elections.of("election", election)))
+	}
+}
+
+// HandlerRan records one run of a job's handler.
+func (r *Recorder) HandlerRan(ctx context.Context, queue, kind string, late, took time.Duration) {
+	if r.measuring {
+		q := r.queues.of("queue", queue)
+		r.lateness.Record(ctx, max(late, 0).Seconds(), metric.WithAttributes(q))
+		r.jobTime.Record(ctx, took.Seconds(), metric.WithAttributes(q, r.kinds.of("kind", kind)))
+	}
+}
+
+// AttemptEnded counts an attempt whose end was recorded.
+func (r *Recorder) AttemptEnded(ctx context.Context, queue, kind, outcome string) {
+	if r.measuring {
+		r.attempts.Add(ctx, 1, metric.WithAttributes(r.queues.of("queue", queue), r.kinds.of("kind", kind), attribute.String("outcome", outcome)))
+	}
+}
+
+// Called records one call to a webhook.
+func (r *Recorder) Called(ctx context.Context, webhook string, succeeded bool, took time.Duration) {
+	if r.measuring {
+		outcome := attribute.String("outcome", "failed")
+		if succeeded {
+			outcome = attribute.String("outcome", "succeeded")
+		}
+		r.calls.Add(ctx, 1, metric.WithAttributes(r.webhooks.of("webhook", webhook), outcome))
+		r.callTime.Record(ctx, took.Seconds(), metric.WithAttributes(outcome))
+	}
+}
+
+// GaveUp counts events that were given up.
+func (r *Recorder) GaveUp(ctx context.Context, webhook, reason string, events int64) {
+	if r.measuring {
+		r.lost.Add(ctx, events, metric.WithAttributes(r.webhooks.of("webhook", webhook), attribute.String("reason", reason)))
+	}
+}
+
+// TrackDepth asks read for a queue's depth at each collection, until stop is called.
+func (r *Recorder) TrackDepth(queue string, read func() (scheduled, ready, running int)) (stop func()) {
+	return r.depth.track(func(report reporter) {
+		scheduled, ready, running := read()
+		q := r.queues.of("queue", queue)
+		report(int64(scheduled), q, attribute.String("state", "scheduled"))
+		report(int64(ready), q, attribute.String("state", "ready"))
+		report(int64(running), q, attribute.String("state", "running"))
+	})
+}
+
+// TrackLag is [Recorder.TrackDepth] for the lags of some webhooks.
+func (r *Recorder) TrackLag(read func(report func(webhook string, lag int64))) (stop func()) {
+	return r.lag.track(func(report reporter) {
+		read(func(webhook string, lag int64) { report(lag, r.webhooks.of("webhook", webhook)) })
+	})
+}
+
+// maxValues bounds the values of a label, since users choose the names.
+const maxValues = 100
+
+// A label passes the first values that it sees, and gives the rest one between them.
+type label struct {
+	mu   sync.Mutex
+	seen map[string]bool
+}
+
+func (l *label) of(key attribute.Key, value string) attribute.KeyValue {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.seen == nil {
+		l.seen = map[string]bool{}
+	}
+	if !l.seen[value] && len(l.seen) == maxValues {
+		return key.String("(other)")
+	}
+	l.seen[value] = true
+	return key.String(value)
+}
