@@ -1,0 +1,161 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+const (
+	sampleEvery = 2 * time.Second
+	maxSamples  = 900
+	maxTroubled = 10
+)
+
+// history is what the overview draws. A sample that cannot be taken leaves a gap.
+type history struct {
+	mu       sync.Mutex
+	jobs     []jobSample
+	lag      []lagSample
+	webhooks webhookSummary
+}
+
+type jobSample struct {
+	Time      time.Time `json:"time"`
+	Scheduled int       `json:"scheduled"`
+	Ready     int       `json:"ready"`
+	Running   int       `json:"running"`
+	// These two are for each second.
+	Succeeded float64 `json:"succeeded"`
+	Failed    float64 `json:"failed"`
+}
+
+type lagSample struct {
+	Time time.Time `json:"time"`
+	Lag  int64     `json:"lag"`
+}
+
+type webhookSummary struct {
+	Count int   `json:"count"`
+	Lag   int64 `json:"lag"`
+	// Trouble is how many are neither active nor paused, and Troubled the first few.
+	Trouble  int            `json:"trouble"`
+	Troubled []wire.Webhook `json:"troubled"`
+}
+
+// Run keeps an index of every queue's jobs in memory, so that pages need not read
+// them all, and samples the figures that the overview draws, until ctx ends. Without
+// it, all but the routes that list or count jobs work. It sits out outages of etcd,
+// and fails early only if the store is closed.
+func (h *Handler) Run(ctx context.Context) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	if !h.mirrors.open(ctx) {
+		return errors.New("the admin handler is already running")
+	}
+	defer h.mirrors.close()
+	tasks.Go(func() error { return repeat(ctx, h.jobSampler()) })
+	tasks.Go(func() error { return repeat(ctx, h.sampleWebhooks) })
+	return tasks.Wait()
+}
+
+// repeat spends at most a fifth of its time sampling, however much there is.
+func repeat(ctx context.Context, sample func(context.Context) error) error {
+	for {
+		began := time.Now()
+		err := sample(ctx)
+		pause := max(sampleEvery, 4*time.Since(began))
+		switch {
+		case errors.Is(err, store.ErrClosed) && ctx.Err() == nil:
+			return err
+		case err != nil:
+			pause = sampleEvery
+		}
+		if !backoff.Sleep(ctx, pause) {
+			return nil
+		}
+	}
+}
+
+func record[T any](samples []T, sample T) []T {
+	return append(samples[max(len(samples)+1-maxSamples, 0):], sample)
+}
+
+func (h *Handler) jobSampler() func(context.Context) error {
+	type outcomes map[*scheduler.Mirror]map[scheduler.State]int64
+	before, since := outcomes{}, time.Now()
+	return func(ctx context.Context) error {
+		queues, err := h.jobs.Queues(ctx)
+		if err != nil {
+			return err
+		}
+		h.mirrors.keep(queues)
+		s, now := jobSample{Time: time.Now().UTC()}, outcomes{}
+		for _, q := range queues {
+			m, err := h.mirrors.of(q)
+			if err != nil {
+				return err
+			}
+			counts, err := m.Counts(ctx)
+			if err != nil {
+				return err
+			}
+			now[m] = m.Outcomes()
+			rate := func(state scheduler.State) float64 {
+				return float64(now[m][state]-before[m][state]) / time.Since(since).Seconds()
+			}
+			s.Scheduled += counts.States[scheduler.Scheduled]
+			s.Ready += counts.States[scheduler.Ready]
+			s.Running += counts.States[scheduler.Running]
+			s.Succeeded += rate(scheduler.Succeeded)
+			s.Failed += rate(scheduler.Failed)
+		}
+		before, since = now, time.Now()
+		h.history.mu.Lock()
+		defer h.history.mu.Unlock()
+		h.history.jobs = record(h.history.jobs, s)
+		return nil
+	}
+}
+
+func (h *Handler) sampleWebhooks(ctx context.Context) error {
+	var sum webhookSummary
+	for w, err := range wire.Map(h.hooks.Statuses(ctx), wire.WebhookOf) {
+		if err != nil {
+			return err
+		}
+		sum.Count, sum.Lag = sum.Count+1, sum.Lag+w.Status.Lag
+		if w.Status.State != "active" && w.Status.State != "paused" {
+			if sum.Trouble++; len(sum.Troubled) < maxTroubled {
+				sum.Troubled = append(sum.Troubled, w)
+			}
+		}
+	}
+	h.history.mu.Lock()
+	defer h.history.mu.Unlock()
+	h.history.webhooks, h.history.lag = sum, record(h.history.lag, lagSample{time.Now().UTC(), sum.Lag})
+	return nil
+}
+
+type overview struct {
+	Queues   []wire.Queue   `json:"queues"`
+	Webhooks webhookSummary `json:"webhooks"`
+	Jobs     []jobSample    `json:"job_samples"`
+	Lag      []lagSample    `json:"lag_samples"`
+}
+
+func (h *Handler) overview(ctx context.Context, _ query) (overview, error) {
+	queues, err := wire.Queues(ctx, h.jobs, h.countJobs)
+	h.history.mu.Lock()
+	defer h.history.mu.Unlock()
+	o := overview{queues, h.history.webhooks, append([]jobSample{}, h.history.jobs...), append([]lagSample{}, h.history.lag...)}
+	o.Webhooks.Troubled = append([]wire.Webhook{}, o.Webhooks.Troubled...)
+	return o, err
+}

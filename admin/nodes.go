@@ -1,0 +1,66 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+)
+
+// A node is a process that leads or works something, or is ready to.
+type node struct {
+	Name   string        `json:"name"`
+	Groups []string      `json:"groups"`
+	Leads  []wire.Leader `json:"leads"`
+	Works  []work        `json:"works"`
+}
+
+type work struct {
+	Queue    string   `json:"queue"`
+	Kinds    []string `json:"kinds"`
+	Capacity int      `json:"capacity"`
+}
+
+func (h *Handler) nodes(ctx context.Context, _ query) ([]*node, error) {
+	members, err := election.Members(ctx, h.st)
+	if err != nil {
+		return nil, err
+	}
+	leaders, err := wire.Leaders(ctx, h.st)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := wire.Queues(ctx, h.jobs, func(context.Context, scheduler.Queue) (scheduler.Counts, error) { return scheduler.Counts{}, nil })
+
+	byName := map[string]*node{}
+	at := func(name string) *node {
+		if byName[name] == nil {
+			byName[name] = &node{name, []string{}, []wire.Leader{}, []work{}}
+		}
+		return byName[name]
+	}
+	for _, m := range members {
+		at(m.Node).Groups = append(at(m.Node).Groups, m.Group)
+	}
+	for _, l := range leaders {
+		at(l.Node).Leads = append(at(l.Node).Leads, l)
+	}
+	for _, q := range queues {
+		for _, w := range q.Workers {
+			at(w.Node).Works = append(at(w.Node).Works, work{q.Name, w.Kinds, w.Capacity})
+		}
+	}
+	nodes := slices.AppendSeq([]*node{}, maps.Values(byName))
+	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes, err
+}
+
+// about is what the dashboard needs before it draws anything.
+type about struct {
+	Node   string `json:"node"`
+	Writes bool   `json:"writes"`
+}

@@ -1,0 +1,190 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+const (
+	maxBody     = 1 << 20
+	bodyTimeout = 10 * time.Second
+	maxPage     = 1000
+)
+
+// A route is one operation. One that writes is a POST with a JSON body, and any
+// other a GET with a query. Names are never in the path, where "." and "/" would not
+// stay text.
+type route struct {
+	write bool
+	serve func(http.ResponseWriter, *http.Request) error
+}
+
+// A query is what a read can be asked.
+type query struct {
+	queue, topic, name, id string
+	kind, schedule, search string
+	states                 []scheduler.State
+	after                  string
+	offset, limit          int
+}
+
+func parseQuery(r *http.Request) (q query, err error) {
+	values := r.URL.Query()
+	number := func(name, otherwise string, least, most int) int {
+		n, bad := strconv.Atoi(cmp.Or(values.Get(name), otherwise))
+		if bad != nil || n < least || n > most {
+			err = errors.Join(err, fmt.Errorf("%s must be a number from %d to %d", name, least, most))
+		}
+		return n
+	}
+	q = query{
+		queue: values.Get("queue"), topic: values.Get("topic"), name: values.Get("name"), id: values.Get("id"),
+		kind: values.Get("kind"), schedule: values.Get("schedule"), search: values.Get("search"), after: values.Get("after"),
+		offset: number("offset", "0", 0, math.MaxInt32), limit: number("limit", "50", 1, maxPage),
+	}
+	states, badState := wire.ParseStates(values["state"])
+	q.states = states
+	return q, errors.Join(err, badState)
+}
+
+func read[Out any](f func(context.Context, query) (Out, error)) route {
+	return route{serve: func(w http.ResponseWriter, r *http.Request) error {
+		q, err := parseQuery(r)
+		if err != nil {
+			return err
+		}
+		out, err := f(r.Context(), q)
+		return reply(w, out, err)
+	}}
+}
+
+// A page is part of a listing.
+type page[T any] struct {
+	Items []T  `json:"items"`
+	More  bool `json:"more"`
+}
+
+// list is a read that yields. Its query's offset and limit choose the page.
+func list[T any](f func(context.Context, query) iter.Seq2[T, error]) route {
+	return read(func(ctx context.Context, q query) (page[T], error) {
+		p, skip := page[T]{Items: []T{}}, q.offset
+		for item, err := range f(ctx, q) {
+			if p.More = len(p.Items) == q.limit; err != nil || p.More {
+				return p, err
+			}
+			if skip--; skip < 0 {
+				p.Items = append(p.Items, item)
+			}
+		}
+		return p, nil
+	})
+}
+
+func write[In, Out any](f func(context.Context, In) (Out, error)) route {
+	return route{write: true, serve: func(w http.ResponseWriter, r *http.Request) error {
+		var in In
+		if err := decode(w, r, &in); err != nil {
+			return err
+		}
+		out, err := f(r.Context(), in)
+		return reply(w, out, err)
+	}}
+}
+
+// act is a write with nothing to say.
+func act[In any](f func(context.Context, In) error) route {
+	return write(func(ctx context.Context, in In) (struct{}, error) { return struct{}{}, f(ctx, in) })
+}
+
+func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
+	// Not every ResponseWriter has deadlines.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return fmt.Errorf("the body is %w: the limit is %d bytes", store.ErrTooLarge, maxBody)
+	} else if err != nil {
+		return fmt.Errorf("the body: %w", err)
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("the body is not the JSON that this route takes: %w", err)
+	}
+	if !json.Valid(body) {
+		return errors.New("the body has more after its JSON")
+	}
+	return nil
+}
+
+func reply[T any](w http.ResponseWriter, value T, err error) error {
+	if err != nil {
+		return err
+	}
+	return send(w, http.StatusOK, value)
+}
+
+func send[T any](w http.ResponseWriter, code int, value T) error {
+	body, err := wire.Marshal(value, "")
+	if err != nil {
+		return refusal{http.StatusInternalServerError, err}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = w.Write(body) // the client has gone
+	return nil
+}
+
+// A refusal is an error with a status of its own.
+type refusal struct {
+	code int
+	error
+}
+
+func fail(w http.ResponseWriter, err error) {
+	type failure struct {
+		Error string `json:"error"`
+	}
+	_ = send(w, statusOf(err), failure{err.Error()}) // a string can always be written
+}
+
+func statusOf(err error) int {
+	is := func(targets ...error) bool {
+		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+	}
+	switch refused, ok := errors.AsType[refusal](err); {
+	case ok:
+		return refused.code
+	case is(store.ErrUnknown, store.ErrUnavailable, store.ErrClosed, context.Canceled, context.DeadlineExceeded):
+		return http.StatusServiceUnavailable
+	case is(store.ErrNotFound):
+		return http.StatusNotFound
+	case is(store.ErrExists, store.ErrConflict, scheduler.ErrState, webhook.ErrInUse):
+		return http.StatusConflict
+	case is(store.ErrTooLarge):
+		return http.StatusRequestEntityTooLarge
+	case is(scheduler.ErrQueueFull, webhook.ErrTopicFull):
+		return http.StatusTooManyRequests
+	case is(store.ErrNoSpace):
+		return http.StatusInsufficientStorage
+	case is(store.ErrCorrupt, webhook.ErrNoKey):
+		return http.StatusInternalServerError
+	}
+	return http.StatusBadRequest
+}

@@ -1,0 +1,127 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+)
+
+// Work is what a job and a schedule have in common.
+type Work struct {
+	Queue       string          `json:"queue"`
+	Kind        string          `json:"kind"`
+	Args        json.RawMessage `json:"args,omitempty"`
+	Priority    int             `json:"priority,omitempty"`
+	Key         string          `json:"key,omitempty"`
+	KeyLimit    int             `json:"key_limit,omitempty"`
+	Timeout     Duration        `json:"timeout,omitempty"`
+	MaxAttempts int             `json:"max_attempts,omitempty"`
+	Backoff     Duration        `json:"backoff,omitempty"`
+	MaxBackoff  Duration        `json:"max_backoff,omitempty"`
+	MaxLost     int             `json:"max_lost,omitempty"`
+}
+
+func workOf(j scheduler.Job) Work {
+	return Work{
+		cmp.Or(j.Queue, scheduler.DefaultQueue), j.Kind, j.Args, j.Priority, j.Key, j.KeyLimit,
+		Duration(j.Timeout), j.MaxAttempts, Duration(j.Backoff), Duration(j.MaxBackoff), j.MaxLost,
+	}
+}
+
+func (w Work) job() scheduler.Job {
+	return scheduler.Job{Kind: w.Kind, Args: w.Args, Options: scheduler.Options{
+		Queue: w.Queue, Priority: w.Priority, Key: w.Key, KeyLimit: w.KeyLimit, Timeout: time.Duration(w.Timeout),
+		MaxAttempts: w.MaxAttempts, Backoff: time.Duration(w.Backoff), MaxBackoff: time.Duration(w.MaxBackoff), MaxLost: w.MaxLost,
+	}}
+}
+
+// A NewJob is a job to enqueue.
+type NewJob struct {
+	Work
+	ID string    `json:"id"`
+	At time.Time `json:"at"`
+	In Duration  `json:"in"`
+}
+
+// Job converts it.
+func (n NewJob) Job() scheduler.Job {
+	return n.job().With(scheduler.Options{ID: n.ID, At: n.At, After: time.Duration(n.In)})
+}
+
+// A Job is a stored one.
+type Job struct {
+	ID    string          `json:"id"`
+	State scheduler.State `json:"state"`
+	Work
+	Schedule    string          `json:"schedule,omitempty"`
+	Worker      string          `json:"worker,omitempty"`
+	EnqueuedAt  time.Time       `json:"enqueued_at"`
+	ScheduledAt time.Time       `json:"scheduled_at"`
+	DueAt       time.Time       `json:"due_at"`
+	StartedAt   time.Time       `json:"started_at,omitzero"`
+	FinishedAt  time.Time       `json:"finished_at,omitzero"`
+	Failures    int             `json:"failures"`
+	Lost        int             `json:"lost"`
+	Errors      []JobError      `json:"errors,omitempty"`
+	Progress    json.RawMessage `json:"progress,omitempty"`
+	Result      json.RawMessage `json:"result,omitempty"`
+}
+
+// A JobError is why an attempt failed.
+type JobError struct {
+	Attempt int       `json:"attempt"`
+	At      time.Time `json:"at"`
+	Node    string    `json:"node"`
+	Text    string    `json:"text"`
+}
+
+// JobOf converts a job. Its state says whether it is corrupt.
+func JobOf(j scheduler.JobInfo, _ error) Job {
+	job := Job{
+		j.ID, j.State, workOf(j.Job), j.Schedule, j.Worker, j.EnqueuedAt, j.ScheduledAt, j.DueAt, j.StartedAt, j.FinishedAt,
+		j.Failures, j.Lost, nil, asJSON(j.Progress), asJSON(j.Result),
+	}
+	for _, e := range j.Errors {
+		job.Errors = append(job.Errors, JobError(e))
+	}
+	return job
+}
+
+// asJSON quotes a stored value that was damaged, which would fail a whole listing.
+func asJSON(stored []byte) json.RawMessage {
+	if len(stored) > 0 && !json.Valid(stored) {
+		stored, _ = json.Marshal(string(stored)) // any string can be written
+	}
+	return stored
+}
+
+// States is the states of a job, in the order of its life.
+func States() []scheduler.State {
+	return []scheduler.State{
+		scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled, scheduler.Corrupt,
+	}
+}
+
+// ParseStates checks the names of states.
+func ParseStates(names []string) (states []scheduler.State, err error) {
+	for _, name := range names {
+		if !slices.Contains(States(), scheduler.State(name)) {
+			return nil, fmt.Errorf("the state is %.40q, and must be one of %q", name, States())
+		}
+		states = append(states, scheduler.State(name))
+	}
+	return states, nil
+}
+
+// ReceiptsOf converts the receipts of jobs.
+func ReceiptsOf(receipts ...scheduler.Receipt) []Receipt {
+	converted := make([]Receipt, len(receipts))
+	for i, r := range receipts {
+		converted[i] = Receipt{r.ID, r.Outcome.String()}
+	}
+	return converted
+}

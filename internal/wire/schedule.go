@@ -1,0 +1,79 @@
+package wire
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+)
+
+// ScheduleSpec is a schedule to put.
+type ScheduleSpec struct {
+	Name string `json:"name"`
+	Cron string `json:"cron"`
+	TZ   string `json:"tz,omitempty"`
+	Work
+	Start     time.Time `json:"start,omitzero"`
+	End       time.Time `json:"end,omitzero"`
+	MaxTicks  int       `json:"max_ticks,omitempty"`
+	Jitter    Duration  `json:"jitter,omitempty"`
+	Missed    string    `json:"missed"`
+	MaxMissed int       `json:"max_missed,omitempty"`
+	Overlap   string    `json:"overlap"`
+}
+
+// Schedule converts it.
+func (s ScheduleSpec) Schedule() scheduler.Schedule {
+	return scheduler.Schedule{
+		Name: s.Name, Cron: s.Cron, Zone: s.TZ, Job: s.job(), Start: s.Start, End: s.End, MaxTicks: s.MaxTicks, Jitter: time.Duration(s.Jitter),
+		Missed: scheduler.MissedPolicy(s.Missed), MaxMissed: s.MaxMissed, Overlap: scheduler.OverlapPolicy(s.Overlap),
+	}
+}
+
+// ScheduleSpecOf is the inverse of [ScheduleSpec.Schedule], and spells defaults as
+// a stored schedule does.
+func ScheduleSpecOf(s scheduler.Schedule) ScheduleSpec {
+	return ScheduleSpec{
+		s.Name, s.Cron, s.Zone, workOf(s.Job), s.Start.UTC(), s.End.UTC(), s.MaxTicks, Duration(s.Jitter),
+		string(cmp.Or(s.Missed, scheduler.MissedLatest)), s.MaxMissed, string(cmp.Or(s.Overlap, scheduler.OverlapSkip)),
+	}
+}
+
+// A Schedule is a stored one.
+type Schedule struct {
+	ScheduleSpec
+	Owner      string         `json:"owner,omitempty"`
+	Paused     bool           `json:"paused"`
+	Generation int64          `json:"generation"`
+	Status     ScheduleStatus `json:"status"`
+	// Upcoming is the next ticks, worked out from the spec.
+	Upcoming []time.Time `json:"upcoming"`
+	Corrupt  string      `json:"corrupt,omitempty"`
+}
+
+// ScheduleStatus is scheduler.ScheduleStatus.
+type ScheduleStatus struct {
+	Fresh       bool            `json:"fresh"`
+	Generation  int64           `json:"generation"`
+	Next        time.Time       `json:"next,omitzero"`
+	Last        time.Time       `json:"last,omitzero"`
+	LastJob     string          `json:"last_job,omitempty"`
+	LastOutcome scheduler.State `json:"last_outcome,omitempty"`
+	Ticks       int64           `json:"ticks"`
+	Skipped     int64           `json:"skipped"`
+}
+
+// ScheduleOf converts a schedule, and the error of one that is corrupt.
+func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
+	s := Schedule{ScheduleSpecOf(info.Schedule), info.Owner, info.Paused, info.Generation, ScheduleStatus(info.Status), []time.Time{}, problem(corrupt)}
+	// Only a fresh status says where an interval counts from.
+	if next := info.Status.Next; info.Status.Fresh && !next.IsZero() {
+		left := 3
+		if info.MaxTicks > 0 {
+			left = min(left, info.MaxTicks-int(info.Status.Ticks))
+		}
+		later, _ := info.Preview(next, max(left-1, 0)) // it was checked when it was put
+		s.Upcoming = append([]time.Time{next}, later...)
+	}
+	return s
+}

@@ -1,0 +1,100 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+// TopicSpec is a topic's settings.
+type TopicSpec struct {
+	Name      string   `json:"name"`
+	Retention Duration `json:"retention,omitempty"`
+	MaxEvents int64    `json:"max_events,omitempty"`
+	MaxBytes  int64    `json:"max_bytes,omitempty"`
+	Dedup     Duration `json:"dedup,omitempty"`
+}
+
+// Config converts them.
+func (t TopicSpec) Config() webhook.TopicConfig {
+	return webhook.TopicConfig{Retention: time.Duration(t.Retention), MaxEvents: t.MaxEvents, MaxBytes: t.MaxBytes, Dedup: time.Duration(t.Dedup)}
+}
+
+// A Topic is one as it stands.
+type Topic struct {
+	TopicSpec
+	First   int64  `json:"first"`
+	Last    int64  `json:"last"`
+	Bytes   int64  `json:"bytes"`
+	Pending int64  `json:"pending"`
+	Full    bool   `json:"full"`
+	Corrupt string `json:"corrupt,omitempty"`
+}
+
+// TopicOf converts a topic, and the error of one that is corrupt.
+func TopicOf(t webhook.TopicInfo, corrupt error) Topic {
+	c := t.Config
+	return Topic{TopicSpec{t.Name, Duration(c.Retention), c.MaxEvents, c.MaxBytes, Duration(c.Dedup)}, t.First, t.Last, t.Bytes, t.Pending, t.Full, problem(corrupt)}
+}
+
+// Topics reads the topics as it goes.
+func Topics(ctx context.Context, r *webhook.Registry) iter.Seq2[Topic, error] {
+	return Map(func(yield func(webhook.TopicInfo, error) bool) {
+		topics, err := r.Topics(ctx)
+		if err != nil {
+			yield(webhook.TopicInfo{}, err)
+		}
+		for _, t := range topics {
+			if info, err := t.Get(ctx); !errors.Is(err, store.ErrNotFound) && !yield(info, err) {
+				return
+			}
+		}
+	}, TopicOf)
+}
+
+// A NewEvent is an event to publish. Its payload is Data if it is JSON, and
+// otherwise Bytes.
+type NewEvent struct {
+	Topic       string          `json:"topic"`
+	Type        string          `json:"type"`
+	ID          string          `json:"id"`
+	ContentType string          `json:"content_type,omitempty"`
+	Data        json.RawMessage `json:"data,omitempty"`
+	Bytes       []byte          `json:"data_base64,omitempty"`
+}
+
+// Event converts it.
+func (e NewEvent) Event() (webhook.Event, error) {
+	event := webhook.Event{Topic: e.Topic, Type: e.Type, ID: e.ID, ContentType: e.ContentType, Payload: e.Data}
+	switch {
+	case e.Data != nil && e.Bytes != nil:
+		return event, errors.New("the event has both data and data_base64")
+	case e.Bytes != nil:
+		event.Payload = e.Bytes
+	case e.Data == nil:
+		event.Payload = []byte("{}")
+	}
+	return event, nil
+}
+
+// An Event is a retained one.
+type Event struct {
+	Number int64     `json:"number"`
+	Time   time.Time `json:"time"`
+	NewEvent
+}
+
+// EventOf converts an event.
+func EventOf(e webhook.EventInfo, _ error) Event {
+	event := Event{e.Number, e.Time, NewEvent{e.Topic, e.Type, e.ID, e.ContentType, e.Payload, nil}}
+	if !json.Valid(e.Payload) || !utf8.Valid(e.Payload) {
+		event.Data, event.Bytes = nil, e.Payload
+	}
+	return event
+}

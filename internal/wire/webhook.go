@@ -1,0 +1,176 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+// WebhookSpec is a webhook to create or put.
+type WebhookSpec struct {
+	Name         string   `json:"name"`
+	Topic        string   `json:"topic"`
+	URL          string   `json:"url"`
+	Types        []string `json:"types,omitempty"`
+	Secret       string   `json:"secret,omitempty"`
+	Headers      Headers  `json:"headers,omitempty"`
+	Start        Position `json:"start,omitzero"`
+	Parallel     int      `json:"parallel,omitempty"`
+	Timeout      Duration `json:"timeout,omitempty"`
+	Rate         float64  `json:"rate,omitempty"`
+	Window       int      `json:"window,omitempty"`
+	MaxAttempts  int      `json:"max_attempts,omitempty"`
+	MaxAge       Duration `json:"max_age,omitempty"`
+	Backoff      Duration `json:"backoff,omitempty"`
+	MaxBackoff   Duration `json:"max_backoff,omitempty"`
+	DisableAfter Duration `json:"disable_after,omitempty"`
+	MaxBacklog   int64    `json:"max_backlog,omitempty"`
+	AlertTopic   string   `json:"alert_topic,omitempty"`
+}
+
+// Headers is lines of "Name: value". A name alone keeps the value that is stored.
+type Headers []string
+
+// Spec converts it.
+func (w WebhookSpec) Spec() webhook.Spec {
+	headers := http.Header{}
+	for _, line := range w.Headers {
+		name, value, _ := strings.Cut(line, ":")
+		headers[name] = append(headers[name], strings.Trim(value, " \t"))
+	}
+	return webhook.Spec{
+		Name: w.Name, Topic: w.Topic, URL: w.URL, Types: w.Types, Secret: w.Secret, Headers: headers, Start: webhook.Position(w.Start),
+		Parallel: w.Parallel, Timeout: time.Duration(w.Timeout), Rate: w.Rate, Window: w.Window,
+		MaxAttempts: w.MaxAttempts, MaxAge: time.Duration(w.MaxAge), Backoff: time.Duration(w.Backoff), MaxBackoff: time.Duration(w.MaxBackoff),
+		DisableAfter: time.Duration(w.DisableAfter), MaxBacklog: w.MaxBacklog, AlertTopic: w.AlertTopic,
+	}
+}
+
+// WebhookSpecOf is the inverse of [WebhookSpec.Spec], without the secret, the
+// headers' values and the start.
+func WebhookSpecOf(s webhook.Spec) WebhookSpec {
+	return WebhookSpec{
+		s.Name, s.Topic, s.URL, s.Types, "", slices.Sorted(maps.Keys(s.Headers)), Position{}, s.Parallel, Duration(s.Timeout), s.Rate, s.Window,
+		s.MaxAttempts, Duration(s.MaxAge), Duration(s.Backoff), Duration(s.MaxBackoff), Duration(s.DisableAfter), s.MaxBacklog, s.AlertTopic,
+	}
+}
+
+// A Position is read from "now", "oldest", a number or a time.
+type Position webhook.Position
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (p *Position) UnmarshalText(text []byte) error {
+	number, notNumber := strconv.ParseUint(string(text), 10, 63)
+	at, notTime := time.Parse(time.RFC3339, string(text))
+	switch {
+	case string(text) == "now", string(text) == "oldest":
+		*p = Position{Oldest: string(text) == "oldest"}
+	case notNumber == nil && number > 0:
+		*p = Position{Number: int64(number)}
+	case notTime == nil:
+		*p = Position{Time: at}
+	default:
+		return fmt.Errorf("%.40q is not now, oldest, an event's number, or a time such as 2027-01-04T12:00:00Z", text)
+	}
+	return nil
+}
+
+// A Webhook is a stored one.
+type Webhook struct {
+	WebhookSpec
+	Paused      bool          `json:"paused"`
+	Disabled    string        `json:"disabled,omitempty"`
+	Incarnation int64         `json:"incarnation"`
+	Generation  int64         `json:"generation"`
+	Status      WebhookStatus `json:"status"`
+	Corrupt     string        `json:"corrupt,omitempty"`
+}
+
+// WebhookStatus is webhook.Status.
+type WebhookStatus struct {
+	// State is the first that applies of corrupt, disabled, paused, "no leader",
+	// failing and active.
+	State        string    `json:"state"`
+	Fresh        bool      `json:"fresh"`
+	Generation   int64     `json:"generation"`
+	Leader       string    `json:"leader,omitempty"`
+	Token        int64     `json:"token,omitempty"`
+	Cursor       int64     `json:"cursor"`
+	Lag          int64     `json:"lag"`
+	NextAttempt  time.Time `json:"next_attempt,omitzero"`
+	Replays      int64     `json:"replays"`
+	GivenUp      int64     `json:"given_up"`
+	LastSuccess  time.Time `json:"last_success,omitzero"`
+	FailingSince time.Time `json:"failing_since,omitzero"`
+	Attempts     []Attempt `json:"attempts"`
+}
+
+// An Attempt is one call.
+type Attempt struct {
+	Number    int64     `json:"number"`
+	Time      time.Time `json:"time"`
+	Duration  Duration  `json:"duration"`
+	Succeeded bool      `json:"succeeded"`
+	Code      int       `json:"code,omitempty"`
+	Excerpt   string    `json:"excerpt,omitempty"`
+}
+
+// AttemptOf converts an attempt.
+func AttemptOf(a webhook.Attempt) Attempt {
+	return Attempt{a.Number, a.Time, Duration(a.Duration.Round(100 * time.Microsecond)), a.Succeeded(), a.Code, a.Excerpt}
+}
+
+// WebhookOf converts a status, and the error of a webhook that is corrupt.
+func WebhookOf(s webhook.Status, corrupt error) Webhook {
+	status := WebhookStatus{
+		"active", s.Fresh, s.Generation, s.Leader, s.Token, s.Cursor, s.Lag, s.NextAttempt, s.Replays, s.GivenUp, s.LastSuccess, s.FailingSince, []Attempt{},
+	}
+	switch {
+	case corrupt != nil:
+		status.State = "corrupt"
+	case s.Info.Disabled != "":
+		status.State = "disabled"
+	case s.Info.Paused:
+		status.State = "paused"
+	case s.Token == 0:
+		status.State = "no leader"
+	case !s.FailingSince.IsZero():
+		status.State = "failing"
+	}
+	for _, a := range s.Attempts {
+		status.Attempts = append(status.Attempts, AttemptOf(a))
+	}
+	return Webhook{WebhookSpecOf(s.Info.Spec), s.Info.Paused, s.Info.Disabled, s.Info.Incarnation, s.Info.Generation, status, problem(corrupt)}
+}
+
+// GetWebhook reads one webhook, even a corrupt one.
+func GetWebhook(ctx context.Context, w webhook.Ref) (Webhook, error) {
+	status, err := w.Status(ctx)
+	if errors.Is(err, store.ErrCorrupt) {
+		return WebhookOf(status, err), nil
+	}
+	return WebhookOf(status, nil), err
+}
+
+// A Secret is shown once.
+type Secret struct {
+	Name   string `json:"name"`
+	Secret string `json:"secret,omitempty"`
+}
+
+// A Count is how many things an operation touched.
+type Count struct {
+	Count int64 `json:"count"`
+}
+
+// DefaultOverlap is how long both secrets sign after a rotation that names no time.
+const DefaultOverlap = Duration(24 * time.Hour)

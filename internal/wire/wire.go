@@ -1,0 +1,123 @@
+// Package wire is the JSON that the command prints and the HTTP API speaks. Its
+// field names are as permanent as the library's API.
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/store"
+)
+
+// A Duration is written as "1m30s". It is also read as "14d" or "1d12h".
+type Duration time.Duration
+
+func (d Duration) String() string {
+	text := time.Duration(d).String()
+	for _, zeros := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, zeros) {
+			text = text[:len(text)-2]
+		}
+	}
+	return text
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	days, rest, hasDays := strings.Cut(string(text), "d")
+	if !hasDays {
+		days, rest = "0", days
+	} else if rest == "" {
+		rest = "0"
+	}
+	whole, badDays := strconv.ParseUint(days, 10, 16)
+	part, badRest := time.ParseDuration(rest)
+	sum := time.Duration(whole)*24*time.Hour + part
+	if badDays != nil || badRest != nil || hasDays && (part < 0 || sum < 0) {
+		return fmt.Errorf("%.40q is not a duration with a unit, such as 30s, 5m, 2h or 7d", text)
+	}
+	*d = Duration(sum)
+	return nil
+}
+
+// Marshal writes JSON as it is to be read: indented if asked, and with no more
+// escapes than JSON needs.
+func Marshal[T any](value T, indent string) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(value)
+	return out.Bytes(), err
+}
+
+// Map converts the values of a listing. It keeps one that is only corrupt.
+func Map[From, To any](values iter.Seq2[From, error], convert func(From, error) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		for value, err := range values {
+			to := convert(value, err)
+			if errors.Is(err, store.ErrCorrupt) {
+				err = nil
+			}
+			if !yield(to, err) {
+				return
+			}
+		}
+	}
+}
+
+func problem(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// A Receipt says what became of a job or an event.
+type Receipt struct {
+	ID      string `json:"id"`
+	Outcome string `json:"outcome"`
+}
+
+// A Leader is the holder of an election.
+type Leader struct {
+	// Kind is "queue", "topic", "webhook" or, for a user's own, "election".
+	Kind    string `json:"kind"`
+	Name    string `json:"name"`
+	Owner   string `json:"owner,omitempty"`
+	Node    string `json:"node"`
+	Token   int64  `json:"token"`
+	Waiting int    `json:"waiting"`
+}
+
+// Leaders lists the elections that have a holder.
+func Leaders(ctx context.Context, st *store.Store) ([]Leader, error) {
+	seats, err := election.List(ctx, st)
+	leaders := make([]Leader, len(seats))
+	for i, s := range seats {
+		l := Leader{"election", s.Election, s.Owner, s.Leader, s.Token, s.Waiting}
+		for _, kind := range []string{"queue", "topic", "webhook"} {
+			if escaped, ok := strings.CutPrefix(s.Owner, "tenure."+kind+"s/"); ok {
+				name, _ := url.PathUnescape(escaped)
+				l.Kind, l.Name, l.Owner = kind, cmp.Or(name, escaped), ""
+			}
+		}
+		leaders[i] = l
+	}
+	slices.SortStableFunc(leaders, func(a, b Leader) int { return cmp.Compare(a.Kind, b.Kind) })
+	return leaders, err
+}
