@@ -79,7 +79,7 @@ func TestLoopbackIsRefusedWhenDialledUnlessAllowed(t *testing.T) {
 		Must(r.Put(Context(t), spec{Name: "crm", Topic: "orders", URL: url}))(t)
 		return Must(r.Webhook("crm").Test(Context(t)))(t)
 	}
-	require.Contains(t, test(receiver.url).Excerpt, "127.0.0.1 is refused: it is not public, and AllowNets does not cover it")
+	require.Contains(t, test(receiver.url).Excerpt, "127.0.0.1 is refused: it is not public, and AllowNets (or --allow-net) does not cover it")
 	r.SetClient(Must(egress.New(egress.Config{Resolver: resolver(t, &up)}))(t))
 	require.Contains(t, test(named(receiver.url)).Excerpt, "AllowNets")
 	require.Empty(t, receiver.seen())

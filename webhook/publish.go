@@ -39,7 +39,8 @@ type Event struct {
 	ContentType string
 }
 
-func (e Event) check() error {
+// Validate returns what is wrong with the event itself. It uses no etcd.
+func (e Event) Validate() error {
 	err := errors.Join(check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), maxPayload))
 	if e.ID != "" {
 		// A dot would make the signed text, id.timestamp.payload, ambiguous.
@@ -106,7 +107,7 @@ func (r *Registry) Write(event Event) store.Write {
 // write touches no key but the event's own, so publishers share requests. The
 // event waits in the inbox for its number.
 func (r *Registry) write(event Event, admit kv.Guard) kv.Write {
-	w := kv.Write{Verb: "publish event", Name: event.ID, Err: event.check()}
+	w := kv.Write{Verb: "publish event", Name: event.ID, Err: event.Validate()}
 	if w.Err != nil {
 		return w
 	}

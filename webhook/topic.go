@@ -37,6 +37,12 @@ type TopicConfig struct {
 	Dedup time.Duration
 }
 
+// Validate returns what [Topic.Configure] would refuse the settings for.
+func (c TopicConfig) Validate() error {
+	return errors.Join(check.AtLeast("Retention", c.Retention, 0), check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("MaxEvents", c.MaxEvents, 0), check.AtLeast("MaxBytes", c.MaxBytes, 0))
+}
+
 // limits is a TopicConfig as it is stored.
 type limits struct {
 	Retention time.Duration `json:"retention,omitempty"`
@@ -130,8 +136,7 @@ func (t Topic) Get(ctx context.Context) (TopicInfo, error) {
 
 // Configure replaces the topic's settings.
 func (t Topic) Configure(ctx context.Context, c TopicConfig) error {
-	err := errors.Join(t.check(), check.AtLeast("Retention", c.Retention, 0), check.AtLeast("Dedup", c.Dedup, 0),
-		check.AtLeast("MaxEvents", c.MaxEvents, 0), check.AtLeast("MaxBytes", c.MaxBytes, 0))
+	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
 		err = kv.Edit(ctx, t.r.db, t.key(configKey), func(l *limits) { *l = limits(c) }, t.gate().Alive())
 	}

@@ -50,7 +50,7 @@ export async function job({queue, id}) {
       card('Job', facts([
         ['Queue', link(j.queue, 'jobs', {queue: j.queue})], ['Kind', j.kind],
         ['Schedule', j.schedule && link(j.schedule, 'schedules', {search: j.schedule})], ['Worker', j.worker],
-        ['Priority', j.priority], ['Concurrency key', j.key], ['Timeout', j.timeout],
+        ['Priority', j.priority], ['Concurrency key', j.concurrency_key], ['Timeout', j.timeout],
         ['Failed attempts', `${j.failures}${j.max_attempts ? ` of ${j.max_attempts}` : ''}`], ['Lost attempts', j.lost]])),
       card('Times', facts([['Enqueued', j.enqueued_at], ['First due', j.scheduled_at], ['Due', j.due_at !== j.scheduled_at && j.due_at], ['Started', j.started_at], ['Finished', j.finished_at]]
         .map(([name, time]) => [name, time && [when(time), h('span.dim', ` · ${new Date(time).toLocaleString()}`)]])))),

@@ -16,7 +16,7 @@ type Work struct {
 	Kind        string          `json:"kind"`
 	Args        json.RawMessage `json:"args,omitempty"`
 	Priority    int             `json:"priority,omitempty"`
-	Key         string          `json:"key,omitempty"`
+	Key         string          `json:"concurrency_key,omitempty"`
 	KeyLimit    int             `json:"key_limit,omitempty"`
 	Timeout     Duration        `json:"timeout,omitempty"`
 	MaxAttempts int             `json:"max_attempts,omitempty"`

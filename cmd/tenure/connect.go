@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+const (
+	defaultEndpoint = "127.0.0.1:2379"
+	// patience is short enough that a command fails within ten seconds without etcd.
+	patience = 4 * time.Second
+)
+
+// An app is one run of the command: its global flags, and its connection once made.
+type app struct {
+	printer
+	endpoints      []string
+	prefix         string
+	tls            transport.TLSInfo
+	plaintext      bool
+	user, password string
+	keyFile        string
+	allowNets      []string
+
+	client *clientv3.Client
+	store  *store.Store
+	jobs   *scheduler.Scheduler
+	hooks  *webhook.Registry
+}
+
+func (a *app) declare(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&a.endpoints, "endpoints", nil, "etcd's addresses (default "+defaultEndpoint+")")
+	flags.StringVar(&a.prefix, "prefix", "/tenure/", "where the keys are")
+	flags.BoolVar(&a.json, "json", false, "print JSON")
+	flags.StringVar(&a.tls.TrustedCAFile, "cacert", "", "the CA bundle that verifies etcd")
+	flags.StringVar(&a.tls.CertFile, "cert", "", "a client certificate for etcd")
+	flags.StringVar(&a.tls.KeyFile, "key", "", "that certificate's key")
+	flags.BoolVar(&a.tls.InsecureSkipVerify, "insecure-skip-tls-verify", false, "do not verify etcd's certificate")
+	flags.BoolVar(&a.plaintext, "insecure-transport", true, "use no TLS unless another flag, or https://, asks for it")
+	flags.StringVar(&a.user, "user", "", "an etcd user, as name or name:password")
+	flags.StringVar(&a.password, "password", "", "that user's password")
+	flags.StringVar(&a.keyFile, "secret-key-file", "", "keys that encrypt webhooks' secrets: one a line, 32 bytes in base64 or hex")
+}
+
+func (a *app) declareAllowNet(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&a.allowNets, "allow-net", nil, "a loopback or private range that webhooks may call, as a `CIDR`")
+}
+
+func (a *app) etcdEndpoints() []string {
+	if len(a.endpoints) == 0 {
+		return []string{defaultEndpoint}
+	}
+	return a.endpoints
+}
+
+func (a *app) connect(ctx context.Context) error {
+	hooks, err := a.webhookConfig()
+	if err != nil {
+		return err
+	}
+	return a.open(ctx, store.Config{Timeout: patience}, hooks)
+}
+
+func (a *app) dial() (err error) {
+	cfg := clientv3.Config{Endpoints: a.etcdEndpoints(), DialTimeout: patience, Username: a.user, Password: a.password}
+	if a.password == "" {
+		cfg.Username, cfg.Password, _ = strings.Cut(a.user, ":")
+	}
+	if (cfg.Username == "") != (cfg.Password == "") {
+		return errors.New("etcd needs both a user and a password: pass --user name:password, or set TENURE_PASSWORD")
+	}
+	if !a.tls.Empty() || a.tls.TrustedCAFile != "" || a.tls.InsecureSkipVerify || !a.plaintext {
+		if cfg.TLS, err = a.tls.ClientConfig(); err != nil {
+			return fmt.Errorf("the TLS flags: %w", err)
+		}
+	}
+	if a.client, err = store.Dial(cfg); errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+	}
+	return err
+}
+
+func (a *app) open(ctx context.Context, cfg store.Config, hooks webhook.Config) (err error) {
+	if err := a.dial(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	cfg.Prefix = a.prefix
+	if a.store, err = store.Open(ctx, a.client, cfg); err != nil {
+		return err
+	}
+	if a.jobs, err = scheduler.New(a.store, scheduler.Config{}); err != nil {
+		return err
+	}
+	a.hooks, err = webhook.New(a.store, hooks)
+	return err
+}
+
+// close can fail only to revoke leases, which then expire.
+func (a *app) close() {
+	if a.store != nil {
+		_ = a.store.Close()
+	}
+	if a.client != nil {
+		_ = a.client.Close()
+	}
+	a.store, a.client = nil, nil
+}
+
+func (a *app) webhookConfig() (cfg webhook.Config, err error) {
+	for _, cidr := range a.allowNets {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(cidr))
+		if err != nil {
+			return cfg, fmt.Errorf("--allow-net %q is not a CIDR, such as 10.0.0.0/8 or 127.0.0.1/32", cidr)
+		}
+		cfg.AllowNets = append(cfg.AllowNets, prefix)
+	}
+	if a.keyFile != "" {
+		cfg.Keys, err = readKeys(a.keyFile)
+	}
+	return cfg, err
+}
+
+func readKeys(path string) (keys [][]byte, err error) {
+	const size = 32
+	raw, err := readFile(path, 64<<10)
+	if err != nil {
+		return nil, err
+	}
+	text, err := decodeText(path, raw)
+	if len(raw) == size && (err != nil || !bytes.ContainsAny(raw, "\n")) {
+		return [][]byte{raw}, nil // a key as it is
+	}
+	for number, line := range lines(text) {
+		key, bad := hex.DecodeString(line)
+		if bad != nil {
+			key, bad = base64.StdEncoding.DecodeString(line)
+		}
+		if bad != nil || len(key) != size {
+			return nil, fmt.Errorf("%s:%d: a key is %d bytes in base64 or hex: make one with \"openssl rand -base64 32\"", path, number, size)
+		}
+		keys = append(keys, key)
+	}
+	if len(keys) == 0 {
+		err = cmp.Or(err, fmt.Errorf("%s holds no key", path))
+	}
+	return keys, err
+}

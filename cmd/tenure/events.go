@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+func (a *app) eventsCommand() *cobra.Command {
+	return group("events", "Publish and list events", a.publishCommand(), a.listEventsCommand())
+}
+
+func (a *app) publishCommand() *cobra.Command {
+	var e webhook.Event
+	var data, path string
+	cmd := offline("publish TOPIC", "Publish an event, or one for each line of a file", func(ctx context.Context, topic string) (err error) {
+		if e.Topic = topic; path == "" {
+			if e.Payload, err = payload(data, e.ContentType); err != nil {
+				return fmt.Errorf("--data: %w", err)
+			}
+		}
+		return a.submit(ctx, path, item{e.ID, e.Payload}, func(items []item) ([]wire.Receipt, error) {
+			events, receipts := make([]webhook.Event, len(items)), make([]wire.Receipt, len(items))
+			for i, it := range items {
+				e.ID, e.Payload = it.id, it.data
+				events[i] = e
+			}
+			published, err := a.hooks.PublishMany(ctx, events)
+			for i, r := range published {
+				receipts[i] = wire.Receipt{ID: r.ID, Outcome: r.Outcome.String()}
+			}
+			return receipts, err
+		})
+	})
+	cmd.Flags().StringVar(&e.Type, "type", "", "the event's type, such as order.paid")
+	cmd.Flags().StringVar(&e.ID, "id", "", "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …")
+	cmd.Flags().StringVar(&data, "data", "", "the payload, as `JSON` or @FILE; it is sent as given")
+	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one payload a line")
+	cmd.Flags().StringVar(&e.ContentType, "content-type", "", "the payload's media type, if it is not JSON")
+	cmd.MarkFlagsOneRequired("data", "lines")
+	cmd.MarkFlagsMutuallyExclusive("data", "lines")
+	return needs(cmd, "type")
+}
+
+// payload leaves JSON as it is written, but in UTF-8. Anything else it leaves alone.
+func payload(value, contentType string) ([]byte, error) {
+	if contentType == "" || strings.Contains(contentType, "json") {
+		text, err := jsonOrFile(value)
+		return []byte(text), err
+	}
+	if path, isFile := strings.CutPrefix(value, "@"); isFile {
+		return readFile(path, maxLine)
+	}
+	return []byte(value), nil
+}
+
+func (a *app) listEventsCommand() *cobra.Command {
+	var topic string
+	var after int64
+	var limit int
+	cmd := a.online("list [TOPIC]", "List the retained events of a topic, or of all", func(ctx context.Context, name string) (err error) {
+		topics := []webhook.Topic{a.hooks.Topic(cmp.Or(name, topic))}
+		if name+topic == "" {
+			if topics, err = a.hooks.Topics(ctx); err != nil {
+				return err
+			}
+		}
+		var events []wire.Event
+		for _, t := range topics {
+			some, err := collect(wire.Map(t.Events(ctx, after), wire.EventOf), limit)
+			if events = append(events, some...); err != nil {
+				return err
+			}
+		}
+		return table(a.printer, events, "TOPIC\tNUMBER\tTYPE\tID\tWHEN\tPAYLOAD", func(e wire.Event) []string {
+			var compact bytes.Buffer
+			if json.Compact(&compact, e.Data) != nil {
+				compact.WriteString(number(len(e.Bytes)) + " bytes")
+			}
+			return []string{e.Topic, number(e.Number), e.Type, e.ID, relative(e.Time), shorten(compact.String())}
+		})
+	})
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Flags().StringVar(&topic, "topic", "", "the same as the argument")
+	cmd.Flags().Int64Var(&after, "after", 0, "start after the event of this `NUMBER`")
+	cmd.Flags().IntVar(&limit, "limit", 0, "list at most this many of each topic (default all)")
+	return cmd
+}
+
+func topicFields(t *wire.TopicSpec) []field {
+	return []field{
+		text("name", &t.Name, ""),
+		duration("retention", &t.Retention, "how long events are kept (default 72h)"),
+		whole("max_events", &t.MaxEvents, "the cap on events (default 1000000)"),
+		whole("max_bytes", &t.MaxBytes, "the cap on their payloads (default 268435456)"),
+		duration("dedup", &t.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
+	}
+}
+
+func (a *app) topicsCommand() *cobra.Command {
+	topic := func(name string) webhook.Topic { return a.hooks.Topic(name) }
+	var flags settings[wire.TopicSpec]
+	set := act(a, "set NAME", "Change some of a topic's settings", "set", topic, func(t webhook.Topic, ctx context.Context) error {
+		info, err := t.Get(ctx)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		return t.Configure(ctx, flags.over(wire.TopicOf(info, nil).TopicSpec).Config())
+	})
+	return group("topics", "Inspect and limit topics",
+		a.online("list", "List the topics", func(ctx context.Context, _ string) error {
+			topics, err := collect(wire.Topics(ctx, a.hooks), 0)
+			if err != nil {
+				return err
+			}
+			return table(a.printer, topics, "NAME\tRETAINED\tBYTES\tLAST\tPENDING\tFULL\tSETTINGS", func(t wire.Topic) []string {
+				return []string{
+					t.Name, number(t.Last - t.First + 1), number(t.Bytes), number(t.Last), number(t.Pending),
+					strconv.FormatBool(t.Full), summary(topicFields(&t.TopicSpec)[1:]),
+				}
+			})
+		}),
+		flags.declare(set, topicFields, "name"),
+		act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, webhook.Topic.Delete))
+}

@@ -1,0 +1,199 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+)
+
+func workFields(w *wire.Work) []field {
+	return []field{
+		text("queue", &w.Queue, ""),
+		text("kind", &w.Kind, "the kind of job"),
+		jsonValue("args", &w.Args, "the job's arguments, or @FILE"),
+		whole("priority", &w.Priority, "higher starts first"),
+		text("concurrency_key", &w.Key, "jobs that share it run one at a time"),
+		whole("key_limit", &w.KeyLimit, "how many jobs of the concurrency key run at once (default 1, in order)"),
+		duration("timeout", &w.Timeout, "the limit on each attempt"),
+		whole("max_attempts", &w.MaxAttempts, "how many attempts may fail (default 20)"),
+		duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
+		duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
+		whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
+	}
+}
+
+func newJobFields(j *wire.NewJob) []field {
+	return append([]field{
+		text("id", &j.ID, "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …"),
+		instant("at", &j.At, "do not start before this time, in RFC 3339"),
+		duration("in", &j.In, "do not start for this long"),
+	}, workFields(&j.Work)...)
+}
+
+// inQueue gives a group of commands the flag --queue.
+func inQueue(cmd *cobra.Command, queue *string) *cobra.Command {
+	cmd.PersistentFlags().StringVar(queue, "queue", scheduler.DefaultQueue, "the queue")
+	return cmd
+}
+
+func (a *app) jobsCommand() *cobra.Command {
+	var queue string
+	job := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
+	return inQueue(group("jobs", "Enqueue, inspect and steer jobs",
+		a.enqueueCommand(&queue),
+		a.online("get ID", "Show a job", func(ctx context.Context, id string) error {
+			info, err := job(id).Get(ctx)
+			if err != nil {
+				return err
+			}
+			return a.describeJob(wire.JobOf(info, nil))
+		}),
+		a.waitCommand(job), a.listJobsCommand(&queue), a.purgeCommand(&queue),
+		act(a, "cancel ID", "Cancel a job, even one that is running", "cancelled", job, scheduler.JobRef.Cancel),
+		act(a, "retry ID", "Run a job now, even one that has an outcome", "will run now", job, scheduler.JobRef.Retry),
+		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
+	), &queue)
+}
+
+func (a *app) enqueueCommand(queue *string) *cobra.Command {
+	var flags settings[wire.NewJob]
+	var path string
+	cmd := offline("enqueue KIND", "Enqueue a job, or one for each line of a file", func(ctx context.Context, kind string) error {
+		given := flags.over(wire.NewJob{Work: wire.Work{Queue: *queue, Kind: kind}})
+		return a.submit(ctx, path, item{given.ID, given.Args}, func(items []item) ([]wire.Receipt, error) {
+			jobs := make([]scheduler.Job, len(items))
+			for i, it := range items {
+				given.ID, given.Args = it.id, it.data
+				jobs[i] = given.Job()
+			}
+			receipts, err := a.jobs.EnqueueMany(ctx, jobs)
+			return wire.ReceiptsOf(receipts...), err
+		})
+	})
+	flags.declare(cmd, newJobFields, "queue", "kind")
+	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one job's arguments a line")
+	cmd.MarkFlagsMutuallyExclusive("at", "in")
+	cmd.MarkFlagsMutuallyExclusive("args", "lines")
+	return cmd
+}
+
+func (a *app) waitCommand(job func(string) scheduler.JobRef) *cobra.Command {
+	var timeout time.Duration
+	cmd := a.online("wait ID", "Wait for a job's outcome, and fail unless it succeeded", func(ctx context.Context, id string) error {
+		info, err := a.await(ctx, job(id), timeout)
+		if err != nil {
+			return err
+		}
+		if err = a.describeJob(wire.JobOf(info, nil)); err == nil && info.State != scheduler.Succeeded {
+			err = fmt.Errorf("job %q did not succeed: its state is %s", id, info.State)
+		}
+		return err
+	})
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default never)")
+	return cmd
+}
+
+// await is Wait, but does not sit out an outage, as the library would.
+func (a *app) await(ctx context.Context, job scheduler.JobRef, timeout time.Duration) (scheduler.JobInfo, error) {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it has no outcome after %v", timeout))
+		defer cancel()
+	}
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	waiting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	checking.Go(func() {
+		for backoff.Sleep(waiting, time.Second) {
+			if err := a.store.Check(waiting); err != nil {
+				stop(err)
+			}
+		}
+	})
+	info, err := job.Wait(waiting)
+	if err != nil && waiting.Err() != nil {
+		err = fmt.Errorf("wait for job %q: %w", job.ID, context.Cause(waiting))
+	}
+	return info, err
+}
+
+func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
+	var f scheduler.Filter
+	states := cmd.Flags().StringSlice("state", nil, fmt.Sprint("only jobs in these states: ", wire.States()))
+	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind")
+	cmd.Flags().StringVar(&f.Schedule, "schedule", "", "only the jobs of this schedule")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(
+		strings.Fields(strings.Trim(fmt.Sprint(wire.States()), "[]")), cobra.ShellCompDirectiveNoFileComp)))
+	return func() (_ scheduler.Filter, err error) {
+		f.States, err = wire.ParseStates(*states)
+		return f, err
+	}
+}
+
+func (a *app) listJobsCommand(queue *string) *cobra.Command {
+	var filter func() (scheduler.Filter, error)
+	var limit int
+	var after string
+	cmd := a.online("list", "List jobs, in the order of their ids", func(ctx context.Context, _ string) error {
+		f, err := filter()
+		if f.After = after; err != nil {
+			return err
+		}
+		jobs, err := collect(wire.Map(a.jobs.Queue(*queue).Jobs(ctx, f), wire.JobOf), limit)
+		if err != nil {
+			return err
+		}
+		return table(a.printer, jobs, "ID\tKIND\tSTATE\tDUE\tFINISHED\tFAILURES\tLAST ERROR", func(j wire.Job) []string {
+			var last wire.JobError
+			if len(j.Errors) > 0 {
+				last = j.Errors[len(j.Errors)-1]
+			}
+			return []string{j.ID, j.Kind, string(j.State), relative(j.DueAt), relative(j.FinishedAt), number(j.Failures + j.Lost), shorten(last.Text)}
+		})
+	})
+	filter = filterFlags(cmd)
+	cmd.Flags().IntVar(&limit, "limit", 0, "list at most this many (default all)")
+	cmd.Flags().StringVar(&after, "after", "", "start after this `ID`")
+	return cmd
+}
+
+func (a *app) purgeCommand(queue *string) *cobra.Command {
+	var filter func() (scheduler.Filter, error)
+	cmd := a.online("purge", "Delete the jobs that match, but for those that are running", func(ctx context.Context, _ string) error {
+		f, err := filter()
+		if err != nil || len(f.States) == 0 {
+			return cmp.Or(err, errors.New("--state is empty"))
+		}
+		deleted, err := a.jobs.Queue(*queue).Purge(ctx, f)
+		if err != nil {
+			return fmt.Errorf("after deleting %d: %w", deleted, err)
+		}
+		return show(a.printer, wire.Count{Count: int64(deleted)}, "%s deleted", number(deleted))
+	})
+	filter = filterFlags(cmd)
+	return needs(cmd, "state")
+}
+
+func (a *app) describeJob(j wire.Job) error {
+	all := slices.Concat([]fact{{"id", j.ID}, {"state", string(j.State)}}, facts(workFields(&j.Work)), []fact{
+		{"schedule", j.Schedule}, {"worker", j.Worker}, {"enqueued", moment(j.EnqueuedAt)}, {"due", moment(j.DueAt)},
+		{"started", moment(j.StartedAt)}, {"finished", moment(j.FinishedAt)},
+		{"failures", number(j.Failures)}, {"lost", number(j.Lost)}, {"progress", string(j.Progress)}, {"result", string(j.Result)},
+	})
+	for _, e := range j.Errors {
+		all = append(all, fact{"attempt " + number(e.Attempt), fmt.Sprintf("%s on %s: %s", relative(e.At), e.Node, e.Text)})
+	}
+	return describe(a.printer, j, all)
+}

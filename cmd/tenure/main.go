@@ -1,0 +1,158 @@
+// Tenure runs a node with a dashboard, and inspects and changes jobs, schedules and
+// webhooks. Run "tenure help", or see docs/cli.md.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process
+	a := &app{printer: printer{out: os.Stdout}}
+	err := a.root().ExecuteContext(ctx)
+	if a.close(); err == nil {
+		return
+	}
+	for line := range strings.Lines(err.Error() + a.hint(err)) {
+		fmt.Fprintln(os.Stderr, "tenure:", printable(strings.TrimSuffix(line, "\n")))
+	}
+	os.Exit(1)
+}
+
+func (a *app) hint(err error) string {
+	switch {
+	case errors.Is(err, store.ErrUnavailable):
+		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags", strings.Join(a.etcdEndpoints(), ","))
+	case errors.Is(err, webhook.ErrNoKey):
+		return "\npass the key with --secret-key-file"
+	}
+	return ""
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("tenure", "Jobs, cron schedules and webhooks on etcd",
+		a.serveCommand(), a.jobsCommand(), a.queuesCommand(), a.schedulesCommand(), a.cronCommand(),
+		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.versionCommand())
+	root.Example = `  tenure serve --allow-net 127.0.0.0/8
+  tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
+  tenure schedules put pulse --cron '@every 5s' --kind publish --args '{"topic":"demo","type":"pulse"}'`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nsee \"%s --help\"", err, cmd.CommandPath())
+	})
+	a.declare(root.PersistentFlags())
+	nameVariables(root.PersistentFlags())
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) }
+	return root
+}
+
+const variableNote = "variable"
+
+// nameVariables lets the environment stand in for each of the flags.
+func nameVariables(flags *pflag.FlagSet) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "TENURE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		f.Usage, f.Annotations = f.Usage+" [$"+name+"]", map[string][]string{variableNote: {name}}
+	})
+}
+
+func readVariables(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		for _, name := range f.Annotations[variableNote] {
+			if value := os.Getenv(name); value != "" && !f.Changed {
+				if bad := flags.Set(f.Name, value); bad != nil {
+					err = errors.Join(err, fmt.Errorf("%s: %w", name, bad))
+				}
+			}
+		}
+	})
+	return err
+}
+
+// group is a command that only has others. Unlike cobra's own, it fails on a word
+// that it does not know.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		advice := fmt.Sprintf("see \"%s --help\"", cmd.CommandPath())
+		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+			advice = fmt.Sprintf("did you mean %q?", similar[0])
+		}
+		return fmt.Errorf("unknown command %q: %s", args[0], advice)
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// offline is a command that needs no etcd. It takes one argument if use names one.
+func offline(use, short string, run func(ctx context.Context, arg string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) != strings.Count(use, " ") || slices.Contains(args, "") {
+				return fmt.Errorf("usage: %s (an argument cannot be empty, and one with spaces needs quotes)", cmd.UseLine())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), strings.Join(args, "")) },
+	}
+}
+
+// online is a command that first connects.
+func (a *app) online(use, short string, run func(ctx context.Context, arg string) error) *cobra.Command {
+	return offline(use, short, func(ctx context.Context, arg string) error {
+		if err := a.connect(ctx); err != nil {
+			return err
+		}
+		return run(ctx, arg)
+	})
+}
+
+// act is a command that does one thing to what its argument names, and says so.
+func act[Ref any](a *app, use, short, done string, find func(string) Ref, do func(Ref, context.Context) error) *cobra.Command {
+	return a.online(use, short, func(ctx context.Context, name string) error {
+		if err := do(find(name), ctx); err != nil {
+			return err
+		}
+		return a.done(name, done)
+	})
+}
+
+func needs(cmd *cobra.Command, flags ...string) *cobra.Command {
+	for _, name := range flags {
+		cobra.CheckErr(cmd.MarkFlagRequired(name))
+	}
+	return cmd
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return offline("version", "Print the version", func(context.Context, string) error {
+		type version struct {
+			Version string `json:"version"`
+			Go      string `json:"go"`
+		}
+		info, _ := debug.ReadBuildInfo()
+		info = cmp.Or(info, &debug.BuildInfo{})
+		v := version{cmp.Or(info.Main.Version, "(devel)"), info.GoVersion}
+		return show(a.printer, v, "tenure %s, built with %s", v.Version, v.Go)
+	})
+}

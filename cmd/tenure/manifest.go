@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+)
+
+// A manifest is the file of "apply".
+type manifest struct {
+	queues    []entry[wire.QueueSpec]
+	topics    []entry[wire.TopicSpec]
+	webhooks  []entry[wire.WebhookSpec]
+	schedules []entry[wire.ScheduleSpec]
+}
+
+// An entry is one thing in it.
+type entry[T any] struct {
+	spec T
+	line int
+}
+
+// A parser gathers all that is wrong with a file, so that one run shows it.
+type parser struct {
+	path   string
+	errs   []error
+	budget int            // of nodes, since aliases can multiply them
+	seen   map[string]int // the line of each thing
+}
+
+const maxErrors = 50
+
+func (p *parser) fail(line int, err error) {
+	for cause := range strings.Lines(err.Error()) {
+		if len(p.errs) < maxErrors {
+			p.errs = append(p.errs, fmt.Errorf("%s:%d: %s", p.path, line, strings.TrimSpace(cause)))
+		}
+	}
+}
+
+func parseManifest(path, text string) (m manifest, err error) {
+	documents, err := parseDocuments(unixLines(text))
+	if err != nil {
+		return m, fmt.Errorf("%s: %w", path, err)
+	}
+	p := &parser{path: path, budget: 2_000_000, seen: map[string]int{}}
+	for _, document := range documents {
+		for _, section := range p.pairs(document, "the file") {
+			switch section.key.Value {
+			case "queues":
+				m.queues = append(m.queues, entries(p, section, queueFields, func(q wire.QueueSpec) (string, error) {
+					return fmt.Sprintf("queue %q", q.Name), errors.Join(check.Name("name", q.Name), q.Config().Validate())
+				})...)
+			case "topics":
+				m.topics = append(m.topics, entries(p, section, topicFields, func(t wire.TopicSpec) (string, error) {
+					return fmt.Sprintf("topic %q", t.Name), errors.Join(check.Name("name", t.Name), t.Config().Validate())
+				})...)
+			case "webhooks":
+				m.webhooks = append(m.webhooks, entries(p, section, webhookFields, func(w wire.WebhookSpec) (string, error) {
+					return fmt.Sprintf("webhook %q", w.Name), w.Spec().Validate()
+				})...)
+			case "schedules":
+				m.schedules = append(m.schedules, entries(p, section, scheduleFields, func(s wire.ScheduleSpec) (string, error) {
+					return fmt.Sprintf("schedule %q in queue %q", s.Name, cmp.Or(s.Queue, scheduler.DefaultQueue)), s.Schedule().Validate()
+				})...)
+			default:
+				p.unknown(section.key, []string{"queues", "topics", "webhooks", "schedules"})
+			}
+		}
+	}
+	if len(p.errs) == 0 && len(documents) == 0 {
+		return m, fmt.Errorf("%s is empty", path)
+	}
+	return m, errors.Join(p.errs...)
+}
+
+func (p *parser) unknown(key *yaml.Node, known []string) {
+	p.fail(key.Line, fmt.Errorf("unknown key %.40q: the keys here are %s", key.Value, strings.Join(known, ", ")))
+}
+
+// entries reads a section. judge names a thing, and checks it as a whole.
+func entries[T any](p *parser, section pair, fieldsOf func(*T) []field, judge func(T) (string, error)) (all []entry[T]) {
+	if !isNull(section.value) && section.value.Kind != yaml.SequenceNode {
+		p.fail(section.key.Line, fmt.Errorf("%s must be a list, each item starting with \"- name:\"", section.key.Value))
+		return nil
+	}
+	for _, item := range section.value.Content {
+		e, before := entry[T]{line: item.Line}, len(p.errs)
+		fields := fieldsOf(&e.spec)
+		for _, setting := range p.pairs(item, "an item of "+section.key.Value) {
+			p.set(fields, setting)
+		}
+		if len(p.errs) > before {
+			continue
+		}
+		name, err := judge(e.spec)
+		if first, twice := p.seen[name]; twice && err == nil {
+			err = fmt.Errorf("it is also on line %d", first)
+		}
+		if p.seen[name], all = e.line, append(all, e); err != nil {
+			p.fail(e.line, errors.New(name+": "+strings.ReplaceAll(err.Error(), "\n", "\n"+name+": ")))
+		}
+	}
+	return all
+}
+
+func (p *parser) set(fields []field, setting pair) {
+	key, node := setting.key, setting.value
+	i := slices.IndexFunc(fields, func(f field) bool { return f.key == key.Value })
+	if i < 0 {
+		var known []string
+		for _, f := range fields {
+			known = append(known, f.key)
+		}
+		p.unknown(key, known)
+		return
+	}
+	f := fields[i]
+	set := func(node *yaml.Node, prefix string) {
+		value, err := scalarText(node)
+		if err == nil {
+			err = f.set(prefix + value)
+		}
+		if err != nil {
+			p.fail(node.Line, fmt.Errorf("%s: %w", f.key, err))
+		}
+	}
+	switch {
+	case f.shape == aJSON:
+		var out strings.Builder
+		p.writeJSON(&out, node, 0)
+		_ = f.set(out.String()) // it is JSON, unless that has been reported
+	case f.shape == aHeader:
+		for _, header := range p.pairs(node, f.key) {
+			set(header.value, header.key.Value+":")
+		}
+	case f.shape == aList && node.Kind == yaml.SequenceNode:
+		for _, item := range node.Content {
+			set(p.resolve(item), "")
+		}
+	case f.shape == aList:
+		p.fail(node.Line, fmt.Errorf("%s must be a list, such as [a, b]", f.key))
+	default:
+		set(node, "")
+	}
+}

@@ -1,0 +1,175 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// A printer writes results for people, or as JSON. Neither lets stored text steer a
+// terminal.
+type printer struct {
+	out  io.Writer
+	json bool
+}
+
+// printable spells out, as Go does, what a terminal would act on or hide.
+func printable(text string) string {
+	if !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }) {
+		return text
+	}
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(strings.TrimSuffix(strconv.Quote(text)[1:], `"`))
+}
+
+// An escaper does the same for JSON, in which such characters are only in strings.
+type escaper struct{ to io.Writer }
+
+func (e escaper) Write(text []byte) (int, error) {
+	out := bufio.NewWriter(e.to)
+	for _, c := range string(text) {
+		if unicode.IsPrint(c) || c == '\n' || c == '\t' {
+			_, _ = out.WriteRune(c) // Flush reports it
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, c) {
+			fmt.Fprintf(out, `\u%04x`, unit)
+		}
+	}
+	return len(text), out.Flush()
+}
+
+func printJSON[T any](p printer, value T) error {
+	data, err := wire.Marshal(value, "  ")
+	if err == nil {
+		_, err = escaper{p.out}.Write(data)
+	}
+	return err
+}
+
+// show prints a value, or for people one line in which each %s is one of the words.
+func show[T any](p printer, value T, format string, words ...string) error {
+	if p.json {
+		return printJSON(p, value)
+	}
+	line, rest := "", format
+	for _, word := range words {
+		before, after, _ := strings.Cut(rest, "%s")
+		line, rest = line+before+printable(word), after
+	}
+	_, err := fmt.Fprintln(p.out, line+rest)
+	return err
+}
+
+func (p printer) done(name, what string) error {
+	type result struct {
+		Name   string `json:"name"`
+		Result string `json:"result"`
+	}
+	return show(p, result{name, what}, "%s: %s", name, what)
+}
+
+// collect reads all of a listing first, so that a failure prints no part of one.
+func collect[T any](values iter.Seq2[T, error], limit int) (all []T, err error) {
+	for value, err := range values {
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, value); len(all) == limit {
+			break
+		}
+	}
+	return all, nil
+}
+
+// table prints values as one array, or as rows under tab-separated headings.
+func table[T any](p printer, values []T, headings string, row func(T) []string) error {
+	if p.json {
+		return printJSON(p, append([]T{}, values...))
+	}
+	w := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, headings)
+	for _, value := range values {
+		cells := row(value)
+		for i, cell := range cells {
+			cells[i] = cmp.Or(printable(cell), "-")
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	return w.Flush()
+}
+
+// A fact is one line about something. One without a value is left out.
+type fact struct{ name, value string }
+
+func describe[T any](p printer, value T, facts []fact) error {
+	if p.json {
+		return printJSON(p, value)
+	}
+	w := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	for _, f := range facts {
+		name := strings.ReplaceAll(f.name, "_", " ") + ":"
+		for line := range strings.Lines(f.value) {
+			fmt.Fprintf(w, "%s\t%s\n", name, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+			name = ""
+		}
+	}
+	return w.Flush()
+}
+
+func relative(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	d := time.Until(t)
+	size, unit := time.Second, "s"
+	for i, larger := range []time.Duration{time.Minute, time.Hour, 24 * time.Hour} {
+		if d.Abs() >= larger*3/2 {
+			size, unit = larger, "mhd"[i:i+1]
+		}
+	}
+	switch n := int64(d.Round(size) / size); {
+	case n > 0:
+		return fmt.Sprint("in ", n, unit)
+	case n < 0:
+		return fmt.Sprint(-n, unit, " ago")
+	}
+	return "now"
+}
+
+func moment(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Format(time.RFC3339) + " (" + relative(t) + ")"
+}
+
+func number[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
+
+// shorten keeps a cell to the start of its first line.
+func shorten(text string) string {
+	line, _, more := strings.Cut(text, "\n")
+	if runes := []rune(line); len(runes) > 60 {
+		line, more = string(runes[:59]), true
+	}
+	if more {
+		line += "…"
+	}
+	return line
+}
+
+func marked(state string, fresh bool) string {
+	if fresh {
+		return state
+	}
+	return state + " (stale)"
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+func queueFields(q *wire.QueueSpec) []field {
+	return []field{
+		text("name", &q.Name, ""),
+		whole("concurrency", &q.Concurrency, "how many jobs run at once, in all processes (0: no limit)"),
+		decimal("rate", &q.Rate, "how many start each second (0: no limit)"),
+		whole("burst", &q.Burst, "how many of those may start at once (default 1)"),
+		whole("max_backlog", &q.MaxBacklog, "how many unfinished jobs make the queue full (default 1000000)"),
+		duration("keep_succeeded", &q.KeepSucceeded, "how long successes are kept (default 1d)"),
+		whole("keep_succeeded_count", &q.KeepSucceededCount, "how many are kept (default 100000)"),
+		duration("keep_failed", &q.KeepFailed, "how long failed and cancelled jobs are kept (default 14d)"),
+		whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
+		duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
+	}
+}
+
+func (a *app) queuesCommand() *cobra.Command {
+	queue := func(name string) scheduler.Queue { return a.jobs.Queue(name) }
+	var flags settings[wire.QueueSpec]
+	set := a.online("set NAME", "Change some of a queue's settings", func(ctx context.Context, name string) error {
+		info, err := queue(name).Get(ctx)
+		if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrCorrupt) {
+			return err
+		}
+		if err := queue(name).Configure(ctx, flags.over(wire.QueueSpecOf(info)).Config()); err != nil {
+			return err
+		}
+		return a.done(name, "set")
+	})
+	return group("queues", "Inspect, limit and pause queues",
+		a.online("list", "List the queues, and count their jobs", a.listQueues),
+		flags.declare(set, queueFields, "name"),
+		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.Queue.Pause),
+		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.Queue.Resume),
+		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.Queue.Delete))
+}
+
+func (a *app) queues(ctx context.Context) ([]wire.Queue, error) {
+	return wire.Queues(ctx, a.jobs, func(ctx context.Context, q scheduler.Queue) (scheduler.Counts, error) { return q.Counts(ctx) })
+}
+
+func (a *app) listQueues(ctx context.Context, _ string) error {
+	queues, err := a.queues(ctx)
+	if err != nil {
+		return err
+	}
+	return table(a.printer, queues, "NAME\tSTATE\tSCHEDULED\tREADY\tRUNNING\tSUCCEEDED\tFAILED\tCANCELLED\tWORKERS\tSETTINGS", func(q wire.Queue) []string {
+		state := "active"
+		if q.Paused {
+			state = "paused"
+		}
+		if q.Full {
+			state += ", full"
+		}
+		cells := []string{q.Name, state}
+		for _, s := range wire.States() {
+			if s != scheduler.Corrupt {
+				cells = append(cells, number(q.Counts[s]))
+			}
+		}
+		return append(cells, number(len(q.Workers)), summary(queueFields(&q.QueueSpec)[1:]))
+	})
+}
+
+// summary is the fields that are set, on one line.
+func summary(fields []field) string {
+	var words []string
+	for _, f := range fields {
+		if value := f.get(); value != "" {
+			words = append(words, flagName(f)+"="+value)
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+)
+
+func scheduleFields(s *wire.ScheduleSpec) []field {
+	return slices.Concat([]field{
+		text("name", &s.Name, ""),
+		text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, or '@every 90s'"),
+		text("tz", &s.TZ, "an IANA zone, such as Europe/Berlin (default UTC)"),
+	}, workFields(&s.Work), []field{
+		instant("start", &s.Start, "no tick before this time"),
+		instant("end", &s.End, "no tick after this time"),
+		whole("max_ticks", &s.MaxTicks, "stop after this many"),
+		duration("jitter", &s.Jitter, "delay each tick by up to this much"),
+		text("missed", &s.Missed, "which missed ticks to run: latest (default), skip or all"),
+		whole("max_missed", &s.MaxMissed, "how many of them, with all (default 100)"),
+		text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue or replace"),
+	})
+}
+
+// A period is from one time to another.
+type period struct{ from, to time.Time }
+
+func (a *app) schedulesCommand() *cobra.Command {
+	var queue string
+	schedule := func(name string) scheduler.ScheduleRef { return a.jobs.Queue(queue).Schedule(name) }
+
+	var flags settings[wire.ScheduleSpec]
+	put := offline("put NAME", "Create a schedule, or replace its spec", func(ctx context.Context, name string) error {
+		s := flags.over(wire.ScheduleSpec{Name: name, Work: wire.Work{Queue: queue}}).Schedule()
+		err := s.Validate()
+		if err == nil {
+			err = a.connect(ctx)
+		}
+		if err == nil {
+			err = a.jobs.PutSchedule(ctx, s)
+		}
+		if err != nil {
+			return err
+		}
+		return a.done(name, "stored")
+	})
+
+	var span settings[period]
+	backfill := a.online("backfill NAME", "Enqueue a job for each tick in a past period", func(ctx context.Context, name string) error {
+		p := span.over(period{to: time.Now()})
+		receipts, err := schedule(name).Backfill(ctx, p.from, p.to)
+		if err != nil {
+			return err
+		}
+		return table(a.printer, wire.ReceiptsOf(receipts...), "ID\tOUTCOME", func(r wire.Receipt) []string { return []string{r.ID, r.Outcome} })
+	})
+	span.declare(backfill, func(p *period) []field {
+		return []field{instant("from", &p.from, "the start of the period"), instant("to", &p.to, "its end (default now)")}
+	})
+
+	return inQueue(group("schedules", "Run jobs on cron schedules",
+		needs(flags.declare(put, scheduleFields, "name", "queue"), "cron", "kind"),
+		a.online("get NAME", "Show a schedule", func(ctx context.Context, name string) error {
+			info, err := schedule(name).Get(ctx)
+			if err != nil {
+				return err
+			}
+			return a.describeSchedule(wire.ScheduleOf(info, nil))
+		}),
+		a.online("list", "List a queue's schedules", func(ctx context.Context, _ string) error { return a.listSchedules(ctx, queue) }),
+		a.online("trigger NAME", "Enqueue a schedule's job now", func(ctx context.Context, name string) error {
+			receipt, err := schedule(name).Trigger(ctx)
+			if err != nil {
+				return err
+			}
+			return show(a.printer, wire.ReceiptsOf(receipt)[0], "%s: %s", receipt.ID, receipt.Outcome.String())
+		}),
+		needs(backfill, "from"),
+		act(a, "pause NAME", "Stop a schedule's ticks", "paused", schedule, scheduler.ScheduleRef.Pause),
+		act(a, "resume NAME", "Undo a pause, from the next tick on", "resumed", schedule, scheduler.ScheduleRef.Resume),
+		act(a, "delete NAME", "Delete a schedule, but not its jobs", "deleted", schedule, scheduler.ScheduleRef.Delete),
+	), &queue)
+}
+
+func scheduleState(s wire.Schedule) string {
+	switch {
+	case s.Corrupt != "":
+		return "corrupt"
+	case s.Paused:
+		return marked("paused", s.Status.Fresh)
+	case s.Status.Fresh && s.Status.Next.IsZero():
+		return "ended"
+	}
+	return marked("active", s.Status.Fresh)
+}
+
+func (a *app) listSchedules(ctx context.Context, queue string) error {
+	schedules, err := collect(wire.Map(a.jobs.Queue(queue).Schedules(ctx), wire.ScheduleOf), 0)
+	if err != nil {
+		return err
+	}
+	return table(a.printer, schedules, "NAME\tCRON\tZONE\tKIND\tSTATE\tNEXT\tLAST\tOUTCOME\tSKIPPED", func(s wire.Schedule) []string {
+		return []string{
+			s.Name, s.Cron, cmp.Or(s.TZ, "UTC"), s.Kind, scheduleState(s),
+			relative(s.Status.Next), relative(s.Status.Last), string(s.Status.LastOutcome), number(s.Status.Skipped),
+		}
+	})
+}
+
+func (a *app) describeSchedule(s wire.Schedule) error {
+	var upcoming string
+	for _, tick := range s.Upcoming {
+		upcoming += moment(tick) + "\n"
+	}
+	return describe(a.printer, s, append(facts(scheduleFields(&s.ScheduleSpec)), []fact{
+		{"owner", s.Owner}, {"state", scheduleState(s)}, {"next", upcoming}, {"last", moment(s.Status.Last)}, {"last job", s.Status.LastJob},
+		{"last outcome", string(s.Status.LastOutcome)}, {"ticks", number(s.Status.Ticks)}, {"skipped", number(s.Status.Skipped)},
+	}...))
+}
+
+func (a *app) cronCommand() *cobra.Command {
+	var flags settings[period]
+	var zone string
+	var n int
+	cmd := offline("cron EXPR", "Preview the ticks of a cron expression, without etcd", func(_ context.Context, expr string) error {
+		ticks, err := scheduler.Schedule{Cron: expr, Zone: zone}.Preview(flags.over(period{from: time.Now().Truncate(time.Second)}).from, n)
+		if err != nil {
+			return err
+		}
+		// The expression may name its own zone, which has then been checked.
+		if first, _, _ := strings.Cut(strings.TrimSpace(expr), " "); strings.Contains(first, "TZ=") {
+			_, zone, _ = strings.Cut(first, "=")
+		}
+		local, err := time.LoadLocation(zone)
+		if err != nil {
+			return err
+		}
+		return table(a.printer, ticks, "UTC\tLOCAL\tWHEN", func(t time.Time) []string {
+			return []string{t.Format(time.RFC3339Nano), t.In(local).Format("Mon 2 Jan 2006 15:04:05 MST"), relative(t)}
+		})
+	})
+	flags.declare(cmd, func(p *period) []field {
+		return []field{instant("from", &p.from, "show the ticks after this time (default now)")}
+	})
+	cmd.Flags().StringVar(&zone, "tz", "", "an IANA zone, such as Europe/Berlin (default UTC)")
+	cmd.Flags().IntVarP(&n, "count", "n", 5, "how many ticks")
+	return cmd
+}

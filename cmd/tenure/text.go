@@ -1,0 +1,129 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// readFile reads standard input for "-".
+func readFile(path string, limit int64) ([]byte, error) {
+	from := os.Stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		from = file
+	}
+	data, err := io.ReadAll(io.LimitReader(from, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		err = fmt.Errorf("%s is too large: the limit is %d bytes", path, limit)
+	}
+	return data, err
+}
+
+func readText(path string, limit int64) (string, error) {
+	data, err := readFile(path, limit)
+	if err != nil {
+		return "", err
+	}
+	return decodeText(path, data)
+}
+
+// decodeText reads UTF-8 or UTF-16, with or without a byte order mark. It does not
+// guess at other encodings.
+func decodeText(path string, data []byte) (string, error) {
+	// Without a mark, UTF-16 shows in the first character, which here is ASCII.
+	big := bytes.HasPrefix(data, []byte("\xfe\xff")) || len(data) > 1 && data[0] == 0
+	if big || bytes.HasPrefix(data, []byte("\xff\xfe")) || len(data) > 1 && data[1] == 0 {
+		if len(data)%2 != 0 {
+			return "", fmt.Errorf("%s starts as UTF-16, but is cut short or is not text", path)
+		}
+		decoded, err := unicode.UTF16(unicode.Endianness(!big), unicode.UseBOM).NewDecoder().Bytes(data)
+		if data = decoded; err != nil {
+			return "", fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	text := strings.TrimLeft(string(data), "\ufeff")
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		for number, line := range lines(text) {
+			if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+				return "", fmt.Errorf("%s:%d: this is not UTF-8 or UTF-16 text: save the file as UTF-8", path, number)
+			}
+		}
+	}
+	return text, nil
+}
+
+func unixLines(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+}
+
+// lines yields those that are not blank, trimmed, with their numbers. A mark can
+// start any of them, where files were joined.
+func lines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(unixLines(text)) {
+			number++
+			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && !yield(number, line) {
+				return
+			}
+		}
+	}
+}
+
+// readSecret reads a file that holds one line.
+func readSecret(path string) (secret string, err error) {
+	text, err := readText(path, 64<<10)
+	for number, line := range lines(text) {
+		if secret != "" {
+			return "", fmt.Errorf("%s:%d: the file must hold only one line", path, number)
+		}
+		secret = line
+	}
+	if err == nil && secret == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return secret, err
+}
+
+// checkJSON names the place in the text at which it stops being JSON.
+func checkJSON(text string) error {
+	var raw json.RawMessage
+	err := json.Unmarshal([]byte(text), &raw)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		before := text[:min(int(syntax.Offset), len(text))]
+		where := fmt.Sprint("column ", utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]))
+		if strings.Contains(strings.TrimSpace(text), "\n") {
+			where = fmt.Sprint("line ", strings.Count(before, "\n")+1, ", ", where)
+		}
+		return fmt.Errorf("not JSON at %s: %w", where, err)
+	}
+	return err
+}
+
+// jsonOrFile returns a flag's JSON, which "@" takes from a file.
+func jsonOrFile(value string) (text string, err error) {
+	path, isFile := strings.CutPrefix(value, "@")
+	if !isFile {
+		return value, checkJSON(value)
+	}
+	if text, err = readText(path, 4<<20); err != nil {
+		return "", err
+	}
+	if err := checkJSON(text); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}

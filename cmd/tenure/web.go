@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// bind opens the dashboard's port, and reads the token that guards it.
+func (s *server) bind(ctx context.Context) (_ net.Listener, token string, err error) {
+	if s.tokenFile != "" {
+		if token, err = readSecret(s.tokenFile); err != nil {
+			return nil, "", err
+		}
+	}
+	host, _, err := net.SplitHostPort(s.listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("--listen: %w", err)
+	}
+	addr := net.ParseIP(host)
+	if token == "" && host != "localhost" && !addr.IsLoopback() {
+		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anyone who reaches it could change anything: set --token-file", s.listen)
+	}
+	if host != "" && addr == nil {
+		s.hosts = append(s.hosts, host)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
+	return listener, token, err
+}
+
+// routes is all that "serve" answers. It is not ready once running has ended.
+func (s *server) routes(running context.Context, dashboard http.Handler, metrics prometheus.Gatherer, token string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 900*time.Millisecond) // probes wait a second
+		defer cancel()
+		switch {
+		case running.Err() != nil:
+			http.Error(w, "stopping", http.StatusServiceUnavailable)
+		case s.store.Check(ctx) != nil:
+			http.Error(w, "etcd is not answering", http.StatusServiceUnavailable)
+		default:
+			fmt.Fprintln(w, "ok")
+		}
+	})
+	mux.Handle("GET /metrics", bearing(token, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("/", bearing(token, dashboard))
+	return mux
+}
+
+// bearing asks for a token, if there is one: as a bearer's, or as anyone's password.
+func bearing(token string, next http.Handler) http.Handler {
+	want := sha256.Sum256([]byte(token))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, given, _ := r.BasicAuth()
+		if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+			given = bearer
+		}
+		if got := sha256.Sum256([]byte(given)); token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			w.Header().Set("WWW-Authenticate", `Basic realm="tenure", charset="UTF-8"`)
+			http.Error(w, "send the token as a bearer's, or as the password with any user name", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,230 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/webhook"
+)
+
+func webhookFields(w *wire.WebhookSpec) []field {
+	return []field{
+		text("name", &w.Name, ""),
+		text("topic", &w.Topic, "the topic whose events it is sent"),
+		text("url", &w.URL, "where they are posted"),
+		secret("secret", &w.Secret, "whsec_ and base64, or @FILE (default: generated, and shown once)"),
+		list("types", &w.Types, "the types to send, such as order.*,user.deleted (default all)"),
+		headers("headers", &w.Headers, "a header to add, or without a value to remove; can be repeated"),
+		position("start", &w.Start, "the first event to send"),
+		whole("parallel", &w.Parallel, "how many events are under way at once (default 1, in order)"),
+		duration("timeout", &w.Timeout, "the limit on each call (default 15s)"),
+		decimal("rate", &w.Rate, "how many calls start each second (0: no limit)"),
+		whole("window", &w.Window, "how many events a crash can repeat (default 256)"),
+		whole("max_attempts", &w.MaxAttempts, "give an event up after this many calls (0: no limit)"),
+		duration("max_age", &w.MaxAge, "give an event up after failing for this long (default 24h)"),
+		duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
+		duration("max_backoff", &w.MaxBackoff, "the longest wait (default 10m)"),
+		duration("disable_after", &w.DisableAfter, "disable the webhook after failing for this long (default 72h)"),
+		whole("max_backlog", &w.MaxBacklog, "give up the oldest events beyond this many (0: no limit)"),
+		text("alert_topic", &w.AlertTopic, "a topic that is told of events given up, and of disabling"),
+	}
+}
+
+func (a *app) webhook(name string) webhook.Ref { return a.hooks.Webhook(name) }
+
+func (a *app) webhooksCommand() *cobra.Command {
+	return group("webhooks", "Deliver a topic's events to URLs",
+		a.createWebhookCommand(), a.updateWebhookCommand(),
+		a.online("get NAME", "Show a webhook, and how it is doing", a.describeWebhook),
+		a.online("list", "List the webhooks", a.listWebhooks),
+		a.online("given-up NAME", "List the events that a webhook gave up", a.listGivenUp),
+		act(a, "pause NAME", "Stop a webhook's calls, and keep its backlog", "paused", a.webhook, webhook.Ref.Pause),
+		act(a, "resume NAME", "Undo a pause or a disabling", "resumed", a.webhook, webhook.Ref.Resume),
+		a.replayCommand(), a.skipCommand(), a.seekCommand(), a.testCommand(), a.rotateCommand(),
+		a.online("reseal", "Encrypt every webhook's secrets with the first key of --secret-key-file", func(ctx context.Context, _ string) error {
+			resealed, err := a.hooks.Reseal(ctx)
+			return errors.Join(err, show(a.printer, wire.Count{Count: int64(resealed)}, "%s resealed", number(resealed)))
+		}),
+		act(a, "delete NAME", "Delete a webhook and all its state", "deleted", a.webhook, webhook.Ref.Delete))
+}
+
+// showSecret prints a secret even if it only may have been stored.
+func (a *app) showSecret(name, done, secret string, err error) error {
+	switch {
+	case secret != "":
+		if err != nil {
+			done = "may have been " + done
+		}
+		return errors.Join(err, show(a.printer, wire.Secret{Name: name, Secret: secret}, "%s: %s. Its secret is shown only now:\n%s", name, done, secret))
+	case err != nil:
+		return err
+	}
+	return show(a.printer, wire.Secret{Name: name}, "%s: %s", name, done)
+}
+
+func (a *app) createWebhookCommand() *cobra.Command {
+	var flags settings[wire.WebhookSpec]
+	cmd := a.online("create NAME", "Create a webhook", func(ctx context.Context, name string) error {
+		secret, err := a.hooks.Create(ctx, flags.over(wire.WebhookSpec{Name: name}).Spec())
+		return a.showSecret(name, "created", secret, err)
+	})
+	return needs(flags.declare(cmd, webhookFields, "name"), "topic", "url")
+}
+
+func (a *app) updateWebhookCommand() *cobra.Command {
+	var flags settings[wire.WebhookSpec]
+	cmd := act(a, "update NAME", "Change some of a webhook's settings", "updated", a.webhook, func(w webhook.Ref, ctx context.Context) error {
+		info, err := w.Get(ctx)
+		if err != nil {
+			return err
+		}
+		info.Spec = flags.over(wire.WebhookSpecOf(info.Spec)).Spec()
+		return a.hooks.Update(ctx, info)
+	})
+	return flags.declare(cmd, webhookFields, "name", "topic", "start")
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	var from, to int64
+	var givenUp, cancel bool
+	cmd := a.online("replay NAME", "Send events again, without moving the cursor", func(ctx context.Context, name string) (err error) {
+		events := cmp.Or(to, from) - from + 1
+		switch {
+		case cancel:
+			if err := a.webhook(name).CancelReplays(ctx); err != nil {
+				return err
+			}
+			return a.done(name, "replays cancelled")
+		case givenUp:
+			events, err = a.webhook(name).RetryGivenUp(ctx)
+		default:
+			err = a.webhook(name).Replay(ctx, from, cmp.Or(to, from))
+		}
+		if err != nil {
+			return err
+		}
+		return show(a.printer, wire.Count{Count: events}, "%s: %s to be sent again", name, number(events))
+	})
+	cmd.Flags().Int64Var(&from, "from", 0, "the `NUMBER` of the first event")
+	cmd.Flags().Int64Var(&to, "to", 0, "the `NUMBER` of the last (default: the first)")
+	cmd.Flags().BoolVar(&givenUp, "given-up", false, "those that it gave up")
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "drop the replays that are waiting")
+	cmd.MarkFlagsOneRequired("from", "given-up", "cancel")
+	cmd.MarkFlagsMutuallyExclusive("from", "given-up", "cancel")
+	cmd.MarkFlagsMutuallyExclusive("to", "given-up", "cancel")
+	return cmd
+}
+
+func (a *app) skipCommand() *cobra.Command {
+	var event int64
+	cmd := act(a, "skip NAME", "Give up the event that holds a webhook back", "skipped one event", a.webhook,
+		func(w webhook.Ref, ctx context.Context) error { return w.Skip(ctx, event) })
+	cmd.Flags().Int64Var(&event, "event", 0, "only if it is the event of this `NUMBER`")
+	return cmd
+}
+
+func (a *app) seekCommand() *cobra.Command {
+	var flags settings[wire.Position]
+	cmd := act(a, "seek NAME", "Move a webhook's cursor", "moved", a.webhook,
+		func(w webhook.Ref, ctx context.Context) error {
+			return w.Seek(ctx, webhook.Position(flags.over(wire.Position{})))
+		})
+	return needs(flags.declare(cmd, func(p *wire.Position) []field { return []field{position("to", p, "the next event to send")} }), "to")
+}
+
+func (a *app) testCommand() *cobra.Command {
+	cmd := a.online("test NAME", "Send a test event from this machine, and fail unless it is accepted", func(ctx context.Context, name string) error {
+		made, err := a.webhook(name).Test(ctx)
+		if err != nil {
+			return err
+		}
+		attempt := wire.AttemptOf(made)
+		if err = show(a.printer, attempt, "%s: %s", name, answer(attempt)); err == nil && !attempt.Succeeded {
+			err = errors.New("the test event was not accepted")
+		}
+		return err
+	})
+	a.declareAllowNet(cmd.Flags())
+	return cmd
+}
+
+func (a *app) rotateCommand() *cobra.Command {
+	type rotation struct {
+		secret  string
+		overlap wire.Duration
+	}
+	var flags settings[rotation]
+	cmd := a.online("rotate NAME", "Change a webhook's secret; for a while both sign", func(ctx context.Context, name string) error {
+		r := flags.over(rotation{overlap: wire.DefaultOverlap})
+		secret, err := a.webhook(name).Rotate(ctx, r.secret, time.Duration(r.overlap))
+		if r.secret != "" {
+			secret = ""
+		}
+		return a.showSecret(name, "rotated", secret, err)
+	})
+	return flags.declare(cmd, func(r *rotation) []field {
+		return []field{
+			secret("secret", &r.secret, "the new secret, or @FILE (default: generated, and shown once)"),
+			duration("overlap", &r.overlap, "how long the old one signs too (default 24h)"),
+		}
+	})
+}
+
+func answer(a wire.Attempt) string {
+	if a.Code == 0 {
+		return a.Excerpt
+	}
+	return strings.TrimSpace(fmt.Sprintf("%d in %v %s", a.Code, a.Duration, a.Excerpt))
+}
+
+func (a *app) describeWebhook(ctx context.Context, name string) error {
+	w, err := wire.GetWebhook(ctx, a.webhook(name))
+	if err != nil {
+		return err
+	}
+	s, attempts := w.Status, ""
+	for _, attempt := range s.Attempts {
+		attempts += fmt.Sprintf("event %d, %s: %s\n", attempt.Number, relative(attempt.Time), answer(attempt))
+	}
+	var leader string
+	if s.Token != 0 {
+		leader = fmt.Sprintf("%s (token %d)", s.Leader, s.Token)
+	}
+	return describe(a.printer, w, append(facts(webhookFields(&w.WebhookSpec)), []fact{
+		{"state", marked(s.State, s.Fresh)}, {"why", w.Corrupt + w.Disabled}, {"generation", number(w.Generation)}, {"leader", leader},
+		{"cursor", number(s.Cursor)}, {"lag", number(s.Lag)}, {"given up", number(s.GivenUp)}, {"replays", number(s.Replays)},
+		{"last success", moment(s.LastSuccess)}, {"failing since", moment(s.FailingSince)}, {"next attempt", moment(s.NextAttempt)}, {"attempts", attempts},
+	}...))
+}
+
+func (a *app) webhooks(ctx context.Context) ([]wire.Webhook, error) {
+	return collect(wire.Map(a.hooks.Statuses(ctx), wire.WebhookOf), 0)
+}
+
+func (a *app) listWebhooks(ctx context.Context, _ string) error {
+	webhooks, err := a.webhooks(ctx)
+	if err != nil {
+		return err
+	}
+	return table(a.printer, webhooks, "NAME\tTOPIC\tSTATE\tCURSOR\tLAG\tGIVEN UP\tLAST SUCCESS\tLEADER", func(w wire.Webhook) []string {
+		s := w.Status
+		return []string{w.Name, w.Topic, marked(s.State, s.Fresh), number(s.Cursor), number(s.Lag), number(s.GivenUp), relative(s.LastSuccess), s.Leader}
+	})
+}
+
+func (a *app) listGivenUp(ctx context.Context, name string) error {
+	runs, err := collect(a.webhook(name).GivenUp(ctx), 0)
+	if err != nil {
+		return err
+	}
+	return table(a.printer, runs, "FIRST\tLAST\tWHEN\tREASON\tTYPE\tLAST ANSWER", func(g webhook.GivenUp) []string {
+		return []string{number(g.First), number(g.Last), relative(g.Time), string(g.Reason), g.Type, shorten(g.Error)}
+	})
+}
