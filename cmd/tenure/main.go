@@ -95,7 +95,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 		}
 		advice := fmt.Sprintf("see \"%s --help\"", cmd.CommandPath())
 		if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-			advice = fmt.Sprintf("did you mean %q?", similar[0])
+			advice = "did you mean " + strings.Join(similar, ", or ") + "?"
 		}
 		return fmt.Errorf("unknown command %q: %s", args[0], advice)
 	}

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+// A stage is what one script has running.
+type stage struct {
+	t        *testing.T
+	binary   string
+	servers  map[string]*exec.Cmd
+	mu       sync.Mutex
+	received []string
+}
+
+func stageOf(ts *testscript.TestScript) *stage { return ts.Value("stage").(*stage) }
+
+func TestScripts(t *testing.T) {
+	bin := t.TempDir()
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, ".").CombinedOutput()
+	require.NoError(t, err, string(output))
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			s := &stage{t: t, binary: filepath.Join(bin, "tenure"), servers: map[string]*exec.Cmd{}}
+			receiver := httptest.NewServer(http.HandlerFunc(s.receive))
+			env.Defer(func() {
+				for _, server := range s.servers {
+					_ = server.Process.Kill()
+					_ = server.Wait()
+				}
+				receiver.Close()
+			})
+			env.Values["stage"] = s
+			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("HOOK", receiver.URL)
+			env.Setenv("EXAMPLES", testkit.Must(filepath.Abs("../../examples"))(t))
+			// No script may reach an etcd that it did not start.
+			env.Setenv("TENURE_ENDPOINTS", testkit.Proxy(t, "127.0.0.1:0").Addr())
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep,
+		},
+	})
+}
+
+// receive answers with the status in the path, if there is one.
+func (s *stage) receive(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.received = append(s.received, fmt.Sprintf("%s #%s %s signatures=%d team=%s %s", r.URL.Path, r.Header.Get("Tenure-Event-Number"),
+		r.Header.Get("Tenure-Event-Type"), len(strings.Fields(r.Header.Get("Webhook-Signature"))), r.Header.Get("X-Team"), body))
+	var code int
+	if n, _ := fmt.Sscanf(r.URL.Path, "/%d", &code); n == 1 {
+		w.WriteHeader(code)
+	}
+}
+
+func eventually(ts *testscript.TestScript, pattern string, read func() string) {
+	tick := time.NewTicker(20 * time.Millisecond)
+	defer tick.Stop()
+	for deadline := time.Now().Add(testkit.Patience); ; <-tick.C {
+		if text := read(); regexp.MustCompile("(?m)" + pattern).MatchString(text) {
+			fmt.Fprint(ts.Stdout(), text)
+			return
+		} else if time.Now().After(deadline) {
+			ts.Fatalf("gave up waiting for %q in:\n%s", pattern, text)
+		}
+	}
+}
+
+// serve NAME FLAGS starts a node on free ports, and sets $DASH. Unless it is given
+// --endpoints, later commands use its etcd.
+func serve(ts *testscript.TestScript, _ bool, args []string) {
+	s := stageOf(ts)
+	cmd := exec.CommandContext(context.Background(), s.binary, append([]string{"serve", "--json", "--name", args[0], "--listen", "127.0.0.1:0"}, args[1:]...)...)
+	if !strings.Contains(strings.Join(args, " "), "--endpoints") {
+		cmd.Env = []string{"TENURE_ETCD_LISTEN=127.0.0.1:0"}
+	}
+	log, err := os.Create(ts.MkAbs(args[0] + ".log"))
+	ts.Check(err)
+	defer log.Close()
+	cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
+	stdout, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	s.servers[args[0]] = cmd
+	var ready struct {
+		Dashboard string
+		Endpoints []string
+	}
+	if err := json.NewDecoder(bufio.NewReader(stdout)).Decode(&ready); err != nil {
+		ts.Fatalf("it did not start: %s", ts.ReadFile(log.Name()))
+	}
+	ts.Setenv("DASH", strings.TrimSuffix(ready.Dashboard, "/"))
+	ts.Setenv("TENURE_ENDPOINTS", ready.Endpoints[0])
+}
+
+// halt NAME stops a node with SIGTERM, or "! halt NAME" with SIGKILL.
+func halt(ts *testscript.TestScript, kill bool, args []string) {
+	cmd := stageOf(ts).servers[args[0]]
+	delete(stageOf(ts).servers, args[0])
+	ts.Check(cmd.Process.Signal(map[bool]os.Signal{false: syscall.SIGTERM, true: os.Kill}[kill]))
+	if err := cmd.Wait(); !kill {
+		ts.Check(err)
+	}
+}
+
+// until PATTERN ARGS repeats "tenure ARGS" until its output matches.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	eventually(ts, args[0], func() string {
+		cmd := exec.CommandContext(context.Background(), stageOf(ts).binary, args[1:]...)
+		cmd.Env = []string{"TENURE_ENDPOINTS=" + ts.Getenv("TENURE_ENDPOINTS")}
+		output, _ := cmd.CombinedOutput()
+		return string(output)
+	})
+}
+
+// received PATTERN waits until the receiver's calls match, and prints them.
+func received(ts *testscript.TestScript, _ bool, args []string) {
+	s := stageOf(ts)
+	eventually(ts, args[0], func() string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return strings.Join(s.received, "\n") + "\n"
+	})
+}
+
+// http PATTERN URL [HEADER VALUE] [BODY] waits until the status and body match.
+func request(ts *testscript.TestScript, _ bool, args []string) {
+	eventually(ts, args[0], func() string {
+		method, body := http.MethodGet, ""
+		if len(args)%2 == 1 {
+			method, body = http.MethodPost, args[len(args)-1]
+		}
+		req, err := http.NewRequestWithContext(context.Background(), method, args[1], strings.NewReader(body))
+		ts.Check(err)
+		if req.Close = true; len(args) > 3 {
+			req.Header.Set(args[2], args[3])
+			req.Host = req.Header.Get("Host")
+		}
+		resp, err := new(http.Transport).RoundTrip(req)
+		ts.Check(err)
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(resp.Body)
+		return fmt.Sprintf("%d %s", resp.StatusCode, text)
+	})
+}
+
+// raw KEY prints the values under a key in etcd, and "raw KEY VALUE" puts one.
+func raw(ts *testscript.TestScript, _ bool, args []string) {
+	client := testkit.Dial(stageOf(ts).t, clientv3.Config{Endpoints: []string{ts.Getenv("TENURE_ENDPOINTS")}})
+	ctx := testkit.Context(stageOf(ts).t)
+	if len(args) > 1 {
+		_, err := client.Put(ctx, args[0], args[1])
+		ts.Check(err)
+	}
+	reply, err := client.Get(ctx, args[0], clientv3.WithPrefix())
+	ts.Check(err)
+	out := ts.Stdout() // which replaces the last command's, even if it stays empty
+	for _, kv := range reply.Kvs {
+		fmt.Fprintf(out, "%s %s\n", kv.GetKey(), kv.GetValue())
+	}
+}
+
+// keep NAME PATTERN sets a variable to what the pattern captures of the last output.
+func keep(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv(args[0], regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))[1])
+}
+
+// secured starts an etcd with TLS and a user who has only /shop/, and sets $CA.
+func secured(ts *testscript.TestScript, _ bool, _ []string) {
+	t := stageOf(ts).t
+	info := testkit.Must(transport.SelfCert(zap.NewNop(), t.TempDir(), []string{"127.0.0.1:0"}, 1))(t)
+	member := testkit.Cluster(t, 1, func(cfg *embed.Config) {
+		secure := []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
+		cfg.ClientTLSInfo, cfg.ListenClientUrls, cfg.AdvertiseClientUrls, cfg.BcryptCost = info, secure, secure, 4
+	})[0]
+	trust := testkit.Must(transport.TLSInfo{TrustedCAFile: info.CertFile}.ClientConfig())(t)
+	testkit.Restrict(t, clientv3.Config{Endpoints: []string{member.Endpoint()}, TLS: trust}, "/shop/")
+	ts.Setenv("TENURE_ENDPOINTS", member.Endpoint())
+	ts.Setenv("CA", info.CertFile)
+}
