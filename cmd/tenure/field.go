@@ -61,8 +61,9 @@ var (
 
 func whole[T int | int64](key string, at *T, help string) field {
 	return scalar(key, "int", at, help, func(s string) (T, error) {
-		n, err := strconv.ParseInt(s, 10, 64)
-		if err != nil || !plainWhole.MatchString(s) || int64(T(n)) != n {
+		digits := strings.TrimSuffix(s, ".0")
+		n, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil || !plainWhole.MatchString(digits) || int64(T(n)) != n {
 			return 0, fmt.Errorf("%.40q is not a whole number in plain digits, such as 1000", s)
 		}
 		return T(n), nil
@@ -88,11 +89,12 @@ func duration(key string, at *wire.Duration, help string) field {
 
 func instant(key string, at *time.Time, help string) field {
 	return scalar(key, "time", at, help, func(s string) (time.Time, error) {
-		t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(s, " ", "T", 1)))
-		if err != nil {
-			return t, fmt.Errorf("%.40q is not a time with a zone, such as 2027-01-04T12:00:00Z", s)
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
+			if t, err := time.Parse(layout, strings.ToUpper(strings.Replace(s, " ", "T", 1))); err == nil {
+				return t, nil
+			}
 		}
-		return t, nil
+		return time.Time{}, fmt.Errorf("%.40q is not a time with a zone, such as 2027-01-04T12:00:00Z", s)
 	}, func(t time.Time) string { return t.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano) })
 }
 

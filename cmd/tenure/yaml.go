@@ -26,6 +26,9 @@ func parseDocuments(text string) (roots []*yaml.Node, err error) {
 		reader.decoder.UseNumber()
 		return []*yaml.Node{reader.node()}, nil
 	}
+	if start := strings.TrimSpace(text); strings.HasPrefix(start, "//") || strings.HasPrefix(start, "```") {
+		return nil, fmt.Errorf("it starts with %.3s, which is neither YAML nor JSON", start)
+	}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
@@ -34,11 +37,20 @@ func parseDocuments(text string) (roots []*yaml.Node, err error) {
 		case err != nil && strings.HasPrefix(strings.TrimSpace(text), "{"):
 			return nil, checkJSON(text)
 		case err != nil:
-			return nil, fmt.Errorf("%s (indent with spaces, and quote a value that starts with * or @, or contains \": \")", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, explain(err, text)
 		case len(document.Content) > 0 && !isNull(document.Content[0]):
 			roots = append(roots, document.Content[0])
 		}
 	}
+}
+
+// explain adds the likely cause to a syntax error.
+func explain(err error, text string) error {
+	hint := `indent with spaces, and quote a value that starts with * or @, or contains ": "`
+	if before, _, found := strings.Cut(text, "\u00a0"); found {
+		hint = fmt.Sprintf("line %d has a no-break space", strings.Count(before, "\n")+1)
+	}
+	return fmt.Errorf("%s (%s)", strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
 
 // A jsonReader makes YAML's nodes, with their lines, of text that is valid JSON.
