@@ -1,0 +1,127 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// topic is the judge's memory for G9.
+type topic struct {
+	log       []string // the ids, by number from 1
+	committed int64    // the revision at which the last of them was published
+	givenUp   map[string]map[int64]bool
+}
+
+func newTopic() topic { return topic{givenUp: map[string]map[int64]bool{}} }
+
+type cursor struct {
+	Next, Saves, Generation int64
+	Open                    []struct{ Number int64 }
+}
+
+func (c cursor) floor() int64 {
+	if len(c.Open) > 0 {
+		return c.Open[0].Number - 1
+	}
+	return c.Next - 1
+}
+
+type spec struct {
+	URL                          string
+	Parallel, Window, Generation int64
+}
+
+func (j *judge) cursorOf(webhook string) cursor {
+	return decode[cursor](j, j.state["hooks/webhooks/"+webhook+"/cursor"])
+}
+
+func (j *judge) specOf(webhook string) spec {
+	return decode[spec](j, j.state["hooks/webhooks/"+webhook+"/spec"])
+}
+
+const inbox = "hooks/topics/" + Topic + "/inbox/"
+
+// followTopic checks that events are numbered once, in commit order and without gaps.
+func (j *judge) followTopic(c Change) {
+	switch part := strings.Split(c.Key, "/"); {
+	case c.Created == 0:
+	case dir(c.Key) == inbox:
+		j.Events++
+	case dir(c.Key) == "events/"+Topic+"/log/":
+		batch := decode[struct {
+			First  int
+			Events []struct{ ID string }
+		}](j, c)
+		for i, e := range batch.Events {
+			published := j.state[inbox+e.ID].Created
+			if batch.First+i != len(j.log)+1 || published < max(j.committed, 1) {
+				j.violate("G9", "event %s, of revision %s, got number %s", e.ID, str(published), fmt.Sprint(batch.First+i))
+			}
+			j.log, j.committed = append(j.log, e.ID), published
+		}
+	case part[0] == "deliveries" && part[2] == "given-up":
+		if j.givenUp[part[1]] == nil {
+			j.givenUp[part[1]] = map[int64]bool{}
+		}
+		for run := decode[struct{ First, Last int64 }](j, c); run.First <= run.Last; run.First++ {
+			j.givenUp[part[1]][run.First] = true
+		}
+	case part[0] == "hooks" && part[3] == "cursor" && decode[cursor](j, c).Generation > j.specOf(part[2]).Generation:
+		j.violate("G5", "%s names a generation that its webhook has not reached", c.Key)
+	}
+}
+
+// eventsArrived is G9. Webhooks whose names start with "lasting" take every event.
+func (j *judge) eventsArrived() {
+	accepted, seen, highest := map[string]map[int64]bool{}, map[string]map[int64]bool{}, map[string]int64{}
+	for _, a := range j.Arrivals {
+		j.callWasRight(a)
+		if seen[a.Webhook] == nil {
+			accepted[a.Webhook], seen[a.Webhook] = map[int64]bool{}, map[int64]bool{}
+		}
+		// A call that its sender gave up on can still be on its way.
+		late := !seen[a.Webhook][a.Number] && a.Number < highest[a.Webhook] && !j.givenUp[a.Webhook][a.Number]
+		if late && strings.HasPrefix(a.Webhook, "lasting") && j.specOf(a.Webhook).Parallel <= 1 {
+			j.violate("G9", "%s first got event %s after %s", a.Webhook, str(a.Number), str(highest[a.Webhook]))
+		}
+		seen[a.Webhook][a.Number], highest[a.Webhook] = true, max(highest[a.Webhook], a.Number)
+		accepted[a.Webhook][a.Number] = accepted[a.Webhook][a.Number] || a.Accepted
+	}
+	if len(j.log) != j.Events {
+		j.Unfinished = append(j.Unfinished, fmt.Sprintf("%d of %d events have a number", len(j.log), j.Events))
+	}
+	for folder := range j.dirs {
+		name, lasting := strings.CutPrefix(strings.TrimSuffix(folder, "/"), "hooks/webhooks/")
+		if !lasting || !strings.HasPrefix(name, "lasting") {
+			continue
+		}
+		floor := j.cursorOf(name).floor()
+		for n := int64(1); n <= floor; n++ {
+			if !accepted[name][n] && !j.givenUp[name][n] {
+				j.violate("G9", "%s passed event %s, which it neither accepted nor gave up", name, str(n))
+			}
+		}
+		if floor < int64(len(j.log)) {
+			j.Unfinished = append(j.Unfinished, fmt.Sprintf("%s is at %d of %d", name, floor, len(j.log)))
+		}
+	}
+}
+
+// callWasRight checks one call against the term whose token it bore. The load moves no
+// cursor back, and replays nothing.
+func (j *judge) callWasRight(a Arrival) {
+	call := fmt.Sprintf("event %d to %s with token %d", a.Number, a.Webhook, a.Token)
+	switch s, spec := j.spells[spellID{webhookElection(a.Webhook), a.Token}], j.specOf(a.Webhook); {
+	case !a.Signed || a.Body != a.ID || a.Number < 1 || a.Number > int64(len(j.log)) || j.log[a.Number-1] != a.ID:
+		j.violate("G9", "%s was not that event, signed: %s", call, fmt.Sprintf("%+v", a))
+	case s == nil:
+		j.violate("G1", "%s: that token never led", call)
+	case !strings.HasSuffix(s.url, a.Path):
+		j.violate("G3", "%s went to %s, which is another incarnation's", call, a.Path)
+	case a.Number <= s.from:
+		j.violate("G9", "%s repeats what was saved before its term, up to %s", call, str(s.from))
+	case strings.HasPrefix(a.Webhook, "lasting") && spec.Parallel <= 1 && a.Number > s.until+cmp.Or(spec.Window, 256):
+		j.violate("G9", "%s is more than a window past the last save of its term, %s", call, str(s.until))
+	}
+}

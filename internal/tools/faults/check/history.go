@@ -1,0 +1,82 @@
+// Package check judges a fault run against the guarantees. It knows the stored format
+// and the load, and shares no code with the library.
+package check
+
+// A History is all that a run recorded.
+type History struct {
+	Changes  []Change
+	Reports  []Report
+	Arrivals []Arrival
+	// Calm is a revision after the last fault and the last of the load.
+	Calm int64
+}
+
+// A Change is one event of etcd's history.
+type Change struct {
+	Revision int64  `json:"revision"`
+	Key      string `json:"key"` // without the prefix
+	Value    string `json:"value,omitempty"`
+	Created  int64  `json:"created,omitempty"` // zero for a delete
+	Lease    int64  `json:"lease,omitempty"`
+}
+
+// A Report is one line from a node. Each process's are in order.
+type Report struct {
+	Process string  `json:"process"`
+	Kind    Kind    `json:"kind"`
+	Name    string  `json:"name,omitempty"`
+	Told    Told    `json:"told,omitempty"`
+	Error   string  `json:"error,omitempty"`
+	Numbers []int64 `json:"numbers,omitempty"`
+}
+
+// A Kind says what a report is of, and what its name and numbers are.
+type Kind string
+
+// The kinds of report.
+const (
+	Created   Kind = "created"    // a record's key; the revision
+	Enqueued  Kind = "enqueued"   // a job's key
+	Published Kind = "published"  // an event's payload's key
+	Cancels   Kind = "cancels"    // a job's key, before the call
+	Retries   Kind = "retries"    // the same
+	Handles   Kind = "handles"    // the same; the token
+	ReadFresh Kind = "read-fresh" // the values of a spec and of its status
+	Calmed    Kind = "calmed"     // its load has ended
+	Measured  Kind = "measured"   // goroutines, and bytes of live heap
+	Stopped   Kind = "stopped"    // a revision after Run returned undisturbed; goroutines left after Close
+	Failed    Kind = "failed"     // Run returned an error, or the process died
+)
+
+// Told is what a caller was told of a write.
+type Told string
+
+// The answers.
+const (
+	Applied    Told = "applied"
+	NotApplied Told = "not applied"
+	Unknown    Told = "unknown"
+)
+
+// An Arrival is one call that the receiver got. They are in order.
+type Arrival struct {
+	Webhook  string `json:"webhook"`
+	Path     string `json:"path"`
+	ID       string `json:"id"`
+	Body     string `json:"body"`
+	Number   int64  `json:"number"`
+	Token    int64  `json:"token"`
+	Signed   bool   `json:"signed"`
+	Accepted bool   `json:"accepted"`
+}
+
+// What the load and the checker agree on.
+const (
+	Prefix = "/faults/"
+	Topic  = "events"
+	Secret = "whsec_ZmF1bHRzIGZhdWx0cyBmYXVsdHMgZmF1bHRz"
+	// Steady is a schedule of every second that misses nothing, and is never edited.
+	Steady = "steady"
+	// Survivor is the process that is never killed or restarted.
+	Survivor = "n0.0"
+)

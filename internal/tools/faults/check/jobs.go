@@ -1,0 +1,170 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// queues is the judge's memory for G7 and G8.
+type queues struct {
+	held     map[string]job // the jobs that name a worker
+	reruns   map[string]int
+	lastTick map[string]time.Time // by incarnation of a schedule
+	steadyAt int64                // the revision of the steady schedule's last tick
+}
+
+func newQueues() queues {
+	return queues{held: map[string]job{}, reruns: map[string]int{}, lastTick: map[string]time.Time{}}
+}
+
+type job struct {
+	Kind, State, Worker, Key, Schedule string
+	Lost                               int
+}
+
+func (b job) final() bool {
+	return b.State == "succeeded" || b.State == "failed" || b.State == "cancelled"
+}
+
+func isJob(key string) bool {
+	return strings.HasPrefix(key, "queues/") && strings.HasSuffix(dir(key), "/jobs/")
+}
+
+func workerKey(jobKey, worker string) string {
+	return strings.TrimSuffix(dir(jobKey), "jobs/") + "workers/" + worker + "/"
+}
+
+// byLeader is true of an assignment, a recovery and a tick.
+func (j *judge) byLeader(c Change) bool {
+	was, is := decode[job](j, j.state[c.Key]), decode[job](j, c)
+	return is.State == "running" || is.Lost > was.Lost || was.State == "" && is.Schedule != ""
+}
+
+// attemptOf reads a key that a handler wrote, whose name is "queue:id:token".
+func attemptOf(key string) (jobKey, token string) {
+	part := strings.Split(base(key), ":")
+	return "queues/" + part[0] + "/jobs/" + part[1], part[2]
+}
+
+// jobMovedRightly is G7, and G2 for attempts.
+func (j *judge) jobMovedRightly(c Change) {
+	if folder := dir(c.Key); c.Created != 0 && (folder == "records/ledger/" || folder == "records/marks/") {
+		j.attemptHeld(c)
+	}
+	if !isJob(c.Key) {
+		return
+	}
+	before := j.state[c.Key]
+	was, is := decode[job](j, before), decode[job](j, c)
+	if delete(j.held, c.Key); is.Worker != "" {
+		j.held[c.Key] = is
+	}
+	alive := j.state[workerKey(c.Key, was.Worker)].Created != 0
+	var right bool
+	switch {
+	case was.State == "":
+		if right = is.State == "pending"; is.Schedule != "" {
+			j.tickIsNew(c.Key, is)
+		} else {
+			j.Jobs++
+		}
+	case is.State == "":
+		right = was.final() && was.Worker == ""
+	case was.final() && is.State == "pending":
+		j.reruns[c.Key]++
+		right = was.Worker == "" && j.reruns[c.Key] <= len(j.said[Retries][c.Key])
+	case was.final():
+		right = was.State == "cancelled" && is.State == "cancelled" && was.Worker != "" && is.Worker == ""
+	case is.State == "cancelled":
+		right = len(j.said[Cancels][c.Key]) > 0 || is.Schedule != ""
+	case was.State == "pending":
+		right = is.State == "pending" || is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
+	case is.Lost > was.Lost:
+		right = !alive && is.State != "succeeded"
+	default: // the worker says how its attempt ended
+		right = is.State != "running" && alive && j.writers[workerKey(c.Key, was.Worker)] == j.writer
+	}
+	if !right {
+		j.violate("G7", "[%s] moved %s from %s to %s", j.writer, c.Key, fmt.Sprintf("%+v", was), fmt.Sprintf("%+v", is))
+	}
+	if is.State == "succeeded" && is.Kind == "pay" {
+		j.successIsWhole(c.Key, before.Revision)
+	}
+}
+
+// attemptHeld checks a handler's write. One that was staged must come with the success.
+func (j *judge) attemptHeld(c Change) {
+	key, token := attemptOf(c.Key)
+	was := decode[job](j, j.state[key])
+	if was.State != "running" || str(j.state[key].Revision) != token || j.state[workerKey(key, was.Worker)].Created == 0 {
+		j.violate("G2", "%s was written by an attempt that was over", c.Key)
+	}
+	succeeds := func(put Change) bool { return put.Key == key && decode[job](j, put).State == "succeeded" }
+	if dir(c.Key) == "records/ledger/" && !slices.ContainsFunc(j.changes, succeeds) {
+		j.violate("G7", "%s was staged, and written without its job's success", c.Key)
+	}
+}
+
+func (j *judge) successIsWhole(key string, token int64) {
+	name := strings.Split(key, "/")[1] + ":" + base(key) + ":" + str(token)
+	if !slices.ContainsFunc(j.said[Handles][key], func(r Report) bool { return r.Numbers[0] == token }) {
+		j.violate("G7", "%s succeeded without running", key)
+	}
+	for _, staged := range []string{"records/ledger/" + name, "events/" + Topic + "/payloads/" + name} {
+		if !slices.ContainsFunc(j.puts(staged), func(c Change) bool { return c.Key == staged }) {
+			j.violate("G7", "%s succeeded without %s", key, staged)
+		}
+	}
+}
+
+// tickIsNew is G8. A tick's id is "tenure:schedule:incarnation:instant".
+func (j *judge) tickIsNew(key string, is job) {
+	j.Ticks++
+	part := strings.SplitN(base(key), ":", 4)
+	schedule := j.state[strings.TrimSuffix(dir(key), "jobs/")+"schedules/"+is.Schedule]
+	instant, err := time.Parse(time.RFC3339, part[3])
+	last, ticked := j.lastTick[part[1]+":"+part[2]]
+	switch j.lastTick[part[1]+":"+part[2]] = instant; {
+	case err != nil || !instant.After(last):
+		j.violate("G8", "%s is not after the last tick, %s", key, last.String())
+	case str(schedule.Created) != part[2] || decode[struct{ Paused bool }](j, schedule).Paused:
+		j.violate("G8", "%s is of a schedule that is paused or gone", key)
+	case is.Schedule == Steady && ticked && instant.Sub(last) != time.Second:
+		j.violate("G8", "ticks were skipped from %s to %s", last.String(), key)
+	case is.Schedule == Steady:
+		j.steadyAt = j.revision
+	}
+}
+
+// limitsHold sees the state after the revision. The load's keys all have a limit of 1.
+func (j *judge) limitsHold() {
+	if len(j.puts("queues/")) == 0 {
+		return
+	}
+	running := map[string]int{}
+	for key, held := range j.held {
+		config := strings.TrimSuffix(dir(key), "jobs/") + "config"
+		if running[config]++; running[config]-1 == decode[struct{ Concurrency int }](j, j.state[config]).Concurrency {
+			j.violate("limits", "more jobs run than %s allows", config)
+		}
+		if running[config+":"+held.Key]++; held.Key != "" && running[config+":"+held.Key] == 2 {
+			j.violate("limits", "two jobs of key %s run at once", held.Key)
+		}
+	}
+}
+
+func (j *judge) jobsFinished() {
+	for key, c := range j.state {
+		if !isJob(key) || c.Created > j.Calm {
+			continue
+		}
+		if is := decode[job](j, c); !is.final() || is.Worker != "" {
+			j.Unfinished = append(j.Unfinished, fmt.Sprintf("%s is %+v", key, is))
+		}
+	}
+	if j.steadyAt <= j.Calm {
+		j.Unfinished = append(j.Unfinished, "the steady schedule has not ticked since the calm")
+	}
+}

@@ -1,0 +1,147 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/proxy"
+)
+
+// A fault breaks something, and has mended it when it returns.
+type fault struct {
+	name   string
+	inject func(*injector) error
+}
+
+// An injector deals one fault after another.
+type injector struct {
+	*run
+	ctx    context.Context
+	random *rand.Rand
+	node   *node // for a fault of one node
+}
+
+var nodeFaults = []fault{
+	{"kill", func(i *injector) error {
+		i.node.kill()
+		i.wait(0, 3)
+		return i.node.start()
+	}},
+	{"restart", func(i *injector) error {
+		i.node.stop(false)
+		return i.node.start()
+	}},
+	// Those above are spared the survivor.
+	{"pause", func(i *injector) error {
+		stopped := i.node.cmd.Process.Signal(syscall.SIGSTOP)
+		i.wait(3.5, 6) // past the lease
+		if err := errors.Join(stopped, i.node.cmd.Process.Signal(syscall.SIGCONT)); !errors.Is(err, os.ErrProcessDone) {
+			return err
+		}
+		return nil
+	}},
+	{"cut", onLinks(0.5, 5, (*proxy.Proxy).Cut)},
+	{"freeze", onLinks(0.5, 5, (*proxy.Proxy).Freeze)},
+	{"block-requests", onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Requests) })},
+	{"block-replies", onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Replies) })},
+	{"delay", onLinks(1, 3, func(p *proxy.Proxy) { p.Delay(rand.N(200 * time.Millisecond)) })},
+	{"drop-replies", hangUp(proxy.Replies, 0)},
+	{"late-requests", hangUp(proxy.Requests, 3)},
+	{"skew", func(i *injector) error {
+		i.node.order(fmt.Sprint("skew ", i.between(-10, 10)))
+		i.wait(1, 4)
+		i.node.order("skew 0s")
+		return nil
+	}},
+}
+
+const mortal = 2 // how many of the first nodeFaults end the process
+
+func onLinks(least, most float64, spoil func(*proxy.Proxy)) func(*injector) error {
+	return func(i *injector) error {
+		i.node.eachLink(spoil)
+		i.wait(least, most)
+		i.node.eachLink((*proxy.Proxy).Mend)
+		return nil
+	}
+}
+
+// hangUp closes the node's connections on what is held in them. Requests still reach
+// etcd afterwards.
+func hangUp(d proxy.Direction, lateBy float64) func(*injector) error {
+	return func(i *injector) error {
+		i.node.eachLink(func(p *proxy.Proxy) { p.Hold(d) })
+		i.wait(0.2, 0.5)
+		i.node.eachLink((*proxy.Proxy).Hangup)
+		i.wait(0, lateBy)
+		i.node.eachLink((*proxy.Proxy).Mend)
+		return nil
+	}
+}
+
+func (i *injector) between(least, most float64) time.Duration {
+	return time.Duration((least + (most-least)*i.random.Float64()) * float64(time.Second))
+}
+
+func (i *injector) wait(least, most float64) { backoff.Sleep(i.ctx, i.between(least, most)) }
+
+// disturb runs three injectors side by side: of nodes, of keys and leases, and of etcd.
+// Each goes through all its faults, in an order of the seed's, before it repeats one.
+func (r *run) disturb(ctx context.Context) error {
+	file, err := os.Create(filepath.Join(r.dir, "faults.log"))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	faultLog, end := log.New(file, "", log.Ltime|log.Lmicroseconds), time.Now().Add(r.duration)
+	injectors, ctx := errgroup.WithContext(ctx)
+	for stream, deck := range []struct {
+		faults []fault
+		rest   float64 // the longest pause, in seconds
+	}{{nodeFaults, 2}, {outsideFaults, 6}, {etcdFaults, 20}} {
+		i := &injector{run: r, ctx: ctx, random: rand.New(rand.NewPCG(r.seed, uint64(stream)))}
+		injectors.Go(func() error {
+			for {
+				for _, n := range i.random.Perm(len(deck.faults)) {
+					if backoff.Sleep(ctx, min(i.between(0, deck.rest), time.Until(end))); ctx.Err() != nil || !time.Now().Before(end) {
+						return ctx.Err()
+					}
+					if err := i.deal(deck.faults[n], stream == 0, n < mortal, faultLog); err != nil {
+						return fmt.Errorf("inject %s: %w", deck.faults[n].name, err)
+					}
+				}
+			}
+		})
+	}
+	return injectors.Wait()
+}
+
+func (i *injector) deal(f fault, ofNode, endsProcess bool, faultLog *log.Logger) error {
+	i.disturbing.RLock()
+	defer i.disturbing.RUnlock()
+	subject := ""
+	if ofNode {
+		if i.node = i.nodes[i.random.IntN(len(i.nodes))]; endsProcess {
+			i.node = i.nodes[1+i.random.IntN(len(i.nodes)-1)]
+		}
+		subject = i.node.name
+	}
+	i.mu.Lock()
+	i.injected[f.name]++
+	i.mu.Unlock()
+	faultLog.Printf("%s %s begins, after revision %d", f.name, subject, i.journal.reached())
+	defer faultLog.Printf("%s %s ends", f.name, subject)
+	return f.inject(i)
+}

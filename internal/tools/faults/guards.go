@@ -1,0 +1,67 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tenure/tenure/internal/tools/cluster"
+)
+
+// A patch takes one guard out of one file of the library.
+type patch struct{ file, old, new string }
+
+// guards is what -without can remove. The checker must notice each.
+var guards = map[string]patch{
+	"term-fence":    {"election/term.go", "Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},", ""},
+	"attempt-fence": {"scheduler/task.go", "sh.fence(), kv.Modified(sh.keys.job(t.job), revision).AsFence(func() { t.cancel(errJobGone) }),", ""},
+	"bound-join":    {"election/campaign.go", "slices.Clip(e.owner.Alive),", "nil,"},
+	"lane":          {"internal/kv/lane.go", "Compare: []*pb.Compare{Modified(l.key, l.at.Modified).compare()},", ""},
+	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(db.Key(Elections + scope))),", ""},
+	"catch-up":      {"webhook/sender.go", "v.feed.Wait(ctx, term.Revision())", "v.feed.Wait(ctx, 0)"},
+}
+
+// patched returns the path of a guard's file, and its text without the guard.
+func patched(ctx context.Context, guard string) (path, text string, err error) {
+	p, ok := guards[guard]
+	if !ok {
+		return "", "", fmt.Errorf("-without: there is no guard %q", guard)
+	}
+	root, err := cluster.Go(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure/tenure")
+	if err != nil {
+		return "", "", err
+	}
+	path = filepath.Join(strings.TrimSpace(string(root)), p.file)
+	source, err := os.ReadFile(path)
+	if err == nil && strings.Count(string(source), p.old) != 1 {
+		err = fmt.Errorf("guard %q is no longer in %s as it was", guard, p.file)
+	}
+	return path, strings.Replace(string(source), p.old, p.new, 1), err
+}
+
+// buildNode has the compiler read a patched copy in place of the file, if a guard is
+// named. The library itself has no switch for it.
+func buildNode(ctx context.Context, dir, without string) (string, error) {
+	binary, overlay := filepath.Join(dir, "node"), struct{ Replace map[string]string }{map[string]string{}}
+	if without != "" {
+		path, text, err := patched(ctx, without)
+		if err != nil {
+			return "", err
+		}
+		overlay.Replace[path] = filepath.Join(dir, "patched.go")
+		if err := os.WriteFile(overlay.Replace[path], []byte(text), 0o600); err != nil {
+			return "", err
+		}
+	}
+	listing, _ := json.Marshal(overlay) // strings can always be written
+	if err := os.WriteFile(filepath.Join(dir, "overlay.json"), listing, 0o600); err != nil {
+		return "", err
+	}
+	_, err := cluster.Go(ctx, "", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, "github.com/tenure/tenure/internal/tools/faults/node")
+	return binary, err
+}

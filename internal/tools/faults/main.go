@@ -1,0 +1,93 @@
+//go:build unix
+
+// Faults runs Tenure nodes and a three-member etcd as processes on loopback, puts them
+// under load and seeded faults, and judges what happened. docs/guarantees.md has the
+// method.
+//
+//	go -C internal/tools run ./faults -seed 1 -duration 2m
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tenure/tenure/internal/tools/faults/check"
+)
+
+type options struct {
+	seed          uint64
+	duration      time.Duration
+	etcd, without string
+	dir           string
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", 1, "chooses the faults and the load, though not how they interleave")
+	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long the faults go on")
+	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7")
+	flag.StringVar(&o.without, "without", "", fmt.Sprint("a guard to remove from a copy of the library: ", slices.Sorted(maps.Keys(guards))))
+	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := o.judge(ctx)
+	if stop(); errors.Is(err, errViolated) {
+		os.Exit(1)
+	} else if err != nil {
+		log.Print(err)
+		os.Exit(2)
+	}
+}
+
+var errViolated = errors.New("a guarantee was violated")
+
+func (o options) judge(ctx context.Context) (err error) {
+	if o.dir == "" {
+		o.dir, err = os.MkdirTemp("", fmt.Sprint("tenure-faults-", o.seed, "-"))
+	} else {
+		err = os.Mkdir(o.dir, 0o750)
+	}
+	if err != nil {
+		return err
+	}
+	log.Printf("seed %d on etcd %s; the history and the logs go to %s", o.seed, o.etcd, o.dir)
+	r := &run{options: o, injected: map[string]int{}}
+	err = r.perform(ctx)
+	history := r.journal.history()
+	if err = errors.Join(err, r.journal.save(o)); err != nil {
+		return err
+	}
+
+	verdict := check.Judge(history)
+	for _, stuck := range verdict.Unfinished {
+		verdict.Violations = append(verdict.Violations, "stuck: "+stuck)
+	}
+	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
+		log.Print(violation)
+	}
+	faults := 0
+	for _, n := range r.injected {
+		faults += n
+	}
+	goroutines, goroutinesLater := history.Growth(0)
+	heap, heapLater := history.Growth(1)
+	log.Printf("injected %v", r.injected)
+	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
+		len(history.Changes), len(history.Reports), len(history.Arrivals), goroutines, goroutinesLater, heap>>10, heapLater>>10)
+	fmt.Printf("seed=%d faults=%d jobs=%d ticks=%d events=%d violations=%d\n", o.seed, faults, verdict.Jobs, verdict.Ticks, verdict.Events, len(verdict.Violations))
+	if len(verdict.Violations) > 0 {
+		return errViolated
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/tools/faults/check"
+)
+
+// A node is one process after another, with a link to each member of etcd.
+type node struct {
+	run   *run
+	index int
+	links []*proxy.Proxy
+
+	starts int
+	*process
+}
+
+type process struct {
+	name     string
+	cmd      *exec.Cmd
+	orders   io.WriteCloser
+	killed   atomic.Bool
+	quiet    atomic.Bool // no fault disturbs its stop, so G4 applies to it
+	calmed   chan struct{}
+	finished chan struct{}
+}
+
+func (n *node) start() error {
+	p := &process{name: fmt.Sprintf("n%d.%d", n.index, n.starts), calmed: make(chan struct{}), finished: make(chan struct{})}
+	var endpoints []string
+	for _, link := range n.links {
+		endpoints = append(endpoints, link.Addr())
+	}
+	n.starts++
+	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, "-process", p.name, "-endpoints", strings.Join(endpoints, ","),
+		"-receiver", n.run.receiver, "-seed", fmt.Sprint(n.run.seed<<20+uint64(n.index<<16+n.starts)))
+	log, err := os.Create(filepath.Join(n.run.dir, p.name+".log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	p.cmd.Stderr = log
+	if p.orders, err = p.cmd.StdinPipe(); err != nil {
+		return err
+	}
+	reports, err := p.cmd.StdoutPipe()
+	if err == nil {
+		err = p.cmd.Start()
+	}
+	if err == nil {
+		n.process = p
+		go p.listen(reports, &n.run.journal)
+	}
+	return err
+}
+
+func (p *process) listen(reports io.Reader, j *journal) {
+	defer close(p.finished)
+	for decoder := json.NewDecoder(reports); ; {
+		var r check.Report
+		if decoder.Decode(&r) != nil {
+			break
+		}
+		if r.Kind == check.Calmed {
+			close(p.calmed)
+		}
+		if r.Kind != check.Stopped || p.quiet.Load() {
+			j.report(r)
+		}
+	}
+	if err := p.cmd.Wait(); err != nil && !p.killed.Load() {
+		j.report(check.Report{Process: p.name, Kind: check.Failed, Error: fmt.Sprintf("%v: see %s.log", err, p.name)})
+	}
+}
+
+// order does nothing to a process that has died, which is reported as such.
+func (p *process) order(text string) { fmt.Fprintln(p.orders, text) }
+
+func (p *process) kill() {
+	p.killed.Store(true)
+	_ = p.cmd.Process.Kill() // it may have ended
+	<-p.finished
+}
+
+// stop has the process drain. One that takes a minute is made to dump its stacks.
+func (p *process) stop(quiet bool) {
+	p.quiet.Store(quiet)
+	p.orders.Close()
+	defer time.AfterFunc(time.Minute, func() { _ = p.cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
+	<-p.finished
+}
+
+func (n *node) eachLink(do func(*proxy.Proxy)) {
+	for _, link := range n.links {
+		do(link)
+	}
+}

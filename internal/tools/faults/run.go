@@ -1,0 +1,162 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/tools/cluster"
+	"github.com/tenure/tenure/internal/tools/faults/check"
+)
+
+// settling is how long the work has to finish once the faults have stopped.
+const settling = 2 * time.Minute
+
+// A run is the processes, and what is recorded of them.
+type run struct {
+	options
+	nodeBinary, receiver string
+	etcd                 *cluster.Cluster
+	nodes                []*node
+	journal              journal
+
+	disturbing sync.RWMutex // every fault shares it, but a quiet restart
+
+	mu       sync.Mutex
+	injected map[string]int
+}
+
+func (r *run) perform(ctx context.Context) (err error) {
+	work := filepath.Join(r.dir, "work")
+	if err := os.Mkdir(work, 0o750); err != nil {
+		return err
+	}
+	defer func() {
+		logs, _ := filepath.Glob(filepath.Join(work, "*.log")) // the pattern is well formed
+		for _, path := range logs {
+			err = errors.Join(err, os.Rename(path, filepath.Join(r.dir, filepath.Base(path))))
+		}
+		err = errors.Join(err, os.RemoveAll(work))
+	}()
+	if r.nodeBinary, err = buildNode(ctx, work, r.without); err != nil {
+		return err
+	}
+	server, err := cluster.Build(ctx, r.options.etcd, work)
+	if err != nil {
+		return err
+	}
+	if r.etcd, err = cluster.Start(ctx, server, work, 3, "--quota-backend-bytes", fmt.Sprint(quota)); err != nil {
+		return err
+	}
+	defer r.etcd.Close()
+	receiver := httptest.NewServer(&r.journal)
+	defer receiver.Close()
+	r.receiver = receiver.URL
+
+	recording, stopRecording := context.WithCancel(ctx)
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return r.journal.follow(recording, r.etcd.Client) })
+	parts.Go(func() error {
+		defer stopRecording()
+		defer r.removeNodes()
+		if err := r.addNodes(3 + int(r.seed%3)); err != nil {
+			return err
+		}
+		if err := r.disturb(ctx); err != nil {
+			return err
+		}
+		return r.settle(ctx)
+	})
+	return parts.Wait()
+}
+
+func (r *run) addNodes(count int) error {
+	for i := range count {
+		n := &node{run: r, index: i}
+		r.nodes = append(r.nodes, n)
+		for _, m := range r.etcd.Members {
+			link, err := proxy.Start(m.Endpoint)
+			if err != nil {
+				return err
+			}
+			n.links = append(n.links, link)
+		}
+		if err := n.start(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) removeNodes() {
+	for _, n := range r.nodes {
+		if n.process != nil {
+			n.kill()
+		}
+		n.eachLink((*proxy.Proxy).Close)
+	}
+}
+
+// settle ends the load, waits for the work to finish by itself, and stops the nodes.
+func (r *run) settle(ctx context.Context) error {
+	began := time.Now()
+	waiting, cancel := context.WithTimeout(ctx, settling)
+	defer cancel()
+	for _, n := range r.nodes {
+		n.order("calm")
+	}
+	for _, n := range r.nodes {
+		select {
+		case <-n.calmed:
+		case <-n.finished:
+		case <-waiting.Done():
+		}
+	}
+	calm, err := r.catchUp(ctx)
+	r.journal.edit(func(h *check.History) { h.Calm = calm })
+	for pause := time.Duration(0); err == nil && backoff.Sleep(waiting, pause); {
+		judging := time.Now()
+		if len(check.Judge(r.journal.history()).Unfinished) == 0 {
+			log.Printf("all work was finished %v after the last fault", judging.Sub(began).Round(time.Second))
+			break
+		}
+		pause = time.Second + 2*time.Since(judging)
+	}
+	var stopping sync.WaitGroup
+	for _, n := range r.nodes {
+		stopping.Go(func() { n.stop(true) })
+	}
+	if stopping.Wait(); err == nil {
+		_, err = r.catchUp(ctx)
+	}
+	return err
+}
+
+// catchUp returns once the journal has all that has happened.
+func (r *run) catchUp(ctx context.Context) (int64, error) {
+	mark, err := cluster.Insist(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
+		return r.etcd.Client.Put(ctx, check.Prefix+"mark", "")
+	})
+	if err != nil {
+		return 0, err
+	}
+	return cluster.Insist(ctx, func(context.Context) (int64, error) {
+		if r.journal.reached() < mark.Header.GetRevision() {
+			return 0, errors.New("the journal has fallen behind etcd")
+		}
+		return mark.Header.GetRevision(), nil
+	})
+}
