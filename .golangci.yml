@@ -21,9 +21,15 @@ linters:
     - wastedassign
   settings:
     errcheck:
-      # Deferred closes of things that are only read, or that say nothing new.
+      # Closes that can say nothing new, and prints whose writer reports at its flush.
       exclude-functions:
         - (io.Closer).Close
+        - (*os.File).Close
+        - (*go.etcd.io/etcd/client/v3.Client).Close
+        - (*github.com/tenure/tenure/store/embedded.Etcd).Close
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
         - (net.Conn).Close
         - (net.Listener).Close
         - (*crypto/tls.Conn).Close
@@ -32,7 +38,7 @@ linters:
     depguard:
       rules:
         no-etcd-server:
-          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**"]
+          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**", "!**/cmd/**", "!**/internal/tools/**"]
           deny:
             - {pkg: go.etcd.io/etcd/server, desc: only store/embedded links etcd's server}
             - {pkg: github.com/tenure/tenure/store/embedded, desc: it links etcd's server}
@@ -46,7 +52,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         internal:
-          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/attempt/*.go"]
+          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/attempt/*.go", "!**/internal/wire/*.go", "!**/internal/tools/**"]
           deny: [*store, *election, *scheduler, *webhook]
         store:
           files: ["**/store/**", "**/internal/attempt/*.go", "!$test"]
@@ -60,6 +66,16 @@ linters:
         webhook:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler]
+        library:
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/tools/**", "!$test"]
+          deny:
+            - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
+            - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}
+            - {pkg: go.opentelemetry.io/otel/sdk, desc: the library uses only the API}
+        checker:
+          files: ["**/internal/tools/faults/check/*.go"]
+          deny:
+            - {pkg: github.com/tenure/tenure, desc: the checker shares no logic with the library}
         receive:
           files: ["**/webhook/receive/*.go", "**/internal/signature/*.go", "!$test"]
           deny:

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -264,4 +265,24 @@ func TestOpenPagesDoNotRescanTheJobs(t *testing.T) {
 		c.want(200, receipts[0].ID, "jobs/list?state=cancelled", "")
 	}
 	require.Less(t, keysRead.Load(), int64(1500))
+}
+
+func TestLargePageEndsEarly(t *testing.T) {
+	t.Parallel()
+	st := Start(t).Store("a")
+	hooks := Must(webhook.New(st, webhook.Config{}))(t)
+	Run(t, hooks.Run)
+	Must(hooks.PublishMany(Context(t), slices.Repeat([]webhook.Event{{Topic: "t", Type: "x", Payload: make([]byte, 500<<10)}}, 12)))(t)
+	c := running(t, st, admin.Config{})
+	c.until("/api/topics/list", `"last":12`)
+	require.Less(t, len(c.want(200, `"more":true`, "events/list?topic=t", "")), 5<<20)
+}
+
+func TestWriteOfUnknownOutcomeGivesItsID(t *testing.T) {
+	t.Parallel()
+	st, link := Start(t).Faulty(store.Config{Timeout: 3 * time.Second})
+	c := client{t, Must(admin.New(st, admin.Config{Writes: true}))(t)}
+	c.want(200, "stored", "jobs/enqueue", `{"kind":"k"}`)
+	link.Freeze()
+	c.want(503, `"unknown":{"id":"0`, "jobs/enqueue", `{"kind":"k"}`)
 }

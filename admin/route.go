@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	maxBody     = 1 << 20
-	bodyTimeout = 10 * time.Second
-	maxPage     = 1000
+	maxBody      = 1 << 20
+	bodyTimeout  = 10 * time.Second
+	maxPage      = 1000
+	maxPageBytes = 4 << 20
 )
 
 // A route is one operation. One that writes is a POST with a JSON body, and any
@@ -75,21 +76,25 @@ func read[Out any](f func(context.Context, query) (Out, error)) route {
 }
 
 // A page is part of a listing.
-type page[T any] struct {
-	Items []T  `json:"items"`
-	More  bool `json:"more"`
+type page struct {
+	Items []json.RawMessage `json:"items"`
+	More  bool              `json:"more"`
 }
 
-// list is a read that yields. Its query's offset and limit choose the page.
+// list is a read that yields. Its query's offset and limit choose the page, which ends
+// sooner if it is large.
 func list[T any](f func(context.Context, query) iter.Seq2[T, error]) route {
-	return read(func(ctx context.Context, q query) (page[T], error) {
-		p, skip := page[T]{Items: []T{}}, q.offset
+	return read(func(ctx context.Context, q query) (page, error) {
+		p, skip, size := page{Items: []json.RawMessage{}}, q.offset, 0
 		for item, err := range f(ctx, q) {
-			if p.More = len(p.Items) == q.limit; err != nil || p.More {
+			if p.More = len(p.Items) == q.limit || size > maxPageBytes; err != nil || p.More {
 				return p, err
 			}
 			if skip--; skip < 0 {
-				p.Items = append(p.Items, item)
+				data, err := wire.Marshal(item, "")
+				if p.Items, size = append(p.Items, data), size+len(data); err != nil {
+					return p, refusal{http.StatusInternalServerError, err}
+				}
 			}
 		}
 		return p, nil
@@ -103,6 +108,14 @@ func write[In, Out any](f func(context.Context, In) (Out, error)) route {
 			return err
 		}
 		out, err := f(r.Context(), in)
+		if errors.Is(err, store.ErrUnknown) {
+			// It has the generated id to try again with, or the secret that may be in force.
+			type doubt struct {
+				Error   string `json:"error"`
+				Unknown Out    `json:"unknown"`
+			}
+			return send(w, statusOf(err), doubt{err.Error(), out})
+		}
 		return reply(w, out, err)
 	}}
 }

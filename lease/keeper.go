@@ -108,6 +108,14 @@ func (k *Keeper) Share(ctx context.Context) (l *Lease, release func(), err error
 	}), nil
 }
 
+// Abandon treats every lease that has been granted so far as lost, for the given
+// reason. The next grant revokes them.
+func (k *Keeper) Abandon(reason string) {
+	for _, l := range k.wanted() {
+		l.lose(reason)
+	}
+}
+
 // Close ends every lease's context, then revokes them all. If etcd does not
 // answer within five seconds it says so, and they expire by themselves.
 func (k *Keeper) Close() error {

@@ -47,7 +47,8 @@ type Config struct {
 type Store kv.DB
 
 // Open returns a store on the caller's client, which must stay open until the
-// store is closed. It refuses a prefix that a newer format was written to.
+// store is closed. It refuses a prefix that a newer format was written to, and an
+// etcd older than 3.5.
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
 	db, err := kv.Open(ctx, client, kv.Config{
 		Prefix: cfg.Prefix, Node: cfg.Node, LeaseTTL: cfg.LeaseTTL, Timeout: cfg.Timeout,

@@ -26,6 +26,18 @@ type tries struct {
 	Due      stamp.Time `json:"due,omitempty"`
 }
 
+// sound reports whether the numbers rise, from 1 or more up to Next.
+func (p progress) sound() bool {
+	last := int64(0)
+	for _, open := range p.Open {
+		if open.Number <= last {
+			return false
+		}
+		last = open.Number
+	}
+	return p.Next > last
+}
+
 // floor is the number up to which every event is finished.
 func (p progress) floor() int64 {
 	if len(p.Open) > 0 {
@@ -59,6 +71,8 @@ type cursor struct {
 	progress
 	// Epoch grows when the cursor is placed anew.
 	Epoch int64 `json:"epoch,omitempty"`
+	// Skipped is the last event that was skipped by hand.
+	Skipped int64 `json:"skipped,omitempty"`
 	// Saves counts the leaders' writes, so that one whose reply was lost can be
 	// told from anyone else's.
 	Saves int64 `json:"saves,omitempty"`
@@ -77,8 +91,8 @@ type mark struct {
 // decodeMark returns, for a corrupt cursor, enough to replace it.
 func decodeMark(e kv.Entry) (mark, error) {
 	c, unknown, err := kv.Decode[cursor](e)
-	if err == nil && c.Next < 1 {
-		err = kv.Corrupt(e.Key, errors.New("the cursor is missing"))
+	if err == nil && !c.sound() {
+		err = kv.Corrupt(e.Key, errors.New("the cursor is missing, or out of order"))
 	}
 	return mark{c, e.Revision(), unknown}, err
 }

@@ -404,3 +404,25 @@ func TestTestEventIsSentByTheCaller(t *testing.T) {
 	require.Equal(t, webhook.TypeTest, receiver.seen()[0].Header.Get("Tenure-Event-Type"))
 	require.Empty(t, n.status().Attempts)
 }
+
+func TestFailuresWithALongSilenceBetweenAreNoRun(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{MaxAttempts: 1})
+	for number := range int64(2) {
+		n.publish(1)
+		expect(t, requests, 500, number+1)
+		s := n.until("it is saved", func(s webhook.Status) bool { return len(s.Attempts) == int(number)+1 })
+		require.Empty(t, s.Info.Disabled)
+		n.clock.Advance(73 * time.Hour)
+	}
+}
+
+func TestSkipCutsOffTheCall(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{Timeout: 2 * Patience})
+	n.publish(2)
+	held := Receive(t, requests)
+	require.NoError(t, n.crm.Skip(Context(t), 0))
+	Receive(t, held.Context().Done())
+	expect(t, requests, 200, 2)
+}

@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"iter"
+	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,7 +19,8 @@ type Reason string
 const (
 	// Exhausted is for an event that reached [Spec.MaxAttempts] or [Spec.MaxAge].
 	Exhausted Reason = "exhausted"
-	// Skipped is for events passed by [Ref.Skip] or [Ref.Seek].
+	// Skipped is for events passed by [Ref.Skip] or [Ref.Seek], or whose retry was
+	// cancelled.
 	Skipped Reason = "skipped"
 	// Overflowed is for events beyond [Spec.MaxBacklog].
 	Overflowed Reason = "overflowed"
@@ -130,6 +132,18 @@ func (w Ref) announce(h hook, eventType string, n Notice) []kv.Write {
 	n.Webhook, n.Topic = h.name, h.Topic
 	event := Event{Topic: h.AlertTopic, Type: eventType, Payload: kv.Encode("", n, nil).Value}
 	return []kv.Write{w.r.write(event, w.r.Topic(h.AlertTopic).gate().Ensure())}
+}
+
+// lastLoss finds [cursor.Losses] again.
+func (w Ref) lastLoss(ctx context.Context) (last int64, err error) {
+	for e, err := range w.r.db.Scan(ctx, kv.Prefix(w.givenUpDir())) {
+		if err != nil {
+			return 0, err
+		}
+		n, _ := strconv.ParseInt(e.Key[len(w.givenUpDir()):], 10, 64)
+		last = max(last, n)
+	}
+	return last, nil
 }
 
 // GivenUp yields the runs that the webhook has given up and that have not been

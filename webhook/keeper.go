@@ -30,13 +30,14 @@ type keeper struct {
 	changed wake.Signal
 
 	// All of this is forgotten after a failure.
-	gate    gate.Gate
-	written int64     // the revision of the last commit
-	head    kv.Entry  // as of that
-	inbox   []waiting // in order; what has come since is in the view
-	sweep   sweep
-	ageDue  stamp.Time // no event or id comes of age before this
-	config  int64      // the revision of the settings from which that follows
+	gate     gate.Gate
+	written  int64     // the revision of the last commit
+	head     kv.Entry  // as of that
+	inbox    []waiting // in order; what has come since is in the view
+	sweep    sweep
+	released time.Time  // when events were last given up
+	ageDue   stamp.Time // no event or id comes of age before this
+	config   int64      // the revision of the settings from which that follows
 }
 
 func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {

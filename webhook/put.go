@@ -45,7 +45,8 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 
 // Put creates a webhook as [Registry.Create] does, or edits the one of that name.
 // Every process can call it at start: putting the same again changes nothing, and
-// no put moves the cursor or resumes a webhook that is paused or disabled.
+// no put moves the cursor or resumes a webhook that is paused or disabled. Nor does one
+// undo a rotation during its overlap.
 func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
 	err = kv.Retry(ctx, func() error {

@@ -86,6 +86,10 @@ func TestEditKeepsTheSecretsThatItDoesNotGive(t *testing.T) {
 	require.Equal(t, []string{"pass", "1", "", "3"}, []string{password, r.Header.Get("Kept"), r.Header.Get("Dropped"), r.Header.Get("Added")})
 	require.NoError(t, verify(t, secret, r))
 
+	moved := Must(n.crm.Get(Context(t)))(t)
+	moved.URL = newSink(t).url
+	require.ErrorContains(t, n.Update(Context(t), moved), "for the same host")
+
 	n.edit(func(s *spec) { s.URL = receiver.url })
 	Must(n.crm.Test(Context(t)))(t)
 	require.Empty(t, receiver.seen()[1].Header.Get("Authorization"))
@@ -96,6 +100,7 @@ func TestBothSecretsSignDuringARotation(t *testing.T) {
 	requests := n.subscribe(spec{Secret: aSecret})
 	newer := Must(n.crm.Rotate(Context(t), "", time.Minute))(t)
 	require.Equal(t, newer, Must(n.crm.Rotate(Context(t), newer, time.Hour))(t))
+	n.edit(func(s *spec) { s.Secret = aSecret }) // as a process that has not heard of it would
 	n.until("the leader has it", func(s webhook.Status) bool { return s.Fresh })
 	n.publish(1)
 	during := expect(t, requests, 200, 1)
@@ -223,28 +228,28 @@ func TestBadInputIsRefusedAndNothingIsStored(t *testing.T) {
 	n, ctx := idle(t, etcd.Store("a"), nil, webhook.Config{}), Context(t)
 	history := etcd.Record()
 	for cause, change := range map[string]func(*spec){
-		"Name is empty":              func(s *spec) { s.Name = "" },
-		"Topic is too large":         func(s *spec) { s.Topic = strings.Repeat("t", 257) },
-		"must start with http://":    func(s *spec) { s.URL = "file:///etc/passwd" },
-		"has no host":                func(s *spec) { s.URL = "https:///x" },
-		"port must be":               func(s *spec) { s.URL = "https://receiver.test:70000" },
-		`must start with "whsec_"`:   func(s *spec) { s.Secret = "hunter2" },
-		"not base64":                 func(s *spec) { s.Secret = aSecret + "\n" },
-		"holds 3 bytes":              func(s *spec) { s.Secret = "whsec_YWJj" },
-		"has a line break":           func(s *spec) { s.Headers = http.Header{"X-A": {"a\r\nX-B: b"}} },
-		"is not valid":               func(s *spec) { s.Headers = http.Header{"X A": {"a"}} },
-		`"Webhook-Id" is reserved`:   func(s *spec) { s.Headers = http.Header{"webhook-id": {"a"}} },
-		`"Tenure-Token" is reserved`: func(s *spec) { s.Headers = http.Header{"TENURE-TOKEN": {"1"}} },
-		`"Host" is reserved`:         func(s *spec) { s.Headers = http.Header{"Host": {"a"}} },
-		"has no value":               func(s *spec) { s.Headers = http.Header{"X-A": nil} },
-		"Headers is too large":       func(s *spec) { s.Headers = http.Header{"X-A": {strings.Repeat("a", 9000)}} },
-		"Parallel is 65":             func(s *spec) { s.Parallel = 65 },
-		"Rate is NaN":                func(s *spec) { s.Rate = math.NaN() },
-		"Timeout is -1s":             func(s *spec) { s.Timeout = -time.Second },
-		"a pattern in Types":         func(s *spec) { s.Types = []string{""} },
-		"own topic":                  func(s *spec) { s.AlertTopic = s.Topic },
-		"at most one of":             func(s *spec) { s.Start = webhook.Position{Oldest: true, Number: 1} },
-		"event 5 does not exist":     func(s *spec) { s.Start.Number = 5 },
+		"Name is empty":               func(s *spec) { s.Name = "" },
+		"Topic is too large":          func(s *spec) { s.Topic = strings.Repeat("t", 257) },
+		"must start with http://":     func(s *spec) { s.URL = "file:///etc/passwd" },
+		"has no host":                 func(s *spec) { s.URL = "https:///x" },
+		"port must be":                func(s *spec) { s.URL = "https://receiver.test:70000" },
+		`must start with "whsec_"`:    func(s *spec) { s.Secret = "hunter2" },
+		"not base64":                  func(s *spec) { s.Secret = aSecret + "\n" },
+		"holds 3 bytes":               func(s *spec) { s.Secret = "whsec_YWJj" },
+		"has a line break":            func(s *spec) { s.Headers = http.Header{"X-A": {"a\r\nX-B: b"}} },
+		`starts "X-Key" is not valid`: func(s *spec) { s.Headers = http.Header{"X-Key hunter2": {"a"}} },
+		`"Webhook-Id" is reserved`:    func(s *spec) { s.Headers = http.Header{"webhook-id": {"a"}} },
+		`"Tenure-Token" is reserved`:  func(s *spec) { s.Headers = http.Header{"TENURE-TOKEN": {"1"}} },
+		`"Host" is reserved`:          func(s *spec) { s.Headers = http.Header{"Host": {"a"}} },
+		"has no value":                func(s *spec) { s.Headers = http.Header{"X-A": nil} },
+		"Headers is too large":        func(s *spec) { s.Headers = http.Header{"X-A": {strings.Repeat("a", 9000)}} },
+		"Parallel is 65":              func(s *spec) { s.Parallel = 65 },
+		"Rate is NaN":                 func(s *spec) { s.Rate = math.NaN() },
+		"Timeout is -1s":              func(s *spec) { s.Timeout = -time.Second },
+		"a pattern in Types":          func(s *spec) { s.Types = []string{""} },
+		"own topic":                   func(s *spec) { s.AlertTopic = s.Topic },
+		"at most one of":              func(s *spec) { s.Start = webhook.Position{Oldest: true, Number: 1} },
+		"event 5 does not exist":      func(s *spec) { s.Start.Number = 5 },
 	} {
 		s := spec{Name: "crm", Topic: "orders", URL: "https://receiver.test/"}
 		change(&s)

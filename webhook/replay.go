@@ -18,21 +18,23 @@ const maxReplays = 10_000
 type replay struct {
 	progress
 	Last int64 `json:"last"`
+	// Retry says that the events were given up, and are recorded nowhere else.
+	Retry bool `json:"retry,omitempty"`
 }
 
 // queue is the put of a replay. Replays are sent in the order of their keys: that
 // of the revisions at which they were asked for.
-func (w Ref) queue(revision, first, last int64) kv.Op {
+func (w Ref) queue(revision, first, last int64, retry bool) kv.Op {
 	key := numbered(numbered(w.replaysDir(), revision)+"-", first) + "-" + kv.Nonce()
-	return kv.Encode(key, replay{progress{Next: first}, last}, nil)
+	return kv.Encode(key, replay{progress{Next: first}, last, retry}, nil)
 }
 
 // nudge commits a change to the replays, and tells the leader.
-func (w Ref) nudge(ctx context.Context, h hook, change kv.Write) error {
+func (w Ref) nudge(ctx context.Context, h hook, change kv.Write, with ...kv.Write) error {
 	change.Verb = "store"
 	change.Guards = append([]kv.Guard{w.alive(h)}, change.Guards...)
 	change.Ops = append(change.Ops, kv.Op{Key: w.key(nudgeKey)})
-	_, err := w.r.db.Commit(ctx, change)
+	_, err := w.r.db.Commit(ctx, append([]kv.Write{change}, with...)...)
 	return err
 }
 
@@ -61,19 +63,50 @@ func (w Ref) Replay(ctx context.Context, first, last int64) error {
 		err = fmt.Errorf("the range runs backwards, from %d to %d", first, last)
 	default:
 		if err = cmp.Or(e.holds(first, e.end()), e.holds(last, e.end())); err == nil {
-			err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{w.queue(revision, first, last)}})
+			err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{w.queue(revision, first, last, false)}})
 		}
 	}
 	return w.wrap("replay to", err)
 }
 
-// CancelReplays drops the replays that are waiting or under way.
+// CancelReplays drops the replays that are waiting or under way. What is left of those
+// from [Ref.RetryGivenUp] is given up again. It works in batches, so it can fail
+// part-way.
 func (w Ref) CancelReplays(ctx context.Context) error {
-	h, err := w.read(ctx)
-	if err == nil {
-		err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{kv.DeleteSpan(kv.Prefix(w.replaysDir()))}})
+	return w.wrap("cancel the replays of", kv.Retry(ctx, func() (err error) {
+		for more := true; more && err == nil; {
+			more, err = w.cancelSome(ctx)
+		}
+		return err
+	}))
+}
+
+func (w Ref) cancelSome(ctx context.Context) (more bool, err error) {
+	h, found, err := w.load(ctx, w.key(cursorKey))
+	if err != nil {
+		return false, err
 	}
-	return w.wrap("cancel the replays of", err)
+	page, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 50, 0)
+	if err != nil || len(page.Entries) == 0 {
+		return false, err
+	}
+	var change kv.Write
+	var runs []loss
+	for _, e := range page.Entries {
+		change.Guards, change.Ops = append(change.Guards, kv.Present(e.Key).Or(kv.ErrConflict)), append(change.Ops, kv.Delete(e.Key))
+		if r, _, _ := kv.Decode[replay](e); r.Retry {
+			runs = append(runs, loss{First: r.floor() + 1, Last: r.Last, Reason: Skipped})
+		}
+	}
+	if len(runs) == 0 {
+		return page.More, w.nudge(ctx, h, change)
+	}
+	m, corrupt := decodeMark(found[0])
+	if corrupt != nil {
+		return false, corrupt
+	}
+	records := w.giveUp(h, &m.cursor, runs)
+	return page.More, w.nudge(ctx, h, change, append(records, w.move(m))...)
 }
 
 // RetryGivenUp replays the events that the webhook gave up and the topic still
@@ -115,7 +148,7 @@ func (w Ref) retry(records []kv.Entry, retained, revision int64) (change kv.Writ
 		}
 		events += l.Last - first + 1
 		change.Guards = append(change.Guards, kv.Modified(e.Key, e.Modified))
-		change.Ops = append(change.Ops, w.queue(revision, first, l.Last), kv.Delete(e.Key))
+		change.Ops = append(change.Ops, w.queue(revision, first, l.Last, true), kv.Delete(e.Key))
 		if l.Last = first - 1; l.First <= l.Last {
 			change.Ops[len(change.Ops)-1] = kv.Encode(e.Key, l, unknown)
 		}

@@ -17,6 +17,10 @@ import (
 // maxPending is how many events without a number make a topic full.
 const maxPending = 100_000
 
+// releaseEvery spaces out the commits, and so the notices, of a webhook that stays at
+// its backlog limit.
+const releaseEvery = time.Second
+
 // A subscriber is a webhook of the topic, with its cursor.
 type subscriber struct {
 	hook
@@ -62,11 +66,15 @@ func (k *keeper) review(ctx context.Context) error {
 	value := gate.Open
 	if atCap || k.gate.IsFull() {
 		excess, err := k.beyond(ctx, start, end, config.MaxEvents-config.MaxEvents/10, config.MaxBytes-config.MaxBytes/10)
+		// An open topic closes at its cap, and a full one opens at nine tenths of that.
+		needed := excess
+		if err == nil && !k.gate.IsFull() {
+			needed, err = k.beyond(ctx, start, end, config.MaxEvents, config.MaxBytes)
+		}
 		if err != nil {
 			return err
 		}
-		// It closes only once all that could go has gone.
-		if s.trimTo = max(s.trimTo, min(excess, held)); s.trimTo < excess && (k.gate.IsFull() || s.trimTo == start.Trimmed) {
+		if s.trimTo = max(s.trimTo, min(excess, held)); s.trimTo < needed {
 			value = gate.Full(fmt.Sprintf("is at its cap, held by the backlog of webhook %q", holder))
 		}
 	}
@@ -138,7 +146,11 @@ func (k *keeper) olderThan(ctx context.Context, after, upTo int64, age time.Dura
 // release gives up, at each webhook, what is beyond its backlog limit or about to
 // be trimmed. If a cursor has moved meanwhile, it still sees to the others.
 func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, trimTo int64) (conflict error) {
+	patient := time.Since(k.released) < releaseEvery
 	for _, s := range subscribers {
+		if patient && s.mark.floor() >= trimTo {
+			continue
+		}
 		runs := append(because(Overflowed, s.mark.raise(s.allowed(last))), because(Expired, s.mark.raise(trimTo))...)
 		if len(runs) == 0 {
 			continue
@@ -148,6 +160,10 @@ func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, tr
 			conflict = err
 		case err != nil:
 			return err
+		}
+		if time.Since(k.released) >= releaseEvery {
+			k.released = time.Now()
+			time.AfterFunc(releaseEvery, k.changed.Raise)
 		}
 	}
 	return conflict

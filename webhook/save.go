@@ -95,8 +95,9 @@ func (s *sender) replayWrite() []kv.Write {
 	}
 	op := kv.Delete(key)
 	if t.floor() < t.last {
-		_, unknown, _ := kv.Decode[replay](s.replayEntry)
-		op = kv.Encode(key, replay{t.progress, t.last}, unknown)
+		r, unknown, _ := kv.Decode[replay](s.replayEntry)
+		r.progress = t.progress
+		op = kv.Encode(key, r, unknown)
 	}
 	return []kv.Write{{Verb: "save the replay", Guards: []kv.Guard{kv.Present(key).Or(kv.ErrConflict)}, Ops: []kv.Op{op}}}
 }

@@ -64,11 +64,15 @@ func (r *Registry) revise(h *hook, spec Spec) error {
 	}
 	h.settings = next
 	before, after := parsed(was.URL), parsed(next.URL)
-	if given.User == hidden && (before.User == nil || before.Host != after.Host) {
+	moved := before.Scheme != after.Scheme || before.Host != after.Host
+	if given.User == hidden && (before.User == nil || moved) {
 		return fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", hidden)
 	}
 	changes := given.Secret != "" || given.User != hidden && (given.User != "" || before.User != nil) || !slices.Equal(was.Headers, next.Headers)
-	for _, values := range given.Headers {
+	for name, values := range given.Headers {
+		if moved && len(values) == 0 {
+			return fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name)
+		}
 		changes = changes || len(values) > 0
 	}
 	if !changes {
@@ -80,7 +84,8 @@ func (r *Registry) revise(h *hook, spec Spec) error {
 		return err
 	}
 	s := old
-	if given.Secret != "" && given.Secret != old.Secret {
+	rotatedOut := given.Secret == old.Previous && r.now() < old.PreviousUntil
+	if given.Secret != "" && given.Secret != old.Secret && !rotatedOut {
 		s = secrets{Secret: given.Secret}
 	}
 	if s.User, s.Headers = given.User, given.Headers.Clone(); s.User == hidden {

@@ -92,8 +92,10 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 		var writes []kv.Write
 		if corrupt == nil {
 			writes = w.giveUp(h, &m.cursor, because(Skipped, m.raise(number-1)))
+		} else if m.Losses, err = w.lastLoss(ctx); err != nil {
+			return err
 		}
-		m.Epoch, m.Next, m.Open = max(m.Epoch+1, revision), number, nil
+		m.Epoch, m.Skipped, m.Next, m.Open = max(m.Epoch+1, revision), 0, number, nil
 		_, err = w.r.db.Commit(ctx, append(writes, w.move(m), place, kv.Write{Verb: "seek", Guards: []kv.Guard{w.alive(h)}})...)
 		return err
 	}))
@@ -117,11 +119,11 @@ func (w Ref) Skip(ctx context.Context, number int64) error {
 		case err != nil || corrupt != nil:
 			return errors.Join(err, corrupt)
 		case blocking > e.end():
-			refused = fmt.Errorf("no event is waiting, so it has %w", kv.ErrConflict)
+			refused = fmt.Errorf("no event is waiting (%w)", kv.ErrConflict)
 		case number != 0 && number != blocking:
-			refused = fmt.Errorf("it waits on event %d, not %d, so it has %w", blocking, number, kv.ErrConflict)
+			refused = fmt.Errorf("it waits on event %d, not %d (%w)", blocking, number, kv.ErrConflict)
 		default:
-			number = blocking
+			number, m.Skipped = blocking, blocking
 			writes := w.giveUp(h, &m.cursor, because(Skipped, m.raise(blocking)))
 			_, err = w.r.db.Commit(ctx, append(writes, w.move(m))...)
 		}

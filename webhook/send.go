@@ -100,7 +100,7 @@ func (s *sender) findReplay(ctx context.Context) error {
 		return nil
 	case s.replay == nil:
 		r, _, corrupt := kv.Decode[replay](page.Entries[0])
-		if corrupt != nil || r.Next < 1 {
+		if corrupt != nil || !r.sound() {
 			s.log().Error("corrupt replay dropped", zap.String("key", page.Entries[0].Key))
 			r = replay{progress: progress{Next: 1}} // which is done, so the next save deletes it
 		}
@@ -141,7 +141,8 @@ func (s *sender) settle(calls, saves context.Context, c *call) error {
 	if err := s.loadHealth(saves); err != nil {
 		return err
 	}
-	s.health.note(c.verdict.attempt)
+	spec := s.hook.withDefaults()
+	s.health.note(c.verdict.attempt, max(spec.DisableAfter/2, spec.MaxBackoff, maxRetryAfter)+spec.Timeout+time.Minute)
 	switch t.moved = true; {
 	case succeeded:
 		t.finish(number)
@@ -174,7 +175,10 @@ func (s *sender) loadHealth(ctx context.Context) error {
 // so that limits hold across handovers.
 func (s *sender) fail(c *call) {
 	t, v, now, spec := c.track, c.verdict, s.r.now(), s.hook.withDefaults()
-	open := &t.Open[t.find(v.Number)]
+	open, overtaken := &tries{}, t.find(v.Number) < 0
+	if !overtaken {
+		open = &t.Open[t.find(v.Number)]
+	}
 	open.Failures, open.Since = open.Failures+1, cmp.Or(open.Since, now)
 	s.health.FailingSince, s.urgent = cmp.Or(s.health.FailingSince, now), true
 	s.log().Debug("call failed", zap.Int64("event", v.Number), zap.Int("attempt", open.Failures), zap.String("error", v.summary()))
@@ -184,7 +188,7 @@ func (s *sender) fail(c *call) {
 		s.disable = "the receiver answered 410 Gone"
 	case failing >= spec.DisableAfter:
 		s.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failing.Round(time.Second), v.summary())
-	case spec.MaxAttempts > 0 && open.Failures >= spec.MaxAttempts, now.Sub(open.Since) >= spec.MaxAge:
+	case !overtaken && (spec.MaxAttempts > 0 && open.Failures >= spec.MaxAttempts || now.Sub(open.Since) >= spec.MaxAge):
 		s.lose(t, loss{First: v.Number, Last: v.Number, Reason: Exhausted, ID: c.event.ID, Type: c.event.Type, Attempts: open.Failures, Error: v.summary()})
 		t.finish(v.Number)
 		return
@@ -192,6 +196,9 @@ func (s *sender) fail(c *call) {
 		open.Due = now.Add(max(v.retryAfter, spec.Backoff))
 	default:
 		open.Due = now.Add(backoff.Delay(open.Failures, spec.Backoff, spec.MaxBackoff))
+	}
+	if overtaken {
+		s.nextCall = max(s.nextCall, open.Due)
 	}
 	if len(t.Open) >= spec.Parallel {
 		t.ahead = nil // it may be stuck for hours

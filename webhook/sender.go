@@ -185,9 +185,9 @@ func (s *sender) merge(stored kv.Entry) {
 		s.main = nil
 	case s.main == nil || m.Epoch != s.mark.Epoch:
 		s.main.drop()
-		s.main = newTrack(m.progress, math.MaxInt64)
+		s.main, s.nextCall = newTrack(m.progress, math.MaxInt64), 0
 	default:
-		s.main.overtake(m.floor())
+		s.nextCall = max(s.nextCall, s.main.overtake(m.floor(), m.Skipped))
 	}
 	s.mark, s.markSeen = m, stored.Modified
 }

@@ -24,7 +24,7 @@ import (
 //
 // Secrets are never read back. In a spec that was read, Secret is empty, each
 // header has no value, and a URL's user info is "xxxxx". In an edit, each of those
-// means "as it is".
+// means "as it is"; but headers and user info do not follow a URL to another host.
 type Spec struct {
 	// Name is 1 to 256 bytes of any UTF-8.
 	Name string
@@ -52,7 +52,8 @@ type Spec struct {
 	// Rate is how many calls may start each second. By default there is no limit.
 	Rate float64
 	// Window is how many events the leader may send ahead of the stored cursor, and
-	// so how many a crash can repeat. The default is 256.
+	// so how many a crash can repeat. The default is 256. At most half of
+	// MaxBacklog is used.
 	Window int
 
 	// MaxAttempts and MaxAge say when an event is given up: after that many calls,
@@ -65,11 +66,13 @@ type Spec struct {
 	// second and ten minutes. A Retry-After header can ask for up to an hour.
 	Backoff, MaxBackoff time.Duration
 	// DisableAfter disables the webhook at a failure that long after the first of an
-	// unbroken run. The default is 72 h. A 410 disables it at once.
+	// unbroken run; a long spell without calls breaks one too. The default is 72 h.
+	// A 410 disables it at once.
 	DisableAfter time.Duration
 	// MaxBacklog is how far the cursor may fall behind the topic before the oldest
 	// events are given up. By default there is no limit, so the webhook can fill its
-	// topic: set one if customers share a topic.
+	// topic: set one if customers share a topic. It is enforced once a second. A call
+	// that is under way finishes, even if its event is given up meanwhile.
 	MaxBacklog int64
 	// AlertTopic, if set, gets a [Notice] in each commit that gives events up or
 	// disables the webhook, even if it is full.
@@ -99,7 +102,12 @@ type settings struct {
 }
 
 func (s settings) withDefaults() settings {
-	s.Parallel, s.Window = min(max(s.Parallel, 1), maxParallel), cmp.Or(s.Window, 256)
+	s.Parallel, s.Window = min(max(s.Parallel, 1), maxParallel), cmp.Or(max(s.Window, 0), 256)
+	if s.MaxBacklog > 0 {
+		// The backlog is counted from the saved cursor, which must not trail so far
+		// that events which were sent are given up.
+		s.Window = int(min(int64(s.Window), max(s.MaxBacklog/2, 1)))
+	}
 	s.Timeout, s.Backoff = cmp.Or(s.Timeout, 15*time.Second), cmp.Or(s.Backoff, time.Second)
 	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.Backoff, 10*time.Minute))
 	s.MaxAge, s.DisableAfter = cmp.Or(s.MaxAge, 24*time.Hour), cmp.Or(s.DisableAfter, 72*time.Hour)
@@ -214,9 +222,9 @@ func canonical(given http.Header) (http.Header, error) {
 		key := http.CanonicalHeaderKey(name)
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
-			// A whole "Name: value" line is the likely mistake.
-			before, _, _ := strings.Cut(name, ":")
-			return nil, fmt.Errorf("the header name that starts %.40q is not valid", before)
+			// The likely mistake is that it has its value in it.
+			valid := strings.IndexFunc(name+" ", func(c rune) bool { return !httpguts.IsTokenRune(c) })
+			return nil, fmt.Errorf("the header name that starts %.40q is not valid", name[:valid])
 		case signature.Reserved(name), slices.Contains(httpHeaders, key):
 			return nil, fmt.Errorf("header %.100q is reserved", key)
 		}

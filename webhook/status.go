@@ -17,7 +17,7 @@ import (
 type Status struct {
 	// Info is the webhook as it is now.
 	Info Info
-	// Fresh says that Info is in effect: the leader runs its generation or, if it is
+	// Fresh says that Info is in effect: a leader has taken up its generation or, if it is
 	// paused or disabled, there is no leader any more. Generation is the one that a
 	// leader last ran.
 	Fresh      bool
@@ -93,7 +93,11 @@ func (a attempt) summary() string {
 	return fmt.Sprintf("status %d: %s", a.Code, a.Excerpt)
 }
 
-func (h *health) note(a attempt) {
+// note takes in an attempt. A silence before it ends a run of failures.
+func (h *health) note(a attempt, silence time.Duration) {
+	if n := len(h.Attempts); n > 0 && a.Time.Sub(h.Attempts[n-1].Time) > silence {
+		h.FailingSince = 0
+	}
 	if h.Attempts = append(h.Attempts, a); len(h.Attempts) > 10 {
 		h.Attempts = slices.Delete(h.Attempts, 0, len(h.Attempts)-10)
 	}

@@ -1,7 +1,9 @@
 package webhook_test
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -126,18 +128,56 @@ func TestBacklogLimitGivesUpTheOldestEvents(t *testing.T) {
 	_, n := single(t)
 	requests := n.subscribe(spec{MaxBacklog: 5})
 	n.publish(5)
-	held := Receive(t, requests)
+	slow := Receive(t, requests)
 	n.publish(3)
-	Receive(t, held.Context().Done())
+	n.cursorAt(3)
+
+	// The call that was under way finishes, and its failure earns the receiver a rest.
+	require.NoError(t, slow.Context().Err())
+	slow.reply(500)
+	n.until("that is noted", func(s webhook.Status) bool { return !s.FailingSince.IsZero() })
+	require.Empty(t, requests)
+	n.clock.Advance(time.Second)
+
+	// So does the back-off of an event that is given up.
 	expect(t, requests, 500, 4)
-	n.backingOff()
+	wait := n.backingOff()
 	n.publish(2)
+	n.cursorAt(5)
+	n.status()
+	require.Empty(t, requests)
+	n.clock.Advance(wait)
 	expect(t, requests, 200, 6, 7, 8, 9, 10)
 	require.EqualValues(t, 5, n.cursorAt(10).GivenUp)
 	require.Equal(t, []run{{1, 5, webhook.Overflowed}}, n.givenUp())
 
+	// A retry that is cancelled leaves what it has not sent on record.
 	require.EqualValues(t, 5, Must(n.crm.RetryGivenUp(Context(t)))(t))
-	expect(t, requests, 200, 1, 2, 3, 4, 5)
+	expect(t, requests, 200, 1, 2)
+	expect(t, requests, 500, 3)
+	n.until("that is saved", func(s webhook.Status) bool { return !s.FailingSince.IsZero() })
+	require.NoError(t, n.crm.CancelReplays(Context(t)))
+	require.Equal(t, []run{{3, 5, webhook.Skipped}}, n.givenUp())
+}
+
+func TestWebhookThatKeepsUpGivesNothingUpAtItsBacklogLimit(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{MaxBacklog: 10})
+	for round := range int64(100) {
+		n.publish(3)
+		expect(t, requests, 200, span(3*round+1, 3*round+3)...)
+	}
+	require.Zero(t, n.cursorAt(300).GivenUp)
+}
+
+func TestTopicFillsThoughItsWebhookKeepsMoving(t *testing.T) {
+	_, n := single(t)
+	n.configure(webhook.TopicConfig{MaxEvents: 100})
+	n.create(spec{URL: newSink(t).url, Window: 1})
+	Until(t, "it is full", func() bool {
+		_, err := n.PublishMany(Context(t), slices.Repeat([]event{{Topic: "orders", Type: "x"}}, 100))
+		return errors.Is(err, webhook.ErrTopicFull)
+	})
 }
 
 func TestReplayOfWhatIsTrimmedFirstIsGivenUp(t *testing.T) {

@@ -83,30 +83,44 @@ func (t *track) finish(number int64) {
 }
 
 // pass leaves behind every event up to floor, and returns those that were not
-// finished.
+// finished. Their calls go on.
 func (t *track) pass(floor int64) []loss {
 	maps.DeleteFunc(t.ahead, func(number int64, _ message) bool { return number <= floor })
-	for number, c := range t.calls {
-		if number <= floor {
-			c.cancel()
-			delete(t.calls, number) // so that its verdict counts for nothing
-		}
-	}
 	return t.raise(floor)
 }
 
-// overtake takes in that someone else has given up every event up to floor.
-func (t *track) overtake(floor int64) {
+// cutOff ends the calls for events up to a number. Their verdicts count for nothing.
+func (t *track) cutOff(last int64) {
+	for number, c := range t.calls {
+		if number <= last {
+			c.cancel()
+			delete(t.calls, number)
+		}
+	}
+}
+
+// overtake takes in that someone else has given up every event up to floor. An event
+// that was skipped by hand is dropped at once. If the topic's leader gave it up, the
+// receiver keeps the rest that it was due, until the time returned: one that is behind
+// for good would otherwise never finish a call, or get a pause.
+func (t *track) overtake(floor, skipped int64) (rest stamp.Time) {
+	for _, open := range t.Open {
+		if skipped < open.Number && open.Number <= floor {
+			rest = max(rest, open.Due)
+		}
+	}
+	t.cutOff(skipped)
 	t.pass(floor)
 	t.lost = slices.DeleteFunc(t.lost, func(l loss) bool { return l.Last <= floor })
 	for i := range t.lost {
 		t.lost[i].First = max(t.lost[i].First, floor+1)
 	}
+	return rest
 }
 
 // drop cuts off the calls of a track, if there is one.
 func (t *track) drop() {
 	if t != nil {
-		t.pass(t.Next)
+		t.cutOff(t.Next)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -141,6 +142,8 @@ func (a *app) planSchedule(ctx context.Context, spec wire.ScheduleSpec) (step, e
 	return s, err
 }
 
+var queryValue = regexp.MustCompile(`([?&][^=&]*=)[^&]*`)
+
 // planWebhook compares the spec as it would be read back, so that no change shows a
 // secret.
 func (a *app) planWebhook(ctx context.Context, given wire.WebhookSpec) (step, error) {
@@ -165,6 +168,11 @@ func (a *app) planWebhook(ctx context.Context, given wire.WebhookSpec) (step, er
 		s.Secret, err = a.hooks.Put(ctx, spec)
 		return err
 	})
+	for i, c := range s.Changes {
+		if c.Field == "url" { // this output tends to reach logs
+			s.Changes[i].From, s.Changes[i].To = queryValue.ReplaceAllString(c.From, "${1}xxxxx"), queryValue.ReplaceAllString(c.To, "${1}xxxxx")
+		}
+	}
 	if differs && s.Action == unchanged {
 		s.Action, s.Changes = "update", []change{{"secrets", "(hidden)", "(hidden)"}}
 	}

@@ -30,6 +30,8 @@ const (
 // An app is one run of the command: its global flags, and its connection once made.
 type app struct {
 	printer
+	stop func() // ends the command's context
+
 	endpoints      []string
 	prefix         string
 	tls            transport.TLSInfo
@@ -97,6 +99,7 @@ func (a *app) dial() (err error) {
 }
 
 func (a *app) open(ctx context.Context, cfg store.Config, hooks webhook.Config) (err error) {
+	a.trapSignals(ctx)
 	if err := a.dial(); err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	})
 }
 
-const reclaim = `delete what is not needed; then run "etcdctl compact REVISION", "etcdctl defrag" and "etcdctl alarm disarm", in that order`
+const reclaim = `free space with "tenure jobs purge", or by deleting webhooks and topics, which still work; then run "etcdctl compact REVISION", "etcdctl defrag" and "etcdctl alarm disarm", in that order`
 
 // examineMembers asks them all at once, so that those that are down cost one wait.
 func (a *app) examineMembers(ctx context.Context) []finding {

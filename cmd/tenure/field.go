@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -91,11 +92,11 @@ func instant(key string, at *time.Time, help string) field {
 	return scalar(key, "time", at, help, func(s string) (time.Time, error) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
 			if t, err := time.Parse(layout, strings.ToUpper(strings.Replace(s, " ", "T", 1))); err == nil {
-				return t, nil
+				return t.Truncate(time.Microsecond), nil // as finely as times are stored
 			}
 		}
 		return time.Time{}, fmt.Errorf("%.40q is not a time with a zone, such as 2027-01-04T12:00:00Z", s)
-	}, func(t time.Time) string { return t.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano) })
+	}, func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) })
 }
 
 func position(key string, at *wire.Position, help string) field {
@@ -174,6 +175,13 @@ func (f *flagValue) Set(value string) (err error) {
 	}
 	f.given = append(f.given, value)
 	return err
+}
+
+func isEmpty(value pflag.Value) bool {
+	if f, ok := value.(*flagValue); ok {
+		return slices.Contains(f.given, "")
+	}
+	return value.String() == ""
 }
 
 // settings is the flags for the fields of a T.

@@ -140,7 +140,7 @@ func TestPrintableText(t *testing.T) {
 
 func TestDoctorOnEtcd(t *testing.T) {
 	etcd, ctx := testkit.StartWith(t, embedded.Config{QuotaBytes: 4 << 20}), testkit.Context(t)
-	a := &app{endpoints: []string{etcd.Endpoint()}, plaintext: true}
+	a := &app{endpoints: []string{etcd.Endpoint()}, plaintext: true, stop: func() {}}
 	require.NoError(t, a.connect(ctx))
 	defer a.close()
 	for range 1000 {

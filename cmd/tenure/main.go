@@ -22,10 +22,10 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process
-	a := &app{printer: printer{out: os.Stdout}}
+	ctx, stop := context.WithCancel(context.Background())
+	a := &app{printer: printer{out: os.Stdout}, stop: stop}
 	err := a.root().ExecuteContext(ctx)
+	stop()
 	if a.close(); err == nil {
 		return
 	}
@@ -33,6 +33,16 @@ func main() {
 		fmt.Fprintln(os.Stderr, "tenure:", printable(strings.TrimSuffix(line, "\n")))
 	}
 	os.Exit(1)
+}
+
+// trapSignals has the first signal from now on end the command's context. Before that,
+// as when waiting for input, and after that first, a signal ends the process.
+func (a *app) trapSignals(ctx context.Context) {
+	trapped, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(trapped, func() {
+		release()
+		a.stop()
+	})
 }
 
 func (a *app) hint(err error) string {
@@ -58,7 +68,15 @@ func (a *app) root() *cobra.Command {
 	})
 	a.declare(root.PersistentFlags())
 	nameVariables(root.PersistentFlags())
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset variable in a script must not widen what a command touches.
+		for _, name := range []string{"prefix", "queue", "kind", "schedule", "id", "lines"} {
+			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		return readVariables(cmd.Flags())
+	}
 	return root
 }
 

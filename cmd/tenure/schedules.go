@@ -115,12 +115,12 @@ func (a *app) listSchedules(ctx context.Context, queue string) error {
 }
 
 func (a *app) describeSchedule(s wire.Schedule) error {
-	var upcoming string
+	var upcoming []string
 	for _, tick := range s.Upcoming {
-		upcoming += moment(tick) + "\n"
+		upcoming = append(upcoming, moment(tick))
 	}
 	return describe(a.printer, s, append(facts(scheduleFields(&s.ScheduleSpec)), []fact{
-		{"owner", s.Owner}, {"state", scheduleState(s)}, {"next", upcoming}, {"last", moment(s.Status.Last)}, {"last job", s.Status.LastJob},
+		{"owner", s.Owner}, {"state", scheduleState(s)}, {"next", strings.Join(upcoming, "\n")}, {"last", moment(s.Status.Last)}, {"last job", s.Status.LastJob},
 		{"last outcome", string(s.Status.LastOutcome)}, {"ticks", number(s.Status.Ticks)}, {"skipped", number(s.Status.Skipped)},
 	}...))
 }

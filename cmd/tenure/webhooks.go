@@ -110,7 +110,7 @@ func (a *app) replayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(a.printer, wire.Count{Count: events}, "%s: %s to be sent again", name, number(events))
+		return show(a.printer, wire.Count{Count: events}, "%s: %s queued, to be sent again if its types match", name, number(events))
 	})
 	cmd.Flags().Int64Var(&from, "from", 0, "the `NUMBER` of the first event")
 	cmd.Flags().Int64Var(&to, "to", 0, "the `NUMBER` of the last (default: the first)")

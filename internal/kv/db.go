@@ -68,15 +68,17 @@ func (c Config) withDefaults() (Config, error) {
 
 // A DB is one process's handle on one prefix.
 type DB struct {
-	cfg     Config
-	kv      pb.KVClient
-	watch   pb.WatchClient
-	leases  *lease.Keeper
-	metrics *telemetry.Recorder
-	ctx     context.Context
-	stop    func()
-	commits queue
-	locals  sync.Map
+	cfg      Config
+	kv       pb.KVClient
+	watch    pb.WatchClient
+	server   pb.MaintenanceClient
+	leases   *lease.Keeper
+	metrics  *telemetry.Recorder
+	ctx      context.Context
+	stop     func()
+	commits  queue
+	timeline timeline
+	locals   sync.Map
 
 	mu    sync.Mutex // orders Hold before Close's wait
 	holds sync.WaitGroup
@@ -94,7 +96,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
 	}
-	db := &DB{cfg: cfg, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn)}
+	db := &DB{cfg: cfg, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn), server: pb.NewMaintenanceClient(conn)}
 	db.commits.arrived = wake.New()
 	if db.leases, err = lease.NewKeeper(client, lease.Config{TTL: cfg.LeaseTTL, Logger: cfg.Logger}); err != nil {
 		return nil, err

@@ -31,6 +31,7 @@ type Feed struct {
 
 	mu       sync.Mutex
 	revision int64
+	listed   moment        // when the last listing began; only Run writes it
 	moved    chan struct{} // closed when revision or err changes; nil if nobody waits
 	err      error         // why Run returned
 	watch    *watch
@@ -111,7 +112,7 @@ func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (in
 	if at == 0 {
 		at, err = f.list(ctx)
 	} else {
-		err = f.checkHistory(ctx, at)
+		err = f.checkHistory(ctx)
 	}
 	if err != nil {
 		return at, err
@@ -126,22 +127,21 @@ func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (in
 			f.apply(Update{Entries: changes, Revision: revision})
 		}
 		at = max(at, revision)
+		f.db.witness(moment{restores: f.listed.restores}, at)
 	}
 }
 
 // checkHistory detects a restore from a snapshot, of which a watch says nothing.
-func (f *Feed) checkHistory(ctx context.Context, seen int64) error {
-	now, err := f.db.Now(ctx)
-	if err != nil || now >= seen {
-		return err
+func (f *Feed) checkHistory(ctx context.Context) error {
+	_, err := f.db.Now(ctx)
+	if err == nil && f.db.restoredSince(f.listed) {
+		return rpctypes.ErrCompacted
 	}
-	f.db.Log().Error("etcd's revision went backwards: it was restored without a revision bump",
-		zap.Int64("seen", seen), zap.Int64("now", now))
-	return rpctypes.ErrCompacted
+	return err
 }
 
 func (f *Feed) list(ctx context.Context) (int64, error) {
-	update := Update{Reset: true}
+	update, began := Update{Reset: true}, f.db.moment()
 	for page, err := range f.db.Pages(ctx, f.span) {
 		if err != nil {
 			return 0, err
@@ -152,6 +152,12 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 		f.apply(update)
 		update.Reset = false
 	}
+	if f.db.restoredSince(began) {
+		return 0, rpctypes.ErrCompacted
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listed, f.revision, f.asked = began, 0, 0
 	return update.Revision, nil
 }
 
@@ -220,7 +226,7 @@ func (f *Feed) want(revision int64) (<-chan struct{}, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch now := time.Now(); {
-	case f.revision >= revision:
+	case f.revision >= revision && !f.db.restoredSince(f.listed):
 		return nil, nil
 	case f.err != nil:
 		return nil, f.err

@@ -2,10 +2,14 @@ package kv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/rpc"
 )
 
 const (
@@ -18,6 +22,9 @@ const (
 func (db *DB) checkFormat(ctx context.Context) error {
 	key := db.Key(formatKey)
 	stored, _, err := db.Get(ctx, key)
+	if err == nil {
+		err = db.checkServer(ctx)
+	}
 	if err == nil && !stored.Exists() {
 		stored, err = db.claim(ctx, Op{Key: key, Value: []byte(strconv.Itoa(format))})
 	}
@@ -32,6 +39,20 @@ func (db *DB) checkFormat(ctx context.Context) error {
 		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", db.cfg.Prefix, version, format)
 	}
 	return nil
+}
+
+// checkServer refuses an etcd that is far too old, and warns of one that lacks fixes.
+// It asks only one member, and a role need not be allowed to ask.
+func (db *DB) checkServer(ctx context.Context) error {
+	status, _ := rpc.Once(ctx, rpc.Patience(db.cfg.Timeout, 0), func(ctx context.Context) (*pb.StatusResponse, error) {
+		return db.server.Status(ctx, &pb.StatusRequest{}, rpc.Options()...)
+	})
+	err := rpc.CheckVersion(status.GetVersion())
+	if err != nil && !errors.Is(err, rpc.ErrTooOld) {
+		db.Log().Warn("etcd should be upgraded", zap.Error(err))
+		return nil
+	}
+	return err
 }
 
 // claim applies put unless its key exists, and returns the key either way. It

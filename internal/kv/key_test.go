@@ -43,3 +43,16 @@ func TestEscapeIsReversiblePrintableAndKeepsPrefixes(t *testing.T) {
 		require.Equal(t, strings.HasPrefix(a, b), strings.HasPrefix(Escape(a), Escape(b)))
 	})
 }
+
+func FuzzKeys(f *testing.F) {
+	for _, seed := range []string{"a", "a/b", "%2F", "%2f", "@a", "é\x00", "%"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		name, ok := Name("dir/"+Escape(text), "dir/")
+		require.Equal(t, []any{text, text != ""}, []any{name, ok})
+		if name, ok := Unescape(text); ok {
+			require.Equal(t, text, Escape(name), "a name has one spelling")
+		}
+	})
+}

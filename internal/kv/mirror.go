@@ -18,9 +18,16 @@ func (db *DB) Mirror(span Span, apply func(changes []Entry, revision int64)) *Fe
 	known := map[string]int64{} // each key's Modified
 	var listed map[string]int64 // the same, while a listing is under way
 	var changes []Entry
+	var since moment
 	return db.Feed(span, func(u Update) {
 		if u.Reset {
 			listed, changes = map[string]int64{}, nil
+		}
+		if u.Reset && db.restoredSince(since) {
+			for key := range known {
+				known[key] = 0 // the same revision may now be another write
+			}
+			since = db.moment()
 		}
 		for _, e := range u.Entries {
 			switch {

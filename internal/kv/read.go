@@ -95,7 +95,12 @@ func (db *DB) call(txn *pb.TxnRequest) func(context.Context) (*pb.TxnResponse, e
 		if err := db.Err(); err != nil {
 			return nil, err
 		}
-		return db.kv.Txn(clientv3.WithRequireLeader(ctx), txn, rpc.Options()...)
+		sent := db.moment()
+		reply, err := db.kv.Txn(clientv3.WithRequireLeader(ctx), txn, rpc.Options()...)
+		if err == nil {
+			db.witness(sent, reply.GetHeader().GetRevision())
+		}
+		return reply, err
 	}
 }
 

@@ -46,3 +46,25 @@ func TestTrailingDataIsCorrupt(t *testing.T) {
 	_, _, err := Decode[order]([]byte(`{"total":1}}`))
 	require.Error(t, err)
 }
+
+func FuzzRewrite(f *testing.F) {
+	for _, seed := range []string{`{"n":1}`, `{"N":1,"new":[{}],"list":[{"a":1,"b":2}]}`, `null`, `{"n":1,"n":2} `, `{"list":null}`} {
+		f.Add([]byte(seed))
+	}
+	type record struct {
+		N    int               `json:"n"`
+		List []struct{ A int } `json:"list"`
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		value, unknown, err := Decode[record](data)
+		if err != nil {
+			return
+		}
+		value.N++
+		written, err := Encode(value, unknown)
+		require.NoError(t, err)
+		read, _, err := Decode[record](written)
+		require.NoError(t, err)
+		require.Equal(t, value.N, read.N)
+	})
+}

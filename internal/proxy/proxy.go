@@ -27,7 +27,8 @@ type Proxy struct {
 	changed *sync.Cond
 	target  string
 	cut     bool
-	frozen  bool
+	frozen  [2]bool
+	delay   time.Duration
 	pairs   map[*pair]struct{}
 	caught  chan struct{}
 }
@@ -69,7 +70,13 @@ func (p *Proxy) Cut() { p.change(func() { p.cut = true }, (*pair).close) }
 
 // Freeze keeps connections open, new ones too, and passes nothing on until
 // [Proxy.Mend].
-func (p *Proxy) Freeze() { p.change(func() { p.frozen = true }, nil) }
+func (p *Proxy) Freeze() { p.change(func() { p.frozen = [2]bool{true, true} }, nil) }
+
+// Block is [Proxy.Freeze] for one direction.
+func (p *Proxy) Block(d Direction) { p.change(func() { p.frozen[d] = true }, nil) }
+
+// Delay holds up all that passes, until [Proxy.Mend].
+func (p *Proxy) Delay(d time.Duration) { p.change(func() { p.delay = d }, nil) }
 
 // Hold delays one direction of the connections that are open now until
 // [Proxy.Mend]. The returned channel is ready once something is being held.
@@ -88,13 +95,13 @@ func (p *Proxy) Hangup() { p.change(nil, func(c *pair) { _ = c.client.Close() })
 
 // Mend ends every fault.
 func (p *Proxy) Mend() {
-	p.change(func() { p.cut, p.frozen = false, false }, func(c *pair) { c.held = [2]bool{} })
+	p.change(func() { p.cut, p.frozen, p.delay = false, [2]bool{}, 0 }, func(c *pair) { c.held = [2]bool{} })
 }
 
 // Close stops the proxy and waits for it.
 func (p *Proxy) Close() {
 	_ = p.listener.Close()
-	p.change(func() { p.cut, p.frozen = true, false }, (*pair).close)
+	p.change(func() { p.cut = true }, (*pair).close)
 	p.running.Wait()
 }
 
@@ -162,14 +169,16 @@ func (p *Proxy) pipe(c *pair, d Direction, from, to net.Conn) {
 			return
 		}
 		p.mu.Lock()
-		for (p.frozen && !p.cut) || c.held[d] {
+		for (p.frozen[d] && !p.cut) || c.held[d] {
 			select {
 			case p.caught <- struct{}{}:
 			default:
 			}
 			p.changed.Wait()
 		}
+		delay := p.delay
 		p.mu.Unlock()
+		time.Sleep(delay)
 		if _, err := to.Write(buffer[:n]); err != nil {
 			return
 		}

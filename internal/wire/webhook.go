@@ -143,7 +143,7 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 		status.State = "paused"
 	case s.Token == 0:
 		status.State = "no leader"
-	case !s.FailingSince.IsZero():
+	case !s.FailingSince.IsZero() && s.Lag+s.Replays > 0:
 		status.State = "failing"
 	}
 	for _, a := range s.Attempts {

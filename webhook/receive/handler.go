@@ -44,7 +44,7 @@ type Route struct {
 	// that the sender tries again.
 	Handle func(ctx context.Context, d Delivery) error
 	// Dedup, if set, is how long an id is remembered once it has been handled, for
-	// the latest 100,000. A repeat, even one replayed on purpose, is then answered
+	// the latest 100,000, by topic. A repeat, even one replayed on purpose, is then answered
 	// with 204 and not handled; or with 409 while the first is being handled.
 	Dedup time.Duration
 	// RefuseStale answers 409 to a delivery whose token is smaller than one already
@@ -185,7 +185,7 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r route) (int,
 	case r.RefuseStale && r.memory.stale(f.Webhook, f.Token):
 		return http.StatusConflict, errors.New("the token is stale")
 	}
-	switch r.memory.claim(f.ID) {
+	switch r.memory.claim(f.Topic, f.ID) {
 	case handled:
 		return http.StatusNoContent, nil
 	case handling:
@@ -195,7 +195,7 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r route) (int,
 
 	d := Delivery{f.ID, f.Time, payload, req.Header, f.Type, f.Webhook, f.Topic, f.Number, f.Token}
 	err = panics.Catch(func() error { return r.Handle(req.Context(), d) })
-	if r.memory.release(f.ID, err == nil); err != nil {
+	if r.memory.release(f.Topic, f.ID, err == nil); err != nil {
 		h.cfg.Logger.Error("handler failed", zap.String("id", f.ID), zap.String("type", f.Type), zap.Error(err))
 		return http.StatusInternalServerError, errors.New("the handler failed")
 	}

@@ -21,6 +21,8 @@ const (
 // A digest keeps a sender's long ids from taking more room than short ones.
 type digest [sha256.Size]byte
 
+func digestOf(topic, id string) digest { return sha256.Sum256([]byte(topic + "\n" + id)) } // no id has a line break
+
 // A memory is what a route remembers of deliveries that it has verified.
 type memory struct {
 	keep time.Duration // zero if it remembers no ids
@@ -54,17 +56,17 @@ func (m *memory) stale(webhook string, token int64) bool {
 }
 
 // claim returns an id's standing. One that was fresh must be released.
-func (m *memory) claim(id string) standing {
+func (m *memory) claim(topic, id string) standing {
 	if m.keep == 0 {
 		return fresh
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for len(m.order) > maxRemembered || len(m.order) > 0 && time.Since(m.order[0].at) > m.keep {
+	for len(m.order) > 2*maxRemembered || len(m.order) > 0 && time.Since(m.order[0].at) > m.keep {
 		delete(m.ids, m.order[0].id)
 		m.order = m.order[1:]
 	}
-	key := sha256.Sum256([]byte(id))
+	key := digestOf(topic, id)
 	was := m.ids[key]
 	if was == fresh {
 		m.ids[key] = handling
@@ -73,16 +75,20 @@ func (m *memory) claim(id string) standing {
 }
 
 // release forgets an id whose handler failed, so that the next attempt is handled.
-func (m *memory) release(id string, succeeded bool) {
+func (m *memory) release(topic, id string, succeeded bool) {
 	if m.keep == 0 {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	key := sha256.Sum256([]byte(id))
+	key := digestOf(topic, id)
 	if !succeeded {
 		delete(m.ids, key)
 		return
 	}
-	m.ids[key], m.order = handled, append(m.order, remembered{key, time.Now()})
+	// It is remembered without its topic too, as it would be if it were sent again
+	// with Tenure's headers stripped.
+	for _, key := range []digest{key, digestOf("", id)} {
+		m.ids[key], m.order = handled, append(m.order, remembered{key, time.Now()})
+	}
 }

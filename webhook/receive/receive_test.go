@@ -351,3 +351,19 @@ func TestBadInput(t *testing.T) {
 	_, unready := second.Ready(Context(t))
 	require.Equal(t, err, unready)
 }
+
+func TestIDsAreRememberedByTopic(t *testing.T) {
+	calls := 0
+	r := route("/in", func(context.Context, receive.Delivery) error { calls++; return nil })
+	r.Dedup = time.Hour
+	h := handler(t, receive.Config{}, r)
+	for _, topic := range []string{"orders", "refunds", "orders", "stripped"} {
+		req := post(t, "/in", "")
+		signature.Sign(req.Header, signature.Facts{ID: "o-1", Time: time.Now(), Topic: topic}, nil, Must(signature.Parse(secret))(t))
+		if topic == "stripped" {
+			req.Header.Del("Tenure-Signature")
+		}
+		require.Equal(t, 204, code(h, req))
+	}
+	require.Equal(t, 2, calls)
+}

@@ -1,0 +1,50 @@
+package kv
+
+import (
+	"sync"
+
+	"go.uber.org/zap"
+)
+
+// A timeline notices etcd's revision going backwards, as it does when a snapshot is
+// restored without a revision bump. It cannot if other writes have made up the
+// difference before this process's first answer.
+type timeline struct {
+	mu       sync.Mutex
+	highest  int64
+	restores int
+}
+
+// A moment is what a store knew when a request or a listing began.
+type moment struct {
+	highest  int64
+	restores int
+}
+
+func (db *DB) moment() moment {
+	db.timeline.mu.Lock()
+	defer db.timeline.mu.Unlock()
+	return moment{db.timeline.highest, db.timeline.restores}
+}
+
+// restoredSince reports whether what was learned at m is void.
+func (db *DB) restoredSince(m moment) bool { return db.moment().restores != m.restores }
+
+// witness takes in the revision of a linearizable answer to a request that was sent
+// at m. After a restore it gives up all leases, which ends every term and attempt, so
+// that whatever runs on the store starts again from what etcd now holds.
+func (db *DB) witness(m moment, revision int64) {
+	t := &db.timeline
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.restores != m.restores:
+	case revision >= m.highest:
+		t.highest = max(t.highest, revision)
+	default:
+		t.highest, t.restores = revision, t.restores+1
+		db.Log().Error("etcd's revision went backwards: it was restored without a revision bump, so tokens may be issued twice",
+			zap.Int64("seen", m.highest), zap.Int64("now", revision))
+		db.leases.Abandon("etcd was restored from a snapshot")
+	}
+}
