@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
@@ -45,11 +47,14 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 	if err != nil {
 		return err
 	}
+	puts, putting := errgroup.WithContext(ctx)
+	puts.SetLimit(64) // side by side, they share requests
 	for at, stored := range declared {
 		r := s.Queue(at.queue).Schedule(at.name)
-		if err := r.put(ctx, stored); err != nil {
-			return r.wrap("declare", err)
-		}
+		puts.Go(func() error { return r.wrap("declare", r.put(putting, stored)) })
+	}
+	if err := puts.Wait(); err != nil {
+		return err
 	}
 	queues, err := s.Queues(ctx)
 	for _, q := range queues {

@@ -279,11 +279,12 @@ func TestStartEndAndMaxTicks(t *testing.T) {
 }
 
 func TestJitterSpreadsASharedTickUnderALimit(t *testing.T) {
-	_, n, clock := single(t)
+	etcd, n, clock := single(t)
 	require.NoError(t, n.Configure(Context(t), scheduler.QueueConfig{Concurrency: 10}))
-	var running atomic.Int64
+	var running, ran atomic.Int64
 	n.handle(func(ctx context.Context, job *scheduler.Attempt, _ int) error {
 		assert.LessOrEqual(t, running.Add(1), int64(10))
+		defer ran.Add(1)
 		defer running.Add(-1)
 		_, err := job.Commit(ctx)
 		return err
@@ -296,9 +297,10 @@ func TestJitterSpreadsASharedTickUnderALimit(t *testing.T) {
 	clock.Advance(time.Hour)
 	for quarter := 1; quarter <= 4; quarter++ {
 		clock.Advance(15 * time.Second)
-		Until(t, "a quarter more has run", func() bool { return n.count(scheduler.Succeeded) >= min(1000, quarter*250-50+quarter/4*50) })
-		require.LessOrEqual(t, len(n.list(scheduler.Filter{})), min(1000, quarter*250+50))
+		Until(t, "a quarter more has run", func() bool { return int(ran.Load()) >= min(1000, quarter*250-50+quarter/4*50) })
+		require.LessOrEqual(t, len(etcd.Keys("/default/jobs/")), min(1000, quarter*250+50))
 	}
+	Until(t, "all are recorded", func() bool { return n.count(scheduler.Succeeded) == 1000 })
 }
 
 func TestTriggerAndBackfill(t *testing.T) {

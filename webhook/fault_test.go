@@ -3,6 +3,7 @@ package webhook_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -323,7 +324,9 @@ func race(t *testing.T, frozen bool) {
 		nodes, links[name] = append(nodes, n), link
 	}
 	operator, receiver := nodes[0].peer(etcd, "operator"), newSink(t)
+	var called sync.Map
 	url := serve(t, func(w http.ResponseWriter, r request) {
+		called.Store(r.URL.Path, true)
 		receiver.mu.Lock()
 		defer receiver.mu.Unlock()
 		if receiver.requests = append(receiver.requests, r); r.number()%2 == 0 {
@@ -346,14 +349,14 @@ func race(t *testing.T, frozen bool) {
 		thaw()
 		published := Go(func() error { _, err := publisher.PublishMany(ctx, events(round)); return err })
 		if frozen || random.IntN(2) == 0 {
-			s := operator.until("it is sending", func(s webhook.Status) bool { return s.Leader != "" && s.Fresh })
+			Until(t, "it is sending", func() bool { _, ok := called.Load(fmt.Sprint("/", round)); return ok })
+			s := operator.until("it has a leader", func(s webhook.Status) bool { return s.Leader != "" })
 			if frozen {
 				links[s.Leader].Freeze()
 				thaw = links[s.Leader].Mend
 			}
 		}
 		require.NoError(t, deleter.crm.Delete(ctx))
-		require.Empty(t, etcd.Keys("crm"))
 		require.NoError(t, Receive(t, published))
 	}
 	thaw()
@@ -369,34 +372,31 @@ func race(t *testing.T, frozen bool) {
 	judge(t, history("crm"), receiver.seen())
 }
 
-// judge replays etcd's history of a webhook. Nothing may be written outside an
-// incarnation, or in it on behalf of another; and a call's token must be that of a
-// key which was first in line in the call's incarnation.
+// judge replays etcd's history of a webhook. No key may exist outside an incarnation, or
+// be written in it on behalf of another; and a call's token must be that of a key which
+// was first in line in the call's incarnation.
 func judge(t *testing.T, history []*clientv3.Event, calls []request) {
-	round, alive, line, led := -1, false, []int64{}, map[int64]int{}
+	const spec = "/tenure/hooks/webhooks/crm/spec"
+	round, created, led := -1, map[string]int64{}, map[int64]int{}
 	for i, e := range history {
-		key, value, put := string(e.Kv.GetKey()), string(e.Kv.GetValue()), e.Type == clientv3.EventTypePut
-		switch {
-		case strings.HasSuffix(key, "/spec"):
-			if alive = put; put {
-				round++
+		key, value := string(e.Kv.GetKey()), string(e.Kv.GetValue())
+		if created[key] = e.Kv.GetCreateRevision(); e.Type == clientv3.EventTypeDelete {
+			delete(created, key)
+		} else if key == spec {
+			round++
+		}
+		require.Equal(t, strings.Count(value, "round "), strings.Count(value, fmt.Sprintf("round %d.", round)), value)
+		if i+1 < len(history) && history[i+1].Kv.GetModRevision() == e.Kv.GetModRevision() {
+			continue
+		}
+		require.True(t, created[spec] != 0 || len(created) == 0, "left over at revision %d: %v", e.Kv.GetModRevision(), created)
+		first := int64(math.MaxInt64)
+		for key, token := range created {
+			if strings.Contains(key, "/elections/") {
+				first = min(first, token)
 			}
-		case put && !alive:
-			require.Failf(t, "written after the delete", "%s at revision %d", key, e.Kv.GetModRevision())
-		case strings.Contains(key, "/elections/") && put:
-			line = append(line, e.Kv.GetCreateRevision())
-		case strings.Contains(key, "/elections/"):
-			joined := slices.IndexFunc(history[:i], func(p *clientv3.Event) bool {
-				return string(p.Kv.GetKey()) == key && slices.Contains(line, p.Kv.GetCreateRevision())
-			})
-			line = slices.DeleteFunc(line, func(token int64) bool { return token == history[joined].Kv.GetCreateRevision() })
-		case strings.Contains(value, "round "):
-			require.Equal(t, strings.Count(value, "round "), strings.Count(value, fmt.Sprintf("round %d.", round)), value)
 		}
-		if last := i+1 == len(history) || history[i+1].Kv.GetModRevision() != e.Kv.GetModRevision(); last && len(line) > 0 {
-			require.True(t, alive, "an election key outlived the delete")
-			led[line[0]] = round
-		}
+		led[first] = round
 	}
 	require.Equal(t, 199, round)
 	for _, r := range calls {

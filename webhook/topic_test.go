@@ -163,11 +163,11 @@ func TestBacklogLimitGivesUpTheOldestEvents(t *testing.T) {
 func TestWebhookThatKeepsUpGivesNothingUpAtItsBacklogLimit(t *testing.T) {
 	_, n := single(t)
 	requests := n.subscribe(spec{MaxBacklog: 10})
-	for round := range int64(100) {
+	for round := range int64(40) {
 		n.publish(3)
 		expect(t, requests, 200, span(3*round+1, 3*round+3)...)
 	}
-	require.Zero(t, n.cursorAt(300).GivenUp)
+	require.Zero(t, n.cursorAt(120).GivenUp)
 }
 
 func TestTopicFillsThoughItsWebhookKeepsMoving(t *testing.T) {

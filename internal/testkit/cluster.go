@@ -19,7 +19,8 @@ import (
 // A Member is one server of a cluster.
 type Member struct {
 	*embed.Etcd
-	stop sync.Once
+	front *proxy.Proxy // through which its peers reach it
+	stop  sync.Once
 }
 
 // Endpoint is the member's address for clients.
@@ -28,6 +29,8 @@ func (m *Member) Endpoint() string { return m.Clients[0].Addr().String() }
 // Crash stops the member without handing over etcd's leadership.
 func (m *Member) Crash() {
 	m.stop.Do(func() {
+		// A stopped server's peer handler can block for ever on its closed database.
+		m.front.Cut()
 		m.Server.HardStop()
 		m.Close()
 	})
@@ -76,7 +79,7 @@ func Cluster(t testing.TB, n int, tune func(*embed.Config)) []*Member {
 		if tune != nil {
 			tune(cfg)
 		}
-		m := &Member{Etcd: Must(embed.StartEtcd(cfg))(t)}
+		m := &Member{Etcd: Must(embed.StartEtcd(cfg))(t), front: front}
 		t.Cleanup(m.Crash)
 		front.Retarget(m.Peers[0].Addr().String())
 		members = append(members, m)

@@ -136,13 +136,14 @@ func Receive[T any](t testing.TB, from <-chan T) T {
 	}
 }
 
-// Until waits for a condition that announces itself on no channel.
+// Until waits for a condition that announces itself on no channel. The longer a look
+// takes, the more seldom it looks, so that it does not starve what it waits for.
 func Until(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	ticker := time.NewTicker(5 * time.Millisecond)
-	defer ticker.Stop()
-	for deadline := time.Now().Add(Patience); !holds(); <-ticker.C {
-		require.True(t, time.Now().Before(deadline), "gave up waiting until %s", what)
+	deadline := time.Now().Add(Patience)
+	for looked := time.Now(); !holds(); looked = time.Now() {
+		require.True(t, looked.Before(deadline), "gave up waiting until %s", what)
+		time.Sleep(min(3*time.Millisecond+2*time.Since(looked), time.Second))
 	}
 }
 

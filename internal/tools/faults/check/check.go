@@ -135,12 +135,6 @@ func (j *judge) apply() {
 func dir(key string) string  { return key[:strings.LastIndexByte(key, '/')+1] }
 func base(key string) string { return key[len(dir(key)):] }
 
-// nodeOf is the name under which a process, "name.start", leads.
-func nodeOf(process string) string {
-	name, _, _ := strings.Cut(process, ".")
-	return name
-}
-
 // decode reads a value, and gives the zero T for a key that is absent.
 func decode[T any](j *judge, c Change) (value T) {
 	if c.Created != 0 && json.Unmarshal([]byte(c.Value), &value) != nil {

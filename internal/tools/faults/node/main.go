@@ -70,9 +70,8 @@ func main() {
 func (n *node) report(r check.Report) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if r.Process = n.process; n.out.Encode(r) != nil {
-		os.Exit(1) // the run is gone
-	}
+	r.Process = n.process
+	_ = n.out.Encode(r) // if the run is gone, SIGPIPE ends the process
 }
 
 func (n *node) name() string {

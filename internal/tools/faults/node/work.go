@@ -112,7 +112,7 @@ func (n *node) lead(ctx context.Context) error {
 			_, _ = term.Commit(ctx, writes...) // the history shows it
 			cancel()
 		}
-		return nil
+		return ctx.Err()
 	}
 	group, err := election.NewGroup(n.st, "plain", election.GroupConfig{Drain: 10 * time.Second})
 	if err != nil {
