@@ -201,12 +201,22 @@ func (t *Term) leave() {
 	}
 }
 
-// linger waits a while for the key to go.
+// linger waits for the key to go. It gives up after a spell in which etcd has answered
+// none of the store's commits, since a long line of resignations is no outage; and in
+// any case once the commit that removes the key has had its time.
 func (t *Term) linger(patience time.Duration) {
+	db := t.election.db()
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	select {
-	case <-t.left:
-	case <-timer.C:
+	for began, answers := time.Now(), db.Answers(); ; timer.Reset(patience) {
+		select {
+		case <-t.left:
+			return
+		case <-timer.C:
+		}
+		before := answers
+		if answers = db.Answers(); answers == before || time.Since(began) > db.Timeout() {
+			return
+		}
 	}
 }

@@ -188,14 +188,11 @@ func TestNodeWithManyElectionsStopsInTheMiddleOfARenewal(t *testing.T) {
 	const n = 1000
 	etcd, b := Start(t), newBoard(t)
 	link := Proxy(t, etcd.Endpoint())
-	renewing := make(chan struct{}, 1)
-	st := Open(t, Dial(t, clientv3.Config{Endpoints: []string{link.Addr()}, DialOptions: onStream("LeaseKeepAlive", func() {
+	renewing := make(chan struct{})
+	st := Open(t, Dial(t, clientv3.Config{Endpoints: []string{link.Addr()}, DialOptions: onStream("LeaseKeepAlive", sync.OnceFunc(func() {
 		link.Hold(proxy.Replies)
-		select {
-		case renewing <- struct{}{}:
-		default:
-		}
-	})}), store.Config{Node: "a", LeaseTTL: time.Minute})
+		close(renewing)
+	}))}), store.Config{Node: "a", LeaseTTL: time.Minute})
 	stop := Run(t, b.member(st, n).Run)
 	b.settle(n, "a")
 
@@ -206,6 +203,20 @@ func TestNodeWithManyElectionsStopsInTheMiddleOfARenewal(t *testing.T) {
 	require.Empty(t, etcd.Leased())
 	Run(t, b.member(etcd.Store("b"), n).Run)
 	b.settle(n, "b")
+}
+
+// Each request takes over half a second, so resigning takes longer than a stop would
+// wait for an etcd that did not answer.
+func TestStopWaitsForAnEtcdThatIsOnlySlow(t *testing.T) {
+	t.Parallel()
+	const n = 800
+	etcd, b := Start(t), newBoard(t)
+	st, link := etcd.Faulty(store.Config{Node: "a", Timeout: Patience})
+	stop := Run(t, b.member(st, n).Run)
+	b.settle(n, "a")
+	link.Delay(300 * time.Millisecond)
+	require.NoError(t, stop())
+	require.Empty(t, etcd.Leased())
 }
 
 // onStream calls opened whenever a client opens a stream of the given method.

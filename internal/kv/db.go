@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -78,6 +79,7 @@ type DB struct {
 	stop     func()
 	commits  queue
 	timeline timeline
+	answers  atomic.Int64
 	locals   sync.Map
 
 	mu    sync.Mutex // orders Hold before Close's wait
@@ -167,6 +169,9 @@ func (db *DB) Leases() *lease.Keeper { return db.leases }
 
 // Timeout bounds each call.
 func (db *DB) Timeout() time.Duration { return db.cfg.Timeout }
+
+// Answers counts the requests of commits that etcd has answered.
+func (db *DB) Answers() int64 { return db.answers.Load() }
 
 // Local returns db's one value of type T, zero at first. It lets a package above
 // keep state per store without a global.

@@ -108,6 +108,7 @@ func (l *lane) send(batch []*ticket) {
 		return
 	}
 	l.at.Modified = reply.GetHeader().GetRevision()
+	l.db.answers.Add(1)
 	deliver(batch, reply)
 	l.pace.Reset()
 	l.db.commits.report(nil)
