@@ -37,7 +37,7 @@ type Member struct {
 // Start starts n members with their data and logs in dir, and waits for a quorum.
 func Start(ctx context.Context, binary, dir string, n int, flags ...string) (c *Cluster, err error) {
 	c = &Cluster{}
-	addresses := freeAddresses(ctx, 2*n)
+	addresses := FreeAddresses(ctx, 2*n)
 	var peers []string
 	for i, address := range addresses[n:] {
 		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, address))
@@ -64,9 +64,9 @@ func Start(ctx context.Context, binary, dir string, n int, flags ...string) (c *
 	return c, err
 }
 
-// freeAddresses keeps below the ports that the kernel hands out, so that none is taken
+// FreeAddresses returns n on loopback. It keeps below the ports that the kernel hands out, so that none is taken
 // while its member is down.
-func freeAddresses(ctx context.Context, n int) (addresses []string) {
+func FreeAddresses(ctx context.Context, n int) (addresses []string) {
 	for len(addresses) < n && ctx.Err() == nil {
 		if l, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))); err == nil {
 			addresses = append(addresses, l.Addr().String())

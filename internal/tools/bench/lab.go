@@ -1,0 +1,161 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure/tenure/internal/tools/cluster"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+// patience bounds every wait for work to be done.
+const patience = 10 * time.Minute
+
+// A lab is the programs, the folder and the results of one run.
+type lab struct {
+	only, profile string
+	round         int
+	series        []series
+
+	dir, etcd, node string
+	postgres        *postgres // nil until it is needed
+}
+
+func (l *lab) open(ctx context.Context) (err error) {
+	if l.dir, err = os.MkdirTemp("", "tenure-bench-"); err != nil {
+		return err
+	}
+	if l.etcd, err = cluster.Build(ctx, "3.7", l.dir); err != nil {
+		return err
+	}
+	l.node = filepath.Join(l.dir, "node")
+	_, err = cluster.Go(ctx, "", "build", "-o", l.node, "github.com/tenure/tenure/internal/tools/bench/node")
+	return err
+}
+
+func (l *lab) close() {
+	if l.postgres != nil {
+		l.postgres.close()
+	}
+	_ = os.RemoveAll(l.dir) // it is a temporary folder
+}
+
+// A site is a new etcd, with a store on it that leads and works nothing.
+type site struct {
+	*lab
+	*cluster.Cluster
+	store *store.Store
+	jobs  *scheduler.Scheduler
+	undo  []func()
+}
+
+// onEtcd measures something on a site of its own.
+func onEtcd[T any](ctx context.Context, l *lab, members int, measure func(*site) (T, error)) (value T, err error) {
+	dir, err := os.MkdirTemp(l.dir, "etcd-")
+	if err != nil {
+		return value, err
+	}
+	s := &site{lab: l, undo: []func(){func() { _ = os.RemoveAll(dir) }}}
+	defer func() {
+		for _, undo := range slices.Backward(s.undo) {
+			undo()
+		}
+	}()
+	if s.Cluster, err = cluster.Start(ctx, l.etcd, dir, members); err != nil {
+		return value, err
+	}
+	s.undo = append(s.undo, s.Close)
+	if s.store, err = s.open(ctx); err != nil {
+		return value, err
+	}
+	if s.jobs, err = scheduler.New(s.store, scheduler.Config{}); err != nil {
+		return value, err
+	}
+	return measure(s)
+}
+
+func (s *site) endpoints() []string { return s.Client.Endpoints() }
+
+// open returns a store with a connection of its own.
+func (s *site) open(ctx context.Context) (*store.Store, error) {
+	client, err := store.Dial(clientv3.Config{Endpoints: s.endpoints()})
+	if err != nil {
+		return nil, err
+	}
+	s.undo = append(s.undo, func() { client.Close() })
+	st, err := store.Open(ctx, client, store.Config{})
+	if err == nil {
+		s.undo = append(s.undo, func() { _ = st.Close() }) // etcd is about to go
+	}
+	return st, err
+}
+
+// background runs something until the site closes.
+func (s *site) background(ctx context.Context, run func(context.Context) error) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := run(ctx); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err) // its work is left undone, which fails the trial
+		}
+	}()
+	s.undo = append(s.undo, func() {
+		cancel()
+		<-done
+	})
+}
+
+// lastWrite waits until etcd has been left alone for a while, and returns when its
+// last write was first seen.
+func (s *site) lastWrite(ctx context.Context) (seen time.Time, err error) {
+	var last int64
+	err = until(ctx, 2*time.Millisecond, func() (bool, error) {
+		revision, err := s.Revision(ctx)
+		if revision != last {
+			last, seen = revision, time.Now()
+		}
+		return time.Since(seen) > 300*time.Millisecond, err
+	})
+	return seen, err
+}
+
+// until asks done at intervals.
+func until(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the work was not done in time"))
+	defer cancel()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := sleep(ctx, interval); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func expect[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: there are %v, and should be %v", what, got, want)
+	}
+	return nil
+}

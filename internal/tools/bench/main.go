@@ -1,0 +1,106 @@
+//go:build linux
+
+// Bench measures Tenure against River, raw etcd and plain HTTP. See
+// docs/performance.md.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"slices"
+	"syscall"
+)
+
+// A trial measures one or more figures in each round.
+type trial struct {
+	figures []string
+	round   func(context.Context, *lab) error
+	long    bool // it runs only if it is named, and once
+}
+
+var trials = []trial{
+	{figures: []string{"drain_vs_river"}, round: drainVsRiver("drain_vs_river", slots)},
+	{figures: []string{"enqueue_vs_river"}, round: enqueueVsRiver},
+	{figures: []string{"bulk_vs_etcd"}, round: bulkVsEtcd},
+	{figures: []string{"latency_vs_river"}, round: latencyVsRiver},
+	{figures: []string{"lateness_vs_river"}, round: latenessVsRiver},
+	{figures: []string{"ticks_on_time"}, round: ticksOnTime},
+	{figures: []string{"start_100k_s", "rss_100k_mib", "growth_1m"}, round: start},
+	{figures: []string{"handover_ms", "failover_over_ttl_s"}, round: handover},
+	{figures: []string{"deliver_vs_http"}, round: deliverVsHTTP("deliver_vs_http", 1, 20_000)},
+	{figures: []string{"idle_hook_kib"}, round: idleHooks},
+	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", 100)},
+	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
+	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
+	{figures: []string{"soak_db_growth", "soak_rss_growth"}, round: soak, long: true},
+}
+
+func main() {
+	asJSON := flag.Bool("json", false, "print one object of the medians")
+	only := flag.String("only", "", "measure only this `figure`")
+	rounds := flag.Int("rounds", 3, "how often to measure each")
+	profile := flag.String("cpuprofile", "", "write this process's profile to `file`, and each node's beside it")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	l := &lab{only: *only, profile: *profile}
+	err := profiled(*profile, func() error { return l.run(ctx, *rounds) })
+	if stop(); err == nil && *asJSON {
+		err = json.NewEncoder(os.Stdout).Encode(l.medians())
+	} else if err == nil {
+		err = l.print(os.Stdout)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (l *lab) run(ctx context.Context, rounds int) error {
+	chosen := slices.DeleteFunc(slices.Clone(trials), func(t trial) bool {
+		return l.only == "" && t.long || !slices.ContainsFunc(t.figures, l.wants)
+	})
+	switch {
+	case len(chosen) == 0:
+		var names []string
+		for _, t := range trials {
+			names = append(names, t.figures...)
+		}
+		return fmt.Errorf("-only is %q, and must be one of %q", l.only, names)
+	case rounds < 1 || flag.NArg() > 0:
+		return errors.New("-rounds must be 1 or more, and there are no arguments")
+	}
+	defer l.close()
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	for _, t := range chosen {
+		for l.round = 0; l.round < rounds && (l.round == 0 || !t.long); l.round++ {
+			if err := t.round(ctx, l); err != nil {
+				return fmt.Errorf("%s: %w", t.figures[0], err)
+			}
+		}
+	}
+	return nil
+}
+
+func profiled(path string, run func() error) error {
+	if path == "" {
+		return run()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	return run()
+}
