@@ -34,7 +34,6 @@ var (
 	endpoints = flag.String("endpoints", "", "etcd's, with commas")
 	jobs      = flag.Bool("jobs", false, "work jobs")
 	hooks     = flag.Bool("hooks", false, "deliver webhooks")
-	compact   = flag.Bool("compact", false, "compact etcd")
 	mortal    = flag.Bool("mortal", false, "report each job before it returns, since the process may be killed")
 	address   = flag.String("receive", "", "only receive calls, at this `address`")
 	profile   = flag.String("cpuprofile", "", "write a profile to `file`")
@@ -111,9 +110,6 @@ func work(ctx context.Context, r *reporter) error {
 	}
 	if *hooks {
 		parts.Go(func() error { return registry.Run(ctx) })
-	}
-	if *compact {
-		_ = 0
 	}
 	return errors.Join(parts.Wait(), st.Close())
 }
