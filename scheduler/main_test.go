@@ -143,13 +143,14 @@ func (n *node) barrier() {
 
 // pair starts two nodes, and returns the queue's leader first.
 func pair(t *testing.T, open func(name string) *node) (leader, other *node) {
-	const preferred, second = "b", "a"
+	const preferred, second = "a", "b"
 	leader = open(preferred)
 	require.NoError(t, leader.Resume(Context(t)))
 	other = open(second)
 	Until(t, "both have joined, and one leads", func() bool {
+		members := Must(election.Members(Context(t), leader.st))(t)
 		seats := Must(election.List(Context(t), leader.st))(t)
-		return len(seats) == 1 && seats[0].Leader == preferred && seats[0].Waiting == 0
+		return len(members) == 2 && len(seats) == 1 && seats[0].Leader == preferred && seats[0].Waiting == 0
 	})
 	return leader, other
 }
