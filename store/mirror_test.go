@@ -39,6 +39,11 @@ func TestMirrorListsAgainAfterCompaction(t *testing.T) {
 
 	require.NoError(t, m.Wait(Context(t), revision))
 	require.Equal(t, map[string]int{"kept": 1, "added": 3}, mirrored(m))
+	added, ok := m.Get("added")
+	require.True(t, ok)
+	require.Equal(t, 3, added.Value)
+	_, ok = m.Get("dropped")
+	require.False(t, ok)
 	require.Equal(t, "added", Receive(t, changes).Record.Name)
 	require.True(t, Receive(t, changes).Deleted)
 	require.Empty(t, changes)
