@@ -10,9 +10,8 @@ import (
 // restored without a revision bump. It cannot if other writes have made up the
 // difference before this process's first answer.
 type timeline struct {
-	mu       sync.Mutex
-	highest  int64
-	restores int
+	mu sync.Mutex
+	moment
 }
 
 // A moment is what a store knew when a request or a listing began.
@@ -24,7 +23,7 @@ type moment struct {
 func (db *DB) moment() moment {
 	db.timeline.mu.Lock()
 	defer db.timeline.mu.Unlock()
-	return moment{db.timeline.highest, db.timeline.restores}
+	return db.timeline.moment
 }
 
 // restoredSince reports whether what was learned at m is void.

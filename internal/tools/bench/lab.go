@@ -13,6 +13,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/tools/cluster"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -145,12 +146,8 @@ func until(ctx context.Context, interval time.Duration, done func() (bool, error
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	backoff.Sleep(ctx, d)
+	return context.Cause(ctx)
 }
 
 func expect[T comparable](what string, got, want T) error {
