@@ -42,7 +42,7 @@ func (a *Attempt) ScheduledAt() time.Time { return a.state().ScheduledAt }
 func (a *Attempt) Token() int64 { return a.state().Token }
 
 // Fence is a guard that holds only while the job is this attempt's.
-func (a *Attempt) Fence() store.Write { return a.state().Fence }
+func (a *Attempt) Fence() store.Write { return a.state().Fence() }
 
 // Commit is [store.Store.Commit] under the attempt's fence. The writes stay even
 // if the attempt then fails.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,9 +31,9 @@ func (s *Scheduler) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 // them all first. It returns a receipt for each even if it fails part-way, and
 // those say exactly which were stored.
 func (s *Scheduler) EnqueueMany(ctx context.Context, jobs []Job) ([]Receipt, error) {
-	receipts, writes, now := make([]Receipt, len(jobs)), make([]kv.Write, len(jobs)), s.now()
-	for i, job := range jobs {
-		receipts[i].JobRef, writes[i] = s.write(job, now)
+	receipts, writes, in := make([]Receipt, len(jobs)), make([]kv.Write, len(jobs)), intake{s: s, now: s.now()}
+	for i := range jobs {
+		receipts[i].JobRef, writes[i] = in.write(&jobs[i])
 	}
 	return s.commitJobs(ctx, receipts, writes)
 }
@@ -48,17 +49,30 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 // Write is the write that enqueues a job as part of any commit. An id that is
 // taken fails that commit with [store.ErrExists].
 func (s *Scheduler) Write(job Job) store.Write {
-	_, w := s.write(job, s.now())
+	_, w := (&intake{s: s, now: s.now()}).write(&job)
 	return kv.Hide[store.Write](w)
 }
 
-func (s *Scheduler) write(job Job, now stamp.Time) (JobRef, kv.Write) {
+// An intake turns jobs into writes. It remembers the last queue, which is nearly
+// always the next.
+type intake struct {
+	s     *Scheduler
+	now   stamp.Time
+	queue Queue
+	admit kv.Guard
+}
+
+func (in *intake) write(job *Job) (JobRef, kv.Write) {
+	if name := cmp.Or(job.Queue, DefaultQueue); name != in.queue.name {
+		in.queue = in.s.Queue(name)
+		in.admit = in.queue.keys.gate.Admit()
+	}
 	t, err := job.template()
 	if err != nil {
-		return s.Queue(job.Queue).Job(job.ID), kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
+		return in.queue.Job(job.ID), kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
 	}
-	q, j := s.Queue(t.Queue), t.instance(now)
-	return q.Job(j.ID), q.keys.create(j, t.encode(), q.keys.gate.Admit())
+	j := t.instance(in.now)
+	return in.queue.Job(j.ID), in.queue.keys.create(j, t.encode(), in.admit)
 }
 
 // Replace stores a job in place of the one with its id, or enqueues it if there is
@@ -87,7 +101,7 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 			return fmt.Errorf("%w: it has started, or has an outcome", ErrState)
 		default:
 			j.Revision, j.Position = old.Revision, old.Position
-			w, outcome = k.save("store", j, k.putBody(j.ID, t.encode())), store.Replaced
+			w, outcome = k.replace(j, t.encode()), store.Replaced
 		}
 		switch _, err = s.db.Commit(ctx, w); {
 		case err == nil:

@@ -21,8 +21,11 @@ import (
 func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time) {
 	d := l.dispatcher
 	for _, a := range plan.Assignments {
-		config := l.config
-		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, config) }, func() { d.SettleAssignment(a) })
+		config, moves := l.config, make([]move, len(a.Ticks))
+		for i, t := range a.Ticks {
+			moves[i] = l.move(t)
+		}
+		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, moves, config) }, func() { d.SettleAssignment(a) })
 	}
 	for _, j := range plan.Recoveries {
 		l.send(ctx, func() (int64, error) {
@@ -34,8 +37,8 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 		}, func() { d.SettleRecovery(j) })
 	}
 	for _, t := range plan.Ticks {
-		schedule, position := l.schedules[t.Schedule], l.positions[t.Schedule]
-		l.send(ctx, func() (int64, error) { return l.tick(ctx, t, schedule, position, now) }, func() { d.SettleTick(t) })
+		m := l.move(&t)
+		l.send(ctx, func() (int64, error) { return l.tick(ctx, m, now) }, func() { d.SettleTick(t) })
 	}
 	for _, jobs := range plan.Sweeps {
 		l.send(ctx, func() (int64, error) { return l.sweep(ctx, jobs) }, func() { d.SettleSweep(jobs) })
@@ -73,29 +76,36 @@ func (l *leader) send(ctx context.Context, commit func() (int64, error), settle 
 }
 
 // assign compares the queue's settings too, so that a pause takes effect at once.
-func (l *leader) assign(ctx context.Context, a dispatch.Assignment, config int64) (int64, error) {
-	worker, writes := l.keys.worker(a.Worker.ID), make([]kv.Write, 0, len(a.Jobs)+2)
-	var n note
-	for _, j := range a.Jobs {
-		n.Start, writes = append(n.Start, j.ID), append(writes, l.keys.save("assign job", j))
+func (l *leader) assign(ctx context.Context, a dispatch.Assignment, moves []move, config int64) (int64, error) {
+	worker, writes := l.keys.worker(a.Worker.ID), make([]kv.Write, 0, len(a.Jobs)+len(moves)+2)
+	n := note{Start: make([]order, len(a.Jobs)), Sent: stamp.Now()}
+	for i := range a.Jobs {
+		j := &a.Jobs[i]
+		writes, n.Start[i].ID = append(writes, l.keys.save("assign job", j)), j.ID
+		if j.Body != nil && !a.Again[i] {
+			n.Start[i].Record = writes[i].Ops[0].Value
+		}
+	}
+	for _, m := range moves {
+		writes = append(writes, l.keys.moveOn(m))
 	}
 	w := kv.Write{
 		Verb: "assign to worker", Name: a.Worker.ID,
 		Guards: []kv.Guard{kv.Modified(worker, a.Worker.Revision), kv.Modified(l.keys.root+configKey, config)},
-		Ops:    []kv.Op{n.put(worker, clientv3.LeaseID(a.Worker.Lease))},
+		Ops:    n.put(worker, clientv3.LeaseID(a.Worker.Lease)),
 	}
 	if a.Rate != 0 {
 		w.Ops = append(w.Ops, kv.Encode(l.keys.root+rateKey, a.Rate, nil))
 	}
 	revision, err := l.s.db.Insist(ctx, append(writes, w, l.fence)...)
-	l.log.Debug("jobs assigned", zap.String("worker", a.Worker.ID), zap.Strings("jobs", n.Start), zap.Int64("revision", revision), zap.Error(err))
+	l.log.Debug("jobs assigned", zap.String("worker", a.Worker.ID), zap.Stringers("jobs", n.Start), zap.Int64("revision", revision), zap.Error(err))
 	return revision, err
 }
 
 func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 	l.log.Debug("recovering a job", zap.String("job", j.ID), zap.Int64("revision", j.Revision))
 	if j.State != dispatch.Failed {
-		return l.s.db.Insist(ctx, l.fence, l.keys.save("recover job", j))
+		return l.s.db.Insist(ctx, l.fence, l.keys.save("recover job", &j))
 	}
 	stored, _, err := l.keys.load(ctx, l.s.db, j.ID)
 	if err != nil {
@@ -103,7 +113,7 @@ func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 	}
 	stored[0].Job = j // the guard on its revision shows whether the rest belongs to it
 	why := storedError{number(j.Record) - 1, j.Finished, l.s.db.Node(), fmt.Sprintf("%d attempts were lost with their workers", j.Lost)}
-	return l.s.conclude(ctx, stored[0], l.fence, l.keys.save("recover job", j, l.keys.blame(stored[0], why)))
+	return l.s.conclude(ctx, &stored[0], l.fence, l.keys.save("recover job", &j, l.keys.blame(&stored[0], why)))
 }
 
 func (l *leader) sweep(ctx context.Context, jobs []dispatch.Job) (int64, error) {
@@ -112,29 +122,4 @@ func (l *leader) sweep(ctx context.Context, jobs []dispatch.Job) (int64, error) 
 		writes = append(writes, l.keys.remove(j))
 	}
 	return l.s.db.Insist(ctx, writes...)
-}
-
-func (l *leader) tick(ctx context.Context, t dispatch.Tick, s scheduleEntry, position kv.Entry, now stamp.Time) (int64, error) {
-	writes := []kv.Write{l.fence, l.keys.unchanged(s)}
-	for _, id := range t.Cancel {
-		err := l.Job(id).cancel(ctx, writes[0], writes[1])
-		if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
-			return 0, err
-		}
-	}
-	key := l.keys.position(t.Schedule)
-	_, unknown, _ := kv.Decode[dispatch.Position](position) // a corrupt one is replaced
-	writes = append(writes, kv.Write{
-		Verb: "move on schedule", Name: t.Schedule,
-		Guards: []kv.Guard{kv.Modified(key, position.Revision())},
-		Ops:    []kv.Op{kv.Encode(key, t.Position, unknown)},
-	})
-	if t.Instant != 0 {
-		j := s.tickJob(t.Instant, now)
-		writes = append(writes, l.keys.create(j, s.Job.encode(), l.gate.Same()))
-	}
-	revision, err := l.s.db.Insist(ctx, writes...)
-	l.log.Debug("schedule moved on", zap.String("schedule", t.Schedule), zap.Int64("generation", t.Position.Generation),
-		zap.Time("instant", t.Instant.Time()), zap.Int64("revision", revision), zap.Error(err))
-	return revision, err
 }

@@ -34,7 +34,7 @@ const (
 
 // finish records the end of an attempt. err is what the handler returned, and
 // cause why its context had ended, if it had.
-func (sh *shift) finish(t *task, j storedJob, policy Options, notes attempt.Notes, err, cause error) ending {
+func (sh *shift) finish(t *task, j *storedJob, policy policy, notes attempt.Notes, err, cause error) ending {
 	j.Worker = ""
 	if err == nil {
 		if err = sh.succeed(t, j, notes); err == nil {
@@ -51,12 +51,12 @@ func (sh *shift) finish(t *task, j storedJob, policy Options, notes attempt.Note
 	case steer == nil && errors.Is(cause, ErrStopping):
 		return sh.handBack(t, j)
 	case errors.Is(cause, ErrTimeout) && !errors.Is(err, ErrTimeout):
-		err = fmt.Errorf("%w after %v: %w", ErrTimeout, policy.Timeout, err)
+		err = fmt.Errorf("%w after %v: %w", ErrTimeout, policy.timeout, err)
 	}
 	return sh.fail(t, j, policy, err)
 }
 
-func (sh *shift) succeed(t *task, j storedJob, notes attempt.Notes) error {
+func (sh *shift) succeed(t *task, j *storedJob, notes attempt.Notes) error {
 	j.State, j.Finished = dispatch.Succeeded, sh.s.now()
 	if notes.Result == nil {
 		return sh.record(t, j, notes.Staged)
@@ -64,18 +64,18 @@ func (sh *shift) succeed(t *task, j storedJob, notes attempt.Notes) error {
 	return sh.record(t, j, notes.Staged, kv.Op{Key: sh.keys.part(j.ID, resultPart), Value: notes.Result})
 }
 
-func (sh *shift) fail(t *task, j storedJob, policy Options, err error) ending {
+func (sh *shift) fail(t *task, j *storedJob, policy policy, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
 	blame := sh.keys.blame(j, storedError{number(j.Record), now, sh.s.db.Node(), err.Error()})
 	j.State = dispatch.Pending
 	switch j.Failures++; {
-	case int(j.Failures) >= cmp.Or(policy.MaxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:
+	case int(j.Failures) >= cmp.Or(policy.maxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:
 		j.State, j.Finished = dispatch.Failed, now
 	case steer != nil:
 		j.Retry = now.Add(steer.After) + 1
 	default:
-		first := cmp.Or(policy.Backoff, defaultBackoff)
-		j.Retry = now.Add(backoff.Delay(int(j.Failures), first, cmp.Or(policy.MaxBackoff, max(first, defaultMaxBackoff))))
+		first := cmp.Or(policy.backoff, defaultBackoff)
+		j.Retry = now.Add(backoff.Delay(int(j.Failures), first, cmp.Or(policy.maxBackoff, max(first, defaultMaxBackoff))))
 	}
 	if !sh.mustRecord(t, j, blame) {
 		return fenced
@@ -89,7 +89,7 @@ func (sh *shift) fail(t *task, j storedJob, policy Options, err error) ending {
 }
 
 // handBack returns a job to the queue without using up an attempt.
-func (sh *shift) handBack(t *task, j storedJob) ending {
+func (sh *shift) handBack(t *task, j *storedJob) ending {
 	if j.State, j.Worker = dispatch.Pending, ""; !sh.mustRecord(t, j) {
 		return fenced
 	}
@@ -98,7 +98,7 @@ func (sh *shift) handBack(t *task, j storedJob) ending {
 
 // mustRecord reports whether it recorded the state. If it cannot, while the job is
 // still this worker's, it ends the shift: the leader would otherwise wait for ever.
-func (sh *shift) mustRecord(t *task, j storedJob, also ...kv.Op) bool {
+func (sh *shift) mustRecord(t *task, j *storedJob, also ...kv.Op) bool {
 	err := sh.record(t, j, nil, also...)
 	if err != nil && !sh.over(err) {
 		sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, err))

@@ -20,7 +20,7 @@ func FuzzStoredRecords(f *testing.F) {
 	f.Add("workers/w/", []byte(`{"kinds":["k"],"capacity":-1}`))
 	f.Add("rate", []byte(`-1`))
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
-		l := &leader{log: zap.NewNop(), schedules: map[string]scheduleEntry{}, positions: map[string]kv.Entry{}}
+		l := &leader{log: zap.NewNop(), schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{}}
 		entries := []kv.Entry{
 			{Key: key, Value: value},
 			{Key: "jobs/sound", Value: []byte(`{"kind":"sound","state":"pending"}`)},

@@ -39,7 +39,7 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 		err = errors.Join(err, errors.New("the scheduler or the handler is nil"))
 	}
 	if err == nil {
-		err = s.setHandler(kind.name, handler{kind.options, func(ctx context.Context, job *Attempt, data json.RawMessage) error {
+		err = s.setHandler(kind.name, &handler{kind.options, func(ctx context.Context, job *Attempt, data json.RawMessage) error {
 			args, err := attempt.Args[A](data)
 			if err != nil {
 				return err
@@ -53,7 +53,7 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 	return nil
 }
 
-func (s *Scheduler) setHandler(kind string, h handler) error {
+func (s *Scheduler) setHandler(kind string, h *handler) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, ok := s.handlers[kind]; ok {
@@ -73,14 +73,14 @@ func (s *Scheduler) Unhandle(kind string) {
 	s.changed.Raise()
 }
 
-func (s *Scheduler) handler(kind string) (handler, bool) {
+func (s *Scheduler) handler(kind string) (*handler, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h, ok := s.handlers[kind]
 	return h, ok
 }
 
-func (h handler) call(ctx context.Context, middleware []Middleware, job *Attempt, args json.RawMessage) error {
+func (h *handler) call(ctx context.Context, middleware []Middleware, job *Attempt, args json.RawMessage) error {
 	call := func(ctx context.Context) error { return h.run(ctx, job, args) }
 	for _, m := range slices.Backward(middleware) {
 		next := call

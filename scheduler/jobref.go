@@ -105,12 +105,12 @@ func (r JobRef) cancel(ctx context.Context, with ...kv.Write) error {
 		if !worker.Exists() {
 			j.Worker = ""
 		}
-		w := k.save("store", j)
+		w := k.save("store", &j)
 		if worker.Exists() {
 			// The name stays until the worker releases the job, so that its slot and
 			// its key are held while its handler runs.
 			w.Guards = append(w.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
-			w.Ops = append(w.Ops, note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease))
+			w.Ops = append(w.Ops, note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)...)
 		}
 		_, err = s.db.Commit(ctx, append(with, w)...)
 		return err
@@ -133,7 +133,7 @@ func (r JobRef) Retry(ctx context.Context) error {
 			cleared = []kv.Op{kv.Delete(k.part(j.ID, progressPart)), kv.Delete(k.part(j.ID, resultPart))}
 		}
 		j.Retry = r.queue.s.now()
-		_, err = r.queue.s.db.Commit(ctx, k.save("store", j, cleared...))
+		_, err = r.queue.s.db.Commit(ctx, k.save("store", &j, cleared...))
 		return err
 	}))
 }

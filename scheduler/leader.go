@@ -41,15 +41,15 @@ type leader struct {
 	full       bool  // what the gate says
 	gating     bool  // a write to the gate is out
 	config     int64 // the revision of the queue's settings
-	schedules  map[string]scheduleEntry
-	positions  map[string]kv.Entry
+	schedules  map[string]*scheduleEntry
+	positions  map[string]positionEntry
 }
 
 func (s *Scheduler) lead(ctx context.Context, term *election.Term, g gate.Gate) error {
 	l := &leader{
 		Queue: s.Queue(g.Name), gate: g, fence: kv.Reveal(term.Fence()), wake: wake.New(),
 		log:       s.db.Log().With(zap.String("queue", g.Name), zap.Int64("token", term.Token())),
-		schedules: map[string]scheduleEntry{}, positions: map[string]kv.Entry{},
+		schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{},
 	}
 	// The feed lists after the win, so it has all that earlier terms wrote.
 	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
@@ -118,7 +118,7 @@ func (l *leader) apply(u kv.Update) {
 		return
 	}
 	if u.Reset {
-		l.dispatcher, l.config = dispatch.New(), 0
+		l.dispatcher, l.config = dispatch.New(u.Size), 0
 		clear(l.schedules)
 		clear(l.positions)
 	}
@@ -143,8 +143,8 @@ func (l *leader) take(e kv.Entry) error {
 	case dir == schedulesDir && named:
 		return l.takeSchedule(name, e)
 	case dir == positionsDir && named:
-		position, _, err := kv.Decode[dispatch.Position](e)
-		if l.positions[name] = e; !e.Exists() {
+		position, unknown, err := kv.Decode[dispatch.Position](e) // a corrupt one is replaced
+		if l.positions[name] = (positionEntry{e.Modified, unknown}); !e.Exists() {
 			delete(l.positions, name)
 		}
 		d.SetPosition(name, position)
@@ -202,9 +202,12 @@ func (l *leader) takeSchedule(name string, e kv.Entry) error {
 	if err != nil {
 		return kv.Corrupt(e.Key, err)
 	}
-	l.schedules[name] = s
-	l.dispatcher.SetSchedule(name, &dispatch.Schedule{
-		Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since, Incarnation: e.Created, Generation: s.Generation,
-	})
+	spec := &dispatch.Schedule{Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since, Incarnation: e.Created, Generation: s.Generation}
+	if body := s.Job.encode(); len(body) <= maxInline {
+		spec.Job = new(s.job(0).Record)
+		spec.Job.Body = body
+	}
+	l.schedules[name] = &s
+	l.dispatcher.SetSchedule(name, spec)
 	return nil
 }

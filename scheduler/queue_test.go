@@ -204,7 +204,7 @@ func TestDeletedQueueLeavesNoKeyAndStartsClean(t *testing.T) {
 
 func TestCorruptRecordsAreReportedAndTheRestRuns(t *testing.T) {
 	etcd, n, _ := single(t)
-	n.enqueue(0, options{ID: "bad-body", MaxAttempts: 1})
+	n.enqueue(0, options{ID: "bad-body", MaxAttempts: 1, OnFailure: new(work.Job(0).With(options{Key: strings.Repeat("k", 256)}))}) // too large to go in the record
 	for _, key := range []string{"queues/default/jobs/bad", "queues/default/schedules/bad", "queues/default/config", "jobs/default/bad-body/body"} {
 		etcd.Put("/tenure/"+key, "{oops")
 	}

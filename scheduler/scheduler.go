@@ -42,7 +42,7 @@ type Scheduler struct {
 	running atomic.Bool
 
 	mu         sync.Mutex
-	handlers   map[string]handler
+	handlers   map[string]*handler
 	capacities map[string]int
 }
 
@@ -57,7 +57,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {
 		cfg.Clock = clock.Wall{}
 	}
-	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), handlers: map[string]handler{}, capacities: map[string]int{}}
+	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), handlers: map[string]*handler{}, capacities: map[string]int{}}
 	for _, queue := range cfg.Queues {
 		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
 	}

@@ -140,29 +140,37 @@ func (sh *shift) close(cause error) {
 func (sh *shift) apply(changes []kv.Entry, _ int64) {
 	slices.SortStableFunc(changes, func(a, b kv.Entry) int { return cmp.Compare(a.Modified, b.Modified) })
 	var read []kv.Op
+	var assigned []*task
+	recent := true
 	for _, e := range changes {
 		switch {
 		case e.Key == sh.key && e.Exists():
 			sh.created.Store(e.Created)
 		case e.Key == sh.key:
 			sh.end(errKeyGone)
-		case e.Exists():
+		case e.Exists() && e.Key != sh.key+cancelledKey:
 			n, _, err := kv.Decode[note](e)
 			if err != nil {
 				sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, err)) // the leader recovers whatever it was about
 			}
-			if read = append(read, kv.Delete(e.Key)); len(n.Start) > 0 {
-				sh.start(n.Start, e.Modified)
+			read, recent = append(read, kv.Delete(e.Key)), recent && n.recent()
+			for _, o := range n.Start {
+				assigned = append(assigned, sh.take(o, e.Modified))
 			}
 			if n.Cancel != "" {
 				sh.cancel(taskID{n.Cancel, n.Token}, e.Modified)
 			}
 		}
 	}
-	for ops := range slices.Chunk(read, 4) {
-		// If this fails, the notes go with the lease.
-		sh.chores.Go(func() { _, _ = sh.s.db.Insist(sh.ctx, kv.Write{Verb: "delete notes", Ops: ops}) })
+	if len(read) == 0 {
+		return
 	}
+	sh.chores.Go(func() {
+		sh.start(assigned, recent) // first, since a write would hold up its read
+		for ops := range slices.Chunk(read, 32) {
+			_, _ = sh.s.db.Insist(sh.ctx, kv.Write{Verb: "delete notes", Ops: ops}) // failing that, they go with the lease
+		}
+	})
 }
 
 // fence holds while the shift's key does.

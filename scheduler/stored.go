@@ -66,14 +66,17 @@ func (k keys) load(ctx context.Context, db *kv.DB, ids ...string) ([]storedJob, 
 		if len(found[2*i]) > 0 {
 			record = found[2*i][0]
 		}
-		jobs[i].Job, errs[i] = decodeJob(id, record)
-		jobs[i].fill(found[2*i+1])
+		jobs[i], errs[i] = decodeStored(id, record, found[2*i+1])
 	}
 	return jobs, errs, nil
 }
 
-func (j *storedJob) fill(parts []kv.Entry) {
-	j.broken = errNoBody
+func decodeStored(id string, record kv.Entry, parts []kv.Entry) (j storedJob, err error) {
+	j.Job, err = decodeJob(id, record)
+	if j.broken = errNoBody; j.Body != nil {
+		record.Value = j.Body
+		j.body, _, j.broken = kv.Decode[body](record)
+	}
 	for _, e := range parts {
 		switch e.Key[strings.LastIndexByte(e.Key, '/')+1:] {
 		case bodyPart:
@@ -86,12 +89,13 @@ func (j *storedJob) fill(parts []kv.Entry) {
 			j.result = e.Value
 		}
 	}
+	return j, err
 }
 
 var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)
 
 // blame is the operation that adds an error to the job's history.
-func (k keys) blame(j storedJob, e storedError) kv.Op {
+func (k keys) blame(j *storedJob, e storedError) kv.Op {
 	if len(e.Text) > maxErrorText {
 		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
 	}
@@ -99,12 +103,16 @@ func (k keys) blame(j storedJob, e storedError) kv.Op {
 	return kv.Encode(k.part(j.ID, errorsPart), append(slices.Clip(recent), e), nil)
 }
 
+func (s *Scheduler) followUp(next *template) kv.Write {
+	k := keysOf(s.db, next.Queue)
+	return k.create(next.instance(s.now()), next.encode(), k.gate.Ensure())
+}
+
 // conclude commits writes that record a job's new state, and enqueues its
 // follow-up with them if that state is failed.
-func (s *Scheduler) conclude(ctx context.Context, j storedJob, writes ...kv.Write) (int64, error) {
+func (s *Scheduler) conclude(ctx context.Context, j *storedJob, writes ...kv.Write) (int64, error) {
 	if next := j.body.OnFailure; j.State == dispatch.Failed && next != nil {
-		k := keysOf(s.db, next.Queue)
-		revision, err := s.db.Insist(ctx, append(writes, k.create(next.instance(s.now()), next.encode(), k.gate.Ensure()))...)
+		revision, err := s.db.Insist(ctx, append(writes, s.followUp(next))...)
 		if !errors.Is(err, kv.ErrExists) {
 			return revision, err
 		}

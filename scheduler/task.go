@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -33,35 +34,67 @@ type task struct {
 	taskID
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
-	trace     string      // of its handler, which its staged writes carry on
-	handling  atomic.Bool // its handler is running
-	cancelled int64       // the revision of the cancel to release, or zero; under the worker's mutex
+	key       string          // of the job's record
+	copied    json.RawMessage // see [order]
+	trace     string          // of its handler, which its staged writes carry on
+	handling  atomic.Bool     // its handler is running
+	cancelled int64           // the revision of the cancel to release, or zero; under the worker's mutex
 }
 
-// start takes on the jobs of a note. They count as started from now, so that a
+// take begins the duty for a job of a note. It counts as started from now, so that a
 // cancel does not release one whose handler is about to run.
-func (sh *shift) start(ids []string, token int64) {
-	tasks := make([]*task, len(ids))
+func (sh *shift) take(o order, token int64) *task {
+	t := &task{taskID: taskID{o.ID, token}, key: sh.keys.job(o.ID), copied: o.Record}
+	t.ctx, t.cancel = context.WithCancelCause(sh.handlers)
 	sh.mu.Lock()
-	for i, id := range ids {
-		t := &task{taskID: taskID{id, token}}
-		t.ctx, t.cancel = context.WithCancelCause(sh.handlers)
-		tasks[i], sh.tasks[t.taskID] = t, t
-	}
-	sh.mu.Unlock()
+	defer sh.mu.Unlock()
+	sh.tasks[t.taskID] = t
+	return t
+}
 
-	sh.chores.Go(func() {
-		jobs, err := sh.load(ids...)
-		for i, t := range tasks {
-			// The worker owns these through its tasks, and names any that it must leave.
-			go func() {
-				defer sh.retire(t)
-				if err == nil && jobs[i].Revision == token {
-					sh.perform(t, jobs[i])
-				}
-			}()
+// start confirms, by linearizable reads, that the jobs are still the tasks', and
+// performs those that are. The copies in notes that are recent need no read.
+func (sh *shift) start(tasks []*task, recent bool) {
+	var unread []*task
+	var ids []string
+	undisturbed := int64(0)
+	if !recent {
+		undisturbed = sh.undisturbedSince(tasks)
+	}
+	for _, t := range tasks {
+		if t.copied == nil || t.token <= undisturbed {
+			unread, ids = append(unread, t), append(ids, t.job)
+			continue
 		}
-	})
+		// The worker owns these through its tasks, and names any that it must leave.
+		go func() {
+			defer sh.retire(t)
+			record := kv.Entry{Key: t.key, Value: t.copied, Created: t.token, Modified: t.token}
+			j, _ := decodeStored(t.job, record, nil) // the leader has just written it
+			sh.perform(t, &j)
+		}()
+	}
+	jobs, err := sh.load(ids...)
+	for i, t := range unread {
+		go func() {
+			defer sh.retire(t)
+			if err == nil && jobs[i].Revision == t.token {
+				sh.perform(t, &jobs[i])
+			}
+		}()
+	}
+}
+
+// undisturbedSince returns a revision after which no job has been taken from the
+// shift. Only a cancel can do that while its key is there. It asks etcd only if one
+// of the tasks has a copy to confirm.
+func (sh *shift) undisturbedSince(tasks []*task) int64 {
+	if slices.ContainsFunc(tasks, func(t *task) bool { return t.copied != nil }) {
+		if found, _, err := sh.s.db.GetAll(sh.ctx, sh.key, sh.key+cancelledKey); err == nil && found[0].Exists() {
+			return found[1].Modified
+		}
+	}
+	return math.MaxInt64
 }
 
 // load reads jobs for as long as the shift lasts. If it fails, the shift is over.
@@ -82,7 +115,7 @@ func (sh *shift) cancel(id taskID, revision int64) {
 	defer sh.mu.Unlock()
 	t := sh.tasks[id]
 	if t == nil {
-		t = &task{taskID: id, cancel: func(error) {}}
+		t = &task{taskID: id, key: sh.keys.job(id.job), cancel: func(error) {}}
 		sh.tasks[id] = t
 		sh.chores.Go(func() { sh.retire(t) })
 	}
@@ -99,7 +132,7 @@ func (sh *shift) retire(t *task) {
 		sh.mu.Unlock()
 		if jobs, err := sh.load(t.job); err == nil && jobs[0].Revision == revision {
 			jobs[0].Worker = ""
-			_ = sh.record(t, jobs[0], nil) // if it is refused, someone else has done it
+			_ = sh.record(t, &jobs[0], nil) // if it is refused, someone else has done it
 		}
 		sh.mu.Lock()
 	}
@@ -111,25 +144,25 @@ func (sh *shift) retire(t *task) {
 // fenceOf holds while the job is at the given revision and the shift lasts.
 func (sh *shift) fenceOf(t *task, revision int64) kv.Write {
 	return kv.Write{Verb: "fence of job", Name: t.job, Guards: []kv.Guard{
-		sh.fence(), kv.Modified(sh.keys.job(t.job), revision).AsFence(func() { t.cancel(errJobGone) }),
+		sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),
 	}}
 }
 
 // perform runs the handler, and records what came of it.
-func (sh *shift) perform(t *task, j storedJob) {
+func (sh *shift) perform(t *task, j *storedJob) {
 	h, handled := sh.s.handler(j.Kind)
 	if !handled || t.ctx.Err() != nil {
 		sh.handBack(t, j)
 		return
 	}
-	policy := h.options.with(template{body: j.body}.job().Options)
+	policy := j.body.policy(&h.options)
 	metrics, began := sh.s.db.Telemetry(), time.Now()
 	late := sh.s.now().Sub(cmp.Or(j.Due(), j.Enqueued))
-	ctx, endSpan := metrics.StartAttempt(t.ctx, j.body.Trace, sh.gate.Name, j.Kind, j.ID, number(j.Record))
+	ctx, endSpan := metrics.StartAttempt(t.ctx, j.Trace, sh.gate.Name, j.Kind, j.ID, number(j.Record))
 	t.trace = telemetry.Carry(ctx)
-	if policy.Timeout > 0 {
+	if policy.timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, policy.Timeout, ErrTimeout)
+		ctx, cancel = context.WithTimeoutCause(ctx, policy.timeout, ErrTimeout)
 		defer cancel()
 	}
 	state := sh.newAttempt(t, j)
@@ -152,13 +185,13 @@ func (sh *shift) perform(t *task, j storedJob) {
 	err = h.call(ctx, sh.s.cfg.Middleware, new(kv.Hide[Attempt](state)), j.body.Args)
 }
 
-func (sh *shift) newAttempt(t *task, j storedJob) *attempt.State {
-	fence := kv.Hide[store.Write](sh.fenceOf(t, t.token))
+func (sh *shift) newAttempt(t *task, j *storedJob) *attempt.State {
+	fence := func() store.Write { return kv.Hide[store.Write](sh.fenceOf(t, t.token)) }
 	state := &attempt.State{
 		ID: j.ID, Kind: j.Kind, Queue: sh.gate.Name, Schedule: j.Schedule,
 		Number: number(j.Record), Token: t.token, ScheduledAt: j.scheduledAt(), Fence: fence,
 		Commit: func(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error) {
-			if writes = append(slices.Clip(writes), fence); progress != nil {
+			if writes = append(slices.Clip(writes), fence()); progress != nil {
 				save := kv.Op{Key: sh.keys.part(t.job, progressPart), Value: progress}
 				writes = append(writes, kv.Hide[store.Write](kv.Write{Verb: "save the progress of job", Name: t.job, Ops: []kv.Op{save}}))
 			}
@@ -174,9 +207,9 @@ func number(r dispatch.Record) int { return int(r.Failures+r.Lost) + 1 }
 
 // record stores a job's new state under the fence. It keeps trying until etcd
 // answers or the shift ends.
-func (sh *shift) record(t *task, j storedJob, staged []store.Write, also ...kv.Op) error {
+func (sh *shift) record(t *task, j *storedJob, staged []store.Write, also ...kv.Op) error {
 	own := sh.fenceOf(t, j.Revision)
-	own.Verb, own.Ops = "record the state of job", sh.keys.save("", j.Job, also...).Ops
+	own.Verb, own.Ops = "record the state of job", append(also, kv.Op{Key: t.key, Value: j.Encode()})
 	_, err := sh.s.conclude(telemetry.Resume(sh.ctx, t.trace), j, append([]kv.Write{own}, kv.RevealAll(staged)...)...)
 	if err != nil {
 		sh.log.Debug("job's state not recorded", zap.String("job", j.ID), zap.Int64("token", t.token), zap.Error(err))

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -46,10 +47,25 @@ type body struct {
 	Backoff     time.Duration   `json:"backoff,omitempty"`
 	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
 	OnFailure   *template       `json:"on_failure,omitempty"`
-	Trace       string          `json:"trace,omitempty"` // added by the commit
 }
 
-func (b body) encode() []byte { return kv.Encode("", b, nil).Value }
+func (b body) encode() []byte {
+	if b.OnFailure != nil {
+		return kv.Encode("", b, nil).Value
+	}
+	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)
+}
+
+// A policy is how a job's attempts are timed.
+type policy struct {
+	timeout, backoff, maxBackoff time.Duration
+	maxAttempts                  int
+}
+
+// policy takes what the job does not say from the options of its kind.
+func (b *body) policy(kind *Options) policy {
+	return policy{cmp.Or(b.Timeout, kind.Timeout), cmp.Or(b.Backoff, kind.Backoff), cmp.Or(b.MaxBackoff, kind.MaxBackoff), cmp.Or(b.MaxAttempts, kind.MaxAttempts)}
+}
 
 // template checks the job, and reports every problem at once.
 func (j Job) template() (template, error) {
@@ -130,39 +146,4 @@ func (t template) instance(now stamp.Time) dispatch.Job {
 		j.At = now.Add(t.After) + 1 // both were rounded down
 	}
 	return j
-}
-
-// create is the write that stores a new job, if the given guard on its queue
-// holds.
-func (k keys) create(j dispatch.Job, body []byte, queue kv.Guard) kv.Write {
-	record := kv.Encode(k.job(j.ID), j.Record, nil)
-	record.Ordered = true
-	return kv.Write{
-		Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID,
-		// An id that is taken is reported ahead of a queue that is full.
-		Guards: []kv.Guard{kv.Absent(record.Key), queue},
-		Ops:    []kv.Op{record, k.putBody(j.ID, body)},
-	}
-}
-
-func (k keys) putBody(id string, body []byte) kv.Op {
-	return kv.Op{Key: k.part(id, bodyPart), Value: body, Traced: true}
-}
-
-// save is the write that stores j's record, if that is still at j's revision.
-func (k keys) save(verb string, j dispatch.Job, also ...kv.Op) kv.Write {
-	return kv.Write{
-		Verb: verb, Name: j.ID,
-		Guards: []kv.Guard{kv.Modified(k.job(j.ID), j.Revision)},
-		Ops:    append(also, kv.Encode(k.job(j.ID), j.Record, j.Unknown)),
-	}
-}
-
-// remove is the write that deletes a job, if it is still at j's revision.
-func (k keys) remove(j dispatch.Job) kv.Write {
-	return kv.Write{
-		Verb: "delete job", Name: j.ID,
-		Guards: []kv.Guard{kv.Modified(k.job(j.ID), j.Revision)},
-		Ops:    []kv.Op{kv.Delete(k.job(j.ID)), kv.DeleteSpan(k.partsOf(j.ID))},
-	}
 }

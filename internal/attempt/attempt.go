@@ -20,7 +20,7 @@ type State struct {
 	Number                    int
 	Token                     int64
 	ScheduledAt               time.Time
-	Fence                     store.Write
+	Fence                     func() store.Write
 	// Commit applies writes under the fence and, unless it is nil, saves progress.
 	Commit func(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error)
 

@@ -62,4 +62,9 @@ func Between[T cmp.Ordered](field string, value, least, most T) error {
 }
 
 // Time refuses a time that RFC 3339 cannot express.
-func Time(field string, t time.Time) error { return Between("the year of "+field, t.Year(), 1, 9999) }
+func Time(field string, t time.Time) error {
+	if t.IsZero() {
+		return nil
+	}
+	return Between("the year of "+field, t.Year(), 1, 9999)
+}

@@ -9,8 +9,12 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// jobsPerAssignment fits one commit on a stock etcd.
-const jobsPerAssignment = 100
+// An assignment fits one commit on a stock etcd: a job needs one guard, and its tick
+// two more.
+const (
+	guardsPerAssignment = 100
+	guardsPerTick       = 2
+)
 
 // Limits is a queue's stored configuration. Zero means the default.
 type Limits struct {
@@ -50,13 +54,20 @@ func (d *Dispatcher) SetRate(full stamp.Time) { d.rate = max(d.rate, full) }
 type Assignment struct {
 	Worker Worker
 	Jobs   []Job      // as they should now be
+	Again  []bool     // which of them have had an attempt before
+	Ticks  []*Tick    // that create those of them which have no revision
 	Rate   stamp.Time // the rate limit's state to store, or none
 }
+
+func (a *Assignment) guards() int { return len(a.Jobs) + guardsPerTick*len(a.Ticks) }
 
 // SettleAssignment ends the hold on an assignment's jobs and slots.
 func (d *Dispatcher) SettleAssignment(a Assignment) {
 	d.starting--
 	d.release(a.Jobs...)
+	for _, t := range a.Ticks {
+		d.SettleTick(*t)
+	}
 }
 
 func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
@@ -73,15 +84,20 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 			break
 		}
 		i, ok := open[w]
-		if !ok || len(plan.Assignments[i].Jobs) == jobsPerAssignment {
+		if !ok || plan.Assignments[i].guards() >= guardsPerAssignment {
+			most := max(1, min(guardsPerAssignment, w.room(), d.backlog-d.timers.len()-d.running))
 			i, open[w] = len(plan.Assignments), len(plan.Assignments)
-			plan.Assignments = append(plan.Assignments, Assignment{Worker: w.Worker})
+			plan.Assignments = append(plan.Assignments, Assignment{Worker: w.Worker, Jobs: make([]Job, 0, most)})
 			d.starting++
+		}
+		a := &plan.Assignments[i]
+		if a.Again = append(a.Again, j.Started != 0 || j.Retry != 0); j.Revision == 0 {
+			a.Ticks = append(a.Ticks, d.schedules[j.Schedule].trial)
 		}
 		running := j.Record
 		running.State, running.Worker, running.Started = Running, w.ID, now
 		d.hold(j, running)
-		plan.Assignments[i].Jobs = append(plan.Assignments[i].Jobs, j.Job)
+		a.Jobs = append(a.Jobs, j.Job)
 	}
 	for i := 0; limited && i < len(plan.Assignments); i++ {
 		plan.Assignments[i].Rate = d.rate

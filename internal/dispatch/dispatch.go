@@ -25,7 +25,11 @@ type Dispatcher struct {
 	orphans map[string]*job // their worker is gone
 	running int
 	backlog int
-	full    bool
+	last    struct {
+		kind  string
+		state State
+	} // see share
+	full bool
 
 	kept     [2]heap[*job] // finished: successes, and the rest
 	doomed   heap[*job]    // past retention, but their ids still deduplicate
@@ -33,11 +37,12 @@ type Dispatcher struct {
 	starting int           // assignments not settled
 
 	schedules map[string]*schedule
+	edited    []*schedule // since the last step
 	agenda    heap[*schedule]
 }
 
-// New returns a dispatcher that knows nothing.
-func New() *Dispatcher {
+// New returns a dispatcher that knows nothing, with room for about so many jobs.
+func New(size int) *Dispatcher {
 	byTime := func(at func(*job) stamp.Time) heap[*job] {
 		return heap[*job]{
 			less:  func(a, b *job) bool { return at(a) < at(b) || at(a) == at(b) && a.precedes(b) },
@@ -47,7 +52,7 @@ func New() *Dispatcher {
 	finished := func(j *job) stamp.Time { return j.Finished }
 	return &Dispatcher{
 		limits: Limits{}.WithDefaults(),
-		jobs:   map[string]*job{}, workers: map[string]*worker{}, orphans: map[string]*job{},
+		jobs:   make(map[string]*job, size), workers: map[string]*worker{}, orphans: map[string]*job{},
 		ready:  readiness{keys: map[string]*key{}, kinds: map[string]*heap[*lane]{}},
 		timers: byTime(func(j *job) stamp.Time { return j.Due() }),
 		kept:   [2]heap[*job]{byTime(finished), byTime(finished)},
@@ -82,8 +87,9 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	plan.Full = d.full
 	d.recover(now, &plan)
 	d.ripen(now, &plan)
+	trials := d.tick(now, &plan)
 	d.assign(now, &plan)
-	d.tick(now, &plan)
+	d.endTrials(trials, &plan)
 	d.sweep(now, &plan)
 	return plan
 }

@@ -44,7 +44,7 @@ func newWorld(t require.TestingT, limits Limits) *world {
 
 // elect replaces the leader. What the old one had in the air is fenced off.
 func (w *world) elect() {
-	w.leader, w.unseen, w.flights = New(), nil, nil
+	w.leader, w.unseen, w.flights = New(0), nil, nil
 	w.leader.SetLimits(w.limits)
 	w.leader.SetRate(w.rate)
 	for _, id := range slices.Sorted(maps.Keys(w.jobs)) {
@@ -93,9 +93,16 @@ func (w *world) step() {
 	for _, a := range plan.Assignments {
 		w.fly(func() {
 			if w.workers[a.Worker.ID].Revision == a.Worker.Revision && w.current(a.Jobs...) {
+				for _, t := range a.Ticks {
+					w.moveOn(*t, decided)
+				}
 				for _, j := range a.Jobs {
 					require.LessOrEqual(w.t, j.Due(), decided, "started early")
-					require.Equal(w.t, Pending, w.jobs[j.ID].State)
+					if j.Revision == 0 {
+						j.Created = 0
+					} else {
+						require.Equal(w.t, Pending, w.jobs[j.ID].State)
+					}
 					require.Contains(w.t, a.Worker.Kinds, j.Kind)
 					w.put(j)
 					w.starts, w.rate = append(w.starts, decided), a.Rate
@@ -125,13 +132,18 @@ func (w *world) step() {
 	}
 	for _, t := range plan.Ticks {
 		w.fly(func() {
-			w.position, w.unseen = t.Position, append(w.unseen, func() { w.leader.SetPosition("s", t.Position) })
-			if t.Instant != 0 {
-				require.LessOrEqual(w.t, t.Instant, decided, "ticked early")
-				w.ticks = append(w.ticks, t.Instant)
+			if w.moveOn(t, decided); t.Instant != 0 {
 				w.put(Job{ID: TickID("s", 1, t.Instant), Record: Record{Kind: "a", State: Pending, Schedule: "s", Enqueued: decided}})
 			}
 		}, func() { w.leader.SettleTick(t) })
+	}
+}
+
+func (w *world) moveOn(t Tick, decided stamp.Time) {
+	w.position, w.unseen = t.Position, append(w.unseen, func() { w.leader.SetPosition("s", t.Position) })
+	if t.Instant != 0 {
+		require.LessOrEqual(w.t, t.Instant, decided, "ticked early")
+		w.ticks = append(w.ticks, t.Instant)
 	}
 }
 
@@ -278,10 +290,13 @@ func TestTicksAreTheSameWithAndWithoutChangesOfLeader(t *testing.T) {
 		}, epoch)
 		require.NoError(t, err)
 		schedule := &Schedule{Calendar: calendar, Since: epoch, Incarnation: 1, Generation: 1, Overlap: rapid.SampledFrom([]string{"", OverlapAllow}).Draw(t, "overlap")}
-		steady, shaky := newWorld(t, Limits{}), newWorld(t, Limits{})
+		steady, shaky, capacity := newWorld(t, Limits{}), newWorld(t, Limits{}), rapid.IntRange(1, 10).Draw(t, "capacity")
 		for _, w := range []*world{steady, shaky} {
-			w.schedule, w.revision = schedule, 1
-			w.join(10, "a")
+			w.schedule, w.revision = new(*schedule), 1
+			if rapid.Bool().Draw(t, "created assigned") {
+				w.schedule.Job = &Record{Kind: "a", State: Pending, Schedule: "s"}
+			}
+			w.join(capacity, "a")
 			w.elect()
 		}
 		for range 40 {
@@ -310,6 +325,38 @@ func TestTicksAreTheSameWithAndWithoutChangesOfLeader(t *testing.T) {
 			require.LessOrEqual(t, len(steady.ticks), 5)
 		}
 	})
+}
+
+func TestTickIsCreatedAssignedOnlyIfNothingStandsInItsWay(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits  Limits
+		other   *Record
+		created int
+	}{
+		"free":             {created: 1},
+		"paused":           {limits: Limits{Paused: true}},
+		"key is taken":     {other: &Record{Kind: "a", State: Running, Worker: "w2", Key: "k"}},
+		"key has a line":   {other: &Record{Kind: "unknown", State: Pending, Key: "k"}},
+		"queue is at most": {limits: Limits{Concurrency: 1}, other: &Record{Kind: "a", State: Pending, Enqueued: epoch}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, c.limits)
+			calendar, err := NewCalendar("s", Timetable{Cron: "@every 1s"}, epoch)
+			require.NoError(t, err)
+			w.schedule, w.revision = &Schedule{Calendar: calendar, Since: epoch, Incarnation: 1, Job: &Record{Kind: "a", State: Pending, Schedule: "s", Key: "k"}}, 1
+			if w.join(9, "a"); c.other != nil {
+				w.put(Job{ID: "other", Record: *c.other})
+			}
+			w.elect()
+			plan, created := w.leader.Step(epoch.Add(time.Second)), 0
+			for _, a := range plan.Assignments {
+				created += len(a.Ticks)
+				w.leader.SettleAssignment(a) // it was refused
+			}
+			require.Equal(t, []int{c.created, 1 - c.created}, []int{created, len(plan.Ticks)})
+			require.Len(t, w.leader.jobs, len(w.jobs), "it knows only the jobs that are stored")
+		})
+	}
 }
 
 func TestPriorityThenDueTime(t *testing.T) {
@@ -344,7 +391,7 @@ func BenchmarkDispatch(b *testing.B) {
 	} {
 		for _, backlog := range []int{1000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/%d", front.name, backlog), func(b *testing.B) {
-				d := New()
+				d := New(0)
 				d.SetWorker(Worker{Offer: Offer{Kinds: []string{"a"}, Capacity: 2}, ID: "w"})
 				d.SetJob(Job{ID: "holder", Record: Record{Kind: "a", State: Running, Worker: "w", Key: "k"}})
 				front.State = Pending

@@ -33,10 +33,29 @@ func (j *job) outranks(other *job) bool {
 
 // SetJob takes in a job's record.
 func (d *Dispatcher) SetJob(stored Job) {
-	d.DropJob(stored.ID)
-	j := &job{Job: stored}
-	d.jobs[j.ID] = j
+	j := d.jobs[stored.ID]
+	if j == nil {
+		j = &job{}
+		d.jobs[stored.ID] = j
+	} else {
+		d.unlink(j)
+		stored.ID = j.ID // one copy is kept
+	}
+	*j = job{Job: stored}
+	share(&j.Kind, &d.last.kind)
+	share(&j.State, &d.last.state)
+	if j.State.Final() && j.Worker == "" {
+		j.Trace, j.Body = "", nil // it will only be deleted
+	}
 	d.link(j)
+}
+
+// share has a run of jobs keep one copy of a string that they have in common.
+func share[S ~string](own, last *S) {
+	if *own == *last {
+		*own = *last
+	}
+	*last = *own
 }
 
 // DropJob forgets a job.
@@ -56,8 +75,12 @@ func (d *Dispatcher) hold(j *job, as Record) {
 
 // release undoes hold for the jobs that the write did not change.
 func (d *Dispatcher) release(jobs ...Job) {
-	for _, planned := range jobs {
-		if j := d.jobs[planned.ID]; j != nil && j.Revision == planned.Revision && j.before != nil {
+	for i := range jobs {
+		switch j := d.jobs[jobs[i].ID]; {
+		case j == nil || j.Revision != jobs[i].Revision || j.before == nil:
+		case j.Revision == 0:
+			d.DropJob(j.ID) // it was never stored
+		default:
 			d.unlink(j)
 			j.Record, j.before = *j.before, nil
 			d.link(j)

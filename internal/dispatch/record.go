@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"encoding/json"
 
 	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/stamp"
@@ -47,6 +48,10 @@ type Record struct {
 	Lost     int32 `json:"lost,omitempty"`
 	MaxLost  int32 `json:"max_lost,omitempty"`
 	Named    bool  `json:"named,omitempty"` // its id was chosen, and deduplicates
+
+	// The dispatcher only carries these.
+	Trace string          `json:"trace,omitempty"`
+	Body  json.RawMessage `json:"body,omitempty"` // unless it has a key of its own
 }
 
 // Due is the time before which the job must not start, or none.
@@ -59,4 +64,9 @@ type Job struct {
 	Created  int64 // a revision
 	Revision int64
 	Unknown  lossless.Unknown
+}
+
+// Encode returns the record as it is stored.
+func (j *Job) Encode() []byte {
+	return lossless.EncodeFlat(&j.Record, j.Unknown, 160+len(j.Worker)+len(j.Trace)+len(j.Body))
 }

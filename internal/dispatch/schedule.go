@@ -1,8 +1,9 @@
 package dispatch
 
 import (
-	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/tenure/tenure/internal/stamp"
@@ -13,7 +14,7 @@ const Reserved = "tenure:"
 
 // TickID is the id of the job for one instant of one incarnation of a schedule.
 func TickID(schedule string, incarnation int64, instant stamp.Time) string {
-	return fmt.Sprintf("%s%s:%d:%s", Reserved, schedule, incarnation, instant.Time().Format(time.RFC3339Nano))
+	return Reserved + schedule + ":" + strconv.FormatInt(incarnation, 10) + ":" + instant.Time().Format(time.RFC3339Nano)
 }
 
 // A Schedule is what the dispatcher needs of one.
@@ -24,6 +25,9 @@ type Schedule struct {
 	Since       stamp.Time // no instant up to here fires
 	Incarnation int64
 	Generation  int64
+	// Job is the record of its jobs, but for their times, if that is all there is to
+	// them. One that can start at once is then created assigned.
+	Job *Record
 }
 
 // A Position is how far a schedule has got. It is also its status.
@@ -55,27 +59,44 @@ type schedule struct {
 	jobs     int
 	active   map[string]*job // those without an outcome, or still on a worker
 	latest   Job             // the last to finish
+	trial    *Tick           // during a step
 	held     bool
+	edited   bool
 	wake     stamp.Time
 	index    int32
 }
 
-// edit changes a schedule's entry, and has the next step look at it.
-func (d *Dispatcher) edit(name string, change func(*schedule)) {
+func (d *Dispatcher) schedule(name string) *schedule {
 	s := d.schedules[name]
 	if s == nil {
 		s = &schedule{name: name, active: map[string]*job{}}
 		d.schedules[name] = s
 	}
-	d.agenda.remove(s)
-	switch change(s); {
-	case s.held:
-	case s.spec != nil:
-		s.wake = 0
-		d.agenda.push(s)
-	case s.jobs == 0 && s.position == Position{}:
-		delete(d.schedules, name)
+	return s
+}
+
+// edit changes a schedule's entry, and has the next step look at it.
+func (d *Dispatcher) edit(name string, change func(*schedule)) {
+	s := d.schedule(name)
+	if change(s); !s.edited {
+		s.edited, d.edited = true, append(d.edited, s)
 	}
+}
+
+// review puts the schedules that were edited first on the agenda.
+func (d *Dispatcher) review() {
+	for _, s := range d.edited {
+		d.agenda.remove(s)
+		switch s.edited = false; {
+		case s.held:
+		case s.spec != nil:
+			s.wake = 0
+			d.agenda.push(s)
+		case s.jobs == 0 && s.position == Position{}:
+			delete(d.schedules, s.name)
+		}
+	}
+	d.edited = nil
 }
 
 // SetSchedule takes in a schedule, or nil if it is gone.
@@ -92,27 +113,29 @@ func (d *Dispatcher) SetPosition(name string, p Position) {
 func (d *Dispatcher) SettleTick(t Tick) { d.edit(t.Schedule, func(s *schedule) { s.held = false }) }
 
 func (d *Dispatcher) track(j *job, linked bool) {
-	d.edit(j.Schedule, func(s *schedule) {
-		if !linked {
-			s.jobs--
-			delete(s.active, j.ID)
-			return
+	s := d.schedule(j.Schedule)
+	if !linked {
+		delete(s.active, j.ID)
+		if s.jobs--; s.spec == nil {
+			d.edit(s.name, func(*schedule) {})
 		}
-		if s.jobs++; !j.State.Final() || j.Worker != "" {
-			s.active[j.ID] = j
-		}
-		if j.State.Final() && j.Finished >= s.latest.Finished {
-			s.latest = j.Job
-		}
-	})
+		return
+	}
+	if s.jobs++; !j.State.Final() || j.Worker != "" {
+		s.active[j.ID] = j
+	}
+	if j.State.Final() && j.Finished >= s.latest.Finished {
+		d.edit(s.name, func(s *schedule) { s.latest = j.Job })
+	}
 }
 
-func (d *Dispatcher) tick(now stamp.Time, plan *Plan) {
-	for d.agenda.len() > 0 {
+// tick returns the jobs that it has entered on trial, for assign to take if it can.
+func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
+	for d.review(); d.agenda.len() > 0; {
 		s := d.agenda.top()
 		if s.wake > now {
 			plan.wakeAt(s.wake)
-			return
+			break
 		}
 		d.agenda.remove(s)
 		t := d.advance(s, now)
@@ -124,6 +147,8 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) {
 			quiet.Outcome, quiet.OutcomeAt = s.position.Outcome, s.position.OutcomeAt
 		}
 		switch {
+		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil:
+			s.held, trials = true, append(trials, d.try(s, t, now))
 		case quiet != s.position:
 			s.held, plan.Ticks = true, append(plan.Ticks, t)
 		case s.wake != 0:
@@ -132,6 +157,28 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) {
 			}
 			d.agenda.push(s)
 		}
+	}
+	return trials
+}
+
+// try enters the job of a tick as if it were stored, behind all that are.
+func (d *Dispatcher) try(s *schedule, t Tick, now stamp.Time) *job {
+	j := &job{Job: Job{Record: *s.spec.Job, ID: TickID(s.name, s.spec.Incarnation, t.Instant), Created: math.MaxInt64}, ripe: true}
+	j.Enqueued, j.At = now, t.Instant
+	d.jobs[j.ID], s.trial = j, &t
+	d.link(j)
+	return j
+}
+
+// endTrials leaves the jobs that were not assigned to be created waiting.
+func (d *Dispatcher) endTrials(trials []*job, plan *Plan) {
+	for _, j := range trials {
+		s := d.schedules[j.Schedule]
+		if j.before == nil {
+			d.DropJob(j.ID)
+			plan.Ticks = append(plan.Ticks, *s.trial)
+		}
+		s.trial = nil
 	}
 }
 

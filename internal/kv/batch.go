@@ -1,6 +1,13 @@
 package kv
 
-import "math"
+import (
+	"math"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// requestOps bounds a request, since etcd applies nothing else meanwhile.
+const requestOps = 1024
 
 // A batch gathers the commits that share one request.
 //
@@ -12,29 +19,34 @@ type batch struct {
 	room        int // in bytes
 	company     int
 	onlyDeletes bool
+	unbundled   bool // each commit goes alone
 
 	tickets  []*ticket
-	width    int // of the widest unit
+	bundles  []*bundle
+	width    int // of the widest bundle
+	ops      int
 	written  spans
 	compared spans
 }
 
-func newBatch(cfg Config, onlyDeletes bool) *batch {
-	return &batch{maxOps: cfg.MaxTxnOps, room: cfg.MaxRequestBytes - laneBytes, company: math.MaxInt, onlyDeletes: onlyDeletes}
+// reset makes b empty.
+func (b *batch) reset(cfg Config) {
+	*b = batch{
+		maxOps: cfg.MaxTxnOps, room: cfg.MaxRequestBytes - laneBytes, company: math.MaxInt,
+		written: b.written[:0], compared: b.compared[:0],
+	}
 }
 
 // fits applies etcd's rule that the widths along a path of nested transactions
-// add up: the lane's put and the units outside, the widest unit inside.
-func (b *batch) fits(width int) bool {
-	return len(b.tickets)+laneWidth+max(b.width, width) <= b.maxOps
-}
+// add up: the lane's put and the bundles outside, the widest bundle inside.
+func (b *batch) fits(bundles, width int) bool { return 1+bundles+max(b.width, width) <= b.maxOps }
 
-func (b *batch) full() bool { return len(b.tickets) >= b.company || !b.fits(0) }
+func (b *batch) full() bool { return len(b.tickets) >= b.company || b.ops >= requestOps }
 
 func (b *batch) admit(t *ticket) bool {
 	u := t.unit
-	if len(b.tickets) >= t.company || !b.fits(u.width) || u.size > b.room ||
-		b.onlyDeletes && !t.onlyDeletes() || b.collides(t) {
+	into, width := b.place(t)
+	if into == nil || len(b.tickets) >= t.company || u.size > b.room || b.onlyDeletes && !t.onlyDeletes() || b.collides(t) {
 		return false
 	}
 	for _, op := range t.effects {
@@ -43,9 +55,27 @@ func (b *batch) admit(t *ticket) bool {
 	for i := range u.guards {
 		b.compared.add(u.guards[i].Span)
 	}
-	b.tickets = append(b.tickets, t)
-	b.width, b.room, b.company = max(b.width, u.width), b.room-u.size, min(b.company, t.company)
+	if into.tickets == nil {
+		b.bundles = append(b.bundles, into)
+	}
+	into.add(t)
+	b.tickets, b.ops = append(b.tickets, t), b.ops+len(t.effects)
+	b.width, b.room, b.company = max(b.width, width), b.room-u.size, min(b.company, t.company)
 	return true
+}
+
+// place returns the last bundle or a new one, and its width with t; or nil.
+func (b *batch) place(t *ticket) (*bundle, int) {
+	alone, n := t.alone || b.unbundled, len(b.bundles)
+	if n > 0 && !alone && !b.bundles[n-1].closed {
+		if width := b.bundles[n-1].widthWith(t); width <= bundleWidth && b.fits(n, width) {
+			return b.bundles[n-1], width
+		}
+	}
+	if !b.fits(n+1, t.unit.width) {
+		return nil, 0
+	}
+	return &bundle{closed: alone}, t.unit.width
 }
 
 func (b *batch) collides(t *ticket) bool {
@@ -60,4 +90,18 @@ func (b *batch) collides(t *ticket) bool {
 		}
 	}
 	return false
+}
+
+func (b *batch) requests() []*pb.RequestOp {
+	ops := make([]*pb.RequestOp, len(b.bundles), len(b.bundles)+1)
+	for i, bundle := range b.bundles {
+		ops[i] = bundle.request()
+	}
+	return ops
+}
+
+func (b *batch) fail(err error) {
+	for _, t := range b.tickets {
+		t.done <- result{err: err}
+	}
 }

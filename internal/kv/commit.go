@@ -25,10 +25,8 @@ func (db *DB) Commit(ctx context.Context, writes ...Write) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, db.cfg.Timeout)
-	defer cancel()
-	for {
-		result := db.submit(ctx, newTicket(u))
+	for deadline := db.deadlines.next(db.cfg.Timeout); ; {
+		result := db.submit(ctx, deadline, newTicket(u))
 		if result.err != nil {
 			return 0, fmt.Errorf("%s: %w", subject(writes), result.err)
 		}
@@ -56,7 +54,7 @@ func subject(writes []Write) Write {
 	return writes[0]
 }
 
-func (db *DB) submit(ctx context.Context, t *ticket) result {
+func (db *DB) submit(ctx context.Context, deadline <-chan struct{}, t *ticket) result {
 	if ctx.Err() != nil {
 		return result{err: fmt.Errorf("not applied: %w", rpc.Ended(ctx))}
 	}
@@ -66,6 +64,10 @@ func (db *DB) submit(ctx context.Context, t *ticket) result {
 		return r
 	case <-ctx.Done():
 	case <-db.ctx.Done():
+	case <-deadline:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 0)
+		defer cancel()
 	}
 	sent, trouble := db.commits.withdraw(t)
 	select {

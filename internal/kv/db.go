@@ -69,18 +69,19 @@ func (c Config) withDefaults() (Config, error) {
 
 // A DB is one process's handle on one prefix.
 type DB struct {
-	cfg      Config
-	kv       pb.KVClient
-	watch    pb.WatchClient
-	server   pb.MaintenanceClient
-	leases   *lease.Keeper
-	metrics  *telemetry.Recorder
-	ctx      context.Context
-	stop     func()
-	commits  queue
-	timeline timeline
-	answers  atomic.Int64
-	locals   sync.Map
+	cfg       Config
+	kv        pb.KVClient
+	watch     pb.WatchClient
+	server    pb.MaintenanceClient
+	leases    *lease.Keeper
+	metrics   *telemetry.Recorder
+	ctx       context.Context
+	stop      func()
+	commits   queue
+	deadlines deadlines
+	timeline  timeline
+	answers   atomic.Int64
+	locals    sync.Map
 
 	mu    sync.Mutex // orders Hold before Close's wait
 	holds sync.WaitGroup
@@ -99,7 +100,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 		return nil, err
 	}
 	db := &DB{cfg: cfg, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn), server: pb.NewMaintenanceClient(conn)}
-	db.commits.arrived = wake.New()
+	db.commits.turns = [lanes]wake.Signal{wake.New(), wake.New()}
 	if db.leases, err = lease.NewKeeper(client, lease.Config{TTL: cfg.LeaseTTL, Logger: cfg.Logger}); err != nil {
 		return nil, err
 	}
@@ -110,7 +111,9 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	if err := db.checkFormat(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	db.holds.Go(newLane(db).run)
+	for n := range lanes {
+		db.holds.Go(newLane(db, n).run)
+	}
 	return db, nil
 }
 

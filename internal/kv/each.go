@@ -42,8 +42,7 @@ func (db *DB) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error)
 
 func (db *DB) commitRun(ctx context.Context, run []Write, outcomes []Outcome) error {
 	for {
-		var writes []Write
-		var places []int
+		writes, places := make([]Write, 0, len(run)), make([]int, 0, len(run))
 		for i, w := range run {
 			if outcomes[i] != Existed {
 				writes, places = append(writes, w), append(places, i)
@@ -78,13 +77,17 @@ func (db *DB) commitRun(ctx context.Context, run []Write, outcomes []Outcome) er
 // a stock etcd with spare further guards and operations. It stops before a write
 // that puts a key which an earlier one writes.
 func Fit(writes []Write, spare int) int {
-	var guards []condition
-	var written spans
+	if len(writes) == 1 {
+		return 1
+	}
+	var guards []*condition
+	var guarded, written spans
 	ops, size := 0, 0
 	for n, w := range writes {
-		for _, g := range w.Guards {
-			if !slices.Contains(guards, g.condition) {
-				if guards = append(guards, g.condition); g.Seed != "" {
+		for i := range w.Guards {
+			g := &w.Guards[i]
+			if !guarded.add(g.Span) || !slices.ContainsFunc(guards, func(have *condition) bool { return have.Key == g.Key && *have == g.condition }) {
+				if guards = append(guards, &g.condition); g.Seed != "" {
 					ops++
 				}
 			}

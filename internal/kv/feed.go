@@ -18,6 +18,7 @@ import (
 // An Update is a page of a listing, or whole revisions' worth of changes.
 type Update struct {
 	Reset    bool // a listing begins: forget everything
+	Size     int  // with Reset, how many keys it will have
 	Entries  []Entry
 	Revision int64 // what is known is now exact at this revision; zero until a listing ends
 }
@@ -146,7 +147,7 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if update.Entries = page.Entries; !page.More {
+		if update.Entries, update.Size = page.Entries, int(page.Count); !page.More {
 			update.Revision = page.Revision
 		}
 		f.apply(update)

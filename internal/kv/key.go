@@ -58,6 +58,6 @@ func Prefix(prefix string) Span { return Span{prefix, clientv3.GetPrefixRangeEnd
 // After is the part of a range that follows key.
 func (s Span) After(key string) Span { return Span{max(s.Key, key+"\x00"), s.End} }
 
-func (s Span) contains(key string) bool { return key == s.Key || s.Key < key && key < s.End }
-
-func (s Span) overlaps(other Span) bool { return s.contains(other.Key) || other.contains(s.Key) }
+func (s Span) contains(key string) bool {
+	return key == s.Key || s.End != "" && s.Key < key && key < s.End
+}

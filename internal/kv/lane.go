@@ -13,6 +13,10 @@ import (
 	"github.com/tenure/tenure/lease"
 )
 
+// A store has a second lane for when many commits wait, so that etcd works on one
+// request while the next is made and the last is read.
+const lanes = 2
+
 // A lane sends a store's commits, one request at a time.
 //
 // Each request compares the lane's key with the revision at which it was last
@@ -21,34 +25,38 @@ import (
 // The key is leased only so that it goes when its process does.
 type lane struct {
 	db      *DB
+	number  int
 	key     string
 	at      Entry // the key as last seen; absent while the lane is not open
 	lease   *lease.Lease
 	release func()
 	serial  int64
+	refused bool // a guard of the last request failed, so bundling the next may not pay
 	pace    backoff.Loop
 }
 
-func newLane(db *DB) *lane {
-	return &lane{db: db, key: db.Key("lanes/" + Nonce()), release: func() {}}
+func newLane(db *DB, number int) *lane {
+	return &lane{db: db, number: number, key: db.Key("lanes/" + Nonce()), release: func() {}}
 }
 
 func (l *lane) run() {
-	db := l.db
+	db, b := l.db, &batch{}
 	for db.ctx.Err() == nil {
-		if db.commits.idle() {
+		if b.reset(db.cfg); !db.commits.next(l.number) {
 			select {
-			case <-db.commits.arrived:
+			case <-db.commits.turns[l.number]:
 			case <-db.ctx.Done():
 			}
 			continue
 		}
+		b.unbundled = l.refused
 		switch err := l.open(); {
 		case err == nil:
-			l.send(db.commits.take(newBatch(db.cfg, false)))
+			l.send(db.commits.take(l.number, b))
 		case errors.Is(err, rpc.ErrNoSpace):
 			db.commits.reject(fmt.Errorf("not applied: %w", err), func(t *ticket) bool { return !t.onlyDeletes() })
-			l.sendBare(db.commits.take(newBatch(db.cfg, true)))
+			b.onlyDeletes = true
+			l.sendBare(db.commits.take(l.number, b))
 		case rpc.Refused(err) && !LeaseGone(err):
 			db.commits.reject(fmt.Errorf("not applied: %w", err), func(*ticket) bool { return true })
 		default:
@@ -86,30 +94,30 @@ func (l *lane) step(ops ...*pb.RequestOp) *pb.TxnRequest {
 	}
 }
 
-func (l *lane) send(batch []*ticket) {
-	if len(batch) == 0 {
+func (l *lane) send(b *batch) {
+	if len(b.tickets) == 0 {
 		return
 	}
 	l.serial++
 	advance := Op{Key: l.key, Value: l.stamp()}.request()
 	advance.GetRequestPut().IgnoreLease = true
-	request := l.step(append(requests(batch), advance)...)
+	request := l.step(append(b.requests(), advance)...)
 	reply, err := l.db.once(l.db.ctx, 0, request)
 	// The same request can safely go again, and goes to the next endpoint.
 	for n := 1; err != nil && !rpc.Refused(err); n++ {
-		if l.db.commits.report(err); !l.pace.Wait(l.db.ctx) || !l.db.commits.awaited(batch) {
+		if l.db.commits.report(err); !l.pace.Wait(l.db.ctx) || !l.db.commits.awaited(b.tickets) {
 			break
 		}
 		reply, err = l.db.once(l.db.ctx, n, request)
 	}
 	if err != nil || !reply.GetSucceeded() {
 		// Even a refusal is settled: it may answer a second copy of the request.
-		l.settle(batch, err)
+		l.settle(b, err)
 		return
 	}
 	l.at.Modified = reply.GetHeader().GetRevision()
 	l.db.answers.Add(1)
-	deliver(batch, reply)
+	l.deliver(b, reply)
 	l.pace.Reset()
 	l.db.commits.report(nil)
 }
@@ -119,34 +127,33 @@ func (l *lane) stamp() []byte { return strconv.AppendInt(nil, l.serial, 10) }
 
 // sendBare sends deletes without the lane, whose put a full etcd would refuse.
 // A lost reply cannot be settled then.
-func (l *lane) sendBare(batch []*ticket) {
-	if len(batch) == 0 {
+func (l *lane) sendBare(b *batch) {
+	if len(b.tickets) == 0 {
 		return
 	}
-	reply, err := l.db.once(l.db.ctx, math.MaxInt8, &pb.TxnRequest{Success: requests(batch)})
+	reply, err := l.db.once(l.db.ctx, math.MaxInt8, &pb.TxnRequest{Success: b.requests()})
 	if err != nil {
-		fail(batch, unknown(err))
+		b.fail(unknown(err))
 		return
 	}
-	deliver(batch, reply)
+	l.deliver(b, reply)
 }
 
-func requests(batch []*ticket) []*pb.RequestOp {
-	ops := make([]*pb.RequestOp, len(batch), len(batch)+1)
-	for i, t := range batch {
-		ops[i] = t.request
+func (l *lane) deliver(b *batch, reply *pb.TxnResponse) {
+	var again []*ticket
+	l.refused = false
+	for i, bundle := range b.bundles {
+		r, part := result{revision: reply.GetHeader().GetRevision()}, reply.GetResponses()[i].GetResponseTxn()
+		if !part.GetSucceeded() {
+			if l.refused = true; !bundle.telling() {
+				again = append(again, bundle.tickets...)
+				continue
+			}
+			r.breaches = bundle.tickets[0].unit.verdict(part)
+		}
+		for _, t := range bundle.tickets {
+			t.done <- r
+		}
 	}
-	return ops
-}
-
-func deliver(batch []*ticket, reply *pb.TxnResponse) {
-	for i, t := range batch {
-		t.done <- result{revision: reply.GetHeader().GetRevision(), breaches: t.unit.verdict(reply.GetResponses()[i].GetResponseTxn())}
-	}
-}
-
-func fail(batch []*ticket, err error) {
-	for _, t := range batch {
-		t.done <- result{err: err}
-	}
+	l.db.commits.restore(again, math.MaxInt)
 }

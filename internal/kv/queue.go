@@ -5,25 +5,23 @@ import (
 	"slices"
 	"sync"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-
 	"github.com/tenure/tenure/internal/wake"
 )
 
 // lookahead bounds the search for commits that fit a request.
-const lookahead = 512
+const lookahead = requestOps
 
 // A ticket is a unit waiting for its result.
 type ticket struct {
 	unit    *unit
 	effects []Op
-	request *pb.RequestOp
 	done    chan result
 
 	// Guarded by the queue's mutex.
-	company   int  // the most units that its request may hold
-	sent      bool // it is in a request that is not settled
-	abandoned bool // its caller has stopped waiting
+	company   int     // the most units that its request may hold
+	alone     bool    // it goes in a bundle of its own
+	sent      *flight // of the request that it is in, if any
+	abandoned bool    // its caller has stopped waiting
 }
 
 type result struct {
@@ -33,8 +31,7 @@ type result struct {
 }
 
 func newTicket(u *unit) *ticket {
-	effects := u.effects()
-	return &ticket{unit: u, effects: effects, request: u.request(effects), done: make(chan result, 1), company: math.MaxInt}
+	return &ticket{unit: u, effects: u.effects(), done: make(chan result, 1), company: math.MaxInt}
 }
 
 func (t *ticket) onlyDeletes() bool {
@@ -44,18 +41,59 @@ func (t *ticket) onlyDeletes() bool {
 // A queue holds the commits that arrive while a request is out. Each belongs to
 // a caller who is waiting for it, and that is what bounds the queue.
 type queue struct {
-	arrived wake.Signal
+	turns [lanes]wake.Signal // a lane may have something to send
 
 	mu      sync.Mutex
 	waiting []*ticket
+	out     [lanes]flight
 	trouble error // why the lane is stuck, for those who give up
 }
 
 func (q *queue) push(t *ticket) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, t)
-	q.mu.Unlock()
-	q.arrived.Raise()
+	q.call()
+}
+
+// A flight is a lane's request, from when it is taken until it is settled.
+type flight struct {
+	busy    bool
+	unknown bool // a caller was told that its commit may yet apply
+}
+
+// crowd is how many commits must wait to be worth a second request. Fewer cost etcd
+// more in requests than they save in time.
+const crowd = 24
+
+// may reports whether a lane should send now. Nothing is sent while a commit is
+// unknown, so that it can never land on top of a later one.
+func (q *queue) may(lane int) bool {
+	if other := q.out[1-lane]; other.busy {
+		return len(q.waiting) >= crowd && !other.unknown
+	}
+	return len(q.waiting) > 0 && lane == 0
+}
+
+// call wakes the lanes that should send.
+func (q *queue) call() {
+	for lane, own := range q.out {
+		if !own.busy && q.may(lane) {
+			q.turns[lane].Raise()
+		}
+	}
+}
+
+// next notes that a lane's last request is settled, and reports whether it should
+// send another.
+func (q *queue) next(lane int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.out[lane] = flight{}
+	if !q.out[1-lane].busy && q.may(1-lane) {
+		q.turns[1-lane].Raise()
+	}
+	return q.may(lane)
 }
 
 // withdraw ensures that t is not sent from now on, and reports whether it is out
@@ -67,7 +105,10 @@ func (q *queue) withdraw(t *ticket) (sent bool, trouble error) {
 	if i := slices.Index(q.waiting, t); i >= 0 {
 		q.waiting = slices.Delete(q.waiting, i, i+1)
 	}
-	return t.sent, q.trouble
+	if t.sent != nil && len(t.done) == 0 {
+		t.sent.unknown = true
+	}
+	return t.sent != nil, q.trouble
 }
 
 // awaited reports whether any caller still waits for one of the tickets.
@@ -77,13 +118,13 @@ func (q *queue) awaited(batch []*ticket) bool {
 	return slices.ContainsFunc(batch, func(t *ticket) bool { return !t.abandoned })
 }
 
-// restore puts tickets that certainly did not apply back at the front, to go in
-// requests of at most company units.
+// restore puts tickets that certainly did not apply back at the front, to go
+// unbundled, in requests of at most company units.
 func (q *queue) restore(batch []*ticket, company int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, t := range batch {
-		t.sent, t.company = false, min(t.company, company)
+		t.sent, t.alone, t.company = nil, true, min(t.company, company)
 	}
 	q.waiting = slices.Insert(q.waiting, 0, slices.DeleteFunc(batch, func(t *ticket) bool { return t.abandoned })...)
 }
@@ -107,26 +148,24 @@ func (q *queue) report(trouble error) {
 	q.trouble = trouble
 }
 
-func (q *queue) idle() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return len(q.waiting) == 0
-}
-
 // take removes the tickets for one request: the oldest that may go, and all that
 // fit beside it.
-func (q *queue) take(b *batch) []*ticket {
+func (q *queue) take(lane int, b *batch) *batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if !q.may(lane) {
+		return b
+	}
 	kept, seen := 0, 0
 	for ; seen < min(len(q.waiting), lookahead) && !b.full(); seen++ {
 		if t := q.waiting[seen]; b.admit(t) {
-			t.sent = true
+			t.sent = &q.out[lane]
 		} else {
 			q.waiting[kept] = t
 			kept++
 		}
 	}
-	q.waiting = slices.Delete(q.waiting, kept, seen)
-	return b.tickets
+	q.waiting, q.out[lane].busy = slices.Delete(q.waiting, kept, seen), true
+	q.call()
+	return b
 }

@@ -3,7 +3,6 @@ package kv
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -39,7 +38,7 @@ func Decode[T any](e Entry) (value T, unknown lossless.Unknown, err error) {
 	if !e.Exists() {
 		return value, nil, nil
 	}
-	if value, unknown, err = lossless.Decode[T](e.Value); err != nil {
+	if value, unknown, err = lossless.DecodeOwn[T](e.Value); err != nil {
 		return *new(T), nil, Corrupt(e.Key, err)
 	}
 	return value, unknown, nil
@@ -164,7 +163,7 @@ func (db *DB) Read(ctx context.Context, spans ...Span) ([][]Entry, int64, error)
 type Page struct {
 	Entries  []Entry
 	More     bool
-	Count    int64 // of the keys in the whole span
+	Count    int64 // of the keys in the whole span; of [DB.Pages], only the first has it
 	Revision int64
 }
 
@@ -185,43 +184,6 @@ func (db *DB) page(ctx context.Context, span Span, limit int, revision int64, ke
 	}
 	reply := replies[0].GetResponseRange()
 	return Page{entriesOf(reply), reply.GetMore(), reply.GetCount(), revision}, nil
-}
-
-// Pages reads a whole span at one revision, and yields at least one page or an
-// error. etcd counts all that remains for each page, so pages grow to about
-// 4 MiB.
-func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
-	return func(yield func(Page, error) bool) {
-		rest, limit, revision := span, 64, int64(0)
-		for {
-			page, err := db.Page(ctx, rest, limit, revision)
-			if !yield(page, err) || !page.More {
-				return
-			}
-			size := 0
-			for _, e := range page.Entries {
-				size += len(e.Key) + len(e.Value)
-			}
-			limit = max(8, min(16*limit, len(page.Entries)*(4<<20)/size))
-			rest, revision = span.After(page.Entries[len(page.Entries)-1].Key), page.Revision
-		}
-	}
-}
-
-// Scan yields the keys of [DB.Pages] one by one. An error ends it.
-func (db *DB) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for page, err := range db.Pages(ctx, span) {
-			if err != nil {
-				yield(Entry{}, err)
-			}
-			for _, e := range page.Entries {
-				if !yield(e, nil) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // Now returns etcd's current revision, linearizably.

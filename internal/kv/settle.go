@@ -17,7 +17,7 @@ import (
 
 // settle finds out what became of a request that did not plainly succeed, and
 // makes sure that it cannot apply later. cause is its error, if it had one.
-func (l *lane) settle(batch []*ticket, cause error) {
+func (l *lane) settle(b *batch, cause error) {
 	l.db.commits.report(cause)
 	next, err := l.shutOut()
 	applied := err == nil && bytes.Equal(next.Value, l.stamp())
@@ -26,11 +26,11 @@ func (l *lane) settle(batch []*ticket, cause error) {
 	l.at = Entry{} // open adopts the key if it is still there
 	switch {
 	case err != nil:
-		fail(batch, unknown(err))
+		b.fail(unknown(err))
 	case applied:
-		l.judge(batch, next.Modified)
+		l.judge(b, next.Modified)
 	default:
-		l.unapplied(batch, cause)
+		l.unapplied(b, cause)
 	}
 }
 
@@ -60,36 +60,46 @@ func (l *lane) shutOut() (Entry, error) {
 }
 
 // unapplied deals with a request that certainly did not apply.
-func (l *lane) unapplied(batch []*ticket, cause error) {
+func (l *lane) unapplied(b *batch, cause error) {
 	switch {
 	case !rpc.Refused(cause), errors.Is(cause, rpc.ErrNoSpace):
 		// On a full etcd the lane now fails to open, which sorts out the puts.
-		l.db.commits.restore(batch, math.MaxInt)
+		l.db.commits.restore(b.tickets, math.MaxInt)
 		l.pace.Wait(l.db.ctx)
-	case len(batch) > 1:
+	case len(b.tickets) > 1:
 		// One bad commit fails a whole request. Halving finds it.
-		l.db.commits.restore(batch, len(batch)/2)
+		l.db.commits.restore(b.tickets, len(b.tickets)/2)
 	case errors.Is(cause, rpctypes.ErrTooManyOps), errors.Is(cause, rpctypes.ErrRequestTooLarge):
-		fail(batch, fmt.Errorf("not applied: the commit is %w for this etcd's limits: %w", check.ErrTooLarge, cause))
+		b.fail(fmt.Errorf("not applied: the commit is %w for this etcd's limits: %w", check.ErrTooLarge, cause))
 	default:
-		fail(batch, fmt.Errorf("not applied: %w", cause))
+		b.fail(fmt.Errorf("not applied: %w", cause))
 	}
 }
 
 // judge recovers the results of a request that applied at revision, by reading
 // what its guards saw.
-func (l *lane) judge(batch []*ticket, revision int64) {
+func (l *lane) judge(b *batch, revision int64) {
 	var probes []*pb.RequestOp
-	for _, t := range batch {
+	for _, t := range b.tickets {
 		probes = append(probes, t.unit.probes(len(t.unit.guards), revision-1)...)
 	}
 	replies, _, err := l.db.readAll(l.db.ctx, probes)
-	for _, t := range batch {
-		if n := len(t.unit.guards); err != nil && n > 0 {
-			t.done <- result{err: unknown(err)}
-		} else {
-			t.done <- result{revision: revision, breaches: t.unit.breaches(replies[:n])}
-			replies = replies[n:]
+	for _, bundle := range b.bundles {
+		results, applied := make([]result, len(bundle.tickets)), true
+		for i, t := range bundle.tickets {
+			if n := len(t.unit.guards); err != nil && len(bundle.guards) > 0 {
+				results[i].err = unknown(err)
+			} else {
+				results[i], replies = result{revision: revision, breaches: t.unit.breaches(replies[:n])}, replies[n:]
+				applied = applied && results[i].breaches == nil
+			}
+		}
+		for i, t := range bundle.tickets {
+			if applied || results[i].breaches != nil {
+				t.done <- results[i]
+			} else {
+				l.db.commits.restore([]*ticket{t}, math.MaxInt) // another's guard stopped it
+			}
 		}
 	}
 }

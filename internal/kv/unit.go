@@ -17,19 +17,20 @@ const (
 	laneBytes = 8 << 10
 )
 
-// A unit is one commit, as a nested transaction. The branch taken on failure
-// reads the guarded keys, which shows which guard it was.
+// A unit is one commit. When it is sent alone, the branch taken on failure reads
+// the guarded keys, which shows which guard it was.
 type unit struct {
 	writes []Write
 	trace  string
 	guards []unitGuard // distinct, fences first
 	ops    []Op
+	seeds  int
 	width  int // as etcd counts it against max-txn-ops
 	size   int
 }
 
 type unitGuard struct {
-	Guard
+	*Guard
 	write   int
 	seeding bool // the key was absent, so the unit now creates it
 }
@@ -47,12 +48,19 @@ type breach struct {
 	found Entry
 }
 
+// touched is the keys of a unit, while it is being made.
+type touched struct{ guards, puts, deletes spans }
+
 func (db *DB) newUnit(writes []Write, trace string) (*unit, error) {
-	u := &unit{writes: writes, trace: trace}
+	guards, ops := 0, 0
+	for _, w := range writes {
+		guards, ops = guards+len(w.Guards), ops+len(w.Ops)
+	}
+	u := &unit{writes: writes, trace: trace, guards: make([]unitGuard, 0, min(guards, stockTxnOps)), ops: make([]Op, 0, min(ops, stockTxnOps))}
 	limit := db.cfg.MaxTxnOps - laneWidth
-	var puts, deletes spans
+	var seen touched
 	for i, w := range writes {
-		err := u.add(i, w, &puts, &deletes)
+		err := u.add(i, w, &seen)
 		if err == nil && u.width > limit {
 			err = fmt.Errorf("the commit is %w: it needs more than %d guards or operations", check.ErrTooLarge, limit)
 		}
@@ -75,42 +83,48 @@ func (db *DB) newUnit(writes []Write, trace string) (*unit, error) {
 	return u, nil
 }
 
-func (u *unit) add(i int, w Write, puts, deletes *spans) error {
+func (u *unit) add(i int, w Write, seen *touched) error {
 	if w.Err != nil {
 		return w.Err
 	}
 	if w.Verb == "" {
 		return errors.New("it guards and writes nothing")
 	}
-	for _, g := range w.Guards {
+	for n := range w.Guards {
+		g := &w.Guards[n]
 		if err := g.validate(); err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(u.guards, func(have unitGuard) bool { return have.condition == g.condition && have.fence == g.fence }) {
-			u.guards = append(u.guards, unitGuard{Guard: g, write: i})
+		if !seen.guards.add(g.Span) || !u.has(g) {
+			if u.guards = append(u.guards, unitGuard{Guard: g, write: i}); g.Seed != "" {
+				u.seeds++
+			}
 		}
 	}
 	for _, op := range w.Ops {
-		if puts.overlaps(op.span()) || !op.remove && deletes.overlaps(op.span()) {
+		if seen.puts.overlaps(op.span()) || !op.remove && seen.deletes.overlaps(op.span()) {
 			return fmt.Errorf("the commit already writes key %q", op.Key)
 		}
 		if op.remove {
-			deletes.add(op.span())
+			seen.deletes.add(op.span())
 		} else {
-			puts.add(op.span())
+			seen.puts.add(op.span())
 		}
 		stamped := op.stamped(i, u.trace)
 		u.ops, u.size = append(u.ops, stamped), u.size+len(stamped.Value)-len(op.Value)
 	}
-	seeds := 0
-	for i := range u.guards {
-		if u.guards[i].Seed != "" {
-			seeds++
-		}
-	}
-	u.width = max(len(u.guards), len(u.ops)+seeds)
+	u.width = max(len(u.guards), len(u.ops)+u.seeds)
 	u.size += w.size()
 	return nil
+}
+
+func (u *unit) has(g *Guard) bool {
+	for i := range u.guards {
+		if have := &u.guards[i]; have.Key == g.Key && have.condition == g.condition && have.fence == g.fence {
+			return true
+		}
+	}
+	return false
 }
 
 // effects is the unit's operations, with the seeds that it now plants.
@@ -142,21 +156,6 @@ func (u *unit) probes(n int, revision int64) []*pb.RequestOp {
 	return probes
 }
 
-func (u *unit) request(effects []Op) *pb.RequestOp {
-	txn := &pb.TxnRequest{
-		Compare: make([]*pb.Compare, len(u.guards)),
-		Success: make([]*pb.RequestOp, len(effects)),
-		Failure: u.probes(u.probed(), 0),
-	}
-	for i, g := range u.guards {
-		txn.Compare[i] = g.effective().compare()
-	}
-	for i, op := range effects {
-		txn.Success[i] = op.request()
-	}
-	return &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: txn}}
-}
-
 // breaches judges the first guards by the replies to their probes.
 func (u *unit) breaches(probed []*pb.ResponseOp) []breach {
 	var found []breach
@@ -168,11 +167,8 @@ func (u *unit) breaches(probed []*pb.ResponseOp) []breach {
 	return found
 }
 
-// verdict reads the unit's part of a reply.
+// verdict reads the reply to a unit that was sent alone, and refused.
 func (u *unit) verdict(reply *pb.TxnResponse) []breach {
-	if reply.GetSucceeded() {
-		return nil
-	}
 	if found := u.breaches(reply.GetResponses()); found != nil {
 		return found
 	}

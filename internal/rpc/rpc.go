@@ -25,9 +25,9 @@ var (
 	ErrClosed      = errors.New("closed")
 )
 
-// Options are the call options that clientv3 gives its own calls.
+// Options are the call options of every call. The first two are clientv3's.
 func Options() []grpc.CallOption {
-	return []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)}
+	return []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodec(codec{})}
 }
 
 // Conn returns the client's connection. Tenure talks to it directly, because

@@ -53,7 +53,7 @@ func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler
 	state := &attempt.State{
 		ID: cmp.Or(job.ID, "test"), Kind: job.Kind, Queue: cmp.Or(job.Queue, scheduler.DefaultQueue),
 		Number: cmp.Or(opts.Number, 1), Token: cmp.Or(opts.Token, 1), ScheduledAt: cmp.Or(job.At, time.Now()),
-		Fence: kv.Hide[store.Write](kv.Write{Verb: "fence of a test attempt"}),
+		Fence: func() store.Write { return kv.Hide[store.Write](kv.Write{Verb: "fence of a test attempt"}) },
 		Commit: func(_ context.Context, _ json.RawMessage, writes []store.Write) (int64, error) {
 			if opts.Fenced {
 				return 0, store.ErrFenced

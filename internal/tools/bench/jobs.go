@@ -185,21 +185,23 @@ func latenessVsRiver(ctx context.Context, l *lab) error {
 // bulkVsEtcd has one caller store the same keys both ways, in order, 100 to a request.
 func bulkVsEtcd(ctx context.Context, l *lab) error {
 	const n = 50_000
-	var records, bodies *clientv3.GetResponse
+	var records *clientv3.GetResponse
 	ours := side{"Tenure", func() (float64, error) {
 		return onEtcd(ctx, l, 1, func(s *site) (_ float64, err error) {
+			jobs := jobsDue(make([]time.Time, n))
 			began := time.Now()
-			if err := s.fill(ctx, make([]time.Time, n)); err != nil {
+			if _, err := s.jobs.EnqueueMany(ctx, jobs); err != nil {
 				return 0, err
 			}
 			took := time.Since(began)
 			if records, err = s.Client.Get(ctx, "/tenure/queues/", clientv3.WithPrefix()); err != nil {
 				return 0, err
 			}
-			if bodies, err = s.Client.Get(ctx, "/tenure/jobs/", clientv3.WithPrefix()); err != nil {
+			others, err := s.Client.Get(ctx, "/tenure/jobs/", clientv3.WithPrefix())
+			if err != nil {
 				return 0, err
 			}
-			return n / took.Seconds(), errors.Join(expect("records", records.Count, n), expect("bodies", bodies.Count, n))
+			return n / took.Seconds(), errors.Join(expect("records", records.Count, n), expect("other keys of jobs", others.Count, 0))
 		})
 	}}
 	if l.round%2 == 1 { // etcd goes first, and needs the keys
@@ -211,13 +213,13 @@ func bulkVsEtcd(ctx context.Context, l *lab) error {
 		return onEtcd(ctx, l, 1, func(s *site) (float64, error) {
 			var guards []clientv3.Cmp
 			var puts []clientv3.Op
-			for i, record := range records.Kvs {
+			for _, record := range records.Kvs {
 				guards = append(guards, clientv3.Compare(clientv3.CreateRevision(string(record.Key)), "=", 0))
-				puts = append(puts, clientv3.OpPut(string(record.Key), string(record.Value)), clientv3.OpPut(string(bodies.Kvs[i].Key), string(bodies.Kvs[i].Value)))
+				puts = append(puts, clientv3.OpPut(string(record.Key), string(record.Value)))
 			}
 			began := time.Now()
-			for i := 0; i < n; i += 50 {
-				if _, err := s.Client.Txn(ctx).If(guards[i : i+50]...).Then(puts[2*i : 2*i+100]...).Commit(); err != nil {
+			for i := 0; i < n; i += 100 {
+				if _, err := s.Client.Txn(ctx).If(guards[i : i+100]...).Then(puts[i : i+100]...).Commit(); err != nil {
 					return 0, err
 				}
 			}

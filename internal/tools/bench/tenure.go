@@ -29,12 +29,16 @@ func (s *site) enqueue(ctx context.Context) error {
 	return err
 }
 
-func (s *site) fill(ctx context.Context, due []time.Time) error {
+func jobsDue(due []time.Time) []scheduler.Job {
 	jobs := make([]scheduler.Job, len(due))
 	for i, at := range due {
 		jobs[i] = kind.Job(hundredBytes).With(scheduler.Options{At: at})
 	}
-	_, err := s.jobs.EnqueueMany(ctx, jobs)
+	return jobs
+}
+
+func (s *site) fill(ctx context.Context, due []time.Time) error {
+	_, err := s.jobs.EnqueueMany(ctx, jobsDue(due))
 	return err
 }
 

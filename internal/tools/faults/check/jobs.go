@@ -65,7 +65,8 @@ func (j *judge) jobMovedRightly(c Change) {
 	var right bool
 	switch {
 	case was.State == "":
-		if right = is.State == "pending"; is.Schedule != "" {
+		assigned := is.State == "running" && is.Schedule != "" && j.state[workerKey(c.Key, is.Worker)].Created != 0
+		if right = is.State == "pending" || assigned; is.Schedule != "" {
 			j.tickIsNew(c.Key, is)
 		} else {
 			j.Jobs++

@@ -1,0 +1,97 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// Pages reads a whole span at one revision, and yields at least one page or an
+// error. The first page is small, for a caller who wants no more.
+func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		page, err := db.Page(ctx, span, 64, 0)
+		if !yield(page, err) || !page.More {
+			return
+		}
+		rest := span.After(page.last())
+		for more, err := range db.stream(ctx, rest, page.Revision) {
+			if err != nil {
+				db.Log().Debug("listing by pages", zap.String("key", rest.Key), zap.Error(err))
+				break
+			}
+			if !yield(more, nil) || !more.More {
+				return
+			}
+			rest = span.After(more.last())
+		}
+		// etcd counts all that remains for each page, so they grow to about 4 MiB.
+		for page.More {
+			size := 0
+			for _, e := range page.Entries {
+				size += len(e.Key) + len(e.Value)
+			}
+			limit := max(8, min(16*len(page.Entries), len(page.Entries)*(4<<20)/size))
+			if page, err = db.Page(ctx, rest, limit, page.Revision); !yield(page, err) || !page.More {
+				return
+			}
+			rest = span.After(page.last())
+		}
+	}
+}
+
+func (p Page) last() string { return p.Entries[len(p.Entries)-1].Key }
+
+// stream is one try at reading a span as etcd 3.7 can send it: without counting, and
+// while the caller works on the page before.
+func (db *DB) stream(ctx context.Context, span Span, revision int64) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+		defer cancel()
+		patience := rpc.Patience(db.cfg.Timeout, 1)
+		deadline := time.AfterFunc(patience, cancel)
+		defer deadline.Stop()
+		chunks, err := db.kv.RangeStream(ctx, span.read(revision).GetRequestRange(), rpc.Options()...)
+		for err == nil {
+			var chunk *pb.RangeStreamResponse
+			if chunk, err = chunks.Recv(); err != nil {
+				break
+			}
+			deadline.Stop()
+			// Only the last chunk has a header.
+			page := Page{Entries: entriesOf(chunk.GetRangeResponse()), More: chunk.GetRangeResponse().GetHeader() == nil, Revision: revision}
+			if page.More && len(page.Entries) == 0 {
+				err = errors.New("a chunk is empty")
+			} else if !yield(page, nil) || !page.More {
+				return
+			}
+			deadline.Reset(patience)
+		}
+		yield(Page{}, fmt.Errorf("stream %q: %w", span.Key, rpctypes.Error(err)))
+	}
+}
+
+// Scan yields the keys of [DB.Pages] one by one. An error ends it.
+func (db *DB) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for page, err := range db.Pages(ctx, span) {
+			if err != nil {
+				yield(Entry{}, err)
+			}
+			for _, e := range page.Entries {
+				if !yield(e, nil) {
+					return
+				}
+			}
+		}
+	}
+}

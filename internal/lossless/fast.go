@@ -1,0 +1,24 @@
+package lossless
+
+import fast "github.com/segmentio/encoding/json"
+
+// DecodeOwn is [Decode] for the library's own types, and several times as fast.
+// Users' types stay with encoding/json, whose every quirk they may rely on.
+func DecodeOwn[T any](data []byte) (T, Unknown, error) {
+	var strict T
+	if rest, err := fast.Parse(data, &strict, fast.DisallowUnknownFields); err == nil && len(rest) == 0 {
+		return strict, nil, nil
+	}
+	return Decode[T](data)
+}
+
+// EncodeFlat is [Encode] for a struct of strings, numbers and JSON that is known to
+// be valid. It is several times as fast, and does not know "omitzero".
+func EncodeFlat[T any](value *T, unknown Unknown, size int) []byte {
+	if unknown != nil {
+		data, _ := Encode(value, unknown) // such a struct can always be written
+		return data
+	}
+	data, _ := fast.Append(make([]byte, 0, size), value, fast.TrustRawMessage)
+	return data
+}

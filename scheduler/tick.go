@@ -1,0 +1,59 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A positionEntry is what a leader needs to write a position again.
+type positionEntry struct {
+	revision int64
+	unknown  lossless.Unknown
+}
+
+// A move is a tick, with the schedule and the position that it follows from.
+type move struct {
+	*dispatch.Tick
+	schedule *scheduleEntry
+	from     positionEntry
+}
+
+// move is called under the mutex.
+func (l *leader) move(t *dispatch.Tick) move {
+	return move{t, l.schedules[t.Schedule], l.positions[t.Schedule]}
+}
+
+// moveOn is the write of a schedule's position, if both are as the leader saw them.
+func (k keys) moveOn(m move) kv.Write {
+	key := k.position(m.Schedule)
+	return kv.Write{
+		Verb: "move on schedule", Name: m.Schedule,
+		Guards: []kv.Guard{kv.Modified(k.schedule(m.Schedule), m.schedule.revision), kv.Modified(key, m.from.revision)},
+		Ops:    []kv.Op{{Key: key, Value: lossless.EncodeFlat(&m.Position, m.from.unknown, 224)}},
+	}
+}
+
+// tick commits a tick whose job, if it has one, must wait for a worker.
+func (l *leader) tick(ctx context.Context, m move, now stamp.Time) (int64, error) {
+	for _, id := range m.Cancel {
+		err := l.Job(id).cancel(ctx, l.fence, l.keys.unchanged(*m.schedule))
+		if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
+			return 0, err
+		}
+	}
+	writes := []kv.Write{l.fence, l.keys.moveOn(m)}
+	if m.Instant != 0 {
+		writes = append(writes, l.keys.create(m.schedule.tickJob(m.Instant, now), m.schedule.Job.encode(), l.gate.Same()))
+	}
+	revision, err := l.s.db.Insist(ctx, writes...)
+	l.log.Debug("schedule moved on", zap.String("schedule", m.Schedule), zap.Int64("generation", m.Position.Generation),
+		zap.Time("instant", m.Instant.Time()), zap.Int64("revision", revision), zap.Error(err))
+	return revision, err
+}
