@@ -82,9 +82,23 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 // Adding an election again changes only its needs, unless it is bound to a new
 // incarnation, which replaces the old. One whose record is gone is dropped.
 func (g *Group) Add(e *Election, lead LeadFunc, needs ...string) error {
-	if err := e.checkLead(lead); err != nil {
+	if err := e.checkCallback(lead != nil); err != nil {
 		return err
 	}
+	return g.add(e, duty{lead.always, false}, needs)
+}
+
+// AddPrepared is [Group.Add] for a leader that takes a while to get ready. It does
+// that while the last one still leads: a member that stops keeps such a term until
+// its successor is in line, for up to two seconds.
+func (g *Group) AddPrepared(e *Election, prepare PrepareFunc, needs ...string) error {
+	if err := e.checkCallback(prepare != nil); err != nil {
+		return err
+	}
+	return g.add(e, duty{prepare, true}, needs)
+}
+
+func (g *Group) add(e *Election, d duty, needs []string) error {
 	if e.db() != g.db || e.root != g.db.Key(kv.Elections) {
 		return e.wrap(errors.New("it is not under the group's store"))
 	}
@@ -96,7 +110,7 @@ func (g *Group) Add(e *Election, lead LeadFunc, needs ...string) error {
 		g.posts[e.prefix] = p
 	}
 	if p.election == nil || p.election.owner.Incarnation != e.owner.Incarnation {
-		p.election, p.lead = new(*e), lead
+		p.election, p.duty = new(*e), d
 	}
 	p.needs = slices.Clone(needs)
 	g.mark(e.prefix)
@@ -112,7 +126,7 @@ func (g *Group) Remove(e *Election) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if p := g.posts[e.prefix]; p != nil {
-		p.election, p.lead = nil, nil
+		p.election, p.duty = nil, duty{}
 		g.mark(e.prefix)
 	}
 }
@@ -136,12 +150,15 @@ func (g *Group) Run(ctx context.Context) error {
 
 	members := g.db.Mirror(kv.Prefix(g.prefix), g.applyMembers)
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return members.Run(ctx) })
+	listening, deafen := context.WithCancel(context.WithoutCancel(ctx)) // a stop looks for successors
+	tasks.Go(func() error { return members.Run(listening) })
 	tasks.Go(func() error { return g.attend(ctx, members) })
 	placing := g.place(ctx, r)
 	if placing != nil {
 		tasks.Go(func() error { return placing })
 	}
+	g.awaitSuccessors(r)
+	deafen()
 	stuck := g.drainAll()
 	if err := errors.Join(tasks.Wait(), stuck); err != nil {
 		return fmt.Errorf("group %q: %w", g.name, err)

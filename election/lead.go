@@ -22,6 +22,14 @@ var ErrStuck = errors.New("the callback ignored its context, and was fenced off"
 // finish its work and commit under [Term.Context].
 type LeadFunc func(ctx context.Context, term *Term) error
 
+// A PrepareFunc gets a member of a [Group] ready for one term, as by loading a mirror,
+// before it joins the line. release is called when that term is over, or will not come.
+// An error is logged, and it is called again after a pause.
+type PrepareFunc func(ctx context.Context) (lead LeadFunc, release func(), err error)
+
+// always is the preparation of a callback that needs none.
+func (lead LeadFunc) always(context.Context) (LeadFunc, func(), error) { return lead, func() {}, nil }
+
 // Lead campaigns, calls lead for the term, resigns, and starts over, until ctx
 // ends. It then returns nil, with no key or goroutine of its own left.
 //
@@ -36,10 +44,10 @@ type LeadFunc func(ctx context.Context, term *Term) error
 //
 // Otherwise Lead fails only for the reasons that [Election.Campaign] does.
 func (e *Election) Lead(ctx context.Context, lead LeadFunc) error {
-	if err := e.checkLead(lead); err != nil {
+	if err := e.checkCallback(lead != nil); err != nil {
 		return err
 	}
-	l := e.startLoop(ctx, lead, true, func() {})
+	l := e.startLoop(ctx, lead.always, true, func() {})
 	select {
 	case <-l.done:
 	case <-ctx.Done():
@@ -47,8 +55,8 @@ func (e *Election) Lead(ctx context.Context, lead LeadFunc) error {
 	return l.wait(time.Now().Add(e.db().Leases().TTL()))
 }
 
-func (e *Election) checkLead(lead LeadFunc) error {
-	if err := e.check(); err != nil || lead != nil {
+func (e *Election) checkCallback(given bool) error {
+	if err := e.check(); err != nil || given {
 		return err
 	}
 	return e.wrap(errors.New("the callback is nil"))
@@ -57,7 +65,6 @@ func (e *Election) checkLead(lead LeadFunc) error {
 // A loop leads one election, in one goroutine.
 type loop struct {
 	election *Election
-	lead     LeadFunc
 	term     atomic.Pointer[Term] // set while lead runs
 	done     chan struct{}
 	err      error // set before done is closed
@@ -65,25 +72,21 @@ type loop struct {
 
 // startLoop leads until ctx ends. Unless it is to wait in line, it holds one
 // term at most, and only if the seat is empty.
-func (e *Election) startLoop(ctx context.Context, lead LeadFunc, wait bool, ended func()) *loop {
-	l := &loop{election: e, lead: lead, done: make(chan struct{})}
+func (e *Election) startLoop(ctx context.Context, prepare PrepareFunc, wait bool, ended func()) *loop {
+	l := &loop{election: e, done: make(chan struct{})}
 	go func() {
 		defer ended()
 		defer close(l.done)
 		var pace backoff.Loop
 		for {
-			term, err := e.campaign(ctx, wait, stopPatience)
-			if err != nil {
-				if ctx.Err() == nil {
-					l.err = e.wrap(err)
-				}
-				return
+			held, err := l.turn(ctx, prepare, wait)
+			if err != nil && ctx.Err() == nil {
+				l.err = e.wrap(err)
 			}
-			began := time.Now()
-			if l.serve(ctx, term); time.Since(began) > time.Second {
+			if held > time.Second {
 				pace.Reset()
 			}
-			if !wait || !pace.Wait(ctx) {
+			if err != nil || !wait || !pace.Wait(ctx) {
 				return
 			}
 		}
@@ -91,7 +94,33 @@ func (e *Election) startLoop(ctx context.Context, lead LeadFunc, wait bool, ende
 	return l
 }
 
-func (l *loop) serve(ctx context.Context, term *Term) {
+// turn prepares, campaigns and serves one term, and returns how long that lasted.
+func (l *loop) turn(ctx context.Context, prepare PrepareFunc, wait bool) (held time.Duration, err error) {
+	var lead LeadFunc
+	var release func()
+	err = panics.Catch(func() (err error) {
+		lead, release, err = prepare(ctx)
+		return err
+	})
+	if release != nil {
+		defer release()
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			l.election.db().Log().Error("leader could not prepare", zap.String("election", l.election.label()), zap.Error(err))
+		}
+		return 0, l.election.db().Err()
+	}
+	term, err := l.election.campaign(ctx, wait, stopPatience)
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	l.serve(ctx, term, lead)
+	return time.Since(began), nil
+}
+
+func (l *loop) serve(ctx context.Context, term *Term, lead LeadFunc) {
 	l.term.Store(term)
 	defer func() {
 		l.term.Store(nil)
@@ -105,7 +134,7 @@ func (l *loop) serve(ctx context.Context, term *Term) {
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
 
-	err := panics.Catch(func() error { return l.lead(leading, term) })
+	err := panics.Catch(func() error { return lead(leading, term) })
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(leading)) {
 		l.election.db().Log().Error("leader failed", zap.String("election", l.election.label()), zap.Int64("token", term.token), zap.Error(err))
 	}

@@ -12,15 +12,21 @@ import (
 // A post is one election of a group, and what this member does about it.
 type post struct {
 	election *Election // nil once removed
-	lead     LeadFunc
-	needs    []string
-	hash     uint64
-	vacant   time.Time // since when the seat has been seen empty
+	duty
+	needs  []string
+	hash   uint64
+	vacant time.Time // since when the seat has been seen empty
 
 	loop     *loop // nil if there is none
 	standIn  bool  // the loop only takes a seat that was left empty
 	stop     context.CancelCauseFunc
 	draining *time.Timer // fences the loop off; nil unless it was told to stop
+}
+
+// A duty is what the winner of an election does.
+type duty struct {
+	prepare PrepareFunc
+	slow    bool // preparing takes a while
 }
 
 // place reviews the elections that something has happened to, until ctx ends.
@@ -97,7 +103,7 @@ func (g *Group) start(ctx context.Context, p *post, standIn bool) {
 	prefix := p.election.prefix
 	ctx, p.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	p.standIn = standIn
-	p.loop = p.election.startLoop(ctx, p.lead, !standIn, func() {
+	p.loop = p.election.startLoop(ctx, p.prepare, !standIn, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.mark(prefix)
@@ -130,36 +136,10 @@ func (p *post) reap() error {
 	switch {
 	case errors.Is(l.err, store.ErrNotFound):
 		if p.election == l.election {
-			p.election, p.lead = nil, nil
+			p.election, p.duty = nil, duty{}
 		}
 	case !p.standIn:
 		return l.err
 	}
 	return nil
-}
-
-func (g *Group) drainAll() error {
-	deadline := time.Now().Add(g.drain)
-	var loops []*loop
-	g.mu.Lock()
-	for _, p := range g.posts {
-		if p.loop != nil {
-			p.drain(g.drain)
-			loops = append(loops, p.loop)
-		}
-	}
-	g.mu.Unlock()
-
-	var stuck []error
-	for _, l := range loops {
-		if err := l.wait(deadline); errors.Is(err, ErrStuck) {
-			stuck = append(stuck, err)
-		}
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, p := range g.posts {
-		_ = p.reap() // the group is stopping anyway
-	}
-	return errors.Join(stuck...)
 }

@@ -20,12 +20,19 @@ import (
 // dispatcher holds bounds how many are out at once.
 func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time) {
 	d := l.dispatcher
+	unsettled := len(plan.Assignments)
+	l.rounds += min(unsettled, 1)
 	for _, a := range plan.Assignments {
 		config, moves := l.config, make([]move, len(a.Ticks))
 		for i, t := range a.Ticks {
 			moves[i] = l.move(t)
 		}
-		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, moves, config) }, func() { d.SettleAssignment(a) })
+		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, moves, config) }, func() {
+			d.SettleAssignment(a)
+			if unsettled--; unsettled == 0 {
+				l.rounds--
+			}
+		})
 	}
 	for _, j := range plan.Recoveries {
 		l.send(ctx, func() (int64, error) {
@@ -58,6 +65,10 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 func (l *leader) send(ctx context.Context, commit func() (int64, error), settle func()) {
 	l.writes.Go(func() {
 		revision, err := commit()
+		wait := l.feed.Wait
+		if err == nil {
+			wait = l.feed.Expect
+		}
 		if refusal, ok := errors.AsType[*kv.Refusal](err); ok && refusal.Revision != 0 {
 			revision, err = refusal.Revision, nil
 		}
@@ -66,7 +77,7 @@ func (l *leader) send(ctx context.Context, commit func() (int64, error), settle 
 			backoff.Sleep(ctx, time.Second)
 			revision, err = kv.Persist(ctx, l.s.db, func() (int64, error) { return l.s.db.Now(ctx) })
 		}
-		if err == nil && l.feed.Wait(ctx, revision) == nil {
+		if err == nil && wait(ctx, revision) == nil {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			settle()

@@ -3,11 +3,11 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"sync"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/clock"
@@ -23,6 +23,10 @@ import (
 // would not know of the writes that are in the air; a new term fences them off.
 var errRelisted = errors.New("the queue's history was compacted under its leader")
 
+// maxRounds has a busy leader gather what comes while its assignments are out, and so
+// make fewer and larger ones.
+const maxRounds = 2
+
 // A leader is the loop around a queue's dispatcher, for one term: it feeds it the
 // queue's keys, and commits its plans.
 type leader struct {
@@ -37,6 +41,8 @@ type leader struct {
 	mu         sync.Mutex
 	dispatcher *dispatch.Dispatcher
 	loaded     bool
+	rounds     int  // plans with an assignment that is not settled
+	acting     bool // it has made a plan
 	relisted   bool
 	full       bool  // what the gate says
 	gating     bool  // a write to the gate is out
@@ -45,31 +51,40 @@ type leader struct {
 	positions  map[string]positionEntry
 }
 
-func (s *Scheduler) lead(ctx context.Context, term *election.Term, g gate.Gate) error {
+// prepare loads a queue, while its last leader may still be at work.
+func (s *Scheduler) prepare(ctx context.Context, g gate.Gate) (_ election.LeadFunc, release func(), _ error) {
 	l := &leader{
-		Queue: s.Queue(g.Name), gate: g, fence: kv.Reveal(term.Fence()), wake: wake.New(),
-		log:       s.db.Log().With(zap.String("queue", g.Name), zap.Int64("token", term.Token())),
+		Queue: s.Queue(g.Name), gate: g, wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
 		schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{},
 	}
-	// The feed lists after the win, so it has all that earlier terms wrote.
 	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
-	defer l.writes.Wait()
-	defer s.db.Telemetry().TrackDepth(g.Name, l.depth)()
-	tasks, ctx := errgroup.WithContext(telemetry.Resume(ctx, "")) // a tick starts its own trace
-	tasks.Go(func() error { return l.feed.Run(ctx) })
-	tasks.Go(func() error { return l.run(ctx) })
-	return tasks.Wait()
+	release = l.feed.Start()
+	return l.lead, release, l.feed.Wait(ctx, 0)
 }
 
-func (l *leader) run(ctx context.Context) error {
+func (l *leader) lead(ctx context.Context, term *election.Term) error {
+	l.fence = kv.Reveal(term.Fence())
+	ctx, cancel := context.WithCancel(telemetry.Resume(ctx, "")) // a tick starts its own trace
+	defer l.writes.Wait()
+	defer cancel()
 	now, err := kv.Persist(ctx, l.s.db, func() (gate.Gate, error) { return l.gate.Read(ctx) })
+	if err == nil {
+		err = l.feed.Wait(ctx, term.Revision()) // for all that earlier terms wrote
+	}
 	if err != nil {
 		if ctx.Err() != nil || errors.Is(err, kv.ErrNotFound) {
 			return nil // the term is over, or about to be
 		}
 		return err
 	}
-	l.full = now.IsFull()
+	l.mu.Lock()
+	l.full, l.log = now.IsFull(), l.log.With(zap.Int64("token", term.Token()))
+	l.mu.Unlock()
+	defer l.s.db.Telemetry().TrackDepth(l.name, l.depth)()
+	return l.run(ctx)
+}
+
+func (l *leader) run(ctx context.Context) error {
 	for {
 		next, err := l.step(ctx)
 		if err != nil {
@@ -79,6 +94,9 @@ func (l *leader) run(ctx context.Context) error {
 		select {
 		case <-l.wake:
 			stop()
+		case <-l.feed.Done():
+			stop()
+			return l.feed.Wait(ctx, math.MaxInt64)
 		case <-ctx.Done():
 			stop()
 			return nil
@@ -92,9 +110,10 @@ func (l *leader) step(ctx context.Context) (stamp.Time, error) {
 	switch {
 	case l.relisted:
 		return 0, errRelisted
-	case !l.loaded:
+	case !l.loaded, l.rounds >= maxRounds:
 		return 0, nil
 	}
+	l.acting = true
 	now := l.s.now()
 	plan := l.dispatcher.Step(now)
 	l.execute(ctx, plan, now)
@@ -114,7 +133,7 @@ func (l *leader) apply(u kv.Update) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.wake.Raise()
-	if l.relisted = l.relisted || u.Reset && l.loaded; l.relisted {
+	if l.relisted = l.relisted || u.Reset && l.acting; l.relisted {
 		return
 	}
 	if u.Reset {

@@ -23,7 +23,7 @@ type note struct {
 
 // recent reports whether the note is hardly older than the answer to a read would be,
 // so that one could confirm nothing. Only the fence can close the gap that is left.
-func (n note) recent() bool { return stamp.Now().Sub(n.Sent).Abs() < 5*time.Millisecond }
+func (n note) recent() bool { return stamp.Now().Sub(n.Sent).Abs() < 10*time.Millisecond }
 
 // An order is a job that a worker was assigned.
 type order struct {

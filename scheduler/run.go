@@ -39,7 +39,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		c.note(g)
 		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
 			e := election.Bound(kv.Hide[store.Ref](g.Ref()), "dispatch")
-			_ = group.Add(e, func(ctx context.Context, term *election.Term) error { return s.lead(ctx, term, g) }) // fails only with the store
+			_ = group.AddPrepared(e, func(ctx context.Context) (election.LeadFunc, func(), error) { return s.prepare(ctx, g) }) // fails only with the store
 		}
 	})
 	c.spawn(func() error { return mirror.Run(ctx) })

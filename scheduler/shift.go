@@ -8,9 +8,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/lease"
@@ -37,6 +39,10 @@ type shift struct {
 	chores   sync.WaitGroup
 	offered  dispatch.Offer
 	revision int64 // of that offer
+
+	// Under the worker's mutex.
+	read    []kv.Op // the deletes of notes
+	tidying bool
 }
 
 func (w *worker) beginShift(ctx context.Context) (*shift, error) {
@@ -162,15 +168,35 @@ func (sh *shift) apply(changes []kv.Entry, _ int64) {
 			}
 		}
 	}
-	if len(read) == 0 {
-		return
+	if len(assigned) > 0 {
+		sh.chores.Go(func() { sh.start(assigned, recent) })
 	}
-	sh.chores.Go(func() {
-		sh.start(assigned, recent) // first, since a write would hold up its read
-		for ops := range slices.Chunk(read, 32) {
+	if len(read) > 0 {
+		sh.mu.Lock()
+		defer sh.mu.Unlock()
+		if sh.read = append(sh.read, read...); !sh.tidying {
+			sh.tidying = true
+			sh.chores.Go(sh.tidy)
+		}
+	}
+}
+
+// tidy deletes the notes that were acted on. It lets them gather, and keeps out of
+// the way of the jobs that they start.
+func (sh *shift) tidy() {
+	for {
+		backoff.Sleep(sh.ctx, 50*time.Millisecond)
+		sh.mu.Lock()
+		read := sh.read
+		sh.read, sh.tidying = nil, read != nil
+		sh.mu.Unlock()
+		if read == nil {
+			return
+		}
+		for ops := range slices.Chunk(read, 100) {
 			_, _ = sh.s.db.Insist(sh.ctx, kv.Write{Verb: "delete notes", Ops: ops}) // failing that, they go with the lease
 		}
-	})
+	}
 }
 
 // fence holds while the shift's key does.

@@ -50,9 +50,7 @@ func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {
 		state, hooks := v.topic(t.name)
 		end, _, _ := kv.Decode[head](state.head)
 		for _, h := range hooks {
-			if m, corrupt := decodeMark(h.cursor); corrupt == nil {
-				report(h.name, max(end.Last+int64(state.pending)-m.floor(), 0))
-			}
+			report(h.name, max(end.Last+int64(state.pending)-h.floor, 0))
 		}
 	})()
 
@@ -126,7 +124,7 @@ func (k *keeper) commit(ctx context.Context, writes ...kv.Write) error {
 // committed before one of these.
 func (k *keeper) number(ctx context.Context) (bool, error) {
 	if len(k.inbox) == 0 {
-		if err := k.view.feed.Wait(ctx, k.head.Modified); err != nil {
+		if err := k.view.feed.Expect(ctx, k.head.Modified); err != nil {
 			return false, err
 		}
 		var inbox []kv.Entry
@@ -147,6 +145,9 @@ func (k *keeper) number(ctx context.Context) (bool, error) {
 		e.Position = 0
 		b.Events, w.Ops = append(b.Events, e.envelope), append(w.Ops, kv.Delete(e.key))
 		end.Last, end.Bytes = end.Last+1, end.Bytes+int64(e.Size)
+	}
+	if end.Latest = (batch{}); len(b.Events) <= maxLatest {
+		end.Latest = b
 	}
 	put := kv.Encode(k.key(headKey), end, unknown)
 	w.Ops = append(w.Ops, kv.Encode(k.batch(end.Last), b, nil), put)

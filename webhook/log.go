@@ -11,8 +11,10 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// maxBatch is how many events one commit numbers or trims.
-const maxBatch = 100
+const (
+	maxBatch  = 100 // the events that one commit numbers or trims
+	maxLatest = 4   // see [head]
+)
 
 // An envelope is all of an event but its payload.
 type envelope struct {
@@ -34,11 +36,24 @@ type batch struct {
 	Events []envelope `json:"events"`
 }
 
+func (b batch) between(from, to int64) (events []logged) {
+	for i, env := range b.Events {
+		if n := b.First + int64(i); from <= n && n <= to {
+			events = append(events, logged{env, n, b.Offset, b.Time})
+		}
+		b.Offset += int64(env.Size)
+	}
+	return events
+}
+
 // A head is where a log ends.
 type head struct {
 	Last  int64      `json:"last"`
 	Bytes int64      `json:"bytes"`
 	Time  stamp.Time `json:"time"` // of the last batch; no later one is earlier
+	// Latest is a copy of the last batch, if that is small. It spares a webhook that
+	// keeps up one of its two reads.
+	Latest batch `json:"latest,omitzero"`
 }
 
 // A tail is where a log begins.
@@ -68,12 +83,7 @@ func (t Topic) read(ctx context.Context, from, to int64, limit int) (events []lo
 		if corrupt != nil {
 			t.r.db.Log().Error("corrupt events left out", zap.Error(corrupt))
 		}
-		for i, env := range b.Events {
-			if n := b.First + int64(i); from <= n && n <= to {
-				events = append(events, logged{env, n, b.Offset, b.Time})
-			}
-			b.Offset += int64(env.Size)
-		}
+		events = append(events, b.between(from, to)...)
 	}
 	return events, to, err
 }
@@ -113,10 +123,12 @@ const (
 // fetch returns a message for each of the first numbers from one to another, at
 // least one, and the last number that is trimmed. Only messages whose type is
 // wanted have a payload.
-func (t Topic) fetch(ctx context.Context, from, to int64, wanted filter) (messages []message, trimmed int64, err error) {
-	events, to, err := t.read(ctx, from, to, fetchEvents)
-	if err != nil {
-		return nil, 0, err
+func (t Topic) fetch(ctx context.Context, from, to int64, wanted filter, latest batch) (messages []message, trimmed int64, err error) {
+	events := latest.between(from, to)
+	if int64(len(events)) <= to-from {
+		if events, to, err = t.read(ctx, from, to, fetchEvents); err != nil {
+			return nil, 0, err
+		}
 	}
 	messages = make([]message, to-from+1)
 	for i := range messages {

@@ -21,19 +21,13 @@ const maxPending = 100_000
 // its backlog limit.
 const releaseEvery = time.Second
 
-// A subscriber is a webhook of the topic, with its cursor.
-type subscriber struct {
-	hook
-	mark mark
-}
-
 // review decides what must go. It first records, at each webhook, what that loses
 // by it, so nothing is ever gone without a record; then it leaves a sweep.
 func (k *keeper) review(ctx context.Context) error {
 	if err := k.view.feed.Wait(ctx, k.written); err != nil {
 		return err
 	}
-	state, hooks := k.view.topic(k.name)
+	state, subscribers := k.view.topic(k.name)
 	end, _, badHead := kv.Decode[head](state.head)
 	start, unknown, badTail := kv.Decode[tail](state.tail)
 	if err := cmp.Or(badHead, badTail); err != nil {
@@ -49,15 +43,9 @@ func (k *keeper) review(ctx context.Context) error {
 	if s.trimTo, s.freeTo, err = k.aged(ctx, start, end, config); err != nil {
 		return err
 	}
-	var subscribers []subscriber
 	held, holder := end.Last, ""
-	for _, h := range hooks {
-		m, corrupt := decodeMark(h.cursor)
-		if corrupt != nil {
-			continue // it holds nothing back; a seek places it among what is left
-		}
-		subscribers = append(subscribers, subscriber{h.hook, m})
-		if floor := max(m.floor(), h.allowed(end.Last)); h.Disabled == "" && floor < held {
+	for _, h := range subscribers {
+		if floor := max(h.floor, h.allowed(end.Last)); h.Disabled == "" && floor < held {
 			held, holder = floor, h.name
 		}
 	}
@@ -94,7 +82,7 @@ func (k *keeper) review(ctx context.Context) error {
 }
 
 // allowed is the lowest floor that the webhook's backlog limit allows.
-func (h hook) allowed(last int64) int64 {
+func (h *hook) allowed(last int64) int64 {
 	if h.MaxBacklog == 0 {
 		return 0
 	}
@@ -148,14 +136,12 @@ func (k *keeper) olderThan(ctx context.Context, after, upTo int64, age time.Dura
 func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, trimTo int64) (conflict error) {
 	patient := time.Since(k.released) < releaseEvery
 	for _, s := range subscribers {
-		if patient && s.mark.floor() >= trimTo {
+		if s.floor >= trimTo && (patient || s.floor >= s.allowed(last)) {
 			continue
 		}
-		runs := append(because(Overflowed, s.mark.raise(s.allowed(last))), because(Expired, s.mark.raise(trimTo))...)
-		if len(runs) == 0 {
-			continue
-		}
-		switch err := k.abandon(ctx, s, runs); {
+		m, _ := decodeMark(*s.cursor) // the view found it sound
+		runs := append(because(Overflowed, m.raise(s.allowed(last))), because(Expired, m.raise(trimTo))...)
+		switch err := k.abandon(ctx, s, m, runs); {
 		case errors.Is(err, kv.ErrConflict):
 			conflict = err
 		case err != nil:
@@ -172,22 +158,22 @@ func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, tr
 // abandon commits runs with the cursor that was raised past them. A webhook that
 // is stuck loses a few events at every review, so a run that continues the last
 // one extends its record.
-func (k *keeper) abandon(ctx context.Context, s subscriber, runs []loss) error {
+func (k *keeper) abandon(ctx context.Context, s subscriber, m mark, runs []loss) error {
 	w := k.r.Webhook(s.name)
-	stored, _, err := k.r.db.Get(ctx, numbered(w.givenUpDir(), s.mark.Losses))
+	stored, _, err := k.r.db.Get(ctx, numbered(w.givenUpDir(), m.Losses))
 	if err != nil {
 		return err
 	}
 	earlier, unknown, _ := kv.Decode[loss](stored)
-	writes := w.giveUp(s.hook, &s.mark.cursor, runs)
+	writes := w.giveUp(*s.hook, &m.cursor, runs)
 	if len(runs) == 1 && runs[0].continues(earlier) {
-		s.mark.Losses--
+		m.Losses--
 		earlier.Last, earlier.Time = runs[0].Last, k.r.now()
 		writes[0].Guards, writes[0].Ops = []kv.Guard{kv.Modified(stored.Key, stored.Modified)}, []kv.Op{kv.Encode(stored.Key, earlier, unknown)}
 	}
 	// An edit since the view was taken may have lifted the reason for this.
 	unchanged := kv.Write{Verb: "guard on webhook", Name: s.name, Guards: []kv.Guard{kv.Modified(w.key(specKey), s.revision)}}
-	if err = k.commit(ctx, append(writes, w.move(s.mark), unchanged)...); err == nil {
+	if err = k.commit(ctx, append(writes, w.move(m), unchanged)...); err == nil {
 		w.report(ctx, runs)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 )
 
 // saveEvery spaces out the saves of a webhook whose calls succeed.
-const saveEvery = 100 * time.Millisecond
+const saveEvery = 500 * time.Millisecond
 
 // untilSave says whether there is something to save, and how long that can wait.
 func (s *sender) untilSave() (wait time.Duration, unsaved bool) {
@@ -64,7 +64,7 @@ func (s *sender) reconcile(ctx context.Context, save, revision int64) error {
 		return err
 	}
 	state, _ := s.view.hook(s.name)
-	if stored, _ := decodeMark(state.cursor); stored.Saves == save {
+	if stored, _ := decodeMark(*state.cursor); stored.Saves == save {
 		s.saved()
 	}
 	if s.replay == nil {

@@ -47,6 +47,7 @@ func (s *sender) send(ctx, calls context.Context) (due stamp.Time, err error) {
 			s.lose(t, loss{First: number, Last: number, Reason: Expired})
 		default:
 			s.start(calls, t, m, now)
+			s.readAhead(calls, t)
 		}
 	}
 	return 0, nil
@@ -71,10 +72,10 @@ func (s *sender) fetch(ctx context.Context, t *track, number int64) error {
 	}
 	var trimmed int64
 	messages, err := kv.Persist(ctx, s.r.db, func() (messages []message, err error) {
-		messages, trimmed, err = s.r.Topic(s.hook.Topic).fetch(ctx, number, last, s.endpoint.Types)
+		messages, trimmed, err = s.view.shelf.fetch(ctx, s.r, s.source(), number, last)
 		return messages, err
 	})
-	if t.ahead == nil {
+	if s.fetchedAt = time.Now(); t.ahead == nil {
 		t.ahead = make(map[int64]message, len(messages))
 	}
 	for _, m := range messages {
@@ -82,6 +83,21 @@ func (s *sender) fetch(ctx context.Context, t *track, number int64) error {
 	}
 	s.lose(t, because(Expired, t.pass(min(trimmed, t.last)))...)
 	return err
+}
+
+// readAhead has the shelf ready with the next events of a backlog that is going fast.
+func (s *sender) readAhead(ctx context.Context, t *track) {
+	const left = fetchEvents / 2
+	from, to := t.Next+left, min(t.last, s.numbered)
+	if len(t.ahead) == left && from <= to && time.Since(s.fetchedAt) < shelfLife/4 {
+		src := s.source()
+		s.reading.Go(func() { _, _, _ = s.view.shelf.fetch(ctx, s.r, src, from, to) }) // fetch makes up for a failure
+	}
+}
+
+func (s *sender) source() source {
+	end, _, _ := kv.Decode[head](s.head)
+	return source{s.hook.Topic, s.head.Created, s.endpoint.Types, end.Latest}
 }
 
 // findReplay takes up the first replay, unless the one under way is still wanted.

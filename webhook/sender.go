@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,8 +30,11 @@ type sender struct {
 	hook     hook
 	endpoint *endpoint // nil while nothing may be sent
 	nextCall stamp.Time
-	numbered int64 // the topic's last event
-	headSeen int64 // the revision at which it was
+	numbered int64    // the topic's last event
+	head     kv.Entry // which says so
+
+	fetchedAt time.Time
+	reading   sync.WaitGroup
 
 	mark     mark   // the cursor as it is stored
 	markSeen int64  // the revision of the last change to it
@@ -48,10 +52,11 @@ type sender struct {
 	exposed       bool   // the next save encrypts its secrets
 	urgent        bool   // nothing is called before the next save
 	savedAt       time.Time
+	saveTimed     time.Time
 }
 
 func (w Ref) lead(ctx context.Context, term *election.Term, v *view, incarnation int64) error {
-	s := &sender{Ref: w, view: v, term: term, changed: wake.New(), verdicts: make(chan *call, maxParallel), hook: hook{incarnation: incarnation}}
+	s := &sender{Ref: w, view: v, term: term, changed: wake.New(), verdicts: make(chan *call, 1), hook: hook{incarnation: incarnation}}
 	v.followHook(w.name, s.changed)
 	defer v.followHook(w.name, nil)
 
@@ -61,6 +66,7 @@ func (w Ref) lead(ctx context.Context, term *election.Term, v *view, incarnation
 	defer func() {
 		endCalls()
 		endSaves()
+		s.reading.Wait()
 		for ; s.calling > 0; s.calling-- {
 			<-s.verdicts
 		}
@@ -123,8 +129,9 @@ func (s *sender) run(ctx, calls, saves context.Context) error {
 // rest waits for something to happen, and returns the call if one reported back.
 func (s *sender) rest(ended <-chan struct{}, due stamp.Time, untilSave time.Duration) *call {
 	defer clock.Alarm(s.r.clock, due, s.changed)()
-	if untilSave > 0 {
-		defer time.AfterFunc(untilSave, s.changed.Raise).Stop()
+	if untilSave > 0 && !s.saveTimed.Equal(s.savedAt) {
+		s.saveTimed = s.savedAt // one timer serves until the next save
+		time.AfterFunc(untilSave, s.changed.Raise)
 	}
 	select {
 	case c := <-s.verdicts:
@@ -147,14 +154,14 @@ func (s *sender) observe() {
 		return
 	}
 	if state.revision > s.hook.revision {
-		s.adopt(state.hook)
+		s.adopt(*state.hook)
 	}
 	if state.cursor.Modified > s.markSeen {
-		s.merge(state.cursor)
+		s.merge(*state.cursor)
 	}
-	if end.Modified != s.headSeen {
+	if end.Modified != s.head.Modified {
 		h, _, _ := kv.Decode[head](end) // the topic's leader reports a corrupt one
-		s.numbered, s.headSeen = h.Last, end.Modified
+		s.numbered, s.head = h.Last, end
 	}
 	if state.nudged != s.nudged {
 		s.nudged, s.nudging = state.nudged, true

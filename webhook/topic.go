@@ -150,7 +150,7 @@ func (t Topic) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, err
 		info, err := t.Get(ctx)
 		for next := max(info.First-1, min(after, info.Last)) + 1; err == nil && next <= info.Last; {
 			var messages []message
-			messages, _, err = t.fetch(ctx, next, info.Last, nil)
+			messages, _, err = t.fetch(ctx, next, info.Last, nil, batch{})
 			for _, m := range messages {
 				event := Event{Topic: t.name, Type: m.Type, ID: m.ID, Payload: m.payload, ContentType: m.ContentType}
 				if !m.gone && !yield(EventInfo{event, m.number, m.time.Time()}, nil) {

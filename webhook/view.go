@@ -16,8 +16,9 @@ import (
 // A view is one run's mirror of all topics and webhooks. Every leader in the
 // process reads it, so there is one watch however many they are.
 type view struct {
-	db   *kv.DB
-	feed *kv.Feed
+	db    *kv.DB
+	feed  *kv.Feed
+	shelf shelf
 
 	mu     sync.Mutex
 	topics map[string]*topicView
@@ -42,9 +43,17 @@ type hookView struct {
 }
 
 type hookState struct {
-	hook   // has no generation if the record is gone or corrupt
-	cursor kv.Entry
+	subscriber
 	nudged int64
+}
+
+// A subscriber is a webhook with its cursor. What it points to never changes, so a
+// topic's thousands are cheap to copy.
+type subscriber struct {
+	*hook  // has no generation if the record is gone or corrupt
+	cursor *kv.Entry
+	floor  int64 // of the cursor
+	sound  bool  // the cursor is not corrupt
 }
 
 // newView calls edited with each webhook at first, and after each change to it.
@@ -72,7 +81,7 @@ func (v *view) apply(changes []kv.Entry) (edited []hook) {
 		case ok && dir+"/" == webhooksDir:
 			v.editHook(name, func(h *hookView) {
 				if v.takeHook(h, name, key, e); key == specKey {
-					edited = append(edited, h.hook)
+					edited = append(edited, *h.hook)
 				}
 			})
 		}
@@ -98,7 +107,7 @@ func (v *view) editTopic(name string, edit func(*topicView)) {
 func (v *view) editHook(name string, edit func(*hookView)) {
 	h := v.hooks[name]
 	if h == nil {
-		h = &hookView{}
+		h = &hookView{hookState: hookState{subscriber: subscriber{hook: &hook{}, cursor: &kv.Entry{}}}}
 		v.hooks[name] = h
 	}
 	was := h.Topic
@@ -139,12 +148,13 @@ func (t *topicView) take(key string, e kv.Entry) {
 func (v *view) takeHook(h *hookView, name, key string, e kv.Entry) {
 	switch key {
 	case cursorKey:
-		h.cursor = e
+		m, corrupt := decodeMark(e)
+		h.cursor, h.floor, h.sound = new(e), m.floor(), corrupt == nil
 	case nudgeKey:
 		h.nudged = e.Revision()
 	case specKey:
-		var err error
-		if h.hook, err = decodeHook(name, e); errors.Is(err, kv.ErrCorrupt) {
+		stored, err := decodeHook(name, e)
+		if h.hook = &stored; errors.Is(err, kv.ErrCorrupt) {
 			h.record = record{}
 			v.db.Log().Error("corrupt webhook left out", zap.Int64("revision", e.Modified), zap.Error(err))
 		}
@@ -167,13 +177,15 @@ func (v *view) followHook(name string, changed wake.Signal) {
 }
 
 // topic returns a topic that is followed, and its webhooks, as of one revision.
-func (v *view) topic(name string) (topicState, []hookState) {
+func (v *view) topic(name string) (topicState, []subscriber) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	t := v.topics[name]
-	hooks := make([]hookState, 0, len(t.hooks))
+	hooks := make([]subscriber, 0, len(t.hooks))
 	for _, h := range t.hooks {
-		hooks = append(hooks, h.hookState)
+		if h.sound { // if not, it holds nothing back; a seek places it among what is left
+			hooks = append(hooks, h.subscriber)
+		}
 	}
 	return t.topicState, hooks
 }

@@ -29,6 +29,7 @@ type Feed struct {
 	db    *DB
 	span  Span
 	apply func(Update)
+	done  chan struct{}
 
 	mu       sync.Mutex
 	revision int64
@@ -43,7 +44,7 @@ type Feed struct {
 
 // Feed returns a feed that calls apply, one call at a time, while it runs.
 func (db *DB) Feed(span Span, apply func(Update)) *Feed {
-	return &Feed{db: db, span: span, apply: apply}
+	return &Feed{db: db, span: span, apply: apply, done: make(chan struct{})}
 }
 
 // Run follows the span until ctx ends. It fails only if the store is closed or
@@ -58,6 +59,7 @@ func (f *Feed) Run(ctx context.Context) (err error) {
 			f.err = fmt.Errorf("the mirror is %w", rpc.ErrClosed)
 		}
 		f.announce()
+		close(f.done)
 	}()
 	if err := f.db.Err(); err != nil {
 		return err
@@ -84,6 +86,9 @@ func (f *Feed) Run(ctx context.Context) (err error) {
 		pace.Wait(ctx)
 	}
 }
+
+// Done is closed when Run has returned, which it may do once. [Feed.Wait] says why.
+func (f *Feed) Done() <-chan struct{} { return f.done }
 
 // Start runs the feed until stop is called, which waits for it.
 func (f *Feed) Start() (stop func()) {
@@ -189,9 +194,15 @@ func (f *Feed) Revision() int64 {
 
 // Wait returns once the first listing and every change up to revision have been
 // applied.
-func (f *Feed) Wait(ctx context.Context, revision int64) error {
+func (f *Feed) Wait(ctx context.Context, revision int64) error { return f.wait(ctx, revision, true) }
+
+// Expect is [Feed.Wait] for a revision that probably changed the span, and so will
+// come without asking.
+func (f *Feed) Expect(ctx context.Context, revision int64) error { return f.wait(ctx, revision, false) }
+
+func (f *Feed) wait(ctx context.Context, revision int64, ask bool) error {
 	for n := 1; ; n++ {
-		moved, err := f.want(max(revision, 1))
+		moved, err := f.want(max(revision, 1), ask)
 		if moved == nil {
 			return err
 		}
@@ -199,6 +210,7 @@ func (f *Feed) Wait(ctx context.Context, revision int64) error {
 		select {
 		case <-moved:
 		case <-again.C:
+			ask = true
 		case <-ctx.Done():
 			return fmt.Errorf("wait for revision %d of %q: %w", revision, f.span.Key, rpc.GaveUp(ctx, nil))
 		}
@@ -223,7 +235,7 @@ const reaskAfter = 10 * time.Millisecond
 
 // want returns nil if the wait for revision is over. Otherwise it asks etcd how
 // far the watch has got, since a quiet span gives no sign of that.
-func (f *Feed) want(revision int64) (<-chan struct{}, error) {
+func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch now := time.Now(); {
@@ -231,7 +243,7 @@ func (f *Feed) want(revision int64) (<-chan struct{}, error) {
 		return nil, nil
 	case f.err != nil:
 		return nil, f.err
-	case f.watch == nil:
+	case f.watch == nil, !ask:
 	case !f.silent.IsZero() && now.Sub(f.silent) > f.db.cfg.Timeout/4:
 		f.watch.close() // its endpoint may be frozen
 	case revision > f.asked && f.silent.IsZero(), now.Sub(f.askedAt) >= reaskAfter:

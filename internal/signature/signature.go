@@ -9,10 +9,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"hash"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -46,10 +48,40 @@ type Facts struct {
 
 // A Key signs with one secret.
 type Key struct {
-	body *standard.Webhook
+	body *signer
 	// facts has a key of its own, so that no payload's signature can pass for that
 	// of a set of headers.
-	facts *standard.Webhook
+	facts *signer
+}
+
+// A signer verifies with the standard's own library. It signs by itself, five times as
+// fast, by keeping its last hash for the next call.
+type signer struct {
+	*standard.Webhook
+	raw   []byte
+	spare atomic.Pointer[hash.Hash]
+}
+
+func newSigner(raw []byte) *signer {
+	verifier, _ := standard.NewWebhookRaw(raw) // fails only for an empty key
+	return &signer{Webhook: verifier, raw: raw}
+}
+
+// sign appends the signature of head and payload to a list of them.
+func (s *signer) sign(list, head, payload []byte) []byte {
+	mac := s.spare.Swap(nil)
+	if mac == nil {
+		mac = new(hmac.New(sha256.New, s.raw))
+	}
+	(*mac).Write(head)
+	(*mac).Write(payload)
+	if len(list) > 0 {
+		list = append(list, ' ')
+	}
+	list = base64.StdEncoding.AppendEncode(append(list, "v1,"...), (*mac).Sum(nil))
+	(*mac).Reset()
+	s.spare.Store(mac)
+	return list
 }
 
 // Generate returns a new secret.
@@ -86,29 +118,26 @@ func decode(encoded string) ([]byte, error) {
 func newKey(raw []byte) Key {
 	derived := hmac.New(sha256.New, raw)
 	derived.Write([]byte("tenure headers"))
-	// These fail only for an empty key.
-	body, _ := standard.NewWebhookRaw(raw)
-	facts, _ := standard.NewWebhookRaw(derived.Sum(nil))
-	return Key{body, facts}
+	return Key{newSigner(raw), newSigner(derived.Sum(nil))}
 }
 
 // Sign sets a delivery's headers, with a signature by each key.
 func Sign(h http.Header, f Facts, payload []byte, keys ...Key) {
-	h.Set(headerID, f.ID)
-	h.Set(headerTimestamp, strconv.FormatInt(f.Time.Unix(), 10))
-	h.Set(headerType, f.Type)
-	h.Set(headerNumber, strconv.FormatInt(f.Number, 10))
-	h.Set(headerToken, strconv.FormatInt(f.Token, 10))
-	h.Set(headerWebhook, url.PathEscape(f.Webhook))
-	h.Set(headerTopic, url.PathEscape(f.Topic))
-	body, facts := make([]string, len(keys)), make([]string, len(keys))
-	for i, key := range keys {
-		// Signing cannot fail.
-		body[i], _ = key.body.Sign(f.ID, f.Time, payload)
-		facts[i], _ = key.facts.Sign(f.ID, f.Time, factsText(h))
+	values := []string{
+		f.ID, strconv.FormatInt(f.Time.Unix(), 10), f.Type, strconv.FormatInt(f.Number, 10), strconv.FormatInt(f.Token, 10),
+		url.PathEscape(f.Webhook), url.PathEscape(f.Topic), "", "",
 	}
-	h.Set(headerSignature, strings.Join(body, " "))
-	h.Set(headerFacts, strings.Join(facts, " "))
+	for i, name := range [...]string{
+		headerID, headerTimestamp, headerType, headerNumber, headerToken, headerWebhook, headerTopic, headerSignature, headerFacts,
+	} {
+		h[name] = values[i : i+1 : i+1]
+	}
+	body, facts := make([]byte, 0, 96), make([]byte, 0, 96)
+	head, text := []byte(f.ID+"."+h[headerTimestamp][0]+"."), factsText(h)
+	for _, key := range keys {
+		body, facts = key.body.sign(body, head, payload), key.facts.sign(facts, head, text)
+	}
+	h[headerSignature][0], h[headerFacts][0] = string(body), string(facts)
 }
 
 func factsText(h http.Header) []byte {

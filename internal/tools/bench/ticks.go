@@ -108,7 +108,7 @@ func handover(ctx context.Context, l *lab) error {
 			leader, err = f.leader(ctx)
 		}
 		if err != nil || !l.wants("failover_over_ttl_s") {
-			return f, err
+			return f, errors.Join(err, f.stop())
 		}
 		kill, err := f.watch(ctx, leaseTTL+3*time.Second, func() error { leader.kill(); return nil })
 		if err == nil {
@@ -116,6 +116,14 @@ func handover(ctx context.Context, l *lab) error {
 		}
 		return f, err
 	})
+	return err
+}
+
+// stop lets each node write its profile.
+func (f *fleet) stop() (err error) {
+	for _, node := range f.nodes {
+		err = errors.Join(err, node.stop())
+	}
 	return err
 }
 

@@ -89,13 +89,32 @@ func deliverVsHTTP(figure string, webhooks, events int) func(context.Context, *l
 		return l.compare(figure, "calls/s", side{"Tenure", timed(func(s *site, url string) (func(context.Context) error, error) {
 			hooks, err := s.subscribe(ctx, url, webhooks, 1)
 			if err == nil {
-				_, err = hooks.PublishMany(ctx, slices.Repeat([]webhook.Event{event(0)}, events))
+				err = backlog(ctx, hooks, webhooks, events)
 			}
 			return hooks.Run, err
 		})}, side{"HTTP", timed(func(_ *site, url string) (func(context.Context) error, error) {
 			return func(ctx context.Context) error { return postAll(context.WithoutCancel(ctx), url, webhooks, events) }, nil
 		})})
 	}
+}
+
+// backlog publishes events while the webhooks are paused, and lets them be numbered.
+func backlog(ctx context.Context, hooks *webhook.Registry, webhooks, events int) error {
+	if err := inParallel(webhooks, func(i int) error { return hooks.Webhook(strconv.Itoa(i)).Pause(ctx) }); err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	var run errgroup.Group
+	run.Go(func() error { return hooks.Run(running) })
+	_, err := hooks.PublishMany(ctx, slices.Repeat([]webhook.Event{event(0)}, events))
+	if err == nil {
+		err = until(ctx, 50*time.Millisecond, func() (bool, error) {
+			topic, err := hooks.Topic("0").Get(ctx)
+			return topic.Last == int64(events), err
+		})
+	}
+	stop()
+	return errors.Join(err, run.Wait(), inParallel(webhooks, func(i int) error { return hooks.Webhook(strconv.Itoa(i)).Resume(ctx) }))
 }
 
 // postAll is a plain loop of signed POSTs for each webhook.

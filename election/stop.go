@@ -1,0 +1,88 @@
+package election
+
+import (
+	"errors"
+	"time"
+)
+
+// successorPatience bounds how long a member that stops goes on leading for the sake of
+// a successor that is getting ready.
+const successorPatience = 2 * time.Second
+
+// awaitSuccessors drains each loop at once, unless its successor needs time to prepare.
+func (g *Group) awaitSuccessors(r *roll) {
+	patience := time.NewTimer(successorPatience)
+	defer patience.Stop()
+	for inLine := map[string]bool{}; ; {
+		kept := g.drainExcept(func(prefix string, p *post) bool {
+			return p.slow && !inLine[prefix] && p.loop.term.Load() != nil && g.hasSuccessor(p)
+		})
+		if len(kept) == 0 {
+			return
+		}
+		moved := false
+		for _, prefix := range kept {
+			inLine[prefix] = len(r.queue(prefix)) != 1
+			moved = moved || inLine[prefix]
+		}
+		if !moved {
+			select {
+			case <-g.work:
+			case <-patience.C:
+				return
+			}
+		}
+	}
+}
+
+// drainExcept drains the loops that are not to be kept, and returns the others'
+// prefixes.
+func (g *Group) drainExcept(keep func(prefix string, p *post) bool) (kept []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for prefix, p := range g.posts {
+		switch {
+		case p.loop == nil || p.draining != nil:
+		case keep(prefix, p):
+			kept = append(kept, prefix)
+		default:
+			p.drain(g.drain)
+		}
+	}
+	return kept
+}
+
+func (g *Group) hasSuccessor(p *post) bool {
+	for _, m := range g.members {
+		if m.Node != g.self.Node && m.meets(p.needs) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *Group) drainAll() error {
+	deadline := time.Now().Add(g.drain)
+	var loops []*loop
+	g.mu.Lock()
+	for _, p := range g.posts {
+		if p.loop != nil {
+			p.drain(g.drain)
+			loops = append(loops, p.loop)
+		}
+	}
+	g.mu.Unlock()
+
+	var stuck []error
+	for _, l := range loops {
+		if err := l.wait(deadline); errors.Is(err, ErrStuck) {
+			stuck = append(stuck, err)
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, p := range g.posts {
+		_ = p.reap() // the group is stopping anyway
+	}
+	return errors.Join(stuck...)
+}
