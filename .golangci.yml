@@ -58,7 +58,7 @@ linters:
           files: ["**/store/**", "**/internal/attempt/*.go", "!$test"]
           deny: [*election, *scheduler, *webhook]
         election:
-          files: ["**/election/**", "!$test"]
+          files: ["**/election/**", "**/compactor/**", "!$test"]
           deny: [*scheduler, *webhook]
         scheduler:
           files: ["**/scheduler/**", "!$test"]
@@ -67,7 +67,7 @@ linters:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}

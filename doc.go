@@ -8,6 +8,7 @@
 //   - [github.com/tenure/tenure/lease] is a lease with an honest deadline.
 //   - [github.com/tenure/tenure/store] is records, guarded writes and mirrors.
 //   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
+//   - [github.com/tenure/tenure/compactor] keeps etcd's history from filling it.
 //   - [github.com/tenure/tenure/scheduler] is jobs and schedules.
 //   - [github.com/tenure/tenure/webhook] is events and their delivery.
 package tenure

@@ -8,3 +8,10 @@ func Preferred(prefix string, nodes []string) string {
 	}
 	return prefer(members, hash(prefix), nil)
 }
+
+// Size is how many members the group has seen.
+func (g *Group) Size() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.members)
+}

@@ -270,3 +270,34 @@ func BenchmarkGroup(b *testing.B) {
 		})
 	}
 }
+
+func TestMemberThatStopsLeadsUntilItsSuccessorIsPrepared(t *testing.T) {
+	t.Parallel()
+	etcd, steps := Start(t), make(chan string, 16)
+	member := func(node string) (_ *election.Group, stop func() error) {
+		st := etcd.Store(node)
+		g, e := Must(election.NewGroup(st, "g", election.GroupConfig{}))(t), election.New(st, "e")
+		require.NoError(t, g.AddPrepared(e, func(ctx context.Context) (election.LeadFunc, func(), error) {
+			seat, err := e.Seat(ctx)
+			steps <- fmt.Sprintf("%s prepares while %q leads", node, seat.Leader)
+			return func(ctx context.Context, _ *election.Term) error {
+				steps <- node + " leads"
+				<-ctx.Done()
+				return nil
+			}, func() { steps <- node + " releases" }, err
+		}))
+		return g, Run(t, g.Run)
+	}
+	first, second := "a", "b"
+	if election.Preferred("/tenure/elections/e/", []string{first, second}) == second {
+		first, second = second, first
+	}
+	holder, stop := member(first)
+	require.Equal(t, []string{first + ` prepares while "" leads`, first + " leads"}, []string{Receive(t, steps), Receive(t, steps)})
+	member(second)
+	Until(t, "the holder has seen it join", func() bool { return holder.Size() == 2 })
+
+	require.NoError(t, stop())
+	require.Equal(t, fmt.Sprintf("%s prepares while %q leads", second, first), Receive(t, steps))
+	require.ElementsMatch(t, []string{first + " releases", second + " leads"}, []string{Receive(t, steps), Receive(t, steps)})
+}

@@ -236,3 +236,27 @@ func TestQuotaLosesNothingAndWorkResumes(t *testing.T) {
 	require.NoError(t, waiting.Retry(Context(t)))
 	require.Equal(t, waiting.ID, Receive(t, calls).ID())
 }
+
+// The worker's note is late, and its copy of the record says that the job is running.
+func TestJobThatWasCancelledBeforeItsNoteArrivedNeverStarts(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	st, tap := etcd.Tapped("a")
+	operator := idle(t, etcd.Store("operator"), scheduler.Config{})
+	cancelled, other := operator.enqueue(1, options{}), operator.enqueue(2, options{})
+	assignment, cancel := tap.HoldChanges(`"start":`), tap.HoldChanges(`"cancel":`)
+	calls := start(t, st, scheduler.Config{}).puppet(false)
+	Receive(t, assignment.Caught)
+	caught := time.Now()
+	require.NoError(t, cancelled.Cancel(Context(t)))
+	Until(t, "the note is no longer recent", func() bool { return time.Since(caught) > 10*time.Millisecond })
+
+	assignment.Release()
+	c := Receive(t, calls)
+	require.Equal(t, 2, c.args)
+	c.result <- nil
+	operator.outcome(other, scheduler.Succeeded)
+	cancel.Release()
+	operator.released(cancelled)
+	require.Empty(t, calls)
+}

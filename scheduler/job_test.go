@@ -352,3 +352,18 @@ func TestBadJobsAreRefusedAndNothingIsStored(t *testing.T) {
 	require.ErrorContains(t, err, "Capacity is -1")
 	require.ErrorContains(t, n.Configure(Context(t), scheduler.QueueConfig{Rate: -1}), "Rate is -1")
 }
+
+func TestBodyMovesInAndOutOfTheRecord(t *testing.T) {
+	etcd, n, _ := single(t)
+	text := scheduler.NewKind[string]("text")
+	for _, c := range []struct {
+		size  int
+		after time.Duration
+		keys  int
+	}{{1, 0, 0}, {1000, 0, 1}, {2, 0, 0}, {3, time.Hour, 1}, {4, 0, 0}} {
+		job := text.Job(strings.Repeat("x", c.size)).With(options{ID: "j", After: c.after})
+		Must(n.Replace(Context(t), job))(t)
+		require.Equal(t, job.Args, n.get(n.Job("j")).Args)
+		require.Len(t, etcd.Keys("/body"), c.keys)
+	}
+}

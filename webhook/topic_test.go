@@ -278,3 +278,14 @@ func TestTopicCanBeDeletedFromAFullEtcd(t *testing.T) {
 	expect(t, requests, 200, 2)
 	n.cursorAt(2)
 }
+
+func TestWebhookOfANewTopicGetsNothingThatWasReadForTheOld(t *testing.T) {
+	_, n := single(t)
+	for _, payload := range []string{"old", "new"} {
+		requests := n.subscribe(spec{})
+		Must(n.Publish(Context(t), event{Topic: "orders", Type: "t", Payload: []byte(payload)}))(t)
+		require.Equal(t, payload, string(Receive(t, requests).body))
+		require.NoError(t, n.crm.Delete(Context(t)))
+		require.NoError(t, n.orders.Delete(Context(t)))
+	}
+}

@@ -152,7 +152,7 @@ func (a *app) examineHistory(ctx context.Context) ([]finding, error) {
 }
 
 func judgeHistory(oldest, now int64) finding {
-	const subject, remedy = "etcd history", "start etcd with --auto-compaction-retention=5m, or history will fill the quota"
+	const subject, remedy = "etcd history", `start etcd with --auto-compaction-retention=5m, or run the compactor ("tenure serve --compact"): history will fill the quota`
 	switch {
 	case oldest == 1 && now < 1000:
 		return finding{fine, subject, fmt.Sprintf("not compacted yet, with only %d revisions", now), ""}

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/admin"
+	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/lease"
@@ -40,6 +41,7 @@ type server struct {
 	tokenFile, level string
 	hosts            []string
 	uiOnly, readOnly bool
+	compact          bool
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -66,6 +68,7 @@ together with its success. SIGTERM drains.`
 	flags.StringVar(&s.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
 	flags.StringSliceVar(&s.hosts, "allow-host", nil, "a `NAME` by which browsers reach the dashboard")
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead and work nothing")
+	flags.BoolVar(&s.compact, "compact", false, "compact the history of the etcd at --endpoints, all of it; the embedded one does that itself")
 	flags.BoolVar(&s.readOnly, "read-only", false, "let the dashboard and its API change nothing")
 	flags.StringVar(&s.level, "log-level", "info", "debug, info, warn or error")
 	nameVariables(flags)
@@ -142,6 +145,10 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 	if err := scheduler.Handle(s.jobs, scheduler.NewKind[json.RawMessage]("publish"), s.publish); err != nil {
 		return err
 	}
+	history, err := compactor.New(s.store, compactor.Config{})
+	if err != nil {
+		return err
+	}
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error {
 		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -155,6 +162,9 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 		if !s.uiOnly {
 			node.Go(func() error { return s.jobs.Run(ctx) })
 			node.Go(func() error { return s.hooks.Run(ctx) })
+		}
+		if s.compact {
+			node.Go(func() error { return history.Run(ctx) })
 		}
 		err := node.Wait()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -33,7 +33,7 @@ type batch struct {
 func (b *batch) reset(cfg Config) {
 	*b = batch{
 		maxOps: cfg.MaxTxnOps, room: cfg.MaxRequestBytes - laneBytes, company: math.MaxInt,
-		written: b.written[:0], compared: b.compared[:0],
+		written: b.written.emptied(), compared: b.compared.emptied(),
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/rpc"
@@ -70,6 +71,7 @@ func (c Config) withDefaults() (Config, error) {
 // A DB is one process's handle on one prefix.
 type DB struct {
 	cfg       Config
+	conn      *grpc.ClientConn
 	kv        pb.KVClient
 	watch     pb.WatchClient
 	server    pb.MaintenanceClient
@@ -99,7 +101,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
 	}
-	db := &DB{cfg: cfg, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn), server: pb.NewMaintenanceClient(conn)}
+	db := &DB{cfg: cfg, conn: conn, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn), server: pb.NewMaintenanceClient(conn)}
 	db.commits.turns = [lanes]wake.Signal{wake.New(), wake.New()}
 	if db.leases, err = lease.NewKeeper(client, lease.Config{TTL: cfg.LeaseTTL, Logger: cfg.Logger}); err != nil {
 		return nil, err
@@ -157,6 +159,9 @@ func (db *DB) Key(path string) string {
 	}
 	return db.cfg.Prefix + path
 }
+
+// Conn is the connection to etcd.
+func (db *DB) Conn() *grpc.ClientConn { return db.conn }
 
 // Node is this process's name.
 func (db *DB) Node() string { return db.cfg.Node }

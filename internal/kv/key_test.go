@@ -27,7 +27,7 @@ func TestDifferentNamesNeverShareKeys(t *testing.T) {
 		}
 		for i, x := range spansOf(a) {
 			for j, y := range spansOf(b) {
-				require.Equal(t, i == 3 && j == 3 && a.name == b.name, spans{x}.overlaps(y), "%q and %q", x, y)
+				require.Equal(t, i == 3 && j == 3 && a.name == b.name, x.contains(y.Key) || y.contains(x.Key), "%q and %q", x, y)
 			}
 		}
 	})

@@ -5,25 +5,34 @@ import (
 	"strings"
 )
 
-// spans is a set of keys and ranges: disjoint, and in order.
-type spans []Span
+// spans is a set of keys and ranges. The zero value is empty.
+type spans struct {
+	all   []Span
+	order []int32 // of those that were not merged into others, which are disjoint
+}
 
-// find returns the members that span overlaps, as s[from:to].
-func (s spans) find(span Span) (from, to int) {
-	if n := len(s); n == 0 || s[n-1].End == "" && s[n-1].Key < span.Key {
+// emptied returns an empty set that reuses the memory of s.
+func (s *spans) emptied() spans { return spans{s.all[:0], s.order[:0]} }
+
+func (s *spans) at(i int) *Span { return &s.all[s.order[i]] }
+
+// find returns the places in the order that span overlaps.
+func (s *spans) find(span Span) (from, to int) {
+	n := len(s.order)
+	if n == 0 || s.at(n-1).End == "" && s.at(n-1).Key < span.Key {
 		return n, n // keys mostly come in order
 	}
-	from, _ = slices.BinarySearchFunc(s, span.Key, func(member Span, key string) int { return strings.Compare(member.Key, key) })
-	if to = from; from > 0 && s[from-1].contains(span.Key) {
+	from, _ = slices.BinarySearchFunc(s.order, span.Key, func(i int32, key string) int { return strings.Compare(s.all[i].Key, key) })
+	if to = from; from > 0 && s.at(from-1).contains(span.Key) {
 		from--
 	}
-	for to < len(s) && span.contains(s[to].Key) {
+	for to < n && span.contains(s.at(to).Key) {
 		to++
 	}
 	return from, to
 }
 
-func (s spans) overlaps(span Span) bool {
+func (s *spans) overlaps(span Span) bool {
 	from, to := s.find(span)
 	return from < to
 }
@@ -31,9 +40,9 @@ func (s spans) overlaps(span Span) bool {
 // add reports whether s had any of span already.
 func (s *spans) add(span Span) (overlapped bool) {
 	from, to := s.find(span)
-	for _, member := range (*s)[from:to] {
-		span = Span{min(span.Key, member.Key), max(span.End, member.End)}
+	for i := from; i < to; i++ {
+		span = Span{min(span.Key, s.at(i).Key), max(span.End, s.at(i).End)}
 	}
-	*s = slices.Replace(*s, from, to, span)
+	s.all, s.order = append(s.all, span), slices.Replace(s.order, from, to, int32(len(s.all)))
 	return from < to
 }

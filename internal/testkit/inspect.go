@@ -2,8 +2,10 @@ package testkit
 
 import (
 	"context"
+	"errors"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -89,7 +91,10 @@ func (e *Etcd) Record() func(part string) []*clientv3.Event {
 func (e *Etcd) Reclaim() {
 	e.t.Helper()
 	ctx, client := Context(e.t), e.Client()
-	Must(client.Compact(ctx, Must(client.Get(ctx, "/testkit"))(e.t).Header.GetRevision(), clientv3.WithCompactPhysical()))(e.t)
+	_, err := client.Compact(ctx, Must(client.Get(ctx, "/testkit"))(e.t).Header.GetRevision(), clientv3.WithCompactPhysical())
+	if !errors.Is(err, rpctypes.ErrCompacted) { // by the server's own compactor
+		Must(0, err)(e.t)
+	}
 	Must(client.Defragment(ctx, e.Endpoint()))(e.t)
 	Must(client.AlarmDisarm(ctx, &clientv3.AlarmMember{}))(e.t)
 }

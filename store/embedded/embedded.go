@@ -1,8 +1,8 @@
 // Package embedded runs a real, single-member etcd inside this process, for
 // development and tests.
 //
-// It listens on loopback only, logs nothing, and compacts its history. It is the
-// only package of the library that links etcd's server: a service that does not
+// It listens on loopback only, logs nothing, and compacts its history as package
+// compactor does, keeping a minute of it. It is the only package of the library that links etcd's server: a service that does not
 // import it does not carry that.
 package embedded
 
@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -25,6 +26,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/compact"
 	"github.com/tenure/tenure/store"
 )
 
@@ -76,7 +78,6 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	settings.TickMs, settings.ElectionMs = 10, 100 // so it elects itself at once, and grants 1 s leases
 	settings.EnableGRPCGateway = false
 	settings.QuotaBackendBytes = cfg.QuotaBytes
-	settings.AutoCompactionMode, settings.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
 	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(cfg.Logger, zap.NewNop()))
 
 	server, err := embed.StartEtcd(settings)
@@ -92,8 +93,33 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 		return context.Cause(ctx)
 	}
 	e.endpoint = server.Clients[0].Addr().String()
-	e.client, err = e.dial(e.endpoint)
-	return err
+	if e.client, err = e.dial(e.endpoint); err != nil {
+		return err
+	}
+	return e.compact(cfg)
+}
+
+// compact runs the compactor's loop. There is one server and so no election, which
+// would leave keys in a store that its user expects to be empty.
+func (e *Etcd) compact(cfg Config) error {
+	client, err := e.dial(e.endpoint) // its user may close the other
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		log, limits := cmp.Or(cfg.Logger, zap.NewNop()), compact.Config{Keep: time.Minute, MaxBytes: min(cfg.QuotaBytes/8, 256<<20)}
+		if err := compact.Run(ctx, client.ActiveConnection(), limits, log); err != nil {
+			log.Error("history is no longer compacted", zap.Error(err)) // its user has turned authentication on
+		}
+	})
+	e.onClose(func() error {
+		stop()
+		running.Wait()
+		return nil
+	})
+	return nil
 }
 
 func loopback(address string) (netip.AddrPort, error) {

@@ -21,6 +21,7 @@ import (
 type trial struct {
 	figures []string
 	round   func(context.Context, *lab) error
+	long    bool // it runs only if it is named, and once
 }
 
 var trials = []trial{
@@ -37,6 +38,7 @@ var trials = []trial{
 	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", 100)},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
+	{figures: []string{"soak_db_growth", "soak_rss_growth"}, round: soak, long: true},
 }
 
 func main() {
@@ -61,7 +63,7 @@ func main() {
 
 func (l *lab) run(ctx context.Context, rounds int) error {
 	chosen := slices.DeleteFunc(slices.Clone(trials), func(t trial) bool {
-		return !slices.ContainsFunc(t.figures, l.wants)
+		return l.only == "" && t.long || !slices.ContainsFunc(t.figures, l.wants)
 	})
 	switch {
 	case len(chosen) == 0:
@@ -78,7 +80,7 @@ func (l *lab) run(ctx context.Context, rounds int) error {
 		return err
 	}
 	for _, t := range chosen {
-		for l.round = 0; l.round < rounds; l.round++ {
+		for l.round = 0; l.round < rounds && (l.round == 0 || !t.long); l.round++ {
 			if err := t.round(ctx, l); err != nil {
 				return fmt.Errorf("%s: %w", t.figures[0], err)
 			}

@@ -24,6 +24,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -34,6 +35,7 @@ var (
 	endpoints = flag.String("endpoints", "", "etcd's, with commas")
 	jobs      = flag.Bool("jobs", false, "work jobs")
 	hooks     = flag.Bool("hooks", false, "deliver webhooks")
+	compact   = flag.Bool("compact", false, "compact etcd")
 	mortal    = flag.Bool("mortal", false, "report each job before it returns, since the process may be killed")
 	address   = flag.String("receive", "", "only receive calls, at this `address`")
 	profile   = flag.String("cpuprofile", "", "write a profile to `file`")
@@ -107,6 +109,9 @@ func work(ctx context.Context, r *reporter) error {
 	registry, _ := webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}})
 	if *jobs {
 		parts.Go(func() error { return s.Run(ctx) })
+	}
+	if history, _ := compactor.New(st, compactor.Config{}); *compact {
+		parts.Go(func() error { return history.Run(ctx) })
 	}
 	if *hooks {
 		parts.Go(func() error { return registry.Run(ctx) })

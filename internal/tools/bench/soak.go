@@ -1,0 +1,54 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+)
+
+// soak passes jobs through a node that compacts, as fast as it takes them.
+func soak(ctx context.Context, l *lab) error {
+	const n, step = 2_000_000, 10_000
+	sizes, err := onEtcd(ctx, l, 1, func(s *site) (sizes [2][]float64, err error) {
+		node, err := s.spawn(ctx, "node", "-jobs", "-compact")
+		if err != nil {
+			return sizes, err
+		}
+		began := time.Now()
+		for stored := step; stored <= n; stored += step {
+			if err := errors.Join(s.fill(ctx, make([]time.Time, step)), node.await(ctx, stored-step)); err != nil {
+				return sizes, err
+			}
+			status, err := s.Client.Status(ctx, s.endpoints()[0])
+			resident, unread := node.resident()
+			if err = errors.Join(err, unread); err != nil {
+				return sizes, err
+			}
+			if sizes[0], sizes[1] = append(sizes[0], float64(status.DbSize>>20)), append(sizes[1], resident); stored%(n/20) == 0 {
+				fmt.Fprintf(os.Stderr, "%d jobs: database %d MiB, node %.0f MiB\n", stored, status.DbSize>>20, resident)
+			}
+		}
+		if err := node.await(ctx, n); err != nil {
+			return sizes, err
+		}
+		l.add("soak: jobs/s", true, n/time.Since(began).Seconds())
+		if _, err := s.lastWrite(ctx); err != nil {
+			return sizes, err
+		}
+		kept, succeeded, err := s.count(ctx)
+		return sizes, errors.Join(err, node.stop(), expect("jobs that ran", len(node.seen()), n), expect("jobs kept that succeeded", succeeded, kept))
+	})
+	for i, figure := range []string{"soak_db_growth", "soak_rss_growth"} {
+		if quarter := len(sizes[i]) / 4; err == nil {
+			second, last := slices.Max(sizes[i][quarter:2*quarter]), slices.Max(sizes[i][3*quarter:])
+			l.add(figure, false, last/second)
+			l.add(figure+": most in the last quarter, MiB", true, last)
+		}
+	}
+	return err
+}
