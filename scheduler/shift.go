@@ -168,8 +168,11 @@ func (sh *shift) apply(changes []kv.Entry, _ int64) {
 			}
 		}
 	}
+	if recent {
+		assigned = sh.startCopies(assigned, 0)
+	}
 	if len(assigned) > 0 {
-		sh.chores.Go(func() { sh.start(assigned, recent) })
+		sh.chores.Go(func() { sh.confirm(assigned) })
 	}
 	if len(read) > 0 {
 		sh.mu.Lock()

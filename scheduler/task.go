@@ -52,18 +52,12 @@ func (sh *shift) take(o order, token int64) *task {
 	return t
 }
 
-// start confirms, by linearizable reads, that the jobs are still the tasks', and
-// performs those that are. The copies in notes that are recent need no read.
-func (sh *shift) start(tasks []*task, recent bool) {
-	var unread []*task
-	var ids []string
-	undisturbed := int64(0)
-	if !recent {
-		undisturbed = sh.undisturbedSince(tasks)
-	}
+// startCopies performs the tasks that have a copy of their job from after a revision,
+// and returns the rest.
+func (sh *shift) startCopies(tasks []*task, after int64) (rest []*task) {
 	for _, t := range tasks {
-		if t.copied == nil || t.token <= undisturbed {
-			unread, ids = append(unread, t), append(ids, t.job)
+		if t.copied == nil || t.token <= after {
+			rest = append(rest, t)
 			continue
 		}
 		// The worker owns these through its tasks, and names any that it must leave.
@@ -74,8 +68,18 @@ func (sh *shift) start(tasks []*task, recent bool) {
 			sh.perform(t, &j)
 		}()
 	}
+	return rest
+}
+
+// confirm performs the tasks whose jobs, by linearizable reads, are still theirs.
+func (sh *shift) confirm(tasks []*task) {
+	tasks = sh.startCopies(tasks, sh.undisturbedSince(tasks))
+	ids := make([]string, len(tasks))
+	for i, t := range tasks {
+		ids[i] = t.job
+	}
 	jobs, err := sh.load(ids...)
-	for i, t := range unread {
+	for i, t := range tasks {
 		go func() {
 			defer sh.retire(t)
 			if err == nil && jobs[i].Revision == t.token {

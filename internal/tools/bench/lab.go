@@ -117,18 +117,27 @@ func (s *site) background(ctx context.Context, run func(context.Context) error) 
 	})
 }
 
-// lastWrite waits until etcd has been left alone for a while, and returns when its
-// last write was first seen.
-func (s *site) lastWrite(ctx context.Context) (seen time.Time, err error) {
-	var last int64
-	err = until(ctx, 2*time.Millisecond, func() (bool, error) {
+// lastRecord waits until etcd has been left alone for a while, and returns when the
+// last write of a job's record was first seen.
+func (s *site) lastRecord(ctx context.Context) (time.Time, error) {
+	var revisions []int64
+	var seen []time.Time
+	err := until(ctx, 2*time.Millisecond, func() (bool, error) {
 		revision, err := s.Revision(ctx)
-		if revision != last {
-			last, seen = revision, time.Now()
+		if len(seen) == 0 || revision != revisions[len(seen)-1] {
+			revisions, seen = append(revisions, revision), append(seen, time.Now())
 		}
-		return time.Since(seen) > 300*time.Millisecond, err
+		return time.Since(seen[len(seen)-1]) > 300*time.Millisecond, err
 	})
-	return seen, err
+	if err != nil {
+		return time.Time{}, err
+	}
+	last, err := s.Client.Get(ctx, "/tenure/queues/default/jobs/", clientv3.WithLastRev()...)
+	if err != nil || len(last.Kvs) == 0 {
+		return time.Time{}, errors.Join(err, errors.New("no record was read"))
+	}
+	i, _ := slices.BinarySearch(revisions, last.Kvs[0].GetModRevision())
+	return seen[min(i, len(seen)-1)], nil
 }
 
 // until asks done at intervals.

@@ -37,7 +37,7 @@ func soak(ctx context.Context, l *lab) error {
 			return sizes, err
 		}
 		l.add("soak: jobs/s", true, n/time.Since(began).Seconds())
-		if _, err := s.lastWrite(ctx); err != nil {
+		if _, err := s.lastRecord(ctx); err != nil {
 			return sizes, err
 		}
 		kept, succeeded, err := s.count(ctx)

@@ -64,7 +64,7 @@ func (q tenureQueue) start(ctx context.Context) error {
 	return nil
 }
 
-func (s *site) finished(ctx context.Context) (time.Time, error) { return s.lastWrite(ctx) }
+func (s *site) finished(ctx context.Context) (time.Time, error) { return s.lastRecord(ctx) }
 
 func (s *site) count(ctx context.Context) (stored, succeeded int, err error) {
 	counts, err := s.jobs.Queue("").Counts(ctx)
