@@ -123,7 +123,7 @@ func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 		return 0, err
 	}
 	stored[0].Job = j // the guard on its revision shows whether the rest belongs to it
-	why := storedError{number(j.Record) - 1, j.Finished, l.s.db.Node(), fmt.Sprintf("%d attempts were lost with their workers", j.Lost)}
+	why := storedError{number(&j.Record) - 1, j.Finished, l.s.db.Node(), fmt.Sprintf("%d attempts were lost with their workers", j.Lost)}
 	return l.s.conclude(ctx, &stored[0], l.fence, l.keys.save("recover job", &j, l.keys.blame(&stored[0], why)))
 }
 

@@ -32,12 +32,12 @@ const (
 	lost       ending = "lost"
 )
 
-// finish records the end of an attempt. err is what the handler returned, and
-// cause why its context had ended, if it had.
-func (sh *shift) finish(t *task, j *storedJob, policy policy, notes attempt.Notes, err, cause error) ending {
+// finish records the end of an attempt.
+func (sh *shift) finish(r *run) ending {
+	t, j, policy, err, cause := r.task, &r.job, r.policy, r.err, r.cause
 	j.Worker = ""
 	if err == nil {
-		if err = sh.succeed(t, j, notes); err == nil {
+		if err = sh.succeed(t, j, r.notes); err == nil {
 			return succeeded
 		} else if sh.over(err) {
 			return fenced
@@ -66,7 +66,7 @@ func (sh *shift) succeed(t *task, j *storedJob, notes attempt.Notes) error {
 
 func (sh *shift) fail(t *task, j *storedJob, policy policy, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
-	blame := sh.keys.blame(j, storedError{number(j.Record), now, sh.s.db.Node(), err.Error()})
+	blame := sh.keys.blame(j, storedError{number(&j.Record), now, sh.s.db.Node(), err.Error()})
 	j.State = dispatch.Pending
 	switch j.Failures++; {
 	case int(j.Failures) >= cmp.Or(policy.maxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:

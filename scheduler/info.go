@@ -82,7 +82,7 @@ type AttemptError struct {
 	Text string
 }
 
-func (j storedJob) scheduledAt() time.Time { return cmp.Or(j.At, j.Enqueued).Time() }
+func (j *storedJob) scheduledAt() time.Time { return cmp.Or(j.At, j.Enqueued).Time() }
 
 func (j storedJob) info(queue string, now stamp.Time) JobInfo {
 	info := JobInfo{

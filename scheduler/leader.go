@@ -40,6 +40,7 @@ type leader struct {
 
 	mu         sync.Mutex
 	dispatcher *dispatch.Dispatcher
+	scratch    dispatch.Job
 	loaded     bool
 	rounds     int  // plans with an assignment that is not settled
 	acting     bool // it has made a plan
@@ -182,9 +183,9 @@ func (l *leader) take(e kv.Entry) error {
 }
 
 func (l *leader) takeJob(id string, e kv.Entry) error {
-	j, err := decodeJob(id, e)
+	err := decodeJobInto(&l.scratch, id, e)
 	if err == nil {
-		l.dispatcher.SetJob(j)
+		l.dispatcher.SetJob(l.scratch)
 		return nil
 	}
 	if l.dispatcher.DropJob(id); !e.Exists() {

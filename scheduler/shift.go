@@ -33,12 +33,13 @@ type shift struct {
 	handlers  context.Context // ends with ctx, or when the grace period is over
 	interrupt context.CancelCauseFunc
 
-	feed     *kv.Feed
-	stopFeed func()
-	created  atomic.Int64 // the key's create revision, while the feed shows it
-	chores   sync.WaitGroup
-	offered  dispatch.Offer
-	revision int64 // of that offer
+	feed      *kv.Feed
+	stopFeed  func()
+	created   atomic.Int64 // the key's create revision, while the feed shows it
+	successes gathering
+	chores    sync.WaitGroup
+	offered   dispatch.Offer
+	revision  int64 // of that offer
 
 	// Under the worker's mutex.
 	read    []kv.Op // the deletes of notes

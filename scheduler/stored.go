@@ -36,18 +36,21 @@ type storedError struct {
 }
 
 // decodeJob returns the job's identity even if its record is corrupt.
-func decodeJob(id string, e kv.Entry) (dispatch.Job, error) {
-	record, unknown, err := kv.Decode[dispatch.Record](e)
-	switch {
+func decodeJob(id string, e kv.Entry) (j dispatch.Job, err error) {
+	err = decodeJobInto(&j, id, e)
+	return j, err
+}
+
+func decodeJobInto(j *dispatch.Job, id string, e kv.Entry) (err error) {
+	j.ID, j.Created, j.Revision = id, e.Created, e.Modified
+	switch j.Unknown, err = kv.DecodeInto(e, &j.Record); {
 	case !e.Exists():
-		err = kv.ErrNotFound
-	case err == nil && (record.Kind == "" || record.State == ""):
-		err = kv.Corrupt(e.Key, errors.New("it has no kind or no state"))
+		return kv.ErrNotFound
+	case err == nil && (j.Kind == "" || j.State == ""):
+		j.Record = dispatch.Record{}
+		return kv.Corrupt(e.Key, errors.New("it has no kind or no state"))
 	}
-	if err != nil {
-		record = dispatch.Record{}
-	}
-	return dispatch.Job{Record: record, ID: id, Created: e.Created, Revision: e.Modified, Unknown: unknown}, err
+	return err
 }
 
 // load reads whole jobs. For each that is missing or corrupt it has an error.
@@ -66,21 +69,21 @@ func (k keys) load(ctx context.Context, db *kv.DB, ids ...string) ([]storedJob, 
 		if len(found[2*i]) > 0 {
 			record = found[2*i][0]
 		}
-		jobs[i], errs[i] = decodeStored(id, record, found[2*i+1])
+		errs[i] = jobs[i].decode(id, record, found[2*i+1])
 	}
 	return jobs, errs, nil
 }
 
-func decodeStored(id string, record kv.Entry, parts []kv.Entry) (j storedJob, err error) {
-	j.Job, err = decodeJob(id, record)
+func (j *storedJob) decode(id string, record kv.Entry, parts []kv.Entry) (err error) {
+	err = decodeJobInto(&j.Job, id, record)
 	if j.broken = errNoBody; j.Body != nil {
 		record.Value = j.Body
-		j.body, _, j.broken = kv.Decode[body](record)
+		_, j.broken = kv.DecodeInto(record, &j.body)
 	}
 	for _, e := range parts {
 		switch e.Key[strings.LastIndexByte(e.Key, '/')+1:] {
 		case bodyPart:
-			j.body, _, j.broken = kv.Decode[body](e)
+			_, j.broken = kv.DecodeInto(e, &j.body)
 		case errorsPart:
 			j.errors, _, _ = kv.Decode[[]storedError](e) // a corrupt history starts afresh
 		case progressPart:
@@ -89,7 +92,7 @@ func decodeStored(id string, record kv.Entry, parts []kv.Entry) (j storedJob, er
 			j.result = e.Value
 		}
 	}
-	return j, err
+	return err
 }
 
 var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)

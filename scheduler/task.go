@@ -1,20 +1,15 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/attempt"
-	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/store"
@@ -60,13 +55,9 @@ func (sh *shift) startCopies(tasks []*task, after int64) (rest []*task) {
 			rest = append(rest, t)
 			continue
 		}
-		// The worker owns these through its tasks, and names any that it must leave.
-		go func() {
-			defer sh.retire(t)
-			record := kv.Entry{Key: t.key, Value: t.copied, Created: t.token, Modified: t.token}
-			j, _ := decodeStored(t.job, record, nil) // the leader has just written it
-			sh.perform(t, &j)
-		}()
+		r := &run{task: t}
+		_ = r.job.decode(t.job, kv.Entry{Key: t.key, Value: t.copied, Created: t.token, Modified: t.token}, nil) // the leader has just written it
+		go sh.perform(r)                                                                                         // the worker owns it through its task, and names any that it must leave
 	}
 	return rest
 }
@@ -81,9 +72,10 @@ func (sh *shift) confirm(tasks []*task) {
 	jobs, err := sh.load(ids...)
 	for i, t := range tasks {
 		go func() {
-			defer sh.retire(t)
 			if err == nil && jobs[i].Revision == t.token {
-				sh.perform(t, &jobs[i])
+				sh.perform(&run{task: t, job: jobs[i]})
+			} else {
+				sh.retire(t)
 			}
 		}()
 	}
@@ -151,63 +143,6 @@ func (sh *shift) fenceOf(t *task, revision int64) kv.Write {
 		sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),
 	}}
 }
-
-// perform runs the handler, and records what came of it.
-func (sh *shift) perform(t *task, j *storedJob) {
-	h, handled := sh.s.handler(j.Kind)
-	if !handled || t.ctx.Err() != nil {
-		sh.handBack(t, j)
-		return
-	}
-	policy := j.body.policy(&h.options)
-	metrics, began := sh.s.db.Telemetry(), time.Now()
-	late := sh.s.now().Sub(cmp.Or(j.Due(), j.Enqueued))
-	ctx, endSpan := metrics.StartAttempt(t.ctx, j.Trace, sh.gate.Name, j.Kind, j.ID, number(j.Record))
-	t.trace = telemetry.Carry(ctx)
-	if policy.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, policy.timeout, ErrTimeout)
-		defer cancel()
-	}
-	state := sh.newAttempt(t, j)
-	err := errors.New("the handler's goroutine exited")
-	defer func() {
-		t.handling.Store(false)
-		metrics.HandlerRan(ctx, sh.gate.Name, j.Kind, late, time.Since(began))
-		outcome := sh.finish(t, j, policy, state.Notes(), err, context.Cause(ctx))
-		metrics.AttemptEnded(ctx, sh.gate.Name, j.Kind, string(outcome))
-		endSpan(outcome != succeeded && outcome != handedBack)
-	}()
-	t.handling.Store(true)
-	if t.ctx.Err() != nil {
-		sh.idle.Raise() // a stop that has just looked must look again
-	}
-	if j.broken != nil {
-		err = j.broken
-		return
-	}
-	err = h.call(ctx, sh.s.cfg.Middleware, new(kv.Hide[Attempt](state)), j.body.Args)
-}
-
-func (sh *shift) newAttempt(t *task, j *storedJob) *attempt.State {
-	fence := func() store.Write { return kv.Hide[store.Write](sh.fenceOf(t, t.token)) }
-	state := &attempt.State{
-		ID: j.ID, Kind: j.Kind, Queue: sh.gate.Name, Schedule: j.Schedule,
-		Number: number(j.Record), Token: t.token, ScheduledAt: j.scheduledAt(), Fence: fence,
-		Commit: func(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error) {
-			if writes = append(slices.Clip(writes), fence()); progress != nil {
-				save := kv.Op{Key: sh.keys.part(t.job, progressPart), Value: progress}
-				writes = append(writes, kv.Hide[store.Write](kv.Write{Verb: "save the progress of job", Name: t.job, Ops: []kv.Op{save}}))
-			}
-			return (*store.Store)(sh.s.db).Commit(ctx, writes...)
-		},
-	}
-	state.Edit(func(n *attempt.Notes) { n.Progress = j.progress })
-	return state
-}
-
-// number is that of the attempt that is running.
-func number(r dispatch.Record) int { return int(r.Failures+r.Lost) + 1 }
 
 // record stores a job's new state under the fence. It keeps trying until etcd
 // answers or the shift ends.

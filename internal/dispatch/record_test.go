@@ -20,7 +20,8 @@ func FuzzRecordCodec(f *testing.F) {
 		stored := (&Job{Record: record, Unknown: unknown}).Encode()
 		slow, kept, err := lossless.Decode[Record](stored)
 		require.NoError(t, err)
-		fast, keptFast, err := lossless.DecodeOwn[Record](stored)
+		var fast Record
+		keptFast, err := lossless.DecodeOwn(stored, &fast)
 		require.NoError(t, err)
 		require.Equal(t, slow, fast)
 		require.Equal(t, kept, keptFast)

@@ -62,7 +62,7 @@ type flight struct {
 	unknown bool // a caller was told that its commit may yet apply
 }
 
-// crowd is how many commits must wait to be worth a second request. Fewer cost etcd
+// crowd is how many operations must wait to be worth a second request. Fewer cost etcd
 // more in requests than they save in time.
 const crowd = 24
 
@@ -70,9 +70,19 @@ const crowd = 24
 // unknown, so that it can never land on top of a later one.
 func (q *queue) may(lane int) bool {
 	if other := q.out[1-lane]; other.busy {
-		return len(q.waiting) >= crowd && !other.unknown
+		return q.crowded() && !other.unknown
 	}
 	return len(q.waiting) > 0 && lane == 0
+}
+
+func (q *queue) crowded() bool {
+	ops := 0
+	for _, t := range q.waiting {
+		if ops += max(len(t.effects), 1); ops >= crowd {
+			return true
+		}
+	}
+	return false
 }
 
 // call wakes the lanes that should send.

@@ -35,13 +35,20 @@ func (e Entry) Revision() int64 {
 
 // Decode reads the entry's JSON value. An absent or corrupt key gives the zero T.
 func Decode[T any](e Entry) (value T, unknown lossless.Unknown, err error) {
-	if !e.Exists() {
-		return value, nil, nil
+	unknown, err = DecodeInto(e, &value)
+	return value, unknown, err
+}
+
+// DecodeInto is [Decode] without the copy.
+func DecodeInto[T any](e Entry, value *T) (unknown lossless.Unknown, err error) {
+	if *value = *new(T); !e.Exists() {
+		return nil, nil
 	}
-	if value, unknown, err = lossless.DecodeOwn[T](e.Value); err != nil {
-		return *new(T), nil, Corrupt(e.Key, err)
+	if unknown, err = lossless.DecodeOwn(e.Value, value); err != nil {
+		*value = *new(T)
+		return nil, Corrupt(e.Key, err)
 	}
-	return value, unknown, nil
+	return unknown, nil
 }
 
 // Encode is the put of a value of one of the library's own types, all of which

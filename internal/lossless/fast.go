@@ -2,14 +2,15 @@ package lossless
 
 import fast "github.com/segmentio/encoding/json"
 
-// DecodeOwn is [Decode] for the library's own types, and several times as fast.
-// Users' types stay with encoding/json, whose every quirk they may rely on.
-func DecodeOwn[T any](data []byte) (T, Unknown, error) {
-	var strict T
-	if rest, err := fast.Parse(data, &strict, fast.DisallowUnknownFields); err == nil && len(rest) == 0 {
-		return strict, nil, nil
+// DecodeOwn is [Decode] for the library's own types, into a zero value, and several
+// times as fast. Raw JSON in the value shares data's memory. Users' types stay with
+// encoding/json, whose every quirk they may rely on.
+func DecodeOwn[T any](data []byte, into *T) (unknown Unknown, err error) {
+	if rest, err := fast.Parse(data, into, fast.DisallowUnknownFields|fast.DontCopyRawMessage); err == nil && len(rest) == 0 {
+		return nil, nil
 	}
-	return Decode[T](data)
+	*into, unknown, err = Decode[T](data)
+	return unknown, err
 }
 
 // EncodeFlat is [Encode] for a struct of strings, numbers and JSON that is known to

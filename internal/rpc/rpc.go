@@ -27,7 +27,7 @@ var (
 
 // Options are the call options of every call. The first two are clientv3's.
 func Options() []grpc.CallOption {
-	return []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodec(codec{})}
+	return []grpc.CallOption{grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodecV2(codec{})}
 }
 
 // Conn returns the client's connection. Tenure talks to it directly, because
