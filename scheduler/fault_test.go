@@ -72,6 +72,30 @@ func TestSuccessAfterAnUnseenCancelIsRefused(t *testing.T) {
 	require.Empty(t, etcd.Keys("/ledger/"))
 }
 
+func TestUnseenCancelRefusesOnlyItsOwnOfManySuccesses(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	st, tap := etcd.Tapped("a")
+	a, operator := start(t, st, scheduler.Config{}), idle(t, etcd.Store("operator"), scheduler.Config{})
+	puppets, calls := a.puppet(false), make([]call, 10)
+	for i := range calls {
+		operator.enqueue(i, options{})
+		calls[i] = Receive(t, puppets)
+	}
+	cancel, first := tap.HoldChanges(`"cancel":`), tap.HoldCommits(`"succeeded"`)
+	cancelled := operator.Job(calls[5].ID())
+	require.NoError(t, cancelled.Cancel(Context(t)))
+	for _, c := range calls {
+		c.result <- nil
+		Receive(t, first.Caught) // the rest gather behind it
+	}
+	first.Release()
+	Until(t, "the others have succeeded", func() bool { return operator.count(scheduler.Succeeded) >= len(calls)-1 })
+	cancel.Release()
+	require.NoError(t, a.stop())
+	require.Equal(t, scheduler.Cancelled, operator.get(cancelled).State)
+}
+
 func TestLostReplyToASuccessRecordsItOnce(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)

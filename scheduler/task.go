@@ -148,7 +148,7 @@ func (sh *shift) fenceOf(t *task, revision int64) kv.Write {
 // answers or the shift ends.
 func (sh *shift) record(t *task, j *storedJob, staged []store.Write, also ...kv.Op) error {
 	own := sh.fenceOf(t, j.Revision)
-	own.Verb, own.Ops = "record the state of job", append(also, kv.Op{Key: t.key, Value: j.Encode()})
+	own.Verb, own.Ops = "record the state of job", append(slices.Clip(also), kv.Op{Key: t.key, Value: j.Encode()})
 	_, err := sh.s.conclude(telemetry.Resume(sh.ctx, t.trace), j, append([]kv.Write{own}, kv.RevealAll(staged)...)...)
 	if err != nil {
 		sh.log.Debug("job's state not recorded", zap.String("job", j.ID), zap.Int64("token", t.token), zap.Error(err))
