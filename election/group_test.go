@@ -301,3 +301,17 @@ func TestMemberThatStopsLeadsUntilItsSuccessorIsPrepared(t *testing.T) {
 	require.Equal(t, fmt.Sprintf("%s prepares while %q leads", second, first), Receive(t, steps))
 	require.ElementsMatch(t, []string{first + " releases", second + " leads"}, []string{Receive(t, steps), Receive(t, steps)})
 }
+
+func TestPreparationThatIgnoresItsContextDoesNotHoldUpAStop(t *testing.T) {
+	t.Parallel()
+	st, began := Start(t).Store("a"), make(chan bool)
+	g := Must(election.NewGroup(st, "g", election.GroupConfig{Drain: time.Millisecond}))(t)
+	require.NoError(t, g.AddPrepared(election.New(st, "e"), func(context.Context) (election.LeadFunc, func(), error) {
+		close(began)
+		<-t.Context().Done()
+		return nil, func() { panic("in release") }, t.Context().Err()
+	}))
+	stop := Run(t, g.Run)
+	Receive(t, began)
+	require.ErrorIs(t, stop(), election.ErrStuck)
+}

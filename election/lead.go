@@ -64,10 +64,11 @@ func (e *Election) checkCallback(given bool) error {
 
 // A loop leads one election, in one goroutine.
 type loop struct {
-	election *Election
-	term     atomic.Pointer[Term] // set while lead runs
-	done     chan struct{}
-	err      error // set before done is closed
+	election  *Election
+	term      atomic.Pointer[Term] // set while lead runs
+	preparing atomic.Bool
+	done      chan struct{}
+	err       error // set before done is closed
 }
 
 // startLoop leads until ctx ends. Unless it is to wait in line, it holds one
@@ -98,17 +99,14 @@ func (e *Election) startLoop(ctx context.Context, prepare PrepareFunc, wait bool
 func (l *loop) turn(ctx context.Context, prepare PrepareFunc, wait bool) (held time.Duration, err error) {
 	var lead LeadFunc
 	var release func()
-	err = panics.Catch(func() (err error) {
+	prepared := l.aside(ctx, func() (err error) {
 		lead, release, err = prepare(ctx)
 		return err
 	})
 	if release != nil {
-		defer release()
+		defer l.aside(context.WithoutCancel(ctx), func() error { release(); return nil })
 	}
-	if err != nil {
-		if ctx.Err() == nil {
-			l.election.db().Log().Error("leader could not prepare", zap.String("election", l.election.label()), zap.Error(err))
-		}
+	if !prepared {
 		return 0, l.election.db().Err()
 	}
 	term, err := l.election.campaign(ctx, wait, stopPatience)
@@ -118,6 +116,18 @@ func (l *loop) turn(ctx context.Context, prepare PrepareFunc, wait bool) (held t
 	began := time.Now()
 	l.serve(ctx, term, lead)
 	return time.Since(began), nil
+}
+
+// aside makes a call to the user's code outside any term, and reports whether it
+// succeeded.
+func (l *loop) aside(ctx context.Context, call func() error) bool {
+	l.preparing.Store(true)
+	defer l.preparing.Store(false)
+	err := panics.Catch(call)
+	if err != nil && ctx.Err() == nil {
+		l.election.db().Log().Error("leader's preparation failed", zap.String("election", l.election.label()), zap.Error(err))
+	}
+	return err == nil
 }
 
 func (l *loop) serve(ctx context.Context, term *Term, lead LeadFunc) {
@@ -163,8 +173,17 @@ func (l *loop) wait(deadline time.Time) error {
 		term.linger(time.Until(deadline.Add(stopPatience)))
 		return l.election.wrap(ErrStuck)
 	}
-	<-l.done
-	return l.err
+	// The rest is the library's own, and ends, unless it comes to a preparation that does not.
+	for timer.Reset(stopPatience); ; timer.Reset(stopPatience) {
+		select {
+		case <-l.done:
+			return l.err
+		case <-timer.C:
+			if l.preparing.Load() {
+				return l.election.wrap(ErrStuck)
+			}
+		}
+	}
 }
 
 // withValues is a context with the values of a second one as well.

@@ -20,19 +20,12 @@ import (
 // dispatcher holds bounds how many are out at once.
 func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time) {
 	d := l.dispatcher
-	unsettled := len(plan.Assignments)
-	l.rounds += min(unsettled, 1)
 	for _, a := range plan.Assignments {
 		config, moves := l.config, make([]move, len(a.Ticks))
 		for i, t := range a.Ticks {
 			moves[i] = l.move(t)
 		}
-		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, moves, config) }, func() {
-			d.SettleAssignment(a)
-			if unsettled--; unsettled == 0 {
-				l.rounds--
-			}
-		})
+		l.send(ctx, func() (int64, error) { return l.assign(ctx, a, moves, config) }, func() { d.SettleAssignment(a) })
 	}
 	for _, j := range plan.Recoveries {
 		l.send(ctx, func() (int64, error) {

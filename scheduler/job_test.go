@@ -367,3 +367,13 @@ func TestBodyMovesInAndOutOfTheRecord(t *testing.T) {
 		require.Len(t, etcd.Keys("/body"), c.keys)
 	}
 }
+
+func TestBodyFromANewerReleaseRuns(t *testing.T) {
+	etcd, n, _ := single(t)
+	const key = "/tenure/queues/default/jobs/j"
+	job := n.enqueue(7, options{ID: "j", Timeout: time.Hour, MaxAttempts: 1})
+	etcd.Put(key, strings.Replace(etcd.Value(key), `"body":{`, `"body":{"newer":1,`, 1))
+	n.handle(succeed)
+	require.Equal(t, time.Hour, n.outcome(job, scheduler.Succeeded).Timeout)
+	require.Contains(t, etcd.Value(key), `"newer":1`)
+}

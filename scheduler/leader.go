@@ -23,10 +23,6 @@ import (
 // would not know of the writes that are in the air; a new term fences them off.
 var errRelisted = errors.New("the queue's history was compacted under its leader")
 
-// maxRounds has a busy leader gather what comes while its assignments are out, and so
-// make fewer and larger ones.
-const maxRounds = 2
-
 // A leader is the loop around a queue's dispatcher, for one term: it feeds it the
 // queue's keys, and commits its plans.
 type leader struct {
@@ -42,7 +38,6 @@ type leader struct {
 	dispatcher *dispatch.Dispatcher
 	scratch    dispatch.Job
 	loaded     bool
-	rounds     int  // plans with an assignment that is not settled
 	acting     bool // it has made a plan
 	relisted   bool
 	full       bool  // what the gate says
@@ -111,7 +106,7 @@ func (l *leader) step(ctx context.Context) (stamp.Time, error) {
 	switch {
 	case l.relisted:
 		return 0, errRelisted
-	case !l.loaded, l.rounds >= maxRounds:
+	case !l.loaded:
 		return 0, nil
 	}
 	l.acting = true

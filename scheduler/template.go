@@ -50,7 +50,7 @@ type body struct {
 }
 
 func (b body) encode() []byte {
-	if b.OnFailure != nil {
+	if b.OnFailure != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
 		return kv.Encode("", b, nil).Value
 	}
 	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)

@@ -27,6 +27,7 @@ func (k keys) replace(j dispatch.Job, body []byte) kv.Write {
 	if len(ops) == 1 {
 		ops = append(ops, kv.Delete(k.part(j.ID, bodyPart)))
 	}
+	ops = append(ops, kv.Delete(k.part(j.ID, errorsPart))) // of a run before a manual retry
 	return kv.Write{Verb: "store", Name: j.ID, Guards: []kv.Guard{kv.Modified(ops[0].Key, j.Revision)}, Ops: ops}
 }
 

@@ -26,6 +26,9 @@ type history struct {
 
 // see takes in a sample, and returns the revision to compact to, or zero.
 func (h *history) see(now sample) int64 {
+	if now.revision < h.revision {
+		*h = history{Config: h.Config} // etcd was restored, or this member lags
+	}
 	if h.least.bytes == 0 || now.bytes < h.least.bytes {
 		h.least = now
 	}

@@ -16,6 +16,10 @@ const (
 	guardsPerTick       = 2
 )
 
+// maxRounds has a busy leader gather what comes while its assignments are out, and so
+// make fewer and larger ones.
+const maxRounds = 2
+
 // Limits is a queue's stored configuration. Zero means the default.
 type Limits struct {
 	Paused      bool          `json:"paused,omitempty"`
@@ -57,13 +61,17 @@ type Assignment struct {
 	Again  []bool     // which of them have had an attempt before
 	Ticks  []*Tick    // that create those of them which have no revision
 	Rate   stamp.Time // the rate limit's state to store, or none
+
+	round *int // how many of its step's assignments are not settled
 }
 
 func (a *Assignment) guards() int { return len(a.Jobs) + guardsPerTick*len(a.Ticks) }
 
 // SettleAssignment ends the hold on an assignment's jobs and slots.
 func (d *Dispatcher) SettleAssignment(a Assignment) {
-	d.starting--
+	if *a.round--; *a.round == 0 {
+		d.rounds--
+	}
 	d.release(a.Jobs...)
 	for _, t := range a.Ticks {
 		d.SettleTick(*t)
@@ -74,7 +82,7 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 	limited := d.limits.Rate > 0
 	// With a rate limit, rounds do not overlap, so that an older state of the
 	// limit is never stored over a newer.
-	if d.limits.Paused || limited && d.starting > 0 {
+	if d.limits.Paused || limited && d.rounds > 0 {
 		return
 	}
 	open := map[*worker]int{} // the assignment that is being filled for each
@@ -88,7 +96,6 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 			most := max(1, min(guardsPerAssignment, w.room(), d.backlog-d.timers.len()-d.running))
 			i, open[w] = len(plan.Assignments), len(plan.Assignments)
 			plan.Assignments = append(plan.Assignments, Assignment{Worker: w.Worker, Jobs: make([]Job, 0, most)})
-			d.starting++
 		}
 		a := &plan.Assignments[i]
 		if a.Again = append(a.Again, j.Started != 0 || j.Retry != 0); j.Revision == 0 {
@@ -99,8 +106,12 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 		d.hold(j, running)
 		a.Jobs = append(a.Jobs, j.Job)
 	}
-	for i := 0; limited && i < len(plan.Assignments); i++ {
-		plan.Assignments[i].Rate = d.rate
+	round := len(plan.Assignments)
+	d.rounds += min(round, 1)
+	for i := range plan.Assignments {
+		if plan.Assignments[i].round = &round; limited {
+			plan.Assignments[i].Rate = d.rate
+		}
 	}
 }
 

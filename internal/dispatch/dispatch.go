@@ -34,7 +34,7 @@ type Dispatcher struct {
 	kept     [2]heap[*job] // finished: successes, and the rest
 	doomed   heap[*job]    // past retention, but their ids still deduplicate
 	sweeping int           // sweeps not settled
-	starting int           // assignments not settled
+	rounds   int           // steps with an assignment that is not settled
 
 	schedules map[string]*schedule
 	edited    []*schedule // since the last step
@@ -87,9 +87,11 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	plan.Full = d.full
 	d.recover(now, &plan)
 	d.ripen(now, &plan)
-	trials := d.tick(now, &plan)
-	d.assign(now, &plan)
-	d.endTrials(trials, &plan)
+	if d.rounds < maxRounds {
+		trials := d.tick(now, &plan)
+		d.assign(now, &plan)
+		d.endTrials(trials, &plan)
+	}
 	d.sweep(now, &plan)
 	return plan
 }

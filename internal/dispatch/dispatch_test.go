@@ -355,8 +355,23 @@ func TestTickIsCreatedAssignedOnlyIfNothingStandsInItsWay(t *testing.T) {
 			}
 			require.Equal(t, []int{c.created, 1 - c.created}, []int{created, len(plan.Ticks)})
 			require.Len(t, w.leader.jobs, len(w.jobs), "it knows only the jobs that are stored")
+			require.Len(t, w.leader.Step(epoch.Add(time.Second)).Ticks, created, "one that was refused goes by itself")
 		})
 	}
+}
+
+// On a full etcd assignments wait, and sweeps are what makes room.
+func TestSweepsGoOnWhileAssignmentsAreStuck(t *testing.T) {
+	w := newWorld(t, Limits{})
+	w.join(9, "a")
+	w.put(Job{ID: "done", Record: Record{Kind: "a", State: Succeeded, Finished: epoch}})
+	for i := range maxRounds + 1 {
+		w.put(Job{ID: fmt.Sprint(i), Record: Record{Kind: "a", State: Pending}})
+		w.see(len(w.unseen))
+		w.step()
+	}
+	require.Len(t, w.flights, maxRounds)
+	require.Len(t, w.leader.Step(epoch.Add(25*time.Hour)).Sweeps, 1)
 }
 
 func TestPriorityThenDueTime(t *testing.T) {

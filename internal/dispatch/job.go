@@ -79,6 +79,7 @@ func (d *Dispatcher) release(jobs ...Job) {
 		switch j := d.jobs[jobs[i].ID]; {
 		case j == nil || j.Revision != jobs[i].Revision || j.before == nil:
 		case j.Revision == 0:
+			d.schedules[j.Schedule].apart = true
 			d.DropJob(j.ID) // it was never stored
 		default:
 			d.unlink(j)

@@ -60,6 +60,7 @@ type schedule struct {
 	active   map[string]*job // those without an outcome, or still on a worker
 	latest   Job             // the last to finish
 	trial    *Tick           // during a step
+	apart    bool            // its tick may be why an assignment was refused, and goes by itself
 	held     bool
 	edited   bool
 	wake     stamp.Time
@@ -106,7 +107,7 @@ func (d *Dispatcher) SetSchedule(name string, spec *Schedule) {
 
 // SetPosition takes in a schedule's position, or zero if it is gone.
 func (d *Dispatcher) SetPosition(name string, p Position) {
-	d.edit(name, func(s *schedule) { s.position = p })
+	d.edit(name, func(s *schedule) { s.position, s.apart = p, false })
 }
 
 // SettleTick ends the hold on a schedule.
@@ -147,7 +148,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
 			quiet.Outcome, quiet.OutcomeAt = s.position.Outcome, s.position.OutcomeAt
 		}
 		switch {
-		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil:
+		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil && !s.apart:
 			s.held, trials = true, append(trials, d.try(s, t, now))
 		case quiet != s.position:
 			s.held, plan.Ticks = true, append(plan.Ticks, t)

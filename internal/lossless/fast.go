@@ -14,7 +14,8 @@ func DecodeOwn[T any](data []byte, into *T) (unknown Unknown, err error) {
 }
 
 // EncodeFlat is [Encode] for a struct of strings, numbers and JSON that is known to
-// be valid. It is several times as fast, and does not know "omitzero".
+// be valid. It is several times as fast, but does not know "omitzero", and would write a
+// [time.Duration] as text.
 func EncodeFlat[T any](value *T, unknown Unknown, size int) []byte {
 	if unknown != nil {
 		data, _ := Encode(value, unknown) // such a struct can always be written
