@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -13,6 +14,17 @@ type Clock interface {
 	// At calls wake, which does not block, once it is t, unless stop is called
 	// first. It may call it early.
 	At(t time.Time, wake func()) (stop func())
+}
+
+// headStart is about what an assignment takes, so that it can be over when its job is due.
+const headStart = 3 * time.Millisecond
+
+// ahead is how early this process assigns jobs. Another clock's time need not pass.
+func (s *Scheduler) ahead() time.Duration {
+	if _, wall := s.cfg.Clock.(clock.Wall); wall {
+		return headStart
+	}
+	return 0
 }
 
 func (s *Scheduler) now() stamp.Time {

@@ -23,7 +23,8 @@
 // systems, so that they can refuse a repeated or stale call. Limits on
 // concurrency do not count a handler that outlives its worker's lease.
 //
-// The leader's wall clock says what is due. Delays are counted from the clock of
-// the process that asks for them. A wrong clock can make a job early or late, but
+// The leader's wall clock says what is due, but for the last 3 ms, which the worker
+// waits out by its own. Delays are counted from the clock of the process that asks
+// for them. A wrong clock can make a job early or late, but
 // never repeats a tick or an outcome.
 package scheduler

@@ -377,3 +377,16 @@ func TestBodyFromANewerReleaseRuns(t *testing.T) {
 	require.Equal(t, time.Hour, n.outcome(job, scheduler.Succeeded).Timeout)
 	require.Contains(t, etcd.Value(key), `"newer":1`)
 }
+
+func TestJobThatIsAssignedAheadDoesNotStartEarly(t *testing.T) {
+	t.Parallel()
+	n, early := start(t, Start(t).Store("a"), scheduler.Config{}), make(chan time.Duration, 50)
+	n.handle(func(_ context.Context, job *scheduler.Attempt, _ int) error {
+		early <- time.Until(job.ScheduledAt())
+		return nil
+	})
+	for range cap(early) {
+		n.enqueue(0, options{After: 20 * time.Millisecond})
+		require.LessOrEqual(t, Receive(t, early), time.Duration(0))
+	}
+}

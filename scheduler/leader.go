@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -28,6 +29,7 @@ var errRelisted = errors.New("the queue's history was compacted under its leader
 type leader struct {
 	Queue
 	gate   gate.Gate
+	ahead  time.Duration
 	fence  kv.Write
 	log    *zap.Logger
 	feed   *kv.Feed
@@ -50,7 +52,7 @@ type leader struct {
 // prepare loads a queue, while its last leader may still be at work.
 func (s *Scheduler) prepare(ctx context.Context, g gate.Gate) (_ election.LeadFunc, release func(), _ error) {
 	l := &leader{
-		Queue: s.Queue(g.Name), gate: g, wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
+		Queue: s.Queue(g.Name), gate: g, ahead: s.ahead(), wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
 		schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{},
 	}
 	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
@@ -134,6 +136,7 @@ func (l *leader) apply(u kv.Update) {
 	}
 	if u.Reset {
 		l.dispatcher, l.config = dispatch.New(u.Size), 0
+		l.dispatcher.Ahead = l.ahead
 		clear(l.schedules)
 		clear(l.positions)
 	}

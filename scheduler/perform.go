@@ -33,6 +33,9 @@ type run struct {
 func (sh *shift) perform(r *run) {
 	growStack()
 	j := &r.job
+	if due := j.Due(); due != 0 {
+		time.Sleep(min(due.Sub(sh.s.now()), sh.s.ahead())) // any more is a difference of clocks
+	}
 	h, handled := sh.s.handler(j.Kind)
 	if !handled || r.ctx.Err() != nil {
 		sh.handBack(r.task, j)

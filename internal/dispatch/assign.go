@@ -102,7 +102,7 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 			a.Ticks = append(a.Ticks, d.schedules[j.Schedule].trial)
 		}
 		running := j.Record
-		running.State, running.Worker, running.Started = Running, w.ID, now
+		running.State, running.Worker, running.Started = Running, w.ID, max(now, j.Due())
 		d.hold(j, running)
 		a.Jobs = append(a.Jobs, j.Job)
 	}

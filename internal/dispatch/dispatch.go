@@ -11,10 +11,17 @@
 // is still in the air.
 package dispatch
 
-import "github.com/tenure/tenure/internal/stamp"
+import (
+	"time"
+
+	"github.com/tenure/tenure/internal/stamp"
+)
 
 // A Dispatcher decides for one queue.
 type Dispatcher struct {
+	// Ahead is how long before its time a job may be assigned. Its worker then waits.
+	Ahead time.Duration
+
 	limits Limits
 	rate   stamp.Time // when the rate limit's bucket is full again
 

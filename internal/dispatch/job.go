@@ -138,8 +138,8 @@ func (d *Dispatcher) count(j *job, delta int) {
 func (d *Dispatcher) ripen(now stamp.Time, plan *Plan) {
 	for d.timers.len() > 0 {
 		j := d.timers.top()
-		if j.Due() > now {
-			plan.wakeAt(j.Due())
+		if at := j.Due().Add(-d.Ahead); at > now {
+			plan.wakeAt(at)
 			return
 		}
 		d.unlink(j)

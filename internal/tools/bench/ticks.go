@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
@@ -110,6 +112,9 @@ func handover(ctx context.Context, l *lab) error {
 		if err != nil || !l.wants("failover_over_ttl_s") {
 			return f, errors.Join(err, f.stop())
 		}
+		if err := f.awaitRenewal(ctx); err != nil {
+			return f, err
+		}
 		kill, err := f.watch(ctx, leaseTTL+3*time.Second, func() error { leader.kill(); return nil })
 		if err == nil {
 			l.figure("failover_over_ttl_s", (added(kill) - leaseTTL).Seconds())
@@ -174,6 +179,22 @@ func (f *fleet) leader(ctx context.Context) (*process, error) {
 		}
 	}
 	return nil, errors.Join(err, errors.New("the queue has no leader"))
+}
+
+// awaitRenewal returns when the lease of the queue's leader has its whole TTL before it.
+func (f *fleet) awaitRenewal(ctx context.Context) error {
+	key, err := f.Client.Get(ctx, "/tenure/elections/@tenure.queues/", clientv3.WithFirstCreate()...)
+	if err != nil || len(key.Kvs) == 0 {
+		return errors.Join(err, errors.New("the queue has no leader"))
+	}
+	last := int64(leaseTTL)
+	return until(ctx, 10*time.Millisecond, func() (renewed bool, _ error) {
+		left, err := f.Client.TimeToLive(ctx, clientv3.LeaseID(key.Kvs[0].GetLease()))
+		if err == nil {
+			renewed, last = left.TTL > last, left.TTL
+		}
+		return renewed, err
+	})
 }
 
 // watch does something, and returns the delays of all the ticks and events that were
