@@ -108,10 +108,10 @@ func (p *process) stop() error {
 	return nil
 }
 
-// resident is the process's memory, in MiB.
-func (p *process) resident() (float64, error) {
+// resident is a process's memory, in MiB.
+func resident(pid int) (float64, error) {
 	var size, pages float64
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.cmd.Process.Pid))
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
 	if err == nil {
 		_, err = fmt.Sscan(string(statm), &size, &pages)
 	}

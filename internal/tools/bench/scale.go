@@ -82,6 +82,6 @@ func (s *site) startNode(ctx context.Context) (f footprint, err error) {
 		return f, err
 	}
 	f.seconds = node.seen()[0].at.Sub(began).Seconds()
-	f.mib, err = node.resident()
+	f.mib, err = resident(node.cmd.Process.Pid)
 	return f, errors.Join(err, node.stop(), expect("jobs that ran", len(node.seen()), 1))
 }

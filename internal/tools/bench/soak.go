@@ -11,9 +11,10 @@ import (
 	"time"
 )
 
-// soak passes jobs through a node that compacts, as fast as it takes them.
+// soak passes jobs through a node that compacts. Its pace is one that etcd's compaction
+// can keep up with on two cores.
 func soak(ctx context.Context, l *lab) error {
-	const n, step = 2_000_000, 10_000
+	const n, step, perSecond = 2_000_000, 5000, 5000
 	sizes, err := onEtcd(ctx, l, 1, func(s *site) (sizes [2][]float64, err error) {
 		node, err := s.spawn(ctx, "node", "-jobs", "-compact")
 		if err != nil {
@@ -21,22 +22,27 @@ func soak(ctx context.Context, l *lab) error {
 		}
 		began := time.Now()
 		for stored := step; stored <= n; stored += step {
-			if err := errors.Join(s.fill(ctx, make([]time.Time, step)), node.await(ctx, stored-step)); err != nil {
+			next := began.Add(time.Duration(stored) * time.Second / perSecond)
+			if err := errors.Join(s.fill(ctx, make([]time.Time, step)), node.await(ctx, stored-step), sleep(ctx, time.Until(next))); err != nil {
 				return sizes, err
 			}
 			status, err := s.Client.Status(ctx, s.endpoints()[0])
-			resident, unread := node.resident()
+			mib, unread := resident(node.cmd.Process.Pid)
 			if err = errors.Join(err, unread); err != nil {
 				return sizes, err
 			}
-			if sizes[0], sizes[1] = append(sizes[0], float64(status.DbSize>>20)), append(sizes[1], resident); stored%(n/20) == 0 {
-				fmt.Fprintf(os.Stderr, "%d jobs: database %d MiB, node %.0f MiB\n", stored, status.DbSize>>20, resident)
+			if sizes[0], sizes[1] = append(sizes[0], float64(status.DbSize>>20)), append(sizes[1], mib); stored%(n/20) == 0 {
+				fmt.Fprintf(os.Stderr, "%d jobs: database %d MiB, node %.0f MiB\n", stored, status.DbSize>>20, mib)
 			}
 		}
 		if err := node.await(ctx, n); err != nil {
 			return sizes, err
 		}
 		l.add("soak: jobs/s", true, n/time.Since(began).Seconds())
+		mib, err := resident(s.Members[0].PID())
+		if l.add("soak: etcd's memory at the end, MiB", true, mib); err != nil {
+			return sizes, err
+		}
 		if _, err := s.lastRecord(ctx); err != nil {
 			return sizes, err
 		}

@@ -157,7 +157,7 @@ func postAll(ctx context.Context, url string, webhooks, events int) error {
 // idleHooks compares a node that leads one webhook with one that leads 10,001.
 func idleHooks(ctx context.Context, l *lab) error {
 	const n = 10_000
-	resident := func(webhooks int) (float64, error) {
+	memory := func(webhooks int) (float64, error) {
 		return onEtcd(ctx, l, 1, func(s *site) (float64, error) {
 			if _, err := s.subscribe(ctx, "http://127.0.0.1/", webhooks, 1); err != nil {
 				return 0, err
@@ -173,15 +173,15 @@ func idleHooks(ctx context.Context, l *lab) error {
 			if err = errors.Join(err, sleep(ctx, 3*time.Second)); err != nil {
 				return 0, err
 			}
-			mib, err := node.resident()
+			mib, err := resident(node.cmd.Process.Pid)
 			return mib, errors.Join(err, node.stop())
 		})
 	}
-	few, err := resident(1)
+	few, err := memory(1)
 	if err != nil {
 		return err
 	}
-	many, err := resident(1 + n)
+	many, err := memory(1 + n)
 	l.figure("idle_hook_kib", (many-few)*1024/n)
 	return err
 }

@@ -88,6 +88,9 @@ func (m *Member) Start() error {
 	return m.cmd.Start()
 }
 
+// PID is the id of a running member's process.
+func (m *Member) PID() int { return m.cmd.Process.Pid }
+
 // Kill sends SIGKILL, and waits.
 func (m *Member) Kill() {
 	if m.cmd != nil && m.cmd.Process != nil {
