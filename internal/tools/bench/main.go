@@ -38,7 +38,7 @@ var trials = []trial{
 	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", 100)},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
-	{figures: []string{"soak_db_growth", "soak_rss_growth"}, round: soak, long: true},
+	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
 }
 
 func main() {

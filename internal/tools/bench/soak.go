@@ -15,7 +15,7 @@ import (
 // can keep up with on two cores.
 func soak(ctx context.Context, l *lab) error {
 	const n, step, perSecond = 2_000_000, 5000, 5000
-	sizes, err := onEtcd(ctx, l, 1, func(s *site) (sizes [2][]float64, err error) {
+	sizes, err := onEtcd(ctx, l, 1, func(s *site) (sizes [3][]float64, err error) {
 		node, err := s.spawn(ctx, "node", "-jobs", "-compact")
 		if err != nil {
 			return sizes, err
@@ -31,8 +31,11 @@ func soak(ctx context.Context, l *lab) error {
 			if err = errors.Join(err, unread); err != nil {
 				return sizes, err
 			}
-			if sizes[0], sizes[1] = append(sizes[0], float64(status.DbSize>>20)), append(sizes[1], mib); stored%(n/20) == 0 {
-				fmt.Fprintf(os.Stderr, "%d jobs: database %d MiB, node %.0f MiB\n", stored, status.DbSize>>20, mib)
+			for i, size := range []float64{float64(status.DbSizeInUse >> 20), float64(status.DbSize >> 20), mib} {
+				sizes[i] = append(sizes[i], size)
+			}
+			if stored%(n/20) == 0 {
+				fmt.Fprintf(os.Stderr, "%d jobs: at most %.0f MiB in use, file %d MiB, node %.0f MiB\n", stored, slices.Max(sizes[0][len(sizes[0])-n/20/step:]), status.DbSize>>20, mib)
 			}
 		}
 		if err := node.await(ctx, n); err != nil {
@@ -49,7 +52,7 @@ func soak(ctx context.Context, l *lab) error {
 		kept, succeeded, err := s.count(ctx)
 		return sizes, errors.Join(err, node.stop(), expect("jobs that ran", len(node.seen()), n), expect("jobs kept that succeeded", succeeded, kept))
 	})
-	for i, figure := range []string{"soak_db_growth", "soak_rss_growth"} {
+	for i, figure := range []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"} {
 		if quarter := len(sizes[i]) / 4; err == nil {
 			second, last := slices.Max(sizes[i][quarter:2*quarter]), slices.Max(sizes[i][3*quarter:])
 			l.add(figure, false, last/second)
