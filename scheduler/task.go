@@ -56,8 +56,9 @@ func (sh *shift) startCopies(tasks []*task, after int64) (rest []*task) {
 			continue
 		}
 		r := &run{task: t}
-		_ = r.job.decode(t.job, kv.Entry{Key: t.key, Value: t.copied, Created: t.token, Modified: t.token}, nil) // the leader has just written it
-		go sh.perform(r)                                                                                         // the worker owns it through its task, and names any that it must leave
+		record := kv.Entry{Key: t.key, Value: t.copied, Created: t.token, Modified: t.token}
+		_ = r.job.decode(t.job, record, nil) // the leader has just written it
+		go sh.perform(r)                     // the worker owns it through its task, and names any that it must leave
 	}
 	return rest
 }

@@ -113,8 +113,9 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	if err := db.checkFormat(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	id := Nonce()
 	for n := range lanes {
-		db.holds.Go(newLane(db, n).run)
+		db.holds.Go(newLane(db, id, n).run)
 	}
 	return db, nil
 }

@@ -35,8 +35,8 @@ type lane struct {
 	pace    backoff.Loop
 }
 
-func newLane(db *DB, number int) *lane {
-	return &lane{db: db, number: number, key: db.Key("lanes/" + Nonce()), release: func() {}}
+func newLane(db *DB, store string, number int) *lane {
+	return &lane{db: db, number: number, key: db.Key("lanes/" + store + "/" + strconv.Itoa(number)), release: func() {}}
 }
 
 func (l *lane) run() {

@@ -25,7 +25,7 @@ type judge struct {
 	changes  []Change // of this revision
 	writer   string   // the process whose lane it went through, if any
 
-	lanes   map[string]string // the process of each
+	lanes   map[string]string // the process of each store
 	writers map[string]string // the process that last put each leased key
 	created map[string][]int64
 	said    map[Kind]map[string][]Report
@@ -85,7 +85,7 @@ func (j *judge) violate(guarantee, format string, args ...string) {
 
 func str(n int64) string { return fmt.Sprint(n) }
 
-// begin takes the next revision. A process's first commit names it, and so its lane.
+// begin takes the next revision. A process's first commit names it, and so its lanes.
 func (j *judge) begin(rest []Change) {
 	j.revision, j.writer = rest[0].Revision, ""
 	n := 0
@@ -95,9 +95,9 @@ func (j *judge) begin(rest []Change) {
 	j.changes = rest[:n]
 	for _, lane := range j.puts("lanes/") {
 		for _, hello := range j.puts("records/hello/") {
-			j.lanes[lane.Key] = base(hello.Key)
+			j.lanes[dir(lane.Key)] = base(hello.Key)
 		}
-		j.writer = j.lanes[lane.Key]
+		j.writer = j.lanes[dir(lane.Key)]
 	}
 }
 
