@@ -15,7 +15,7 @@ func FuzzRecordCodec(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		record, unknown, err := lossless.Decode[Record](data)
 		if err != nil {
-			t.Skip()
+			return // not a record, so nothing would write it
 		}
 		stored := (&Job{Record: record, Unknown: unknown}).Encode()
 		slow, kept, err := lossless.Decode[Record](stored)
