@@ -124,11 +124,11 @@ func TestLateRegistration(t *testing.T) {
 			return nil
 		}))
 		assert.NoError(t, n.jobs.PutSchedule(ctx, scheduler.Schedule{Name: name, Cron: "@every 1s", MaxTicks: 1, Job: kind.Job(0)}))
-		assert.NoError(t, group.Add(election.New(n.st, name), func(ctx context.Context, _ *election.Term) error {
+		assert.NoError(t, group.Add(election.New(n.st, name), election.Duty{Lead: func(ctx context.Context, _ *election.Term) error {
 			close(led)
 			<-ctx.Done()
 			return nil
-		}))
+		}}))
 
 		// Each part works, and has had the set-up of its server.
 		Receive(t, led)
@@ -162,10 +162,10 @@ func TestLeftoverLeases(t *testing.T) {
 	feature := func(name string) (stop func() error) {
 		group := Must(election.NewGroup(n.st, name, election.GroupConfig{}))(t)
 		for i := range 300 {
-			require.NoError(t, group.Add(election.New(n.st, fmt.Sprint(name, "-", i)), func(ctx context.Context, _ *election.Term) error {
+			require.NoError(t, group.Add(election.New(n.st, fmt.Sprint(name, "-", i)), election.Duty{Lead: func(ctx context.Context, _ *election.Term) error {
 				<-ctx.Done()
 				return nil
-			}))
+			}}))
 		}
 		return Run(t, group.Run)
 	}

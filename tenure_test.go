@@ -167,7 +167,7 @@ func TestEveryJobHasOneOutcomeThroughAStopAndACut(t *testing.T) {
 	}
 	leader := 0
 	Until(t, "the queue has a leader", func() bool {
-		for _, seat := range Must(election.List(Context(t), operator.st))(t) {
+		for _, seat := range Must(election.Seats(Context(t), operator.st))(t) {
 			if strings.HasPrefix(seat.Owner, "tenure.queues/") {
 				leader = int(seat.Leader[0] - 'a')
 				return true

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -74,7 +75,7 @@ func New(st *store.Store, cfg Config) (*Handler, error) {
 	}
 	for _, host := range cfg.Hosts {
 		if host == "" || strings.Contains(host, "/") || hostname(host) != strings.ToLower(host) {
-			err = errors.Join(err, fmt.Errorf("%.100q in Hosts is not a host name without a port", host))
+			err = errors.Join(err, check.Invalid(fmt.Errorf("%.100q in Hosts is not a host name without a port", host)))
 		}
 	}
 	if err != nil {

@@ -3,13 +3,13 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"maps"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
@@ -103,7 +103,7 @@ func (h *Handler) jobRoutes() map[string]route {
 		"jobs/purge": write(func(ctx context.Context, p purge) (wire.Count, error) {
 			states, err := wire.ParseStates(p.States)
 			if err != nil || len(states) == 0 {
-				return wire.Count{}, cmp.Or(err, errors.New("states is empty"))
+				return wire.Count{}, cmp.Or(err, check.Refuse("states is empty"))
 			}
 			deleted, err := h.jobs.Queue(p.Queue).Purge(ctx, scheduler.Filter{States: states, Kind: p.Kind})
 			return wire.Count{Count: int64(deleted)}, err
@@ -113,21 +113,21 @@ func (h *Handler) jobRoutes() map[string]route {
 
 func (h *Handler) queueRoutes() map[string]route {
 	// The library would take no name for the default queue.
-	on := func(do func(scheduler.Queue, context.Context) error) func(context.Context, named) error {
+	on := func(do func(scheduler.QueueRef, context.Context) error) func(context.Context, named) error {
 		return func(ctx context.Context, n named) error {
 			if n.Name == "" {
-				return errors.New("name is empty")
+				return check.Refuse("name is empty")
 			}
 			return do(h.jobs.Queue(n.Name), ctx)
 		}
 	}
 	return map[string]route{
 		"queues/list":   read(func(ctx context.Context, _ query) ([]wire.Queue, error) { return wire.Queues(ctx, h.jobs, h.countJobs) }),
-		"queues/pause":  act(on(scheduler.Queue.Pause)),
-		"queues/resume": act(on(scheduler.Queue.Resume)),
-		"queues/delete": act(on(scheduler.Queue.Delete)),
+		"queues/pause":  act(on(scheduler.QueueRef.Pause)),
+		"queues/resume": act(on(scheduler.QueueRef.Resume)),
+		"queues/delete": act(on(scheduler.QueueRef.Delete)),
 		"queues/put": act(func(ctx context.Context, spec wire.QueueSpec) error {
-			return on(func(q scheduler.Queue, ctx context.Context) error { return q.Configure(ctx, spec.Config()) })(ctx, named{spec.Name})
+			return on(func(q scheduler.QueueRef, ctx context.Context) error { return q.Configure(ctx, spec.Config()) })(ctx, named{spec.Name})
 		}),
 	}
 }
@@ -191,7 +191,7 @@ func (h *Handler) webhookRoutes() map[string]route {
 	return map[string]route{
 		"webhooks/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Webhook, error] {
 			return func(yield func(wire.Webhook, error) bool) {
-				for w, err := range wire.Map(h.hooks.Statuses(ctx), wire.WebhookOf) {
+				for w, err := range wire.Map(h.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf) {
 					if (err != nil || strings.Contains(w.Name, q.search)) && !yield(w, err) {
 						return
 					}
@@ -219,7 +219,7 @@ func (h *Handler) webhookRoutes() map[string]route {
 		}),
 		"webhooks/seek": act(func(ctx context.Context, s seek) error {
 			if s.To == nil {
-				return errors.New("to is missing")
+				return check.Refuse("to is missing")
 			}
 			return h.hooks.Webhook(s.Name).Seek(ctx, webhook.Position(*s.To))
 		}),
@@ -249,7 +249,7 @@ func (h *Handler) topicRoutes() map[string]route {
 			after, err := strconv.ParseInt(cmp.Or(q.after, "0"), 10, 64)
 			if err != nil {
 				return func(yield func(wire.Event, error) bool) {
-					yield(wire.Event{}, errors.New("after must be an event's number"))
+					yield(wire.Event{}, check.Refuse("after must be an event's number"))
 				}
 			}
 			return wire.Map(h.hooks.Topic(q.topic).Events(ctx, after), wire.EventOf)

@@ -9,9 +9,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
 )
 
 const (
@@ -58,7 +60,7 @@ type webhookSummary struct {
 func (h *Handler) Run(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	if !h.mirrors.open(ctx) {
-		return errors.New("the admin handler is already running")
+		return check.Refuse("the admin handler is already running")
 	}
 	defer h.mirrors.close()
 	tasks.Go(func() error { return repeat(ctx, h.jobSampler()) })
@@ -127,7 +129,7 @@ func (h *Handler) jobSampler() func(context.Context) error {
 
 func (h *Handler) sampleWebhooks(ctx context.Context) error {
 	var sum webhookSummary
-	for w, err := range wire.Map(h.hooks.Statuses(ctx), wire.WebhookOf) {
+	for w, err := range wire.Map(h.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf) {
 		if err != nil {
 			return err
 		}

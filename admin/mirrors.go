@@ -49,7 +49,7 @@ func (m *mirrors) close() {
 }
 
 // of returns a queue's mirror, and starts it if need be.
-func (m *mirrors) of(q scheduler.Queue) (*scheduler.Mirror, error) {
+func (m *mirrors) of(q scheduler.QueueRef) (*scheduler.Mirror, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx == nil {
@@ -65,7 +65,7 @@ func (m *mirrors) of(q scheduler.Queue) (*scheduler.Mirror, error) {
 }
 
 // keep stops the mirrors of all but the given queues.
-func (m *mirrors) keep(queues []scheduler.Queue) {
+func (m *mirrors) keep(queues []scheduler.QueueRef) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	exists := map[string]bool{}
@@ -80,7 +80,7 @@ func (m *mirrors) keep(queues []scheduler.Queue) {
 	}
 }
 
-func (h *Handler) countJobs(ctx context.Context, q scheduler.Queue) (scheduler.Counts, error) {
+func (h *Handler) countJobs(ctx context.Context, q scheduler.QueueRef) (scheduler.Counts, error) {
 	m, err := h.mirrors.of(q)
 	if err != nil {
 		return scheduler.Counts{}, err
@@ -89,7 +89,7 @@ func (h *Handler) countJobs(ctx context.Context, q scheduler.Queue) (scheduler.C
 }
 
 // listJobs starts no mirror for a queue that does not exist, which has no jobs.
-func (h *Handler) listJobs(ctx context.Context, q scheduler.Queue, f scheduler.Filter) iter.Seq2[scheduler.JobInfo, error] {
+func (h *Handler) listJobs(ctx context.Context, q scheduler.QueueRef, f scheduler.Filter) iter.Seq2[scheduler.JobInfo, error] {
 	var m *scheduler.Mirror
 	_, err := q.Get(ctx)
 	if err == nil || errors.Is(err, store.ErrCorrupt) {

@@ -34,7 +34,7 @@ func (h *Handler) nodes(ctx context.Context, _ query) ([]*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	queues, err := wire.Queues(ctx, h.jobs, func(context.Context, scheduler.Queue) (scheduler.Counts, error) { return scheduler.Counts{}, nil })
+	queues, err := wire.Queues(ctx, h.jobs, func(context.Context, scheduler.QueueRef) (scheduler.Counts, error) { return scheduler.Counts{}, nil })
 
 	byName := map[string]*node{}
 	at := func(name string) *node {

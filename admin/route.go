@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -61,7 +62,7 @@ func parseQuery(r *http.Request) (q query, err error) {
 	}
 	states, badState := wire.ParseStates(values["state"])
 	q.states = states
-	return q, errors.Join(err, badState)
+	return q, errors.Join(check.Invalid(err), badState)
 }
 
 func read[Out any](f func(context.Context, query) (Out, error)) route {
@@ -132,16 +133,16 @@ func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return fmt.Errorf("the body is %w: the limit is %d bytes", store.ErrTooLarge, maxBody)
 	} else if err != nil {
-		return fmt.Errorf("the body: %w", err)
+		return check.Invalid(fmt.Errorf("the body: %w", err))
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
-		return fmt.Errorf("the body is not the JSON that this route takes: %w", err)
+		return check.Invalid(fmt.Errorf("the body is not the JSON that this route takes: %w", err))
 	}
 	if !json.Valid(body) {
-		return errors.New("the body has more after its JSON")
+		return check.Refuse("the body has more after its JSON")
 	}
 	return nil
 }
@@ -196,8 +197,8 @@ func statusOf(err error) int {
 		return http.StatusTooManyRequests
 	case is(store.ErrNoSpace):
 		return http.StatusInsufficientStorage
-	case is(store.ErrCorrupt, webhook.ErrNoKey):
-		return http.StatusInternalServerError
+	case is(store.ErrInvalid):
+		return http.StatusBadRequest
 	}
-	return http.StatusBadRequest
+	return http.StatusInternalServerError
 }

@@ -40,7 +40,7 @@ func inScope(owner kv.Ref, name string) *Election {
 
 // At returns the election that concurrency.NewElection holds at prefix, which
 // need not be under the store's. Candidates of both kinds can then take part,
-// so a fleet can move over one process at a time. [List] does not show it.
+// so a fleet can move over one process at a time. [Seats] does not show it.
 func At(st *store.Store, prefix string) *Election {
 	return &Election{owner: kv.Ref{DB: (*kv.DB)(st)}, name: prefix, root: prefix + "/", prefix: prefix + "/"}
 }
@@ -55,7 +55,7 @@ func (e *Election) db() *kv.DB { return e.owner.DB }
 
 func (e *Election) check() error {
 	if e == nil {
-		return errors.New("the election is nil")
+		return check.Refuse("the election is nil")
 	}
 	return e.wrap(errors.Join(e.db().Err(), check.Name("the name", e.name)))
 }

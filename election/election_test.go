@@ -240,7 +240,7 @@ func TestSimilarNamesDoNotBlockEachOther(t *testing.T) {
 	require.ElementsMatch(t, []election.Seat{
 		{Election: "a/b", Leader: "n", Token: terms["a/b"].Token()},
 		{Election: "a-1", Leader: "n", Token: terms["a-1"].Token()},
-	}, Must(election.List(Context(t), st))(t))
+	}, Must(election.Seats(Context(t), st))(t))
 }
 
 func TestBoundElectionEndsWithItsRecord(t *testing.T) {
@@ -256,7 +256,7 @@ func TestBoundElectionEndsWithItsRecord(t *testing.T) {
 	term := win(t, old)
 	waiting := enter(Context(t), t, etcd, bound(etcd.Store("b")), 2)
 	require.Equal(t, []election.Seat{{Election: "run", Owner: "apps/shop", Leader: "a", Token: term.Token(), Waiting: 1}},
-		Must(election.List(Context(t), st))(t))
+		Must(election.Seats(Context(t), st))(t))
 
 	Must(st.Commit(Context(t), apps.Delete(Must(apps.Get(Context(t), "shop"))(t))))(t)
 	require.ErrorIs(t, Receive(t, waiting).err, store.ErrNotFound)
@@ -433,8 +433,8 @@ func TestBadInput(t *testing.T) {
 	require.ErrorContains(t, election.New(st, "e").Lead(Context(t), nil), "callback is nil")
 	_, err := st.Commit(Context(t), new(election.Term).Fence())
 	require.ErrorContains(t, err, "the token is 0")
-	_, err = election.List(Context(t), nil)
+	_, err = election.Seats(Context(t), nil)
 	require.ErrorContains(t, err, "the store is nil")
-	_, err = election.NewGroup(st, "", election.GroupConfig{Drain: -1})
-	require.ErrorContains(t, err, "Drain is -1ns")
+	_, err = election.NewGroup(st, "", election.GroupConfig{Grace: -1})
+	require.ErrorContains(t, err, "Grace is -1ns")
 }

@@ -24,10 +24,10 @@ var ErrDraining = errors.New("draining")
 
 // GroupConfig configures a [Group]. The zero value works.
 type GroupConfig struct {
-	// Drain is how long a callback has to return once its term is wanted back.
+	// Grace is how long a callback has to return once its term is wanted back.
 	// After that the term is resigned under it. The default is the lease TTL.
-	Drain time.Duration
-	// Offers is what this member has that some elections need: see [Group.Add].
+	Grace time.Duration
+	// Offers is what this member has that some elections need: see [Duty.Needs].
 	Offers []string
 }
 
@@ -48,7 +48,7 @@ type Group struct {
 	name   string
 	prefix string // of the members' keys
 	self   member
-	drain  time.Duration
+	grace  time.Duration
 	log    *zap.Logger
 	work   wake.Signal // dirty is not empty
 	roster wake.Signal // members has changed
@@ -63,44 +63,29 @@ type Group struct {
 // NewGroup returns this process's member of the named group.
 func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 	db := (*kv.DB)(st)
-	if err := errors.Join(db.Err(), check.Name("the name", name), check.AtLeast("Drain", cfg.Drain, 0)); err != nil {
+	if err := errors.Join(db.Err(), check.Name("the name", name), check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
 		return nil, fmt.Errorf("new group: %w", err)
 	}
 	return &Group{
 		db: db, name: name, prefix: db.Key(groupsDir + kv.Escape(name) + "/"),
 		self:  member{Node: db.Node(), Offers: slices.Clone(cfg.Offers)},
-		drain: cmp.Or(cfg.Drain, db.Leases().TTL()),
+		grace: cmp.Or(cfg.Grace, db.Leases().TTL()),
 		log:   db.Log().With(zap.String("group", name)),
 		work:  wake.New(), roster: wake.New(),
 		members: map[string]member{}, posts: map[string]*post{}, dirty: map[string]struct{}{},
 	}, nil
 }
 
-// Add has the group lead an election, under the contract of [Election.Lead]. It
-// is placed only on members that offer all it needs.
+// Add makes this member willing to lead an election.
 //
 // Adding an election again changes only its needs, unless it is bound to a new
 // incarnation, which replaces the old. One whose record is gone is dropped.
-func (g *Group) Add(e *Election, lead LeadFunc, needs ...string) error {
-	if err := e.checkCallback(lead != nil); err != nil {
+func (g *Group) Add(e *Election, duty Duty) error {
+	if err := duty.check(e); err != nil {
 		return err
 	}
-	return g.add(e, duty{lead.always, false}, needs)
-}
-
-// AddPrepared is [Group.Add] for a leader that takes a while to get ready. It does
-// that while the last one still leads: a member that stops keeps such a term until
-// its successor is in line, for up to two seconds.
-func (g *Group) AddPrepared(e *Election, prepare PrepareFunc, needs ...string) error {
-	if err := e.checkCallback(prepare != nil); err != nil {
-		return err
-	}
-	return g.add(e, duty{prepare, true}, needs)
-}
-
-func (g *Group) add(e *Election, d duty, needs []string) error {
 	if e.db() != g.db || e.root != g.db.Key(kv.Elections) {
-		return e.wrap(errors.New("it is not under the group's store"))
+		return e.wrap(check.Refuse("it is not under the group's store"))
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -110,9 +95,9 @@ func (g *Group) add(e *Election, d duty, needs []string) error {
 		g.posts[e.prefix] = p
 	}
 	if p.election == nil || p.election.owner.Incarnation != e.owner.Incarnation {
-		p.election, p.duty = new(*e), d
+		p.election, p.duty = new(*e), duty
 	}
-	p.needs = slices.Clone(needs)
+	p.duty.Needs = slices.Clone(duty.Needs)
 	g.mark(e.prefix)
 	return nil
 }
@@ -126,7 +111,7 @@ func (g *Group) Remove(e *Election) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if p := g.posts[e.prefix]; p != nil {
-		p.election, p.duty = nil, duty{}
+		p.election, p.duty = nil, Duty{}
 		g.mark(e.prefix)
 	}
 }
@@ -137,7 +122,7 @@ func (g *Group) Remove(e *Election) {
 // can run again after it has stopped.
 func (g *Group) Run(ctx context.Context) error {
 	if !g.setRunning(true) {
-		return fmt.Errorf("group %q is already running", g.name)
+		return check.Invalid(fmt.Errorf("group %q is already running", g.name))
 	}
 	defer g.setRunning(false)
 	r, release := openRoll(g.db, g.db.Key(kv.Elections))

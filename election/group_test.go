@@ -36,7 +36,7 @@ func newBoard(t testing.TB) *board {
 func (b *board) member(st *store.Store, elections int) *election.Group {
 	g := Must(election.NewGroup(st, "g", election.GroupConfig{}))(b.t)
 	for i := range elections {
-		require.NoError(b.t, g.Add(election.New(st, fmt.Sprint("shard-", i)), func(ctx context.Context, term *election.Term) error {
+		require.NoError(b.t, g.Add(election.New(st, fmt.Sprint("shard-", i)), election.Duty{Lead: func(ctx context.Context, term *election.Term) error {
 			b.mu.Lock()
 			assert.Empty(b.t, b.nodes[term.Name()], "the last holder had not drained")
 			b.nodes[term.Name()] = st.Node()
@@ -48,7 +48,7 @@ func (b *board) member(st *store.Store, elections int) *election.Group {
 			delete(b.nodes, term.Name())
 			b.counts[st.Node()]--
 			return nil
-		}))
+		}}))
 	}
 	return g
 }
@@ -103,14 +103,14 @@ func TestGroupDrainsBeforeItResigns(t *testing.T) {
 	st := etcd.Store("a")
 	g := Must(election.NewGroup(st, "g", election.GroupConfig{}))(t)
 	e, began, drained := election.New(st, "e"), make(chan bool), make(chan error)
-	require.NoError(t, g.Add(e, func(ctx context.Context, term *election.Term) error {
+	require.NoError(t, g.Add(e, election.Duty{Lead: func(ctx context.Context, term *election.Term) error {
 		began <- true
 		<-ctx.Done()
 		assert.ErrorIs(t, context.Cause(ctx), election.ErrDraining)
 		_, err := term.Commit(term.Context())
 		drained <- err
 		return nil
-	}))
+	}}))
 	stop := Run(t, g.Run)
 	Receive(t, began)
 	stopped := Go(stop)
@@ -129,13 +129,13 @@ func TestGroupNamesACallbackThatDoesNotDrain(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
 	st := etcd.Store("a")
-	g := Must(election.NewGroup(st, "g", election.GroupConfig{Drain: 10 * time.Millisecond}))(t)
+	g := Must(election.NewGroup(st, "g", election.GroupConfig{Grace: 10 * time.Millisecond}))(t)
 	began := make(chan bool)
-	require.NoError(t, g.Add(election.New(st, "deaf"), func(context.Context, *election.Term) error {
+	require.NoError(t, g.Add(election.New(st, "deaf"), election.Duty{Lead: func(context.Context, *election.Term) error {
 		began <- true
 		<-t.Context().Done()
 		return nil
-	}))
+	}}))
 	stop := Run(t, g.Run)
 	Receive(t, began)
 	err := stop()
@@ -152,14 +152,14 @@ func TestGroupPlacesAnElectionWhereItsNeedsAreMet(t *testing.T) {
 		st := etcd.Store(node)
 		g := Must(election.NewGroup(st, "g", election.GroupConfig{Offers: offers}))(t)
 		for i := range 20 {
-			require.NoError(t, g.Add(election.New(st, fmt.Sprint(i)), hold(terms), "key"))
+			require.NoError(t, g.Add(election.New(st, fmt.Sprint(i)), election.Duty{Lead: hold(terms), Needs: []string{"key"}}))
 		}
 		Run(t, g.Run)
 	}
 	for range 20 {
 		Receive(t, terms)
 	}
-	for _, seat := range Must(election.List(Context(t), etcd.Store("watcher")))(t) {
+	for _, seat := range Must(election.Seats(Context(t), etcd.Store("watcher")))(t) {
 		require.Equal(t, "keyed", seat.Leader)
 	}
 }
@@ -277,7 +277,7 @@ func TestMemberThatStopsLeadsUntilItsSuccessorIsPrepared(t *testing.T) {
 	member := func(node string) (_ *election.Group, stop func() error) {
 		st := etcd.Store(node)
 		g, e := Must(election.NewGroup(st, "g", election.GroupConfig{}))(t), election.New(st, "e")
-		require.NoError(t, g.AddPrepared(e, func(ctx context.Context) (election.LeadFunc, func(), error) {
+		require.NoError(t, g.Add(e, election.Duty{Prepare: func(ctx context.Context) (election.LeadFunc, func(), error) {
 			seat, err := e.Seat(ctx)
 			steps <- fmt.Sprintf("%s prepares while %q leads", node, seat.Leader)
 			return func(ctx context.Context, _ *election.Term) error {
@@ -285,7 +285,7 @@ func TestMemberThatStopsLeadsUntilItsSuccessorIsPrepared(t *testing.T) {
 				<-ctx.Done()
 				return nil
 			}, func() { steps <- node + " releases" }, err
-		}))
+		}}))
 		return g, Run(t, g.Run)
 	}
 	first, second := "a", "b"
@@ -305,12 +305,12 @@ func TestMemberThatStopsLeadsUntilItsSuccessorIsPrepared(t *testing.T) {
 func TestPreparationThatIgnoresItsContextDoesNotHoldUpAStop(t *testing.T) {
 	t.Parallel()
 	st, began := Start(t).Store("a"), make(chan bool)
-	g := Must(election.NewGroup(st, "g", election.GroupConfig{Drain: time.Millisecond}))(t)
-	require.NoError(t, g.AddPrepared(election.New(st, "e"), func(context.Context) (election.LeadFunc, func(), error) {
+	g := Must(election.NewGroup(st, "g", election.GroupConfig{Grace: time.Millisecond}))(t)
+	require.NoError(t, g.Add(election.New(st, "e"), election.Duty{Prepare: func(context.Context) (election.LeadFunc, func(), error) {
 		close(began)
 		<-t.Context().Done()
 		return nil, func() { panic("in release") }, t.Context().Err()
-	}))
+	}}))
 	stop := Run(t, g.Run)
 	Receive(t, began)
 	require.ErrorIs(t, stop(), election.ErrStuck)

@@ -9,11 +9,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/panics"
+	"github.com/tenure/tenure/internal/callback"
 )
 
-// ErrStuck is the error of a loop that stopped without its callback returning.
-var ErrStuck = errors.New("the callback ignored its context, and was fenced off")
+// ErrStuck is the error of a loop that stopped without its callback returning. The
+// callback is fenced off. Every package's ErrStuck is the same error.
+var ErrStuck = callback.ErrStuck
 
 // A LeadFunc acts for one term. It should return soon after ctx ends.
 //
@@ -21,14 +22,6 @@ var ErrStuck = errors.New("the callback ignored its context, and was fenced off"
 // the second case the term still holds until the function returns, so it can
 // finish its work and commit under [Term.Context].
 type LeadFunc func(ctx context.Context, term *Term) error
-
-// A PrepareFunc gets a member of a [Group] ready for one term, as by loading a mirror,
-// before it joins the line. release is called when that term is over, or will not come.
-// An error is logged, and it is called again after a pause.
-type PrepareFunc func(ctx context.Context) (lead LeadFunc, release func(), err error)
-
-// always is the preparation of a callback that needs none.
-func (lead LeadFunc) always(context.Context) (LeadFunc, func(), error) { return lead, func() {}, nil }
 
 // Lead campaigns, calls lead for the term, resigns, and starts over, until ctx
 // ends. It then returns nil, with no key or goroutine of its own left.
@@ -44,22 +37,16 @@ func (lead LeadFunc) always(context.Context) (LeadFunc, func(), error) { return 
 //
 // Otherwise Lead fails only for the reasons that [Election.Campaign] does.
 func (e *Election) Lead(ctx context.Context, lead LeadFunc) error {
-	if err := e.checkCallback(lead != nil); err != nil {
+	duty := Duty{Lead: lead}
+	if err := duty.check(e); err != nil {
 		return err
 	}
-	l := e.startLoop(ctx, lead.always, true, func() {})
+	l := e.startLoop(ctx, duty, true, func() {})
 	select {
 	case <-l.done:
 	case <-ctx.Done():
 	}
 	return l.wait(time.Now().Add(e.db().Leases().TTL()))
-}
-
-func (e *Election) checkCallback(given bool) error {
-	if err := e.check(); err != nil || given {
-		return err
-	}
-	return e.wrap(errors.New("the callback is nil"))
 }
 
 // A loop leads one election, in one goroutine.
@@ -73,14 +60,14 @@ type loop struct {
 
 // startLoop leads until ctx ends. Unless it is to wait in line, it holds one
 // term at most, and only if the seat is empty.
-func (e *Election) startLoop(ctx context.Context, prepare PrepareFunc, wait bool, ended func()) *loop {
+func (e *Election) startLoop(ctx context.Context, duty Duty, wait bool, ended func()) *loop {
 	l := &loop{election: e, done: make(chan struct{})}
 	go func() {
 		defer ended()
 		defer close(l.done)
 		var pace backoff.Loop
 		for {
-			held, err := l.turn(ctx, prepare, wait)
+			held, err := l.turn(ctx, duty, wait)
 			if err != nil && ctx.Err() == nil {
 				l.err = e.wrap(err)
 			}
@@ -96,11 +83,11 @@ func (e *Election) startLoop(ctx context.Context, prepare PrepareFunc, wait bool
 }
 
 // turn prepares, campaigns and serves one term, and returns how long that lasted.
-func (l *loop) turn(ctx context.Context, prepare PrepareFunc, wait bool) (held time.Duration, err error) {
+func (l *loop) turn(ctx context.Context, duty Duty, wait bool) (held time.Duration, err error) {
 	var lead LeadFunc
 	var release func()
 	prepared := l.aside(ctx, func() (err error) {
-		lead, release, err = prepare(ctx)
+		lead, release, err = duty.prepare(ctx)
 		return err
 	})
 	if release != nil {
@@ -123,7 +110,7 @@ func (l *loop) turn(ctx context.Context, prepare PrepareFunc, wait bool) (held t
 func (l *loop) aside(ctx context.Context, call func() error) bool {
 	l.preparing.Store(true)
 	defer l.preparing.Store(false)
-	err := panics.Catch(call)
+	err := callback.Catch(call)
 	if err != nil && ctx.Err() == nil {
 		l.election.db().Log().Error("leader's preparation failed", zap.String("election", l.election.label()), zap.Error(err))
 	}
@@ -144,7 +131,7 @@ func (l *loop) serve(ctx context.Context, term *Term, lead LeadFunc) {
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
 
-	err := panics.Catch(func() error { return lead(leading, term) })
+	err := callback.Catch(func() error { return lead(leading, term) })
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(leading)) {
 		l.election.db().Log().Error("leader failed", zap.String("election", l.election.label()), zap.Int64("token", term.token), zap.Error(err))
 	}

@@ -92,9 +92,9 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 	}
 }
 
-// List returns every election of the store that has a candidate, as of one
+// Seats returns every election of the store that has a candidate, as of one
 // revision.
-func List(ctx context.Context, st *store.Store) ([]Seat, error) {
+func Seats(ctx context.Context, st *store.Store) ([]Seat, error) {
 	db := (*kv.DB)(st)
 	root := db.Key(kv.Elections)
 	var prefixes []string

@@ -12,21 +12,14 @@ import (
 // A post is one election of a group, and what this member does about it.
 type post struct {
 	election *Election // nil once removed
-	duty
-	needs  []string
-	hash   uint64
-	vacant time.Time // since when the seat has been seen empty
+	duty     Duty
+	hash     uint64
+	vacant   time.Time // since when the seat has been seen empty
 
 	loop     *loop // nil if there is none
 	standIn  bool  // the loop only takes a seat that was left empty
 	stop     context.CancelCauseFunc
 	draining *time.Timer // fences the loop off; nil unless it was told to stop
-}
-
-// A duty is what the winner of an election does.
-type duty struct {
-	prepare PrepareFunc
-	slow    bool // preparing takes a while
 }
 
 // place reviews the elections that something has happened to, until ctx ends.
@@ -72,12 +65,12 @@ func (g *Group) review(ctx context.Context, prefix string, q queue) error {
 		p.vacant = time.Now()
 	}
 
-	preferred := prefer(g.members, p.hash, p.needs)
-	able := p.election != nil && g.self.meets(p.needs)
+	preferred := prefer(g.members, p.hash, p.duty.Needs)
+	able := p.election != nil && g.self.meets(p.duty.Needs)
 	switch {
 	case p.loop != nil:
 		if !able || p.loop.election != p.election || preferred != g.self.Node && p.shouldYield(preferred, q) {
-			p.drain(g.drain)
+			p.drain(g.grace)
 		}
 	case p.election == nil:
 		delete(g.posts, prefix)
@@ -103,7 +96,7 @@ func (g *Group) start(ctx context.Context, p *post, standIn bool) {
 	prefix := p.election.prefix
 	ctx, p.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	p.standIn = standIn
-	p.loop = p.election.startLoop(ctx, p.prepare, !standIn, func() {
+	p.loop = p.election.startLoop(ctx, p.duty, !standIn, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.mark(prefix)
@@ -136,7 +129,7 @@ func (p *post) reap() error {
 	switch {
 	case errors.Is(l.err, store.ErrNotFound):
 		if p.election == l.election {
-			p.election, p.duty = nil, duty{}
+			p.election, p.duty = nil, Duty{}
 		}
 	case !p.standIn:
 		return l.err

@@ -15,7 +15,7 @@ func (g *Group) awaitSuccessors(r *roll) {
 	defer patience.Stop()
 	for inLine := map[string]bool{}; ; {
 		kept := g.drainExcept(func(prefix string, p *post) bool {
-			return p.slow && !inLine[prefix] && p.loop.term.Load() != nil && g.hasSuccessor(p)
+			return p.duty.Prepare != nil && !inLine[prefix] && p.loop.term.Load() != nil && g.hasSuccessor(p)
 		})
 		if len(kept) == 0 {
 			return
@@ -46,7 +46,7 @@ func (g *Group) drainExcept(keep func(prefix string, p *post) bool) (kept []stri
 		case keep(prefix, p):
 			kept = append(kept, prefix)
 		default:
-			p.drain(g.drain)
+			p.drain(g.grace)
 		}
 	}
 	return kept
@@ -54,7 +54,7 @@ func (g *Group) drainExcept(keep func(prefix string, p *post) bool) (kept []stri
 
 func (g *Group) hasSuccessor(p *post) bool {
 	for _, m := range g.members {
-		if m.Node != g.self.Node && m.meets(p.needs) {
+		if m.Node != g.self.Node && m.meets(p.duty.Needs) {
 			return true
 		}
 	}
@@ -62,12 +62,12 @@ func (g *Group) hasSuccessor(p *post) bool {
 }
 
 func (g *Group) drainAll() error {
-	deadline := time.Now().Add(g.drain)
+	deadline := time.Now().Add(g.grace)
+	g.drainExcept(func(string, *post) bool { return false })
 	var loops []*loop
 	g.mu.Lock()
 	for _, p := range g.posts {
 		if p.loop != nil {
-			p.drain(g.drain)
 			loops = append(loops, p.loop)
 		}
 	}

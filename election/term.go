@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/lease"
@@ -88,7 +89,7 @@ func (t *Term) Check(ctx context.Context) error {
 // goes on removing the key. It can be called again.
 func (t *Term) Resign(ctx context.Context) error {
 	if t.end == nil {
-		return errors.New("resign: the term was not won in an election")
+		return check.Refuse("resign: the term was not won in an election")
 	}
 	t.end(ErrResigned)
 	ctx, cancel := context.WithTimeout(ctx, t.election.db().Timeout())

@@ -3,6 +3,7 @@ package lease
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/rpc"
 )
 
@@ -31,10 +33,10 @@ var (
 	ErrUnavailable = rpc.ErrUnavailable
 )
 
-// Config configures a [Keeper].
+// Config configures a [Keeper]. The zero value works.
 type Config struct {
 	// TTL is how long etcd keeps a lease that is not renewed, rounded up to whole
-	// seconds. Zero means [DefaultTTL]; a negative TTL is refused.
+	// seconds. The default is [DefaultTTL].
 	TTL time.Duration
 	// Logger is told of lost leases. Nil means no logs.
 	Logger *zap.Logger
@@ -64,11 +66,8 @@ type usage struct {
 // NewKeeper returns a keeper on the caller's client. It does not contact etcd.
 func NewKeeper(client *clientv3.Client, cfg Config) (*Keeper, error) {
 	conn, err := rpc.Conn(client)
-	if err != nil {
-		return nil, fmt.Errorf("lease: %w", err)
-	}
-	if cfg.TTL < 0 {
-		return nil, fmt.Errorf("lease: TTL is %v, and must be positive", cfg.TTL)
+	if err = errors.Join(err, check.AtLeast("TTL", cfg.TTL, 0)); err != nil {
+		return nil, fmt.Errorf("new lease keeper: %w", err)
 	}
 	k := &Keeper{
 		client: client,
@@ -109,7 +108,7 @@ func (k *Keeper) Share(ctx context.Context) (l *Lease, release func(), err error
 }
 
 // Abandon treats every lease that has been granted so far as lost, for the given
-// reason. The next grant revokes them.
+// reason: that etcd was restored from a snapshot, say. The next grant revokes them.
 func (k *Keeper) Abandon(reason string) {
 	for _, l := range k.wanted() {
 		l.lose(reason)

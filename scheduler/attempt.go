@@ -93,7 +93,7 @@ func Progress[P any](a *Attempt) (progress P, err error) {
 func encodeNote[T any](what string, value T) (json.RawMessage, error) {
 	data, err := lossless.Encode(value, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", what, err)
+		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
 	}
 	return data, check.Size(what, len(data), maxNote)
 }

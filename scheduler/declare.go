@@ -39,10 +39,10 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 	for _, schedule := range schedules {
 		r := s.Queue(schedule.Job.Queue).Schedule(schedule.Name)
 		stored, invalid := schedule.stored(owner)
-		if _, twice := declared[place{r.queue.name, r.Name}]; twice {
-			invalid = errors.Join(invalid, errors.New("it is declared twice"))
+		if _, twice := declared[place{r.queue.name, r.name}]; twice {
+			invalid = errors.Join(invalid, check.Refuse("it is declared twice"))
 		}
-		declared[place{r.queue.name, r.Name}], err = stored, errors.Join(err, r.wrap("declare", invalid))
+		declared[place{r.queue.name, r.name}], err = stored, errors.Join(err, r.wrap("declare", invalid))
 	}
 	if err != nil {
 		return err

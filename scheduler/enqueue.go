@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
@@ -58,7 +59,7 @@ func (s *Scheduler) Write(job Job) store.Write {
 type intake struct {
 	s     *Scheduler
 	now   stamp.Time
-	queue Queue
+	queue QueueRef
 	admit kv.Guard
 }
 
@@ -82,7 +83,7 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 	receipt := Receipt{JobRef: s.Queue(job.Queue).Job(job.ID)}
 	t, err := job.template()
 	if job.ID == "" {
-		err = errors.Join(err, errors.New("it has no ID"))
+		err = errors.Join(err, check.Refuse("it has no ID"))
 	}
 	if err != nil {
 		return receipt, receipt.wrap("replace", err)

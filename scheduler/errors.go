@@ -1,6 +1,10 @@
 package scheduler
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/tenure/tenure/internal/callback"
+)
 
 var (
 	// ErrQueueFull means that a queue is at its [QueueConfig.MaxBacklog].
@@ -8,8 +12,9 @@ var (
 	// ErrState means that a job's state does not allow what was asked.
 	ErrState = errors.New("not possible in the job's state")
 	// ErrStuck is the error of [Scheduler.Run] for each handler that had not
-	// returned by the end of the stop.
-	ErrStuck = errors.New("the handler ignored its context, and was fenced off")
+	// returned by the end of the stop. The handler is fenced off. Every package's
+	// ErrStuck is the same error.
+	ErrStuck = callback.ErrStuck
 )
 
 // The causes of a handler's context. When its fence is lost, the cause matches

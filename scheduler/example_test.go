@@ -288,7 +288,7 @@ func ExampleJobRef_Cancel() {
 	// Output: the job was cancelled - fenced: true
 }
 
-func ExampleQueue_Jobs() {
+func ExampleQueueRef_Jobs() {
 	ctx, _, jobs, stop := run(scheduler.Config{})
 	defer stop()
 	for _, to := range []string{"ann", "bob", "cy"} {
@@ -308,7 +308,7 @@ func ExampleQueue_Jobs() {
 	// 2 purged; waiting for a worker: map[send-email:1]
 }
 
-func ExampleQueue_Configure() {
+func ExampleQueueRef_Configure() {
 	ctx, _, jobs, stop := run(scheduler.Config{})
 	defer stop()
 
@@ -320,7 +320,7 @@ func ExampleQueue_Configure() {
 	// Output: 5
 }
 
-func ExampleQueue_Pause() {
+func ExampleQueueRef_Pause() {
 	ctx, _, jobs, stop := run(scheduler.Config{})
 	defer stop()
 	check(scheduler.Handle(jobs, sendEmail, printEmail))

@@ -103,6 +103,9 @@ func (l *leader) assign(ctx context.Context, a dispatch.Assignment, moves []move
 	}
 	revision, err := l.s.db.Insist(ctx, append(writes, w, l.fence)...)
 	l.log.Debug("jobs assigned", zap.String("worker", a.Worker.ID), zap.Stringers("jobs", n.Start), zap.Int64("revision", revision), zap.Error(err))
+	for _, m := range moves {
+		l.logMove(m, revision, err)
+	}
 	return revision, err
 }
 

@@ -38,14 +38,13 @@ func (sh *shift) gather(r *run) {
 // succeedAll tries once. After any failure each run sees to its own end, and its fence
 // shows whether this commit applied.
 func (sh *shift) succeedAll(runs []*run) {
-	w := kv.Write{Verb: "record successes", Guards: make([]kv.Guard, len(runs), len(runs)+1), Ops: make([]kv.Op, len(runs))}
+	w := kv.Write{Verb: "record successes", Guards: make([]kv.Guard, 0, 2*len(runs)), Ops: make([]kv.Op, len(runs))}
 	var done dispatch.Job
 	for i, r := range runs {
 		done = r.job.Job
 		done.State, done.Worker, done.Finished = dispatch.Succeeded, "", sh.s.now()
-		w.Guards[i], w.Ops[i] = kv.Modified(r.key, r.token), kv.Op{Key: r.key, Value: done.Encode()}
+		w.Guards, w.Ops[i] = append(w.Guards, sh.fenceOf(r.task, r.token).Guards...), kv.Op{Key: r.key, Value: done.Encode()}
 	}
-	w.Guards = append(w.Guards, sh.fence())
 	_, err := sh.s.db.Commit(sh.ctx, w)
 	for _, r := range runs {
 		if err == nil {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/attempt"
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/panics"
 )
 
 // A Handler does one attempt at a job. Returning nil is success. An error or a
@@ -36,7 +36,7 @@ type handler struct {
 func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 	err := errors.Join(check.Name("its name", kind.name), kind.options.check())
 	if s == nil || s.db == nil || handle == nil {
-		err = errors.Join(err, errors.New("the scheduler or the handler is nil"))
+		err = errors.Join(err, check.Refuse("the scheduler or the handler is nil"))
 	}
 	if err == nil {
 		err = s.setHandler(kind.name, &handler{kind.options, func(ctx context.Context, job *Attempt, data json.RawMessage) error {
@@ -57,7 +57,7 @@ func (s *Scheduler) setHandler(kind string, h *handler) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, ok := s.handlers[kind]; ok {
-		return errors.New("it has a handler already")
+		return check.Refuse("it has a handler already")
 	}
 	s.handlers[kind] = h
 	s.changed.Raise()
@@ -86,7 +86,7 @@ func (h *handler) call(ctx context.Context, middleware []Middleware, job *Attemp
 		next := call
 		call = func(ctx context.Context) error { return m(ctx, job, next) }
 	}
-	return panics.Catch(func() error { return call(ctx) })
+	return callback.Catch(func() error { return call(ctx) })
 }
 
 var errUnexplained = errors.New("the handler gave no reason")

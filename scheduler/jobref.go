@@ -15,7 +15,7 @@ import (
 // [store.ErrNotFound] if there is none.
 type JobRef struct {
 	ID    string
-	queue Queue
+	queue QueueRef
 }
 
 func (r JobRef) wrap(verb string, err error) error {
@@ -27,7 +27,7 @@ func (r JobRef) wrap(verb string, err error) error {
 
 func (r JobRef) check() error {
 	if r.ID == "" {
-		return errors.New("the id is empty")
+		return check.Refuse("the id is empty")
 	}
 	// A tick's id holds its schedule's name, and more.
 	return errors.Join(r.queue.check(), check.Size("the id", len(r.ID), 2*check.MaxName))

@@ -27,7 +27,7 @@ var errRelisted = errors.New("the queue's history was compacted under its leader
 // A leader is the loop around a queue's dispatcher, for one term: it feeds it the
 // queue's keys, and commits its plans.
 type leader struct {
-	Queue
+	QueueRef
 	gate   gate.Gate
 	ahead  time.Duration
 	fence  kv.Write
@@ -52,7 +52,7 @@ type leader struct {
 // prepare loads a queue, while its last leader may still be at work.
 func (s *Scheduler) prepare(ctx context.Context, g gate.Gate) (_ election.LeadFunc, release func(), _ error) {
 	l := &leader{
-		Queue: s.Queue(g.Name), gate: g, ahead: s.ahead(), wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
+		QueueRef: s.Queue(g.Name), gate: g, ahead: s.ahead(), wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
 		schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{},
 	}
 	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)

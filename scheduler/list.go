@@ -26,7 +26,7 @@ func (f Filter) matches(j dispatch.Job, state State) bool {
 }
 
 // records yields the records that match, as of one revision.
-func (q Queue) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, error] {
+func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, error] {
 	return func(yield func(dispatch.Job, error) bool) {
 		if err := q.check(); err != nil {
 			yield(dispatch.Job{}, err)
@@ -49,12 +49,12 @@ func (q Queue) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, er
 // Jobs yields the queue's jobs in the order of their ids, which for generated ones
 // is the order of enqueuing. It reads as it goes: stop when a page is full, and
 // continue with [Filter.After]. An error ends it.
-func (q Queue) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
+func (q QueueRef) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
 	return q.inFull(ctx, f, q.records(ctx, f))
 }
 
 // inFull reads the rest of each record's job.
-func (q Queue) inFull(ctx context.Context, f Filter, records iter.Seq2[dispatch.Job, error]) iter.Seq2[JobInfo, error] {
+func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[dispatch.Job, error]) iter.Seq2[JobInfo, error] {
 	return func(yield func(JobInfo, error) bool) {
 		for records, err := range chunks(records, 32) {
 			var infos []JobInfo
@@ -75,7 +75,7 @@ func (q Queue) inFull(ctx context.Context, f Filter, records iter.Seq2[dispatch.
 }
 
 // infos reads jobs in full, and returns those that still match.
-func (q Queue) infos(ctx context.Context, f Filter, records []dispatch.Job) (infos []JobInfo, err error) {
+func (q QueueRef) infos(ctx context.Context, f Filter, records []dispatch.Job) (infos []JobInfo, err error) {
 	ids := make([]string, len(records))
 	for i, j := range records {
 		ids[i] = j.ID
@@ -120,11 +120,11 @@ type Counts struct {
 
 // Counts counts the queue's jobs as of one revision. It reads all their records:
 // to count often, use a [Mirror].
-func (q Queue) Counts(ctx context.Context) (Counts, error) {
+func (q QueueRef) Counts(ctx context.Context) (Counts, error) {
 	return q.count(ctx, q.records(ctx, Filter{}))
 }
 
-func (q Queue) count(ctx context.Context, records iter.Seq2[dispatch.Job, error]) (Counts, error) {
+func (q QueueRef) count(ctx context.Context, records iter.Seq2[dispatch.Job, error]) (Counts, error) {
 	workers, err := q.workers(ctx)
 	if err != nil {
 		return Counts{}, q.wrap("count the jobs of", err)

@@ -26,7 +26,7 @@ var (
 // A node is a running scheduler.
 type node struct {
 	*scheduler.Scheduler
-	scheduler.Queue
+	scheduler.QueueRef
 	t    *testing.T
 	st   *store.Store
 	stop func() error
@@ -34,7 +34,7 @@ type node struct {
 
 func idle(t *testing.T, st *store.Store, cfg scheduler.Config) *node {
 	s := Must(scheduler.New(st, cfg))(t)
-	return &node{Scheduler: s, Queue: s.Queue(""), t: t, st: st}
+	return &node{Scheduler: s, QueueRef: s.Queue(""), t: t, st: st}
 }
 
 func start(t *testing.T, st *store.Store, cfg scheduler.Config) *node {
@@ -149,7 +149,7 @@ func pair(t *testing.T, open func(name string) *node) (leader, other *node) {
 	other = open(second)
 	Until(t, "both have joined, and one leads", func() bool {
 		members := Must(election.Members(Context(t), leader.st))(t)
-		seats := Must(election.List(Context(t), leader.st))(t)
+		seats := Must(election.Seats(Context(t), leader.st))(t)
 		return len(members) == 2 && len(seats) == 1 && seats[0].Leader == preferred && seats[0].Waiting == 0
 	})
 	return leader, other

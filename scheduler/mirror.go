@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"unique"
 
 	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/rpc"
@@ -24,7 +24,7 @@ import (
 // is for a dashboard: it counts and lists without reading all the jobs each time,
 // for about 200 bytes a job. Its answers include all that happened before the call.
 type Mirror struct {
-	queue   Queue
+	queue   QueueRef
 	feed    *kv.Feed
 	started atomic.Bool
 
@@ -53,7 +53,7 @@ func (a *indexed) job() dispatch.Job {
 }
 
 // Mirror returns a mirror of the queue. Its methods wait until it runs.
-func (q Queue) Mirror() *Mirror {
+func (q QueueRef) Mirror() *Mirror {
 	m := &Mirror{queue: q, outcomes: map[State]int64{}}
 	m.feed = q.s.db.Feed(q.keys.jobs(), m.apply)
 	return m
@@ -63,7 +63,7 @@ func (q Queue) Mirror() *Mirror {
 // called once.
 func (m *Mirror) Run(ctx context.Context) error {
 	if m.started.Swap(true) {
-		return errors.New("the mirror has already been run")
+		return check.Refuse("the mirror has already run")
 	}
 	if err := m.queue.check(); err != nil {
 		return m.queue.wrap("mirror", err)
@@ -131,7 +131,7 @@ func (m *Mirror) lock(ctx context.Context) error {
 	}
 }
 
-// Counts is [Queue.Counts].
+// Counts is [QueueRef.Counts].
 func (m *Mirror) Counts(ctx context.Context) (Counts, error) {
 	return m.queue.count(ctx, func(yield func(dispatch.Job, error) bool) {
 		if err := m.lock(ctx); err != nil {
@@ -155,7 +155,7 @@ func (m *Mirror) Outcomes() map[State]int64 {
 	return maps.Clone(m.outcomes)
 }
 
-// Jobs is [Queue.Jobs], but newest first, and it reads only the jobs that it yields.
+// Jobs is [QueueRef.Jobs], but newest first, and it reads only the jobs that it yields.
 // It fails with [store.ErrNotFound] if the job [Filter.After] has been deleted.
 func (m *Mirror) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
 	return m.queue.inFull(ctx, f, func(yield func(dispatch.Job, error) bool) {

@@ -11,12 +11,12 @@ import (
 
 // Purge deletes the jobs that match, except those whose handler is running, and
 // returns how many. It works in batches, so it can fail part-way.
-func (q Queue) Purge(ctx context.Context, f Filter) (deleted int, err error) {
+func (q QueueRef) Purge(ctx context.Context, f Filter) (deleted int, err error) {
 	deleted, err = q.purge(ctx, f)
 	return deleted, q.wrap("purge", err)
 }
 
-func (q Queue) purge(ctx context.Context, f Filter, with ...kv.Write) (deleted int, err error) {
+func (q QueueRef) purge(ctx context.Context, f Filter, with ...kv.Write) (deleted int, err error) {
 	err = kv.Retry(ctx, func() error {
 		var missed error
 		for jobs, err := range chunks(q.records(ctx, f), 50) {
@@ -48,7 +48,7 @@ func (q Queue) purge(ctx context.Context, f Filter, with ...kv.Write) (deleted i
 //
 // From its first step the queue takes and starts no job. If it fails after that,
 // call it again. Once it has succeeded the name is free, and starts clean.
-func (q Queue) Delete(ctx context.Context) error {
+func (q QueueRef) Delete(ctx context.Context) error {
 	if err := q.check(); err != nil {
 		return q.wrap("delete", err)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 )
 
-// A Queue refers to a queue, which exists from its first use.
-type Queue struct {
+// A QueueRef refers to a queue, which exists from its first use.
+type QueueRef struct {
 	s    *Scheduler
 	name string
 	keys keys
@@ -43,7 +43,7 @@ type QueueConfig struct {
 	Dedup time.Duration
 }
 
-// Validate returns what [Queue.Configure] would refuse the settings for.
+// Validate returns what is wrong with the settings. It uses no etcd.
 func (c QueueConfig) Validate() error {
 	err := errors.Join(
 		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
@@ -80,15 +80,15 @@ type WorkerInfo struct {
 }
 
 // Queue refers to the named queue, or to the default one if name is empty.
-func (s *Scheduler) Queue(name string) Queue {
+func (s *Scheduler) Queue(name string) QueueRef {
 	name = cmp.Or(name, DefaultQueue)
-	return Queue{s, name, keysOf(s.db, name)}
+	return QueueRef{s, name, keysOf(s.db, name)}
 }
 
 // Queues returns the queues that exist.
-func (s *Scheduler) Queues(ctx context.Context) ([]Queue, error) {
+func (s *Scheduler) Queues(ctx context.Context) ([]QueueRef, error) {
 	names, err := gates(s.db).Names(ctx)
-	queues := make([]Queue, len(names))
+	queues := make([]QueueRef, len(names))
 	for i, name := range names {
 		queues[i] = s.Queue(name)
 	}
@@ -96,14 +96,14 @@ func (s *Scheduler) Queues(ctx context.Context) ([]Queue, error) {
 }
 
 // Name is the queue's name.
-func (q Queue) Name() string { return q.name }
+func (q QueueRef) Name() string { return q.name }
 
 // Job refers to one of the queue's jobs.
-func (q Queue) Job(id string) JobRef { return JobRef{id, q} }
+func (q QueueRef) Job(id string) JobRef { return JobRef{id, q} }
 
-func (q Queue) check() error { return check.Name("the queue's name", q.name) }
+func (q QueueRef) check() error { return check.Name("the queue's name", q.name) }
 
-func (q Queue) wrap(verb string, err error) error {
+func (q QueueRef) wrap(verb string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (q Queue) wrap(verb string, err error) error {
 }
 
 // Get reads the queue. It fails with [store.ErrNotFound] if it was never used.
-func (q Queue) Get(ctx context.Context) (QueueInfo, error) {
+func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 	workers, err := q.workers(ctx)
 	if err != nil {
 		return QueueInfo{}, q.wrap("get", err)
@@ -128,7 +128,7 @@ func (q Queue) Get(ctx context.Context) (QueueInfo, error) {
 	}}, q.wrap("get", cmp.Or(err, corrupt))
 }
 
-func (q Queue) workers(ctx context.Context) (workers []WorkerInfo, err error) {
+func (q QueueRef) workers(ctx context.Context) (workers []WorkerInfo, err error) {
 	if err := q.check(); err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (q Queue) workers(ctx context.Context) (workers []WorkerInfo, err error) {
 
 // Configure replaces the queue's settings, and leaves a pause alone. Jobs that
 // are running are not disturbed by a lower limit.
-func (q Queue) Configure(ctx context.Context, c QueueConfig) error {
+func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 	if err := c.Validate(); err != nil {
 		return q.wrap("configure", err)
 	}
@@ -160,16 +160,16 @@ func (q Queue) Configure(ctx context.Context, c QueueConfig) error {
 
 // Pause stops jobs being assigned, from the moment that it returns. Those that
 // are running finish, and the queue still takes jobs.
-func (q Queue) Pause(ctx context.Context) error {
+func (q QueueRef) Pause(ctx context.Context) error {
 	return q.edit(ctx, "pause", func(l *dispatch.Limits) { l.Paused = true })
 }
 
-// Resume undoes [Queue.Pause].
-func (q Queue) Resume(ctx context.Context) error {
+// Resume undoes [QueueRef.Pause].
+func (q QueueRef) Resume(ctx context.Context) error {
 	return q.edit(ctx, "resume", func(l *dispatch.Limits) { l.Paused = false })
 }
 
-func (q Queue) edit(ctx context.Context, verb string, change func(*dispatch.Limits)) error {
+func (q QueueRef) edit(ctx context.Context, verb string, change func(*dispatch.Limits)) error {
 	if err := q.check(); err != nil {
 		return q.wrap(verb, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -29,7 +30,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return err
 	}
 	if s.running.Swap(true) {
-		return errors.New("the scheduler is already running")
+		return check.Refuse("the scheduler is already running")
 	}
 	defer s.running.Store(false)
 
@@ -39,7 +40,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		c.note(g)
 		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
 			e := election.Bound(kv.Hide[store.Ref](g.Ref()), "dispatch")
-			_ = group.AddPrepared(e, func(ctx context.Context) (election.LeadFunc, func(), error) { return s.prepare(ctx, g) }) // fails only with the store
+			prepare := func(ctx context.Context) (election.LeadFunc, func(), error) { return s.prepare(ctx, g) }
+			_ = group.Add(e, election.Duty{Prepare: prepare}) // fails only with the store
 		}
 	})
 	c.spawn(func() error { return mirror.Run(ctx) })

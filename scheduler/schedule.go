@@ -86,7 +86,7 @@ const (
 // jitter. It needs only Cron, and uses no etcd.
 func (s Schedule) Preview(from time.Time, n int) ([]time.Time, error) {
 	calendar, err := dispatch.NewCalendar(s.Name, s.timetable(), stamp.Of(from))
-	if err = errors.Join(err, check.Between("n", n, 0, maxBacklogTicks)); err != nil {
+	if err = errors.Join(check.Invalid(err), check.Between("n", n, 0, maxBacklogTicks)); err != nil {
 		return nil, err
 	}
 	if s.MaxTicks > 0 {
@@ -118,7 +118,7 @@ type storedSchedule struct {
 	Job     template   `json:"job"`
 }
 
-// Validate returns what [Scheduler.PutSchedule] would refuse the schedule for.
+// Validate returns what is wrong with the schedule itself. It uses no etcd.
 func (s Schedule) Validate() error {
 	_, err := s.stored("")
 	return err
@@ -145,7 +145,7 @@ func (s Schedule) stored(owner string) (storedSchedule, error) {
 	if !s.End.IsZero() && s.End.Before(s.Start) {
 		errs = append(errs, errors.New("its End is before its Start"))
 	}
-	return stored, errors.Join(errs...)
+	return stored, check.Invalid(errors.Join(errs...))
 }
 
 func oneOf[P ~string](field string, policy P, allowed ...P) error {

@@ -49,7 +49,7 @@ func (r ScheduleRef) Get(ctx context.Context) (ScheduleInfo, error) {
 // Schedules yields the queue's schedules in the order of their names. A corrupt
 // one has its name, and an error that matches [store.ErrCorrupt]. Any other error
 // ends the listing.
-func (q Queue) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] {
+func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] {
 	return func(yield func(ScheduleInfo, error) bool) {
 		if err := q.check(); err != nil {
 			yield(ScheduleInfo{}, err)

@@ -51,7 +51,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	db := (*kv.DB)(st)
 	err := errors.Join(db.Err(), check.AtLeast("Capacity", cfg.Capacity, 0), check.AtLeast("Grace", cfg.Grace, 0))
 	if slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }) {
-		err = errors.Join(err, errors.New("a Middleware is nil"))
+		err = errors.Join(err, check.Refuse("a Middleware is nil"))
 	}
 	cfg.Capacity, cfg.Grace = cmp.Or(cfg.Capacity, 100), cmp.Or(cfg.Grace, 20*time.Second)
 	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {

@@ -16,30 +16,33 @@ import (
 // A ScheduleRef refers to a stored schedule, by its queue and name. Its methods
 // fail with [store.ErrNotFound] if there is none.
 type ScheduleRef struct {
-	Name  string
-	queue Queue
+	name  string
+	queue QueueRef
 }
 
 // Schedule refers to one of the queue's schedules.
-func (q Queue) Schedule(name string) ScheduleRef { return ScheduleRef{name, q} }
+func (q QueueRef) Schedule(name string) ScheduleRef { return ScheduleRef{name, q} }
+
+// Name is the schedule's name.
+func (r ScheduleRef) Name() string { return r.name }
 
 func (r ScheduleRef) wrap(verb string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s schedule %.300q in queue %.300q: %w", verb, r.Name, r.queue.name, err)
+	return fmt.Errorf("%s schedule %.300q in queue %.300q: %w", verb, r.name, r.queue.name, err)
 }
 
 // read returns the schedule and its position, at one revision.
 func (r ScheduleRef) read(ctx context.Context) (scheduleEntry, kv.Entry, error) {
-	if err := errors.Join(r.queue.check(), check.Name("the name", r.Name)); err != nil {
+	if err := errors.Join(r.queue.check(), check.Name("the name", r.name)); err != nil {
 		return scheduleEntry{}, kv.Entry{}, err
 	}
-	found, _, err := r.queue.s.db.GetAll(ctx, r.queue.keys.schedule(r.Name), r.queue.keys.position(r.Name))
+	found, _, err := r.queue.s.db.GetAll(ctx, r.queue.keys.schedule(r.name), r.queue.keys.position(r.name))
 	if err != nil {
 		return scheduleEntry{}, kv.Entry{}, err
 	}
-	s, err := decodeSchedule(r.Name, found[0])
+	s, err := decodeSchedule(r.name, found[0])
 	return s, found[1], err
 }
 
@@ -104,7 +107,7 @@ func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Recei
 	case err != nil:
 		return nil, err
 	case from <= 0 || to < from || to > now:
-		return nil, errors.New("the range must run forwards, and lie between 1970 and now")
+		return nil, check.Refuse("the range must run forwards, and lie between 1970 and now")
 	}
 	n, _ := calendar.Walk(from-1, to, math.MaxInt64)
 	if err := check.Between("the number of instants in the range", n, 0, maxBacklogTicks); err != nil {
@@ -142,7 +145,7 @@ func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry) bo
 			return err
 		}
 		w := r.queue.keys.unchanged(s)
-		w.Verb, w.Ops = "delete", []kv.Op{kv.Delete(r.queue.keys.schedule(r.Name)), kv.Delete(position.Key)}
+		w.Verb, w.Ops = "delete", []kv.Op{kv.Delete(r.queue.keys.schedule(r.name)), kv.Delete(position.Key)}
 		_, err = r.queue.s.db.Commit(ctx, w)
 		return err
 	})

@@ -67,21 +67,27 @@ func (b *body) policy(kind *Options) policy {
 	return policy{cmp.Or(b.Timeout, kind.Timeout), cmp.Or(b.Backoff, kind.Backoff), cmp.Or(b.MaxBackoff, kind.MaxBackoff), cmp.Or(b.MaxAttempts, kind.MaxAttempts)}
 }
 
+// Validate returns what is wrong with the job itself. It uses no etcd.
+func (j Job) Validate() error {
+	_, err := j.template()
+	return err
+}
+
 // template checks the job, and reports every problem at once.
 func (j Job) template() (template, error) {
 	size, depth := 0, 0
 	for next := &j; next != nil; next = next.OnFailure {
 		if size += len(next.Args); depth > maxFollowUps {
-			return template{}, fmt.Errorf("OnFailure is nested more than %d deep", maxFollowUps)
+			return template{}, check.Invalid(fmt.Errorf("OnFailure is nested more than %d deep", maxFollowUps))
 		}
 		depth++
 	}
 	if err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure", size, 2*maxArgs)); err != nil {
 		return template{}, err
 	}
-	err := errors.Join(j.err, check.Name("Kind", j.Kind), j.check())
+	err := errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check())
 	if len(j.Args) > 0 && !json.Valid(j.Args) {
-		err = errors.Join(err, errors.New("the arguments are not valid JSON"))
+		err = errors.Join(err, check.Refuse("the arguments are not valid JSON"))
 	}
 	t := template{
 		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.NotBefore(j.At), After: j.After,
@@ -106,17 +112,17 @@ func (o Options) check() error {
 		check.Between("MaxLost", o.MaxLost, 0, math.MaxInt32),
 		check.AtLeast("Timeout", o.Timeout, 0), check.AtLeast("Backoff", o.Backoff, 0), check.AtLeast("MaxBackoff", o.MaxBackoff, 0))
 	if !o.At.IsZero() && o.After != 0 {
-		err = errors.Join(err, errors.New("both At and After are set"))
+		err = errors.Join(err, check.Refuse("both At and After are set"))
 	}
 	if o.KeyLimit != 0 && o.Key == "" {
-		err = errors.Join(err, errors.New("KeyLimit is set without a Key"))
+		err = errors.Join(err, check.Refuse("KeyLimit is set without a Key"))
 	}
 	return err
 }
 
 func unreserved(field, name string) error {
 	if strings.HasPrefix(name, dispatch.Reserved) {
-		return fmt.Errorf("%s starts with %q, which is reserved", field, dispatch.Reserved)
+		return check.Invalid(fmt.Errorf("%s starts with %q, which is reserved", field, dispatch.Reserved))
 	}
 	return check.OptionalName(field, name)
 }

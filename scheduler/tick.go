@@ -53,7 +53,13 @@ func (l *leader) tick(ctx context.Context, m move, now stamp.Time) (int64, error
 		writes = append(writes, l.keys.create(m.schedule.tickJob(m.Instant, now), m.schedule.Job.encode(), l.gate.Same()))
 	}
 	revision, err := l.s.db.Insist(ctx, writes...)
-	l.log.Debug("schedule moved on", zap.String("schedule", m.Schedule), zap.Int64("generation", m.Position.Generation),
-		zap.Time("instant", m.Instant.Time()), zap.Int64("revision", revision), zap.Error(err))
+	l.logMove(m, revision, err)
 	return revision, err
+}
+
+func (l *leader) logMove(m move, revision int64, err error) {
+	if line := l.log.Check(zap.DebugLevel, "schedule moved on"); line != nil {
+		line.Write(zap.String("schedule", m.Schedule), zap.Int64("generation", m.Position.Generation),
+			zap.Time("instant", m.Instant.Time()), zap.Int64("revision", revision), zap.Error(err))
+	}
 }

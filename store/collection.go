@@ -8,11 +8,16 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
+
+// reserved starts the names of the collections that own the library's elections. Deleting
+// a user's record in one would take a live leader's key.
+const reserved = "tenure."
 
 // A shelf is a collection without its type.
 type shelf struct {
@@ -28,7 +33,10 @@ func (s shelf) key(tree, name string) string { return s.prefix(tree) + kv.Escape
 
 func (s shelf) check() error {
 	if s.owner.DB == nil {
-		return errors.New("the collection has no store, or its owner was not read from one")
+		return check.Refuse("the collection has no store, or its owner was not read from one")
+	}
+	if strings.HasPrefix(s.name, reserved) {
+		return check.Refuse(`the collection's name starts with "` + reserved + `", which is reserved`)
 	}
 	return check.Name("the collection's name", s.name)
 }
@@ -39,7 +47,7 @@ func (s shelf) write(verb, name string) kv.Write {
 
 // A Collection is a set of named records whose values are a T, stored as JSON.
 // Names are 1 to 256 bytes of any UTF-8. Collection names that start with
-// "tenure." are the library's own.
+// "tenure." are refused: they are the library's own.
 type Collection[T any] struct{ shelf shelf }
 
 // NewCollection returns the collection of that name. Nothing needs creating.
@@ -62,7 +70,7 @@ func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write
 		err = errors.Join(err, check.Name("the finalizer", finalizer))
 	}
 	key := c.shelf.key(kv.Records, name)
-	w.Err = errors.Join(w.Err, err)
+	w.Err = errors.Join(w.Err, check.Invalid(err))
 	w.Guards = append(slices.Clip(c.shelf.owner.Alive), kv.Absent(key))
 	w.Ops = []kv.Op{kv.Encode(key, envelope{Generation: 1, Finalizers: finalizers, Value: data}, nil)}
 	return hide(w)
@@ -81,9 +89,10 @@ func (c *Collection[T]) Update(r Record[T]) Write {
 		return hide(w)
 	}
 	before, _ := lossless.Encode(old, unknownValue) // if this fails, the value counts as changed
-	if env.Value, w.Err = lossless.Encode(r.Value, unknownValue); !bytes.Equal(before, env.Value) {
+	if env.Value, err = lossless.Encode(r.Value, unknownValue); !bytes.Equal(before, env.Value) {
 		env.Generation++
 	}
+	w.Err = check.Invalid(err)
 	w.Guards = append(slices.Clip(c.shelf.owner.Alive), w.Guards...)
 	w.Ops = []kv.Op{kv.Encode(r.key(), env, unknown)}
 	return hide(w)
@@ -102,7 +111,7 @@ func (c *Collection[T]) rewrite(verb string, r Record[T]) (w kv.Write, env envel
 func (c *Collection[T]) about(verb string, r Record[T]) kv.Write {
 	w := r.write(verb)
 	if w.Err == nil && r.key() != c.shelf.key(kv.Records, r.Name) {
-		w.Err = errors.New("the record was read from another collection")
+		w.Err = check.Refuse("the record was read from another collection")
 	}
 	return w
 }
@@ -138,7 +147,7 @@ func (c *Collection[T]) read(ctx context.Context, name string, also ...string) (
 // returned as it is.
 func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T) error, with ...Write) (revision int64, err error) {
 	if change == nil {
-		return 0, errors.New("modify: the change function is nil")
+		return 0, check.Refuse("modify: the change function is nil")
 	}
 	var final error
 	err = kv.Retry(ctx, func() error {

@@ -24,7 +24,12 @@ var (
 	ErrUnavailable = rpc.ErrUnavailable
 	// ErrNoSpace means that etcd has reached its quota. Deletes still work.
 	ErrNoSpace = rpc.ErrNoSpace
-	// ErrTooLarge means that a name, a value or a commit is past its limit.
+	// ErrInvalid means that the caller's input is at fault, so that trying again will
+	// not help. Every package of the library refuses bad input with it, in words
+	// that name the field and quote no secret.
+	ErrInvalid = check.ErrInvalid
+	// ErrTooLarge means that a name, a value or a commit is past its limit. It matches
+	// [ErrInvalid].
 	ErrTooLarge = check.ErrTooLarge
 	// ErrCorrupt means that a stored value does not decode.
 	ErrCorrupt = kv.ErrCorrupt

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -55,7 +55,7 @@ func (c *Collection[T]) Mirror(onChange func(Change[T])) *Mirror[T] {
 // called once.
 func (m *Mirror[T]) Run(ctx context.Context) error {
 	if m.ran.Swap(true) {
-		return errors.New("the mirror has already run")
+		return check.Refuse("the mirror has already run")
 	}
 	if err := m.shelf.check(); err != nil {
 		return err

@@ -2,10 +2,10 @@ package store
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
@@ -74,7 +74,7 @@ func (r Record[T]) deletingKey() string {
 func (r Record[T]) write(verb string) kv.Write {
 	w := r.in.write(verb, r.Name)
 	if r.in.owner.DB == nil || r.Revision <= 0 || r.Incarnation <= 0 {
-		w.Err = errors.New("the record was not read from a store")
+		w.Err = check.Refuse("the record was not read from a store")
 	}
 	return w
 }

@@ -23,7 +23,7 @@ const reviewEvery = 50 * time.Millisecond
 // A keeper keeps a topic's log for one term: it numbers events at the head, and
 // trims them at the tail.
 type keeper struct {
-	Topic
+	TopicRef
 	view    *view
 	fence   kv.Write
 	log     *zap.Logger
@@ -40,7 +40,7 @@ type keeper struct {
 	config   int64      // the revision of the settings from which that follows
 }
 
-func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {
+func (t TopicRef) lead(ctx context.Context, term *election.Term, v *view) error {
 	changed, fence := wake.New(), kv.Reveal(term.Fence())
 	fence.Guards = append(fence.Guards, kv.ValueIsNot(t.gate().Key(), gate.Deleting).Or(kv.ErrNotFound))
 	log := t.r.db.Log().With(zap.String("topic", t.name), zap.Int64("token", term.Token()))
@@ -55,7 +55,7 @@ func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {
 	})()
 
 	for pace := (backoff.Loop{}); ; {
-		k := &keeper{Topic: t, view: v, fence: fence, log: log, changed: changed}
+		k := &keeper{TopicRef: t, view: v, fence: fence, log: log, changed: changed}
 		err := k.run(ctx)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, kv.ErrNotFound):
@@ -71,7 +71,7 @@ func (t Topic) lead(ctx context.Context, term *election.Term, v *view) error {
 }
 
 func (k *keeper) run(ctx context.Context) (err error) {
-	if k.gate, err = k.Topic.gate().Read(ctx); err != nil {
+	if k.gate, err = k.TopicRef.gate().Read(ctx); err != nil {
 		return err
 	}
 	if err := k.view.feed.CatchUp(ctx); err != nil {

@@ -39,14 +39,14 @@ func gates(db *kv.DB) gate.Set { return gate.Set{DB: db, Noun: "topic", Full: Er
 // numbered is a key that sorts by n.
 func numbered(dir string, n int64) string { return fmt.Sprintf("%s%020d", dir, n) }
 
-func (t Topic) gate() gate.Gate { return gates(t.r.db).Named(t.name) }
-func (t Topic) key(name string) string {
+func (t TopicRef) gate() gate.Gate { return gates(t.r.db).Named(t.name) }
+func (t TopicRef) key(name string) string {
 	return t.r.db.Key(mirrored+topicsDir) + kv.Escape(t.name) + "/" + name
 }
-func (t Topic) inbox() kv.Span           { return kv.Prefix(t.key(inboxDir)) }
-func (t Topic) events() string           { return t.r.db.Key("events/") + kv.Escape(t.name) + "/" }
-func (t Topic) payload(id string) string { return t.events() + "payloads/" + kv.Escape(id) }
-func (t Topic) batch(last int64) string  { return numbered(t.events()+"log/", last) }
+func (t TopicRef) inbox() kv.Span           { return kv.Prefix(t.key(inboxDir)) }
+func (t TopicRef) events() string           { return t.r.db.Key("events/") + kv.Escape(t.name) + "/" }
+func (t TopicRef) payload(id string) string { return t.events() + "payloads/" + kv.Escape(id) }
+func (t TopicRef) batch(last int64) string  { return numbered(t.events()+"log/", last) }
 
 func (w Ref) key(name string) string {
 	return w.r.db.Key(mirrored+webhooksDir) + kv.Escape(w.name) + "/" + name

@@ -75,7 +75,7 @@ type logged struct {
 
 // read returns the events from one number to another, both included, but at most
 // limit numbers. It leaves out those that are gone or corrupt.
-func (t Topic) read(ctx context.Context, from, to int64, limit int) (events []logged, upTo int64, err error) {
+func (t TopicRef) read(ctx context.Context, from, to int64, limit int) (events []logged, upTo int64, err error) {
 	to = min(to, from+int64(limit)-1)
 	page, err := t.r.db.Page(ctx, kv.Span{Key: t.batch(from), End: t.batch(to + maxBatch)}, limit, 0)
 	for _, e := range page.Entries {
@@ -90,7 +90,7 @@ func (t Topic) read(ctx context.Context, from, to int64, limit int) (events []lo
 
 // search returns the number of the first event from lo to hi that has reached a
 // point, or hi+1. All that follow such an event must have reached it too.
-func (t Topic) search(ctx context.Context, lo, hi int64, reached func(logged) bool) (int64, error) {
+func (t TopicRef) search(ctx context.Context, lo, hi int64, reached func(logged) bool) (int64, error) {
 	for lo <= hi {
 		mid := lo + (hi-lo)/2
 		events, _, err := t.read(ctx, mid, mid, 1)
@@ -123,7 +123,7 @@ const (
 // fetch returns a message for each of the first numbers from one to another, at
 // least one, and the last number that is trimmed. Only messages whose type is
 // wanted have a payload.
-func (t Topic) fetch(ctx context.Context, from, to int64, wanted filter, latest batch) (messages []message, trimmed int64, err error) {
+func (t TopicRef) fetch(ctx context.Context, from, to int64, wanted patterns, latest batch) (messages []message, trimmed int64, err error) {
 	events := latest.between(from, to)
 	if int64(len(events)) <= to-from {
 		if events, to, err = t.read(ctx, from, to, fetchEvents); err != nil {
@@ -170,7 +170,7 @@ type waiting struct {
 
 // inCommitOrder decodes an inbox. A corrupt entry keeps its id and so its payload,
 // and only loses its type.
-func (t Topic) inCommitOrder(inbox []kv.Entry) []waiting {
+func (t TopicRef) inCommitOrder(inbox []kv.Entry) []waiting {
 	events, dir := make([]waiting, len(inbox)), t.key(inboxDir)
 	for i, e := range inbox {
 		env, _, corrupt := kv.Decode[envelope](e)

@@ -34,7 +34,7 @@ var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
 type node struct {
 	*webhook.Registry
 	crm    webhook.Ref
-	orders webhook.Topic
+	orders webhook.TopicRef
 	t      *testing.T
 	st     *store.Store
 	clock  *schedulertest.Clock // nil for the wall clock

@@ -51,7 +51,7 @@ func (e Event) Validate() error {
 			err = errors.Join(err, fmt.Errorf("ContentType %.100q is not a media type", e.ContentType))
 		}
 	}
-	return errors.Join(err, check.OptionalName("ContentType", e.ContentType))
+	return check.Invalid(errors.Join(err, check.OptionalName("ContentType", e.ContentType)))
 }
 
 // checkWord refuses text that would not cross a header unchanged.

@@ -3,9 +3,6 @@ package webhook
 import (
 	"context"
 	"errors"
-	"fmt"
-	"iter"
-	"strings"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
@@ -32,35 +29,6 @@ type Info struct {
 
 // Webhook refers to the named webhook.
 func (r *Registry) Webhook(name string) Ref { return Ref{r, name} }
-
-// List yields the webhooks in the order of their names, as of one revision. A
-// corrupt one has its name, and an error that matches [store.ErrCorrupt]. Any
-// other error ends the listing.
-func (r *Registry) List(ctx context.Context) iter.Seq2[Info, error] {
-	return func(yield func(Info, error) bool) {
-		for h, err := range r.hooks(ctx) {
-			if !yield(h.info(), err) {
-				return
-			}
-		}
-	}
-}
-
-func (r *Registry) hooks(ctx context.Context) iter.Seq2[hook, error] {
-	return func(yield func(hook, error) bool) {
-		dir := r.db.Key(mirrored + webhooksDir)
-		for e, err := range r.db.Scan(ctx, kv.Prefix(dir)) {
-			if err != nil {
-				yield(hook{}, fmt.Errorf("list webhooks: %w", err))
-				return
-			}
-			owner, isSpec := strings.CutSuffix(e.Key, "/"+specKey)
-			if name, ok := kv.Name(owner, dir); ok && isSpec && !yield(decodeHook(name, e)) {
-				return
-			}
-		}
-	}
-}
 
 // Name is the webhook's name.
 func (w Ref) Name() string { return w.name }

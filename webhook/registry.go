@@ -56,7 +56,7 @@ func New(st *store.Store, cfg Config) (*Registry, error) {
 	db := (*kv.DB)(st)
 	client, badNetwork := egress.New(egress.Config{Allow: cfg.AllowNets, TLS: cfg.TLS, Proxy: cfg.Proxy})
 	ring, badKeys := seal.NewRing(cfg.Keys)
-	if err := errors.Join(db.Err(), badNetwork, badKeys, check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
+	if err := errors.Join(db.Err(), check.Invalid(badNetwork), check.Invalid(badKeys), check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
 		return nil, fmt.Errorf("new webhook registry: %w", err)
 	}
 	return &Registry{db: db, client: client, ring: ring, grace: cmp.Or(cfg.Grace, 20*time.Second), clock: clock.Wall{}}, nil

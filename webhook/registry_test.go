@@ -46,7 +46,7 @@ func TestPutIsIdempotentAndUpdateIsConditional(t *testing.T) {
 
 	stale := Must(n.crm.Get(ctx))(t)
 	require.Equal(t, spec{Name: "crm", Topic: "orders", URL: "https://xxxxx@receiver.test/in", Headers: http.Header{"X-Key": nil}}, stale.Spec)
-	require.Equal(t, []webhook.Info{stale}, all(t, n.List(ctx)))
+	require.Equal(t, []webhook.Info{stale}, all(t, n.Webhooks(ctx, webhook.Filter{})))
 	require.NoError(t, n.crm.Pause(ctx))
 	history := etcd.Record()
 	s.Secret = strings.Join(secrets, "")
@@ -177,7 +177,7 @@ func TestSimilarNamesDoNotTouch(t *testing.T) {
 	require.NoError(t, n.Topic("a").Delete(Context(t)))
 	require.Empty(t, etcd.Keys("/a/"))
 	delete(sinks, "a")
-	require.Len(t, all(t, n.List(Context(t))), 3)
+	require.Len(t, all(t, n.Webhooks(Context(t), webhook.Filter{})), 3)
 	for name, s := range sinks {
 		Must(n.Publish(Context(t), event{Topic: name, Type: "x"}))(t)
 		Until(t, "it arrives", func() bool { return len(s.seen()) == 1 })
@@ -328,11 +328,11 @@ func TestStatusesAgreeWithEachStatus(t *testing.T) {
 		want = append(want, Must(n.Webhook(fmt.Sprintf("%02d", i)).Status(Context(t)))(t))
 		require.EqualValues(t, 60-i, want[i].Lag)
 	}
-	require.Equal(t, want, all(t, n.Statuses(Context(t))))
+	require.Equal(t, want, all(t, n.Statuses(Context(t), webhook.Filter{})))
 
 	etcd.Put("/tenure/hooks/webhooks/07/cursor", "?")
 	listed := 0
-	for s, err := range n.Statuses(Context(t)) {
+	for s, err := range n.Statuses(Context(t), webhook.Filter{}) {
 		require.Equal(t, s.Info.Name == "07", errors.Is(err, store.ErrCorrupt))
 		listed++
 	}

@@ -60,7 +60,7 @@ func (w Ref) Replay(ctx context.Context, first, last int64) error {
 	switch {
 	case err != nil:
 	case last < first:
-		err = fmt.Errorf("the range runs backwards, from %d to %d", first, last)
+		err = check.Invalid(fmt.Errorf("the range runs backwards, from %d to %d", first, last))
 	default:
 		if err = cmp.Or(e.holds(first, e.end()), e.holds(last, e.end())); err == nil {
 			err = w.nudge(ctx, h, kv.Write{Ops: []kv.Op{w.queue(revision, first, last, false)}})

@@ -2,12 +2,12 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -24,12 +24,12 @@ const lastSave = 2 * time.Second
 // saves the cursors and resigns. A registry can run again after it has stopped.
 func (r *Registry) Run(ctx context.Context) error {
 	group, err := election.NewGroup((*store.Store)(r.db), "tenure.webhooks",
-		election.GroupConfig{Drain: r.grace + lastSave + time.Second, Offers: r.ring.IDs()})
+		election.GroupConfig{Grace: r.grace + lastSave + time.Second, Offers: r.ring.IDs()})
 	if err != nil {
 		return err
 	}
 	if r.running.Swap(true) {
-		return errors.New("the registry is already running")
+		return check.Refuse("the registry is already running")
 	}
 	defer r.running.Store(false)
 	defer r.client.CloseIdle()
@@ -42,12 +42,12 @@ func (r *Registry) Run(ctx context.Context) error {
 			group.Remove(w.election(h))
 			return
 		}
-		var needs []string
-		if h.Sealed != nil {
-			needs = append(needs, h.Sealed.Key)
-		}
 		incarnation := h.incarnation
-		_ = group.Add(w.election(h), func(ctx context.Context, term *election.Term) error { return w.lead(ctx, term, v, incarnation) }, needs...)
+		duty := election.Duty{Lead: func(ctx context.Context, term *election.Term) error { return w.lead(ctx, term, v, incarnation) }}
+		if h.Sealed != nil {
+			duty.Needs = []string{h.Sealed.Key}
+		}
+		_ = group.Add(w.election(h), duty)
 	})
 	topics := gates(r.db).Mirror(func(g gate.Gate) {
 		e := election.Bound(kv.Hide[store.Ref](g.Ref()), "number")
@@ -55,7 +55,7 @@ func (r *Registry) Run(ctx context.Context) error {
 			group.Remove(e)
 			return
 		}
-		_ = group.Add(e, func(ctx context.Context, term *election.Term) error { return r.Topic(g.Name).lead(ctx, term, v) })
+		_ = group.Add(e, election.Duty{Lead: func(ctx context.Context, term *election.Term) error { return r.Topic(g.Name).lead(ctx, term, v) }})
 	})
 
 	// Leaders need the view while they drain, so it stops last.

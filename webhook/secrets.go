@@ -60,18 +60,18 @@ func (r *Registry) revise(h *hook, spec Spec) error {
 		return err
 	}
 	if was.Topic != "" && was.Topic != next.Topic {
-		return fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", was.Topic)
+		return check.Invalid(fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", was.Topic))
 	}
 	h.settings = next
 	before, after := parsed(was.URL), parsed(next.URL)
 	moved := before.Scheme != after.Scheme || before.Host != after.Host
 	if given.User == hidden && (before.User == nil || moved) {
-		return fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", hidden)
+		return check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", hidden))
 	}
 	changes := given.Secret != "" || given.User != hidden && (given.User != "" || before.User != nil) || !slices.Equal(was.Headers, next.Headers)
 	for name, values := range given.Headers {
 		if moved && len(values) == 0 {
-			return fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name)
+			return check.Invalid(fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name))
 		}
 		changes = changes || len(values) > 0
 	}
@@ -94,7 +94,7 @@ func (r *Registry) revise(h *hook, spec Spec) error {
 	for name, values := range s.Headers {
 		if len(values) == 0 {
 			if s.Headers[name] = old.Headers[name]; len(old.Headers[name]) == 0 {
-				return fmt.Errorf("header %q has no value", name)
+				return check.Invalid(fmt.Errorf("header %q has no value", name))
 			}
 		}
 	}
@@ -117,7 +117,7 @@ func parsed(raw string) *url.URL {
 func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (string, error) {
 	secret = cmp.Or(secret, signature.Generate())
 	_, err := signature.Parse(secret)
-	if err = errors.Join(err, check.AtLeast("the overlap", overlap, 0)); err != nil {
+	if err = errors.Join(check.Invalid(err), check.AtLeast("the overlap", overlap, 0)); err != nil {
 		return "", w.wrap("rotate", err)
 	}
 	err = w.edit(ctx, func(h *hook) error {
@@ -151,10 +151,10 @@ func unlessRefused(secret string, err error) string {
 func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
 	ids := r.ring.IDs()
 	if len(ids) == 0 {
-		return 0, errors.New("reseal: Keys is empty")
+		return 0, check.Refuse("reseal: Keys is empty")
 	}
 	var errs []error
-	for info, err := range r.List(ctx) {
+	for info, err := range r.Webhooks(ctx, Filter{}) {
 		w := r.Webhook(info.Name)
 		if err == nil {
 			err = w.wrap("reseal", kv.Retry(ctx, func() error {

@@ -24,14 +24,14 @@ type Position struct {
 
 func (p Position) check() error {
 	if p.Oldest && p.Number != 0 || !p.Time.IsZero() && (p.Oldest || p.Number != 0) {
-		return errors.New("a Position has at most one of Oldest, Number and Time")
+		return check.Refuse("a Position has at most one of Oldest, Number and Time")
 	}
 	return errors.Join(check.AtLeast("the position's Number", p.Number, 0), check.Time("the position's Time", p.Time))
 }
 
 // place returns a position's number, and the write that must go with putting a
 // cursor there.
-func (t Topic) place(ctx context.Context, p Position) (int64, kv.Write, error) {
+func (t TopicRef) place(ctx context.Context, p Position) (int64, kv.Write, error) {
 	e, err := t.extent(ctx)
 	number := e.end() + 1
 	switch {
@@ -41,7 +41,7 @@ func (t Topic) place(ctx context.Context, p Position) (int64, kv.Write, error) {
 	case p.Number != 0:
 		number, err = p.Number, e.holds(p.Number, number)
 	case p.Time.After(t.r.clock.Now().Add(time.Minute)): // allowing for the caller's clock
-		err = errors.New("the position's Time is in the future")
+		err = check.Refuse("the position's Time is in the future")
 	case !p.Time.IsZero():
 		number, err = t.search(ctx, e.First, e.Last, func(l logged) bool { return l.time >= stamp.Of(p.Time) })
 	}
@@ -60,9 +60,9 @@ func (t Topic) place(ctx context.Context, p Position) (int64, kv.Write, error) {
 func (e extent) holds(number, last int64) error {
 	switch {
 	case number < e.First:
-		return fmt.Errorf("event %d is not retained: topic %q starts at %d", number, e.Name, e.First)
+		return check.Invalid(fmt.Errorf("event %d is not retained: topic %q starts at %d", number, e.Name, e.First))
 	case number > last:
-		return fmt.Errorf("event %d does not exist: topic %q ends at %d", number, e.Name, e.end())
+		return check.Invalid(fmt.Errorf("event %d does not exist: topic %q ends at %d", number, e.Name, e.end()))
 	}
 	return nil
 }

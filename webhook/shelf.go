@@ -27,11 +27,11 @@ type shelf struct {
 type source struct {
 	topic  string
 	head   int64 // the create revision of its head
-	types  filter
+	types  patterns
 	latest batch
 }
 
-// A fetched is the result of [Topic.fetch]. Nobody changes its messages.
+// A fetched is the result of [TopicRef.fetch]. Nobody changes its messages.
 type fetched struct {
 	source
 	from, to int64
@@ -43,7 +43,7 @@ type fetched struct {
 	size     int
 }
 
-// fetch is [Topic.fetch], unless another sender has just done that or is at it.
+// fetch is [TopicRef.fetch], unless another sender has just done that or is at it.
 func (s *shelf) fetch(ctx context.Context, r *Registry, src source, from, to int64) ([]message, int64, error) {
 	for {
 		f, own := s.find(src, from, to)

@@ -86,7 +86,7 @@ const hidden = "xxxxx"
 type settings struct {
 	Topic        string        `json:"topic"`
 	URL          string        `json:"url"`
-	Types        filter        `json:"types,omitempty"`
+	Types        patterns      `json:"types,omitempty"`
 	Headers      []string      `json:"headers,omitempty"`
 	Parallel     int           `json:"parallel,omitempty"`
 	Timeout      time.Duration `json:"timeout,omitempty"`
@@ -162,11 +162,11 @@ func (s Spec) split() (settings, secrets, error) {
 		err = errors.Join(err, errors.New("the URL has user info, so Headers cannot have Authorization"))
 	}
 	return settings{
-		Topic: s.Topic, URL: target, Types: append(filter(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
+		Topic: s.Topic, URL: target, Types: append(patterns(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
 		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
 		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
 		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
-	}, secrets{Secret: s.Secret, User: user, Headers: headers}, err
+	}, secrets{Secret: s.Secret, User: user, Headers: headers}, check.Invalid(err)
 }
 
 func checkTypes(patterns []string) error {

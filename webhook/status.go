@@ -118,13 +118,13 @@ func (w Ref) Status(ctx context.Context) (Status, error) {
 	return w.status(ctx, found, map[string]extent{})
 }
 
-// Statuses is [Ref.Status] for every webhook, in the order of their names, in far
-// fewer reads. A corrupt one has its name, and an error that matches
+// Statuses is [Ref.Status] for each webhook that matches, in the order of their names,
+// in far fewer reads. A corrupt one has its name, and an error that matches
 // [store.ErrCorrupt]. Any other error ends the listing.
-func (r *Registry) Statuses(ctx context.Context) iter.Seq2[Status, error] {
+func (r *Registry) Statuses(ctx context.Context, f Filter) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		var refs []Ref
-		for h, err := range r.hooks(ctx) {
+		for h, err := range r.hooks(ctx, f) {
 			if err != nil && !errors.Is(err, kv.ErrCorrupt) {
 				yield(Status{}, err)
 				return

@@ -14,8 +14,8 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// A Topic refers to a topic, which exists from its first use.
-type Topic struct {
+// A TopicRef refers to a topic, which exists from its first use.
+type TopicRef struct {
 	r    *Registry
 	name string
 }
@@ -37,7 +37,7 @@ type TopicConfig struct {
 	Dedup time.Duration
 }
 
-// Validate returns what [Topic.Configure] would refuse the settings for.
+// Validate returns what is wrong with the settings. It uses no etcd.
 func (c TopicConfig) Validate() error {
 	return errors.Join(check.AtLeast("Retention", c.Retention, 0), check.AtLeast("Dedup", c.Dedup, 0),
 		check.AtLeast("MaxEvents", c.MaxEvents, 0), check.AtLeast("MaxBytes", c.MaxBytes, 0))
@@ -77,12 +77,12 @@ type EventInfo struct {
 }
 
 // Topic refers to the named topic.
-func (r *Registry) Topic(name string) Topic { return Topic{r, name} }
+func (r *Registry) Topic(name string) TopicRef { return TopicRef{r, name} }
 
 // Topics returns the topics that exist.
-func (r *Registry) Topics(ctx context.Context) ([]Topic, error) {
+func (r *Registry) Topics(ctx context.Context) ([]TopicRef, error) {
 	names, err := gates(r.db).Names(ctx)
-	topics := make([]Topic, len(names))
+	topics := make([]TopicRef, len(names))
 	for i, name := range names {
 		topics[i] = r.Topic(name)
 	}
@@ -90,11 +90,11 @@ func (r *Registry) Topics(ctx context.Context) ([]Topic, error) {
 }
 
 // Name is the topic's name.
-func (t Topic) Name() string { return t.name }
+func (t TopicRef) Name() string { return t.name }
 
-func (t Topic) check() error { return check.Name("the topic's name", t.name) }
+func (t TopicRef) check() error { return check.Name("the topic's name", t.name) }
 
-func (t Topic) wrap(verb string, err error) error { return wrap(verb, "topic", t.name, err) }
+func (t TopicRef) wrap(verb string, err error) error { return wrap(verb, "topic", t.name, err) }
 
 // An extent is a topic at one revision.
 type extent struct {
@@ -107,7 +107,7 @@ type extent struct {
 // too, since they are numbered in commit order, ahead of any later one.
 func (e extent) end() int64 { return e.Last + e.Pending }
 
-func (t Topic) extent(ctx context.Context) (extent, error) {
+func (t TopicRef) extent(ctx context.Context) (extent, error) {
 	if err := t.check(); err != nil {
 		return extent{}, err
 	}
@@ -126,7 +126,7 @@ func (t Topic) extent(ctx context.Context) (extent, error) {
 }
 
 // Get reads the topic. It fails with [store.ErrNotFound] if it was never used.
-func (t Topic) Get(ctx context.Context) (TopicInfo, error) {
+func (t TopicRef) Get(ctx context.Context) (TopicInfo, error) {
 	e, err := t.extent(ctx)
 	if err == nil && e.incarnation == 0 {
 		err = store.ErrNotFound
@@ -135,7 +135,7 @@ func (t Topic) Get(ctx context.Context) (TopicInfo, error) {
 }
 
 // Configure replaces the topic's settings.
-func (t Topic) Configure(ctx context.Context, c TopicConfig) error {
+func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
 	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
 		err = kv.Edit(ctx, t.r.db, t.key(configKey), func(l *limits) { *l = limits(c) }, t.gate().Alive())
@@ -145,7 +145,7 @@ func (t Topic) Configure(ctx context.Context, c TopicConfig) error {
 
 // Events yields the retained events whose numbers are above after, in order, up to
 // the one that was last when it began. It reads as it goes. An error ends it.
-func (t Topic) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, error] {
+func (t TopicRef) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, error] {
 	return func(yield func(EventInfo, error) bool) {
 		info, err := t.Get(ctx)
 		for next := max(info.First-1, min(after, info.Last)) + 1; err == nil && next <= info.Last; {
@@ -170,7 +170,7 @@ func (t Topic) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, err
 //
 // From its first step the topic takes no event. If it fails after that, call it
 // again. Once it has succeeded the name is free, and numbers start at 1 again.
-func (t Topic) Delete(ctx context.Context) error {
+func (t TopicRef) Delete(ctx context.Context) error {
 	if err := t.check(); err != nil {
 		return t.wrap("delete", err)
 	}
@@ -181,19 +181,17 @@ func (t Topic) Delete(ctx context.Context) error {
 	return t.wrap("delete", err)
 }
 
-func (t Topic) remove(ctx context.Context, g gate.Gate) error {
+func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 	db := t.r.db
 	placed, _, err := db.Get(ctx, t.key(placedKey))
 	if err != nil {
 		return err
 	}
-	for info, err := range t.r.List(ctx) {
+	for info, err := range t.r.Webhooks(ctx, Filter{Topic: t.name}) {
 		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		if info.Topic == t.name {
-			return fmt.Errorf("%w: webhook %q subscribes to it", ErrInUse, info.Name)
-		}
+		return fmt.Errorf("%w: webhook %q subscribes to it", ErrInUse, info.Name)
 	}
 	unused := []kv.Guard{g.Same(), kv.Modified(placed.Key, placed.Modified)}
 	_, err = db.Commit(ctx, kv.Write{Verb: "close", Guards: unused, Ops: g.Set(gate.Deleting).Ops})

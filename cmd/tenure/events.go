@@ -70,7 +70,7 @@ func (a *app) listEventsCommand() *cobra.Command {
 	var after int64
 	var limit int
 	cmd := a.online("list [TOPIC]", "List the retained events of a topic, or of all", func(ctx context.Context, name string) (err error) {
-		topics := []webhook.Topic{a.hooks.Topic(cmp.Or(name, topic))}
+		topics := []webhook.TopicRef{a.hooks.Topic(cmp.Or(name, topic))}
 		if name+topic == "" {
 			if topics, err = a.hooks.Topics(ctx); err != nil {
 				return err
@@ -109,9 +109,9 @@ func topicFields(t *wire.TopicSpec) []field {
 }
 
 func (a *app) topicsCommand() *cobra.Command {
-	topic := func(name string) webhook.Topic { return a.hooks.Topic(name) }
+	topic := func(name string) webhook.TopicRef { return a.hooks.Topic(name) }
 	var flags settings[wire.TopicSpec]
-	set := act(a, "set NAME", "Change some of a topic's settings", "set", topic, func(t webhook.Topic, ctx context.Context) error {
+	set := act(a, "set NAME", "Change some of a topic's settings", "set", topic, func(t webhook.TopicRef, ctx context.Context) error {
 		info, err := t.Get(ctx)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
@@ -132,5 +132,5 @@ func (a *app) topicsCommand() *cobra.Command {
 			})
 		}),
 		flags.declare(set, topicFields, "name"),
-		act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, webhook.Topic.Delete))
+		act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, webhook.TopicRef.Delete))
 }

@@ -28,7 +28,7 @@ func queueFields(q *wire.QueueSpec) []field {
 }
 
 func (a *app) queuesCommand() *cobra.Command {
-	queue := func(name string) scheduler.Queue { return a.jobs.Queue(name) }
+	queue := func(name string) scheduler.QueueRef { return a.jobs.Queue(name) }
 	var flags settings[wire.QueueSpec]
 	set := a.online("set NAME", "Change some of a queue's settings", func(ctx context.Context, name string) error {
 		info, err := queue(name).Get(ctx)
@@ -43,13 +43,13 @@ func (a *app) queuesCommand() *cobra.Command {
 	return group("queues", "Inspect, limit and pause queues",
 		a.online("list", "List the queues, and count their jobs", a.listQueues),
 		flags.declare(set, queueFields, "name"),
-		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.Queue.Pause),
-		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.Queue.Resume),
-		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.Queue.Delete))
+		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.QueueRef.Pause),
+		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.QueueRef.Resume),
+		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.QueueRef.Delete))
 }
 
 func (a *app) queues(ctx context.Context) ([]wire.Queue, error) {
-	return wire.Queues(ctx, a.jobs, func(ctx context.Context, q scheduler.Queue) (scheduler.Counts, error) { return q.Counts(ctx) })
+	return wire.Queues(ctx, a.jobs, func(ctx context.Context, q scheduler.QueueRef) (scheduler.Counts, error) { return q.Counts(ctx) })
 }
 
 func (a *app) listQueues(ctx context.Context, _ string) error {

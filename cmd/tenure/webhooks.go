@@ -205,7 +205,7 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 }
 
 func (a *app) webhooks(ctx context.Context) ([]wire.Webhook, error) {
-	return collect(wire.Map(a.hooks.Statuses(ctx), wire.WebhookOf), 0)
+	return collect(wire.Map(a.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf), 0)
 }
 
 func (a *app) listWebhooks(ctx context.Context, _ string) error {

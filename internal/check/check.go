@@ -13,18 +13,39 @@ import (
 // MaxName is the longest name, in bytes.
 const MaxName = 256
 
-// ErrTooLarge is store.ErrTooLarge.
-var ErrTooLarge = errors.New("too large")
+// The errors that package store exports, and describes.
+var (
+	ErrInvalid  = errors.New("invalid")
+	ErrTooLarge = Refuse("too large")
+)
+
+// Invalid returns err, with its own words, as one that matches [ErrInvalid]. It
+// returns nil for nil.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &invalid{err}
+}
+
+// Refuse is [Invalid] for a plain text.
+func Refuse(text string) error { return Invalid(errors.New(text)) }
+
+type invalid struct{ error }
+
+func (e *invalid) Is(target error) bool { return target == ErrInvalid }
+
+func (e *invalid) Unwrap() error { return e.error }
 
 // Name refuses a name that is empty, too long or not UTF-8.
 func Name(field, name string) error {
 	switch {
 	case name == "":
-		return fmt.Errorf("%s is empty", field)
+		return Refuse(field + " is empty")
 	case len(name) > MaxName:
 		return Size(field, len(name), MaxName)
 	case !utf8.ValidString(name):
-		return fmt.Errorf("%s %q is not valid UTF-8", field, name)
+		return Invalid(fmt.Errorf("%s %q is not valid UTF-8", field, name))
 	}
 	return nil
 }
@@ -50,13 +71,13 @@ func AtLeast[T cmp.Ordered](field string, value, bound T) error {
 	if value >= bound {
 		return nil
 	}
-	return fmt.Errorf("%s is %v, and must be at least %v", field, value, bound)
+	return Invalid(fmt.Errorf("%s is %v, and must be at least %v", field, value, bound))
 }
 
 // Between refuses a value outside its bounds.
 func Between[T cmp.Ordered](field string, value, least, most T) error {
 	if value > most {
-		return fmt.Errorf("%s is %v, and must be at most %v", field, value, most)
+		return Invalid(fmt.Errorf("%s is %v, and must be at most %v", field, value, most))
 	}
 	return AtLeast(field, value, least)
 }

@@ -61,7 +61,7 @@ func (h *history) look(ctx context.Context, conn *grpc.ClientConn, log *zap.Logg
 	})
 	switch {
 	case errors.Is(err, rpctypes.ErrFutureRev):
-		*h = history{Config: h.Config} // etcd was restored
+		h.forget() // etcd was restored
 	case err == nil, errors.Is(err, rpctypes.ErrCompacted): // by someone else
 		log.Debug("etcd compacted", zap.Int64("revision", revision), zap.Int64("bytes", status.GetDbSizeInUse()))
 		h.compacted(revision)

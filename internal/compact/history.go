@@ -27,7 +27,7 @@ type history struct {
 // see takes in a sample, and returns the revision to compact to, or zero.
 func (h *history) see(now sample) int64 {
 	if now.revision < h.revision {
-		*h = history{Config: h.Config} // etcd was restored, or this member lags
+		h.forget() // etcd was restored, or this member lags
 	}
 	if h.least.bytes == 0 || now.bytes < h.least.bytes {
 		h.least = now
@@ -59,6 +59,8 @@ func (h *history) size(now sample) int64 {
 	}
 	return grown + grown/revisions*(h.least.revision-h.revision)
 }
+
+func (h *history) forget() { *h = history{Config: h.Config} }
 
 func (h *history) compacted(revision int64) {
 	h.samples = slices.DeleteFunc(h.samples, func(s sample) bool { return s.revision <= revision })

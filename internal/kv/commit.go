@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/telemetry"
 )
@@ -19,7 +20,7 @@ func (db *DB) Commit(ctx context.Context, writes ...Write) (int64, error) {
 		return 0, err
 	}
 	if len(writes) == 0 {
-		return 0, errors.New("the commit has no writes")
+		return 0, check.Refuse("the commit has no writes")
 	}
 	u, err := db.newUnit(writes, telemetry.Carry(ctx))
 	if err != nil {

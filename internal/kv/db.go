@@ -96,7 +96,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 		return nil, err
 	}
 	if reflect.TypeOf(client.KV) == reflect.TypeOf(namespace.NewKV(nil, "")) {
-		return nil, errors.New("the etcd client is namespaced: pass a plain one, and put the namespace in Prefix")
+		return nil, check.Refuse("the etcd client is namespaced: pass a plain one, and put the namespace in Prefix")
 	}
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (db *DB) Hold() (release func(), err error) {
 // Err says why db cannot be used, if it is nil or closed.
 func (db *DB) Err() error {
 	if db == nil || db.ctx == nil {
-		return errors.New("the store is nil or was not opened")
+		return check.Refuse("the store is nil or was not opened")
 	}
 	return context.Cause(db.ctx)
 }

@@ -88,7 +88,7 @@ func (u *unit) add(i int, w Write, seen *touched) error {
 		return w.Err
 	}
 	if w.Verb == "" {
-		return errors.New("it guards and writes nothing")
+		return check.Refuse("it guards and writes nothing")
 	}
 	for n := range w.Guards {
 		g := &w.Guards[n]
@@ -103,7 +103,7 @@ func (u *unit) add(i int, w Write, seen *touched) error {
 	}
 	for _, op := range w.Ops {
 		if seen.puts.overlaps(op.span()) || !op.remove && seen.deletes.overlaps(op.span()) {
-			return fmt.Errorf("the commit already writes key %q", op.Key)
+			return check.Invalid(fmt.Errorf("the commit already writes key %q", op.Key))
 		}
 		if op.remove {
 			seen.deletes.add(op.span())

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
 )
 
 // The errors that packages lease and store export.
@@ -35,9 +36,9 @@ func Options() []grpc.CallOption {
 func Conn(client *clientv3.Client) (*grpc.ClientConn, error) {
 	switch {
 	case client == nil:
-		return nil, errors.New("the etcd client is nil")
+		return nil, check.Refuse("the etcd client is nil")
 	case client.ActiveConnection() == nil:
-		return nil, errors.New("the etcd client has no gRPC connection: an in-process client will not do")
+		return nil, check.Refuse("the etcd client has no gRPC connection: an in-process client will not do")
 	}
 	return client.ActiveConnection(), nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -110,7 +111,7 @@ func States() []scheduler.State {
 func ParseStates(names []string) (states []scheduler.State, err error) {
 	for _, name := range names {
 		if !slices.Contains(States(), scheduler.State(name)) {
-			return nil, fmt.Errorf("the state is %.40q, and must be one of %q", name, States())
+			return nil, check.Invalid(fmt.Errorf("the state is %.40q, and must be one of %q", name, States()))
 		}
 		states = append(states, scheduler.State(name))
 	}

@@ -61,7 +61,7 @@ type Worker struct {
 }
 
 // Queues reads every queue, and counts its jobs in the given way.
-func Queues(ctx context.Context, s *scheduler.Scheduler, count func(context.Context, scheduler.Queue) (scheduler.Counts, error)) ([]Queue, error) {
+func Queues(ctx context.Context, s *scheduler.Scheduler, count func(context.Context, scheduler.QueueRef) (scheduler.Counts, error)) ([]Queue, error) {
 	refs, err := s.Queues(ctx)
 	queues := make([]Queue, 0, len(refs))
 	for _, ref := range refs {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
@@ -74,7 +75,7 @@ func (e NewEvent) Event() (webhook.Event, error) {
 	event := webhook.Event{Topic: e.Topic, Type: e.Type, ID: e.ID, ContentType: e.ContentType, Payload: e.Data}
 	switch {
 	case e.Data != nil && e.Bytes != nil:
-		return event, errors.New("the event has both data and data_base64")
+		return event, check.Refuse("the event has both data and data_base64")
 	case e.Bytes != nil:
 		event.Payload = e.Bytes
 	case e.Data == nil:

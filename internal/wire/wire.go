@@ -106,7 +106,7 @@ type Leader struct {
 
 // Leaders lists the elections that have a holder.
 func Leaders(ctx context.Context, st *store.Store) ([]Leader, error) {
-	seats, err := election.List(ctx, st)
+	seats, err := election.Seats(ctx, st)
 	leaders := make([]Leader, len(seats))
 	for i, s := range seats {
 		l := Leader{"election", s.Election, s.Owner, s.Leader, s.Token, s.Waiting}

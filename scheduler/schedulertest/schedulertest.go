@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/attempt"
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/panics"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -70,7 +70,7 @@ func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler
 		ctx, cancel = context.WithTimeoutCause(ctx, job.Timeout, scheduler.ErrTimeout)
 		defer cancel()
 	}
-	err := panics.Catch(func() error {
+	err := callback.Catch(func() error {
 		args, err := attempt.Args[A](job.Args)
 		if err != nil {
 			return err

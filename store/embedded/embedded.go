@@ -128,7 +128,7 @@ func loopback(address string) (netip.AddrPort, error) {
 	}
 	listen, err := netip.ParseAddrPort(address)
 	if err != nil || !listen.Addr().IsLoopback() {
-		return listen, fmt.Errorf("the Listen address is %q, and must be a loopback address with a port: embedded etcd has no authentication", address)
+		return listen, check.Invalid(fmt.Errorf("the Listen address is %q, and must be a loopback address with a port: embedded etcd has no authentication", address))
 	}
 	return listen, nil
 }

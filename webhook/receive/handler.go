@@ -14,8 +14,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/panics"
 	"github.com/tenure/tenure/internal/signature"
 )
 
@@ -110,7 +110,7 @@ func (h *Handler) Add(r Route) error {
 		err = errors.Join(err, errors.New("the path already has a route"))
 	}
 	if err = errors.Join(err, check.AtLeast("Dedup", r.Dedup, 0)); err != nil {
-		return fmt.Errorf("add route %.300q: %w", r.Path, err)
+		return fmt.Errorf("add route %.300q: %w", r.Path, check.Invalid(err))
 	}
 	h.routes[r.Path] = route{r, verifier, newMemory(r.Dedup)}
 	return nil
@@ -126,7 +126,7 @@ func (h *Handler) SetSecrets(path string, secrets ...string) error {
 		err = errors.Join(err, errors.New("the path has no route"))
 	}
 	if err != nil {
-		return fmt.Errorf("set the secrets of route %.300q: %w", path, err)
+		return fmt.Errorf("set the secrets of route %.300q: %w", path, check.Invalid(err))
 	}
 	r.verifier = verifier
 	h.routes[path] = r
@@ -194,7 +194,7 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r route) (int,
 	}
 
 	d := Delivery{f.ID, f.Time, payload, req.Header, f.Type, f.Webhook, f.Topic, f.Number, f.Token}
-	err = panics.Catch(func() error { return r.Handle(req.Context(), d) })
+	err = callback.Catch(func() error { return r.Handle(req.Context(), d) })
 	if r.memory.release(f.Topic, f.ID, err == nil); err != nil {
 		h.cfg.Logger.Error("handler failed", zap.String("id", f.ID), zap.String("type", f.Type), zap.Error(err))
 		return http.StatusInternalServerError, errors.New("the handler failed")

@@ -276,7 +276,7 @@ func TestStopDrains(t *testing.T) {
 	close(finish)
 	require.Equal(t, 204, Receive(t, answer))
 	require.NoError(t, Receive(t, stopped))
-	require.ErrorContains(t, s.Run(Context(t)), "already been run")
+	require.ErrorContains(t, s.Run(Context(t)), "already run")
 }
 
 func TestStopNamesAHandlerThatIgnoresItsContext(t *testing.T) {

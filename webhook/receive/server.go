@@ -14,13 +14,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wake"
 )
 
 // ErrStuck is the error of [Server.Run] for each delivery whose handler had not
-// returned by the end of the stop.
-var ErrStuck = errors.New("the handler ignored its context")
+// returned by the end of the stop. Every package's ErrStuck is the same error.
+var ErrStuck = callback.ErrStuck
 
 // ServerConfig configures a [Server]. The zero value works.
 type ServerConfig struct {
@@ -55,7 +56,7 @@ type Server struct {
 func NewServer(h *Handler, cfg ServerConfig) (*Server, error) {
 	err := check.AtLeast("Grace", cfg.Grace, 0)
 	if h == nil || h.routes == nil {
-		return nil, errors.New("new server: the handler is nil, or was not made by New")
+		return nil, check.Refuse("new server: the handler is nil, or was not made by New")
 	}
 	if cfg.CertFile != "" || cfg.KeyFile != "" {
 		files := &certificate{certFile: cfg.CertFile, keyFile: cfg.KeyFile, log: h.cfg.Logger}
@@ -66,7 +67,7 @@ func NewServer(h *Handler, cfg ServerConfig) (*Server, error) {
 		cfg.TLS.Certificates, cfg.TLS.GetCertificate = nil, files.get
 	}
 	if err != nil {
-		return nil, fmt.Errorf("new server: %w", err)
+		return nil, fmt.Errorf("new server: %w", check.Invalid(err))
 	}
 	cfg.Listen, cfg.Grace = cmp.Or(cfg.Listen, "127.0.0.1:0"), cmp.Or(cfg.Grace, 20*time.Second)
 	s := &Server{handler: h, cfg: cfg, listening: make(chan struct{}), returned: wake.New(), open: map[*http.Request]struct{}{}}
@@ -96,7 +97,7 @@ func (s *Server) Ready(ctx context.Context) (net.Addr, error) {
 // most it returns: nil, or [ErrStuck] for each handler that is still running.
 func (s *Server) Run(ctx context.Context) error {
 	if s.started.Swap(true) {
-		return errors.New("the server has already been run")
+		return check.Refuse("the server has already run")
 	}
 	handling, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()

@@ -172,7 +172,7 @@ func (f *fleet) join(ctx context.Context, name string) error {
 }
 
 func (f *fleet) leader(ctx context.Context) (*process, error) {
-	seats, err := election.List(ctx, f.store)
+	seats, err := election.Seats(ctx, f.store)
 	for _, node := range slices.Backward(f.nodes) {
 		if slices.ContainsFunc(seats, func(s election.Seat) bool { return s.Election == "dispatch" && s.Leader == node.name }) {
 			return node, nil

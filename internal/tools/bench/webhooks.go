@@ -167,7 +167,7 @@ func idleHooks(ctx context.Context, l *lab) error {
 				return 0, err
 			}
 			err = until(ctx, 200*time.Millisecond, func() (bool, error) {
-				seats, err := election.List(ctx, s.store)
+				seats, err := election.Seats(ctx, s.store)
 				return len(seats) == webhooks+1, errors.Join(err, node.await(ctx, 0)) // the topic has one too
 			})
 			if err = errors.Join(err, sleep(ctx, 3*time.Second)); err != nil {

@@ -114,12 +114,14 @@ func (n *node) lead(ctx context.Context) error {
 		}
 		return ctx.Err()
 	}
-	group, err := election.NewGroup(n.st, "plain", election.GroupConfig{Drain: 10 * time.Second})
+	group, err := election.NewGroup(n.st, "plain", election.GroupConfig{Grace: 10 * time.Second})
 	if err != nil {
 		return err
 	}
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return errors.Join(group.Add(election.New(n.st, "grouped"), beat), group.Run(ctx)) })
+	parts.Go(func() error {
+		return errors.Join(group.Add(election.New(n.st, "grouped"), election.Duty{Lead: beat}), group.Run(ctx))
+	})
 	parts.Go(func() error { return election.New(n.st, "alone").Lead(ctx, beat) })
 	return parts.Wait()
 }

@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// A filter is the patterns of [Spec.Types].
-type filter []string
+// patterns is [Spec.Types].
+type patterns []string
 
-func (f filter) matches(eventType string) bool {
-	return len(f) == 0 || slices.ContainsFunc(f, func(pattern string) bool { return glob(pattern, eventType) })
+func (p patterns) matches(eventType string) bool {
+	return len(p) == 0 || slices.ContainsFunc(p, func(pattern string) bool { return glob(pattern, eventType) })
 }
 
 // glob matches text against a pattern in which "*" is any run of characters.
