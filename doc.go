@@ -3,12 +3,36 @@
 // term as a condition: a process that was paused, cut off or deposed can still try
 // to write, and etcd refuses it.
 //
-// This package holds no code. Each of these is useful with only those above it:
+// # Packages
 //
-//   - [github.com/tenure/tenure/lease] is a lease with an honest deadline.
+// Open one store, and build on it what you need:
+//
 //   - [github.com/tenure/tenure/store] is records, guarded writes and mirrors.
-//   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
-//   - [github.com/tenure/tenure/compactor] keeps etcd's history from filling it.
 //   - [github.com/tenure/tenure/scheduler] is jobs and schedules.
 //   - [github.com/tenure/tenure/webhook] is events and their delivery.
+//   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
+//   - [github.com/tenure/tenure/admin] is a dashboard to mount in your service.
+//   - [github.com/tenure/tenure/compactor] keeps etcd's history from filling it.
+//
+// These need no store:
+//
+//   - [github.com/tenure/tenure/store/embedded] is a real etcd, for tests and development.
+//   - [github.com/tenure/tenure/scheduler/schedulertest] tests handlers, and moves time.
+//   - [github.com/tenure/tenure/webhook/receive] is the other end of a webhook.
+//   - [github.com/tenure/tenure/lease] is a lease with an honest deadline.
+//
+// # What they have in common
+//
+// A zero Config works. Bad input is an error that matches store.ErrInvalid. Whatever
+// works in the background does so inside its Run method, which blocks until its context
+// ends, sits out outages of etcd, and drains before it returns; [Run] runs several.
+// A type whose name ends in Ref only names something stored, and costs nothing to make.
+//
+// Names that start with "tenure." or "tenure:" are the library's own.
+//
+// # Compatibility
+//
+// A program written against one release keeps working in every later one, and so does
+// stored data. Structs may gain fields, so name the fields in your literals. Sets of
+// constants, such as states and reasons, may grow. No interface gains a method.
 package tenure

@@ -120,7 +120,7 @@ func TestLateRegistration(t *testing.T) {
 		_, err := n.hooks.Create(ctx, webhook.Spec{Name: name, Topic: name, URL: crm.url + "/" + name, Secret: secret})
 		assert.NoError(t, err)
 		assert.NoError(t, scheduler.Handle(n.jobs, kind, func(_ context.Context, job *scheduler.Attempt, _ int) error {
-			job.OnSuccess(n.hooks.Write(webhook.Event{Topic: name, Type: "ran"}))
+			job.OnSuccess(n.hooks.PublishWrite(webhook.Event{Topic: name, Type: "ran"}))
 			return nil
 		}))
 		assert.NoError(t, n.jobs.PutSchedule(ctx, scheduler.Schedule{Name: name, Cron: "@every 1s", MaxTicks: 1, Job: kind.Job(0)}))
@@ -241,7 +241,7 @@ func TestBackFromTheDead(t *testing.T) {
 	apps := store.NewCollection[string](st, "apps")
 	Must(st.Commit(ctx, apps.Create("shop", "v1", "clean-up")))(t)
 	app := Must(apps.Get(ctx, "shop"))(t)
-	pods, statuses, e := store.Owned[int](app.Ref(), "pods"), store.NewStatuses[int](apps), election.Bound(app.Ref(), "controller")
+	pods, statuses, e := store.Owned[int](app.AsOwner(), "pods"), store.NewStatuses[int](apps), election.Bound(app.AsOwner(), "controller")
 	Must(st.Commit(ctx, pods.Create("pod-1", 0), statuses.Set(app, 1)))(t)
 	term := Must(e.Campaign(ctx))(t)
 

@@ -119,7 +119,7 @@ func TestTraceRunsFromEnqueueToHandlerToDelivery(t *testing.T) {
 	client := newNode(t, etcd, store.Config{})
 	Must(client.hooks.Create(Context(t), webhook.Spec{Name: "crm", Topic: "payments", URL: crm.url + "/crm", Secret: secret}))(t)
 	ctx, request := tracers.Tracer("test").Start(Context(t), "request")
-	Must(client.st.Commit(ctx, client.jobs.Write(scheduler.Job{Kind: "pay"})))(t)
+	Must(client.st.Commit(ctx, client.jobs.EnqueueWrite(scheduler.Job{Kind: "pay"})))(t)
 
 	inHandler, header := Receive(t, handled), Receive(t, headers)
 	require.NoError(t, worker.stop())

@@ -14,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/proxy"
@@ -54,12 +54,7 @@ func newNode(t *testing.T, etcd *Etcd, cfg store.Config) *node {
 }
 
 func (n *node) run(t *testing.T) *node {
-	n.stop = Run(t, func(ctx context.Context) error {
-		parts, ctx := errgroup.WithContext(ctx)
-		parts.Go(func() error { return n.jobs.Run(ctx) })
-		parts.Go(func() error { return n.hooks.Run(ctx) })
-		return parts.Wait()
-	})
+	n.stop = Run(t, func(ctx context.Context) error { return tenure.Run(ctx, n.jobs.Run, n.hooks.Run) })
 	t.Cleanup(n.link.Mend)
 	return n
 }
@@ -69,7 +64,7 @@ func (n *node) run(t *testing.T) *node {
 func (n *node) pay(t *testing.T, before func(context.Context) error) *node {
 	require.NoError(t, scheduler.Handle(n.jobs, pay, func(ctx context.Context, job *scheduler.Attempt, _ int) error {
 		job.OnSuccess(n.ledger.Create(fmt.Sprint(job.ID(), ":", job.Token()), n.st.Node()),
-			n.hooks.Write(webhook.Event{Topic: "payments", Type: "paid", Payload: []byte(job.ID())}))
+			n.hooks.PublishWrite(webhook.Event{Topic: "payments", Type: "paid", Payload: []byte(job.ID())}))
 		return before(ctx)
 	}))
 	return n
@@ -227,7 +222,7 @@ func TestDeletedWebhookGoesAtOneRevision(t *testing.T) {
 	for _, name := range []string{"c", "d"} {
 		owner := kv.Ref{DB: (*kv.DB)(etcd.Store(name)), Scope: kv.Scope("tenure.webhooks", "crm"), Incarnation: incarnation, Alive: []kv.Guard{kv.Created(spec, incarnation)}}
 		waiting = append(waiting, Go(func() error {
-			_, err := election.Bound(kv.Hide[store.Ref](owner), "deliver").Campaign(Context(t))
+			_, err := election.Bound(kv.Hide[store.Owner](owner), "deliver").Campaign(Context(t))
 			return err
 		}))
 	}

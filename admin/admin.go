@@ -1,10 +1,10 @@
 // Package admin is a JSON API and a dashboard for operators, as an [http.Handler]
-// to mount in your own service. docs/cli.md lists its routes.
+// to mount in your own service. docs/cli.md describes its routes, and GET api/ names them.
 //
 // It is read-only unless [Config.Writes] is set, and has no login of its own: put it
 // behind yours, or set [Config.Authorize]. It refuses writes from other origins, and
-// requests for hosts that it was not told of. The dashboard loads nothing from
-// outside, and shows stored text as text.
+// requests for any host name but localhost and those of [Config.Hosts]. The dashboard
+// loads nothing from outside, and shows stored text as text.
 package admin
 
 import (
@@ -12,6 +12,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -124,7 +125,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, action Action, k
 	}
 	switch {
 	case !known:
-		return refusal{http.StatusNotFound, errors.New("no such route")}
+		return refusal{http.StatusNotFound, fmt.Errorf("no such route; those under api/ are %s", strings.Join(slices.Sorted(maps.Keys(h.routes)), ", "))}
 	case r.Method != method && (action.Write || r.Method != http.MethodHead):
 		w.Header().Set("Allow", method)
 		return refusal{http.StatusMethodNotAllowed, fmt.Errorf("this route takes %s", method)}

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"strconv"
@@ -34,9 +35,10 @@ type (
 		To   time.Time `json:"to"`
 	}
 	purge struct {
-		Queue  string   `json:"queue"`
-		States []string `json:"states"`
-		Kind   string   `json:"kind"`
+		Queue    string   `json:"queue"`
+		States   []string `json:"states"`
+		Kind     string   `json:"kind"`
+		Schedule string   `json:"schedule"`
 	}
 	update struct {
 		wire.WebhookSpec
@@ -63,12 +65,18 @@ type (
 	}
 )
 
+// about is what the dashboard needs before it draws anything.
+type about struct {
+	Node   string `json:"node"`
+	Writes bool   `json:"writes"`
+}
+
 func (h *Handler) newRoutes() map[string]route {
 	routes := map[string]route{
 		"about":    read(func(context.Context, query) (about, error) { return about{h.st.Node(), h.cfg.Writes}, nil }),
 		"overview": read(h.overview),
-		"nodes":    read(h.nodes),
-		"leaders":  read(func(ctx context.Context, _ query) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
+		"nodes":    listOf(h.nodes),
+		"leaders":  listOf(func(ctx context.Context) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
 	}
 	for _, more := range []map[string]route{h.jobRoutes(), h.queueRoutes(), h.scheduleRoutes(), h.webhookRoutes(), h.topicRoutes()} {
 		maps.Copy(routes, more)
@@ -88,11 +96,11 @@ func (h *Handler) jobRoutes() map[string]route {
 				j.Args, j.Progress, j.Result, j.Errors = nil, nil, nil, j.Errors[max(len(j.Errors)-1, 0):] // they can be large
 				return j
 			})
-		}),
+		}, "queue", "state", "kind", "schedule", "after"),
 		"jobs/get": read(func(ctx context.Context, q query) (wire.Job, error) {
 			info, err := h.jobs.Queue(q.queue).Job(q.id).Get(ctx)
 			return wire.JobOf(info, nil), err
-		}),
+		}, "queue", "id"),
 		"jobs/enqueue": write(func(ctx context.Context, j wire.NewJob) (wire.Receipt, error) {
 			receipt, err := h.jobs.Enqueue(ctx, j.Job())
 			return wire.ReceiptsOf(receipt)[0], err
@@ -102,10 +110,10 @@ func (h *Handler) jobRoutes() map[string]route {
 		"jobs/delete": on(scheduler.JobRef.Delete),
 		"jobs/purge": write(func(ctx context.Context, p purge) (wire.Count, error) {
 			states, err := wire.ParseStates(p.States)
-			if err != nil || len(states) == 0 {
+			if err = errors.Join(err, check.Name("queue", p.Queue)); err != nil || len(states) == 0 {
 				return wire.Count{}, cmp.Or(err, check.Refuse("states is empty"))
 			}
-			deleted, err := h.jobs.Queue(p.Queue).Purge(ctx, scheduler.Filter{States: states, Kind: p.Kind})
+			deleted, err := h.jobs.Queue(p.Queue).Purge(ctx, scheduler.Filter{States: states, Kind: p.Kind, Schedule: p.Schedule})
 			return wire.Count{Count: int64(deleted)}, err
 		}),
 	}
@@ -122,7 +130,7 @@ func (h *Handler) queueRoutes() map[string]route {
 		}
 	}
 	return map[string]route{
-		"queues/list":   read(func(ctx context.Context, _ query) ([]wire.Queue, error) { return wire.Queues(ctx, h.jobs, h.countJobs) }),
+		"queues/list":   listOf(func(ctx context.Context) ([]wire.Queue, error) { return wire.Queues(ctx, h.jobs, h.countJobs) }),
 		"queues/pause":  act(on(scheduler.QueueRef.Pause)),
 		"queues/resume": act(on(scheduler.QueueRef.Resume)),
 		"queues/delete": act(on(scheduler.QueueRef.Delete)),
@@ -138,11 +146,11 @@ func (h *Handler) scheduleRoutes() map[string]route {
 		return act(func(ctx context.Context, s scheduleRef) error { return do(ref(s), ctx) })
 	}
 	return map[string]route{
-		"schedules/list": list(h.listSchedules),
+		"schedules/list": list(h.listSchedules, "queue", "search"),
 		"schedules/get": read(func(ctx context.Context, q query) (wire.Schedule, error) {
 			info, err := ref(scheduleRef{q.queue, q.name}).Get(ctx)
 			return wire.ScheduleOf(info, nil), err
-		}),
+		}, "queue", "name"),
 		"schedules/put":    act(func(ctx context.Context, s wire.ScheduleSpec) error { return h.jobs.PutSchedule(ctx, s.Schedule()) }),
 		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
 		"schedules/resume": on(scheduler.ScheduleRef.Resume),
@@ -197,13 +205,13 @@ func (h *Handler) webhookRoutes() map[string]route {
 					}
 				}
 			}
-		}),
+		}, "search"),
 		"webhooks/get": read(func(ctx context.Context, q query) (wire.Webhook, error) {
 			return wire.GetWebhook(ctx, h.hooks.Webhook(q.name))
-		}),
+		}, "name"),
 		"webhooks/given-up": list(func(ctx context.Context, q query) iter.Seq2[webhook.GivenUp, error] {
 			return h.hooks.Webhook(q.name).GivenUp(ctx)
-		}),
+		}, "name"),
 		"webhooks/create": store(h.hooks.Create),
 		"webhooks/put":    store(h.hooks.Put),
 		"webhooks/update": act(func(ctx context.Context, u update) error {
@@ -223,7 +231,7 @@ func (h *Handler) webhookRoutes() map[string]route {
 			}
 			return h.hooks.Webhook(s.Name).Seek(ctx, webhook.Position(*s.To))
 		}),
-		"webhooks/retry": write(func(ctx context.Context, n named) (wire.Count, error) {
+		"webhooks/retry-given-up": write(func(ctx context.Context, n named) (wire.Count, error) {
 			events, err := h.hooks.Webhook(n.Name).RetryGivenUp(ctx)
 			return wire.Count{Count: events}, err
 		}),
@@ -253,7 +261,7 @@ func (h *Handler) topicRoutes() map[string]route {
 				}
 			}
 			return wire.Map(h.hooks.Topic(q.topic).Events(ctx, after), wire.EventOf)
-		}),
+		}, "topic", "after"),
 		"events/publish": write(func(ctx context.Context, e wire.NewEvent) (wire.Receipt, error) {
 			event, err := e.Event()
 			if err != nil {

@@ -25,7 +25,7 @@ type work struct {
 	Capacity int      `json:"capacity"`
 }
 
-func (h *Handler) nodes(ctx context.Context, _ query) ([]*node, error) {
+func (h *Handler) nodes(ctx context.Context) ([]*node, error) {
 	members, err := election.Members(ctx, h.st)
 	if err != nil {
 		return nil, err
@@ -57,10 +57,4 @@ func (h *Handler) nodes(ctx context.Context, _ query) ([]*node, error) {
 	nodes := slices.AppendSeq([]*node{}, maps.Values(byName))
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes, err
-}
-
-// about is what the dashboard needs before it draws anything.
-type about struct {
-	Node   string `json:"node"`
-	Writes bool   `json:"writes"`
 }

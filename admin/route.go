@@ -46,8 +46,15 @@ type query struct {
 	offset, limit          int
 }
 
-func parseQuery(r *http.Request) (q query, err error) {
+// parseQuery refuses the keys that a route does not take, so that a later release
+// can give them a meaning.
+func parseQuery(r *http.Request, keys []string) (q query, err error) {
 	values := r.URL.Query()
+	for key := range values {
+		if !slices.Contains(keys, key) {
+			return q, check.Invalid(fmt.Errorf("the query has %.40q, and this route takes only %q", key, keys))
+		}
+	}
 	number := func(name, otherwise string, least, most int) int {
 		n, bad := strconv.Atoi(cmp.Or(values.Get(name), otherwise))
 		if bad != nil || n < least || n > most {
@@ -65,9 +72,9 @@ func parseQuery(r *http.Request) (q query, err error) {
 	return q, errors.Join(check.Invalid(err), badState)
 }
 
-func read[Out any](f func(context.Context, query) (Out, error)) route {
+func read[Out any](f func(context.Context, query) (Out, error), keys ...string) route {
 	return route{serve: func(w http.ResponseWriter, r *http.Request) error {
-		q, err := parseQuery(r)
+		q, err := parseQuery(r, keys)
 		if err != nil {
 			return err
 		}
@@ -84,7 +91,7 @@ type page struct {
 
 // list is a read that yields. Its query's offset and limit choose the page, which ends
 // sooner if it is large.
-func list[T any](f func(context.Context, query) iter.Seq2[T, error]) route {
+func list[T any](f func(context.Context, query) iter.Seq2[T, error], keys ...string) route {
 	return read(func(ctx context.Context, q query) (page, error) {
 		p, skip, size := page{Items: []json.RawMessage{}}, q.offset, 0
 		for item, err := range f(ctx, q) {
@@ -99,6 +106,24 @@ func list[T any](f func(context.Context, query) iter.Seq2[T, error]) route {
 			}
 		}
 		return p, nil
+	}, append(keys, "limit", "offset")...)
+}
+
+// listOf is a list that is read whole.
+func listOf[T any](f func(context.Context) ([]T, error)) route {
+	return list(func(ctx context.Context, _ query) iter.Seq2[T, error] {
+		return func(yield func(T, error) bool) {
+			items, err := f(ctx)
+			if err != nil {
+				yield(*new(T), err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+		}
 	})
 }
 

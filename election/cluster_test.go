@@ -91,7 +91,7 @@ func TestTLSAndARoleLimitedToThePrefix(t *testing.T) {
 	app := Must(apps.Get(Context(t), "shop"))(t)
 	terms := make(chan *election.Term, 1)
 	group := Must(election.NewGroup(st, "g", election.GroupConfig{}))(t)
-	require.NoError(t, group.Add(election.Bound(app.Ref(), "run"), election.Duty{Lead: hold(terms)}))
+	require.NoError(t, group.Add(election.Bound(app.AsOwner(), "run"), election.Duty{Lead: hold(terms)}))
 	stop := Run(t, group.Run)
 	term := Receive(t, terms)
 

@@ -31,7 +31,7 @@ func New(st *store.Store, name string) *Election {
 // Bound returns an election that belongs to one incarnation of a record. It can
 // be joined only while the record is alive, and its keys go in the transaction
 // that removes the record.
-func Bound(owner store.Ref, name string) *Election { return inScope(kv.Reveal(owner), name) }
+func Bound(owner store.Owner, name string) *Election { return inScope(kv.Reveal(owner), name) }
 
 func inScope(owner kv.Ref, name string) *Election {
 	root := owner.DB.Key(kv.Elections)

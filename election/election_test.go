@@ -250,7 +250,7 @@ func TestBoundElectionEndsWithItsRecord(t *testing.T) {
 	apps := store.NewCollection[int](st, "apps")
 	Must(st.Commit(Context(t), apps.Create("shop", 0)))(t)
 	bound := func(st *store.Store) *election.Election {
-		return election.Bound(Must(store.NewCollection[int](st, "apps").Get(Context(t), "shop"))(t).Ref(), "run")
+		return election.Bound(Must(store.NewCollection[int](st, "apps").Get(Context(t), "shop"))(t).AsOwner(), "run")
 	}
 	old := bound(st)
 	term := win(t, old)
@@ -293,9 +293,10 @@ func TestObserveReportsAnEmptySeat(t *testing.T) {
 func TestMixedElectionHandsOverBothWays(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
-	st := etcd.Store("ours")
+	st, keeper := etcd.Store("ours"), Must(lease.NewKeeper(etcd.Client(), lease.Config{TTL: Patience}))(t)
+	defer keeper.Close()
 	for _, ours := range []*election.Election{election.New(st, "e"), election.At(st, "/legacy")} {
-		session := Must(Must(st.Leases().Grant(Context(t)))(t).Session())(t)
+		session := Must(Must(keeper.Grant(Context(t)))(t).Session())(t)
 		theirs := concurrency.NewElection(session, ours.Prefix())
 		require.NoError(t, theirs.Campaign(Context(t), "theirs"))
 		waiting := enter(Context(t), t, etcd, ours, 2)
@@ -419,7 +420,7 @@ func TestBadInput(t *testing.T) {
 		"the name is empty": election.New(st, ""),
 		"the limit is 256":  election.New(st, strings.Repeat("n", 257)),
 		"the store is nil":  election.New(nil, "e"),
-		"was not opened":    election.Bound(store.Ref{}, "e"),
+		"was not opened":    election.Bound(store.Owner{}, "e"),
 		"election is nil":   nil,
 	} {
 		_, err := e.Campaign(Context(t))

@@ -24,6 +24,7 @@ func TestExamplesRun(t *testing.T) {
 	bin := t.TempDir()
 	goBuild(t, "-o", bin, "./...")
 	for name, says := range map[string]string{
+		"hello":      "o-1 is invoiced",
 		"quickstart": "None of its keys is left.",
 		"leader":     "would be refused: the token is stale",
 		"operator":   "status of generation 3: 1 ready",
@@ -51,7 +52,7 @@ func TestManualQuotesCompiledCode(t *testing.T) {
 		}
 		return text
 	}
-	code := read("*/*.go", "../example*_test.go", "../*/example*_test.go", "../*/*/example*_test.go")
+	code := read("*/*.go", "../*/example*_test.go", "../*/*/example*_test.go")
 	samples := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../README.md", "../docs/*.md"), -1)
 	require.NotEmpty(t, samples)
 	for _, sample := range samples {

@@ -50,7 +50,7 @@ type Keeper struct {
 	ttl     time.Duration
 	log     *zap.Logger
 	ctx     context.Context
-	stop    func()
+	stop    func(reason error)
 	renewer sync.WaitGroup
 	turn    chan struct{} // held while granting, so that callers who share do not each grant
 
@@ -118,7 +118,7 @@ func (k *Keeper) Abandon(reason string) {
 // Close ends every lease's context, then revokes them all. If etcd does not
 // answer within five seconds it says so, and they expire by themselves.
 func (k *Keeper) Close() error {
-	k.stop()
+	k.stop(nil)
 	k.renewer.Wait()
 	k.turn <- struct{}{}
 	defer func() { <-k.turn }()

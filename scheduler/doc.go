@@ -2,7 +2,7 @@
 //
 // A [Kind] names a type of job and its arguments. [Handle] gives it a handler,
 // [Scheduler.Enqueue] stores a job, and [Scheduler.Run] works jobs and takes a
-// share of leading. Each [QueueRef] has one elected leader, which assigns its jobs
+// share of leading. Each queue has one elected leader, which assigns its jobs
 // to the workers that have room, and turns each tick of its schedules
 // ([Scheduler.PutSchedule]) into a job.
 //

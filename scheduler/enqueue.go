@@ -47,9 +47,9 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 	return receipts, err
 }
 
-// Write is the write that enqueues a job as part of any commit. An id that is
-// taken fails that commit with [store.ErrExists].
-func (s *Scheduler) Write(job Job) store.Write {
+// EnqueueWrite is the write that enqueues a job as part of any commit. An id that is
+// taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
+func (s *Scheduler) EnqueueWrite(job Job) store.Write {
 	_, w := (&intake{s: s, now: s.now()}).write(&job)
 	return kv.Hide[store.Write](w)
 }

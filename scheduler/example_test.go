@@ -127,13 +127,13 @@ func ExampleScheduler_Replace() {
 	// replaced
 }
 
-func ExampleScheduler_Write() {
+func ExampleScheduler_EnqueueWrite() {
 	ctx, st, jobs, stop := run(scheduler.Config{})
 	defer stop()
 
 	users := store.NewCollection[string](st, "users")
 	for range 2 {
-		_, err := st.Commit(ctx, users.Create("ann", "Ann"), jobs.Write(sendEmail.Job(Email{To: "ann"})))
+		_, err := st.Commit(ctx, users.Create("ann", "Ann"), jobs.EnqueueWrite(sendEmail.Job(Email{To: "ann"})))
 		fmt.Println(err)
 	}
 	fmt.Println(must(jobs.Queue("default").Counts(ctx)).States)

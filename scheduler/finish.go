@@ -67,7 +67,7 @@ func (sh *shift) succeed(t *task, j *storedJob, notes attempt.Notes) error {
 func (sh *shift) fail(t *task, j *storedJob, policy policy, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
 	blame := sh.keys.blame(j, storedError{number(&j.Record), now, sh.s.db.Node(), err.Error()})
-	j.State = dispatch.Pending
+	j.State, j.Finished = dispatch.Pending, 0 // it may have tried to succeed
 	switch j.Failures++; {
 	case int(j.Failures) >= cmp.Or(policy.maxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:
 		j.State, j.Finished = dispatch.Failed, now

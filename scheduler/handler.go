@@ -66,10 +66,10 @@ func (s *Scheduler) setHandler(kind string, h *handler) error {
 
 // Unhandle stops this process taking jobs of a kind. Those that it is running
 // finish.
-func (s *Scheduler) Unhandle(kind string) {
+func Unhandle[A any](s *Scheduler, kind Kind[A]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.handlers, kind)
+	delete(s.handlers, kind.name)
 	s.changed.Raise()
 }
 

@@ -151,14 +151,15 @@ func TestStagedWritesCommitWithSuccessOrNotAtAll(t *testing.T) {
 		attempt := Receive(t, calls)
 		attempt.OnSuccess(ledger.Create("x", 0), c.staged)
 		attempt.result <- c.result
-		errs := n.released(job).Errors
-		require.Contains(t, errs[len(errs)-1].Text, c.want)
+		info := n.released(job)
+		require.Contains(t, info.Errors[len(info.Errors)-1].Text, c.want)
+		require.Zero(t, info.FinishedAt)
 		require.NoError(t, job.Retry(Context(t)))
 	}
 	require.Empty(t, history("/ledger/"))
 
 	attempt := Receive(t, calls)
-	attempt.OnSuccess(ledger.Create("x", 1), n.Write(work.Job(1).With(options{ID: "next"})))
+	attempt.OnSuccess(ledger.Create("x", 1), n.EnqueueWrite(work.Job(1).With(options{ID: "next"})))
 	attempt.result <- nil
 	n.outcome(job, scheduler.Succeeded)
 	records := history("/default/jobs/j")
@@ -228,7 +229,7 @@ func TestIDDeduplicatesAndReplaces(t *testing.T) {
 	_, n, _ := single(t)
 	job := n.enqueue(1, options{ID: "j", After: time.Hour})
 	require.Equal(t, store.Duplicate, Must(n.Enqueue(Context(t), work.Job(2).With(options{ID: "j"})))(t).Outcome)
-	_, err := n.st.Commit(Context(t), n.Write(work.Job(2).With(options{ID: "j"})))
+	_, err := n.st.Commit(Context(t), n.EnqueueWrite(work.Job(2).With(options{ID: "j"})))
 	require.ErrorIs(t, err, store.ErrExists)
 
 	require.Equal(t, store.Replaced, Must(n.Replace(Context(t), work.Job(3).With(options{ID: "j"})))(t).Outcome)
@@ -248,7 +249,7 @@ func TestIDDeduplicatesAndReplaces(t *testing.T) {
 
 func TestRefusedCommitCreatesNoQueue(t *testing.T) {
 	etcd, n, _ := single(t)
-	_, err := n.st.Commit(Context(t), n.Write(work.Job(0)), store.Fence("/nobody", 1))
+	_, err := n.st.Commit(Context(t), n.EnqueueWrite(work.Job(0)), store.Fence("/nobody", 1))
 	require.ErrorIs(t, err, store.ErrFenced)
 	require.Empty(t, etcd.Keys("default"))
 }

@@ -110,7 +110,7 @@ func TestJobOfAnUnknownKindWaitsVisibly(t *testing.T) {
 	newer.handle(succeed)
 	require.Zero(t, n.outcome(job, scheduler.Succeeded).Failures)
 
-	newer.Unhandle("work")
+	scheduler.Unhandle(newer.Scheduler, work)
 	job = n.enqueue(0, options{})
 	Until(t, "it waits again", func() bool { return Must(n.Counts(Context(t)))(t).Unserved["work"] == 1 })
 	require.Zero(t, n.get(job).Failures)

@@ -39,7 +39,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	mirror := gates(s.db).Mirror(func(g gate.Gate) {
 		c.note(g)
 		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
-			e := election.Bound(kv.Hide[store.Ref](g.Ref()), "dispatch")
+			e := election.Bound(kv.Hide[store.Owner](g.Ref()), "dispatch")
 			prepare := func(ctx context.Context) (election.LeadFunc, func(), error) { return s.prepare(ctx, g) }
 			_ = group.Add(e, election.Duty{Prepare: prepare}) // fails only with the store
 		}

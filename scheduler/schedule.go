@@ -59,9 +59,9 @@ const (
 	// MissedLatest, the default, makes one job, for the latest.
 	MissedLatest MissedPolicy = "latest"
 	// MissedSkip makes none.
-	MissedSkip MissedPolicy = dispatch.MissedSkip
+	MissedSkip MissedPolicy = "skip"
 	// MissedAll makes a job for each, up to [Schedule.MaxMissed].
-	MissedAll MissedPolicy = dispatch.MissedAll
+	MissedAll MissedPolicy = "all"
 )
 
 // An OverlapPolicy is for a tick that comes while an earlier job of the schedule
@@ -75,11 +75,11 @@ const (
 	// OverlapSkip, the default, skips the tick, and counts it.
 	OverlapSkip OverlapPolicy = "skip"
 	// OverlapAllow runs the jobs side by side.
-	OverlapAllow OverlapPolicy = dispatch.OverlapAllow
+	OverlapAllow OverlapPolicy = "allow"
 	// OverlapQueue runs them one after another.
-	OverlapQueue OverlapPolicy = dispatch.OverlapQueue
+	OverlapQueue OverlapPolicy = "queue"
 	// OverlapReplace cancels the earlier job.
-	OverlapReplace OverlapPolicy = dispatch.OverlapReplace
+	OverlapReplace OverlapPolicy = "replace"
 )
 
 // Preview returns the next n ticks after from, at most 10,000, in UTC and without
@@ -180,7 +180,7 @@ func (s scheduleEntry) calendar() (dispatch.Calendar, error) {
 func (s scheduleEntry) job(now stamp.Time) dispatch.Job {
 	j := s.Job.instance(now)
 	if j.Schedule = s.name; j.Key == "" && s.Overlap != dispatch.OverlapAllow {
-		j.Key = dispatch.Reserved + s.name
+		j.Key = dispatch.Reserved + "schedule:" + s.name
 	}
 	return j
 }

@@ -123,9 +123,33 @@ func TestOverlapIsForbiddenAcrossARestartOfTheLeader(t *testing.T) {
 
 	long.result <- nil
 	other.outcome(other.Job(long.ID()), scheduler.Succeeded)
-	other.barrier()
 	clock.Advance(time.Minute)
 	require.Equal(t, noon.Add(3*time.Minute), Receive(t, calls).ScheduledAt())
+	_, err := other.Schedule("s").WaitTick(Context(t), noon.Add(2*time.Minute))
+	require.ErrorIs(t, err, store.ErrNotFound, "it was skipped")
+}
+
+func TestNoTickIsSkippedForAJobThatHasFinishedUnseen(t *testing.T) {
+	t.Parallel()
+	st, tap := Start(t).Tapped("a")
+	clock := schedulertest.NewClock(noon)
+	n := start(t, st, scheduler.Config{Clock: clock})
+	calls := n.puppet(false)
+	n.put(scheduler.Schedule{Cron: "* * * * *"})
+	clock.Advance(time.Minute)
+	first := Receive(t, calls)
+	n.barrier()
+
+	success, skip := tap.HoldChanges(`"state":"succeeded"`), tap.HoldCommits(`"skipped":1`)
+	first.result <- nil
+	Receive(t, success.Caught)
+	clock.Advance(time.Minute)
+	Receive(t, skip.Caught)
+	skip.Release()
+	success.Release()
+	require.Zero(t, n.caughtUp(clock).Skipped)
+	Receive(t, calls).result <- nil
+	require.Equal(t, scheduler.Succeeded, Must(n.Schedule("s").WaitTick(Context(t), noon.Add(2*time.Minute)))(t).State)
 }
 
 func TestOverlapPolicies(t *testing.T) {

@@ -88,6 +88,25 @@ func (r ScheduleRef) Trigger(ctx context.Context) (Receipt, error) {
 	return receipts[0], r.wrap("trigger", err)
 }
 
+// WaitTick returns the job of the tick at an instant, once it has an outcome. It fails with
+// [store.ErrNotFound] if the schedule has passed that instant, and there is no such job.
+func (r ScheduleRef) WaitTick(ctx context.Context, instant time.Time) (JobInfo, error) {
+	var id string
+	err := r.queue.check()
+	if err == nil {
+		err = r.queue.s.db.Await(ctx, func() (bool, error) {
+			s, position, err := r.read(ctx)
+			p, _, _ := kv.Decode[dispatch.Position](position) // the leader replaces a corrupt one
+			id = dispatch.TickID(r.name, s.incarnation, stamp.Of(instant))
+			return p.Incarnation == s.incarnation && p.Through >= stamp.Of(instant), err
+		}, kv.Span{Key: r.queue.keys.schedule(r.name)}, kv.Span{Key: r.queue.keys.position(r.name)})
+	}
+	if err != nil {
+		return JobInfo{}, r.wrap("wait for a tick of", err)
+	}
+	return r.queue.Job(id).Wait(ctx)
+}
+
 // Backfill enqueues a job for each instant from one time to another, both
 // included and in the past: at most 10,000. An instant whose job is still stored
 // is a [store.Duplicate]. Like triggers, these jobs are not ticks.

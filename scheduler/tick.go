@@ -49,6 +49,9 @@ func (l *leader) tick(ctx context.Context, m move, now stamp.Time) (int64, error
 		}
 	}
 	writes := []kv.Write{l.fence, l.keys.moveOn(m)}
+	if j := m.Blocker; j != nil { // it may have finished, unseen
+		writes = append(writes, kv.Write{Verb: "skip a tick for job", Name: j.ID, Guards: []kv.Guard{kv.Modified(l.keys.job(j.ID), j.Revision)}})
+	}
 	if m.Instant != 0 {
 		writes = append(writes, l.keys.create(m.schedule.tickJob(m.Instant, now), m.schedule.Job.encode(), l.gate.Same()))
 	}

@@ -48,6 +48,8 @@ func (s shelf) write(verb, name string) kv.Write {
 // A Collection is a set of named records whose values are a T, stored as JSON.
 // Names are 1 to 256 bytes of any UTF-8. Collection names that start with
 // "tenure." are refused: they are the library's own.
+//
+// The methods that return a [Write] change nothing themselves: pass it to [Store.Commit].
 type Collection[T any] struct{ shelf shelf }
 
 // NewCollection returns the collection of that name. Nothing needs creating.
@@ -58,7 +60,7 @@ func NewCollection[T any](st *Store, name string) *Collection[T] {
 // Owned returns a collection that belongs to a record. Its records can be
 // created and updated only while the owner is alive, and they go in the
 // transaction that removes the owner, whatever finalizers they have.
-func Owned[T any](owner Ref, name string) *Collection[T] {
+func Owned[T any](owner Owner, name string) *Collection[T] {
 	return &Collection[T]{shelf{kv.Reveal(owner), name}}
 }
 

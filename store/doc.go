@@ -10,7 +10,7 @@
 // changes with every write; a generation, which counts changes to its value; and
 // an incarnation, which tells it from an earlier record of the same name. Its
 // status ([Statuses]) names the generation that it describes. It can own other
-// records and elections ([Record.Ref]), which go in the transaction that deletes
+// records and elections ([Record.AsOwner]), which go in the transaction that deletes
 // it, and finalizers can hold that transaction back. A [Mirror] keeps a
 // collection in memory.
 //

@@ -1,25 +1,23 @@
 package store
 
-import "github.com/tenure/tenure/internal/kv"
-
 // An Outcome says what became of one job or event that was handed over.
 type Outcome uint8
 
 // The outcomes.
 const (
 	// NotStored means that it certainly was not stored.
-	NotStored = Outcome(kv.NotApplied)
+	NotStored Outcome = iota
 	// Stored means that it was stored.
-	Stored = Outcome(kv.Applied)
+	Stored
 	// Duplicate means that its id was taken, and nothing was changed.
-	Duplicate = Outcome(kv.Existed)
+	Duplicate
 	// Unknown means that its commit failed with [ErrUnknown].
-	Unknown = Outcome(kv.Unknown)
+	Unknown
 	// Replaced means that it was stored in place of one with its id.
-	Replaced = Unknown + 1
+	Replaced
 )
 
-// String is the outcome in lower case.
+// String is the outcome as the command and the HTTP API give it.
 func (o Outcome) String() string {
 	switch o {
 	case Stored:
@@ -31,6 +29,6 @@ func (o Outcome) String() string {
 	case Replaced:
 		return "replaced"
 	default:
-		return "not stored"
+		return "not_stored"
 	}
 }

@@ -74,7 +74,7 @@ func (r Record[T]) deletingKey() string {
 func (r Record[T]) write(verb string) kv.Write {
 	w := r.in.write(verb, r.Name)
 	if r.in.owner.DB == nil || r.Revision <= 0 || r.Incarnation <= 0 {
-		w.Err = check.Refuse("the record was not read from a store")
+		w.Verb, w.Err = verb+" record", check.Refuse("the record was not read from a store")
 	}
 	return w
 }
@@ -101,21 +101,21 @@ func (r Record[T]) Unchanged() Write {
 // an owner of it is being deleted. Edits do not break it.
 func (r Record[T]) Alive() Write {
 	w := r.write("guard on live")
-	w.Guards = kv.Reveal(r.Ref()).Alive
+	w.Guards = kv.Reveal(r.AsOwner()).Alive
 	return hide(w)
 }
 
-// A Ref names one incarnation of a record, as the owner of other records
+// An Owner names one incarnation of a record, as the owner of other records
 // ([Owned]) and of elections.
-type Ref kv.Opaque[kv.Ref]
+type Owner kv.Opaque[kv.Ref]
 
-// Ref returns a reference to this incarnation.
-func (r Record[T]) Ref() Ref {
+// AsOwner returns this incarnation as an owner.
+func (r Record[T]) AsOwner() Owner {
 	if r.write("").Err != nil {
-		return Ref{}
+		return Owner{}
 	}
 	owner := fmt.Sprintf("%s %q", r.in.name, r.Name)
-	return kv.Hide[Ref](kv.Ref{DB: r.in.owner.DB, Scope: r.scope(), Incarnation: r.Incarnation, Alive: append(slices.Clip(r.in.owner.Alive),
+	return kv.Hide[Owner](kv.Ref{DB: r.in.owner.DB, Scope: r.scope(), Incarnation: r.Incarnation, Alive: append(slices.Clip(r.in.owner.Alive),
 		kv.Created(r.key(), r.Incarnation).Or(fmt.Errorf("%w: %s was deleted", ErrNotFound, owner)),
 		kv.Absent(r.deletingKey()).Or(fmt.Errorf("%w: %s is being deleted", ErrNotFound, owner)))})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
@@ -47,7 +48,7 @@ func NewStatuses[S, T any](records *Collection[T]) *Statuses[S, T] {
 func (s *Statuses[S, T]) Set(r Record[T], value S) Write {
 	w := s.records.about("set the status of", r)
 	data, err := lossless.Encode(value, nil)
-	w.Err = errors.Join(w.Err, err)
+	w.Err = errors.Join(w.Err, check.Invalid(err))
 	w.Guards = []kv.Guard{kv.Created(r.key(), r.Incarnation)}
 	w.Ops = []kv.Op{kv.Encode(r.in.key(kv.Statuses, r.Name), storedStatus{r.Incarnation, r.Generation, data}, nil)}
 	return hide(w)

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/lease"
 )
 
 // Config configures a [Store]. The zero value works.
@@ -48,7 +47,7 @@ type Store kv.DB
 
 // Open returns a store on the caller's client, which must stay open until the
 // store is closed. It refuses a prefix that a newer format was written to, and an
-// etcd older than 3.5.
+// etcd older than 3.5. It logs a warning if etcd lacks the fixes of 3.5.33, 3.6.14 or 3.7.1.
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
 	db, err := kv.Open(ctx, client, kv.Config{
 		Prefix: cfg.Prefix, Node: cfg.Node, LeaseTTL: cfg.LeaseTTL, Timeout: cfg.Timeout,
@@ -76,9 +75,6 @@ func (s *Store) Check(ctx context.Context) error {
 
 // Node is this process's name: see [Config].
 func (s *Store) Node() string { return s.db().Node() }
-
-// Leases returns the keeper of the store's leases, which the store closes.
-func (s *Store) Leases() *lease.Keeper { return s.db().Leases() }
 
 // Commit applies all the writes at one revision, which it returns, or none.
 //

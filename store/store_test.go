@@ -157,12 +157,12 @@ func TestSimilarNamesDoNotTouch(t *testing.T) {
 	c := store.NewCollection[int](st, "c")
 	for _, name := range []string{"a", "a-1", "a/b"} {
 		commit(t, st, c.Create(name, 0))
-		commit(t, st, store.Owned[int](get(t, c, name).Ref(), "parts").Create("p", 0))
+		commit(t, st, store.Owned[int](get(t, c, name).AsOwner(), "parts").Create("p", 0))
 	}
 	commit(t, st, c.Delete(get(t, c, "a")))
 	require.ElementsMatch(t, []string{"a-1", "a/b"}, names(t, c, ""))
 	for _, name := range names(t, c, "") {
-		require.Equal(t, []string{"p"}, names(t, store.Owned[int](get(t, c, name).Ref(), "parts"), ""))
+		require.Equal(t, []string{"p"}, names(t, store.Owned[int](get(t, c, name).AsOwner(), "parts"), ""))
 	}
 }
 
@@ -174,10 +174,10 @@ func TestOwnedStateGoesWithItsOwner(t *testing.T) {
 	commit(t, st, apps.Create("shop", 0, "dns"))
 	commit(t, st, apps.AddFinalizer(get(t, apps, "shop"), "disk"))
 	app := get(t, apps, "shop")
-	pods := store.Owned[int](app.Ref(), "pods")
+	pods := store.Owned[int](app.AsOwner(), "pods")
 	commit(t, st, pods.Create("p1", 0), pods.Create("p2", 0), store.NewStatuses[string](apps).Set(app, "up"))
 	pod := get(t, pods, "p1")
-	logs := store.Owned[int](pod.Ref(), "logs")
+	logs := store.Owned[int](pod.AsOwner(), "logs")
 	commit(t, st, logs.Create("l", 0), store.NewStatuses[string](pods).Set(pod, "up"))
 
 	commit(t, st, apps.Delete(app))
@@ -271,6 +271,21 @@ func TestFormatVersion(t *testing.T) {
 	}
 }
 
+func TestANewerFormatShutsOutARunningStore(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	st := etcd.Store("a")
+	c := store.NewCollection[string](st, "c")
+	commit(t, st, c.Create("before", ""))
+	Must(etcd.Client().Txn(Context(t)).Then(
+		clientv3.OpPut("/tenure/format", "2"), clientv3.OpDelete("/tenure/lanes/", clientv3.WithPrefix())).Commit())(t)
+	_, err := st.Commit(Context(t), c.Create("after", ""))
+	require.ErrorIs(t, err, store.ErrClosed)
+	require.ErrorContains(t, err, "upgrade it")
+	require.NoError(t, st.Close())
+	require.Equal(t, []string{"/tenure/format", "/tenure/records/c/before"}, etcd.Keys("/tenure/"))
+}
+
 func TestBadInput(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
@@ -287,7 +302,7 @@ func TestBadInput(t *testing.T) {
 		"not valid UTF-8":               {c.Create("\xff", "")},
 		"collection's name is empty":    {store.NewCollection[int](st, "").Create("x", 0)},
 		"has no store":                  {store.NewCollection[int](nil, "c").Create("x", 0)},
-		"owner was not read":            {store.Owned[int](store.Ref{}, "c").Create("x", 0)},
+		"owner was not read":            {store.Owned[int](store.Owner{}, "c").Create("x", 0)},
 		"the token is 0":                {store.Fence("/nobody", 0), c.Create("y", "")},
 		"not read from a store":         {c.Update(store.Record[string]{Name: "x"})},
 		"read from another collection":  {store.NewCollection[string](st, "d").Delete(get(t, c, "x"))},

@@ -1,7 +1,7 @@
 // Package webhook delivers events to HTTP endpoints: signed, in order, and from
 // whichever process is up.
 //
-// [Registry.Publish] adds an [Event] to a topic, and [Registry.Write] does so as
+// [Registry.Publish] adds an [Event] to a topic, and [Registry.PublishWrite] does so as
 // part of any commit. The topic's elected leader numbers its events in commit
 // order. [Registry.Create] subscribes a URL to a topic. Each webhook has an
 // elected leader too, which posts the events from the webhook's cursor on, and

@@ -55,7 +55,7 @@ func (w Ref) alive(h hook) kv.Guard { return kv.Created(w.key(specKey), h.incarn
 
 func (w Ref) election(h hook) *election.Election {
 	owner := kv.Ref{DB: w.r.db, Scope: w.scope(), Incarnation: h.incarnation, Alive: []kv.Guard{w.alive(h)}}
-	return election.Bound(kv.Hide[store.Ref](owner), "deliver")
+	return election.Bound(kv.Hide[store.Owner](owner), "deliver")
 }
 
 // load reads the webhook and further keys of it, at one revision.

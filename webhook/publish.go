@@ -3,69 +3,12 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"mime"
-	"strings"
 
 	"github.com/google/uuid"
-	"golang.org/x/net/http/httpguts"
 
-	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
-
-const (
-	maxPayload         = 512 << 10
-	defaultContentType = "application/json"
-)
-
-// An Event is something to tell the webhooks of a topic.
-type Event struct {
-	// Topic is 1 to 256 bytes of any UTF-8. A topic exists from its first use.
-	Topic string
-	// Type is what webhooks filter by, such as "order.paid": 1 to 256 visible ASCII
-	// characters other than "*".
-	Type string
-	// ID is sent as webhook-id, and deduplicates: the topic takes no other event
-	// with it while this one is retained, and at least for [TopicConfig.Dedup]. It
-	// is up to 256 visible ASCII characters other than ".". By default it is
-	// generated.
-	ID string
-	// Payload is the body of each call, byte for byte: at most 512 KiB.
-	Payload []byte
-	// ContentType is application/json by default.
-	ContentType string
-}
-
-// Validate returns what is wrong with the event itself. It uses no etcd.
-func (e Event) Validate() error {
-	err := errors.Join(check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), maxPayload))
-	if e.ID != "" {
-		// A dot would make the signed text, id.timestamp.payload, ambiguous.
-		err = errors.Join(err, checkWord("ID", e.ID, "."))
-	}
-	if e.ContentType != "" {
-		if _, _, bad := mime.ParseMediaType(e.ContentType); bad != nil || !httpguts.ValidHeaderFieldValue(e.ContentType) {
-			err = errors.Join(err, fmt.Errorf("ContentType %.100q is not a media type", e.ContentType))
-		}
-	}
-	return check.Invalid(errors.Join(err, check.OptionalName("ContentType", e.ContentType)))
-}
-
-// checkWord refuses text that would not cross a header unchanged.
-func checkWord(field, word, barred string) error {
-	if err := check.Name(field, word); err != nil {
-		return err
-	}
-	for _, c := range word {
-		if c <= ' ' || c > '~' || strings.ContainsRune(barred, c) {
-			return fmt.Errorf("%s %q cannot contain %q", field, word, c)
-		}
-	}
-	return nil
-}
 
 // A Receipt says what became of an event that was published.
 type Receipt struct {
@@ -98,9 +41,9 @@ func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, 
 	return receipts, err
 }
 
-// Write is the write that publishes an event as part of any commit. An id that is
-// taken fails that commit with [store.ErrExists].
-func (r *Registry) Write(event Event) store.Write {
+// PublishWrite is the write that publishes an event as part of any commit. An id that is
+// taken fails that commit with [store.ErrExists], and a full topic with [ErrTopicFull].
+func (r *Registry) PublishWrite(event Event) store.Write {
 	return kv.Hide[store.Write](r.write(event, r.Topic(event.Topic).gate().Admit()))
 }
 

@@ -232,6 +232,7 @@ func TestBadInputIsRefusedAndNothingIsStored(t *testing.T) {
 		"Topic is too large":          func(s *spec) { s.Topic = strings.Repeat("t", 257) },
 		"must start with http://":     func(s *spec) { s.URL = "file:///etc/passwd" },
 		"has no host":                 func(s *spec) { s.URL = "https:///x" },
+		"user info is not valid":      func(s *spec) { s.URL = "https://u:p%FFq@receiver.test" },
 		"port must be":                func(s *spec) { s.URL = "https://receiver.test:70000" },
 		`must start with "whsec_"`:    func(s *spec) { s.Secret = "hunter2" },
 		"not base64":                  func(s *spec) { s.Secret = aSecret + "\n" },
@@ -268,7 +269,7 @@ func TestBadInputIsRefusedAndNothingIsStored(t *testing.T) {
 		receipts, err := n.PublishMany(ctx, []event{{Topic: "t", Type: "fine"}, e})
 		require.ErrorContains(t, err, cause)
 		require.Equal(t, store.NotStored, receipts[0].Outcome)
-		_, err = n.st.Commit(ctx, n.Write(e))
+		_, err = n.st.Commit(ctx, n.PublishWrite(e))
 		require.ErrorContains(t, err, cause)
 	}
 	require.ErrorContains(t, n.orders.Configure(ctx, webhook.TopicConfig{MaxBytes: -1}), "MaxBytes")
@@ -337,4 +338,27 @@ func TestStatusesAgreeWithEachStatus(t *testing.T) {
 		listed++
 	}
 	require.Equal(t, 60, listed)
+}
+
+func TestFilterSelectsByPrefixAndTopic(t *testing.T) {
+	_, n := single(t)
+	for name, topic := range map[string]string{"ann/crm": "a", "ann/erp": "b", "anna/crm": "a", "ann": "a"} {
+		Must(n.Create(Context(t), spec{Name: name, Topic: topic, URL: "https://receiver.test"}))(t)
+	}
+	for filter, want := range map[webhook.Filter][]string{
+		{Prefix: "ann/"}:             {"ann/crm", "ann/erp"},
+		{Prefix: "ann/", Topic: "a"}: {"ann/crm"},
+		{Topic: "b"}:                 {"ann/erp"},
+		{Prefix: "bob/"}:             nil,
+	} {
+		var listed, described []string
+		for _, info := range all(t, n.Webhooks(Context(t), filter)) {
+			listed = append(listed, info.Name)
+		}
+		for _, status := range all(t, n.Statuses(Context(t), filter)) {
+			described = append(described, status.Info.Name)
+		}
+		require.Equal(t, want, listed, filter)
+		require.Equal(t, want, described, filter)
+	}
 }

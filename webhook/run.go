@@ -50,7 +50,7 @@ func (r *Registry) Run(ctx context.Context) error {
 		_ = group.Add(w.election(h), duty)
 	})
 	topics := gates(r.db).Mirror(func(g gate.Gate) {
-		e := election.Bound(kv.Hide[store.Ref](g.Ref()), "number")
+		e := election.Bound(kv.Hide[store.Owner](g.Ref()), "number")
 		if g.Incarnation == 0 || g.Value == gate.Deleting {
 			group.Remove(e)
 			return

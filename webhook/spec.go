@@ -138,6 +138,17 @@ func (s Spec) Validate() error {
 	return err
 }
 
+// Validate is [Spec.Validate], and also refuses a URL with an address that this process
+// would not call. Use it on what a customer has typed: [Registry.Create] accepts such
+// a URL, since the processes that deliver may allow more. It resolves no name.
+func (r *Registry) Validate(spec Spec) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	target, _ := url.Parse(spec.URL) // it is valid
+	return check.Invalid(r.client.Foresee(target))
+}
+
 // split checks a spec, and parts it from the secrets that it gives.
 func (s Spec) split() (settings, secrets, error) {
 	target, user, badURL := splitURL(s.URL)
@@ -202,6 +213,9 @@ func splitURL(raw string) (target, user string, err error) {
 	} else if u.User != nil {
 		password, _ := u.User.Password()
 		user, u.User = u.User.Username()+":"+password, url.User(hidden)
+	}
+	if !utf8.ValidString(user) {
+		return "", "", errors.New("the URL's user info is not valid UTF-8")
 	}
 	return u.String(), user, nil
 }

@@ -48,9 +48,9 @@ func TestEventIsPublishedWithItsCommitOrNotAtAll(t *testing.T) {
 	_, n := single(t)
 	requests, orders := n.subscribe(spec{}), store.NewCollection[int](n.st, "orders")
 	for _, id := range []string{"first", "refused"} {
-		_, _ = n.st.Commit(Context(t), orders.Create("o-1", 0), n.Write(event{Topic: "orders", Type: "x", ID: id}))
+		_, _ = n.st.Commit(Context(t), orders.Create("o-1", 0), n.PublishWrite(event{Topic: "orders", Type: "x", ID: id}))
 	}
-	_, err := n.st.Commit(Context(t), orders.Create("o-2", 0), n.Write(event{Topic: "orders", Type: "x", ID: "first"}))
+	_, err := n.st.Commit(Context(t), orders.Create("o-2", 0), n.PublishWrite(event{Topic: "orders", Type: "x", ID: "first"}))
 	require.ErrorIs(t, err, store.ErrExists)
 	n.publish(1)
 	require.Equal(t, "first", expect(t, requests, 200, 1).Header.Get("webhook-id"))

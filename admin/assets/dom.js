@@ -61,7 +61,7 @@ export function when(time) {
 
 const colours = {
   succeeded: 'green', active: 'green', running: 'blue',
-  ready: 'amber', paused: 'amber', stale: 'amber', failing: 'amber', 'no leader': 'amber', 'no worker': 'amber',
+  ready: 'amber', paused: 'amber', stale: 'amber', failing: 'amber', leaderless: 'amber', 'no worker': 'amber',
   failed: 'red', corrupt: 'red', disabled: 'red', full: 'red',
 };
 

@@ -4,7 +4,7 @@ import {badge, card, count, empty, facts, filter, h, href, json, link, table, wh
 const states = ['scheduled', 'ready', 'running', 'succeeded', 'failed', 'cancelled', 'corrupt'];
 
 export async function jobs(values) {
-  const queues = await get('queues/list');
+  const {items: queues} = await get('queues/list', {limit: 1000});
   const queue = values.queue ?? (queues.find(q => q.name === 'default') ?? queues[0])?.name ?? 'default';
   const {items, more} = await get('jobs/list', {...values, queue});
   const counts = queues.find(q => q.name === queue)?.counts ?? {};

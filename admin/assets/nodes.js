@@ -4,7 +4,7 @@ import {card, count, empty, facts, h, link, table} from './dom.js';
 const shown = 100;
 
 export async function nodes() {
-  const all = await get('nodes');
+  const {items: all} = await get('nodes', {limit: 1000});
   return [
     h('div.bar', h('h1', 'Nodes')),
     all.length > 0 ? h('div.grid', all.map(node)) : card('', empty('No process is running, so nothing is worked or delivered.', 'tenure serve --endpoints HOST:2379')),

@@ -4,7 +4,7 @@ import {badge, card, count, empty, facts, filter, h, link, pager, stale, table, 
 const answer = a => [a.code, a.excerpt].filter(Boolean).join(' ');
 
 // trouble says why a webhook is not delivering.
-export const trouble = w => w.corrupt ?? w.disabled ?? (w.status.state === 'no leader'
+export const trouble = w => w.corrupt ?? w.disabled ?? (w.status.state === 'leaderless'
   ? 'no process that delivers webhooks is running, or none has its key'
   : answer(w.status.attempts.findLast(a => !a.succeeded) ?? {}));
 
@@ -52,7 +52,7 @@ export async function webhook(values) {
       s.lag > 0 && action(`Skip event ${blocking}`, 'webhooks/skip', {name, number: blocking}, {question: `Give up event ${blocking}? You can retry it while it is retained.`}),
       s.cursor > 0 && action('Replay', 'webhooks/replay', {name}, {question: 'Send these events again?', numbers: {from: s.cursor, to: s.cursor}}),
       s.replays > 0 && action('Cancel replays', 'webhooks/cancel-replays', {name}),
-      lost.items.length > 0 && action('Retry given up', 'webhooks/retry', {name}, {done: r => `${count(r.count)} will be sent again.`}),
+      lost.items.length > 0 && action('Retry given up', 'webhooks/retry-given-up', {name}, {done: r => `${count(r.count)} will be sent again.`}),
       action('Delete', 'webhooks/delete', {name}, {question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, then: '#webhooks'})),
     h('div.grid',
       card('Status', facts([

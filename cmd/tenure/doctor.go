@@ -21,18 +21,6 @@ import (
 	"github.com/tenure/tenure/scheduler"
 )
 
-func (a *app) leadersCommand() *cobra.Command {
-	return a.online("leaders", "List the elections, with their holders and tokens", func(ctx context.Context, _ string) error {
-		leaders, err := wire.Leaders(ctx, a.store)
-		if err != nil {
-			return err
-		}
-		return table(a.printer, leaders, "KIND\tNAME\tHOLDER\tTOKEN\tWAITING", func(l wire.Leader) []string {
-			return []string{l.Kind, strings.TrimSpace(l.Owner + " " + l.Name), l.Node, number(l.Token), number(l.Waiting)}
-		})
-	})
-}
-
 // A level says how bad a finding is. A problem stops work, or risks it.
 type level string
 
@@ -208,7 +196,7 @@ func (a *app) examineWebhooks(ctx context.Context) (found []finding, err error) 
 			note(problem, w.Corrupt, "for a cursor, run: tenure webhooks seek NAME --to oldest; for a spec, delete the webhook and create it again")
 		case "disabled":
 			note(problem, fmt.Sprintf("it is disabled, and %d behind: %s", s.Lag, w.Disabled), "mend the receiver, then run: tenure webhooks resume NAME")
-		case "no leader":
+		case "leaderless":
 			note(problem, fmt.Sprintf("it is stalled without a leader, and %d behind", s.Lag), "start a node, with the --secret-key-file that encrypted it, if any")
 		case "failing":
 			note(problem, fmt.Sprintf("it is stalled, %d behind, and began to fail %s: %s", s.Lag, relative(s.FailingSince), answer(s.Attempts[len(s.Attempts)-1])),

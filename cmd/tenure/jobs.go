@@ -61,7 +61,7 @@ func (a *app) jobsCommand() *cobra.Command {
 		}),
 		a.waitCommand(job), a.listJobsCommand(&queue), a.purgeCommand(&queue),
 		act(a, "cancel ID", "Cancel a job, even one that is running", "cancelled", job, scheduler.JobRef.Cancel),
-		act(a, "retry ID", "Run a job now, even one that has an outcome", "will run now", job, scheduler.JobRef.Retry),
+		act(a, "retry ID", "Run a job now, even one that has an outcome", "retried", job, scheduler.JobRef.Retry),
 		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
 	), &queue)
 }
@@ -89,9 +89,9 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 }
 
 func (a *app) waitCommand(job func(string) scheduler.JobRef) *cobra.Command {
-	var timeout time.Duration
+	var timeout wire.Duration
 	cmd := a.online("wait ID", "Wait for a job's outcome, and fail unless it succeeded", func(ctx context.Context, id string) error {
-		info, err := a.await(ctx, job(id), timeout)
+		info, err := a.await(ctx, job(id), time.Duration(timeout))
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (a *app) waitCommand(job func(string) scheduler.JobRef) *cobra.Command {
 		}
 		return err
 	})
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default never)")
+	cmd.Flags().TextVar(&timeout, "timeout", timeout, "give up after this `duration`; 0s means never")
 	return cmd
 }
 

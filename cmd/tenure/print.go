@@ -75,7 +75,7 @@ func (p printer) done(name, what string) error {
 		Name   string `json:"name"`
 		Result string `json:"result"`
 	}
-	return show(p, result{name, what}, "%s: %s", name, what)
+	return show(p, result{name, what}, "%s: %s", name, strings.ReplaceAll(what, "_", " "))
 }
 
 // collect reads all of a listing first, so that a failure prints no part of one.

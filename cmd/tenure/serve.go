@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/internal/check"
@@ -37,7 +37,7 @@ type server struct {
 	*app
 	etcd             embedded.Config
 	listen, name     string
-	leaseTTL         time.Duration
+	leaseTTL         wire.Duration
 	tokenFile, level string
 	hosts            []string
 	uiOnly, readOnly bool
@@ -63,7 +63,7 @@ together with its success. SIGTERM drains.`
 	flags.StringVar(&s.etcd.Listen, "etcd-listen", defaultEndpoint, "the embedded etcd's address, on loopback")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
 	flags.StringVar(&s.name, "name", "", "this node's name (default: the host's, and a random suffix)")
-	flags.DurationVar(&s.leaseTTL, "lease-ttl", lease.DefaultTTL, "how long a node that died keeps its terms and jobs")
+	flags.TextVar(&s.leaseTTL, "lease-ttl", wire.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
 	a.declareAllowNet(flags)
 	flags.StringVar(&s.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
 	flags.StringSliceVar(&s.hosts, "allow-host", nil, "a `NAME` by which browsers reach the dashboard")
@@ -78,7 +78,7 @@ together with its success. SIGTERM drains.`
 func (s *server) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
 	level, badLevel := zapcore.ParseLevel(s.level)
-	if err := errors.Join(badHooks, badLevel, check.AtLeast("--lease-ttl", s.leaseTTL, time.Second)); err != nil {
+	if err := errors.Join(badHooks, badLevel, check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx)
@@ -103,7 +103,7 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	log := s.logger(level)
 	defer s.close() // before the embedded etcd, so that the leases are revoked
-	err = s.open(ctx, store.Config{Node: s.name, LeaseTTL: s.leaseTTL, Logger: log, MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}, hooks)
+	err = s.open(ctx, store.Config{Node: s.name, LeaseTTL: time.Duration(s.leaseTTL), Logger: log, MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}, hooks)
 	if err != nil {
 		return err
 	}
@@ -149,30 +149,25 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 	if err != nil {
 		return err
 	}
-	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error {
+	node := []func(context.Context) error{dashboard.Run}
+	if !s.uiOnly {
+		node = append(node, s.jobs.Run, s.hooks.Run)
+	}
+	if s.compact {
+		node = append(node, history.Run)
+	}
+	return tenure.Run(ctx, func(context.Context) error {
 		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
-	})
-	parts.Go(func() error {
-		node, ctx := errgroup.WithContext(ctx)
-		node.Go(func() error { return dashboard.Run(ctx) })
-		if !s.uiOnly {
-			node.Go(func() error { return s.jobs.Run(ctx) })
-			node.Go(func() error { return s.hooks.Run(ctx) })
-		}
-		if s.compact {
-			node.Go(func() error { return history.Run(ctx) })
-		}
-		err := node.Wait()
+	}, func(ctx context.Context) error {
+		err := tenure.Run(ctx, node...)
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		_ = web.Shutdown(grace) // what it leaves is cut off
 		return errors.Join(err, web.Close())
 	})
-	return parts.Wait()
 }
 
 // publish is the handler of the built-in kind.
@@ -193,6 +188,6 @@ func (s *server) publish(_ context.Context, job *scheduler.Attempt, args json.Ra
 	if err != nil {
 		return scheduler.Permanent(fmt.Errorf(`the arguments must be {"topic": …, "type": …, "data": …}: %w`, err))
 	}
-	job.OnSuccess(s.hooks.Write(event))
+	job.OnSuccess(s.hooks.PublishWrite(event))
 	return nil
 }

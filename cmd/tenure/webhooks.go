@@ -101,7 +101,7 @@ func (a *app) replayCommand() *cobra.Command {
 			if err := a.webhook(name).CancelReplays(ctx); err != nil {
 				return err
 			}
-			return a.done(name, "replays cancelled")
+			return a.done(name, "replays_cancelled")
 		case givenUp:
 			events, err = a.webhook(name).RetryGivenUp(ctx)
 		default:
@@ -124,9 +124,9 @@ func (a *app) replayCommand() *cobra.Command {
 
 func (a *app) skipCommand() *cobra.Command {
 	var event int64
-	cmd := act(a, "skip NAME", "Give up the event that holds a webhook back", "skipped one event", a.webhook,
+	cmd := act(a, "skip NAME", "Give up the event that holds a webhook back", "skipped", a.webhook,
 		func(w webhook.Ref, ctx context.Context) error { return w.Skip(ctx, event) })
-	cmd.Flags().Int64Var(&event, "event", 0, "only if it is the event of this `NUMBER`")
+	cmd.Flags().Int64Var(&event, "number", 0, "only if it is the event of this `NUMBER`")
 	return cmd
 }
 

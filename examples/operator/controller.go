@@ -83,7 +83,7 @@ func (c controller) reconcile(ctx context.Context, term *election.Term, a store.
 
 // scale commits the replicas with the status that describes them.
 func (c controller) scale(ctx context.Context, term *election.Term, a store.Record[app]) error {
-	replicas, missing := store.Owned[replica](a.Ref(), "replicas"), map[string]bool{}
+	replicas, missing := store.Owned[replica](a.AsOwner(), "replicas"), map[string]bool{}
 	for i := range a.Value.Replicas {
 		missing[fmt.Sprint(i)] = true
 	}

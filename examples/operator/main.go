@@ -88,7 +88,7 @@ func use(ctx context.Context, st *store.Store, c controller) error {
 	if _, err := c.statuses.Wait(ctx, "shop"); !errors.Is(err, store.ErrNotFound) {
 		return errors.Join(errors.New("the shop is still there"), err)
 	}
-	_, err := st.Commit(ctx, store.Owned[replica](shop.Ref(), "replicas").Create("0", replica{}))
+	_, err := st.Commit(ctx, store.Owned[replica](shop.AsOwner(), "replicas").Create("0", replica{}))
 	if !errors.Is(err, store.ErrNotFound) {
 		return errors.Join(errors.New("a replica came back from the dead"), err)
 	}

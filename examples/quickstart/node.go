@@ -7,8 +7,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -50,15 +50,12 @@ func newNode(ctx context.Context, client *clientv3.Client, name string) (n *node
 // all.
 func (n *node) sendInvoice(_ context.Context, job *scheduler.Attempt, args invoice) error {
 	text := fmt.Sprintf("%s invoiced for %s by node %s", args.Customer, job.ScheduledAt().Format(time.TimeOnly), n.store.Node())
-	job.OnSuccess(n.hooks.Write(webhook.Event{Topic: "billing", Type: "invoice.sent", Payload: []byte(text), ContentType: "text/plain"}))
+	job.OnSuccess(n.hooks.PublishWrite(webhook.Event{Topic: "billing", Type: "invoice.sent", Payload: []byte(text), ContentType: "text/plain"}))
 	return nil
 }
 
 // run works until ctx ends, and then drains.
 func (n *node) run(ctx context.Context) error {
 	defer n.store.Close()
-	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return n.jobs.Run(ctx) })
-	parts.Go(func() error { return n.hooks.Run(ctx) })
-	return parts.Wait()
+	return tenure.Run(ctx, n.jobs.Run, n.hooks.Run)
 }

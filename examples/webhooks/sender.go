@@ -23,7 +23,7 @@ func sell(ctx context.Context, st *store.Store, hooks *webhook.Registry) error {
 	}
 	// The order and its event are stored together, or not at all.
 	orders := store.NewCollection[string](st, "orders")
-	if _, err := st.Commit(ctx, orders.Create("o-1", "paid"), hooks.Write(event("order.paid"))); err != nil {
+	if _, err := st.Commit(ctx, orders.Create("o-1", "paid"), hooks.PublishWrite(event("order.paid"))); err != nil {
 		return err
 	}
 	_, err := hooks.PublishMany(ctx, []webhook.Event{event("stock.reserved"), event("order.shipped")})

@@ -49,6 +49,7 @@ type Tick struct {
 	Position Position
 	Instant  stamp.Time // of the job to create, or none
 	Cancel   []string   // the jobs that it replaces
+	Blocker  *Job       // the unfinished job for which it is skipped, as it was seen
 }
 
 // A schedule has an entry while it exists, or a job names it.
@@ -227,10 +228,13 @@ func (d *Dispatcher) fire(s *schedule, t *Tick) {
 	default:
 		for _, j := range s.active {
 			// Missed ticks that are being made up do not skip each other.
-			if j.Enqueued < instant {
-				p.Skipped, t.Instant = p.Skipped+1, 0
-				return
+			if j.Enqueued < instant && (t.Blocker == nil || j.ID < t.Blocker.ID) {
+				t.Blocker = new(j.Job)
 			}
+		}
+		if t.Blocker != nil {
+			p.Skipped, t.Instant = p.Skipped+1, 0
+			return
 		}
 	}
 	p.Last, p.Ticks = instant, p.Ticks+1

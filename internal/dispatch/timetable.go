@@ -9,7 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// The stored policies. Empty is the default of each: the latest, and skip.
+// The policies as they are stored. Any other is the default: the latest, and skip.
 const (
 	MissedSkip     = "skip"
 	MissedAll      = "all"

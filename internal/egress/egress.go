@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -75,11 +76,23 @@ const (
 	bodyPatience = 250 * time.Millisecond
 )
 
+// Foresee returns the guard's refusal of a URL whose host is an address, or is "localhost".
+func (c *Client) Foresee(target *url.URL) error {
+	host := strings.ToLower(target.Hostname())
+	if host == "localhost" && !c.proxied && c.guard.check(netip.IPv6Loopback()) != nil {
+		host = "127.0.0.1"
+	}
+	if addr, notAddr := netip.ParseAddr(host); notAddr == nil {
+		return c.guard.check(addr)
+	}
+	return nil
+}
+
 // Do makes one call. Its error does not quote the URL.
 func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
 	// A proxy resolves names itself, so only an address can be checked here.
-	if addr, err := netip.ParseAddr(req.URL.Hostname()); c.proxied && err == nil {
-		if err := c.guard.check(addr); err != nil {
+	if c.proxied {
+		if err := c.Foresee(req.URL); err != nil {
 			return Reply{}, err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 )
 
-// The values of a gate. Any other says why it is full.
+// The values of a gate. [Full] makes the others.
 const (
 	Open     = "open"
 	Deleting = "deleting"

@@ -78,7 +78,7 @@ type DB struct {
 	leases    *lease.Keeper
 	metrics   *telemetry.Recorder
 	ctx       context.Context
-	stop      func()
+	stop      func(reason error)
 	commits   queue
 	deadlines deadlines
 	timeline  timeline
@@ -122,12 +122,17 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 
 // Close ends everything that runs on db and revokes its leases.
 func (db *DB) Close() error {
-	db.mu.Lock()
-	db.stop()
-	db.mu.Unlock()
-	err := errors.Join(db.leases.Close(), db.metrics.Close())
+	err := errors.Join(db.end(nil), db.metrics.Close())
 	db.holds.Wait()
 	return err
+}
+
+// end is as much of Close as db's own goroutines can call.
+func (db *DB) end(reason error) error {
+	db.mu.Lock()
+	db.stop(reason)
+	db.mu.Unlock()
+	return db.leases.Close()
 }
 
 // Hold makes Close wait until release is called. The holder must call it once

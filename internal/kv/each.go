@@ -9,7 +9,7 @@ import (
 // An Outcome is what became of one write of [DB.CommitEach].
 type Outcome uint8
 
-// The outcomes.
+// The outcomes. Each converts to the store.Outcome of its number.
 const (
 	NotApplied Outcome = iota
 	Applied

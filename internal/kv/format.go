@@ -31,10 +31,28 @@ func (db *DB) checkFormat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return db.readable(stored)
+}
+
+// recheckFormat closes db if a newer release has taken the prefix over. That deletes
+// the lanes as it raises the format, so a check whenever a lane opens shuts this
+// release out, at no cost to a commit.
+func (db *DB) recheckFormat() error {
+	stored, _, err := db.Get(db.ctx, db.Key(formatKey))
+	if err != nil || !stored.Exists() {
+		return err
+	}
+	if err = db.readable(stored); err != nil {
+		db.Log().Error("the store is closed", zap.Error(err), zap.NamedError("revoke", db.end(err)))
+	}
+	return err
+}
+
+func (db *DB) readable(stored Entry) error {
 	version, err := strconv.Atoi(string(stored.Value))
 	switch {
 	case err != nil || version < 1:
-		return fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", key, stored.Value)
+		return fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", stored.Key, stored.Value)
 	case version > format:
 		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", db.cfg.Prefix, version, format)
 	}

@@ -78,9 +78,15 @@ func (l *lane) open() error {
 		return err
 	}
 	l.lease, l.release = shared, release
-	l.at, err = l.db.claim(l.db.ctx, Op{Key: l.key, Lease: shared.ID()})
+	at, err := l.db.claim(l.db.ctx, Op{Key: l.key, Lease: shared.ID()})
 	if LeaseGone(err) {
 		return errors.Join(err, shared.Revoke())
+	}
+	if err == nil {
+		err = l.db.recheckFormat()
+	}
+	if err == nil {
+		l.at = at
 	}
 	return err
 }

@@ -44,13 +44,13 @@ func Conn(client *clientv3.Client) (*grpc.ClientConn, error) {
 }
 
 // Lifetime returns a context that ends with [ErrClosed] when the client is
-// closed or the returned function is called.
-func Lifetime(client *clientv3.Client, owner string) (context.Context, func()) {
+// closed or the returned function is called, with a reason or nil.
+func Lifetime(client *clientv3.Client, owner string) (context.Context, func(reason error)) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	unhook := context.AfterFunc(client.Ctx(), func() { cancel(fmt.Errorf("the etcd client is %w", ErrClosed)) })
-	return ctx, func() {
+	return ctx, func(reason error) {
 		unhook()
-		cancel(fmt.Errorf("the %s is %w", owner, ErrClosed))
+		cancel(errors.Join(fmt.Errorf("the %s is %w", owner, ErrClosed), reason))
 	}
 }
 

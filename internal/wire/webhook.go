@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -84,6 +85,14 @@ func (p *Position) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// UnmarshalJSON implements [json.Unmarshaler]. A number needs no quotes.
+func (p *Position) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	return p.UnmarshalText(bytes.Trim(data, `"`))
+}
+
 // A Webhook is a stored one.
 type Webhook struct {
 	WebhookSpec
@@ -97,7 +106,7 @@ type Webhook struct {
 
 // WebhookStatus is webhook.Status.
 type WebhookStatus struct {
-	// State is the first that applies of corrupt, disabled, paused, "no leader",
+	// State is the first that applies of corrupt, disabled, paused, leaderless,
 	// failing and active.
 	State        string    `json:"state"`
 	Fresh        bool      `json:"fresh"`
@@ -142,7 +151,7 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 	case s.Info.Paused:
 		status.State = "paused"
 	case s.Token == 0:
-		status.State = "no leader"
+		status.State = "leaderless"
 	case !s.FailingSince.IsZero() && s.Lag+s.Replays > 0:
 		status.State = "failing"
 	}

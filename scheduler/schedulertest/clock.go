@@ -29,7 +29,7 @@ func (c *Clock) Now() time.Time {
 }
 
 // Advance moves the clock, backwards if d is negative. It does not wait for the
-// scheduler to act: wait for the job, or for a signal from its handler.
+// scheduler to act: wait for the job, or with [scheduler.ScheduleRef.WaitTick].
 func (c *Clock) Advance(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

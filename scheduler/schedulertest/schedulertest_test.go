@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { Main(m) }
 
 func TestRunShowsWhatAHandlerDid(t *testing.T) {
 	handler := func(ctx context.Context, job *scheduler.Attempt, order string) error {
-		next := new(scheduler.Scheduler).Write(pay.Job(order).With(scheduler.Options{ID: "next"}))
+		next := new(scheduler.Scheduler).EnqueueWrite(pay.Job(order).With(scheduler.Options{ID: "next"}))
 		if err := scheduler.SaveProgress(ctx, job, Must(scheduler.Progress[int](job))(t)+1, next); err != nil {
 			return scheduler.Permanent(err)
 		}

@@ -2,8 +2,8 @@
 // development and tests.
 //
 // It listens on loopback only, logs nothing, and compacts its history as package
-// compactor does, keeping a minute of it. It is the only package of the library that links etcd's server: a service that does not
-// import it does not carry that.
+// compactor does, keeping a minute of it. It is the only package of the library that
+// links etcd's server: a service that does not import it does not carry that.
 package embedded
 
 import (

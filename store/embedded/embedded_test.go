@@ -1,10 +1,14 @@
 package embedded_test
 
 import (
+	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/store/embedded"
@@ -31,6 +35,16 @@ func TestTemporaryFolderIsRemoved(t *testing.T) {
 	require.Len(t, Must(os.ReadDir(tmp))(t), 1)
 	require.NoError(t, etcd.Close())
 	require.Empty(t, Must(os.ReadDir(tmp))(t))
+}
+
+func TestHistoryIsCompactedBeforeItFillsTheQuota(t *testing.T) {
+	etcd := StartWith(t, embedded.Config{QuotaBytes: 32 << 20})
+	first := etcd.Put("key", "")
+	Until(t, "it is compacted", func() bool {
+		etcd.Put("key", strings.Repeat("v", 4<<10))
+		_, err := etcd.Client().Get(Context(t), "key", clientv3.WithRev(first))
+		return errors.Is(err, rpctypes.ErrCompacted)
+	})
 }
 
 func TestListensOnLoopbackOnly(t *testing.T) {

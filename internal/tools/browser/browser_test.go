@@ -210,7 +210,7 @@ func TestAnOperatorFindsAndFixesWhatIsStuck(t *testing.T) {
 	}
 	b.visit("webhooks", "legacy-erp")
 	b.click("Resume", "legacy-erp")
-	b.sees("no leaderstale")
+	b.sees("leaderlessstale")
 	b.visit("schedules")
 	b.click("Resume", "month-end")
 	b.sees("activestale")

@@ -55,7 +55,7 @@ func openShop(t *testing.T, etcd *Etcd) (s shop) {
 		require.NoError(t, errors.Join(
 			scheduler.Handle(jobs, invoice, func(ctx context.Context, job *scheduler.Attempt, o order) error {
 				backoff.Sleep(ctx, time.Duration(100+o.Order%200)*time.Millisecond)
-				job.OnSuccess(hooks.Write(webhook.Event{Topic: "orders", Type: "order.invoiced", Payload: fmt.Appendf(nil, `{"order":%d}`, o.Order)}))
+				job.OnSuccess(hooks.PublishWrite(webhook.Event{Topic: "orders", Type: "order.invoiced", Payload: fmt.Appendf(nil, `{"order":%d}`, o.Order)}))
 				return nil
 			}),
 			scheduler.Handle(jobs, charge, func(context.Context, *scheduler.Attempt, order) error {

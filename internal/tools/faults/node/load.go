@@ -117,14 +117,14 @@ func (n *node) own(ctx context.Context) {
 		return
 	}
 	for i := range 2 {
-		if term, err := election.Bound(owner.Ref(), fmt.Sprint("controller-", i)).Try(ctx); err == nil {
+		if term, err := election.Bound(owner.AsOwner(), fmt.Sprint("controller-", i)).Try(ctx); err == nil {
 			defer func() {
 				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 				defer cancel()
 				_ = term.Resign(ctx)
 			}()
 		}
-		_, _ = n.st.Commit(ctx, store.Owned[int](owner.Ref(), "children").Create(n.name(), 0))
+		_, _ = n.st.Commit(ctx, store.Owned[int](owner.AsOwner(), "children").Create(n.name(), 0))
 		_, _ = n.st.Commit(ctx, owners.Delete(owner))
 	}
 }
@@ -156,7 +156,7 @@ func (n *node) churnWebhook(ctx context.Context) {
 func (n *node) toggle(ctx context.Context) {
 	ref := n.hooks.Webhook("lasting-paused")
 	if _ = pick(n, ref.Pause, ref.Resume, ref.Resume)(ctx); n.random.IntN(4) == 0 {
-		n.jobs.Unhandle(pay.Name())
+		scheduler.Unhandle(n.jobs, pay)
 	} else {
 		n.handle()
 	}

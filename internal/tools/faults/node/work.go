@@ -84,7 +84,7 @@ func (n *node) pay(ctx context.Context, job *scheduler.Attempt, millis int) erro
 		defer cancel()
 		_, _ = job.Commit(ctx, store.NewCollection[int](n.st, "marks").Create(name, 0)) // the history shows it
 	}
-	job.OnSuccess(store.NewCollection[int](n.st, "ledger").Create(name, 0), n.hooks.Write(event(name)))
+	job.OnSuccess(store.NewCollection[int](n.st, "ledger").Create(name, 0), n.hooks.PublishWrite(event(name)))
 	if rand.IntN(8) == 0 {
 		return errors.New("failing on purpose")
 	}

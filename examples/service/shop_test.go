@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/scheduler/schedulertest"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/store/embedded"
+	"github.com/tenure/tenure/webhook/receive"
+)
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A client calls the shop at a URL.
+type client struct {
+	t   *testing.T
+	url string
+}
+
+func (c client) call(user, method, path, body string, want int) string {
+	c.t.Helper()
+	req, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, strings.NewReader(body))
+	ok(c.t, err)
+	req.SetBasicAuth(user, "pw")
+	resp, err := http.DefaultClient.Do(req)
+	ok(c.t, err)
+	defer resp.Body.Close()
+	got, err := io.ReadAll(resp.Body)
+	ok(c.t, err)
+	if resp.StatusCode != want {
+		c.t.Fatalf("%s %s %s as %s: %d %s, want %d", method, path, body, user, resp.StatusCode, got, want)
+	}
+	return strings.TrimSpace(string(got))
+}
+
+type fixture struct {
+	*shop
+	client
+	ctx context.Context
+}
+
+func start(t *testing.T, clock scheduler.Clock) fixture {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	etcd, err := embedded.Start(ctx, embedded.Config{})
+	ok(t, err)
+	t.Cleanup(func() { ok(t, etcd.Close()) })
+	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	ok(t, err)
+	t.Cleanup(func() { ok(t, st.Close()) })
+	s, err := newShop(ctx, st, config{
+		customers: logins{"alice:pw", "al:pw"},
+		admins:    logins{"root:pw"},
+		host:      "localhost",
+		clock:     clock,
+		allowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
+	})
+	ok(t, err)
+	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	ok(t, err)
+	done := make(chan error)
+	go func() { done <- s.serve(ctx, ln) }()
+	t.Cleanup(func() { ok(t, <-done) })
+	return fixture{s, client{t, "http://" + ln.Addr().String()}, ctx}
+}
+
+func await[T any](f fixture, ch <-chan T) (v T) {
+	f.t.Helper()
+	select {
+	case v = <-ch:
+	case <-f.ctx.Done():
+		f.t.Fatal("timed out")
+	}
+	return v
+}
+
+func TestOrder(t *testing.T) {
+	f := start(t, nil)
+	f.call("alice", "POST", "/orders", `{"id":"o-1","cents":250}`, 202)
+	f.call("alice", "POST", "/orders", `{"id":"o-1","cents":999}`, 409)
+	f.call("alice", "POST", "/orders", `{"cents":1}`, 400)
+	f.call("alice", "POST", "/orders", `{"cents":1,"id":"`+strings.Repeat("x", 255)+`"}`, 400)
+
+	job := schedulertest.RequireEnqueued(t, f.jobs, confirmOrder, nil) // exactly one
+	job, err := f.jobs.Queue(job.Queue).Job(job.ID).Wait(f.ctx)
+	if err != nil || job.State != scheduler.Succeeded {
+		t.Fatal(job.State, err)
+	}
+	if got := f.call("alice", "GET", "/orders/o-1", "", 200); got != `{"id":"o-1","cents":250,"confirmed":true}` {
+		t.Error(got)
+	}
+	f.call("al", "GET", "/orders/o-1", "", 404)
+	f.call("nobody", "GET", "/orders/o-1", "", 401)
+}
+
+// subscribe adds a webhook for user, and returns the deliveries whose signature holds.
+func (f fixture) subscribe(user string) <-chan receive.Delivery {
+	receiver, err := receive.New(receive.Config{})
+	ok(f.t, err)
+	server := httptest.NewServer(receiver)
+	f.t.Cleanup(server.Close)
+	var hook Hook
+	ok(f.t, json.Unmarshal([]byte(f.call(user, "POST", "/webhooks", `{"name":"erp","url":"`+server.URL+`/in"}`, 201)), &hook))
+	got := make(chan receive.Delivery, 8)
+	ok(f.t, receiver.Add(receive.Route{Path: "/in", Secrets: []string{hook.Secret},
+		Handle: func(_ context.Context, d receive.Delivery) error { got <- d; return nil }}))
+	return got
+}
+
+func TestDelivery(t *testing.T) {
+	f := start(t, nil)
+	alice, al := f.subscribe("alice"), f.subscribe("al")
+	f.call("alice", "POST", "/orders", `{"id":"o-1","cents":1}`, 202)
+	if d := await(f, alice); d.Type != "order.confirmed" || string(d.Payload) != `{"id":"o-1","cents":1,"confirmed":true}` {
+		t.Errorf("alice got %s %s", d.Type, d.Payload)
+	}
+	// Deliveries keep their order, so alice's event would have come first.
+	f.call("al", "POST", "/orders", `{"id":"o-2","cents":2}`, 202)
+	if d := await(f, al); !strings.Contains(string(d.Payload), "o-2") {
+		t.Errorf("al got %s", d.Payload)
+	}
+}
+
+func TestWebhooksAreOwn(t *testing.T) {
+	f := start(t, nil)
+	f.subscribe("alice")
+	f.call("alice", "POST", "/webhooks", `{"name":"erp","url":"http://127.0.0.1/"}`, 409)
+	if got := f.call("al", "GET", "/webhooks", "", 200); got != "[]" {
+		t.Error(got)
+	}
+	f.call("al", "DELETE", "/webhooks/erp", "", 404)
+	f.call("al", "DELETE", "/webhooks/alice:erp", "", 404)
+	if got := f.call("alice", "GET", "/webhooks", "", 200); !strings.Contains(got, `"erp"`) || strings.Contains(got, "whsec_") {
+		t.Error(got)
+	}
+	f.call("alice", "DELETE", "/webhooks/erp", "", 204)
+	f.call("alice", "DELETE", "/webhooks/erp", "", 404)
+}
+
+func TestBadWebhook(t *testing.T) {
+	f := start(t, nil)
+	for _, c := range []struct{ body, cause string }{
+		{`{"url":"http://127.0.0.1/"}`, "name"},
+		{`{"name":"x"}`, "url"},
+		{`{"name":"x","url":"ftp://127.0.0.1/"}`, "url"},
+		{`{"name":"x","url":"http://127.0.0.1/","secret":"short"}`, "secret"},
+		{`{"name":"x","url":"http://10.0.0.1/"}`, "not public"},
+		{`{"name":"x","topic":"al:events"}`, "topic"},
+	} {
+		got := f.call("alice", "POST", "/webhooks", c.body, 400)
+		if !strings.Contains(strings.ToLower(got), c.cause) {
+			t.Errorf("%s: %q does not name the %s", c.body, got, c.cause)
+		}
+	}
+}
+
+func TestNightlyReport(t *testing.T) {
+	clock := schedulertest.NewClock(time.Date(2030, 7, 1, 0, 29, 0, 0, time.UTC)) // 02:29 in Berlin
+	f := start(t, clock)
+	f.call("alice", "POST", "/orders", `{"id":"o-1","cents":250}`, 202)
+	f.call("al", "POST", "/orders", `{"id":"o-1","cents":50}`, 202)
+
+	for tick := clock.Now().Add(time.Minute); tick.Day() <= 3; tick = tick.AddDate(0, 0, 1) {
+		clock.Advance(tick.Sub(clock.Now()))
+		_, err := f.jobs.Queue("").Schedule(nightly.Name).WaitTick(f.ctx, tick)
+		ok(t, err)
+		report, err := f.reports.Get(f.ctx, tick.Format(time.RFC3339))
+		if err != nil || report.Value != (Report{Orders: 2, Cents: 300}) {
+			t.Error(tick, report.Value, err)
+		}
+	}
+}
+
+func TestDashboard(t *testing.T) {
+	f := start(t, nil)
+	for _, user := range []string{"nobody", "alice"} {
+		f.call(user, "GET", "/admin/", "", 401)
+		f.call(user, "GET", "/admin/api/queues/list", "", 401)
+	}
+	if page := f.call("root", "GET", "/admin/", "", 200); !strings.Contains(page, "<html") {
+		t.Error(page)
+	}
+	if queues := f.call("root", "GET", "/admin/api/queues/list", "", 200); !strings.Contains(queues, scheduler.DefaultQueue) {
+		t.Error(queues)
+	}
+}

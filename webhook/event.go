@@ -1,0 +1,85 @@
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"mime"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/lossless"
+)
+
+const (
+	maxPayload         = 512 << 10
+	defaultContentType = "application/json"
+)
+
+// A Type is a type of event, whose payload is a P, sent as JSON.
+type Type[P any] struct{ name string }
+
+// NewType returns the type of that name: see [Event.Type].
+func NewType[P any](name string) Type[P] { return Type[P]{name} }
+
+// Name is the type's name.
+func (t Type[P]) Name() string { return t.name }
+
+// Event returns an event of this type. It is not stored until it is published.
+func (t Type[P]) Event(topic string, payload P) Event {
+	data, err := lossless.Encode(payload, nil)
+	if err != nil {
+		err = fmt.Errorf("the payload: %w", err)
+	}
+	return Event{Topic: topic, Type: t.name, Payload: data, err: err}
+}
+
+// An Event is something to tell the webhooks of a topic. [Type.Event] makes one with
+// a typed payload.
+type Event struct {
+	// Topic is 1 to 256 bytes of any UTF-8. A topic exists from its first use.
+	Topic string
+	// Type is what webhooks filter by, such as "order.paid": 1 to 256 visible ASCII
+	// characters other than "*".
+	Type string
+	// ID is sent as webhook-id, and deduplicates: the topic takes no other event
+	// with it while this one is retained, and at least for [TopicConfig.Dedup]. It
+	// is up to 256 visible ASCII characters other than ".". By default it is
+	// generated.
+	ID string
+	// Payload is the body of each call, byte for byte: at most 512 KiB.
+	Payload []byte
+	// ContentType is application/json by default.
+	ContentType string
+
+	err error
+}
+
+// Validate returns what is wrong with the event itself. It uses no etcd.
+func (e Event) Validate() error {
+	err := errors.Join(e.err, check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), maxPayload))
+	if e.ID != "" {
+		// A dot would make the signed text, id.timestamp.payload, ambiguous.
+		err = errors.Join(err, checkWord("ID", e.ID, "."))
+	}
+	if e.ContentType != "" {
+		if _, _, bad := mime.ParseMediaType(e.ContentType); bad != nil || !httpguts.ValidHeaderFieldValue(e.ContentType) {
+			err = errors.Join(err, fmt.Errorf("ContentType %.100q is not a media type", e.ContentType))
+		}
+	}
+	return check.Invalid(errors.Join(err, check.OptionalName("ContentType", e.ContentType)))
+}
+
+// checkWord refuses text that would not cross a header unchanged.
+func checkWord(field, word, barred string) error {
+	if err := check.Name(field, word); err != nil {
+		return err
+	}
+	for _, c := range word {
+		if c <= ' ' || c > '~' || strings.ContainsRune(barred, c) {
+			return fmt.Errorf("%s %q cannot contain %q", field, word, c)
+		}
+	}
+	return nil
+}
