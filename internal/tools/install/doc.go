@@ -1,3 +1,3 @@
-// Package install has the tests that get the library as a user does. They use no
-// network: its dependencies come from the module cache.
+// Package install has the tests that get the library as a user does. Its dependencies
+// come from the module cache.
 package install

@@ -50,6 +50,7 @@ func write(t *testing.T, path string, content []byte) {
 func release(t *testing.T) (dir, version, cache string) {
 	here := shell{t: t, dir: checkout}
 	dir, version, cache = t.TempDir(), fmt.Sprint("v0.0.", time.Now().UnixMicro()), here.run("go", "env", "GOMODCACHE")
+	here.run("go", "mod", "tidy", "-diff") // a user's tidy reads more of the cache than a build fills
 	for name := range strings.SplitSeq(here.run("git", "ls-files", "--cached", "--others", "--exclude-standard"), "\n") {
 		require.NotEqual(t, "go.work", filepath.Base(name))
 		if content, err := os.ReadFile(filepath.Join(checkout, name)); !os.IsNotExist(err) {
