@@ -294,7 +294,7 @@ func TestMixedElectionHandsOverBothWays(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
 	st, keeper := etcd.Store("ours"), Must(lease.NewKeeper(etcd.Client(), lease.Config{TTL: Patience}))(t)
-	defer keeper.Close()
+	defer func() { require.NoError(t, keeper.Close()) }()
 	for _, ours := range []*election.Election{election.New(st, "e"), election.At(st, "/legacy")} {
 		session := Must(Must(keeper.Grant(Context(t)))(t).Session())(t)
 		theirs := concurrency.NewElection(session, ours.Prefix())

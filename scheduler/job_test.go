@@ -277,7 +277,7 @@ func TestBulkEnqueueKeepsOrderAndSaysWhatWasStored(t *testing.T) {
 
 func TestBulkEnqueueThatFailsPartWay(t *testing.T) {
 	_, n, _ := single(t)
-	small := n.Scheduler.Queue("small")
+	small := n.Queue("small")
 	require.NoError(t, small.Configure(Context(t), scheduler.QueueConfig{MaxBacklog: 1}))
 	blocker := n.enqueue(0, options{Queue: "small"})
 	Until(t, "the queue is full", func() bool { return Must(small.Get(Context(t)))(t).Full })
