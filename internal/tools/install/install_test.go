@@ -51,11 +51,11 @@ func release(t *testing.T) (dir, version, cache string) {
 	here := shell{t: t, dir: checkout}
 	dir, version, cache = t.TempDir(), fmt.Sprint("v0.0.", time.Now().UnixMicro()), here.run("go", "env", "GOMODCACHE")
 	here.run("go", "mod", "tidy", "-diff") // a user's tidy reads more of the cache than a build fills
-	for name := range strings.SplitSeq(here.run("git", "ls-files", "--cached", "--others", "--exclude-standard"), "\n") {
+	empty := t.TempDir()                   // the checkout need not be a repository
+	here.run("git", "init", "--quiet", "--bare", empty)
+	for name := range strings.SplitSeq(here.run("git", "--git-dir", empty, "--work-tree", ".", "ls-files", "--others", "--exclude-standard"), "\n") {
 		require.NotEqual(t, "go.work", filepath.Base(name))
-		if content, err := os.ReadFile(filepath.Join(checkout, name)); !os.IsNotExist(err) {
-			write(t, filepath.Join(dir, name), Must(content, err)(t))
-		}
+		write(t, filepath.Join(dir, name), Must(os.ReadFile(filepath.Join(checkout, name)))(t))
 	}
 	t.Cleanup(func() {
 		left := []string{filepath.Join(cache, library+"@"+version), filepath.Join(cache, "cache/download", library)}
