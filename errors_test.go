@@ -53,6 +53,7 @@ func TestEveryPackageRefusesBadInputWithErrInvalid(t *testing.T) {
 		{"Rate", n.jobs.Queue("").Configure(ctx, scheduler.QueueConfig{Rate: -1})},
 		{"NaN", second(n.hooks.Publish(ctx, webhook.NewType[float64]("x").Event("t", math.NaN())))},
 		{"URL", second(n.hooks.Create(ctx, hook("ftp://receiver.test")))},
+		{"user info", hook("https://ann:%ff@receiver.test/").Validate()},
 		{"not public", n.hooks.Validate(hook("http://10.0.0.1/"))},
 		{"link-local", n.hooks.Validate(hook("http://[fe80::1]/"))},
 		{"not public", Must(webhook.New(n.st, webhook.Config{}))(t).Validate(hook("http://LOCALHOST/"))},

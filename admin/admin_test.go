@@ -100,6 +100,7 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 		require.NoError(t, json.Unmarshal(c.do("/api/overview", "").Body.Bytes(), &o))
 		return slices.ContainsFunc(o.Samples, func(s struct{ Succeeded float64 }) bool { return s.Succeeded > 0 })
 	})
+	c.want(200, `"count":0`, "jobs/purge", `{"queue":"default","states":["succeeded"],"schedule":"other"}`)
 	c.want(200, `"count":1`, "jobs/purge", `{"queue":"default","states":["succeeded"]}`)
 
 	c.want(200, "{}", "queues/put", `{"name":"q","concurrency":2,"keep_failed":"30d"}`)
@@ -158,6 +159,10 @@ func TestWebhooksAndTopics(t *testing.T) {
 	c.want(200, "{}", "webhooks/replay", crm+`,"from":2}`)
 	c.until(status, `"replays":2`)
 	c.want(200, "{}", "webhooks/cancel-replays", crm+"}")
+	c.want(200, "{}", "webhooks/seek", crm+`,"to":"2020-01-01T00:00:00\u002B01:00"}`) // as .NET writes a plus
+	c.want(200, "{}", "webhooks/seek", crm+`,"to":"2"}`)
+	c.until(status, `"cursor":1,"lag":1,"replays":0`)
+	c.want(200, "{}", "webhooks/seek", crm+`,"to":"oldest"}`)
 	c.want(200, "{}", "webhooks/seek", crm+`,"to":2}`)
 	c.until(status, `"cursor":1,"lag":1,"replays":0`)
 	c.want(200, "whsec_", "webhooks/rotate", crm+"}")
