@@ -14,12 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
@@ -87,10 +87,8 @@ func work(ctx context.Context, db *pgxpool.Pool, st *store.Store, draw func(ctx 
 	if err != nil {
 		return err
 	}
-	var relaying sync.WaitGroup
-	defer relaying.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	relaying.Go(func() { relay(ctx, db, jobs) })
-	return jobs.Run(ctx)
+	return tenure.Run(ctx, jobs.Run, func(ctx context.Context) error {
+		relay(ctx, db, jobs)
+		return nil
+	})
 }

@@ -80,7 +80,7 @@ const (
 func (c *Client) Foresee(target *url.URL) error {
 	host := strings.ToLower(target.Hostname())
 	if host == "localhost" && !c.proxied && c.guard.check(netip.IPv6Loopback()) != nil {
-		host = "127.0.0.1"
+		host = "127.0.0.1" // it is refused only if both its addresses are
 	}
 	if addr, notAddr := netip.ParseAddr(host); notAddr == nil {
 		return c.guard.check(addr)

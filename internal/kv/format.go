@@ -43,7 +43,8 @@ func (db *DB) recheckFormat() error {
 		return err
 	}
 	if err = db.readable(stored); err != nil {
-		db.Log().Error("the store is closed", zap.Error(err), zap.NamedError("revoke", db.end(err)))
+		notRevoked := db.end(err)
+		db.Log().Error("the store is closed", zap.Error(err), zap.NamedError("revoke", notRevoked))
 	}
 	return err
 }
