@@ -71,6 +71,7 @@ func TestMetrics(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrFenced)
 
 	want := fmt.Sprint(map[string]int64{
+		"tenure.etcd.full ":                                            0,
 		"tenure.commits.fenced ":                                       1,
 		"tenure.terms election=billing":                                1,
 		"tenure.terms election=deliver":                                1,
@@ -100,6 +101,7 @@ func TestMetricsHaveBoundedLabels(t *testing.T) {
 		Must(election.New(st, fmt.Sprint("tenant-", i)).Try(Context(t)))(t)
 	}
 	series := collect(t, reader)
+	delete(series, "tenure.etcd.full ")
 	require.Len(t, series, 101)
 	require.EqualValues(t, 30, series["tenure.terms election=(other)"])
 }

@@ -94,6 +94,7 @@ func (e *Election) stand(ctx context.Context, wait bool) (*Term, error) {
 	}
 	shared, unshare, err := db.Leases().Share(ctx)
 	if err != nil {
+		db.NoteSpace(err)
 		endTurn()
 		return nil, err
 	}

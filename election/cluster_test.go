@@ -101,5 +101,5 @@ func TestTLSAndARoleLimitedToThePrefix(t *testing.T) {
 	Receive(t, term.Context().Done())
 	require.NoError(t, stop())
 	require.NoError(t, st.Close())
-	require.Equal(t, int64(1), Must(client.Get(Context(t), "/shop/", clientv3.WithPrefix()))(t).Count, "only the format is left")
+	require.Equal(t, int64(2), Must(client.Get(Context(t), "/shop/", clientv3.WithPrefix()))(t).Count, "only the format and the id are left")
 }

@@ -67,7 +67,7 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 		return nil, fmt.Errorf("new group: %w", err)
 	}
 	return &Group{
-		db: db, name: name, prefix: db.Key(groupsDir + kv.Escape(name) + "/"),
+		db: db, name: name, prefix: db.Key(kv.Groups + kv.Escape(name) + "/"),
 		self:  member{Node: db.Node(), Offers: slices.Clone(cfg.Offers)},
 		grace: cmp.Or(cfg.Grace, db.Leases().TTL()),
 		log:   db.Log().With(zap.String("group", name)),

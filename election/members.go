@@ -15,20 +15,18 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-const groupsDir = "groups/"
-
 // A Member is a process that runs a [Group].
 type Member struct{ Group, Node string }
 
-// Members returns the members of all the store's groups, as of one revision.
+// Members returns the members of all the store's groups.
 func Members(ctx context.Context, st *store.Store) (members []Member, err error) {
 	db := (*kv.DB)(st)
-	for e, err := range db.Scan(ctx, kv.Prefix(db.Key(groupsDir))) {
+	for e, err := range db.Scan(ctx, kv.Prefix(db.Key(kv.Groups))) {
 		if err != nil {
 			return nil, fmt.Errorf("list the members of groups: %w", err)
 		}
 		m, _, _ := kv.Decode[member](e) // a corrupt one is no member
-		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Key(groupsDir)); ok && m.Node != "" {
+		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Key(kv.Groups)); ok && m.Node != "" {
 			members = append(members, Member{group, m.Node})
 		}
 	}
@@ -109,6 +107,7 @@ func (g *Group) attend(ctx context.Context, members *kv.Feed) error {
 func (g *Group) attendOnce(ctx context.Context, members *kv.Feed, pace *backoff.Loop) error {
 	own, err := g.db.Leases().Grant(ctx)
 	if err != nil {
+		g.db.NoteSpace(err)
 		return err
 	}
 	defer func() { _ = own.Revoke() }() // failing that, it expires

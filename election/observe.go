@@ -92,8 +92,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 	}
 }
 
-// Seats returns every election of the store that has a candidate, as of one
-// revision.
+// Seats returns every election of the store that has a candidate.
 func Seats(ctx context.Context, st *store.Store) ([]Seat, error) {
 	db := (*kv.DB)(st)
 	root := db.Key(kv.Elections)

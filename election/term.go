@@ -62,7 +62,7 @@ func (t *Term) Context() context.Context { return t.ctx }
 // broken fails with [store.ErrFenced], and ends the term's context.
 func (t *Term) Fence() store.Write {
 	return kv.Hide[store.Write](kv.Write{
-		Verb: "fence of election", Name: t.election.label(),
+		Verb: "fence of election", Name: t.election.label(), Origin: t.election.db(),
 		Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},
 	})
 }
@@ -92,14 +92,18 @@ func (t *Term) Resign(ctx context.Context) error {
 		return check.Refuse("resign: the term was not won in an election")
 	}
 	t.end(ErrResigned)
+	expired := ctx.Err() != nil
 	ctx, cancel := context.WithTimeout(ctx, t.election.db().Timeout())
 	defer cancel()
 	select {
 	case <-t.left:
 		return nil
 	case <-ctx.Done():
-		return t.election.wrap(fmt.Errorf("resign: %w", rpc.GaveUp(ctx, nil)))
 	}
+	if expired {
+		return t.election.wrap(fmt.Errorf("resign: %w", rpc.Ended(ctx)))
+	}
+	return t.election.wrap(fmt.Errorf("resign: %w", rpc.GaveUp(ctx, nil)))
 }
 
 func (t *Term) depose() { t.end(ErrDeposed) }

@@ -15,14 +15,9 @@ import (
 
 func TestMain(m *testing.M) { Main(m) }
 
-func goBuild(t *testing.T, args ...string) {
-	output, err := exec.CommandContext(t.Context(), "go", append([]string{"build"}, args...)...).CombinedOutput()
-	require.NoError(t, err, string(output))
-}
-
 func TestExamplesRun(t *testing.T) {
 	bin := t.TempDir()
-	goBuild(t, "-o", bin, "./...")
+	Build(t, bin, "./...")
 	for name, says := range map[string]string{
 		"hello":      "o-1 is invoiced",
 		"quickstart": "None of its keys is left.",

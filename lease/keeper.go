@@ -129,6 +129,9 @@ func (k *Keeper) Close() error {
 }
 
 func (k *Keeper) take(ctx context.Context, shared bool) (*Lease, error) {
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("grant a lease: %w", rpc.Ended(ctx))
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	select {

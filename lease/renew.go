@@ -92,19 +92,27 @@ func (s *stream) renew(etcd pb.LeaseClient, leases []*Lease) (err error) {
 			return err
 		}
 	}
-	// Replies come in order. A chunk's worth fits the flow-control window.
+	// A chunk's worth of replies fits the flow-control window.
 	for chunk := range slices.Chunk(leases, 256) {
 		sent := time.Now()
+		// A gRPC proxy answers in any order.
+		asked := make(map[clientv3.LeaseID]*Lease, len(chunk))
 		for _, l := range chunk {
+			asked[l.id] = l
 			if err := s.grpc.Send(&pb.LeaseKeepAliveRequest{ID: int64(l.id)}); err != nil {
 				return err
 			}
 		}
-		for _, l := range chunk {
+		for len(asked) > 0 {
 			reply, err := s.grpc.Recv()
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
+			}
+			id := clientv3.LeaseID(reply.GetID())
+			l := asked[id]
+			delete(asked, id)
+			switch {
+			case l == nil:
 			case reply.GetTTL() > 0:
 				l.renewed(sent)
 			default:

@@ -42,7 +42,7 @@ func (s shelf) check() error {
 }
 
 func (s shelf) write(verb, name string) kv.Write {
-	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Err: errors.Join(s.check(), check.Name("the name", name))}
+	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Origin: s.owner.DB, Err: errors.Join(s.check(), check.Name("the name", name))}
 }
 
 // A Collection is a set of named records whose values are a T, stored as JSON.
@@ -67,7 +67,7 @@ func Owned[T any](owner Owner, name string) *Collection[T] {
 // Create is the write that adds a record. It fails with [ErrExists].
 func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write {
 	w := c.shelf.write("create", name)
-	data, err := lossless.Encode(value, nil)
+	data, err := encodeValue(value, nil)
 	for _, finalizer := range finalizers {
 		err = errors.Join(err, check.Name("the finalizer", finalizer))
 	}
@@ -91,10 +91,10 @@ func (c *Collection[T]) Update(r Record[T]) Write {
 		return hide(w)
 	}
 	before, _ := lossless.Encode(old, unknownValue) // if this fails, the value counts as changed
-	if env.Value, err = lossless.Encode(r.Value, unknownValue); !bytes.Equal(before, env.Value) {
+	env.Value, w.Err = encodeValue(r.Value, unknownValue)
+	if !bytes.Equal(before, env.Value) {
 		env.Generation++
 	}
-	w.Err = check.Invalid(err)
 	w.Guards = append(slices.Clip(c.shelf.owner.Alive), w.Guards...)
 	w.Ops = []kv.Op{kv.Encode(r.key(), env, unknown)}
 	return hide(w)
@@ -170,7 +170,8 @@ func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T)
 }
 
 // List yields the records whose names start with prefix, all as of one revision,
-// in the order of their keys. It reads them in pages.
+// in the order of their keys. It reads them in pages, and fails if etcd compacts
+// that revision meanwhile. A [Mirror] loads whatever etcd compacts.
 //
 // A corrupt record is yielded with an error that matches [ErrCorrupt], and the
 // listing goes on. Any other error ends it.
@@ -181,7 +182,7 @@ func (c *Collection[T]) List(ctx context.Context, prefix string) iter.Seq2[Recor
 			return
 		}
 		records := c.shelf.prefix(kv.Records)
-		for e, err := range c.shelf.owner.DB.Scan(ctx, kv.Prefix(records+kv.Escape(prefix))) {
+		for e, err := range kv.Entries(c.shelf.owner.DB.Snapshot(ctx, kv.Prefix(records+kv.Escape(prefix)))) {
 			if err != nil {
 				yield(Record[T]{}, err)
 			} else if name, ok := kv.Name(e.Key, records); ok && !yield(decodeRecord[T](c.shelf, name, e)) {

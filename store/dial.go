@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,8 +18,13 @@ import (
 // reconnect, and never notices a connection that has gone silent. This one waits
 // at most a second, and pings a quiet connection after ten.
 //
-// Whatever cfg sets is kept. The caller closes the client.
+// Whatever cfg sets is kept, but for spaces around an endpoint, which would keep it from
+// ever being reached. The caller closes the client.
 func Dial(cfg clientv3.Config) (*clientv3.Client, error) {
+	cfg.Endpoints = slices.Clone(cfg.Endpoints)
+	for i, endpoint := range cfg.Endpoints {
+		cfg.Endpoints[i] = strings.TrimSpace(endpoint)
+	}
 	cfg.DialTimeout = cmp.Or(cfg.DialTimeout, 5*time.Second)
 	cfg.DialKeepAliveTime = cmp.Or(cfg.DialKeepAliveTime, 10*time.Second) // the least that gRPC allows
 	cfg.DialKeepAliveTimeout = cmp.Or(cfg.DialKeepAliveTimeout, 3*time.Second)

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -44,7 +45,8 @@ type Change[T any] struct {
 //
 // onChange, if not nil, is called for each record at first and then for each
 // change, one call at a time, once the mirror shows it. Changes missed during an
-// outage may be merged. It must not wait for the mirror, which waits for it.
+// outage may be merged. It must not wait for the mirror, which waits for it. A panic
+// in it is logged.
 func (c *Collection[T]) Mirror(onChange func(Change[T])) *Mirror[T] {
 	m := &Mirror[T]{shelf: c.shelf, onChange: onChange, records: map[string]Record[T]{}}
 	m.feed = c.shelf.owner.DB.Mirror(kv.Prefix(c.shelf.prefix(kv.Records)), m.apply)
@@ -117,9 +119,16 @@ func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
 	}
 	m.mu.Unlock()
 
-	if m.onChange != nil {
-		for _, change := range changes {
+	if m.onChange == nil {
+		return
+	}
+	for _, change := range changes {
+		err := callback.Catch(func() error {
 			m.onChange(change)
+			return nil
+		})
+		if err != nil {
+			m.shelf.owner.DB.Log().Error("a mirror's onChange failed", zap.String("record", change.Record.Name), zap.Error(err))
 		}
 	}
 }

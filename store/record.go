@@ -39,6 +39,18 @@ type envelope struct {
 	Value      json.RawMessage `json:"value"`
 }
 
+// maxValueDepth leaves room for the envelope within the nesting that encoding/json can read.
+const maxValueDepth = 9999
+
+// encodeValue writes a user's value, and refuses one that could not be read back.
+func encodeValue[T any](value T, unknown lossless.Unknown) ([]byte, error) {
+	data, err := lossless.Encode(value, unknown)
+	if err != nil {
+		return nil, check.Invalid(err)
+	}
+	return data, check.Depth("the value", data, maxValueDepth)
+}
+
 // decodeRecord fills in what it can of a corrupt record, which is enough to
 // delete it.
 func decodeRecord[T any](in shelf, name string, e kv.Entry) (Record[T], error) {
@@ -47,7 +59,7 @@ func decodeRecord[T any](in shelf, name string, e kv.Entry) (Record[T], error) {
 	err := json.Unmarshal(e.Value, &env)
 	if err == nil {
 		r.Generation, r.Finalizers, r.Deleting = env.Generation, env.Finalizers, env.Deleting
-		err = json.Unmarshal(env.Value, &r.Value)
+		err = lossless.Unmarshal(env.Value, &r.Value)
 	}
 	if err != nil {
 		return r, kv.Corrupt(e.Key, err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
@@ -47,8 +46,8 @@ func NewStatuses[S, T any](records *Collection[T]) *Statuses[S, T] {
 // is gone. Commit it under a fence, so that there is one writer.
 func (s *Statuses[S, T]) Set(r Record[T], value S) Write {
 	w := s.records.about("set the status of", r)
-	data, err := lossless.Encode(value, nil)
-	w.Err = errors.Join(w.Err, check.Invalid(err))
+	data, err := encodeValue(value, nil)
+	w.Err = errors.Join(w.Err, err)
 	w.Guards = []kv.Guard{kv.Created(r.key(), r.Incarnation)}
 	w.Ops = []kv.Op{kv.Encode(r.in.key(kv.Statuses, r.Name), storedStatus{r.Incarnation, r.Generation, data}, nil)}
 	return hide(w)
@@ -66,7 +65,7 @@ func (s *Statuses[S, T]) Get(ctx context.Context, name string) (Status[S, T], er
 	if err != nil || stored.Incarnation != r.Incarnation {
 		return status, err
 	}
-	if err := json.Unmarshal(stored.Value, &status.Value); err != nil {
+	if err := lossless.Unmarshal(stored.Value, &status.Value); err != nil {
 		return status, kv.Corrupt(entries[0].Key, err)
 	}
 	status.Generation, status.Fresh = stored.Generation, stored.Generation == r.Generation

@@ -73,6 +73,10 @@ func (s *Store) Check(ctx context.Context) error {
 	return err
 }
 
+// CheckSpace is [Store.Check], and also fails with [ErrNoSpace] while etcd is at its quota.
+// It writes nothing, but costs etcd as much as a write, and needs a role that may write.
+func (s *Store) CheckSpace(ctx context.Context) error { return s.db().CheckSpace(ctx) }
+
 // Node is this process's name: see [Config].
 func (s *Store) Node() string { return s.db().Node() }
 
@@ -80,7 +84,8 @@ func (s *Store) Node() string { return s.db().Node() }
 //
 // If a write's guard fails, or the write is malformed, the error is a
 // [*WriteError]. A failed fence is reported ahead of any other guard. Guards see
-// the state before the commit, and no two writes may change the same record.
+// the state before the commit, and no two writes may change the same record. A write that was
+// made for a store on another etcd cluster is refused with [ErrInvalid].
 //
 // With etcd's stock limits a commit holds 126 guards, 126 operations and a
 // little under 1.5 MiB. A create or an update is one operation, a delete five.

@@ -283,7 +283,7 @@ func TestANewerFormatShutsOutARunningStore(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrClosed)
 	require.ErrorContains(t, err, "upgrade it")
 	require.NoError(t, st.Close())
-	require.Equal(t, []string{"/tenure/format", "/tenure/records/c/before"}, etcd.Keys("/tenure/"))
+	require.Equal(t, []string{"/tenure/format", "/tenure/id", "/tenure/records/c/before"}, etcd.Keys("/tenure/"))
 }
 
 func TestBadInput(t *testing.T) {

@@ -82,6 +82,9 @@ type DB struct {
 	commits   queue
 	deadlines deadlines
 	timeline  timeline
+	identity  identity
+	streams   streamPool
+	noSpace   wake.Signal
 	answers   atomic.Int64
 	locals    sync.Map
 
@@ -102,6 +105,8 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 		return nil, err
 	}
 	db := &DB{cfg: cfg, conn: conn, kv: pb.NewKVClient(conn), watch: pb.NewWatchClient(conn), server: pb.NewMaintenanceClient(conn)}
+	db.streams.share = client.Username != ""
+	db.noSpace = wake.New()
 	db.commits.turns = [lanes]wake.Signal{wake.New(), wake.New()}
 	if db.leases, err = lease.NewKeeper(client, lease.Config{TTL: cfg.LeaseTTL, Logger: cfg.Logger}); err != nil {
 		return nil, err
@@ -117,6 +122,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 	for n := range lanes {
 		db.holds.Go(newLane(db, id, n).run)
 	}
+	db.holds.Go(db.reportSpace)
 	return db, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -30,21 +31,28 @@ type Feed struct {
 	span  Span
 	apply func(Update)
 	done  chan struct{}
+	quiet chan quietSpell // see [Feed.checkQuiet]
 
-	mu       sync.Mutex
-	revision int64
-	listed   moment        // when the last listing began; only Run writes it
-	moved    chan struct{} // closed when revision or err changes; nil if nobody waits
-	err      error         // why Run returned
-	watch    *watch
-	asked    int64     // the revision for which progress was last requested
-	askedAt  time.Time // when that was
-	silent   time.Time // since when a request has gone unanswered
+	// Only Run uses these.
+	keys      int64 // in the span, as of what was applied
+	listWhole bool  // a compaction has overtaken a listing by pages
+
+	mu        sync.Mutex
+	revision  int64
+	size      int64         // how many keys the span had at that revision
+	listed    moment        // when the last listing began; only Run writes it
+	moved     chan struct{} // closed when revision or err changes; nil if nobody waits
+	err       error         // why Run returned
+	watch     *watch
+	asked     int64     // the revision for which progress was last requested
+	askedAt   time.Time // when that was
+	silent    time.Time // since when a request has gone unanswered
+	checkedAt time.Time // when a read last stood in for the answer
 }
 
 // Feed returns a feed that calls apply, one call at a time, while it runs.
 func (db *DB) Feed(span Span, apply func(Update)) *Feed {
-	return &Feed{db: db, span: span, apply: apply, done: make(chan struct{})}
+	return &Feed{db: db, span: span, apply: apply, done: make(chan struct{}), quiet: make(chan quietSpell, 1)}
 }
 
 // Run follows the span until ctx ends. It fails only if the store is closed or
@@ -125,16 +133,55 @@ func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (in
 	}
 	defer f.advance(nil, 0)
 	for f.advance(w, at); ; f.advance(w, at) {
-		changes, revision, err := w.next()
+		changes, revision, err := f.next(w, at)
 		if err != nil {
 			return at, err
 		}
-		if changes = slices.DeleteFunc(changes, func(e Entry) bool { return e.Modified <= at }); len(changes) > 0 {
+		changes = slices.DeleteFunc(changes, func(e Entry) bool { return e.Modified <= at })
+		if len(changes) > 0 {
+			f.keys += growth(changes)
 			f.apply(Update{Entries: changes, Revision: revision})
 		}
 		at = max(at, revision)
 		f.db.witness(moment{restores: f.listed.restores}, at)
 	}
+}
+
+// next waits until a feed that has got to revision at can move on, and returns the changes
+// and the revision.
+func (f *Feed) next(w *watch, at int64) ([]Entry, int64, error) {
+	select {
+	case reply := <-w.replies:
+		return w.decode(reply)
+	case spell := <-f.quiet:
+		if spell.from == at {
+			at = spell.to
+		}
+		return nil, at, nil
+	case <-w.ctx.Done():
+		return nil, 0, context.Cause(w.ctx)
+	}
+}
+
+// growth is how many more keys there are after the changes.
+func growth(changes []Entry) (keys int64) {
+	for _, e := range changes {
+		if !e.Exists() {
+			keys--
+		} else if e.Created == e.Modified {
+			keys++
+		}
+	}
+	return keys
+}
+
+// listing reads the span at one revision. If compactions come faster than pages can be
+// read, it uses a single read, which none can overtake.
+func (f *Feed) listing(ctx context.Context) iter.Seq2[Page, error] {
+	if !f.listWhole {
+		return f.db.Snapshot(ctx, f.span)
+	}
+	return func(yield func(Page, error) bool) { yield(f.db.Page(ctx, f.span, 0, 0)) }
 }
 
 // checkHistory detects a restore from a snapshot, of which a watch says nothing.
@@ -148,9 +195,13 @@ func (f *Feed) checkHistory(ctx context.Context) error {
 
 func (f *Feed) list(ctx context.Context) (int64, error) {
 	update, began := Update{Reset: true}, f.db.moment()
-	for page, err := range f.db.Pages(ctx, f.span) {
+	for page, err := range f.listing(ctx) {
 		if err != nil {
+			f.listWhole = errors.Is(err, rpctypes.ErrCompacted)
 			return 0, err
+		}
+		if update.Reset {
+			f.keys = page.Count
 		}
 		if update.Entries, update.Size = page.Entries, int(page.Count); !page.More {
 			update.Revision = page.Revision
@@ -172,7 +223,7 @@ func (f *Feed) advance(w *watch, revision int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.watch, f.silent = w, (time.Time{}); w != nil && revision != f.revision {
-		f.revision = revision
+		f.revision, f.size = revision, f.keys
 		f.announce()
 	}
 }
@@ -190,71 +241,4 @@ func (f *Feed) Revision() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.revision
-}
-
-// Wait returns once the first listing and every change up to revision have been
-// applied.
-func (f *Feed) Wait(ctx context.Context, revision int64) error { return f.wait(ctx, revision, true) }
-
-// Expect is [Feed.Wait] for a revision that probably changed the span, and so will
-// come without asking.
-func (f *Feed) Expect(ctx context.Context, revision int64) error { return f.wait(ctx, revision, false) }
-
-func (f *Feed) wait(ctx context.Context, revision int64, ask bool) error {
-	for n := 1; ; n++ {
-		moved, err := f.want(max(revision, 1), ask)
-		if moved == nil {
-			return err
-		}
-		again := time.NewTimer(backoff.Ceiling(n, reaskAfter, 500*time.Millisecond))
-		select {
-		case <-moved:
-		case <-again.C:
-			ask = true
-		case <-ctx.Done():
-			return fmt.Errorf("wait for revision %d of %q: %w", revision, f.span.Key, rpc.GaveUp(ctx, nil))
-		}
-		again.Stop()
-	}
-}
-
-// CatchUp waits, for at most the store's timeout, until all that happened before
-// the call has been applied.
-func (f *Feed) CatchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, f.db.cfg.Timeout)
-	defer cancel()
-	now, err := f.db.Now(ctx)
-	if err != nil {
-		return err
-	}
-	return f.Wait(ctx, now)
-}
-
-// etcd drops progress requests silently, so they are repeated.
-const reaskAfter = 10 * time.Millisecond
-
-// want returns nil if the wait for revision is over. Otherwise it asks etcd how
-// far the watch has got, since a quiet span gives no sign of that.
-func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch now := time.Now(); {
-	case f.revision >= revision && !f.db.restoredSince(f.listed):
-		return nil, nil
-	case f.err != nil:
-		return nil, f.err
-	case f.watch == nil, !ask:
-	case !f.silent.IsZero() && now.Sub(f.silent) > f.db.cfg.Timeout/4:
-		f.watch.close() // its endpoint may be frozen
-	case revision > f.asked && f.silent.IsZero(), now.Sub(f.askedAt) >= reaskAfter:
-		if f.silent.IsZero() {
-			f.silent = now
-		}
-		f.asked, f.askedAt = revision, now
-		f.watch.askProgress()
-	}
-	if f.moved == nil {
-		f.moved = make(chan struct{})
-	}
-	return f.moved, nil
 }

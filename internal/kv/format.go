@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/rpc"
@@ -21,17 +24,22 @@ const (
 // and cleaned up.
 func (db *DB) checkFormat(ctx context.Context) error {
 	key := db.Key(formatKey)
-	stored, _, err := db.Get(ctx, key)
-	if err == nil {
-		err = db.checkServer(ctx)
+	found, _, err := db.GetAll(ctx, key, db.Key(idKey))
+	if err != nil {
+		return err
 	}
+	stored := found[0]
+	err = db.checkServer(ctx)
 	if err == nil && !stored.Exists() {
 		stored, err = db.claim(ctx, Op{Key: key, Value: []byte(strconv.Itoa(format))})
+	}
+	if err == nil {
+		err = db.readable(stored)
 	}
 	if err != nil {
 		return err
 	}
-	return db.readable(stored)
+	return db.identify(ctx, found[1])
 }
 
 // recheckFormat closes db if a newer release has taken the prefix over. That deletes
@@ -63,10 +71,16 @@ func (db *DB) readable(stored Entry) error {
 // checkServer refuses an etcd that is far too old, and warns of one that lacks fixes.
 // It asks only one member, and a role need not be allowed to ask.
 func (db *DB) checkServer(ctx context.Context) error {
-	status, _ := rpc.Once(ctx, rpc.Patience(db.cfg.Timeout, 0), func(ctx context.Context) (*pb.StatusResponse, error) {
+	status, err := rpc.Once(ctx, rpc.Patience(db.cfg.Timeout, 0), func(ctx context.Context) (*pb.StatusResponse, error) {
 		return db.server.Status(ctx, &pb.StatusRequest{}, rpc.Options()...)
 	})
-	err := rpc.CheckVersion(status.GetVersion())
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		db.Log().Warn("etcd may need an upgrade", zap.Error(rpc.ErrVersionHidden))
+	}
+	if slices.ContainsFunc(status.GetErrors(), func(alarm string) bool { return strings.Contains(alarm, pb.AlarmType_NOSPACE.String()) }) {
+		db.noSpace.Raise()
+	}
+	err = rpc.CheckVersion(status.GetVersion())
 	if err != nil && !errors.Is(err, rpc.ErrTooOld) {
 		db.Log().Warn("etcd should be upgraded", zap.Error(err))
 		return nil

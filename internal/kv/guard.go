@@ -36,6 +36,7 @@ type Guard struct {
 	// and the guard then counts as held.
 	Seed string
 
+	origin bool // if it fails, the others say nothing: see [DB.localize]
 	fence  bool
 	broken func()
 }

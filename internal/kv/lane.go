@@ -54,6 +54,7 @@ func (l *lane) run() {
 		case err == nil:
 			l.send(db.commits.take(l.number, b))
 		case errors.Is(err, rpc.ErrNoSpace):
+			db.NoteSpace(err)
 			db.commits.reject(fmt.Errorf("not applied: %w", err), func(t *ticket) bool { return !t.onlyDeletes() })
 			b.onlyDeletes = true
 			l.sendBare(db.commits.take(l.number, b))

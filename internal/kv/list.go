@@ -15,16 +15,28 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 )
 
-// Pages reads a whole span at one revision, and yields at least one page or an
-// error. The first page is small, for a caller who wants no more.
+// Pages reads a whole span, and yields at least one page or an error. The first page is
+// small, for a caller who wants no more.
+//
+// It reads at one revision for as long as etcd keeps that. After a compaction it goes on
+// at the current one, so a key that exists throughout still comes exactly once.
 func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return db.pages(ctx, span, true)
+}
+
+// Snapshot is [DB.Pages], but fails if its revision is compacted.
+func (db *DB) Snapshot(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return db.pages(ctx, span, false)
+}
+
+func (db *DB) pages(ctx context.Context, span Span, outlastCompaction bool) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
 		page, err := db.Page(ctx, span, 64, 0)
 		if !yield(page, err) || !page.More {
 			return
 		}
-		rest := span.After(page.last())
-		for more, err := range db.stream(ctx, rest, page.Revision) {
+		rest, revision := span.After(page.last()), page.Revision
+		for more, err := range db.stream(ctx, rest, revision) {
 			if err != nil {
 				db.Log().Debug("listing by pages", zap.String("key", rest.Key), zap.Error(err))
 				break
@@ -34,19 +46,28 @@ func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
 			}
 			rest = span.After(more.last())
 		}
-		// etcd counts all that remains for each page, so they grow to about 4 MiB.
-		for page.More {
-			size := 0
-			for _, e := range page.Entries {
-				size += len(e.Key) + len(e.Value)
+		for {
+			limit := page.nextLimit()
+			page, err = db.Page(ctx, rest, limit, revision)
+			if outlastCompaction && errors.Is(err, rpctypes.ErrCompacted) {
+				revision = 0
+				page, err = db.Page(ctx, rest, limit, revision)
 			}
-			limit := max(8, min(16*len(page.Entries), len(page.Entries)*(4<<20)/size))
-			if page, err = db.Page(ctx, rest, limit, page.Revision); !yield(page, err) || !page.More {
+			if !yield(page, err) || !page.More {
 				return
 			}
 			rest = span.After(page.last())
 		}
 	}
+}
+
+// nextLimit grows pages to about 4 MiB, since etcd counts all that remains for each.
+func (p Page) nextLimit() int {
+	size := 0
+	for _, e := range p.Entries {
+		size += len(e.Key) + len(e.Value)
+	}
+	return max(8, min(16*len(p.Entries), len(p.Entries)*(4<<20)/size))
 }
 
 func (p Page) last() string { return p.Entries[len(p.Entries)-1].Key }
@@ -55,6 +76,10 @@ func (p Page) last() string { return p.Entries[len(p.Entries)-1].Key }
 // while the caller works on the page before.
 func (db *DB) stream(ctx context.Context, span Span, revision int64) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
+		if db.streams.share {
+			yield(Page{}, errors.New("a stream would cost a login"))
+			return
+		}
 		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 		defer cancel()
 		patience := rpc.Patience(db.cfg.Timeout, 1)
@@ -82,8 +107,13 @@ func (db *DB) stream(ctx context.Context, span Span, revision int64) iter.Seq2[P
 
 // Scan yields the keys of [DB.Pages] one by one. An error ends it.
 func (db *DB) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
+	return Entries(db.Pages(ctx, span))
+}
+
+// Entries yields the keys of pages one by one.
+func Entries(pages iter.Seq2[Page, error]) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for page, err := range db.Pages(ctx, span) {
+		for page, err := range pages {
 			if err != nil {
 				yield(Entry{}, err)
 			}

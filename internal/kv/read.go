@@ -104,6 +104,7 @@ func (db *DB) call(txn *pb.TxnRequest) func(context.Context) (*pb.TxnResponse, e
 		sent := db.moment()
 		reply, err := db.kv.Txn(clientv3.WithRequireLeader(ctx), txn, rpc.Options()...)
 		if err == nil {
+			db.identity.cluster.Store(reply.GetHeader().GetClusterId())
 			db.witness(sent, reply.GetHeader().GetRevision())
 		}
 		return reply, err
@@ -179,6 +180,33 @@ func (db *DB) Page(ctx context.Context, span Span, limit int, revision int64) (P
 	return db.page(ctx, span, limit, revision, false)
 }
 
+// FirstPages is [DB.Page] for many spans, now. Each run of 128 is read at one revision.
+func (db *DB) FirstPages(ctx context.Context, limit int, spans ...Span) ([]Page, error) {
+	reads := make([]*pb.RequestOp, len(spans))
+	for i, span := range spans {
+		reads[i] = span.read(0)
+		reads[i].GetRequestRange().Limit = int64(limit)
+	}
+	replies, _, err := db.readAll(ctx, reads)
+	pages := make([]Page, len(replies))
+	for i, reply := range replies {
+		pages[i] = pageOf(reply.GetResponseRange(), 0)
+	}
+	return pages, err
+}
+
+// First is the page's first key, or an absent one.
+func (p Page) First() Entry {
+	if len(p.Entries) == 0 {
+		return Entry{}
+	}
+	return p.Entries[0]
+}
+
+func pageOf(reply *pb.RangeResponse, revision int64) Page {
+	return Page{Entries: entriesOf(reply), More: reply.GetMore(), Count: reply.GetCount(), Revision: revision}
+}
+
 func (db *DB) page(ctx context.Context, span Span, limit int, revision int64, keysOnly bool) (Page, error) {
 	read := span.read(revision)
 	read.GetRequestRange().Limit, read.GetRequestRange().KeysOnly = int64(limit), keysOnly
@@ -189,8 +217,7 @@ func (db *DB) page(ctx context.Context, span Span, limit int, revision int64, ke
 	if revision == 0 {
 		revision = now
 	}
-	reply := replies[0].GetResponseRange()
-	return Page{entriesOf(reply), reply.GetMore(), reply.GetCount(), revision}, nil
+	return pageOf(replies[0].GetResponseRange(), revision), nil
 }
 
 // Now returns etcd's current revision, linearizably.

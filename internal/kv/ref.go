@@ -7,6 +7,9 @@ const (
 	Elections = "elections/"
 )
 
+// Groups is the tree of the members of groups of elections.
+const Groups = "groups/"
+
 // A Ref names one incarnation of something that can own records and elections.
 type Ref struct {
 	DB          *DB

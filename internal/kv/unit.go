@@ -60,7 +60,7 @@ func (db *DB) newUnit(writes []Write, trace string) (*unit, error) {
 	limit := db.cfg.MaxTxnOps - laneWidth
 	var seen touched
 	for i, w := range writes {
-		err := u.add(i, w, &seen)
+		err := u.add(i, db.localize(w), &seen)
 		if err == nil && u.width > limit {
 			err = fmt.Errorf("the commit is %w: it needs more than %d guards or operations", check.ErrTooLarge, limit)
 		}
@@ -178,6 +178,9 @@ func (u *unit) verdict(reply *pb.TxnResponse) []breach {
 // refusal explains the breaches. It returns nil if they only show that a seeded
 // key has come or gone; the unit is then adjusted, and must be sent again.
 func (u *unit) refusal(breaches []breach, revision int64) *Refusal {
+	if i := slices.IndexFunc(breaches, func(b breach) bool { return u.guards[b.guard].origin }); i >= 0 {
+		breaches = breaches[i : i+1]
+	}
 	var refusal *Refusal
 	for _, b := range breaches {
 		g := &u.guards[b.guard]

@@ -5,57 +5,130 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure/tenure/internal/rpc"
 )
 
-// A watch has a gRPC stream to itself. etcd drops a progress request while any
-// watcher on the stream lags, and a stream that is not read pushes back on the
-// server instead of filling a buffer here.
+// What a watch on a shared stream may have unread. Past that it fails, so that it does not
+// delay the others, and its feed resumes from where it had got.
+const (
+	maxUnreadReplies = 256
+	maxUnreadBytes   = 16 << 20
+)
+
+var (
+	errWatchSilent = errors.New("etcd did not answer on the watch's stream")
+	errWatchBehind = errors.New("the watch was read too slowly")
+)
+
+// A watch is the changes to one span, in the order of their revisions.
 type watch struct {
-	stream pb.Watch_WatchClient
-	close  context.CancelFunc
+	stream  *watchStream
+	resumed bool            // it starts from a given revision
+	ctx     context.Context // its cause is why the watch ended
+	fail    context.CancelCauseFunc
+	unhook  func() bool
+
+	replies       chan *pb.WatchResponse
+	unreadBytes   atomic.Int64
+	wantsProgress atomic.Bool
+
+	// Under the stream's mutex.
+	id        int64
+	createdAt int64 // etcd's revision then
 }
 
 // openWatch watches span from a revision or, for zero, from now. The watch fails
 // if its member loses its leader.
 func (db *DB) openWatch(ctx context.Context, span Span, from int64, patience time.Duration) (*watch, error) {
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	deadline := time.AfterFunc(patience, cancel)
+	stream, err := db.joinStream()
+	if err != nil {
+		return nil, err
+	}
+	room := 1
+	if stream.shared {
+		room = maxUnreadReplies
+	}
+	w := &watch{stream: stream, resumed: from != 0, replies: make(chan *pb.WatchResponse, room)}
+	w.ctx, w.fail = context.WithCancelCause(stream.ctx)
+	w.unhook = context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
+	deadline := time.AfterFunc(patience, w.abandon)
 	defer deadline.Stop()
-	stream, err := db.watch.Watch(ctx, rpc.Options()...)
-	w := &watch{stream, cancel}
+
+	err = stream.create(w, &pb.WatchCreateRequest{Key: []byte(span.Key), RangeEnd: []byte(span.End), StartRevision: from})
 	if err == nil {
-		// An error from Send says only that Recv has the real one.
-		_ = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
-			CreateRequest: &pb.WatchCreateRequest{Key: []byte(span.Key), RangeEnd: []byte(span.End), StartRevision: from},
-		}})
-		_, _, err = w.next()
+		_, err = w.next()
 	}
 	if err != nil {
-		cancel()
-		return nil, fmt.Errorf("watch %q: %w", span.Key, rpctypes.Error(err))
+		w.close()
+		return nil, fmt.Errorf("watch %q: %w", span.Key, err)
 	}
 	return w, nil
 }
 
-// next returns changes, perhaps none, and the revision up to which all have been
-// returned.
-func (w *watch) next() ([]Entry, int64, error) {
-	reply, err := w.stream.Recv()
+// close is for the watch's reader to call, once.
+func (w *watch) close() {
+	w.unhook()
+	w.fail(nil)
+	w.stream.leave(w)
+}
+
+// abandon fails a watch whose endpoint may be frozen.
+func (w *watch) abandon() {
+	w.stream.retire()
+	w.fail(errWatchSilent)
+}
+
+// deliver is called by the stream's goroutine.
+func (w *watch) deliver(reply *pb.WatchResponse) {
+	if !w.stream.shared {
+		select {
+		case w.replies <- reply:
+		case <-w.ctx.Done():
+		}
+		return
+	}
+	if w.ctx.Err() != nil {
+		return // no reply may follow one that was dropped
+	}
+	if len(w.replies) == cap(w.replies) || w.unreadBytes.Load() > maxUnreadBytes {
+		w.fail(errWatchBehind)
+		return
+	}
+	w.unreadBytes.Add(int64(proto.Size(reply)))
+	w.replies <- reply
+}
+
+// next waits for a reply, and returns its changes, perhaps none.
+func (w *watch) next() ([]Entry, error) {
+	select {
+	case reply := <-w.replies:
+		changes, _, err := w.decode(reply)
+		return changes, err
+	case <-w.ctx.Done():
+		return nil, context.Cause(w.ctx)
+	}
+}
+
+// decode returns the changes of a reply that was taken from the channel, perhaps none, and
+// the revision up to which all have been returned.
+func (w *watch) decode(reply *pb.WatchResponse) ([]Entry, int64, error) {
+	if w.stream.shared {
+		w.unreadBytes.Add(-int64(proto.Size(reply)))
+	}
 	switch {
-	case err != nil:
-		return nil, 0, rpctypes.Error(err)
 	case reply.GetCompactRevision() != 0:
 		return nil, 0, rpctypes.ErrCompacted
 	case strings.Contains(reply.GetCancelReason(), rpctypes.ErrPermissionDenied.Error()):
 		return nil, 0, rpctypes.ErrPermissionDenied
 	case reply.GetCanceled():
+		w.stream.retire() // its login may have expired
 		return nil, 0, errors.New("etcd cancelled the watch: " + reply.GetCancelReason())
 	case len(reply.GetEvents()) == 0:
 		return nil, reply.GetHeader().GetRevision(), nil
@@ -69,8 +142,8 @@ func (w *watch) next() ([]Entry, int64, error) {
 }
 
 func (w *watch) askProgress() {
-	// A broken stream is reported to the reader.
-	_ = w.stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
+	w.wantsProgress.Store(true)
+	w.stream.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
 }
 
 // nextChange finds in etcd's history the first change to key after revision.
@@ -82,7 +155,7 @@ func (db *DB) nextChange(ctx context.Context, key string, revision int64) (Entry
 		}
 		defer w.close()
 		for {
-			changes, _, err := w.next()
+			changes, err := w.next()
 			if err != nil {
 				return Entry{}, err
 			}

@@ -14,6 +14,9 @@ type Write struct {
 	Verb, Name string
 	Guards     []Guard
 	Ops        []Op
+	// Origin, if set, is the store that the write was made for. One on another cluster
+	// refuses it.
+	Origin *DB
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 }

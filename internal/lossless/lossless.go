@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/tenure/tenure/internal/callback"
 )
 
 // Unknown is a stored document that held fields its Go type lacks. It is nil for
@@ -18,14 +20,19 @@ func Decode[T any](data []byte) (T, Unknown, error) {
 	var strict T
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(&strict) == nil && decoder.InputOffset() == int64(len(data)) {
+	if callback.Catch(func() error { return decoder.Decode(&strict) }) == nil && decoder.InputOffset() == int64(len(data)) {
 		return strict, nil, nil
 	}
 	var lenient T
-	if err := json.Unmarshal(data, &lenient); err != nil {
+	if err := Unmarshal(data, &lenient); err != nil {
 		return lenient, nil, err
 	}
 	return lenient, data, nil
+}
+
+// Unmarshal is [json.Unmarshal] for a user's type. A panic in its methods is an error.
+func Unmarshal[T any](data []byte, into *T) error {
+	return callback.Catch(func() error { return json.Unmarshal(data, into) })
 }
 
 // Encode writes value, with the unknown fields of the document it was read from.
@@ -35,7 +42,7 @@ func Encode[T any](value T, unknown Unknown) ([]byte, error) {
 		return after, err
 	}
 	var old T
-	if err := json.Unmarshal(unknown, &old); err != nil {
+	if err := Unmarshal(unknown, &old); err != nil {
 		return nil, err
 	}
 	before, err := marshal(old)
@@ -51,7 +58,7 @@ func marshal[T any](value T) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
+	err := callback.Catch(func() error { return encoder.Encode(value) })
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }
 

@@ -22,7 +22,7 @@ import (
 // The errors that packages lease and store export.
 var (
 	ErrUnavailable = errors.New("etcd is unreachable or not answering")
-	ErrNoSpace     = errors.New("etcd has reached its quota: free space, compact, defragment, then disarm its alarm")
+	ErrNoSpace     = errors.New("etcd has reached its quota: run \"tenure recover-space\", after purging jobs if live data fills it")
 	ErrClosed      = errors.New("closed")
 )
 
@@ -64,6 +64,9 @@ func Patience(timeout time.Duration, n int) time.Duration {
 // Do repeats a call that is safe to repeat until etcd answers it, for at most
 // timeout.
 func Do[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	if ctx.Err() != nil {
+		return *new(T), Ended(ctx) // etcd was not asked, so it is not to blame
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var pace backoff.Loop

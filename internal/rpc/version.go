@@ -8,6 +8,9 @@ import (
 // ErrTooOld is for a server that the library cannot run on at all.
 var ErrTooOld = errors.New("too old")
 
+// ErrVersionHidden is for a server that gives its status only to root.
+var ErrVersionHidden = errors.New(`it refuses its status to this user, as etcd does up to 3.6.11, so its version is unknown: "tenure doctor" checks it`)
+
 // CheckVersion says what is wrong with an etcd of the given version. Before these
 // patches, a paused member could answer a linearizable read with stale data, and
 // nested transactions escaped the checks of roles and of the quota.

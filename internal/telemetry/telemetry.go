@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -25,6 +26,7 @@ type Recorder struct {
 	lateness, jobTime, callTime          metric.Float64Histogram
 	depth, lag                           gauge
 	queues, kinds, webhooks, elections   label
+	full                                 atomic.Int64
 	observing                            metric.Registration
 }
 
@@ -65,6 +67,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took.")
 	r.lost = counter("tenure.webhook.given_up", "Events that leaders gave up.")
 	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, for the topics that this process leads.")
+	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
@@ -72,8 +75,9 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.observing, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r.depth.observe(o)
 		r.lag.observe(o)
+		o.ObserveInt64(full, r.full.Load())
 		return nil
-	}, r.depth.instrument, r.lag.instrument)
+	}, r.depth.instrument, r.lag.instrument, full)
 	return r, err
 }
 
@@ -83,6 +87,15 @@ func (r *Recorder) Close() error {
 		return nil
 	}
 	return r.observing.Unregister()
+}
+
+// SetFull says whether etcd is at its quota.
+func (r *Recorder) SetFull(full bool) {
+	if full {
+		r.full.Store(1)
+	} else {
+		r.full.Store(0)
+	}
 }
 
 // Fenced counts a commit that a fence refused.
@@ -124,6 +137,13 @@ func (r *Recorder) Called(ctx context.Context, webhook string, succeeded bool, t
 		}
 		r.calls.Add(ctx, 1, metric.WithAttributes(r.webhooks.of("webhook", webhook), outcome))
 		r.callTime.Record(ctx, took.Seconds(), metric.WithAttributes(outcome))
+	}
+}
+
+// CallBlocked counts a call that this process could not make.
+func (r *Recorder) CallBlocked(ctx context.Context, webhook string) {
+	if r.measuring {
+		r.calls.Add(ctx, 1, metric.WithAttributes(r.webhooks.of("webhook", webhook), attribute.String("outcome", "blocked")))
 	}
 }
 
