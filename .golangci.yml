@@ -52,7 +52,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         internal:
-          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/attempt/*.go", "!**/internal/wire/*.go", "!**/internal/tools/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/attempt/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/tools/**"]
           deny: [*store, *election, *scheduler, *webhook]
         store:
           files: ["**/store/**", "**/internal/attempt/*.go", "!$test"]
@@ -67,7 +67,7 @@ linters:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}

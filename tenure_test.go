@@ -45,8 +45,14 @@ type node struct {
 }
 
 func newNode(t *testing.T, etcd *Etcd, cfg store.Config) *node {
-	n := &node{}
-	n.st, n.link = etcd.Faulty(cfg)
+	st, link := etcd.Faulty(cfg)
+	n := nodeOn(t, st)
+	n.link = link
+	return n
+}
+
+func nodeOn(t *testing.T, st *store.Store) *node {
+	n := &node{st: st}
 	n.jobs = Must(scheduler.New(n.st, scheduler.Config{Capacity: 20, Grace: time.Millisecond}))(t)
 	n.hooks = Must(webhook.New(n.st, webhook.Config{Grace: time.Second, AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}))(t)
 	n.ledger = store.NewCollection[string](n.st, "ledger")

@@ -19,7 +19,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
+	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -64,7 +66,8 @@ type Handler struct {
 	hooks   *webhook.Registry
 	routes  map[string]route
 	origins http.CrossOriginProtection
-	mirrors mirrors
+	mirror  atomic.Pointer[scheduler.QueuesMirror] // while it runs
+	checkup checkup
 	history history
 }
 
@@ -115,7 +118,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, action Action, k
 		return refusal{http.StatusForbidden, fmt.Errorf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host))}
 	}
 	if h.cfg.Authorize != nil {
-		if err := h.cfg.Authorize(r, action); err != nil {
+		if err := callback.Catch(func() error { return h.cfg.Authorize(r, action) }); err != nil {
 			return refusal{http.StatusForbidden, err}
 		}
 	}

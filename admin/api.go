@@ -75,6 +75,7 @@ func (h *Handler) newRoutes() map[string]route {
 	routes := map[string]route{
 		"about":    read(func(context.Context, query) (about, error) { return about{h.st.Node(), h.cfg.Writes}, nil }),
 		"overview": read(h.overview),
+		"doctor":   listOf(h.doctor),
 		"nodes":    listOf(h.nodes),
 		"leaders":  listOf(func(ctx context.Context) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
 	}
@@ -91,9 +92,10 @@ func (h *Handler) jobRoutes() map[string]route {
 	return map[string]route{
 		"jobs/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Job, error] {
 			f := scheduler.Filter{States: q.states, Kind: q.kind, Schedule: q.schedule, After: q.after}
-			return wire.Map(h.listJobs(ctx, h.jobs.Queue(q.queue), f), func(info scheduler.JobInfo, err error) wire.Job {
+			return wire.Map(h.listJobs(ctx, q.queue, f), func(info scheduler.JobInfo, err error) wire.Job {
 				j := wire.JobOf(info, err)
 				j.Args, j.Progress, j.Result, j.Errors = nil, nil, nil, j.Errors[max(len(j.Errors)-1, 0):] // they can be large
+				j.OnFailure, j.OnCancel = nil, nil
 				return j
 			})
 		}, "queue", "state", "kind", "schedule", "after"),
@@ -130,7 +132,10 @@ func (h *Handler) queueRoutes() map[string]route {
 		}
 	}
 	return map[string]route{
-		"queues/list":   listOf(func(ctx context.Context) ([]wire.Queue, error) { return wire.Queues(ctx, h.jobs, h.countJobs) }),
+		"queues/list": listOf(func(ctx context.Context) ([]wire.Queue, error) {
+			queues, err := h.queues(ctx)
+			return wire.QueuesOf(queues), err
+		}),
 		"queues/pause":  act(on(scheduler.QueueRef.Pause)),
 		"queues/resume": act(on(scheduler.QueueRef.Resume)),
 		"queues/delete": act(on(scheduler.QueueRef.Delete)),
@@ -169,7 +174,7 @@ func (h *Handler) scheduleRoutes() map[string]route {
 // listSchedules yields those of one queue or, if none is named, of all.
 func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Schedule, error] {
 	return func(yield func(wire.Schedule, error) bool) {
-		queues, err := h.jobs.Queues(ctx)
+		queues, err := h.queuesWithSchedules(ctx)
 		if err != nil {
 			yield(wire.Schedule{}, err)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -28,6 +29,7 @@ type history struct {
 	jobs     []jobSample
 	lag      []lagSample
 	webhooks webhookSummary
+	findings []health.Finding // about the webhooks
 }
 
 type jobSample struct {
@@ -59,11 +61,16 @@ type webhookSummary struct {
 // and fails early only if the store is closed.
 func (h *Handler) Run(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	if !h.mirrors.open(ctx) {
+	mirror := h.jobs.MirrorQueues()
+	if !h.mirror.CompareAndSwap(nil, mirror) {
 		return check.Refuse("the admin handler is already running")
 	}
-	defer h.mirrors.close()
-	tasks.Go(func() error { return repeat(ctx, h.jobSampler()) })
+	defer h.mirror.Store(nil)
+	tasks.Go(func() error {
+		_ = mirror.Run(ctx) // its methods report the error
+		return nil
+	})
+	tasks.Go(func() error { return repeat(ctx, h.jobSampler(mirror)) })
 	tasks.Go(func() error { return repeat(ctx, h.sampleWebhooks) })
 	return tasks.Wait()
 }
@@ -90,36 +97,23 @@ func record[T any](samples []T, sample T) []T {
 	return append(samples[max(len(samples)+1-maxSamples, 0):], sample)
 }
 
-func (h *Handler) jobSampler() func(context.Context) error {
-	type outcomes map[*scheduler.Mirror]map[scheduler.State]int64
-	before, since := outcomes{}, time.Now()
+func (h *Handler) jobSampler(mirror *scheduler.QueuesMirror) func(context.Context) error {
+	before, since := mirror.Outcomes(), time.Now()
 	return func(ctx context.Context) error {
-		queues, err := h.jobs.Queues(ctx)
+		totals, err := mirror.Totals(ctx)
 		if err != nil {
 			return err
 		}
-		h.mirrors.keep(queues)
-		s, now := jobSample{Time: time.Now().UTC()}, outcomes{}
-		for _, q := range queues {
-			m, err := h.mirrors.of(q)
-			if err != nil {
-				return err
-			}
-			counts, err := m.Counts(ctx)
-			if err != nil {
-				return err
-			}
-			now[m] = m.Outcomes()
-			rate := func(state scheduler.State) float64 {
-				return float64(now[m][state]-before[m][state]) / time.Since(since).Seconds()
-			}
-			s.Scheduled += counts.States[scheduler.Scheduled]
-			s.Ready += counts.States[scheduler.Ready]
-			s.Running += counts.States[scheduler.Running]
-			s.Succeeded += rate(scheduler.Succeeded)
-			s.Failed += rate(scheduler.Failed)
+		outcomes := mirror.Outcomes()
+		rate := func(state scheduler.State) float64 {
+			return float64(outcomes[state]-before[state]) / time.Since(since).Seconds()
 		}
-		before, since = now, time.Now()
+		s := jobSample{
+			Time:      time.Now().UTC(),
+			Scheduled: totals[scheduler.Scheduled], Ready: totals[scheduler.Ready], Running: totals[scheduler.Running],
+			Succeeded: rate(scheduler.Succeeded), Failed: rate(scheduler.Failed),
+		}
+		before, since = outcomes, time.Now()
 		h.history.mu.Lock()
 		defer h.history.mu.Unlock()
 		h.history.jobs = record(h.history.jobs, s)
@@ -129,12 +123,14 @@ func (h *Handler) jobSampler() func(context.Context) error {
 
 func (h *Handler) sampleWebhooks(ctx context.Context) error {
 	var sum webhookSummary
+	var findings []health.Finding
 	for w, err := range wire.Map(h.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf) {
 		if err != nil {
 			return err
 		}
 		sum.Count, sum.Lag = sum.Count+1, sum.Lag+w.Status.Lag
-		if w.Status.State != "active" && w.Status.State != "paused" {
+		findings = append(findings, health.Webhook(w, time.Now())...)
+		if w.Status.State != wire.WebhookActive && w.Status.State != wire.WebhookPaused {
 			if sum.Trouble++; len(sum.Troubled) < maxTroubled {
 				sum.Troubled = append(sum.Troubled, w)
 			}
@@ -142,6 +138,7 @@ func (h *Handler) sampleWebhooks(ctx context.Context) error {
 	}
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
+	h.history.findings = findings
 	h.history.webhooks, h.history.lag = sum, record(h.history.lag, lagSample{time.Now().UTC(), sum.Lag})
 	return nil
 }
@@ -151,13 +148,31 @@ type overview struct {
 	Webhooks webhookSummary `json:"webhooks"`
 	Jobs     []jobSample    `json:"job_samples"`
 	Lag      []lagSample    `json:"lag_samples"`
+	// Findings is the worst of them, and FindingCount how many there are.
+	Findings     []health.Finding `json:"findings"`
+	FindingCount int              `json:"finding_count"`
 }
 
 func (h *Handler) overview(ctx context.Context, _ query) (overview, error) {
-	queues, err := wire.Queues(ctx, h.jobs, h.countJobs)
+	queues, err := h.queues(ctx)
+	if err != nil {
+		return overview{}, err
+	}
+	findings, err := h.recentFindings(ctx, queues)
+	if err != nil {
+		return overview{}, err
+	}
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
-	o := overview{queues, h.history.webhooks, append([]jobSample{}, h.history.jobs...), append([]lagSample{}, h.history.lag...)}
+	findings = worstFirst(findings, h.history.findings)
+	o := overview{
+		Queues:       wire.QueuesOf(queues),
+		Webhooks:     h.history.webhooks,
+		Jobs:         append([]jobSample{}, h.history.jobs...),
+		Lag:          append([]lagSample{}, h.history.lag...),
+		Findings:     findings[:min(len(findings), maxFindings)],
+		FindingCount: len(findings),
+	}
 	o.Webhooks.Troubled = append([]wire.Webhook{}, o.Webhooks.Troubled...)
-	return o, err
+	return o, nil
 }

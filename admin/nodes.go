@@ -8,7 +8,6 @@ import (
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/scheduler"
 )
 
 // A node is a process that leads or works something, or is ready to.
@@ -34,7 +33,7 @@ func (h *Handler) nodes(ctx context.Context) ([]*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	queues, err := wire.Queues(ctx, h.jobs, func(context.Context, scheduler.QueueRef) (scheduler.Counts, error) { return scheduler.Counts{}, nil })
+	queues, err := h.queuesAnyhow(ctx)
 
 	byName := map[string]*node{}
 	at := func(name string) *node {
@@ -50,8 +49,8 @@ func (h *Handler) nodes(ctx context.Context) ([]*node, error) {
 		at(l.Node).Leads = append(at(l.Node).Leads, l)
 	}
 	for _, q := range queues {
-		for _, w := range q.Workers {
-			at(w.Node).Works = append(at(w.Node).Works, work{q.Name, w.Kinds, w.Capacity})
+		for _, w := range q.Info.Workers {
+			at(w.Node).Works = append(at(w.Node).Works, work{q.Info.Name, w.Kinds, w.Capacity})
 		}
 	}
 	nodes := slices.AppendSeq([]*node{}, maps.Values(byName))

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -83,7 +84,7 @@ func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...st
 // Progress returns what [SaveProgress] last stored for the job, or the zero P.
 func Progress[P any](a *Attempt) (progress P, err error) {
 	if data := a.state().Notes().Progress; data != nil {
-		if err = json.Unmarshal(data, &progress); err != nil {
+		if err = lossless.Unmarshal(data, &progress); err != nil {
 			err = fmt.Errorf("the progress does not decode: %w", err)
 		}
 	}
@@ -95,5 +96,5 @@ func encodeNote[T any](what string, value T) (json.RawMessage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
 	}
-	return data, check.Size(what, len(data), maxNote)
+	return data, cmp.Or(check.Size(what, len(data), maxNote), check.Depth(what, data, check.MaxDepth))
 }

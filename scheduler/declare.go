@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -32,6 +33,10 @@ func (s *Scheduler) PutSchedule(ctx context.Context, schedule Schedule) error {
 // service: it puts each, and deletes those, in any queue, that the owner declared
 // before and now leaves out. It checks them all first. If it fails part-way, call
 // it again.
+//
+// It does not delete a schedule that is paused, or has made its MaxTicks. During a rolling
+// deploy an older process leaves out what a newer one declares, and the schedule would come
+// back running. Such a schedule fires nothing, and can be deleted by hand.
 func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedules ...Schedule) error {
 	type place struct{ queue, name string }
 	declared := map[place]storedSchedule{}
@@ -60,7 +65,9 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 	for _, q := range queues {
 		for info, err := range q.Schedules(ctx) {
 			if _, kept := declared[place{q.name, info.Name}]; err == nil && info.Owner == owner && !kept {
-				err = q.Schedule(info.Name).deleteIf(ctx, func(now scheduleEntry) bool { return now.Owner == owner })
+				err = q.Schedule(info.Name).deleteIf(ctx, func(now scheduleEntry, p dispatch.Position) bool {
+					return now.Owner == owner && !now.Paused && !now.isSpent(p)
+				})
 			}
 			if err != nil && !errors.Is(err, kv.ErrCorrupt) && !errors.Is(err, kv.ErrNotFound) {
 				return fmt.Errorf("drop the schedules that %q no longer declares: %w", owner, err)

@@ -26,5 +26,5 @@
 // The leader's wall clock says what is due, but for the last 3 ms, which the worker
 // waits out by its own. Delays are counted from the clock of the process that asks
 // for them. A wrong clock can make a job early or late, but
-// never repeats a tick or an outcome.
+// never repeats a tick or an outcome, and schedules go on once its process has left.
 package scheduler

@@ -51,6 +51,7 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 // taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
 func (s *Scheduler) EnqueueWrite(job Job) store.Write {
 	_, w := (&intake{s: s, now: s.now()}).write(&job)
+	w.Origin = s.db
 	return kv.Hide[store.Write](w)
 }
 

@@ -405,3 +405,27 @@ func ExampleScheduleRef_Backfill() {
 	// 2027-01-04 00:00:00 +0000 UTC
 	// 2027-01-04 12:00:00 +0000 UTC
 }
+
+func ExampleOptions_onCancel() {
+	ctx, _, jobs, stop := run(scheduler.Config{})
+	defer stop()
+
+	check(scheduler.Handle(jobs, sendEmail, printEmail))
+	apology := sendEmail.Job(Email{To: "support"}).With(scheduler.Options{ID: "apology"})
+	reminder := must(jobs.Enqueue(ctx, sendEmail.Job(Email{To: "ann"}).With(scheduler.Options{After: time.Hour, OnCancel: &apology})))
+	check(reminder.Cancel(ctx))
+	must(jobs.Queue("").Job("apology").Wait(ctx))
+	// Output: to support
+}
+
+func ExampleScheduler_Statuses() {
+	ctx, _, jobs, stop := run(scheduler.Config{})
+	defer stop()
+
+	check(jobs.Queue("mail").Configure(ctx, scheduler.QueueConfig{KeepSucceededBytes: 16 << 20}))
+	must(jobs.Enqueue(ctx, sendEmail.Job(Email{To: "ann"}).With(scheduler.Options{Queue: "mail"})))
+	for _, queue := range must(jobs.Statuses(ctx)) {
+		fmt.Println(queue.Info.Name, "has nobody to handle", queue.Counts.Unserved)
+	}
+	// Output: mail has nobody to handle map[send-email:1]
+}

@@ -89,6 +89,9 @@ func (l *leader) assign(ctx context.Context, a dispatch.Assignment, moves []move
 		if j.Body != nil && !a.Again[i] {
 			n.Start[i].Record = writes[i].Ops[0].Value
 		}
+		if j.Suspicion() == dispatch.Apart && a.Worker.MarksStarts {
+			writes[i].Ops = append(writes[i].Ops, kv.Op{Key: l.keys.part(j.ID, unstartedPart)})
+		}
 	}
 	for _, m := range moves {
 		writes = append(writes, l.keys.moveOn(m))
@@ -114,19 +117,32 @@ func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 	if j.State != dispatch.Failed {
 		return l.s.db.Insist(ctx, l.fence, l.keys.save("recover job", &j))
 	}
-	stored, _, err := l.keys.load(ctx, l.s.db, j.ID)
+	loaded, _, err := l.keys.load(ctx, l.s.db, j.ID)
 	if err != nil {
 		return 0, err
 	}
-	stored[0].Job = j // the guard on its revision shows whether the rest belongs to it
-	why := storedError{number(&j.Record) - 1, j.Finished, l.s.db.Node(), fmt.Sprintf("%d attempts were lost with their workers", j.Lost)}
-	return l.s.conclude(ctx, &stored[0], l.fence, l.keys.save("recover job", &j, l.keys.blame(&stored[0], why)))
+	stored := &loaded[0]
+	stored.Job = j // the guard on its revision shows whether the rest belongs to it
+	if stored.unstarted {
+		stored.State, stored.Finished = dispatch.Pending, 0
+		stored.Lost--
+	} else {
+		why := fmt.Sprintf("%d attempts were lost with their workers", j.Lost)
+		stored.addError(storedError{Attempt: number(&j.Record) - 1, At: j.Finished, Node: l.s.db.Node(), Text: why})
+	}
+	return l.s.conclude(stored, func(followUp ...kv.Write) (int64, error) {
+		return l.s.db.Insist(ctx, append([]kv.Write{l.fence, l.keys.saveState("recover job", stored)}, followUp...)...)
+	})
 }
 
 func (l *leader) sweep(ctx context.Context, jobs []dispatch.Job) (int64, error) {
 	writes := []kv.Write{l.fence}
 	for _, j := range jobs {
-		writes = append(writes, l.keys.remove(j))
+		if j.Trimmed {
+			writes = append(writes, l.keys.save("trim job", &j, kv.DeleteSpan(l.keys.partsOf(j.ID))))
+		} else {
+			writes = append(writes, l.keys.remove(j))
+		}
 	}
 	return l.s.db.Insist(ctx, writes...)
 }

@@ -46,7 +46,7 @@ func (sh *shift) finish(r *run) ending {
 	}
 	switch steer := attempt.SteerOf(err); {
 	case steer != nil && steer.Snooze:
-		j.Retry = sh.s.now().Add(steer.After) + 1
+		j.RetryIn(steer.After, sh.s.now())
 		return sh.handBack(t, j)
 	case steer == nil && errors.Is(cause, ErrStopping):
 		return sh.handBack(t, j)
@@ -61,23 +61,24 @@ func (sh *shift) succeed(t *task, j *storedJob, notes attempt.Notes) error {
 	if notes.Result == nil {
 		return sh.record(t, j, notes.Staged)
 	}
+	j.result = notes.Result
 	return sh.record(t, j, notes.Staged, kv.Op{Key: sh.keys.part(j.ID, resultPart), Value: notes.Result})
 }
 
 func (sh *shift) fail(t *task, j *storedJob, policy policy, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
-	blame := sh.keys.blame(j, storedError{number(&j.Record), now, sh.s.db.Node(), err.Error()})
-	j.State, j.Finished = dispatch.Pending, 0 // it may have tried to succeed
+	j.addError(storedError{Attempt: number(&j.Record), At: now, Node: sh.s.db.Node(), Text: err.Error()})
+	j.State, j.Finished, j.result = dispatch.Pending, 0, nil // it may have tried to succeed
 	switch j.Failures++; {
 	case int(j.Failures) >= cmp.Or(policy.maxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:
 		j.State, j.Finished = dispatch.Failed, now
 	case steer != nil:
-		j.Retry = now.Add(steer.After) + 1
+		j.RetryIn(steer.After, now)
 	default:
 		first := cmp.Or(policy.backoff, defaultBackoff)
-		j.Retry = now.Add(backoff.Delay(int(j.Failures), first, cmp.Or(policy.maxBackoff, max(first, defaultMaxBackoff))))
+		j.RetryIn(backoff.Delay(int(j.Failures), first, cmp.Or(policy.maxBackoff, max(first, defaultMaxBackoff))), now)
 	}
-	if !sh.mustRecord(t, j, blame) {
+	if !sh.mustRecord(t, j) {
 		return fenced
 	}
 	sh.log.Warn("attempt failed", zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int64("token", t.token),
@@ -98,8 +99,8 @@ func (sh *shift) handBack(t *task, j *storedJob) ending {
 
 // mustRecord reports whether it recorded the state. If it cannot, while the job is
 // still this worker's, it ends the shift: the leader would otherwise wait for ever.
-func (sh *shift) mustRecord(t *task, j *storedJob, also ...kv.Op) bool {
-	err := sh.record(t, j, nil, also...)
+func (sh *shift) mustRecord(t *task, j *storedJob) bool {
+	err := sh.record(t, j, nil)
 	if err != nil && !sh.over(err) {
 		sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, err))
 	}

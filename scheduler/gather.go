@@ -43,6 +43,7 @@ func (sh *shift) succeedAll(runs []*run) {
 	for i, r := range runs {
 		done = r.job.Job
 		done.State, done.Worker, done.Finished = dispatch.Succeeded, "", sh.s.now()
+		done.Size = r.job.size()
 		w.Guards, w.Ops[i] = append(w.Guards, sh.fenceOf(r.task, r.token).Guards...), kv.Op{Key: r.key, Value: done.Encode()}
 	}
 	_, err := sh.s.db.Commit(sh.ctx, w)

@@ -71,6 +71,9 @@ type JobInfo struct {
 	Errors []AttemptError
 	// Progress and Result are what its handlers stored, or nil.
 	Progress, Result json.RawMessage
+	// Trimmed says that the job's arguments, errors and result have been deleted, for the
+	// limit on the bytes of finished jobs. The rest is kept while its id deduplicates.
+	Trimmed bool
 }
 
 // An AttemptError is why an attempt failed.
@@ -93,7 +96,7 @@ func (j storedJob) info(queue string, now stamp.Time) JobInfo {
 		State: stateOf(j.Record, now), Schedule: j.Schedule, Worker: j.Worker,
 		EnqueuedAt: j.Enqueued.Time(), ScheduledAt: j.scheduledAt(), DueAt: cmp.Or(j.Due(), j.Enqueued).Time(),
 		StartedAt: j.Started.Time(), FinishedAt: j.Finished.Time(),
-		Failures: int(j.Failures), Lost: int(j.Lost), Progress: j.progress, Result: j.result,
+		Failures: int(j.Failures), Lost: int(j.Lost), Progress: j.progress, Result: j.result, Trimmed: j.Trimmed,
 	}
 	for _, e := range j.errors {
 		info.Errors = append(info.Errors, AttemptError{e.Attempt, e.At.Time(), e.Node, e.Text})

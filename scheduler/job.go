@@ -43,7 +43,7 @@ func (k Kind[A]) Job(args A) Job {
 // A Job is something to be enqueued. [Kind.Job] makes one with typed arguments.
 type Job struct {
 	Kind string
-	// Args is JSON, of at most 512 KiB.
+	// Args is JSON, of at most 512 KiB, and nested at most 1,000 deep.
 	Args json.RawMessage
 	Options
 
@@ -67,7 +67,7 @@ type Options struct {
 	ID string
 
 	// At and After hold the job back until a time, or for a while. Set at most
-	// one. A time in the past means now.
+	// one. A time in the past means now. Times are kept to the microsecond.
 	At    time.Time
 	After time.Duration
 	// Priority orders the jobs that are due, highest first. Within one priority,
@@ -91,10 +91,18 @@ type Options struct {
 	Backoff, MaxBackoff time.Duration
 	// MaxLost is how many attempts may be lost with their worker, which is counted
 	// apart from failures. The default is 10.
+	//
+	// To find a job that kills its process, one that has lost three attempts, or has one left
+	// to lose, runs beside no other that has lost any. At 1 there is no attempt to spare for
+	// that, so every job in a process that dies fails.
 	MaxLost int
 	// OnFailure is enqueued in the commit that records the job as failed for good,
-	// even if its queue is full.
+	// even if its queue is full. If its id is taken by then, it is not, and the last of
+	// the job's errors says so.
 	OnFailure *Job
+	// OnCancel is the same for the commit that cancels the job, whose handler may still be
+	// running then. Deleting a job or its queue is no cancel.
+	OnCancel *Job
 }
 
 func (o Options) with(over Options) Options {
@@ -106,6 +114,6 @@ func (o Options) with(over Options) Options {
 		Priority: cmp.Or(over.Priority, o.Priority), Key: cmp.Or(over.Key, o.Key), KeyLimit: cmp.Or(over.KeyLimit, o.KeyLimit),
 		Timeout: cmp.Or(over.Timeout, o.Timeout), MaxAttempts: cmp.Or(over.MaxAttempts, o.MaxAttempts),
 		Backoff: cmp.Or(over.Backoff, o.Backoff), MaxBackoff: cmp.Or(over.MaxBackoff, o.MaxBackoff),
-		MaxLost: cmp.Or(over.MaxLost, o.MaxLost), OnFailure: cmp.Or(over.OnFailure, o.OnFailure),
+		MaxLost: cmp.Or(over.MaxLost, o.MaxLost), OnFailure: cmp.Or(over.OnFailure, o.OnFailure), OnCancel: cmp.Or(over.OnCancel, o.OnCancel),
 	}
 }

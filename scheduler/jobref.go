@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/dispatch"
@@ -54,14 +55,11 @@ func (r JobRef) get(ctx context.Context) (JobInfo, error) {
 	if err := r.check(); err != nil {
 		return JobInfo{}, err
 	}
-	jobs, errs, err := r.queue.keys.load(ctx, r.queue.s.db, r.ID)
+	j, err := r.queue.keys.loadOne(ctx, r.queue.s.db, r.ID)
 	if err != nil {
 		return JobInfo{}, err
 	}
-	if errs[0] != nil {
-		return JobInfo{}, errs[0]
-	}
-	return jobs[0].info(r.queue.name, r.queue.s.now()), nil
+	return j.info(r.queue.name, r.queue.s.now()), nil
 }
 
 // Wait returns the job once it has an outcome. That it failed is not an error.
@@ -78,61 +76,86 @@ func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 // Cancel gives the job the outcome [Cancelled]. If it is running, on any node,
 // its fence breaks at once and its handler's context ends. Cancelling it again
 // does nothing. It fails with [ErrState] if the job has another outcome.
-func (r JobRef) Cancel(ctx context.Context) error { return r.wrap("cancel", r.cancel(ctx)) }
+func (r JobRef) Cancel(ctx context.Context) error {
+	return r.wrap("cancel", r.cancel(ctx, cancelling{followUp: true}))
+}
 
-func (r JobRef) cancel(ctx context.Context, with ...kv.Write) error {
-	return kv.Retry(ctx, func() error {
-		j, err := r.record(ctx)
-		if err != nil {
+// cancelling says how to cancel a job.
+type cancelling struct {
+	followUp bool       // enqueue its OnCancel
+	guards   []kv.Write // if one fails, so does the cancel; none may fail with ErrConflict
+}
+
+func (r JobRef) cancel(ctx context.Context, how cancelling) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	return kv.Retry(ctx, func() error { return r.tryCancel(ctx, how) })
+}
+
+func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
+	s, k := r.queue.s, r.queue.keys
+	j, err := k.loadOne(ctx, s.db, r.ID)
+	if err != nil {
+		return err
+	}
+	var worker kv.Entry
+	if j.Worker != "" {
+		if worker, _, err = s.db.Get(ctx, k.worker(j.Worker)); err != nil {
 			return err
 		}
-		s, k := r.queue.s, r.queue.keys
-		var worker kv.Entry
-		if j.Worker != "" {
-			if worker, _, err = s.db.Get(ctx, k.worker(j.Worker)); err != nil {
-				return err
-			}
-		}
-		switch {
-		case j.State == dispatch.Cancelled && (j.Worker == "" || worker.Exists()):
-			return nil
-		case j.State == dispatch.Cancelled:
-		case j.State.Final():
-			return fmt.Errorf("%w: it has %s", ErrState, j.State)
-		default:
-			j.State, j.Finished = dispatch.Cancelled, s.now()
-		}
-		if !worker.Exists() {
-			j.Worker = ""
-		}
-		w := k.save("store", &j)
+	}
+	switch {
+	case j.State == dispatch.Cancelled && (j.Worker == "" || worker.Exists()):
+		return nil
+	case j.State == dispatch.Cancelled:
+		how.followUp = false // only its dead worker's name is left to remove
+	case j.State.Final():
+		return fmt.Errorf("%w: it has %s", ErrState, j.State)
+	default:
+		j.State, j.Finished = dispatch.Cancelled, s.now()
+	}
+	if !worker.Exists() {
+		j.Worker = ""
+	}
+	commit := func(followUp ...kv.Write) (int64, error) {
+		w := k.saveState("store", &j)
 		if worker.Exists() {
 			// The name stays until the worker releases the job, so that its slot and
 			// its key are held while its handler runs.
 			w.Guards = append(w.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
 			w.Ops = append(w.Ops, note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)...)
 		}
-		_, err = s.db.Commit(ctx, append(with, w)...)
-		return err
-	})
+		return s.db.Commit(ctx, slices.Concat(how.guards, []kv.Write{w}, followUp)...)
+	}
+	if how.followUp {
+		_, err = s.conclude(&j, commit)
+	} else {
+		_, err = commit()
+	}
+	return err
 }
 
 // Retry runs the job now. One that has an outcome starts a new run, with all its
 // attempts and no progress; one that is waiting only stops waiting. It fails with
-// [ErrState] while the job's handler is running.
+// [ErrState] while the job's handler is running, or if it is [JobInfo.Trimmed].
 func (r JobRef) Retry(ctx context.Context) error {
 	return r.wrap("retry", kv.Retry(ctx, func() error {
 		j, err := r.record(ctx)
 		if err = cmp.Or(err, idle(j)); err != nil {
 			return err
 		}
+		if j.Trimmed {
+			return fmt.Errorf("%w: retention has deleted its arguments, and kept only its id", ErrState)
+		}
 		k := r.queue.keys
 		var cleared []kv.Op
 		if j.State.Final() {
 			j.State, j.Failures, j.Lost, j.Started, j.Finished = dispatch.Pending, 0, 0, 0, 0
+			j.Size = 0
 			cleared = []kv.Op{kv.Delete(k.part(j.ID, progressPart)), kv.Delete(k.part(j.ID, resultPart))}
 		}
-		j.Retry = r.queue.s.now()
+		j.RetryIn(0, r.queue.s.now())
 		_, err = r.queue.s.db.Commit(ctx, k.save("store", &j, cleared...))
 		return err
 	}))

@@ -1,9 +1,13 @@
 package scheduler
 
 import (
+	"strings"
+
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
 )
+
+const queuesDir = "queues/"
 
 // The folders under a queue's prefix. The leader follows all of them on one
 // watch, so it sees jobs and workers as of one revision.
@@ -22,6 +26,9 @@ const (
 	errorsPart   = "errors"
 	progressPart = "progress"
 	resultPart   = "result"
+	// This is written with the assignment of a job that must run apart, and deleted when its
+	// handler starts. A worker that dies in between has not died of that job.
+	unstartedPart = "unstarted"
 )
 
 // keys says where one queue is stored.
@@ -34,7 +41,14 @@ func gates(db *kv.DB) gate.Set { return gate.Set{DB: db, Noun: "queue", Full: Er
 
 func keysOf(db *kv.DB, queue string) keys {
 	segment := kv.Escape(queue) + "/"
-	return keys{gates(db).Named(queue), db.Key("queues/" + segment), db.Key("jobs/" + segment)}
+	return keys{gates(db).Named(queue), db.Key(queuesDir + segment), db.Key("jobs/" + segment)}
+}
+
+// splitQueueKey returns the queue that a key under queuesDir belongs to, and the rest of it.
+func splitQueueKey(db *kv.DB, key string) (queue, rest string) {
+	segment, rest, _ := strings.Cut(key[len(db.Key(queuesDir)):], "/")
+	queue, _ = kv.Unescape(segment)
+	return queue, rest
 }
 
 func (k keys) job(id string) string        { return k.root + jobsDir + kv.Escape(id) }

@@ -42,6 +42,7 @@ type leader struct {
 	loaded     bool
 	acting     bool // it has made a plan
 	relisted   bool
+	warned     bool  // of a clock that is ahead
 	full       bool  // what the gate says
 	gating     bool  // a write to the gate is out
 	config     int64 // the revision of the queue's settings
@@ -79,6 +80,7 @@ func (l *leader) lead(ctx context.Context, term *election.Term) error {
 	l.full, l.log = now.IsFull(), l.log.With(zap.Int64("token", term.Token()))
 	l.mu.Unlock()
 	defer l.s.db.Telemetry().TrackDepth(l.name, l.depth)()
+	defer l.s.allowance.follow(l.wake)()
 	return l.run(ctx)
 }
 
@@ -111,9 +113,18 @@ func (l *leader) step(ctx context.Context) (stamp.Time, error) {
 	case !l.loaded:
 		return 0, nil
 	}
-	l.acting = true
+	if !l.acting {
+		l.acting = true
+		l.remindWorkers(ctx)
+	}
 	now := l.s.now()
+	l.dispatcher.SetAllowance(l.s.allowance.get())
 	plan := l.dispatcher.Step(now)
+	if plan.Ahead != 0 && !l.warned {
+		l.warned = true
+		l.log.Warn(`a clock far ahead of this node's has acted on the queue: set the nodes' clocks right, and run "tenure doctor"`,
+			zap.Time("stored", plan.Ahead.Time()), zap.Time("now", now.Time()))
+	}
 	l.execute(ctx, plan, now)
 	return plan.Wake, nil
 }
@@ -220,7 +231,7 @@ func (l *leader) takeSchedule(name string, e kv.Entry) error {
 	if err != nil {
 		return kv.Corrupt(e.Key, err)
 	}
-	spec := &dispatch.Schedule{Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since, Incarnation: e.Created, Generation: s.Generation}
+	spec := s.spec(calendar)
 	if body := s.Job.encode(); len(body) <= maxInline {
 		spec.Job = new(s.job(0).Record)
 		spec.Job.Body = body

@@ -25,7 +25,7 @@ func (f Filter) matches(j dispatch.Job, state State) bool {
 		(f.Kind == "" || f.Kind == j.Kind) && (f.Schedule == "" || f.Schedule == j.Schedule)
 }
 
-// records yields the records that match, as of one revision.
+// records yields the records that match.
 func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, error] {
 	return func(yield func(dispatch.Job, error) bool) {
 		if err := q.check(); err != nil {
@@ -118,27 +118,28 @@ type Counts struct {
 	Unserved map[string]int
 }
 
-// Counts counts the queue's jobs as of one revision. It reads all their records:
+// Counts counts the queue's jobs. It reads all their records:
 // to count often, use a [Mirror].
 func (q QueueRef) Counts(ctx context.Context) (Counts, error) {
-	return q.count(ctx, q.records(ctx, Filter{}))
+	return q.count(ctx, func(t *tally) error {
+		for j, err := range q.records(ctx, Filter{}) {
+			if err != nil {
+				return err
+			}
+			t.add(&j)
+		}
+		return nil
+	})
 }
 
-func (q QueueRef) count(ctx context.Context, records iter.Seq2[dispatch.Job, error]) (Counts, error) {
+func (q QueueRef) count(ctx context.Context, addJobs func(*tally) error) (Counts, error) {
 	workers, err := q.workers(ctx)
+	t := newTally(q.s.now())
+	if err == nil {
+		err = addJobs(&t)
+	}
 	if err != nil {
 		return Counts{}, q.wrap("count the jobs of", err)
 	}
-	counts, now := Counts{map[State]int{}, map[string]int{}}, q.s.now()
-	for j, err := range records {
-		if err != nil {
-			return Counts{}, q.wrap("count the jobs of", err)
-		}
-		state := stateOf(j.Record, now)
-		counts.States[state]++
-		if state == Ready && !slices.ContainsFunc(workers, func(w WorkerInfo) bool { return slices.Contains(w.Kinds, j.Kind) }) {
-			counts.Unserved[j.Kind]++
-		}
-	}
-	return counts, nil
+	return t.counts(workers), nil
 }

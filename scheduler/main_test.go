@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 
@@ -14,7 +15,12 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) {
+	if endpoint := os.Getenv(workerEtcd); endpoint != "" {
+		exitingWorker(endpoint)
+	}
+	Main(m)
+}
 
 type options = scheduler.Options
 

@@ -19,6 +19,7 @@ type note struct {
 	Sent   stamp.Time `json:"sent,omitempty"`   // by the leader's wall clock
 	Cancel string     `json:"cancel,omitempty"` // the id of a job that was cancelled
 	Token  int64      `json:"token,omitempty"`  // of the attempt that was cancelled
+	Held   []heldJob  `json:"held,omitempty"`   // see [shift.reconcile]
 }
 
 // recent reports whether the note is hardly older than the answer to a read would be,

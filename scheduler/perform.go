@@ -37,7 +37,7 @@ func (sh *shift) perform(r *run) {
 		time.Sleep(min(due.Sub(sh.s.now()), sh.s.ahead())) // any more is a difference of clocks
 	}
 	h, handled := sh.s.handler(j.Kind)
-	if !handled || r.ctx.Err() != nil {
+	if !handled || r.ctx.Err() != nil || !sh.takeTurn(r) {
 		sh.handBack(r.task, j)
 		sh.retire(r.task)
 		return
@@ -55,7 +55,9 @@ func (sh *shift) perform(r *run) {
 	defer func() {
 		r.handling.Store(false)
 		metrics.HandlerRan(ctx, sh.gate.Name, j.Kind, late, time.Since(began))
-		if r.notes, r.cause = state.Notes(), context.Cause(ctx); r.err == nil && r.notes.Staged == nil && r.notes.Result == nil {
+		r.notes, r.cause = state.Notes(), context.Cause(ctx)
+		j.progress = r.notes.Progress
+		if r.err == nil && r.notes.Staged == nil && r.notes.Result == nil {
 			sh.gather(r)
 		} else {
 			sh.ended(r, sh.finish(r))

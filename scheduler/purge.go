@@ -71,7 +71,7 @@ func (q QueueRef) Delete(ctx context.Context) error {
 		}
 		for j, err := range q.records(ctx, Filter{}) {
 			if err == nil && j.Worker != "" {
-				err = q.Job(j.ID).cancel(ctx, same)
+				err = q.Job(j.ID).cancel(ctx, cancelling{guards: []kv.Write{same}})
 			}
 			if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
 				return err

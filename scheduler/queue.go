@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -38,6 +39,10 @@ type QueueConfig struct {
 	// KeepSucceeded is by default a day, and 100,000 jobs. KeepFailed, which covers
 	// cancelled jobs too, is by default 14 days, and 100,000.
 	KeepSucceeded, KeepFailed Retention
+	// KeepSucceededBytes and KeepFailedBytes limit those jobs by size as well: that of their
+	// arguments, errors, progress and results, where these come to 1 KiB or more. The default
+	// of each is 128 MiB. A job whose id still deduplicates is [JobInfo.Trimmed] instead of deleted.
+	KeepSucceededBytes, KeepFailedBytes int64
 	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
 	// kept, whatever the retention. The default is an hour.
 	Dedup time.Duration
@@ -49,7 +54,8 @@ func (c QueueConfig) Validate() error {
 		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
 		check.AtLeast("MaxBacklog", c.MaxBacklog, 0), check.AtLeast("Dedup", c.Dedup, 0),
 		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0), check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
-		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0))
+		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0),
+		check.AtLeast("KeepSucceededBytes", c.KeepSucceededBytes, 0), check.AtLeast("KeepFailedBytes", c.KeepFailedBytes, 0))
 	if c.Rate != 0 {
 		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
 	}
@@ -87,10 +93,10 @@ func (s *Scheduler) Queue(name string) QueueRef {
 
 // Queues returns the queues that exist.
 func (s *Scheduler) Queues(ctx context.Context) ([]QueueRef, error) {
-	names, err := gates(s.db).Names(ctx)
-	queues := make([]QueueRef, len(names))
-	for i, name := range names {
-		queues[i] = s.Queue(name)
+	all, err := gates(s.db).All(ctx)
+	queues := make([]QueueRef, len(all))
+	for i, g := range all {
+		queues[i] = s.Queue(g.Name)
 	}
 	return queues, err
 }
@@ -121,11 +127,18 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 		return QueueInfo{}, q.wrap("get", err)
 	}
 	stored, _, err := q.s.db.Get(ctx, q.keys.root+configKey)
-	l, _, corrupt := kv.Decode[dispatch.Limits](stored)
-	return QueueInfo{Name: q.name, Paused: l.Paused, Full: g.IsFull(), Workers: workers, Config: QueueConfig{
-		Concurrency: l.Concurrency, Rate: l.Rate, Burst: l.Burst, MaxBacklog: l.MaxBacklog,
-		KeepSucceeded: Retention(l.Succeeded), KeepFailed: Retention(l.Failed), Dedup: l.Dedup,
-	}}, q.wrap("get", cmp.Or(err, corrupt))
+	info, corrupt := queueInfo(g, stored, workers)
+	return info, q.wrap("get", cmp.Or(err, corrupt))
+}
+
+// queueInfo has the default settings if those that are stored are corrupt.
+func queueInfo(g gate.Gate, config kv.Entry, workers []WorkerInfo) (_ QueueInfo, corrupt error) {
+	l, _, corrupt := kv.Decode[dispatch.Limits](config)
+	return QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull(), Workers: workers, Config: QueueConfig{
+		Concurrency: l.Concurrency, Rate: l.Rate, Burst: l.Burst, MaxBacklog: l.MaxBacklog, Dedup: l.Dedup,
+		KeepSucceeded: Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count}, KeepSucceededBytes: l.Succeeded.Bytes,
+		KeepFailed: Retention{Age: l.Failed.Age, Count: l.Failed.Count}, KeepFailedBytes: l.Failed.Bytes,
+	}}, corrupt
 }
 
 func (q QueueRef) workers(ctx context.Context) (workers []WorkerInfo, err error) {
@@ -136,12 +149,23 @@ func (q QueueRef) workers(ctx context.Context) (workers []WorkerInfo, err error)
 		if err != nil {
 			return nil, err
 		}
-		if id, ok := workerID(strings.TrimPrefix(e.Key, q.keys.root+workersDir)); ok {
-			offer, _, _ := kv.Decode[dispatch.Offer](e) // a corrupt one offers nothing
-			workers = append(workers, WorkerInfo{id, offer.Node, offer.Kinds, offer.Capacity})
+		if worker, ok := decodeWorker(strings.TrimPrefix(e.Key, q.keys.root), e); ok {
+			workers = append(workers, worker)
 		}
 	}
 	return workers, nil
+}
+
+// decodeWorker reports false unless rest, the part of e's key after the queue's prefix, is
+// a worker's.
+func decodeWorker(rest string, e kv.Entry) (WorkerInfo, bool) {
+	segment, inDir := strings.CutPrefix(rest, workersDir)
+	id, ok := workerID(segment)
+	if !inDir || !ok {
+		return WorkerInfo{}, false
+	}
+	offer, _, _ := kv.Decode[dispatch.Offer](e) // a corrupt one offers nothing
+	return WorkerInfo{ID: id, Node: offer.Node, Kinds: offer.Kinds, Capacity: offer.Capacity}, true
 }
 
 // Configure replaces the queue's settings, and leaves a pause alone. Jobs that
@@ -153,7 +177,9 @@ func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 	return q.edit(ctx, "configure", func(l *dispatch.Limits) {
 		*l = dispatch.Limits{
 			Paused: l.Paused, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog,
-			Succeeded: dispatch.Retention(c.KeepSucceeded), Failed: dispatch.Retention(c.KeepFailed), Dedup: c.Dedup,
+			Dedup:     c.Dedup,
+			Succeeded: dispatch.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
+			Failed:    dispatch.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
 		}
 	})
 }

@@ -176,6 +176,28 @@ func (s scheduleEntry) calendar() (dispatch.Calendar, error) {
 	return dispatch.NewCalendar(s.name, s.Timetable, s.Anchor)
 }
 
+func (s scheduleEntry) spec(calendar dispatch.Calendar) *dispatch.Schedule {
+	return &dispatch.Schedule{
+		Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since,
+		Incarnation: s.incarnation, Generation: s.Generation,
+	}
+}
+
+// position decodes the schedule's position. One that is corrupt, or of another incarnation,
+// is none until the leader replaces it.
+func (s scheduleEntry) position(stored kv.Entry) (p dispatch.Position, ok bool) {
+	p, _, _ = kv.Decode[dispatch.Position](stored)
+	if !stored.Exists() || p.Incarnation != s.incarnation {
+		return dispatch.Position{}, false
+	}
+	return p, true
+}
+
+// isSpent reports whether the schedule has made all the ticks that it may.
+func (s scheduleEntry) isSpent(p dispatch.Position) bool {
+	return s.MaxTicks > 0 && p.Ticks >= s.MaxTicks
+}
+
 // job is the schedule's job, if it is enqueued now.
 func (s scheduleEntry) job(now stamp.Time) dispatch.Job {
 	j := s.Job.instance(now)

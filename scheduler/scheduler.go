@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/dispatch"
@@ -36,10 +38,12 @@ type Config struct {
 // A Scheduler is one process's access to the jobs of a store. It can enqueue and
 // inspect without running. It is safe for concurrent use.
 type Scheduler struct {
-	db      *kv.DB
-	cfg     Config
-	changed wake.Signal // what this process should work is different
-	running atomic.Bool
+	db        *kv.DB
+	cfg       Config
+	changed   wake.Signal // what this process should work is different
+	running   atomic.Bool
+	suspects  *semaphore.Weighted // see [wholeProcess]
+	allowance allowance
 
 	mu         sync.Mutex
 	handlers   map[string]*handler
@@ -57,7 +61,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {
 		cfg.Clock = clock.Wall{}
 	}
-	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), handlers: map[string]*handler{}, capacities: map[string]int{}}
+	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), suspects: semaphore.NewWeighted(wholeProcess), handlers: map[string]*handler{}, capacities: map[string]int{}}
 	for _, queue := range cfg.Queues {
 		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
 	}
@@ -89,5 +93,5 @@ func (s *Scheduler) offer(queue string) dispatch.Offer {
 	if !set && len(s.cfg.Queues) == 0 {
 		capacity = s.cfg.Capacity
 	}
-	return dispatch.Offer{Node: s.db.Node(), Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity}
+	return dispatch.Offer{Node: s.db.Node(), Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity, MarksStarts: true}
 }

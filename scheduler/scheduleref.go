@@ -89,22 +89,34 @@ func (r ScheduleRef) Trigger(ctx context.Context) (Receipt, error) {
 }
 
 // WaitTick returns the job of the tick at an instant, once it has an outcome. It fails with
-// [store.ErrNotFound] if the schedule has passed that instant, and there is no such job.
+// [store.ErrNotFound] if there is no such job, and none will come as the schedule stands: the
+// instant is no tick, or was passed over, or the schedule is paused or has ended.
 func (r ScheduleRef) WaitTick(ctx context.Context, instant time.Time) (JobInfo, error) {
 	var id string
 	err := r.queue.check()
 	if err == nil {
 		err = r.queue.s.db.Await(ctx, func() (bool, error) {
 			s, position, err := r.read(ctx)
-			p, _, _ := kv.Decode[dispatch.Position](position) // the leader replaces a corrupt one
+			if err != nil {
+				return false, err
+			}
 			id = dispatch.TickID(r.name, s.incarnation, stamp.Of(instant))
-			return p.Incarnation == s.incarnation && p.Through >= stamp.Of(instant), err
+			return !s.mayYetFire(stamp.Of(instant), position, r.queue.s.now()), nil
 		}, kv.Span{Key: r.queue.keys.schedule(r.name)}, kv.Span{Key: r.queue.keys.position(r.name)})
 	}
 	if err != nil {
 		return JobInfo{}, r.wrap("wait for a tick of", err)
 	}
 	return r.queue.Job(id).Wait(ctx)
+}
+
+func (s scheduleEntry) mayYetFire(instant stamp.Time, position kv.Entry, now stamp.Time) bool {
+	p, _ := s.position(position)
+	if s.Paused || s.isSpent(p) || instant <= s.Since || p.Passed(instant, now) {
+		return false
+	}
+	calendar, err := s.calendar()
+	return err == nil && calendar.Next(instant-1) == instant
 }
 
 // Backfill enqueues a job for each instant from one time to another, both
@@ -154,13 +166,14 @@ func (r ScheduleRef) enqueue(ctx context.Context, s scheduleEntry, jobs ...dispa
 // Delete removes the schedule, even a corrupt one, and its status. Its jobs stay,
 // and it does not wait for them.
 func (r ScheduleRef) Delete(ctx context.Context) error {
-	return r.wrap("delete", r.deleteIf(ctx, func(scheduleEntry) bool { return true }))
+	return r.wrap("delete", r.deleteIf(ctx, func(scheduleEntry, dispatch.Position) bool { return true }))
 }
 
-func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry) bool) error {
+func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry, dispatch.Position) bool) error {
 	return kv.Retry(ctx, func() error {
 		s, position, err := r.read(ctx)
-		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(s) {
+		p, _ := s.position(position)
+		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(s, p) {
 			return err
 		}
 		w := r.queue.keys.unchanged(s)

@@ -41,6 +41,10 @@ type shift struct {
 	offered   dispatch.Offer
 	revision  int64 // of that offer
 
+	// Only the feed uses these.
+	seen    int64 // the revision up to which notes have been acted on
+	keySeen int64 // the last at which the key was written
+
 	// Under the worker's mutex.
 	read    []kv.Op // the deletes of notes
 	tidying bool
@@ -50,6 +54,7 @@ func (w *worker) beginShift(ctx context.Context) (*shift, error) {
 	db := w.s.db
 	own, err := db.Leases().Grant(ctx)
 	if err != nil {
+		db.NoteSpace(err)
 		return nil, err
 	}
 	sh := &shift{worker: w, id: db.Node() + "." + kv.Nonce(), lease: own}
@@ -144,15 +149,18 @@ func (sh *shift) close(cause error) {
 }
 
 // apply acts on each note once, in the order of writing.
-func (sh *shift) apply(changes []kv.Entry, _ int64) {
+func (sh *shift) apply(changes []kv.Entry, revision int64) {
 	slices.SortStableFunc(changes, func(a, b kv.Entry) int { return cmp.Compare(a.Modified, b.Modified) })
 	var read []kv.Op
 	var assigned []*task
 	recent := true
 	for _, e := range changes {
 		switch {
+		case e.Key == sh.key && e.Modified < sh.keySeen:
+			sh.end(fmt.Errorf("%w: etcd was restored to an older offer", kv.ErrFenced))
 		case e.Key == sh.key && e.Exists():
 			sh.created.Store(e.Created)
+			sh.keySeen = e.Modified
 		case e.Key == sh.key:
 			sh.end(errKeyGone)
 		case e.Exists() && e.Key != sh.key+cancelledKey:
@@ -161,14 +169,10 @@ func (sh *shift) apply(changes []kv.Entry, _ int64) {
 				sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, err)) // the leader recovers whatever it was about
 			}
 			read, recent = append(read, kv.Delete(e.Key)), recent && n.recent()
-			for _, o := range n.Start {
-				assigned = append(assigned, sh.take(o, e.Modified))
-			}
-			if n.Cancel != "" {
-				sh.cancel(taskID{n.Cancel, n.Token}, e.Modified)
-			}
+			assigned = append(assigned, sh.actOn(n, e.Modified)...)
 		}
 	}
+	sh.seen = revision
 	if recent {
 		assigned = sh.startCopies(assigned, 0)
 	}
@@ -183,6 +187,23 @@ func (sh *shift) apply(changes []kv.Entry, _ int64) {
 			sh.chores.Go(sh.tidy)
 		}
 	}
+}
+
+// actOn returns the tasks that a note, written at revision, assigns.
+func (sh *shift) actOn(n note, revision int64) (assigned []*task) {
+	for _, o := range n.Start {
+		if revision > sh.seen {
+			assigned = append(assigned, sh.take(o, revision))
+		} else {
+			// A restore has brought the note back. Its token must not serve a second attempt.
+			n.Held = append(n.Held, heldJob{ID: o.ID, Revision: revision})
+		}
+	}
+	if n.Cancel != "" {
+		sh.cancel(taskID{job: n.Cancel, token: n.Token}, revision)
+	}
+	sh.reconcile(n.Held)
+	return assigned
 }
 
 // tidy deletes the notes that were acted on. It lets them gather, and keeps out of

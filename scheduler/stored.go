@@ -21,11 +21,15 @@ const (
 // A storedJob is all the keys of a job, read at one revision.
 type storedJob struct {
 	dispatch.Job
-	body     body
-	errors   []storedError
-	progress json.RawMessage
-	result   json.RawMessage
-	broken   error // why the body cannot be read
+	body      body
+	errors    []storedError
+	progress  json.RawMessage
+	result    json.RawMessage
+	broken    error // why the body cannot be read
+	unstarted bool  // see unstartedPart
+
+	bodyBytes, errorBytes int    // of their keys
+	newErrors             []byte // the errors to store, if they have changed
 }
 
 type storedError struct {
@@ -74,6 +78,15 @@ func (k keys) load(ctx context.Context, db *kv.DB, ids ...string) ([]storedJob, 
 	return jobs, errs, nil
 }
 
+// loadOne is [keys.load] for one job.
+func (k keys) loadOne(ctx context.Context, db *kv.DB, id string) (storedJob, error) {
+	jobs, errs, err := k.load(ctx, db, id)
+	if err != nil {
+		return storedJob{}, err
+	}
+	return jobs[0], errs[0]
+}
+
 func (j *storedJob) decode(id string, record kv.Entry, parts []kv.Entry) (err error) {
 	err = decodeJobInto(&j.Job, id, record)
 	if j.broken = errNoBody; j.Body != nil {
@@ -82,9 +95,13 @@ func (j *storedJob) decode(id string, record kv.Entry, parts []kv.Entry) (err er
 	}
 	for _, e := range parts {
 		switch e.Key[strings.LastIndexByte(e.Key, '/')+1:] {
+		case unstartedPart:
+			j.unstarted = e.Modified == j.Revision
 		case bodyPart:
+			j.bodyBytes = len(e.Value)
 			_, j.broken = kv.DecodeInto(e, &j.body)
 		case errorsPart:
+			j.errorBytes = len(e.Value)
 			j.errors, _, _ = kv.Decode[[]storedError](e) // a corrupt history starts afresh
 		case progressPart:
 			j.progress = e.Value
@@ -97,28 +114,22 @@ func (j *storedJob) decode(id string, record kv.Entry, parts []kv.Entry) (err er
 
 var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)
 
-// blame is the operation that adds an error to the job's history.
-func (k keys) blame(j *storedJob, e storedError) kv.Op {
+// addError adds to the job's history, which [keys.state] then stores.
+func (j *storedJob) addError(e storedError) {
 	if len(e.Text) > maxErrorText {
 		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
 	}
 	recent := j.errors[max(0, len(j.errors)-keptErrors+1):]
-	return kv.Encode(k.part(j.ID, errorsPart), append(slices.Clip(recent), e), nil)
+	j.errors = append(slices.Clip(recent), e)
+	j.newErrors = kv.Encode("", j.errors, nil).Value
+	j.errorBytes = len(j.newErrors)
 }
 
-func (s *Scheduler) followUp(next *template) kv.Write {
-	k := keysOf(s.db, next.Queue)
-	return k.create(next.instance(s.now()), next.encode(), k.gate.Ensure())
-}
-
-// conclude commits writes that record a job's new state, and enqueues its
-// follow-up with them if that state is failed.
-func (s *Scheduler) conclude(ctx context.Context, j *storedJob, writes ...kv.Write) (int64, error) {
-	if next := j.body.OnFailure; j.State == dispatch.Failed && next != nil {
-		revision, err := s.db.Insist(ctx, append(writes, s.followUp(next))...)
-		if !errors.Is(err, kv.ErrExists) {
-			return revision, err
-		}
+// size is [dispatch.Record.Size], if the job ends now.
+func (j *storedJob) size() int32 {
+	size := j.bodyBytes + j.errorBytes + len(j.progress) + len(j.result)
+	if size < dispatch.MinSize {
+		return 0
 	}
-	return s.db.Insist(ctx, writes...)
+	return int32(size)
 }

@@ -32,6 +32,7 @@ type task struct {
 	key       string          // of the job's record
 	copied    json.RawMessage // see [order]
 	trace     string          // of its handler, which its staged writes carry on
+	endTurn   func()          // if it is a suspect: see [shift.takeTurn]
 	handling  atomic.Bool     // its handler is running
 	cancelled int64           // the revision of the cancel to release, or zero; under the worker's mutex
 }
@@ -66,11 +67,7 @@ func (sh *shift) startCopies(tasks []*task, after int64) (rest []*task) {
 // confirm performs the tasks whose jobs, by linearizable reads, are still theirs.
 func (sh *shift) confirm(tasks []*task) {
 	tasks = sh.startCopies(tasks, sh.undisturbedSince(tasks))
-	ids := make([]string, len(tasks))
-	for i, t := range tasks {
-		ids[i] = t.job
-	}
-	jobs, err := sh.load(ids...)
+	jobs, err := sh.load(jobIDs(tasks)...)
 	for i, t := range tasks {
 		go func() {
 			if err == nil && jobs[i].Revision == t.token {
@@ -80,6 +77,14 @@ func (sh *shift) confirm(tasks []*task) {
 			}
 		}()
 	}
+}
+
+func jobIDs(tasks []*task) []string {
+	ids := make([]string, len(tasks))
+	for i, t := range tasks {
+		ids[i] = t.job
+	}
+	return ids
 }
 
 // undisturbedSince returns a revision after which no job has been taken from the
@@ -124,12 +129,15 @@ func (sh *shift) cancel(id taskID, revision int64) {
 // was cancelled, it first takes the worker's name off it.
 func (sh *shift) retire(t *task) {
 	t.cancel(nil)
+	if t.endTurn != nil {
+		defer t.endTurn()
+	}
 	sh.mu.Lock()
 	if revision := t.cancelled; revision != 0 {
 		sh.mu.Unlock()
 		if jobs, err := sh.load(t.job); err == nil && jobs[0].Revision == revision {
 			jobs[0].Worker = ""
-			_ = sh.record(t, &jobs[0], nil) // if it is refused, someone else has done it
+			_, _ = sh.commitState(t, &jobs[0], nil) // if it is refused, someone else has done it
 		}
 		sh.mu.Lock()
 	}
@@ -140,19 +148,27 @@ func (sh *shift) retire(t *task) {
 
 // fenceOf holds while the job is at the given revision and the shift lasts.
 func (sh *shift) fenceOf(t *task, revision int64) kv.Write {
-	return kv.Write{Verb: "fence of job", Name: t.job, Guards: []kv.Guard{
+	return kv.Write{Verb: "fence of job", Name: t.job, Origin: sh.s.db, Guards: []kv.Guard{
 		sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),
 	}}
 }
 
-// record stores a job's new state under the fence. It keeps trying until etcd
-// answers or the shift ends.
+// record stores how an attempt ended, with the staged writes or the job's follow-up.
 func (sh *shift) record(t *task, j *storedJob, staged []store.Write, also ...kv.Op) error {
+	_, err := sh.s.conclude(j, func(followUp ...kv.Write) (int64, error) {
+		return sh.commitState(t, j, also, append(kv.RevealAll(staged), followUp...)...)
+	})
+	return err
+}
+
+// commitState stores a job's new state under the fence. It keeps trying until etcd
+// answers or the shift ends.
+func (sh *shift) commitState(t *task, j *storedJob, also []kv.Op, with ...kv.Write) (int64, error) {
 	own := sh.fenceOf(t, j.Revision)
-	own.Verb, own.Ops = "record the state of job", append(slices.Clip(also), kv.Op{Key: t.key, Value: j.Encode()})
-	_, err := sh.s.conclude(telemetry.Resume(sh.ctx, t.trace), j, append([]kv.Write{own}, kv.RevealAll(staged)...)...)
+	own.Verb, own.Ops = "record the state of job", append(sh.keys.state(j), also...)
+	revision, err := sh.s.db.Insist(telemetry.Resume(sh.ctx, t.trace), append([]kv.Write{own}, with...)...)
 	if err != nil {
 		sh.log.Debug("job's state not recorded", zap.String("job", j.ID), zap.Int64("token", t.token), zap.Error(err))
 	}
-	return err
+	return revision, err
 }

@@ -47,10 +47,11 @@ type body struct {
 	Backoff     time.Duration   `json:"backoff,omitempty"`
 	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
 	OnFailure   *template       `json:"on_failure,omitempty"`
+	OnCancel    *template       `json:"on_cancel,omitempty"`
 }
 
 func (b body) encode() []byte {
-	if b.OnFailure != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
+	if b.OnFailure != nil || b.OnCancel != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
 		return kv.Encode("", b, nil).Value
 	}
 	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)
@@ -75,32 +76,59 @@ func (j Job) Validate() error {
 
 // template checks the job, and reports every problem at once.
 func (j Job) template() (template, error) {
-	size, depth := 0, 0
-	for next := &j; next != nil; next = next.OnFailure {
-		if size += len(next.Args); depth > maxFollowUps {
-			return template{}, check.Invalid(fmt.Errorf("OnFailure is nested more than %d deep", maxFollowUps))
-		}
-		depth++
+	size, ok := j.measure(maxFollowUps)
+	if !ok {
+		return template{}, check.Invalid(fmt.Errorf("OnCancel or OnFailure is nested more than %d deep", maxFollowUps))
 	}
-	if err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure", size, 2*maxArgs)); err != nil {
+	err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure and OnCancel", size, 2*maxArgs))
+	if err == nil {
+		err = check.Depth("Args", j.Args, check.MaxDepth)
+	}
+	if err != nil {
 		return template{}, err
 	}
-	err := errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check())
+	err = errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check())
 	if len(j.Args) > 0 && !json.Valid(j.Args) {
 		err = errors.Join(err, check.Refuse("the arguments are not valid JSON"))
 	}
 	t := template{
-		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.NotBefore(j.At), After: j.After,
+		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.Of(j.At), After: j.After,
 		Priority: int32(j.Priority), Key: j.Key, KeyLimit: int32(j.KeyLimit), MaxLost: int32(j.MaxLost),
 		body: body{Args: j.Args, Timeout: j.Timeout, MaxAttempts: j.MaxAttempts, Backoff: j.Backoff, MaxBackoff: j.MaxBackoff},
 	}
-	if j.OnFailure != nil {
-		next, nested := j.OnFailure.template()
-		if t.OnFailure = &next; nested != nil {
-			err = errors.Join(err, fmt.Errorf("OnFailure: %w", nested))
-		}
+	var badOnFailure, badOnCancel error
+	t.OnFailure, badOnFailure = t.followUp("OnFailure", j.OnFailure)
+	t.OnCancel, badOnCancel = t.followUp("OnCancel", j.OnCancel)
+	return t, errors.Join(err, badOnFailure, badOnCancel)
+}
+
+// followUp checks the job that an option of t names, if any.
+func (t *template) followUp(option string, j *Job) (*template, error) {
+	if j == nil {
+		return nil, nil
 	}
-	return t, err
+	next, err := j.template()
+	if next.ID != "" && next.ID == t.ID && next.Queue == t.Queue {
+		err = errors.Join(err, check.Refuse("its ID is that of the job that it follows, and so is always taken"))
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", option, err)
+	}
+	return &next, err
+}
+
+// measure returns the bytes of the arguments of a job and all its follow-ups. It reports false
+// if those are nested more than levels deep.
+func (j *Job) measure(levels int) (size int, ok bool) {
+	if j == nil {
+		return 0, true
+	}
+	if levels < 0 {
+		return 0, false
+	}
+	onFailure, failureOK := j.OnFailure.measure(levels - 1)
+	onCancel, cancelOK := j.OnCancel.measure(levels - 1)
+	return len(j.Args) + onFailure + onCancel, failureOK && cancelOK
 }
 
 func (o Options) check() error {
@@ -136,6 +164,9 @@ func (t template) job() Job {
 	if t.OnFailure != nil {
 		j.OnFailure = new(t.OnFailure.job())
 	}
+	if t.OnCancel != nil {
+		j.OnCancel = new(t.OnCancel.job())
+	}
 	return j
 }
 
@@ -149,7 +180,7 @@ func (t template) instance(now stamp.Time) dispatch.Job {
 		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
 	}
 	if t.After > 0 {
-		j.At = now.Add(t.After) + 1 // both were rounded down
+		j.At = now.Add(t.After)
 	}
 	return j
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
+// errScheduleEdited ends a tick that was planned from an older spec. Unlike a conflict on a
+// job's record, reading again does not get past it.
+var errScheduleEdited = errors.New("the schedule has been edited")
+
 // A positionEntry is what a leader needs to write a position again.
 type positionEntry struct {
 	revision int64
@@ -43,7 +47,9 @@ func (k keys) moveOn(m move) kv.Write {
 // tick commits a tick whose job, if it has one, must wait for a worker.
 func (l *leader) tick(ctx context.Context, m move, now stamp.Time) (int64, error) {
 	for _, id := range m.Cancel {
-		err := l.Job(id).cancel(ctx, l.fence, l.keys.unchanged(*m.schedule))
+		unedited := l.keys.unchanged(*m.schedule)
+		unedited.Guards[0].Err = errScheduleEdited
+		err := l.Job(id).cancel(ctx, cancelling{followUp: true, guards: []kv.Write{l.fence, unedited}})
 		if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
 			return 0, err
 		}

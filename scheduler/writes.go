@@ -64,3 +64,21 @@ func (k keys) remove(j dispatch.Job) kv.Write {
 		Ops:    []kv.Op{kv.Delete(key), kv.DeleteSpan(k.partsOf(j.ID))},
 	}
 }
+
+// state is the operations that store a job's new state, with any errors that it has gained.
+func (k keys) state(j *storedJob) []kv.Op {
+	j.Size = 0
+	if j.State.Final() {
+		j.Size = j.size()
+	}
+	ops := []kv.Op{{Key: k.job(j.ID), Value: j.Encode()}}
+	if j.newErrors != nil {
+		ops = append(ops, kv.Op{Key: k.part(j.ID, errorsPart), Value: j.newErrors})
+	}
+	return ops
+}
+
+// saveState is [keys.save] for a job that was read in full.
+func (k keys) saveState(verb string, j *storedJob) kv.Write {
+	return kv.Write{Verb: verb, Name: j.ID, Guards: []kv.Guard{kv.Modified(k.job(j.ID), j.Revision)}, Ops: k.state(j)}
+}

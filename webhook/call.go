@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/signature"
 	"github.com/tenure/tenure/internal/stamp"
@@ -74,6 +75,7 @@ func orEmpty(h http.Header) http.Header {
 type verdict struct {
 	attempt
 	retryAfter time.Duration
+	unmade     bool // this process could not make it: see [block]
 }
 
 // maxRetryAfter bounds the wait that a receiver can ask for.
@@ -85,7 +87,11 @@ func (e *endpoint) call(ctx context.Context, m message, token int64) (v verdict)
 	v.Number, v.Time = m.number, stamp.Of(now)
 	ctx, endSpan := metrics.StartCall(ctx, m.Trace, e.name, m.ID, m.number)
 	defer func() {
-		metrics.Called(ctx, e.name, v.public().Succeeded(), v.Duration)
+		if v.unmade {
+			metrics.CallBlocked(ctx, e.name)
+		} else {
+			metrics.Called(ctx, e.name, v.public().Succeeded(), v.Duration)
+		}
 		endSpan(!v.public().Succeeded())
 	}()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.target, bytes.NewReader(m.payload))
@@ -109,7 +115,7 @@ func (e *endpoint) call(ctx context.Context, m message, token int64) (v verdict)
 	reply, err := e.r.client.Do(req, e.Timeout)
 	v.Duration, v.Code = time.Since(began), reply.Code
 	if err != nil {
-		v.Excerpt = excerpt(err.Error(), e.secrets)
+		v.Excerpt, v.unmade = excerpt(err.Error(), e.secrets), egress.Unable(err)
 	} else if !v.public().Succeeded() {
 		v.Excerpt, v.retryAfter = excerpt(string(reply.Body), e.secrets), retryAfter(reply.Header.Get("Retry-After"), now)
 	}

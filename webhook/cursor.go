@@ -79,6 +79,8 @@ type cursor struct {
 	// GivenUp counts the events given up, and Losses the records of that.
 	GivenUp int64 `json:"given_up,omitempty"`
 	Losses  int64 `json:"losses,omitempty"`
+	// Unable is here because every process mirrors the cursor.
+	Unable unable `json:"unable,omitzero"`
 }
 
 // A mark is a cursor as it was read.

@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,10 +25,12 @@ const reviewEvery = 50 * time.Millisecond
 // trims them at the tail.
 type keeper struct {
 	TopicRef
-	view    *view
-	fence   kv.Write
-	log     *zap.Logger
-	changed wake.Signal
+	view        *view
+	fence       kv.Write
+	log         *zap.Logger
+	changed     wake.Signal
+	probation   *probation
+	warnOfClock func(stored stamp.Time) // once in a term
 
 	// All of this is forgotten after a failure.
 	gate     gate.Gate
@@ -54,8 +57,15 @@ func (t TopicRef) lead(ctx context.Context, term *election.Term, v *view) error 
 		}
 	})()
 
+	var warning sync.Once
+	warnOfClock := func(stored stamp.Time) {
+		warning.Do(func() {
+			log.Warn("a clock far ahead of this node's has numbered events of the topic: set the nodes' clocks right", zap.Time("stored", stored.Time()))
+		})
+	}
+	probation := &probation{}
 	for pace := (backoff.Loop{}); ; {
-		k := &keeper{TopicRef: t, view: v, fence: fence, log: log, changed: changed}
+		k := &keeper{TopicRef: t, view: v, fence: fence, log: log, changed: changed, probation: probation, warnOfClock: warnOfClock}
 		err := k.run(ctx)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, kv.ErrNotFound):
@@ -138,8 +148,13 @@ func (k *keeper) number(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	end.Time = max(end.Time, k.r.now())
+	now := k.r.now()
+	end.Time = max(end.Time, now)
 	b := batch{First: end.Last + 1, Offset: end.Bytes, Time: end.Time}
+	if end.Time.FarAfter(now) {
+		b.Clock = now
+		k.warnOfClock(end.Time)
+	}
 	w := kv.Write{Verb: "number the events of topic", Name: k.name, Guards: []kv.Guard{kv.Modified(k.key(headKey), k.head.Revision())}}
 	for _, e := range k.inbox[:min(len(k.inbox), maxBatch)] {
 		e.Position = 0

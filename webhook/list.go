@@ -18,7 +18,7 @@ type Filter struct {
 	Topic string
 }
 
-// Webhooks yields the webhooks in the order of their names, as of one revision. A
+// Webhooks yields the webhooks in the order of their names. A
 // corrupt one has its name, and an error that matches [store.ErrCorrupt]. Any
 // other error ends the listing.
 func (r *Registry) Webhooks(ctx context.Context, f Filter) iter.Seq2[Info, error] {

@@ -34,12 +34,15 @@ type batch struct {
 	Offset int64      `json:"offset"` // the bytes of all earlier payloads
 	Time   stamp.Time `json:"time"`
 	Events []envelope `json:"events"`
+	// Clock is what the leader's own clock said, if that was far behind Time, which never
+	// goes back. Either that clock was wrong, or an earlier leader's.
+	Clock stamp.Time `json:"clock,omitempty"`
 }
 
 func (b batch) between(from, to int64) (events []logged) {
 	for i, env := range b.Events {
 		if n := b.First + int64(i); from <= n && n <= to {
-			events = append(events, logged{env, n, b.Offset, b.Time})
+			events = append(events, logged{envelope: env, number: n, offset: b.Offset, time: b.Time, clock: b.Clock})
 		}
 		b.Offset += int64(env.Size)
 	}
@@ -70,14 +73,27 @@ type tail struct {
 type logged struct {
 	envelope
 	number, offset int64
-	time           stamp.Time
+	time, clock    stamp.Time
+}
+
+// timeAt is when the event got its number, as far as a reader at the given time can tell.
+func (e logged) timeAt(now stamp.Time) stamp.Time {
+	if e.clock != 0 && e.time.FarAfter(now) {
+		return e.clock
+	}
+	return e.time
+}
+
+// batches is a span that starts with the batch of one event, and includes that of another.
+func (t TopicRef) batches(from, to int64) kv.Span {
+	return kv.Span{Key: t.batch(from), End: t.batch(to + maxBatch)}
 }
 
 // read returns the events from one number to another, both included, but at most
 // limit numbers. It leaves out those that are gone or corrupt.
 func (t TopicRef) read(ctx context.Context, from, to int64, limit int) (events []logged, upTo int64, err error) {
 	to = min(to, from+int64(limit)-1)
-	page, err := t.r.db.Page(ctx, kv.Span{Key: t.batch(from), End: t.batch(to + maxBatch)}, limit, 0)
+	page, err := t.r.db.Page(ctx, t.batches(from, to), limit, 0)
 	for _, e := range page.Entries {
 		b, _, corrupt := kv.Decode[batch](e)
 		if corrupt != nil {

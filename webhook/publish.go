@@ -50,7 +50,7 @@ func (r *Registry) PublishWrite(event Event) store.Write {
 // write touches no key but the event's own, so publishers share requests. The
 // event waits in the inbox for its number.
 func (r *Registry) write(event Event, admit kv.Guard) kv.Write {
-	w := kv.Write{Verb: "publish event", Name: event.ID, Err: event.Validate()}
+	w := kv.Write{Verb: "publish event", Name: event.ID, Origin: r.db, Err: event.Validate()}
 	if w.Err != nil {
 		return w
 	}

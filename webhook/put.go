@@ -25,7 +25,7 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 		spec.Secret = generated
 	}
 	h := hook{record: record{Generation: 1}, name: w.name}
-	if err := w.r.revise(&h, spec); err != nil {
+	if err := w.r.revise(&h, spec, false); err != nil {
 		return "", err
 	}
 	err = kv.Retry(ctx, func() error {
@@ -50,7 +50,7 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
 	err = kv.Retry(ctx, func() error {
-		err := w.update(ctx, spec, func(hook) bool { return true })
+		err := w.update(ctx, spec, false, func(hook) bool { return true })
 		if errors.Is(err, kv.ErrNotFound) {
 			if secret, err = w.create(ctx, spec); errors.Is(err, kv.ErrExists) {
 				return kv.ErrConflict
@@ -64,14 +64,18 @@ func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error
 // Update stores info.Spec, if the webhook is as it was read. It fails with
 // [store.ErrConflict] or [store.ErrNotFound]. The edit reaches the leader at once,
 // and ends a back-off.
+//
+// If the webhook's key is lost, give all its secrets anew: the Secret, each header's value and
+// any user info. That needs no key. [Registry.Put] does not do this, so that a process which
+// starts without the key cannot undo the encryption.
 func (r *Registry) Update(ctx context.Context, info Info) error {
 	w := r.Webhook(info.Name)
-	return w.wrap("update", w.update(ctx, info.Spec, func(h hook) bool {
+	return w.wrap("update", w.update(ctx, info.Spec, true, func(h hook) bool {
 		return h.incarnation == info.Incarnation && h.Generation == info.Generation
 	}))
 }
 
-func (w Ref) update(ctx context.Context, spec Spec, expected func(hook) bool) error {
+func (w Ref) update(ctx context.Context, spec Spec, overLostKey bool, expected func(hook) bool) error {
 	if err := spec.Validate(); err != nil {
 		return err
 	}
@@ -79,7 +83,7 @@ func (w Ref) update(ctx context.Context, spec Spec, expected func(hook) bool) er
 		if !expected(*h) {
 			return kv.ErrConflict
 		}
-		return w.r.revise(h, spec)
+		return w.r.revise(h, spec, overLostKey)
 	})
 }
 
@@ -93,7 +97,7 @@ func (r *Registry) WouldChange(ctx context.Context, spec Spec) (bool, error) {
 	}
 	h := old
 	if err == nil {
-		err = r.revise(&h, spec)
+		err = r.revise(&h, spec, false)
 	}
 	return err == nil && !reflect.DeepEqual(h.record, old.record), w.wrap("put", err)
 }

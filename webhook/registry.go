@@ -23,7 +23,8 @@ import (
 type Config struct {
 	// AllowNets is the loopback and private ranges that this process may call. By
 	// default it calls only public addresses, and it never calls link-local ones.
-	// The address is checked when it is dialled, after its name is resolved.
+	// The address is checked when it is dialled, after its name is resolved. A call
+	// that is refused for this setting is no attempt: another process gets the webhook.
 	AllowNets []netip.Prefix
 	// TLS can add your own CA, or a client certificate.
 	TLS *tls.Config
@@ -32,8 +33,8 @@ type Config struct {
 	Proxy *url.URL
 	// Keys encrypt webhooks' secrets in etcd. Each is 32 random bytes. The first
 	// encrypts, and any of them decrypts: see [Registry.Reseal]. A process takes no
-	// webhook whose key it lacks, and encrypts any that it finds in the clear when it
-	// leads them. By default secrets are stored as they are.
+	// webhook whose key it lacks. It encrypts those that it leads and finds in the clear,
+	// if every running process has its first key. By default secrets are stored as they are.
 	Keys [][]byte
 	// Grace is how long calls get to finish when a webhook is handed over or
 	// paused, or the registry stops. The default is 20 s.

@@ -11,11 +11,13 @@ import (
 
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // maxPending is how many events without a number make a topic full.
 const maxPending = 100_000
+
+// eventBytes is about what an event takes in etcd, beside its payload.
+const eventBytes = 512
 
 // releaseEvery spaces out the commits, and so the notices, of a webhook that stays at
 // its backlog limit.
@@ -48,6 +50,14 @@ func (k *keeper) review(ctx context.Context) error {
 		if floor := max(h.floor, h.allowed(end.Last)); h.Disabled == "" && floor < held {
 			held, holder = floor, h.name
 		}
+	}
+
+	if allowance := k.view.allowance.Load(); allowance > 0 {
+		excess, err := k.beyond(ctx, start, end, allowance/eventBytes+1, allowance)
+		if err != nil {
+			return err
+		}
+		s.trimTo = max(s.trimTo, min(excess, held))
 	}
 
 	atCap := end.Last-start.Trimmed >= config.MaxEvents || end.Bytes-start.Bytes >= config.MaxBytes
@@ -97,38 +107,6 @@ func (k *keeper) beyond(ctx context.Context, start tail, end head, events, bytes
 	}
 	first, err := k.search(ctx, last+1, end.Last, func(e logged) bool { return end.Bytes-e.offset < bytes })
 	return first - 1, err
-}
-
-// aged returns the last event that is past the retention, and the last trimmed one
-// whose id is past the time for which it deduplicates.
-func (k *keeper) aged(ctx context.Context, start tail, end head, config limits) (trimTo, freeTo int64, err error) {
-	now := k.r.now()
-	if now < k.ageDue {
-		return start.Trimmed, start.Freed, nil
-	}
-	trimTo, trimDue, err := k.olderThan(ctx, start.Trimmed, end.Last, config.Retention, now)
-	if err != nil {
-		return 0, 0, err
-	}
-	freeTo, freeDue, err := k.olderThan(ctx, start.Freed, start.Trimmed, config.Dedup, now)
-	// A busy topic always has an event coming of age; it is looked at once a second.
-	if k.ageDue = stamp.Earliest(trimDue, freeDue); k.ageDue != 0 {
-		k.ageDue = max(min(k.ageDue, now.Add(config.Retention)), now.Add(time.Second))
-	}
-	return trimTo, freeTo, err
-}
-
-// olderThan returns the last event after one number, and up to another, that has
-// reached an age; and when the next will, if there is one.
-func (k *keeper) olderThan(ctx context.Context, after, upTo int64, age time.Duration, now stamp.Time) (last int64, due stamp.Time, err error) {
-	first, err := k.search(ctx, after+1, upTo, func(e logged) bool {
-		young := e.time.Add(age) > now
-		if young {
-			due = stamp.Earliest(due, e.time.Add(age))
-		}
-		return young
-	})
-	return first - 1, due, err
 }
 
 // release gives up, at each webhook, what is beyond its backlog limit or about to

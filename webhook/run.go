@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,8 +24,8 @@ const lastSave = 2 * time.Second
 // To stop, it starts no more calls, gives those under way [Config.Grace] to finish,
 // saves the cursors and resigns. A registry can run again after it has stopped.
 func (r *Registry) Run(ctx context.Context) error {
-	group, err := election.NewGroup((*store.Store)(r.db), "tenure.webhooks",
-		election.GroupConfig{Grace: r.grace + lastSave + time.Second, Offers: r.ring.IDs()})
+	group, err := election.NewGroup((*store.Store)(r.db), groupName,
+		election.GroupConfig{Grace: r.grace + lastSave + time.Second, Offers: append(slices.Clone(r.ring.IDs()), r.client.Reach())})
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,8 @@ func (r *Registry) Run(ctx context.Context) error {
 
 	// Add fails only with the store, and then so does the group.
 	var v *view
-	v = newView(r.db, func(h hook) {
+	v = newView(r.db, func(s subscriber) {
+		h := *s.hook
 		w := r.Webhook(h.name)
 		if !h.active() {
 			group.Remove(w.election(h))
@@ -44,9 +46,7 @@ func (r *Registry) Run(ctx context.Context) error {
 		}
 		incarnation := h.incarnation
 		duty := election.Duty{Lead: func(ctx context.Context, term *election.Term) error { return w.lead(ctx, term, v, incarnation) }}
-		if h.Sealed != nil {
-			duty.Needs = []string{h.Sealed.Key}
-		}
+		duty.Needs = r.needs(s)
 		_ = group.Add(w.election(h), duty)
 	})
 	topics := gates(r.db).Mirror(func(g gate.Gate) {
@@ -63,6 +63,10 @@ func (r *Registry) Run(ctx context.Context) error {
 	viewing, stopViewing := context.WithCancel(context.WithoutCancel(ctx))
 	tasks.Go(func() error { return v.feed.Run(viewing) })
 	tasks.Go(func() error { return topics.Run(ctx) })
+	tasks.Go(func() error { return r.db.Allowance(v.setAllowance).Run(ctx) })
+	if keys := r.ring.IDs(); len(keys) > 0 {
+		tasks.Go(func() error { return r.followPeers(keys[0], v.setMayEncrypt).Run(ctx) })
+	}
 	tasks.Go(func() error {
 		defer stopViewing()
 		return group.Run(ctx)

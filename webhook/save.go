@@ -34,8 +34,20 @@ func (s *sender) untilSave() (wait time.Duration, unsaved bool) {
 // someone else got in first it takes in their change instead, and leaves the rest
 // for the next save.
 func (s *sender) save(ctx context.Context) error {
+	if s.block.reason != "" {
+		if err := s.loadHealth(ctx); err != nil {
+			return err
+		}
+	}
+	if s.health != nil {
+		s.health.Blocked = blocked{}
+		if s.block.reason != "" {
+			s.health.Blocked = blocked{Token: s.term.Token(), Generation: s.hook.Generation, Reason: s.block.reason}
+		}
+	}
 	m, writes := s.mark, []kv.Write{{}, kv.Reveal(s.term.Fence())}
 	m.progress, m.Saves = s.main.progress, m.Saves+1
+	m.Unable = s.unableNow(m.Unable)
 	var lost []loss
 	for _, t := range s.tracks() {
 		lost = append(lost, t.lost...)

@@ -28,6 +28,16 @@ type secrets struct {
 	Headers       http.Header `json:"headers,omitempty"`
 }
 
+// isComplete reports whether the secrets of a spec keep nothing of those that are stored.
+func (s secrets) isComplete() bool {
+	for _, values := range s.Headers {
+		if len(values) == 0 {
+			return false
+		}
+	}
+	return s.Secret != "" && s.User != hidden
+}
+
 func (r *Registry) open(h hook) (secrets, lossless.Unknown, error) {
 	if h.Sealed == nil {
 		return h.Secrets, nil, nil
@@ -53,7 +63,10 @@ func (r *Registry) keep(h *hook, s secrets, unknown lossless.Unknown) {
 
 // revise gives a record a spec's settings, and those secrets that it gives. It needs
 // the record's key only if its secrets may change.
-func (r *Registry) revise(h *hook, spec Spec) error {
+//
+// A spec that gives all the secrets replaces ones that are damaged and, if overLostKey is set,
+// ones whose key this process lacks.
+func (r *Registry) revise(h *hook, spec Spec, overLostKey bool) error {
 	was := h.settings
 	next, given, err := spec.split()
 	if err != nil {
@@ -80,7 +93,7 @@ func (r *Registry) revise(h *hook, spec Spec) error {
 	}
 
 	old, unknown, err := r.open(*h)
-	if err != nil {
+	if err != nil && (!given.isComplete() || errors.Is(err, ErrNoKey) && !overLostKey) {
 		return err
 	}
 	s := old

@@ -43,7 +43,7 @@ func (t TopicRef) place(ctx context.Context, p Position) (int64, kv.Write, error
 	case p.Time.After(t.r.clock.Now().Add(time.Minute)): // allowing for the caller's clock
 		err = check.Refuse("the position's Time is in the future")
 	case !p.Time.IsZero():
-		number, err = t.search(ctx, e.First, e.Last, func(l logged) bool { return l.time >= stamp.Of(p.Time) })
+		number, err = t.search(ctx, e.First, e.Last, func(l logged) bool { return l.timeAt(t.r.now()) >= stamp.Of(p.Time) })
 	}
 	w := kv.Write{
 		Verb: "subscribe to topic", Name: t.name,

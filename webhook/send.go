@@ -26,6 +26,10 @@ func (s *sender) send(ctx, calls context.Context) (due stamp.Time, err error) {
 	}
 	for _, t := range s.tracks() {
 		t.adopt(s.hook.Generation)
+		t.forgetFuture(s.r.now(), max(s.endpoint.Backoff, s.endpoint.MaxBackoff, maxRetryAfter))
+	}
+	if may, err := s.mayCall(ctx); !may {
+		return 0, err
 	}
 	for !s.urgent && s.calling < s.endpoint.Parallel {
 		now := s.r.now()
@@ -154,6 +158,13 @@ func (s *sender) settle(calls, saves context.Context, c *call) error {
 	if delete(t.calls, number); !succeeded && calls.Err() != nil {
 		return nil
 	}
+	if c.verdict.unmade {
+		if c.generation == s.hook.Generation {
+			s.blockedBy(c.verdict.Excerpt)
+		}
+		return nil
+	}
+	s.block = block{called: true}
 	if err := s.loadHealth(saves); err != nil {
 		return err
 	}
@@ -182,7 +193,7 @@ func (s *sender) loadHealth(ctx context.Context) error {
 		*s.health, s.healthUnknown, _ = kv.Decode[health](stored) // a corrupt one starts afresh
 	}
 	if s.health.Generation != s.hook.Generation {
-		s.health.Generation, s.health.FailingSince = s.hook.Generation, 0
+		s.health.Generation, s.health.FailingSince, s.health.GivenUpInARow = s.hook.Generation, 0, 0
 	}
 	return nil
 }
@@ -202,9 +213,10 @@ func (s *sender) fail(c *call) {
 	switch failing := now.Sub(s.health.FailingSince); {
 	case v.Code == http.StatusGone:
 		s.disable = "the receiver answered 410 Gone"
-	case failing >= spec.DisableAfter:
+	case s.reached(s.health.FailingSince.Add(spec.DisableAfter), now):
 		s.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failing.Round(time.Second), v.summary())
-	case !overtaken && (spec.MaxAttempts > 0 && open.Failures >= spec.MaxAttempts || now.Sub(open.Since) >= spec.MaxAge):
+	case !overtaken && (spec.MaxAttempts > 0 && open.Failures >= spec.MaxAttempts || s.reached(open.Since.Add(spec.MaxAge), now)):
+		s.health.GivenUpInARow++
 		s.lose(t, loss{First: v.Number, Last: v.Number, Reason: Exhausted, ID: c.event.ID, Type: c.event.Type, Attempts: open.Failures, Error: v.summary()})
 		t.finish(v.Number)
 		return
@@ -219,6 +231,15 @@ func (s *sender) fail(c *call) {
 	if len(t.Open) >= spec.Parallel {
 		t.ahead = nil // it may be stuck for hours
 	}
+}
+
+// reached reports whether a limit on failing has been reached. One that was long past when the
+// term began counts only after [stamp.Probation].
+func (s *sender) reached(limit, now stamp.Time) bool {
+	if s.began.FarAfter(limit) {
+		limit = s.began.Add(stamp.Probation)
+	}
+	return limit <= now
 }
 
 func (s *sender) lose(t *track, runs ...loss) {

@@ -29,6 +29,8 @@ type sender struct {
 
 	hook     hook
 	endpoint *endpoint // nil while nothing may be sent
+	block    block
+	began    stamp.Time
 	nextCall stamp.Time
 	numbered int64    // the topic's last event
 	head     kv.Entry // which says so
@@ -56,7 +58,7 @@ type sender struct {
 }
 
 func (w Ref) lead(ctx context.Context, term *election.Term, v *view, incarnation int64) error {
-	s := &sender{Ref: w, view: v, term: term, changed: wake.New(), verdicts: make(chan *call, 1), hook: hook{incarnation: incarnation}}
+	s := &sender{Ref: w, view: v, term: term, changed: wake.New(), verdicts: make(chan *call, 1), hook: hook{incarnation: incarnation}, began: w.r.now()}
 	v.followHook(w.name, s.changed)
 	defer v.followHook(w.name, nil)
 
@@ -75,7 +77,7 @@ func (w Ref) lead(ctx context.Context, term *election.Term, v *view, incarnation
 	if err := v.feed.Wait(ctx, term.Revision()); err != nil {
 		return err
 	}
-	if err := s.run(ctx, calls, saves); saves.Err() == nil && !errors.Is(err, kv.ErrFenced) {
+	if err := s.run(ctx, calls, saves); saves.Err() == nil && !errors.Is(err, kv.ErrFenced) && !errors.Is(err, errMakingWay) {
 		return err
 	}
 	return nil
@@ -102,7 +104,9 @@ func outlast(ctx context.Context, term *election.Term, by time.Duration) (contex
 // all is saved.
 func (s *sender) run(ctx, calls, saves context.Context) error {
 	for {
-		s.observe()
+		if err := s.observe(); err != nil {
+			return err
+		}
 		due, err := s.send(ctx, calls)
 		ended := ctx.Done()
 		if ctx.Err() != nil {
@@ -146,12 +150,21 @@ func (s *sender) log() *zap.Logger {
 	return s.r.db.Log().With(zap.String("webhook", s.name), zap.Int64("token", s.term.Token()), zap.Int64("generation", s.hook.Generation))
 }
 
+// errRestored ends a term that knows of more than etcd does. The next starts from what is stored.
+var errRestored = errors.New("etcd was restored to an earlier state of the webhook")
+
 // observe takes in what others have changed.
-func (s *sender) observe() {
+func (s *sender) observe() error {
+	viewed := s.view.feed.Revision()
 	state, end := s.view.hook(s.name)
 	if state.incarnation != s.hook.incarnation {
 		s.endpoint = nil // it was deleted, and the term with it
-		return
+		return nil
+	}
+	cursorWentBack := viewed >= s.markSeen && state.cursor.Modified < s.markSeen
+	headWentBack := state.Topic != "" && end.Modified < s.head.Modified
+	if cursorWentBack || headWentBack || state.revision < s.hook.revision {
+		return errRestored
 	}
 	if state.revision > s.hook.revision {
 		s.adopt(*state.hook)
@@ -166,19 +179,21 @@ func (s *sender) observe() {
 	if state.nudged != s.nudged {
 		s.nudged, s.nudging = state.nudged, true
 	}
+	s.exposed = s.hook.Generation > 0 && s.hook.Sealed == nil && s.view.mayEncrypt.Load()
+	return nil
 }
 
 func (s *sender) adopt(h hook) {
 	if h.Generation != s.hook.Generation {
-		s.disable, s.nextCall = "", 0
+		s.disable, s.nextCall, s.block = "", 0, block{}
 	}
-	s.exposed = h.Generation > 0 && h.Sealed == nil && len(s.r.ring.IDs()) > 0
 	if s.hook, s.endpoint = h, nil; !h.active() {
 		return
 	}
 	var err error
 	if s.endpoint, err = s.r.endpoint(h); err != nil && !errors.Is(err, ErrNoKey) { // without the key, the term is handed over
-		s.log().Error("the webhook cannot be called", zap.Error(err))
+		s.log().Error("the webhook cannot be called: update it with a new secret", zap.Error(err))
+		s.block, s.urgent = block{reason: err.Error()}, true
 	}
 }
 

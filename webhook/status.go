@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Status is how a webhook is doing. Times are in UTC, and zero if there is none.
@@ -35,6 +34,13 @@ type Status struct {
 	Replays int64
 	// GivenUp counts all events that were ever given up: see [Ref.GivenUp].
 	GivenUp int64
+	// GivenUpInARow is how many have used up their attempts since the last success or edit.
+	GivenUpInARow int64
+	// WaitingSince is when the event after Cursor got its number, if it has one.
+	WaitingSince time.Time
+	// Blocked says why the leader cannot make a call at all, or is empty. Its AllowNets do not
+	// cover the address, its proxy is down, or the secrets are damaged. No attempt is used up.
+	Blocked string
 
 	LastSuccess time.Time
 	// FailingSince is the first of the current run of failures.
@@ -60,62 +66,16 @@ type Attempt struct {
 // Succeeded reports whether the answer was a 2xx.
 func (a Attempt) Succeeded() bool { return a.Code/100 == 2 }
 
-// health is what a webhook's leaders have seen of its receiver.
-type health struct {
-	// Generation is that of the spec under which FailingSince was counted.
-	Generation   int64      `json:"generation"`
-	LastSuccess  stamp.Time `json:"last_success,omitempty"`
-	FailingSince stamp.Time `json:"failing_since,omitempty"`
-	Attempts     []attempt  `json:"attempts,omitempty"`
-}
-
-// An attempt is an Attempt as it is stored.
-type attempt struct {
-	Number   int64         `json:"number"`
-	Time     stamp.Time    `json:"time"`
-	Duration time.Duration `json:"duration"`
-	Code     int           `json:"code,omitempty"`
-	Excerpt  string        `json:"excerpt,omitempty"`
-}
-
-func (a attempt) public() Attempt {
-	return Attempt{a.Number, a.Time.Time(), a.Duration, a.Code, a.Excerpt}
-}
-
-// summary is what a failed attempt came to.
-func (a attempt) summary() string {
-	switch {
-	case a.Code == 0:
-		return a.Excerpt
-	case a.Excerpt == "":
-		return fmt.Sprintf("status %d", a.Code)
-	}
-	return fmt.Sprintf("status %d: %s", a.Code, a.Excerpt)
-}
-
-// note takes in an attempt. A silence before it ends a run of failures.
-func (h *health) note(a attempt, silence time.Duration) {
-	if n := len(h.Attempts); n > 0 && a.Time.Sub(h.Attempts[n-1].Time) > silence {
-		h.FailingSince = 0
-	}
-	if h.Attempts = append(h.Attempts, a); len(h.Attempts) > 10 {
-		h.Attempts = slices.Delete(h.Attempts, 0, len(h.Attempts)-10)
-	}
-	if a.public().Succeeded() {
-		h.LastSuccess, h.FailingSince = a.Time, 0
-	}
-}
-
 // Status reads the webhook's status.
 func (w Ref) Status(ctx context.Context) (Status, error) {
 	if err := w.check(); err != nil {
 		return Status{}, w.wrap("get the status of", err)
 	}
-	found, _, err := w.r.db.Read(ctx, w.statusSpans()...)
+	statuses, err := w.r.readStatuses(ctx, []Ref{w})
 	if err != nil {
 		return Status{}, w.wrap("get the status of", err)
 	}
-	return w.status(ctx, found, map[string]extent{})
+	return statuses[0].Status, statuses[0].err
 }
 
 // Statuses is [Ref.Status] for each webhook that matches, in the order of their names,
@@ -131,25 +91,57 @@ func (r *Registry) Statuses(ctx context.Context, f Filter) iter.Seq2[Status, err
 			}
 			refs = append(refs, r.Webhook(h.name))
 		}
-		for refs := range slices.Chunk(refs, 25) { // whose spans fit one read
-			var spans []kv.Span
-			for _, w := range refs {
-				spans = append(spans, w.statusSpans()...)
-			}
-			found, _, err := r.db.Read(ctx, spans...)
+		for refs := range slices.Chunk(refs, topicsPerRead) { // whose own keys fit one read too
+			statuses, err := r.readStatuses(ctx, refs)
 			if err != nil {
 				yield(Status{}, fmt.Errorf("list the statuses of webhooks: %w", err))
 				return
 			}
-			topics, each := map[string]extent{}, len(spans)/len(refs)
-			for i, w := range refs {
-				s, err := w.status(ctx, found[i*each:], topics)
-				if !errors.Is(err, kv.ErrNotFound) && (!yield(s, err) || err != nil && !errors.Is(err, kv.ErrCorrupt)) {
+			for _, s := range statuses {
+				if !errors.Is(s.err, kv.ErrNotFound) && !yield(s.Status, s.err) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// A statusRead is a status while it is being read.
+type statusRead struct {
+	Status
+	ref    Ref
+	nudged bool  // it has had a replay
+	err    error // it does not exist, or is corrupt
+}
+
+// readStatuses makes at most three reads: of the webhooks, of their topics, and of what waits.
+func (r *Registry) readStatuses(ctx context.Context, refs []Ref) ([]*statusRead, error) {
+	var spans []kv.Span
+	for _, w := range refs {
+		spans = append(spans, w.statusSpans()...)
+	}
+	found, _, err := r.db.Read(ctx, spans...)
+	if err != nil {
+		return nil, err
+	}
+	var all, sound []*statusRead
+	for i, w := range refs {
+		s := w.decodeStatus(found[i*len(spans)/len(refs):])
+		all = append(all, s)
+		if s.err == nil {
+			sound = append(sound, s)
+		}
+	}
+	if err := r.addLags(ctx, sound); err != nil {
+		return nil, err
+	}
+	if err := r.addWaiting(ctx, sound); err != nil {
+		return nil, err
+	}
+	for _, s := range all {
+		s.err = s.ref.wrap("get the status of", s.err)
+	}
+	return all, nil
 }
 
 func (w Ref) statusSpans() []kv.Span {
@@ -159,9 +151,8 @@ func (w Ref) statusSpans() []kv.Span {
 	}
 }
 
-// status completes what was found in statusSpans. topics caches what it reads.
-func (w Ref) status(ctx context.Context, found [][]kv.Entry, topics map[string]extent) (s Status, err error) {
-	defer func() { err = w.wrap("get the status of", err) }()
+// decodeStatus takes what was found in statusSpans.
+func (w Ref) decodeStatus(found [][]kv.Entry) *statusRead {
 	// Of an election's keys, the oldest leads.
 	oldest := func(i int) kv.Entry {
 		if len(found[i]) == 0 {
@@ -173,28 +164,20 @@ func (w Ref) status(ctx context.Context, found [][]kv.Entry, topics map[string]e
 	m, corrupt := decodeMark(oldest(1))
 	seen, _, _ := kv.Decode[health](oldest(2)) // the next call replaces a corrupt one
 	nudged, leader := oldest(3).Exists(), oldest(4)
-	if s.Info = h.info(); err != nil || corrupt != nil {
-		return s, cmp.Or(err, corrupt)
-	}
-	topic, cached := topics[h.Topic]
-	if !cached {
-		if topic, err = w.r.Topic(h.Topic).extent(ctx); err != nil {
-			return s, err
-		}
-		topics[h.Topic] = topic
-	}
-	var replays kv.Page
-	if nudged {
-		replays, err = w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
+	if err != nil || corrupt != nil {
+		return &statusRead{Status: Status{Info: h.info()}, ref: w, err: cmp.Or(err, corrupt)}
 	}
 
-	s = Status{
-		Info: s.Info, Fresh: m.Generation == h.Generation, Generation: m.Generation, Leader: string(leader.Value), Token: leader.Created,
-		Cursor: m.floor(), Lag: max(topic.end()-m.floor(), 0), Replays: replays.Count, GivenUp: m.GivenUp,
-		LastSuccess: seen.LastSuccess.Time(),
+	s := Status{
+		Info: h.info(), Fresh: m.Generation == h.Generation, Generation: m.Generation,
+		Leader: string(leader.Value), Token: leader.Created,
+		Cursor: m.floor(), GivenUp: m.GivenUp, LastSuccess: seen.LastSuccess.Time(),
 	}
 	if seen.Generation == m.Generation {
-		s.FailingSince = seen.FailingSince.Time()
+		s.FailingSince, s.GivenUpInARow = seen.FailingSince.Time(), seen.GivenUpInARow
+	}
+	if seen.Blocked.Token == s.Token && seen.Blocked.Generation == h.Generation {
+		s.Blocked = seen.Blocked.Reason
 	}
 	if !h.active() {
 		s.Fresh = !leader.Exists()
@@ -204,5 +187,50 @@ func (w Ref) status(ctx context.Context, found [][]kv.Entry, topics map[string]e
 	for _, a := range seen.Attempts {
 		s.Attempts = append(s.Attempts, a.public())
 	}
-	return s, err
+	return &statusRead{Status: s, ref: w, nudged: nudged}
+}
+
+func (r *Registry) addLags(ctx context.Context, statuses []*statusRead) error {
+	var names []string
+	for _, s := range statuses {
+		if !slices.Contains(names, s.Info.Topic) {
+			names = append(names, s.Info.Topic)
+		}
+	}
+	topics, err := r.extents(ctx, names...)
+	if err != nil {
+		return err
+	}
+	for _, s := range statuses {
+		topic := topics[slices.Index(names, s.Info.Topic)]
+		s.Lag, s.err = max(topic.end()-s.Cursor, 0), topic.corrupt
+	}
+	return nil
+}
+
+// addWaiting reads the replays, and the event after the cursor, of those that have any.
+func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error {
+	var spans []kv.Span
+	var takers []func(kv.Page)
+	for _, s := range statuses {
+		if s.nudged {
+			spans = append(spans, kv.Prefix(s.ref.replaysDir()))
+			takers = append(takers, func(replays kv.Page) { s.Replays = replays.Count })
+		}
+		if s.Lag > 0 {
+			next := s.Cursor + 1
+			spans = append(spans, r.Topic(s.Info.Topic).batches(next, next))
+			takers = append(takers, func(batches kv.Page) {
+				b, _, _ := kv.Decode[batch](batches.First()) // a corrupt one has no events
+				for _, e := range b.between(next, next) {
+					s.WaitingSince = e.timeAt(r.now()).Time()
+				}
+			})
+		}
+	}
+	pages, err := r.db.FirstPages(ctx, 1, spans...)
+	for i, page := range pages {
+		takers[i](page)
+	}
+	return err
 }

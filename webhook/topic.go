@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -81,10 +82,10 @@ func (r *Registry) Topic(name string) TopicRef { return TopicRef{r, name} }
 
 // Topics returns the topics that exist.
 func (r *Registry) Topics(ctx context.Context) ([]TopicRef, error) {
-	names, err := gates(r.db).Names(ctx)
-	topics := make([]TopicRef, len(names))
-	for i, name := range names {
-		topics[i] = r.Topic(name)
+	all, err := gates(r.db).All(ctx)
+	topics := make([]TopicRef, len(all))
+	for i, g := range all {
+		topics[i] = r.Topic(g.Name)
 	}
 	return topics, err
 }
@@ -101,6 +102,7 @@ type extent struct {
 	TopicInfo
 	incarnation int64 // zero if it does not exist
 	tail        kv.Entry
+	corrupt     error
 }
 
 // end is the number of the last event published. It holds for those in the inbox
@@ -111,18 +113,74 @@ func (t TopicRef) extent(ctx context.Context) (extent, error) {
 	if err := t.check(); err != nil {
 		return extent{}, err
 	}
-	found, revision, err := t.r.db.GetAll(ctx, t.gate().Key(), t.key(headKey), t.key(tailKey), t.key(configKey))
+	extents, err := t.r.extents(ctx, t.name)
 	if err != nil {
 		return extent{}, err
 	}
-	inbox, err := t.r.db.Page(ctx, t.inbox(), 1, revision)
-	end, _, badHead := kv.Decode[head](found[1])
-	start, _, badTail := kv.Decode[tail](found[2])
-	config, _, _ := kv.Decode[limits](found[3]) // the leader too takes the defaults for a corrupt one
-	return extent{TopicInfo{
-		Name: t.name, Config: TopicConfig(config), Full: gate.Gate{Value: string(found[0].Value)}.IsFull(),
-		First: start.Trimmed + 1, Last: end.Last, Bytes: end.Bytes - start.Bytes, Pending: inbox.Count,
-	}, found[0].Created, found[2]}, cmp.Or(err, badHead, badTail)
+	return extents[0], extents[0].corrupt
+}
+
+// topicsPerRead keeps the keys of each topic within one read, and so at one revision.
+const topicsPerRead = 25
+
+// extents reads at most topicsPerRead topics.
+func (r *Registry) extents(ctx context.Context, names ...string) ([]extent, error) {
+	var spans []kv.Span
+	for _, name := range names {
+		t := r.Topic(name)
+		spans = append(spans, kv.Span{Key: t.gate().Key()}, kv.Span{Key: t.key(headKey)}, kv.Span{Key: t.key(tailKey)}, kv.Span{Key: t.key(configKey)}, t.inbox())
+	}
+	pages, err := r.db.FirstPages(ctx, 1, spans...)
+	if err != nil {
+		return nil, err
+	}
+	extents := make([]extent, len(names))
+	for i, name := range names {
+		own := pages[i*len(spans)/len(names):]
+		storedGate, storedHead, storedTail, storedConfig, inbox := own[0].First(), own[1].First(), own[2].First(), own[3].First(), own[4]
+		storedTail.Key = r.Topic(name).key(tailKey) // even if it is absent
+		end, _, badHead := kv.Decode[head](storedHead)
+		start, _, badTail := kv.Decode[tail](storedTail)
+		config, _, _ := kv.Decode[limits](storedConfig) // the leader too takes the defaults for a corrupt one
+		extents[i] = extent{
+			TopicInfo: TopicInfo{
+				Name: name, Config: TopicConfig(config), Full: gate.Gate{Value: string(storedGate.Value)}.IsFull(),
+				First: start.Trimmed + 1, Last: end.Last, Bytes: end.Bytes - start.Bytes, Pending: inbox.Count,
+			},
+			incarnation: storedGate.Created,
+			tail:        storedTail,
+			corrupt:     cmp.Or(badHead, badTail),
+		}
+	}
+	return extents, nil
+}
+
+// TopicInfos is [TopicRef.Get] for each topic, in the order of their names, in far fewer reads.
+// A corrupt one has its name, and an error that matches [store.ErrCorrupt]. Any other error ends
+// the listing.
+func (r *Registry) TopicInfos(ctx context.Context) iter.Seq2[TopicInfo, error] {
+	return func(yield func(TopicInfo, error) bool) {
+		all, err := gates(r.db).All(ctx)
+		if err != nil {
+			yield(TopicInfo{}, err)
+		}
+		for chunk := range slices.Chunk(all, topicsPerRead) {
+			var names []string
+			for _, g := range chunk {
+				names = append(names, g.Name)
+			}
+			extents, err := r.extents(ctx, names...)
+			if err != nil {
+				yield(TopicInfo{}, fmt.Errorf("list topics: %w", err))
+				return
+			}
+			for _, e := range extents {
+				if e.incarnation != 0 && !yield(e.TopicInfo, wrap("get", "topic", e.Name, e.corrupt)) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Get reads the topic. It fails with [store.ErrNotFound] if it was never used.
@@ -153,7 +211,7 @@ func (t TopicRef) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, 
 			messages, _, err = t.fetch(ctx, next, info.Last, nil, batch{})
 			for _, m := range messages {
 				event := Event{Topic: t.name, Type: m.Type, ID: m.ID, Payload: m.payload, ContentType: m.ContentType}
-				if !m.gone && !yield(EventInfo{event, m.number, m.time.Time()}, nil) {
+				if !m.gone && !yield(EventInfo{event, m.number, m.timeAt(t.r.now()).Time()}, nil) {
 					return
 				}
 			}

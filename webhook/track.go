@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -43,6 +44,20 @@ func (t *track) adopt(generation int64) {
 		t.Open[i] = tries{Number: t.Open[i].Number}
 	}
 	t.Generation, t.ahead, t.moved = generation, nil, true
+}
+
+// forgetFuture drops the times that a leader whose clock was far ahead has left. No wait is
+// ever longer than the given one.
+func (t *track) forgetFuture(now stamp.Time, longest time.Duration) {
+	for i := range t.Open {
+		open := &t.Open[i]
+		if open.Since.FarAfter(now) {
+			open.Since, open.Due = 0, 0
+		}
+		if open.Due.FarAfter(now.Add(longest)) {
+			open.Due = 0
+		}
+	}
 }
 
 // pick returns the event to call now, or else zero and when one is next due. No

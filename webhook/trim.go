@@ -54,7 +54,7 @@ func (k *keeper) trimEvents(ctx context.Context, s *sweep) (ops []kv.Op, err err
 	freeing, now := s.Freed == s.Trimmed, k.r.now()
 	for _, e := range events {
 		op := kv.Delete(k.payload(e.ID))
-		if e.Chosen && (!freeing || e.time.Add(s.dedup) > now) {
+		if e.Chosen && (!freeing || e.timeAt(now).Add(s.dedup) > now) {
 			if op = (kv.Op{Key: op.Key}); freeing {
 				s.Freed, freeing = e.number-1, false
 			}

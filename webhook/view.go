@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -16,9 +17,11 @@ import (
 // A view is one run's mirror of all topics and webhooks. Every leader in the
 // process reads it, so there is one watch however many they are.
 type view struct {
-	db    *kv.DB
-	feed  *kv.Feed
-	shelf shelf
+	db         *kv.DB
+	feed       *kv.Feed
+	shelf      shelf
+	allowance  atomic.Int64 // see [kv.AllowanceKey]
+	mayEncrypt atomic.Bool  // see [Registry.followPeers]
 
 	mu     sync.Mutex
 	topics map[string]*topicView
@@ -52,12 +55,14 @@ type hookState struct {
 type subscriber struct {
 	*hook  // has no generation if the record is gone or corrupt
 	cursor *kv.Entry
-	floor  int64 // of the cursor
-	sound  bool  // the cursor is not corrupt
+	floor  int64  // of the cursor
+	sound  bool   // the cursor is not corrupt
+	unable unable // of the cursor
 }
 
-// newView calls edited with each webhook at first, and after each change to it.
-func newView(db *kv.DB, edited func(hook)) *view {
+// newView calls edited with each webhook at first, and after each change to its spec or to
+// who is unable to call it.
+func newView(db *kv.DB, edited func(subscriber)) *view {
 	v := &view{db: db, topics: map[string]*topicView{}, hooks: map[string]*hookView{}}
 	v.feed = db.Mirror(kv.Prefix(db.Key(mirrored)), func(changes []kv.Entry, _ int64) {
 		for _, h := range v.apply(changes) {
@@ -67,7 +72,7 @@ func newView(db *kv.DB, edited func(hook)) *view {
 	return v
 }
 
-func (v *view) apply(changes []kv.Entry) (edited []hook) {
+func (v *view) apply(changes []kv.Entry) (edited []subscriber) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	root := len(v.db.Key(mirrored))
@@ -80,8 +85,10 @@ func (v *view) apply(changes []kv.Entry) (edited []hook) {
 			v.editTopic(name, func(t *topicView) { t.take(key, e) })
 		case ok && dir+"/" == webhooksDir:
 			v.editHook(name, func(h *hookView) {
-				if v.takeHook(h, name, key, e); key == specKey {
-					edited = append(edited, *h.hook)
+				was := h.unable
+				v.takeHook(h, name, key, e)
+				if key == specKey || h.Generation > 0 && !slices.Equal(was.of(h.Generation), h.unable.of(h.Generation)) {
+					edited = append(edited, h.subscriber)
 				}
 			})
 		}
@@ -150,6 +157,7 @@ func (v *view) takeHook(h *hookView, name, key string, e kv.Entry) {
 	case cursorKey:
 		m, corrupt := decodeMark(e)
 		h.cursor, h.floor, h.sound = new(e), m.floor(), corrupt == nil
+		h.unable = m.Unable
 	case nudgeKey:
 		h.nudged = e.Revision()
 	case specKey:
@@ -158,6 +166,26 @@ func (v *view) takeHook(h *hookView, name, key string, e kv.Entry) {
 			h.record = record{}
 			v.db.Log().Error("corrupt webhook left out", zap.Int64("revision", e.Modified), zap.Error(err))
 		}
+	}
+}
+
+func (v *view) setAllowance(bytes int64) {
+	v.allowance.Store(bytes)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, t := range v.topics {
+		t.changed.Raise()
+	}
+}
+
+func (v *view) setMayEncrypt(may bool) {
+	if v.mayEncrypt.Swap(may) == may {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, h := range v.hooks {
+		h.changed.Raise()
 	}
 }
 

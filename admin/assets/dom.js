@@ -61,8 +61,8 @@ export function when(time) {
 
 const colours = {
   succeeded: 'green', active: 'green', running: 'blue',
-  ready: 'amber', paused: 'amber', stale: 'amber', failing: 'amber', leaderless: 'amber', 'no worker': 'amber',
-  failed: 'red', corrupt: 'red', disabled: 'red', full: 'red',
+  ready: 'amber', paused: 'amber', stale: 'amber', failing: 'amber', leaderless: 'amber', 'no worker': 'amber', stalled: 'amber', warning: 'amber',
+  failed: 'red', corrupt: 'red', disabled: 'red', full: 'red', blocked: 'red', problem: 'red',
 };
 
 export const badge = (state, title) => state && h(`span.badge.${colours[state] ?? 'dim'}`, {title}, state);
@@ -84,7 +84,10 @@ export function table(rows, columns) {
 
 export const facts = pairs => h('dl', pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h('dt', name), h('dd', value)]));
 
-export const json = (title, value) => value !== undefined && card(title, h('pre', JSON.stringify(value, null, 2)));
+const deeperThan = (value, depth) => value instanceof Object && (depth === 0 || Object.values(value).some(member => deeperThan(member, depth - 1)));
+
+// Indenting a deeply nested value would multiply its size.
+export const json = (title, value) => value !== undefined && card(title, h('pre', JSON.stringify(value, null, deeperThan(value, 32) ? 0 : 2)));
 
 // A filter is a text box for one value of the page's address.
 export function filter(label, page, values, name) {

@@ -1,13 +1,12 @@
 import {action, get} from './api.js';
 import {chart} from './chart.js';
 import {badge, card, count, empty, h, link, table} from './dom.js';
-import {trouble} from './webhooks.js';
 
 export async function overview() {
-  const {queues, webhooks, job_samples: jobs, lag_samples: lag} = await get('overview');
-  const problems = [...queues.flatMap(queueProblems), ...webhooks.troubled.map(webhookProblem)];
-  if (webhooks.trouble > webhooks.troubled.length) {
-    problems.push(h('li', link(`and ${count(webhooks.trouble - webhooks.troubled.length)} more webhooks`, 'webhooks')));
+  const {queues, findings, finding_count: total, job_samples: jobs, lag_samples: lag} = await get('overview');
+  const problems = findings.map(finding);
+  if (total > findings.length) {
+    problems.push(h('li', `and ${count(total - findings.length)} more, which `, h('code', 'tenure doctor'), ' lists'));
   }
   return [
     h('div.grid',
@@ -20,18 +19,17 @@ export async function overview() {
   ];
 }
 
-function queueProblems(q) {
-  const problem = (state, text, values) => h('li', badge(state), 'Queue ', link(q.name, 'jobs', {queue: q.name, ...values}), text);
-  return [
-    q.corrupt && problem('corrupt', `: ${q.corrupt}`),
-    q.full && problem('full', ' is at its cap, and refuses new jobs.'),
-    ...Object.entries(q.unserved).map(([kind, n]) => problem('no worker', ` has ${count(n)} ready of kind ${kind}, which no process handles.`, {state: 'ready', kind})),
-    q.counts.failed > 0 && problem('failed', ` has ${count(q.counts.failed)} that failed for good.`, {state: 'failed'}),
-    q.counts.corrupt > 0 && problem('corrupt', ` has ${count(q.counts.corrupt)} that cannot be read.`, {state: 'corrupt'}),
-  ].filter(Boolean);
-}
+const finding = f => h('li', badge(f.level), subject(f), `: ${f.finding}`, h('div.dim', f.remedy));
 
-const webhookProblem = w => h('li', badge(w.status.state), 'Webhook ', link(w.name, 'webhook', {name: w.name}), ` is ${count(w.status.lag)} behind: ${trouble(w)}`);
+// subject links to the page on which the finding can be seen to.
+function subject({subject, about = {}}) {
+  const {queue, state, job, schedule, topic, webhook} = about;
+  if (webhook) return link(subject, 'webhook', {name: webhook});
+  if (topic) return link(subject, 'webhooks');
+  if (schedule) return link(subject, 'schedules', {queue, search: schedule});
+  if (job) return link(subject, 'job', {queue, id: job});
+  return queue ? link(subject, 'jobs', {queue, state}) : subject;
+}
 
 function queueTable(queues) {
   const column = (heading, state) => [heading, q => q.counts[state] ? link(count(q.counts[state]), 'jobs', {queue: q.name, state}) : h('span.dim', '0'), 'number'];

@@ -4,9 +4,11 @@ import {badge, card, count, empty, facts, filter, h, link, pager, stale, table, 
 const answer = a => [a.code, a.excerpt].filter(Boolean).join(' ');
 
 // trouble says why a webhook is not delivering.
-export const trouble = w => w.corrupt ?? w.disabled ?? (w.status.state === 'leaderless'
-  ? 'no process that delivers webhooks is running, or none has its key'
-  : answer(w.status.attempts.findLast(a => !a.succeeded) ?? {}));
+function trouble({corrupt, disabled, status}) {
+  if (status.state === 'leaderless') return 'no process that delivers webhooks is running, or none has its key';
+  if (status.state === 'stalled') return 'an event is waiting, and no call has been answered lately';
+  return corrupt ?? disabled ?? status.blocked ?? answer(status.attempts.findLast(a => !a.succeeded) ?? {});
+}
 
 // A URL's path and query can hold a token, so a list shows only its host.
 const host = url => url.match(/^\w+:\/\/(?:[^@/]*@)?([^/?#]*)/)?.[1];

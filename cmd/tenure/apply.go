@@ -40,7 +40,7 @@ func (a *app) applyCommand() *cobra.Command {
 	var path string
 	var dryRun bool
 	cmd := offline("apply", "Create or update queues, topics, webhooks and schedules from YAML or JSON", func(ctx context.Context, _ string) error {
-		text, err := readText(path, 16<<20)
+		text, err := readText(path, maxManifest)
 		if err != nil {
 			return err
 		}
@@ -187,13 +187,13 @@ func (a *app) printSteps(steps []step, dryRun bool) error {
 	actions := map[string]int{}
 	for _, s := range steps {
 		actions[s.Action]++
-		fmt.Fprintf(&out, "%-9s  %s %s\n", s.Action, s.Kind, printable(s.Name))
+		fmt.Fprintf(&out, "%-9s  %s %s\n", s.Action, s.Kind, wire.Printable(s.Name))
 		for _, c := range s.Changes {
 			from := cmp.Or(c.From, "(default)") + " -> "
 			if s.Action == "create" {
 				from = ""
 			}
-			fmt.Fprintf(&out, "             %s: %s\n", c.Field, printable(from+cmp.Or(c.To, "(default)")))
+			fmt.Fprintf(&out, "             %s: %s\n", c.Field, wire.Printable(from+cmp.Or(c.To, "(default)")))
 		}
 		if s.Secret != "" {
 			fmt.Fprintf(&out, "             its secret, shown only now: %s\n", s.Secret)

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -19,6 +19,7 @@ import (
 
 const (
 	maxLinesFile = 256 << 20
+	maxChunk     = 16 << 20
 	maxLine      = 512 << 10 // the library's limit on arguments and on payloads
 )
 
@@ -28,67 +29,117 @@ type item struct {
 	data []byte
 }
 
-// readItems checks every line before anything is stored, and returns their numbers.
-func readItems(path, id string) (items []item, numbers []int, err error) {
-	text, err := readText(path, maxLinesFile)
-	for n, line := range lines(text) {
-		if len(line) > maxLine {
-			return nil, nil, fmt.Errorf("%s:%d: the line is too large: %d bytes, and the limit is %d", path, n, len(line), maxLine)
-		}
-		if err := checkJSON(line); err != nil {
-			return nil, nil, fmt.Errorf("%s:%d: %w (each line must be one JSON value)", path, n, err)
-		}
-		it := item{data: []byte(line)}
-		if id != "" {
-			it.id = id + "-" + number(len(items)+1)
-		}
-		items, numbers = append(items, it), append(numbers, n)
-	}
-	if id != "" && err == nil {
-		err = check.Name("--id with the number of the last line", id+"-"+number(len(items)))
-	}
-	return items, numbers, err
+// A submission is what "jobs enqueue" or "events publish" is to store.
+type submission struct {
+	one      item   // or, with a path, only the start of each id
+	path     string // of a file with an item on each line
+	maxDepth int    // of a line's JSON
+	put      func([]item) ([]wire.Receipt, error)
 }
 
-// submit stores one item or, if there is a path, one for each of its lines in order.
-func (a *app) submit(ctx context.Context, path string, one item, put func([]item) ([]wire.Receipt, error)) (err error) {
-	items, numbers := []item{one}, []int(nil)
-	if path != "" {
-		if items, numbers, err = readItems(path, one.id); err != nil {
-			return err
+// checkLines checks every line before anything is stored, and returns how many there are.
+// It keeps nothing of them, so that a file costs no more than its text.
+func (s submission) checkLines(text string) (count int, err error) {
+	for n, line := range lines(text) {
+		if len(line) > maxLine {
+			return 0, fmt.Errorf("%s:%d: the line is too large: %d bytes, and the limit is %d", s.path, n, len(line), maxLine)
 		}
+		if err := check.Depth("the line", []byte(line), s.maxDepth); err != nil {
+			return 0, fmt.Errorf("%s:%d: %w", s.path, n, err)
+		}
+		if err := checkJSON(line); err != nil {
+			return 0, fmt.Errorf("%s:%d: %w (each line must be one JSON value)", s.path, n, err)
+		}
+		count++
+	}
+	if s.one.id != "" {
+		err = check.Name("--id with the number of the last line", s.one.id+"-"+number(count))
+	}
+	return count, err
+}
+
+// chunks yields the items of a file, a thousand at a time, with the number of each one's line.
+func (s submission) chunks(text string) iter.Seq2[[]item, []int] {
+	return func(yield func([]item, []int) bool) {
+		var items []item
+		var numbers []int
+		count, size := 0, 0
+		for n, line := range lines(text) {
+			count++
+			it := item{data: []byte(line)}
+			if s.one.id != "" {
+				it.id = s.one.id + "-" + number(count)
+			}
+			items, numbers, size = append(items, it), append(numbers, n), size+len(line)
+			if len(items) < 1000 && size < maxChunk {
+				continue
+			}
+			if !yield(items, numbers) {
+				return
+			}
+			items, numbers, size = nil, nil, 0
+		}
+		if len(items) > 0 {
+			yield(items, numbers)
+		}
+	}
+}
+
+func (a *app) submit(ctx context.Context, s submission) error {
+	if s.path != "" {
+		return a.submitLines(ctx, s)
 	}
 	if err := a.connect(ctx); err != nil {
 		return err
 	}
-	if path == "" {
-		receipts, err := put(items)
-		if r := receipts[0]; errors.Is(err, store.ErrUnknown) {
-			return fmt.Errorf("%w\nit is safe to try again with --id %q", err, r.ID)
-		} else if err == nil {
-			return show(a.printer, r, "%s: %s", r.ID, r.Outcome)
-		}
+	receipts, err := s.put([]item{s.one})
+	r := receipts[0]
+	switch {
+	case errors.Is(err, store.ErrUnknown):
+		return fmt.Errorf("%w\nit is safe to try again with --id %q", err, r.ID)
+	case err != nil:
 		return err
 	}
+	return show(a.printer, r, "%s: %s", r.ID, r.Outcome)
+}
 
-	all, outcomes, bar := []wire.Receipt{}, map[string]int{}, progress(len(items))
-	for chunk := range slices.Chunk(items, 1000) {
-		receipts, err := put(chunk)
+func (a *app) submitLines(ctx context.Context, s submission) error {
+	text, err := readText(s.path, maxLinesFile)
+	if err != nil {
+		return err
+	}
+	count, err := s.checkLines(text)
+	if err != nil {
+		return err
+	}
+	if err := a.connect(ctx); err != nil {
+		return err
+	}
+	all, outcomes, bar := []wire.Receipt{}, map[string]int{}, progress(count)
+	done := 0
+	for items, numbers := range s.chunks(text) {
+		receipts, err := s.put(items)
 		for _, r := range receipts {
 			outcomes[r.Outcome]++
 		}
 		if err != nil {
 			_ = bar.Clear()
-			return partway(path, numbers, outcomes, err)
+			return partway(s.path, numbers, done, outcomes, err)
 		}
-		all, _ = append(all, receipts...), bar.Add(len(chunk))
+		if a.json {
+			all = append(all, receipts...)
+		}
+		done += len(items)
+		_ = bar.Add(len(items))
 	}
 	return show(a.printer, all, "%s stored, %s duplicate", number(outcomes[store.Stored.String()]), number(outcomes[store.Duplicate.String()]))
 }
 
-func partway(path string, numbers []int, outcomes map[string]int, err error) error {
+// partway says how far a file got. numbers is the lines of the chunk that failed, and earlier
+// how many items came before that.
+func partway(path string, numbers []int, earlier int, outcomes map[string]int, err error) error {
 	done, unknown := outcomes[store.Stored.String()]+outcomes[store.Duplicate.String()], outcomes[store.Unknown.String()]
-	where := fmt.Sprintf("%s:%d: the %d before this line are stored", path, numbers[min(done, len(numbers)-1)], done)
+	where := fmt.Sprintf("%s:%d: the %d before this line are stored", path, numbers[min(done-earlier, len(numbers)-1)], done)
 	if unknown > 0 {
 		where += fmt.Sprintf(", the next %d may be", unknown)
 	}

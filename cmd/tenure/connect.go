@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -40,10 +41,11 @@ type app struct {
 	keyFile        string
 	allowNets      []string
 
-	client *clientv3.Client
-	store  *store.Store
-	jobs   *scheduler.Scheduler
-	hooks  *webhook.Registry
+	clientTLS *tls.Config // nil for none
+	client    *clientv3.Client
+	store     *store.Store
+	jobs      *scheduler.Scheduler
+	hooks     *webhook.Registry
 }
 
 func (a *app) declare(flags *pflag.FlagSet) {
@@ -91,6 +93,7 @@ func (a *app) dial() (err error) {
 		if cfg.TLS, err = a.tls.ClientConfig(); err != nil {
 			return fmt.Errorf("the TLS flags: %w", err)
 		}
+		a.clientTLS = cfg.TLS
 	}
 	if a.client, err = store.Dial(cfg); errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w: %w", store.ErrUnavailable, err)

@@ -3,10 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -16,106 +17,149 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/scheduler"
 )
-
-// A level says how bad a finding is. A problem stops work, or risks it.
-type level string
-
-const (
-	fine    level = "ok"
-	warning level = "warning"
-	problem level = "problem"
-)
-
-type finding struct {
-	Level   level  `json:"level"`
-	Subject string `json:"subject"`
-	Finding string `json:"finding"`
-	Remedy  string `json:"remedy,omitempty"`
-}
 
 func (a *app) doctorCommand() *cobra.Command {
 	return a.online("doctor", "Look for what is wrong, and say what to do; fail if there is a problem", func(ctx context.Context, _ string) error {
-		findings := a.examineMembers(ctx)
-		for _, examine := range []func(context.Context) ([]finding, error){a.examineAlarms, a.examineHistory, a.examineQueues, a.examineWebhooks, a.examineTopics} {
-			found, err := examine(ctx)
-			if findings = append(findings, found...); err != nil {
-				return err
-			}
+		findings, err := a.examine(ctx)
+		if err != nil {
+			return err
 		}
 		var all []fact
 		for _, f := range findings {
 			all = append(all, fact{string(f.Level), f.Subject + ": " + f.Finding}, fact{"  remedy", f.Remedy})
 		}
-		err := describe(a.printer, findings, all)
-		if err == nil && slices.ContainsFunc(findings, func(f finding) bool { return f.Level == problem }) {
+		err = describe(a.printer, findings, all)
+		if err == nil && slices.ContainsFunc(findings, func(f health.Finding) bool { return f.Level == health.Problem }) {
 			err = errors.New("there are problems")
 		}
 		return err
 	})
 }
 
-const reclaim = `free space with "tenure jobs purge", or by deleting webhooks and topics, which still work; then run "etcdctl compact REVISION", "etcdctl defrag" and "etcdctl alarm disarm", in that order`
+func (a *app) examine(ctx context.Context) ([]health.Finding, error) {
+	examiner := health.Examiner{Store: a.store, Jobs: a.jobs, Hooks: a.hooks}
+	ofMembers, ofAlarms := a.examineMembers(ctx), a.examineAlarms(ctx, examiner)
+	ofHistory, err := a.examineHistory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := a.jobs.Statuses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ofWork, err := examiner.Work(ctx, queues)
+	if err != nil {
+		return nil, err
+	}
+	ofWebhooks, err := examiner.Webhooks(ctx)
+	return slices.Concat(ofMembers, ofAlarms, ofHistory, ofWork, ofWebhooks), err
+}
+
+func finding(level health.Level, subject, text, remedy string) health.Finding {
+	return health.Finding{Level: level, Subject: subject, Finding: text, Remedy: remedy}
+}
 
 // examineMembers asks them all at once, so that those that are down cost one wait.
-func (a *app) examineMembers(ctx context.Context) []finding {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	found := make([][]finding, len(a.etcdEndpoints()))
+func (a *app) examineMembers(ctx context.Context) []health.Finding {
+	found := make([][]health.Finding, len(a.etcdEndpoints()))
 	var asking sync.WaitGroup
 	for i, endpoint := range a.etcdEndpoints() {
-		asking.Go(func() {
-			status, err := a.client.Status(ctx, endpoint)
-			found[i] = judgeMember("etcd "+endpoint, status, err)
-		})
+		asking.Go(func() { found[i] = a.examineMember(ctx, endpoint) })
 	}
 	asking.Wait()
 	return slices.Concat(found...)
 }
 
-func judgeMember(subject string, status *clientv3.StatusResponse, err error) []finding {
+func (a *app) examineMember(ctx context.Context, endpoint string) []health.Finding {
+	subject := "etcd " + endpoint
+	status, err := a.status(ctx, endpoint)
+	if err == nil {
+		return []health.Finding{judgeVersion(subject, status.Version), judgeSpace(subject, status)}
+	}
+	if !errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return []health.Finding{finding(health.Warning, subject, "it gave no status: "+err.Error(), "see that the member is up")}
+	}
+	size := finding(health.Warning, subject, "it tells only root how much space it uses", "run this with root's --user")
+	version, err := a.askVersion(ctx, endpoint)
 	if err != nil {
-		return []finding{{warning, subject, "it gave no status: " + err.Error(), "see that the member is up, and that this user may ask"}}
+		text := "its version is unknown, and it refuses its status as etcd does up to 3.6.11: " + err.Error()
+		return []health.Finding{finding(health.Warning, subject, text, "see that it is 3.5.33, 3.6.14, 3.7.1 or later"), size}
 	}
-	version := finding{fine, subject, "version " + status.Version, ""}
-	if err := rpc.CheckVersion(status.Version); err != nil {
-		version = finding{warning, subject, err.Error(), "upgrade etcd"}
-	}
-	quota := cmp.Or(max(status.DbSizeQuota, 0), 2<<30) // 3.5 does not say, so it is taken as the default
-	space := finding{fine, subject, fmt.Sprintf("its file is %d%% of the quota of %d MiB, and %d MiB of it is in use", 100*status.DbSize/quota, quota>>20, status.DbSizeInUse>>20), ""}
-	switch {
-	case status.DbSize < quota*8/10:
-	case status.DbSizeInUse < quota/2:
-		space.Level, space.Remedy = warning, `run "etcdctl defrag" on one member at a time`
-	default:
-		space.Level, space.Remedy = problem, "shorten retention, compact more often, or raise --quota-backend-bytes"
-	}
-	return []finding{version, space}
+	return []health.Finding{judgeVersion(subject, version), size}
 }
 
-func (a *app) examineAlarms(ctx context.Context) ([]finding, error) {
+// askVersion uses the page that etcd shows to anyone.
+func (a *app) askVersion(ctx context.Context, endpoint string) (string, error) {
+	if !strings.Contains(endpoint, "://") {
+		scheme := "http://"
+		if a.clientTLS != nil {
+			scheme = "https://"
+		}
+		endpoint = scheme + endpoint
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, err := a.client.AlarmList(ctx)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(endpoint, "/")+"/version", nil)
 	if err != nil {
-		return []finding{{warning, "etcd alarms", "they cannot be listed: " + err.Error(), `run "etcdctl alarm list" as root`}}, nil
+		return "", err
 	}
-	var found []finding
+	resp, err := (&http.Transport{TLSClientConfig: a.clientTLS, DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	var page struct {
+		Server string `json:"etcdserver"`
+	}
+	err = json.NewDecoder(io.LimitReader(resp.Body, 4<<10)).Decode(&page)
+	return page.Server, err
+}
+
+func judgeVersion(subject, version string) health.Finding {
+	if err := rpc.CheckVersion(version); err != nil {
+		return finding(health.Warning, subject, err.Error(), "upgrade etcd")
+	}
+	return finding(health.Fine, subject, "version "+version, "")
+}
+
+func judgeSpace(subject string, status *clientv3.StatusResponse) health.Finding {
+	size, inUse, quota := status.DbSize, status.DbSizeInUse, status.DbSizeQuota
+	if quota <= 0 {
+		return finding(health.Fine, subject, fmt.Sprintf("its file has %d MiB, and %d MiB of it is in use; it does not report its quota", size>>20, inUse>>20), "")
+	}
+	text := fmt.Sprintf("its file is %d%% of the quota of %d MiB, and %d MiB of it is in use", 100*size/quota, quota>>20, inUse>>20)
+	switch {
+	case size < quota*8/10:
+		return finding(health.Fine, subject, text, "")
+	case inUse < quota/2:
+		return finding(health.Warning, subject, text, `run "tenure recover-space"`)
+	}
+	return finding(health.Problem, subject, text, "shorten retention, compact more often, or raise --quota-backend-bytes")
+}
+
+// examineAlarms falls back on what any user who may write can find out.
+func (a *app) examineAlarms(ctx context.Context, examiner health.Examiner) []health.Finding {
+	const subject = "etcd alarms"
+	reply, err := rpc.Once(ctx, patience, a.client.AlarmList)
+	if err != nil {
+		return append(examiner.Space(ctx), finding(health.Warning, subject, "they cannot be listed: "+err.Error(), `run "etcdctl alarm list" as root`))
+	}
+	var found []health.Finding
 	for _, alarm := range reply.Alarms {
 		remedy := "replace the member, or restore the cluster from a snapshot"
 		if alarm.GetAlarm() == pb.AlarmType_NOSPACE {
-			remedy = reclaim
+			remedy = health.RecoverSpace
 		}
-		found = append(found, finding{problem, "etcd alarms", fmt.Sprintf("%v on member %x, so writes are refused", alarm.GetAlarm(), alarm.GetMemberID()), remedy})
+		found = append(found, finding(health.Problem, subject, fmt.Sprintf("%v on member %x, so writes are refused", alarm.GetAlarm(), alarm.GetMemberID()), remedy))
 	}
-	return orFine(found, "etcd alarms", "none"), nil
+	return health.OrFine(found, subject, "none")
 }
 
 // examineHistory finds the oldest revision that can still be read.
-func (a *app) examineHistory(ctx context.Context) ([]finding, error) {
+func (a *app) examineHistory(ctx context.Context) ([]health.Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	key := strings.TrimSuffix(cmp.Or(a.prefix, "/tenure"), "/") + "/"
@@ -136,106 +180,18 @@ func (a *app) examineHistory(ctx context.Context) ([]finding, error) {
 			newest = mid
 		}
 	}
-	return []finding{judgeHistory(oldest, now)}, nil
+	return []health.Finding{judgeHistory(oldest, now)}, nil
 }
 
-func judgeHistory(oldest, now int64) finding {
+func judgeHistory(oldest, now int64) health.Finding {
 	const subject, remedy = "etcd history", `start etcd with --auto-compaction-retention=5m, or run the compactor ("tenure serve --compact"): history will fill the quota`
 	switch {
 	case oldest == 1 && now < 1000:
-		return finding{fine, subject, fmt.Sprintf("not compacted yet, with only %d revisions", now), ""}
+		return finding(health.Fine, subject, fmt.Sprintf("not compacted yet, with only %d revisions", now), "")
 	case oldest == 1:
-		return finding{warning, subject, fmt.Sprintf("never compacted, after %d revisions", now), remedy}
+		return finding(health.Warning, subject, fmt.Sprintf("never compacted, after %d revisions", now), remedy)
 	case now-oldest > 1_000_000:
-		return finding{warning, subject, fmt.Sprintf("last compacted %d revisions ago", now-oldest), remedy}
+		return finding(health.Warning, subject, fmt.Sprintf("last compacted %d revisions ago", now-oldest), remedy)
 	}
-	return finding{fine, subject, fmt.Sprintf("compacted; %d revisions are kept", now-oldest+1), ""}
-}
-
-func (a *app) examineQueues(ctx context.Context) (found []finding, err error) {
-	queues, err := a.queues(ctx)
-	for _, q := range queues {
-		note := func(l level, text, remedy string) {
-			found = append(found, finding{l, fmt.Sprintf("queue %q", q.Name), text, strings.ReplaceAll(remedy, "NAME", word(q.Name))})
-		}
-		if len(q.Workers) == 0 {
-			note(warning, "it has no worker", "start a process that works it, or run: tenure queues delete NAME")
-		}
-		for _, kind := range slices.Sorted(maps.Keys(q.Unserved)) {
-			note(problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Unserved[kind]),
-				"start a process that handles it, or run: tenure jobs purge --queue NAME --state ready --kind "+word(kind))
-		}
-		if q.Paused {
-			note(warning, fmt.Sprintf("it is paused, with %d ready", q.Counts[scheduler.Ready]), "tenure queues resume NAME")
-		}
-		if q.Full {
-			note(problem, "it is full, and refuses jobs", "add workers, or raise the cap: tenure queues set NAME --max-backlog N")
-		}
-		if n := q.Counts[scheduler.Failed]; n > 0 {
-			note(warning, fmt.Sprintf("%d of its jobs failed for good", n), "see why, then retry or purge them: tenure jobs list --queue NAME --state failed")
-		}
-		if n := q.Counts[scheduler.Corrupt]; n > 0 {
-			note(problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue NAME --state corrupt")
-		}
-		if q.Corrupt != "" {
-			note(problem, q.Corrupt, "store its settings again: tenure queues set NAME")
-		}
-	}
-	return orFine(found, "queues", fmt.Sprintf("%d, and nothing is stuck", len(queues))), err
-}
-
-func (a *app) examineWebhooks(ctx context.Context) (found []finding, err error) {
-	webhooks, err := a.webhooks(ctx)
-	for _, w := range webhooks {
-		s := w.Status
-		note := func(l level, text, remedy string) {
-			found = append(found, finding{l, fmt.Sprintf("webhook %q", w.Name), text, strings.ReplaceAll(remedy, "NAME", word(w.Name))})
-		}
-		switch s.State {
-		case "corrupt":
-			note(problem, w.Corrupt, "for a cursor, run: tenure webhooks seek NAME --to oldest; for a spec, delete the webhook and create it again")
-		case "disabled":
-			note(problem, fmt.Sprintf("it is disabled, and %d behind: %s", s.Lag, w.Disabled), "mend the receiver, then run: tenure webhooks resume NAME")
-		case "leaderless":
-			note(problem, fmt.Sprintf("it is stalled without a leader, and %d behind", s.Lag), "start a node, with the --secret-key-file that encrypted it, if any")
-		case "failing":
-			note(problem, fmt.Sprintf("it is stalled, %d behind, and began to fail %s: %s", s.Lag, relative(s.FailingSince), answer(s.Attempts[len(s.Attempts)-1])),
-				"mend the receiver; or run: tenure webhooks update NAME --url URL; or: tenure webhooks skip NAME")
-		case "paused":
-			note(warning, fmt.Sprintf("it is paused, and %d behind", s.Lag), "tenure webhooks resume NAME")
-		}
-	}
-	return orFine(found, "webhooks", fmt.Sprintf("%d, and none is stalled", len(webhooks))), err
-}
-
-func (a *app) examineTopics(ctx context.Context) (found []finding, err error) {
-	topics, err := collect(wire.Topics(ctx, a.hooks), 0)
-	for _, t := range topics {
-		subject := fmt.Sprintf("topic %q", t.Name)
-		if t.Full {
-			found = append(found, finding{problem, subject, "it is full, and refuses events",
-				"give the webhook that is furthest behind a --max-backlog, or run: tenure topics set " + word(t.Name) + " --max-events N --max-bytes N"})
-		}
-		if t.Corrupt != "" {
-			found = append(found, finding{problem, subject, t.Corrupt, "delete its webhooks and the topic, and create them again"})
-		}
-	}
-	return orFine(found, "topics", fmt.Sprintf("%d, and none is full", len(topics))), err
-}
-
-func orFine(found []finding, subject, text string) []finding {
-	if len(found) == 0 {
-		return []finding{{fine, subject, text, ""}}
-	}
-	return found
-}
-
-var plainWord = regexp.MustCompile(`^\w[\w./-]*$`)
-
-// word quotes a name for a shell, since remedies get pasted into one.
-func word(name string) string {
-	if plainWord.MatchString(name) {
-		return name
-	}
-	return "'" + strings.ReplaceAll(printable(name), "'", `'\''`) + "'"
+	return finding(health.Fine, subject, fmt.Sprintf("compacted; %d revisions are kept", now-oldest+1), "")
 }

@@ -27,7 +27,7 @@ func (a *app) publishCommand() *cobra.Command {
 				return fmt.Errorf("--data: %w", err)
 			}
 		}
-		return a.submit(ctx, path, item{e.ID, e.Payload}, func(items []item) ([]wire.Receipt, error) {
+		put := func(items []item) ([]wire.Receipt, error) {
 			events, receipts := make([]webhook.Event, len(items)), make([]wire.Receipt, len(items))
 			for i, it := range items {
 				e.ID, e.Payload = it.id, it.data
@@ -38,7 +38,8 @@ func (a *app) publishCommand() *cobra.Command {
 				receipts[i] = wire.Receipt{ID: r.ID, Outcome: r.Outcome.String()}
 			}
 			return receipts, err
-		})
+		}
+		return a.submit(ctx, submission{one: item{id: e.ID, data: e.Payload}, path: path, maxDepth: maxLine, put: put})
 	})
 	cmd.Flags().StringVar(&e.Type, "type", "", "the event's type, such as order.paid")
 	cmd.Flags().StringVar(&e.ID, "id", "", "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …")

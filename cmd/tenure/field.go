@@ -112,6 +112,24 @@ func jsonValue(key string, at *json.RawMessage, help string) field {
 	}, func() string { return string(*at) }}
 }
 
+// followUp takes a job as the API's jobs/enqueue does.
+func followUp(key string, at **wire.NewJob, help string) field {
+	set := func(s string) error {
+		decoder := json.NewDecoder(strings.NewReader(s))
+		decoder.DisallowUnknownFields()
+		*at = nil
+		return decoder.Decode(at)
+	}
+	get := func() string {
+		if *at == nil {
+			return ""
+		}
+		data, _ := wire.Marshal(*at, "") // it was read from JSON
+		return strings.TrimSpace(string(data))
+	}
+	return field{key: key, shape: aJSON, help: help, set: set, get: get}
+}
+
 // list is set an item at a time. The first replaces those that were there.
 func list(key string, at *[]string, help string) field {
 	var items []string

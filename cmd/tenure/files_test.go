@@ -11,7 +11,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )
@@ -45,8 +47,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		require.Equal(t, want, testkit.Must(parseManifest("file", testkit.Must(readText(path, 1<<20))(t)))(t), name)
 	}
 	for name, path := range saved(t, "{\"a\":  \"ü😀\"}\n\n[2]\n") {
-		items, numbers, err := readItems(path, "id")
-		require.NoError(t, err, name)
+		s, text := submission{one: item{id: "id"}, maxDepth: 9}, testkit.Must(readText(path, 1<<20))(t)
+		require.Equal(t, 2, testkit.Must(s.checkLines(text))(t), name)
+		var items []item
+		var numbers []int
+		for some, lines := range s.chunks(text) {
+			items, numbers = append(items, some...), append(numbers, lines...)
+		}
 		require.Equal(t, []item{{"id-1", []byte(`{"a":  "ü😀"}`)}, {"id-2", []byte("[2]")}}, items, name)
 		require.Equal(t, []int{1, 3}, numbers)
 	}
@@ -131,11 +138,10 @@ func FuzzManifest(f *testing.F) {
 }
 
 func TestPrintableText(t *testing.T) {
-	require.Equal(t, `a\x1b[2J\u009b\u202e\n\t\xff "é\"`, printable("a\x1b[2J\u009b\u202e\n\t\xff \"é\\\""))
+	require.Equal(t, `a\x1b[2J\u009b\u202e\n\t\xff "é\"`, wire.Printable("a\x1b[2J\u009b\u202e\n\t\xff \"é\\\""))
 	var out strings.Builder
 	require.NoError(t, printJSON(printer{out: &out}, "\u009b\x7f\U000e0001é<"))
 	require.Equal(t, `"\u009b\u007f\udb40\udc01é<"`+"\n", out.String())
-	require.Equal(t, `'it'\''s; rm'`, word("it's; rm"))
 }
 
 func TestDoctorOnEtcd(t *testing.T) {
@@ -148,16 +154,18 @@ func TestDoctorOnEtcd(t *testing.T) {
 	}
 	require.Contains(t, testkit.Must(a.examineHistory(ctx))(t)[0].Remedy, "--auto-compaction-retention")
 	etcd.Compact()
-	require.Equal(t, finding{fine, "etcd history", "compacted; 1 revisions are kept", ""}, testkit.Must(a.examineHistory(ctx))(t)[0])
+	require.Equal(t, finding(health.Fine, "etcd history", "compacted; 1 revisions are kept", ""), testkit.Must(a.examineHistory(ctx))(t)[0])
 
 	var err error
 	for i := 0; err == nil; i++ {
 		_, err = a.store.Commit(ctx, store.NewCollection[[]byte](a.store, "ballast").Create(fmt.Sprint(i), make([]byte, 200<<10)))
 	}
-	require.Equal(t, reclaim, testkit.Must(a.examineAlarms(ctx))(t)[0].Remedy)
-	require.Equal(t, problem, a.examineMembers(ctx)[1].Level)
+	require.Equal(t, health.RecoverSpace, a.examineAlarms(ctx, health.Examiner{})[0].Remedy)
+	require.Equal(t, health.Problem, a.examineMembers(ctx)[1].Level)
 
-	for version, want := range map[string]level{"3.4.23": warning, "3.5.21": warning, "3.5.33": fine, "3.7.0": warning, "3.8.0": fine} {
-		require.Equal(t, want, judgeMember("", &clientv3.StatusResponse{Version: version}, nil)[0].Level, version)
+	for version, want := range map[string]health.Level{"3.4.23": "warning", "3.5.21": "warning", "3.5.33": "ok", "3.7.0": "warning", "3.8.0": "ok"} {
+		require.Equal(t, want, judgeVersion("", version).Level, version)
 	}
+	silent := judgeSpace("", &clientv3.StatusResponse{Version: "3.5.36", DbSize: 9 << 20, DbSizeInUse: 8 << 20})
+	require.Equal(t, "its file has 9 MiB, and 8 MiB of it is in use; it does not report its quota", silent.Finding)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -30,6 +31,8 @@ func workFields(w *wire.Work) []field {
 		duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
 		duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
 		whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
+		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good, as {"kind": …, "args": …}, or @FILE`),
+		followUp("on_cancel", &w.OnCancel, "the same, if it is cancelled"),
 	}
 }
 
@@ -71,7 +74,7 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 	var path string
 	cmd := offline("enqueue KIND", "Enqueue a job, or one for each line of a file", func(ctx context.Context, kind string) error {
 		given := flags.over(wire.NewJob{Work: wire.Work{Queue: *queue, Kind: kind}})
-		return a.submit(ctx, path, item{given.ID, given.Args}, func(items []item) ([]wire.Receipt, error) {
+		put := func(items []item) ([]wire.Receipt, error) {
 			jobs := make([]scheduler.Job, len(items))
 			for i, it := range items {
 				given.ID, given.Args = it.id, it.data
@@ -79,7 +82,8 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 			}
 			receipts, err := a.jobs.EnqueueMany(ctx, jobs)
 			return wire.ReceiptsOf(receipts...), err
-		})
+		}
+		return a.submit(ctx, submission{one: item{id: given.ID, data: given.Args}, path: path, maxDepth: check.MaxDepth, put: put})
 	})
 	flags.declare(cmd, newJobFields, "queue", "kind")
 	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one job's arguments a line")
@@ -192,6 +196,9 @@ func (a *app) describeJob(j wire.Job) error {
 		{"started", moment(j.StartedAt)}, {"finished", moment(j.FinishedAt)},
 		{"failures", number(j.Failures)}, {"lost", number(j.Lost)}, {"progress", string(j.Progress)}, {"result", string(j.Result)},
 	})
+	if j.Trimmed {
+		all = append(all, fact{"trimmed", "retention has deleted its arguments, errors and result"})
+	}
 	for _, e := range j.Errors {
 		all = append(all, fact{"attempt " + number(e.Attempt), fmt.Sprintf("%s on %s: %s", relative(e.At), e.Node, e.Text)})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
@@ -30,7 +31,7 @@ func main() {
 		return
 	}
 	for line := range strings.Lines(err.Error() + a.hint(err)) {
-		fmt.Fprintln(os.Stderr, "tenure:", printable(strings.TrimSuffix(line, "\n")))
+		fmt.Fprintln(os.Stderr, "tenure:", wire.Printable(strings.TrimSuffix(line, "\n")))
 	}
 	os.Exit(1)
 }
@@ -50,7 +51,7 @@ func (a *app) hint(err error) string {
 	case errors.Is(err, store.ErrUnavailable):
 		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags", strings.Join(a.etcdEndpoints(), ","))
 	case errors.Is(err, webhook.ErrNoKey):
-		return "\npass the key with --secret-key-file"
+		return "\npass the key with --secret-key-file; if it is lost, give the webhook all its secrets anew with \"tenure webhooks update\""
 	}
 	return ""
 }
@@ -58,7 +59,7 @@ func (a *app) hint(err error) string {
 func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules and webhooks on etcd",
 		a.serveCommand(), a.jobsCommand(), a.queuesCommand(), a.schedulesCommand(), a.cronCommand(),
-		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.versionCommand())
+		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
   tenure schedules put pulse --cron '@every 5s' --kind publish --args '{"topic":"demo","type":"pulse"}'`
@@ -75,7 +76,10 @@ func (a *app) root() *cobra.Command {
 				return fmt.Errorf("--%s is empty", name)
 			}
 		}
-		return readVariables(cmd.Flags())
+		if err := readVariables(cmd.Flags()); err != nil {
+			return err
+		}
+		return trimLists(cmd.Flags())
 	}
 	return root
 }
@@ -99,6 +103,28 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 				}
 			}
 		}
+	})
+	return err
+}
+
+// trimLists lets a list be typed as "a, b". An item that kept its space would be wrong unnoticed,
+// as an endpoint that is never reached.
+func trimLists(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		list, isList := f.Value.(pflag.SliceValue)
+		if !isList {
+			return
+		}
+		var items []string
+		for _, item := range list.GetSlice() {
+			if item := strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+		if len(items) == 0 && len(list.GetSlice()) > 0 {
+			err = errors.Join(err, fmt.Errorf("--%s is empty", f.Name))
+		}
+		err = errors.Join(err, list.Replace(items))
 	})
 	return err
 }

@@ -30,28 +30,42 @@ type entry[T any] struct {
 
 // A parser gathers all that is wrong with a file, so that one run shows it.
 type parser struct {
-	path   string
-	errs   []error
-	budget int            // of nodes, since aliases can multiply them
-	seen   map[string]int // the line of each thing
+	path      string
+	errs      []error
+	budget    int            // of bytes, since aliases can multiply them
+	exhausted bool           // the budget is spent, so what follows is not the file's fault
+	seen      map[string]int // the line of each thing
 }
 
-const maxErrors = 50
+const (
+	maxErrors   = 50
+	maxManifest = 16 << 20
+	// maxValues bounds what parsing costs, which is a few hundred bytes for each.
+	maxValues = 1_000_000
+	// maxExpanded bounds the file once its aliases are expanded. Each value counts for its
+	// text and valueBytes.
+	maxExpanded = 32 << 20
+	valueBytes  = 16
+)
 
 func (p *parser) fail(line int, err error) {
 	for cause := range strings.Lines(err.Error()) {
-		if len(p.errs) < maxErrors {
+		if len(p.errs) < maxErrors && !p.exhausted {
 			p.errs = append(p.errs, fmt.Errorf("%s:%d: %s", p.path, line, strings.TrimSpace(cause)))
 		}
 	}
 }
 
 func parseManifest(path, text string) (m manifest, err error) {
-	documents, err := parseDocuments(unixLines(text))
+	text = unixLines(text)
+	if strings.Count(text, ",")+strings.Count(text, "\n")+strings.Count(text, "[") > maxValues {
+		return m, fmt.Errorf("%s is too large: it has more than %d lines, commas and brackets; split it", path, maxValues)
+	}
+	documents, err := parseDocuments(text)
 	if err != nil {
 		return m, fmt.Errorf("%s: %w", path, err)
 	}
-	p := &parser{path: path, budget: 2_000_000, seen: map[string]int{}}
+	p := &parser{path: path, budget: maxExpanded, seen: map[string]int{}}
 	for _, document := range documents {
 		for _, section := range p.pairs(document, "the file") {
 			switch section.key.Value {
@@ -93,6 +107,9 @@ func entries[T any](p *parser, section pair, fieldsOf func(*T) []field, judge fu
 		return nil
 	}
 	for _, item := range section.value.Content {
+		if p.exhausted {
+			break // that has been reported
+		}
 		e, before := entry[T]{line: item.Line}, len(p.errs)
 		fields := fieldsOf(&e.spec)
 		for _, setting := range p.pairs(item, "an item of "+section.key.Value) {
@@ -136,8 +153,11 @@ func (p *parser) set(fields []field, setting pair) {
 	switch {
 	case f.shape == aJSON:
 		var out strings.Builder
+		reported := len(p.errs)
 		p.writeJSON(&out, node, 0)
-		_ = f.set(out.String()) // it is JSON, unless that has been reported
+		if err := f.set(out.String()); err != nil && len(p.errs) == reported {
+			p.fail(node.Line, fmt.Errorf("%s: %w", f.key, err))
+		}
 	case f.shape == aHeader:
 		for _, header := range p.pairs(node, f.key) {
 			set(header.value, header.key.Value+":")

@@ -23,14 +23,6 @@ type printer struct {
 	json bool
 }
 
-// printable spells out, as Go does, what a terminal would act on or hide.
-func printable(text string) string {
-	if !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }) {
-		return text
-	}
-	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(strings.TrimSuffix(strconv.Quote(text)[1:], `"`))
-}
-
 // An escaper does the same for JSON, in which such characters are only in strings.
 type escaper struct{ to io.Writer }
 
@@ -64,7 +56,7 @@ func show[T any](p printer, value T, format string, words ...string) error {
 	line, rest := "", format
 	for _, word := range words {
 		before, after, _ := strings.Cut(rest, "%s")
-		line, rest = line+before+printable(word), after
+		line, rest = line+before+wire.Printable(word), after
 	}
 	_, err := fmt.Fprintln(p.out, line+rest)
 	return err
@@ -101,7 +93,7 @@ func table[T any](p printer, values []T, headings string, row func(T) []string) 
 	for _, value := range values {
 		cells := row(value)
 		for i, cell := range cells {
-			cells[i] = cmp.Or(printable(cell), "-")
+			cells[i] = cmp.Or(wire.Printable(cell), "-")
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
@@ -119,7 +111,7 @@ func describe[T any](p printer, value T, facts []fact) error {
 	for _, f := range facts {
 		name := strings.ReplaceAll(f.name, "_", " ") + ":"
 		for line := range strings.Lines(f.value) {
-			fmt.Fprintf(w, "%s\t%s\n", name, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+			fmt.Fprintf(w, "%s\t%s\n", name, wire.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 			name = ""
 		}
 	}

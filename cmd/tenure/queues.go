@@ -21,8 +21,10 @@ func queueFields(q *wire.QueueSpec) []field {
 		whole("max_backlog", &q.MaxBacklog, "how many unfinished jobs make the queue full (default 1000000)"),
 		duration("keep_succeeded", &q.KeepSucceeded, "how long successes are kept (default 1d)"),
 		whole("keep_succeeded_count", &q.KeepSucceededCount, "how many are kept (default 100000)"),
+		whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of them (default 134217728)"),
 		duration("keep_failed", &q.KeepFailed, "how long failed and cancelled jobs are kept (default 14d)"),
 		whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
+		whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of them (default 134217728)"),
 		duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
 	}
 }
@@ -48,16 +50,12 @@ func (a *app) queuesCommand() *cobra.Command {
 		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.QueueRef.Delete))
 }
 
-func (a *app) queues(ctx context.Context) ([]wire.Queue, error) {
-	return wire.Queues(ctx, a.jobs, func(ctx context.Context, q scheduler.QueueRef) (scheduler.Counts, error) { return q.Counts(ctx) })
-}
-
 func (a *app) listQueues(ctx context.Context, _ string) error {
-	queues, err := a.queues(ctx)
+	queues, err := a.jobs.Statuses(ctx)
 	if err != nil {
 		return err
 	}
-	return table(a.printer, queues, "NAME\tSTATE\tSCHEDULED\tREADY\tRUNNING\tSUCCEEDED\tFAILED\tCANCELLED\tWORKERS\tSETTINGS", func(q wire.Queue) []string {
+	return table(a.printer, wire.QueuesOf(queues), "NAME\tSTATE\tSCHEDULED\tREADY\tRUNNING\tSUCCEEDED\tFAILED\tCANCELLED\tWORKERS\tSETTINGS", func(q wire.Queue) []string {
 		state := "active"
 		if q.Paused {
 			state = "paused"

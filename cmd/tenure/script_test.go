@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -44,8 +43,7 @@ func stageOf(ts *testscript.TestScript) *stage { return ts.Value("stage").(*stag
 
 func TestScripts(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, ".").CombinedOutput()
-	require.NoError(t, err, string(output))
+	testkit.Build(t, bin, ".")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
@@ -72,9 +70,12 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// receive answers with the status in the path, if there is one.
+// receive answers with the status in the path, if there is one, and at /hang not at all.
 func (s *stage) receive(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
+	if r.URL.Path == "/hang" {
+		<-r.Context().Done()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.received = append(s.received, fmt.Sprintf("%s #%s %s signatures=%d team=%s %s", r.URL.Path, r.Header.Get("Tenure-Event-Number"),

@@ -32,10 +32,14 @@ import (
 	"github.com/tenure/tenure/webhook"
 )
 
+// leastQuota leaves room for the largest writes, and for the time that it takes to free space.
+const leastQuota = 32 << 20
+
 // A server is the flags of "serve".
 type server struct {
 	*app
 	etcd             embedded.Config
+	ownEtcd          *embedded.Etcd // nil with --endpoints
 	listen, name     string
 	leaseTTL         wire.Duration
 	tokenFile, level string
@@ -48,8 +52,8 @@ func (a *app) serveCommand() *cobra.Command {
 	s := &server{app: a}
 	var cmd *cobra.Command
 	cmd = offline("serve", "Run a node with the dashboard, and without --endpoints an etcd too", func(ctx context.Context, _ string) error {
-		if len(a.endpoints) > 0 && (cmd.Flags().Changed("data-dir") || cmd.Flags().Changed("etcd-listen")) {
-			return errors.New("--data-dir and --etcd-listen are for the embedded etcd, which --endpoints turns off")
+		if len(a.endpoints) > 0 && (cmd.Flags().Changed("data-dir") || cmd.Flags().Changed("etcd-listen") || cmd.Flags().Changed("quota")) {
+			return errors.New("--data-dir, --etcd-listen and --quota are for the embedded etcd, which --endpoints turns off")
 		}
 		return s.serve(ctx)
 	})
@@ -61,6 +65,7 @@ together with its success. SIGTERM drains.`
 	flags := cmd.Flags()
 	flags.StringVar(&s.etcd.Dir, "data-dir", "tenure-data", "the embedded etcd's folder")
 	flags.StringVar(&s.etcd.Listen, "etcd-listen", defaultEndpoint, "the embedded etcd's address, on loopback")
+	flags.Int64Var(&s.etcd.QuotaBytes, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
 	flags.StringVar(&s.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&s.leaseTTL, "lease-ttl", wire.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
@@ -78,7 +83,9 @@ together with its success. SIGTERM drains.`
 func (s *server) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
 	level, badLevel := zapcore.ParseLevel(s.level)
-	if err := errors.Join(badHooks, badLevel, check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))); err != nil {
+	badTTL := check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))
+	badQuota := check.AtLeast("--quota", s.etcd.QuotaBytes, leastQuota)
+	if err := errors.Join(badHooks, badLevel, badTTL, badQuota); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx)
@@ -87,12 +94,13 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	defer listener.Close()
 	if len(s.endpoints) == 0 {
+		s.etcd.Logger = s.etcdLogger()
 		etcd, err := embedded.Start(ctx, s.etcd)
 		if err != nil {
 			return err
 		}
 		defer etcd.Close()
-		s.endpoints = []string{etcd.Endpoint()}
+		s.ownEtcd, s.endpoints = etcd, []string{etcd.Endpoint()}
 	}
 
 	registry := prometheus.NewRegistry()
@@ -130,6 +138,19 @@ func (s *server) logger(level zapcore.Level) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(escaper{os.Stderr})), level))
 }
 
+// etcdLogger shows only what the embedded etcd dies of, and then ends the process.
+func (s *server) etcdLogger() *zap.Logger {
+	exit := etcdFailure{dir: s.etcd.Dir}
+	return s.logger(zapcore.PanicLevel).Named("etcd").WithOptions(zap.WithPanicHook(exit), zap.WithFatalHook(exit))
+}
+
+type etcdFailure struct{ dir string }
+
+func (f etcdFailure) OnWrite(*zapcore.CheckedEntry, []zapcore.Field) {
+	fmt.Fprintf(os.Stderr, "tenure: the embedded etcd has failed, for the reason above. If the disk of %q is full, free some space and start again: nothing that was acknowledged is lost\n", f.dir)
+	os.Exit(1)
+}
+
 func (s *server) announce(addr net.Addr) error {
 	type ready struct {
 		Node      string   `json:"node"`
@@ -152,6 +173,9 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 	node := []func(context.Context) error{dashboard.Run}
 	if !s.uiOnly {
 		node = append(node, s.jobs.Run, s.hooks.Run)
+	}
+	if s.ownEtcd != nil {
+		node = append(node, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.store) })
 	}
 	if s.compact {
 		node = append(node, history.Run)

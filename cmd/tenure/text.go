@@ -66,6 +66,9 @@ func decodeText(path string, data []byte) (string, error) {
 }
 
 func unixLines(text string) string {
+	if !strings.Contains(text, "\r") {
+		return text // which spares a copy
+	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 }
 
@@ -100,6 +103,9 @@ func readSecret(path string) (secret string, err error) {
 
 // checkJSON names the place in the text at which it stops being JSON.
 func checkJSON(text string) error {
+	if json.Valid([]byte(text)) {
+		return nil
+	}
 	var raw json.RawMessage
 	err := json.Unmarshal([]byte(text), &raw)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

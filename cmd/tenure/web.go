@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/tenure/tenure/store"
 )
 
 // bind opens the dashboard's port, and reads the token that guards it.
@@ -43,10 +47,12 @@ func (s *server) routes(running context.Context, dashboard http.Handler, metrics
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 900*time.Millisecond) // probes wait a second
 		defer cancel()
-		switch {
+		switch err := s.checkEtcd(ctx); {
 		case running.Err() != nil:
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
-		case s.store.Check(ctx) != nil:
+		case errors.Is(err, store.ErrNoSpace):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case err != nil:
 			http.Error(w, "etcd is not answering", http.StatusServiceUnavailable)
 		default:
 			fmt.Fprintln(w, "ok")
@@ -55,6 +61,15 @@ func (s *server) routes(running context.Context, dashboard http.Handler, metrics
 	mux.Handle("GET /metrics", bearing(token, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
 	mux.Handle("/", bearing(token, dashboard))
 	return mux
+}
+
+// checkEtcd does not ask for room on behalf of a user who may only read.
+func (s *server) checkEtcd(ctx context.Context) error {
+	err := s.store.CheckSpace(ctx)
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return s.store.Check(ctx)
+	}
+	return err
 }
 
 // bearing asks for a token, if there is one: as a bearer's, or as anyone's password.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -146,7 +145,7 @@ func (a *app) testCommand() *cobra.Command {
 			return err
 		}
 		attempt := wire.AttemptOf(made)
-		if err = show(a.printer, attempt, "%s: %s", name, answer(attempt)); err == nil && !attempt.Succeeded {
+		if err = show(a.printer, attempt, "%s: %s", name, attempt.Answer()); err == nil && !attempt.Succeeded {
 			err = errors.New("the test event was not accepted")
 		}
 		return err
@@ -177,13 +176,6 @@ func (a *app) rotateCommand() *cobra.Command {
 	})
 }
 
-func answer(a wire.Attempt) string {
-	if a.Code == 0 {
-		return a.Excerpt
-	}
-	return strings.TrimSpace(fmt.Sprintf("%d in %v %s", a.Code, a.Duration, a.Excerpt))
-}
-
 func (a *app) describeWebhook(ctx context.Context, name string) error {
 	w, err := wire.GetWebhook(ctx, a.webhook(name))
 	if err != nil {
@@ -191,31 +183,27 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 	}
 	s, attempts := w.Status, ""
 	for _, attempt := range s.Attempts {
-		attempts += fmt.Sprintf("event %d, %s: %s\n", attempt.Number, relative(attempt.Time), answer(attempt))
+		attempts += fmt.Sprintf("event %d, %s: %s\n", attempt.Number, relative(attempt.Time), attempt.Answer())
 	}
 	var leader string
 	if s.Token != 0 {
 		leader = fmt.Sprintf("%s (token %d)", s.Leader, s.Token)
 	}
 	return describe(a.printer, w, append(facts(webhookFields(&w.WebhookSpec)), []fact{
-		{"state", marked(s.State, s.Fresh)}, {"why", w.Corrupt + w.Disabled}, {"generation", number(w.Generation)}, {"leader", leader},
+		{"state", marked(string(s.State), s.Fresh)}, {"why", w.Corrupt + w.Disabled + s.Blocked}, {"generation", number(w.Generation)}, {"leader", leader},
 		{"cursor", number(s.Cursor)}, {"lag", number(s.Lag)}, {"given up", number(s.GivenUp)}, {"replays", number(s.Replays)},
 		{"last success", moment(s.LastSuccess)}, {"failing since", moment(s.FailingSince)}, {"next attempt", moment(s.NextAttempt)}, {"attempts", attempts},
 	}...))
 }
 
-func (a *app) webhooks(ctx context.Context) ([]wire.Webhook, error) {
-	return collect(wire.Map(a.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf), 0)
-}
-
 func (a *app) listWebhooks(ctx context.Context, _ string) error {
-	webhooks, err := a.webhooks(ctx)
+	webhooks, err := collect(wire.Map(a.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf), 0)
 	if err != nil {
 		return err
 	}
 	return table(a.printer, webhooks, "NAME\tTOPIC\tSTATE\tCURSOR\tLAG\tGIVEN UP\tLAST SUCCESS\tLEADER", func(w wire.Webhook) []string {
 		s := w.Status
-		return []string{w.Name, w.Topic, marked(s.State, s.Fresh), number(s.Cursor), number(s.Lag), number(s.GivenUp), relative(s.LastSuccess), s.Leader}
+		return []string{w.Name, w.Topic, marked(string(s.State), s.Fresh), number(s.Cursor), number(s.Lag), number(s.GivenUp), relative(s.LastSuccess), s.Leader}
 	})
 }
 

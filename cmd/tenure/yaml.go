@@ -104,13 +104,18 @@ func scalarText(node *yaml.Node) (string, error) {
 
 // resolve follows an alias. Past the budget, everything is null.
 func (p *parser) resolve(node *yaml.Node) *yaml.Node {
-	if p.budget--; p.budget == 0 {
-		p.fail(node.Line, errors.New("the file is too large once its aliases are expanded"))
+	target := cmp.Or(node.Alias, node)
+	if p.budget > 0 {
+		p.budget -= valueBytes + len(target.Value)
+		if p.budget <= 0 {
+			p.fail(node.Line, fmt.Errorf("the file is too large once its aliases are expanded: the limit is %d MiB", maxExpanded>>20))
+			p.exhausted = true
+		}
 	}
 	if p.budget <= 0 {
 		return &yaml.Node{Kind: yaml.ScalarNode, Line: node.Line}
 	}
-	return cmp.Or(node.Alias, node)
+	return target
 }
 
 type pair struct{ key, value *yaml.Node }
@@ -153,7 +158,7 @@ func (p *parser) writeJSON(out *strings.Builder, node *yaml.Node, depth int) {
 	switch node = p.resolve(node); {
 	case depth > maxDepth || out.Len() > maxLine:
 		p.fail(node.Line, errors.New("the value is too large, too deep, or contains itself"))
-		p.budget = -1
+		p.budget, p.exhausted = 0, true
 	case node.Kind == yaml.MappingNode:
 		out.WriteByte('{')
 		for i, member := range p.pairs(node, "") {

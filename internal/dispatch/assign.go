@@ -32,23 +32,34 @@ type Limits struct {
 	Dedup       time.Duration `json:"dedup,omitempty"`
 }
 
-// Retention says how long, and how many, finished jobs are kept.
+// Retention says for how long finished jobs are kept, how many, and how many bytes of them.
 type Retention struct {
 	Age   time.Duration `json:"age,omitempty"`
 	Count int           `json:"count,omitempty"`
+	Bytes int64         `json:"bytes,omitempty"`
 }
 
 // WithDefaults fills in what is zero.
 func (l Limits) WithDefaults() Limits {
 	l.Concurrency, l.Burst = cmp.Or(l.Concurrency, math.MaxInt), max(l.Burst, 1)
 	l.MaxBacklog, l.Dedup = cmp.Or(l.MaxBacklog, 1_000_000), cmp.Or(l.Dedup, time.Hour)
-	l.Succeeded = Retention{cmp.Or(l.Succeeded.Age, 24*time.Hour), cmp.Or(l.Succeeded.Count, 100_000)}
-	l.Failed = Retention{cmp.Or(l.Failed.Age, 14*24*time.Hour), cmp.Or(l.Failed.Count, 100_000)}
+	l.Succeeded = l.Succeeded.withDefaults(24 * time.Hour)
+	l.Failed = l.Failed.withDefaults(14 * 24 * time.Hour)
 	return l
 }
 
+func (r Retention) withDefaults(age time.Duration) Retention {
+	return Retention{Age: cmp.Or(r.Age, age), Count: cmp.Or(r.Count, 100_000), Bytes: cmp.Or(r.Bytes, 128<<20)}
+}
+
 // SetLimits takes in the queue's configuration.
-func (d *Dispatcher) SetLimits(l Limits) { d.limits = l.WithDefaults() }
+func (d *Dispatcher) SetLimits(l Limits) {
+	l = l.WithDefaults()
+	if d.agesFrom != 0 && (l.Succeeded != d.limits.Succeeded || l.Failed != d.limits.Failed) {
+		d.agesFrom = 1 // whoever changes the retention expects it to apply at once
+	}
+	d.limits = l
+}
 
 // SetRate takes in the [Assignment.Rate] that was last stored, so that the rate
 // limit holds across leaders.
@@ -102,7 +113,7 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 			a.Ticks = append(a.Ticks, d.schedules[j.Schedule].trial)
 		}
 		running := j.Record
-		running.State, running.Worker, running.Started = Running, w.ID, max(now, j.Due())
+		running.State, running.Worker, running.Started = Running, w.ID, max(now, j.due())
 		d.hold(j, running)
 		a.Jobs = append(a.Jobs, j.Job)
 	}
@@ -123,13 +134,16 @@ func (d *Dispatcher) match() (best *job, taker *worker) {
 			continue
 		}
 		for _, kind := range w.Kinds {
-			if j := d.ready.best(kind); j != nil && (best == nil || j.outranks(best)) {
-				best = j
+			for suspicion := range suspicions {
+				j := d.ready.best(kind, suspicion)
+				if j != nil && w.admits(suspicion) && (best == nil || j.outranks(best)) {
+					best = j
+				}
 			}
 		}
 	}
 	for _, w := range d.workers {
-		if best != nil && slices.Contains(w.Kinds, best.Kind) &&
+		if best != nil && slices.Contains(w.Kinds, best.Kind) && w.admits(best.Suspicion()) &&
 			(taker == nil || cmp.Or(cmp.Compare(w.room(), taker.room()), cmp.Compare(taker.ID, w.ID)) > 0) {
 			taker = w
 		}

@@ -25,23 +25,27 @@ type Dispatcher struct {
 	limits Limits
 	rate   stamp.Time // when the rate limit's bucket is full again
 
-	jobs    map[string]*job
-	timers  heap[*job] // pending, and not yet due
-	ready   readiness
-	workers map[string]*worker
-	orphans map[string]*job // their worker is gone
-	running int
-	backlog int
-	last    struct {
+	jobs      map[string]*job
+	timers    heap[*job]    // pending, and not yet due
+	unchecked map[*job]bool // timers that another clock set, since the last step
+	ready     readiness
+	workers   map[string]*worker
+	orphans   map[string]*job // their worker is gone
+	running   int
+	backlog   int
+	last      struct {
 		kind  string
 		state State
 	} // see share
 	full bool
 
-	kept     [2]heap[*job] // finished: successes, and the rest
-	doomed   heap[*job]    // past retention, but their ids still deduplicate
-	sweeping int           // sweeps not settled
-	rounds   int           // steps with an assignment that is not settled
+	succeeded archive
+	failed    archive // and cancelled
+	allowance int64
+	agesFrom  stamp.Time // nothing goes for its age before this; zero until the first sweep
+	doomed    heap[*job] // past retention, but their ids still deduplicate
+	sweeping  int        // sweeps not settled
+	rounds    int        // steps with an assignment that is not settled
 
 	schedules map[string]*schedule
 	edited    []*schedule // since the last step
@@ -56,14 +60,22 @@ func New(size int) *Dispatcher {
 			index: func(j *job) *int32 { return &j.timeIndex },
 		}
 	}
-	finished := func(j *job) stamp.Time { return j.Finished }
+	newArchive := func() archive {
+		finished := byTime(func(j *job) stamp.Time { return j.Finished })
+		bulky := finished
+		bulky.index = func(j *job) *int32 { return &j.bulkyIndex }
+		return archive{jobs: finished, bulky: bulky}
+	}
 	return &Dispatcher{
 		limits: Limits{}.WithDefaults(),
 		jobs:   make(map[string]*job, size), workers: map[string]*worker{}, orphans: map[string]*job{},
-		ready:  readiness{keys: map[string]*key{}, kinds: map[string]*heap[*lane]{}},
-		timers: byTime(func(j *job) stamp.Time { return j.Due() }),
-		kept:   [2]heap[*job]{byTime(finished), byTime(finished)},
-		doomed: byTime(func(j *job) stamp.Time { return j.Enqueued }),
+		ready:     newReadiness(),
+		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
+		unchecked: map[*job]bool{},
+
+		succeeded: newArchive(),
+		failed:    newArchive(),
+		doomed:    byTime(func(j *job) stamp.Time { return j.Enqueued }),
 
 		schedules: map[string]*schedule{},
 		agenda: heap[*schedule]{
@@ -77,10 +89,12 @@ func New(size int) *Dispatcher {
 type Plan struct {
 	Assignments []Assignment
 	Recoveries  []Job   // jobs whose worker is gone, as they should now be
-	Sweeps      [][]Job // jobs to delete, a commit's worth at a time
+	Sweeps      [][]Job // jobs to delete or, if they are Trimmed, to trim; a commit's worth at a time
 	Ticks       []Tick
 	// Full says whether the queue should be refusing new jobs.
 	Full bool
+	// Ahead is a time that some clock has stored as its present, if that is far ahead of now.
+	Ahead stamp.Time
 	// Wake is when to step again if nothing happens before, or zero.
 	Wake stamp.Time
 }
@@ -93,6 +107,7 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	d.full = d.backlog >= d.limits.MaxBacklog || d.full && d.backlog > d.limits.MaxBacklog-d.limits.MaxBacklog/10
 	plan.Full = d.full
 	d.recover(now, &plan)
+	d.checkTimers(now, &plan)
 	d.ripen(now, &plan)
 	if d.rounds < maxRounds {
 		trials := d.tick(now, &plan)

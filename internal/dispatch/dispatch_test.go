@@ -153,6 +153,8 @@ func (w *world) checkLimits(started Job) {
 		if _, alive := w.workers[j.Worker]; alive {
 			if all++; j.Worker == started.Worker {
 				onWorker++
+				together := j.ID != started.ID && min(j.Suspicion(), started.Suspicion()) != Clear
+				require.False(w.t, together && max(j.Suspicion(), started.Suspicion()) == Apart, "%s runs beside %s", started.ID, j.ID)
 			}
 			if j.Key == started.Key {
 				onKey++
@@ -229,6 +231,7 @@ func TestRandomHistories(t *testing.T) {
 					Priority: rapid.Int32Range(0, 2).Draw(t, "priority"), Key: rapid.SampledFrom([]string{"", "ordered", "pair"}).Draw(t, "key"),
 					At: rapid.SampledFrom([]stamp.Time{0, 0, w.now.Add(time.Second)}).Draw(t, "at"),
 				}}
+				j.Lost, j.Size = rapid.SampledFrom([]int32{0, 0, 1, apartAfter}).Draw(t, "lost"), MinSize
 				if j.Key == "pair" {
 					j.KeyLimit = 2
 				}
@@ -269,7 +272,11 @@ func TestRandomHistories(t *testing.T) {
 			}
 		}
 		require.Empty(t, w.jobs)
-		require.Zero(t, len(w.leader.jobs)+len(w.leader.ready.keys)+len(w.leader.ready.kinds)+w.leader.running+w.leader.backlog)
+		require.Zero(t, len(w.leader.jobs)+len(w.leader.ready.keys)+w.leader.running+w.leader.backlog+len(w.leader.unchecked))
+		for _, kinds := range w.leader.ready.kinds {
+			require.Empty(t, kinds)
+		}
+		require.Zero(t, w.leader.succeeded.bytes+w.leader.failed.bytes)
 
 		slices.Sort(w.starts)
 		for i := 0; limits.Rate > 0 && i < len(w.starts); i++ {

@@ -9,10 +9,43 @@ import (
 // A job is a [Job] and its places in the dispatcher.
 type job struct {
 	Job
-	before    *Record // the stored record, while a plan holds the job
-	timeIndex int32   // in timers, kept or doomed
-	laneIndex int32
-	ripe      bool // it is due
+	before     *Record // the stored record, while a plan holds the job
+	timeIndex  int32   // in timers, an archive or doomed
+	laneIndex  int32
+	bulkyIndex int32
+	ripe       bool // it is due
+	archived   bool
+	skew       stamp.Time // how far ahead the clock was that set its time
+}
+
+// due is [Record.Due] by this leader's clock.
+func (j *job) due() stamp.Time { return j.Due() - j.skew }
+
+// timedAt is when the library gave the job its time, by the clock that it used for that. It is
+// none for a time that a user chose.
+func (j *job) timedAt() stamp.Time {
+	switch {
+	case j.Retry != 0:
+		return cmp.Or(j.RetrySet, j.Started)
+	case j.Schedule != "":
+		return j.Enqueued
+	}
+	return 0
+}
+
+// checkTimers corrects the waits that a clock far ahead has set, which would otherwise last
+// until real time caught up, and hold their keys for as long. It stores nothing, since this
+// leader's clock may be the wrong one.
+func (d *Dispatcher) checkTimers(now stamp.Time, plan *Plan) {
+	for j := range d.unchecked {
+		if at := j.timedAt(); at.FarAfter(now) {
+			d.unlink(j)
+			j.skew = at - now
+			d.link(j)
+			plan.Ahead = max(plan.Ahead, at)
+		}
+	}
+	clear(d.unchecked)
 }
 
 // precedes is the order in which jobs were enqueued.
@@ -25,7 +58,7 @@ func (j *job) outranks(other *job) bool {
 	if j.Priority != other.Priority {
 		return j.Priority > other.Priority
 	}
-	if a, b := cmp.Or(j.Due(), j.Enqueued), cmp.Or(other.Due(), other.Enqueued); a != b {
+	if a, b := cmp.Or(j.due(), j.Enqueued), cmp.Or(other.due(), other.Enqueued); a != b {
 		return a < b
 	}
 	return j.precedes(other)
@@ -97,13 +130,17 @@ func (d *Dispatcher) link(j *job) {
 		d.employ(j)
 	case j.before != nil:
 	case j.State.Final():
-		d.kept[class(j)].push(j)
+		d.keep(j)
 	case j.State == Pending:
-		if j.ripe = j.ripe || j.Due() == 0; !j.ripe {
+		j.ripe = j.ripe || j.Due() == 0
+		if !j.ripe {
 			d.timers.push(j)
+			if j.skew == 0 && j.timedAt() != 0 {
+				d.unchecked[j] = true
+			}
 		}
 		// A job that is waiting to be retried keeps its place in an ordered key.
-		if j.ripe || j.ordered() && j.Started != 0 {
+		if j.ripe || j.Ordered() && j.Started != 0 {
 			d.ready.add(j)
 		}
 	}
@@ -118,8 +155,8 @@ func (d *Dispatcher) unlink(j *job) {
 		d.ready.remove(j)
 	}
 	d.timers.remove(j)
-	d.kept[class(j)].remove(j)
-	d.doomed.remove(j)
+	delete(d.unchecked, j)
+	d.unkeep(j)
 }
 
 func (d *Dispatcher) count(j *job, delta int) {
@@ -138,7 +175,7 @@ func (d *Dispatcher) count(j *job, delta int) {
 func (d *Dispatcher) ripen(now stamp.Time, plan *Plan) {
 	for d.timers.len() > 0 {
 		j := d.timers.top()
-		if at := j.Due().Add(-d.Ahead); at > now {
+		if at := j.due().Add(-d.Ahead); at > now {
 			plan.wakeAt(at)
 			return
 		}

@@ -3,34 +3,44 @@ package dispatch
 // readiness finds the best job that may start, without looking at any that may
 // not.
 //
-// Jobs wait in lanes: one for each concurrency key and kind. Only a lane whose
-// first job may start is in its kind's heap. So any number of jobs behind a full
+// Jobs wait in lanes: one for each concurrency key, kind and degree of suspicion. Only
+// a lane whose first job may start is in its kind's heap. So any number of jobs behind a full
 // key, or of a kind that nobody works, cost nothing.
 type readiness struct {
 	keys  map[string]*key // "" holds the jobs without one
-	kinds map[string]*heap[*lane]
+	kinds [suspicions]map[string]*heap[*lane]
 }
 
 type key struct {
 	running int
-	lanes   map[string]*lane // by kind; "" is the ordered lane, which mixes kinds
+	lanes   map[laneID]*lane
 }
 
 type lane struct {
 	jobs  heap[*job]
-	kind  string // whose heap it is in
+	first laneID // of its first job, which says whose heap it is in
 	index int32
 }
 
-// ordered reports whether the job's key lets one run at a time, in the order of
-// enqueuing.
-func (j *job) ordered() bool { return j.Key != "" && j.KeyLimit <= 1 }
+// A laneID tells apart the lanes of a key. Zero is the ordered lane, which mixes all jobs.
+type laneID struct {
+	kind      string
+	suspicion Suspicion
+}
 
-func (j *job) laneName() string {
-	if j.ordered() {
-		return ""
+func (j *job) laneName() laneID {
+	if j.Ordered() {
+		return laneID{}
 	}
-	return j.Kind
+	return laneID{kind: j.Kind, suspicion: j.Suspicion()}
+}
+
+func newReadiness() readiness {
+	r := readiness{keys: map[string]*key{}}
+	for suspicion := range r.kinds {
+		r.kinds[suspicion] = map[string]*heap[*lane]{}
+	}
+	return r
 }
 
 func (r *readiness) add(j *job) {
@@ -38,7 +48,7 @@ func (r *readiness) add(j *job) {
 		l := k.lanes[j.laneName()]
 		if l == nil {
 			l = &lane{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.laneIndex }}}
-			if k.lanes[j.laneName()] = l; j.ordered() {
+			if k.lanes[j.laneName()] = l; j.Ordered() {
 				l.jobs.less = (*job).precedes
 			}
 		}
@@ -64,7 +74,7 @@ func (r *readiness) occupy(name string, delta int) {
 }
 
 // change edits one lane while it is out of its heap, which its first job orders.
-func (r *readiness) change(name, laneName string, edit func(*key)) {
+func (r *readiness) change(name string, laneName laneID, edit func(*key)) {
 	k := r.key(name)
 	if l := k.lanes[laneName]; l != nil {
 		r.withdraw(l)
@@ -76,7 +86,7 @@ func (r *readiness) change(name, laneName string, edit func(*key)) {
 
 func (r *readiness) key(name string) *key {
 	if r.keys[name] == nil {
-		r.keys[name] = &key{lanes: map[string]*lane{}}
+		r.keys[name] = &key{lanes: map[laneID]*lane{}}
 	}
 	return r.keys[name]
 }
@@ -88,14 +98,18 @@ func (r *readiness) prune(name string, k *key) {
 }
 
 func (r *readiness) withdraw(l *lane) {
-	if lanes := r.kinds[l.kind]; l.index != 0 {
-		if lanes.remove(l); lanes.len() == 0 {
-			delete(r.kinds, l.kind)
-		}
+	if l.index == 0 {
+		return
+	}
+	kinds := r.kinds[l.first.suspicion]
+	lanes := kinds[l.first.kind]
+	lanes.remove(l)
+	if lanes.len() == 0 {
+		delete(kinds, l.first.kind)
 	}
 }
 
-func (r *readiness) offer(k *key, laneName string) {
+func (r *readiness) offer(k *key, laneName laneID) {
 	l := k.lanes[laneName]
 	if l.jobs.len() == 0 {
 		delete(k.lanes, laneName)
@@ -105,18 +119,20 @@ func (r *readiness) offer(k *key, laneName string) {
 	if !first.ripe || k.running >= max(1, int(first.KeyLimit)) {
 		return
 	}
-	if l.kind = first.Kind; r.kinds[l.kind] == nil {
-		r.kinds[l.kind] = &heap[*lane]{
+	l.first = laneID{kind: first.Kind, suspicion: first.Suspicion()}
+	kinds := r.kinds[l.first.suspicion]
+	if kinds[first.Kind] == nil {
+		kinds[first.Kind] = &heap[*lane]{
 			less:  func(a, b *lane) bool { return a.jobs.top().outranks(b.jobs.top()) },
 			index: func(l *lane) *int32 { return &l.index },
 		}
 	}
-	r.kinds[l.kind].push(l)
+	kinds[first.Kind].push(l)
 }
 
 // best returns the first job of a kind that may start, or nil.
-func (r *readiness) best(kind string) *job {
-	if lanes := r.kinds[kind]; lanes != nil {
+func (r *readiness) best(kind string, suspicion Suspicion) *job {
+	if lanes := r.kinds[suspicion][kind]; lanes != nil {
 		return lanes.top().jobs.top()
 	}
 	return nil

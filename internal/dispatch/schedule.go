@@ -41,6 +41,15 @@ type Position struct {
 	Skipped     int64      `json:"skipped,omitempty"`
 	Outcome     State      `json:"outcome,omitempty"`
 	OutcomeAt   stamp.Time `json:"outcome_at,omitempty"`
+	Gaps        []Gap      `json:"gaps,omitempty"`
+}
+
+func (p *Position) equal(q *Position) bool {
+	return p.Incarnation == q.Incarnation && p.Generation == q.Generation &&
+		p.Through == q.Through && p.Last == q.Last && p.Next == q.Next &&
+		p.Ticks == q.Ticks && p.Skipped == q.Skipped &&
+		p.Outcome == q.Outcome && p.OutcomeAt == q.OutcomeAt &&
+		slices.Equal(p.Gaps, q.Gaps)
 }
 
 // A Tick moves a schedule on, and may create a job.
@@ -94,7 +103,7 @@ func (d *Dispatcher) review() {
 		case s.spec != nil:
 			s.wake = 0
 			d.agenda.push(s)
-		case s.jobs == 0 && s.position == Position{}:
+		case s.jobs == 0 && s.position.equal(&Position{}):
 			delete(d.schedules, s.name)
 		}
 	}
@@ -126,7 +135,7 @@ func (d *Dispatcher) track(j *job, linked bool) {
 	if s.jobs++; !j.State.Final() || j.Worker != "" {
 		s.active[j.ID] = j
 	}
-	if j.State.Final() && j.Finished >= s.latest.Finished {
+	if j.State.Final() && j.Revision >= s.latest.Revision {
 		d.edit(s.name, func(s *schedule) { s.latest = j.Job })
 	}
 }
@@ -142,6 +151,9 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
 		d.agenda.remove(s)
 		t := d.advance(s, now)
 		s.wake = s.spec.fireTime(t.Position.Next)
+		if t.Position.Through.FarAfter(now) {
+			plan.Ahead = max(plan.Ahead, t.Position.Through)
+		}
 
 		// An outcome alone can wait to be stored with a tick that is close.
 		quiet := t.Position
@@ -151,7 +163,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
 		switch {
 		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil && !s.apart:
 			s.held, trials = true, append(trials, d.try(s, t, now))
-		case quiet != s.position:
+		case !quiet.equal(&s.position):
 			s.held, plan.Ticks = true, append(plan.Ticks, t)
 		case s.wake != 0:
 			if s.wake <= now {
@@ -192,19 +204,18 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) Tick {
 		*p = Position{Incarnation: spec.Incarnation}
 	}
 	p.Generation, p.Through, p.Next = spec.Generation, max(p.Through, spec.Since), 0
-	if s.latest.Created > spec.Incarnation && s.latest.Finished >= p.OutcomeAt {
+	if s.latest.Created > spec.Incarnation && (s.latest.Finished >= p.OutcomeAt || p.OutcomeAt.FarAfter(now)) {
 		p.Outcome, p.OutcomeAt = s.latest.State, s.latest.Finished
 	}
 	live := func() bool { return !spec.Paused && (spec.MaxTicks == 0 || p.Ticks < spec.MaxTicks) }
 	if live() && !d.full {
-		var skipped int64
-		t.Instant, skipped, p.Through = spec.due(p.Through, now)
-		if p.Skipped += skipped; t.Instant != 0 {
+		t.Instant = p.passDue(spec, now)
+		if t.Instant != 0 {
 			d.fire(s, &t)
 		}
 	}
 	if live() {
-		p.Next = spec.Next(p.Through)
+		p.Next = spec.Next(p.Cursor(spec, now))
 	}
 	return t
 }

@@ -11,15 +11,52 @@ const (
 	// One round at a time, and no larger, leaves most of the store's requests to
 	// the jobs that are running.
 	jobsPerRound = 20 * jobsPerSweep
+	// recordBytes is about what a record takes in etcd.
+	recordBytes = 512
 )
 
-// class is the index of a finished job's retention.
-func class(j *job) int {
-	if j.State == Succeeded {
-		return 0
-	}
-	return 1
+// An archive is the finished jobs under one retention.
+type archive struct {
+	jobs  heap[*job] // within retention, oldest first
+	bulky heap[*job] // past it, and kept for their ids, but they have a Size
+	bytes int64      // the Size of all of those
 }
+
+// archive returns that of successes, or that of the other outcomes.
+func (d *Dispatcher) archive(j *job) *archive {
+	if j.State == Succeeded {
+		return &d.succeeded
+	}
+	return &d.failed
+}
+
+// keep enters a finished job that no worker has.
+func (d *Dispatcher) keep(j *job) {
+	if j.Trimmed {
+		d.doomed.push(j)
+		return
+	}
+	a := d.archive(j)
+	a.jobs.push(j)
+	a.bytes += int64(j.Size)
+	j.archived = true
+}
+
+// unkeep undoes keep, if that was done.
+func (d *Dispatcher) unkeep(j *job) {
+	d.doomed.remove(j)
+	if j.archived {
+		a := d.archive(j)
+		a.jobs.remove(j)
+		a.bulky.remove(j)
+		a.bytes -= int64(j.Size)
+		j.archived = false
+	}
+}
+
+// SetAllowance limits the bytes of each retention, records included, whatever the queue's
+// own settings. Zero means no such limit.
+func (d *Dispatcher) SetAllowance(bytes int64) { d.allowance = bytes }
 
 // SettleSweep ends the hold on the jobs of one of [Plan.Sweeps].
 func (d *Dispatcher) SettleSweep(jobs []Job) {
@@ -27,37 +64,95 @@ func (d *Dispatcher) SettleSweep(jobs []Job) {
 	d.release(jobs...)
 }
 
+// A sweep is one round of jobs to delete or trim.
+type sweep struct {
+	*Dispatcher
+	now   stamp.Time
+	plan  *Plan
+	round []Job
+}
+
 func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	if d.sweeping > 0 {
 		return
 	}
-	var round []Job
-	remove := func(j *job) {
-		d.hold(j, j.Record)
-		round = append(round, j.Job)
-	}
-	for i, keep := range [...]Retention{d.limits.Succeeded, d.limits.Failed} {
-		for kept := &d.kept[i]; kept.len() > 0 && len(round) < jobsPerRound; {
-			j := kept.top()
-			if expiry := j.Finished.Add(keep.Age); kept.len() <= keep.Count && expiry > now {
-				plan.wakeAt(expiry)
-				break
-			}
-			if kept.remove(j); j.Named {
-				d.doomed.push(j)
-			} else {
-				remove(j)
-			}
+	if d.agesFrom == 0 {
+		d.agesFrom = now
+		if d.longOverdue(now) {
+			d.agesFrom = now.Add(stamp.Probation)
 		}
 	}
-	for d.doomed.len() > 0 && len(round) < jobsPerRound {
-		j := d.doomed.top()
-		if expiry := j.Enqueued.Add(d.limits.Dedup); expiry > now {
-			plan.wakeAt(expiry)
-			break
-		}
-		remove(j)
+	s := sweep{Dispatcher: d, now: now, plan: plan}
+	s.applyRetention(&d.succeeded, d.limits.Succeeded)
+	s.applyRetention(&d.failed, d.limits.Failed)
+	for d.doomed.len() > 0 && s.hasRoom() && s.reached(d.doomed.top().Enqueued.Add(d.limits.Dedup)) {
+		s.remove(d.doomed.top())
 	}
-	plan.Sweeps = slices.Collect(slices.Chunk(round, jobsPerSweep))
+	plan.Sweeps = slices.Collect(slices.Chunk(s.round, jobsPerSweep))
 	d.sweeping = len(plan.Sweeps)
+}
+
+// longOverdue reports whether an earlier leader should have deleted a job for its age, if
+// the time is right: see [stamp.Probation].
+func (d *Dispatcher) longOverdue(now stamp.Time) bool {
+	overdue := func(a *archive, keep Retention) bool {
+		return a.jobs.len() > 0 && now.FarAfter(a.jobs.top().Finished.Add(keep.Age))
+	}
+	return overdue(&d.succeeded, d.limits.Succeeded) || overdue(&d.failed, d.limits.Failed)
+}
+
+func (s *sweep) applyRetention(a *archive, keep Retention) {
+	for s.hasRoom() {
+		tooLarge := a.bytes > keep.Bytes || s.allowance > 0 && a.bytes+int64(a.jobs.len())*recordBytes > s.allowance
+		switch {
+		case tooLarge && a.bulky.len() > 0:
+			s.trim(a.bulky.top())
+		case a.jobs.len() == 0:
+			return
+		case tooLarge, a.jobs.len() > keep.Count, s.reached(a.jobs.top().Finished.Add(keep.Age)):
+			s.expire(a, a.jobs.top())
+		default:
+			return
+		}
+	}
+}
+
+func (s *sweep) hasRoom() bool { return len(s.round) < jobsPerRound }
+
+// reached reports whether an age has been reached, and otherwise asks to be woken then.
+func (s *sweep) reached(expiry stamp.Time) bool {
+	if s.agesFrom > s.now && s.agesFrom.Sub(s.now) <= stamp.Probation {
+		expiry = max(expiry, s.agesFrom)
+	}
+	if expiry > s.now {
+		s.plan.wakeAt(expiry)
+	}
+	return expiry <= s.now
+}
+
+// expire deletes a job that is past retention, unless its id must stay taken.
+func (s *sweep) expire(a *archive, j *job) {
+	if !j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup)) {
+		s.remove(j)
+		return
+	}
+	a.jobs.remove(j)
+	s.doomed.push(j)
+	if j.Size > 0 {
+		a.bulky.push(j)
+	}
+}
+
+func (s *sweep) remove(j *job) {
+	s.hold(j, j.Record)
+	s.round = append(s.round, j.Job)
+}
+
+// trim leaves only the job's record, which keeps its id taken.
+func (s *sweep) trim(j *job) {
+	trimmed := j.Record
+	trimmed.Size = 0
+	trimmed.Trimmed = true
+	s.hold(j, trimmed)
+	s.round = append(s.round, j.Job)
 }

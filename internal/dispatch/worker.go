@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"hash/fnv"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -17,6 +18,8 @@ type Offer struct {
 	Node     string   `json:"node"`
 	Kinds    []string `json:"kinds"`
 	Capacity int      `json:"capacity"`
+	// MarksStarts says that the worker records the start of a job that is [Apart].
+	MarksStarts bool `json:"marks_starts,omitempty"`
 }
 
 // A Worker is an offer with its identity.
@@ -32,6 +35,7 @@ type worker struct {
 	Worker
 	alive bool
 	jobs  map[string]*job
+	holds [suspicions]int // how many of them are of each degree
 }
 
 func (w *worker) room() int { return w.Capacity - len(w.jobs) }
@@ -63,7 +67,9 @@ func (d *Dispatcher) DropWorker(id string) {
 
 func (d *Dispatcher) employ(j *job) {
 	w := d.worker(j.Worker)
-	if w.jobs[j.ID] = j; !w.alive {
+	w.jobs[j.ID] = j
+	w.holds[j.Suspicion()]++
+	if !w.alive {
 		d.orphans[j.ID] = j
 	}
 }
@@ -71,8 +77,25 @@ func (d *Dispatcher) employ(j *job) {
 func (d *Dispatcher) dismiss(j *job) {
 	w := d.workers[j.Worker]
 	delete(d.orphans, j.ID)
-	if delete(w.jobs, j.ID); !w.alive && len(w.jobs) == 0 {
+	delete(w.jobs, j.ID)
+	w.holds[j.Suspicion()]--
+	if !w.alive && len(w.jobs) == 0 {
 		delete(d.workers, w.ID)
+	}
+}
+
+// Holdings yields each live worker that has jobs, with those jobs.
+func (d *Dispatcher) Holdings() iter.Seq2[Worker, []*Job] {
+	return func(yield func(Worker, []*Job) bool) {
+		for _, w := range d.workers {
+			var jobs []*Job
+			for _, j := range w.jobs {
+				jobs = append(jobs, &j.Job)
+			}
+			if w.alive && len(jobs) > 0 && !yield(w.Worker, jobs) {
+				return
+			}
+		}
 	}
 }
 
@@ -100,9 +123,8 @@ func recovered(j Job, now stamp.Time) Job {
 	case j.Lost >= cmp.Or(j.MaxLost, DefaultMaxLost):
 		j.State, j.Finished = Failed, now
 	case j.Lost > 1:
-		// Spread out, or a job that kills its process takes the same neighbours
-		// with it every time.
-		j.Retry = now.Add(spread(j.ID, int64(j.Lost), backoff.Ceiling(int(j.Lost)-1, time.Second, 5*time.Minute)))
+		// Back off, so that a job which kills its process does not do so without a pause.
+		j.RetryIn(spread(j.ID, int64(j.Lost), backoff.Ceiling(int(j.Lost)-1, time.Second, 5*time.Minute)), now)
 	}
 	return j
 }

@@ -29,6 +29,8 @@ type Config struct {
 type Client struct {
 	guard     guard
 	proxied   bool
+	reach     string
+	resolver  *net.Resolver
 	transport *http.Transport
 }
 
@@ -37,10 +39,9 @@ func New(cfg Config) (*Client, error) {
 	if slices.ContainsFunc(cfg.Allow, func(net netip.Prefix) bool { return !net.IsValid() }) {
 		return nil, errors.New("AllowNets holds an invalid prefix")
 	}
-	c := &Client{guard: newGuard(cfg.Allow), proxied: cfg.Proxy != nil}
-	dialer := &net.Dialer{Timeout: 30 * time.Second, Resolver: cfg.Resolver, Control: c.guard.control}
+	c := &Client{guard: newGuard(cfg.Allow), proxied: cfg.Proxy != nil, reach: reachOf(cfg), resolver: cfg.Resolver}
 	c.transport = &http.Transport{
-		DialContext:            dialer.DialContext,
+		DialContext:            c.dial,
 		TLSClientConfig:        cfg.TLS.Clone(),
 		TLSHandshakeTimeout:    30 * time.Second,
 		ForceAttemptHTTP2:      true,
@@ -55,8 +56,7 @@ func New(cfg Config) (*Client, error) {
 		if !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, cfg.Proxy.Scheme) || cfg.Proxy.Hostname() == "" {
 			return nil, errors.New("the Proxy must be an http, https or socks5 URL with a host")
 		}
-		// Only the proxy is ever dialled, and the operator chose it.
-		dialer.Control, c.transport.Proxy = nil, http.ProxyURL(new(*cfg.Proxy))
+		c.transport.Proxy = http.ProxyURL(new(*cfg.Proxy))
 	}
 	return c, nil
 }

@@ -27,7 +27,7 @@ func (g guard) check(addr netip.Addr) error {
 	case slices.ContainsFunc(g.allow, func(net netip.Prefix) bool { return net.Contains(addr) }), g.public.SafeAddr(addr) == nil:
 		return nil
 	}
-	return fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)
+	return unable{fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)}
 }
 
 // control runs for each address that a name resolved to, just before it is

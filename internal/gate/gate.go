@@ -48,17 +48,17 @@ func (s Set) decode(e kv.Entry) (Gate, bool) {
 	return Gate{s, name, e.Created, string(e.Value)}, ok
 }
 
-// Names returns the names of all the gates.
-func (s Set) Names(ctx context.Context) (names []string, err error) {
+// All reads all the gates, in the order of their keys.
+func (s Set) All(ctx context.Context) (gates []Gate, err error) {
 	for e, err := range s.DB.Scan(ctx, kv.Prefix(s.prefix())) {
 		if err != nil {
 			return nil, fmt.Errorf("list %ss: %w", s.Noun, err)
 		}
 		if g, ok := s.decode(e); ok {
-			names = append(names, g.Name)
+			gates = append(gates, g)
 		}
 	}
-	return names, nil
+	return gates, nil
 }
 
 // Mirror reports each gate, and each change. A gate that is gone has no

@@ -24,28 +24,48 @@ type Work struct {
 	Backoff     Duration        `json:"backoff,omitempty"`
 	MaxBackoff  Duration        `json:"max_backoff,omitempty"`
 	MaxLost     int             `json:"max_lost,omitempty"`
+	OnFailure   *NewJob         `json:"on_failure,omitempty"`
+	OnCancel    *NewJob         `json:"on_cancel,omitempty"`
 }
 
 func workOf(j scheduler.Job) Work {
 	return Work{
-		cmp.Or(j.Queue, scheduler.DefaultQueue), j.Kind, j.Args, j.Priority, j.Key, j.KeyLimit,
-		Duration(j.Timeout), j.MaxAttempts, Duration(j.Backoff), Duration(j.MaxBackoff), j.MaxLost,
+		Queue: cmp.Or(j.Queue, scheduler.DefaultQueue), Kind: j.Kind, Args: asJSON(j.Args),
+		Priority: j.Priority, Key: j.Key, KeyLimit: j.KeyLimit,
+		Timeout: Duration(j.Timeout), MaxAttempts: j.MaxAttempts, MaxLost: j.MaxLost,
+		Backoff: Duration(j.Backoff), MaxBackoff: Duration(j.MaxBackoff),
+		OnFailure: followUpOf(j.OnFailure), OnCancel: followUpOf(j.OnCancel),
 	}
+}
+
+func followUpOf(j *scheduler.Job) *NewJob {
+	if j == nil {
+		return nil
+	}
+	return &NewJob{Work: workOf(*j), ID: j.ID, At: j.At.UTC(), In: Duration(j.After)}
+}
+
+func (n *NewJob) followUp() *scheduler.Job {
+	if n == nil {
+		return nil
+	}
+	return new(n.Job())
 }
 
 func (w Work) job() scheduler.Job {
 	return scheduler.Job{Kind: w.Kind, Args: w.Args, Options: scheduler.Options{
 		Queue: w.Queue, Priority: w.Priority, Key: w.Key, KeyLimit: w.KeyLimit, Timeout: time.Duration(w.Timeout),
 		MaxAttempts: w.MaxAttempts, Backoff: time.Duration(w.Backoff), MaxBackoff: time.Duration(w.MaxBackoff), MaxLost: w.MaxLost,
+		OnFailure: w.OnFailure.followUp(), OnCancel: w.OnCancel.followUp(),
 	}}
 }
 
 // A NewJob is a job to enqueue.
 type NewJob struct {
 	Work
-	ID string    `json:"id"`
-	At time.Time `json:"at"`
-	In Duration  `json:"in"`
+	ID string    `json:"id,omitempty"`
+	At time.Time `json:"at,omitzero"`
+	In Duration  `json:"in,omitempty"`
 }
 
 // Job converts it.
@@ -70,6 +90,7 @@ type Job struct {
 	Errors      []JobError      `json:"errors,omitempty"`
 	Progress    json.RawMessage `json:"progress,omitempty"`
 	Result      json.RawMessage `json:"result,omitempty"`
+	Trimmed     bool            `json:"trimmed,omitempty"`
 }
 
 // A JobError is why an attempt failed.
@@ -83,8 +104,9 @@ type JobError struct {
 // JobOf converts a job. Its state says whether it is corrupt.
 func JobOf(j scheduler.JobInfo, _ error) Job {
 	job := Job{
-		j.ID, j.State, workOf(j.Job), j.Schedule, j.Worker, j.EnqueuedAt, j.ScheduledAt, j.DueAt, j.StartedAt, j.FinishedAt,
-		j.Failures, j.Lost, nil, asJSON(j.Progress), asJSON(j.Result),
+		ID: j.ID, State: j.State, Work: workOf(j.Job), Schedule: j.Schedule, Worker: j.Worker,
+		EnqueuedAt: j.EnqueuedAt, ScheduledAt: j.ScheduledAt, DueAt: j.DueAt, StartedAt: j.StartedAt, FinishedAt: j.FinishedAt,
+		Failures: j.Failures, Lost: j.Lost, Progress: asJSON(j.Progress), Result: asJSON(j.Result), Trimmed: j.Trimmed,
 	}
 	for _, e := range j.Errors {
 		job.Errors = append(job.Errors, JobError(e))
@@ -92,12 +114,16 @@ func JobOf(j scheduler.JobInfo, _ error) Job {
 	return job
 }
 
-// asJSON quotes a stored value that was damaged, which would fail a whole listing.
+// asJSON quotes a stored value that is damaged or too deep, which would fail a whole listing.
 func asJSON(stored []byte) json.RawMessage {
-	if len(stored) > 0 && !json.Valid(stored) {
+	if len(stored) > 0 && !isShowable(stored) {
 		stored, _ = json.Marshal(string(stored)) // any string can be written
 	}
 	return stored
+}
+
+func isShowable(stored []byte) bool {
+	return check.DepthOf(stored) <= check.MaxDepth && json.Valid(stored)
 }
 
 // States is the states of a job, in the order of its life.

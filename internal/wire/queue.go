@@ -1,12 +1,9 @@
 package wire
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 )
 
 // QueueSpec is a queue's settings.
@@ -18,8 +15,10 @@ type QueueSpec struct {
 	MaxBacklog         int      `json:"max_backlog,omitempty"`
 	KeepSucceeded      Duration `json:"keep_succeeded,omitempty"`
 	KeepSucceededCount int      `json:"keep_succeeded_count,omitempty"`
+	KeepSucceededBytes int64    `json:"keep_succeeded_bytes,omitempty"`
 	KeepFailed         Duration `json:"keep_failed,omitempty"`
 	KeepFailedCount    int      `json:"keep_failed_count,omitempty"`
+	KeepFailedBytes    int64    `json:"keep_failed_bytes,omitempty"`
 	Dedup              Duration `json:"dedup,omitempty"`
 }
 
@@ -29,6 +28,8 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 		Concurrency: q.Concurrency, Rate: q.Rate, Burst: q.Burst, MaxBacklog: q.MaxBacklog, Dedup: time.Duration(q.Dedup),
 		KeepSucceeded: scheduler.Retention{Age: time.Duration(q.KeepSucceeded), Count: q.KeepSucceededCount},
 		KeepFailed:    scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
+
+		KeepSucceededBytes: q.KeepSucceededBytes, KeepFailedBytes: q.KeepFailedBytes,
 	}
 }
 
@@ -36,8 +37,9 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 	c := q.Config
 	return QueueSpec{
-		q.Name, c.Concurrency, c.Rate, c.Burst, c.MaxBacklog,
-		Duration(c.KeepSucceeded.Age), c.KeepSucceeded.Count, Duration(c.KeepFailed.Age), c.KeepFailed.Count, Duration(c.Dedup),
+		Name: q.Name, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog, Dedup: Duration(c.Dedup),
+		KeepSucceeded: Duration(c.KeepSucceeded.Age), KeepSucceededCount: c.KeepSucceeded.Count, KeepSucceededBytes: c.KeepSucceededBytes,
+		KeepFailed: Duration(c.KeepFailed.Age), KeepFailedCount: c.KeepFailed.Count, KeepFailedBytes: c.KeepFailedBytes,
 	}
 }
 
@@ -60,26 +62,17 @@ type Worker struct {
 	Capacity int      `json:"capacity"`
 }
 
-// Queues reads every queue, and counts its jobs in the given way.
-func Queues(ctx context.Context, s *scheduler.Scheduler, count func(context.Context, scheduler.QueueRef) (scheduler.Counts, error)) ([]Queue, error) {
-	refs, err := s.Queues(ctx)
-	queues := make([]Queue, 0, len(refs))
-	for _, ref := range refs {
-		info, unread := ref.Get(ctx)
-		if errors.Is(unread, store.ErrNotFound) {
-			continue
-		} else if unread != nil && !errors.Is(unread, store.ErrCorrupt) {
-			return nil, unread
+// QueuesOf converts statuses.
+func QueuesOf(statuses []scheduler.QueueStatus) []Queue {
+	queues := make([]Queue, len(statuses))
+	for i, s := range statuses {
+		queues[i] = Queue{
+			QueueSpec: QueueSpecOf(s.Info), Paused: s.Info.Paused, Full: s.Info.Full, Workers: []Worker{},
+			Counts: s.Counts.States, Unserved: s.Counts.Unserved, Corrupt: problem(s.Err),
 		}
-		counts, err := count(ctx, ref)
-		if err != nil {
-			return nil, err
+		for _, w := range s.Info.Workers {
+			queues[i].Workers = append(queues[i].Workers, Worker(w))
 		}
-		q := Queue{QueueSpecOf(info), info.Paused, info.Full, []Worker{}, counts.States, counts.Unserved, problem(unread)}
-		for _, w := range info.Workers {
-			q.Workers = append(q.Workers, Worker(w))
-		}
-		queues = append(queues, q)
 	}
-	return queues, err
+	return queues
 }

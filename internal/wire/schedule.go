@@ -53,14 +53,17 @@ type Schedule struct {
 
 // ScheduleStatus is scheduler.ScheduleStatus.
 type ScheduleStatus struct {
-	Fresh       bool            `json:"fresh"`
-	Generation  int64           `json:"generation"`
-	Next        time.Time       `json:"next,omitzero"`
-	Last        time.Time       `json:"last,omitzero"`
-	LastJob     string          `json:"last_job,omitempty"`
-	LastOutcome scheduler.State `json:"last_outcome,omitempty"`
-	Ticks       int64           `json:"ticks"`
-	Skipped     int64           `json:"skipped"`
+	Fresh         bool            `json:"fresh"`
+	Generation    int64           `json:"generation"`
+	Next          time.Time       `json:"next,omitzero"`
+	Last          time.Time       `json:"last,omitzero"`
+	LastJob       string          `json:"last_job,omitempty"`
+	LastOutcome   scheduler.State `json:"last_outcome,omitempty"`
+	Ticks         int64           `json:"ticks"`
+	Skipped       int64           `json:"skipped"`
+	SkippedInARow int64           `json:"skipped_in_a_row,omitempty"`
+	Overdue       time.Time       `json:"overdue,omitzero"`
+	Ahead         time.Time       `json:"ahead,omitzero"`
 }
 
 // ScheduleOf converts a schedule, and the error of one that is corrupt.

@@ -3,13 +3,11 @@ package wire
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"time"
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -46,17 +44,7 @@ func TopicOf(t webhook.TopicInfo, corrupt error) Topic {
 
 // Topics reads the topics as it goes.
 func Topics(ctx context.Context, r *webhook.Registry) iter.Seq2[Topic, error] {
-	return Map(func(yield func(webhook.TopicInfo, error) bool) {
-		topics, err := r.Topics(ctx)
-		if err != nil {
-			yield(webhook.TopicInfo{}, err)
-		}
-		for _, t := range topics {
-			if info, err := t.Get(ctx); !errors.Is(err, store.ErrNotFound) && !yield(info, err) {
-				return
-			}
-		}
-	}, TopicOf)
+	return Map(r.TopicInfos(ctx), TopicOf)
 }
 
 // A NewEvent is an event to publish. Its payload is Data if it is JSON, and
@@ -94,7 +82,7 @@ type Event struct {
 // EventOf converts an event.
 func EventOf(e webhook.EventInfo, _ error) Event {
 	event := Event{e.Number, e.Time, NewEvent{e.Topic, e.Type, e.ID, e.ContentType, e.Payload, nil}}
-	if !json.Valid(e.Payload) || !utf8.Valid(e.Payload) {
+	if !isShowable(e.Payload) || !utf8.Valid(e.Payload) {
 		event.Data, event.Bytes = nil, e.Payload
 	}
 	return event

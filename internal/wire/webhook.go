@@ -110,21 +110,65 @@ type Webhook struct {
 
 // WebhookStatus is webhook.Status.
 type WebhookStatus struct {
-	// State is the first that applies of corrupt, disabled, paused, leaderless,
-	// failing and active.
-	State        string    `json:"state"`
-	Fresh        bool      `json:"fresh"`
-	Generation   int64     `json:"generation"`
-	Leader       string    `json:"leader,omitempty"`
-	Token        int64     `json:"token,omitempty"`
-	Cursor       int64     `json:"cursor"`
-	Lag          int64     `json:"lag"`
-	NextAttempt  time.Time `json:"next_attempt,omitzero"`
-	Replays      int64     `json:"replays"`
-	GivenUp      int64     `json:"given_up"`
-	LastSuccess  time.Time `json:"last_success,omitzero"`
-	FailingSince time.Time `json:"failing_since,omitzero"`
-	Attempts     []Attempt `json:"attempts"`
+	State        WebhookState `json:"state"`
+	Fresh        bool         `json:"fresh"`
+	Generation   int64        `json:"generation"`
+	Leader       string       `json:"leader,omitempty"`
+	Token        int64        `json:"token,omitempty"`
+	Cursor       int64        `json:"cursor"`
+	Lag          int64        `json:"lag"`
+	NextAttempt  time.Time    `json:"next_attempt,omitzero"`
+	Replays      int64        `json:"replays"`
+	GivenUp      int64        `json:"given_up"`
+	LastSuccess  time.Time    `json:"last_success,omitzero"`
+	FailingSince time.Time    `json:"failing_since,omitzero"`
+	Attempts     []Attempt    `json:"attempts"`
+
+	GivenUpInARow int64     `json:"given_up_in_a_row,omitempty"`
+	WaitingSince  time.Time `json:"waiting_since,omitzero"`
+	Blocked       string    `json:"blocked,omitempty"`
+}
+
+// A WebhookState sums up a status.
+type WebhookState string
+
+// A webhook's state is the first of these that applies.
+const (
+	WebhookCorrupt    WebhookState = "corrupt"
+	WebhookDisabled   WebhookState = "disabled"
+	WebhookPaused     WebhookState = "paused"
+	WebhookLeaderless WebhookState = "leaderless"
+	WebhookBlocked    WebhookState = "blocked" // its leader cannot make a call
+	WebhookFailing    WebhookState = "failing"
+	WebhookStalled    WebhookState = "stalled" // an event waits, and nothing has failed or succeeded
+	WebhookActive     WebhookState = "active"
+)
+
+// stallPatience is how long an event may wait without any call succeeding.
+const stallPatience = 10 * time.Second
+
+func stateOf(s webhook.Status, corrupt error, now time.Time) WebhookState {
+	patience := stallPatience
+	if s.Info.Rate > 0 {
+		patience += time.Duration(float64(time.Second) / s.Info.Rate)
+	}
+	switch {
+	case corrupt != nil:
+		return WebhookCorrupt
+	case s.Info.Disabled != "":
+		return WebhookDisabled
+	case s.Info.Paused:
+		return WebhookPaused
+	case s.Token == 0:
+		return WebhookLeaderless
+	case s.Blocked != "":
+		return WebhookBlocked
+	case !s.FailingSince.IsZero() && s.Lag+s.Replays+s.GivenUpInARow > 0:
+		return WebhookFailing
+	case !s.WaitingSince.IsZero() && now.Sub(s.WaitingSince) > patience && now.Sub(s.LastSuccess) > patience:
+		return WebhookStalled
+	}
+	return WebhookActive
 }
 
 // An Attempt is one call.
@@ -137,6 +181,14 @@ type Attempt struct {
 	Excerpt   string    `json:"excerpt,omitempty"`
 }
 
+// Answer is what the call came to, in a few words.
+func (a Attempt) Answer() string {
+	if a.Code == 0 {
+		return a.Excerpt
+	}
+	return strings.TrimSpace(fmt.Sprintf("%d in %v %s", a.Code, a.Duration, a.Excerpt))
+}
+
 // AttemptOf converts an attempt.
 func AttemptOf(a webhook.Attempt) Attempt {
 	return Attempt{a.Number, a.Time, Duration(a.Duration.Round(100 * time.Microsecond)), a.Succeeded(), a.Code, a.Excerpt}
@@ -145,19 +197,10 @@ func AttemptOf(a webhook.Attempt) Attempt {
 // WebhookOf converts a status, and the error of a webhook that is corrupt.
 func WebhookOf(s webhook.Status, corrupt error) Webhook {
 	status := WebhookStatus{
-		"active", s.Fresh, s.Generation, s.Leader, s.Token, s.Cursor, s.Lag, s.NextAttempt, s.Replays, s.GivenUp, s.LastSuccess, s.FailingSince, []Attempt{},
-	}
-	switch {
-	case corrupt != nil:
-		status.State = "corrupt"
-	case s.Info.Disabled != "":
-		status.State = "disabled"
-	case s.Info.Paused:
-		status.State = "paused"
-	case s.Token == 0:
-		status.State = "leaderless"
-	case !s.FailingSince.IsZero() && s.Lag+s.Replays > 0:
-		status.State = "failing"
+		State: stateOf(s, corrupt, time.Now()), Fresh: s.Fresh, Generation: s.Generation, Leader: s.Leader, Token: s.Token,
+		Cursor: s.Cursor, Lag: s.Lag, NextAttempt: s.NextAttempt, Replays: s.Replays, GivenUp: s.GivenUp,
+		LastSuccess: s.LastSuccess, FailingSince: s.FailingSince, Attempts: []Attempt{},
+		GivenUpInARow: s.GivenUpInARow, WaitingSince: s.WaitingSince, Blocked: s.Blocked,
 	}
 	for _, a := range s.Attempts {
 		status.Attempts = append(status.Attempts, AttemptOf(a))

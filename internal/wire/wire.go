@@ -15,8 +15,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/store"
 )
 
@@ -54,15 +56,29 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Marshal writes JSON as it is to be read: indented if asked, and with no more
-// escapes than JSON needs.
+// maxIndented bounds what indenting adds to each value.
+const maxIndented = 32
+
+// Marshal writes JSON as it is to be read: with no more escapes than JSON needs, and indented
+// if that is asked for and it is not nested too deep.
 func Marshal[T any](value T, indent string) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
+	var compact, indented bytes.Buffer
+	encoder := json.NewEncoder(&compact)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
 	err := encoder.Encode(value)
-	return out.Bytes(), err
+	if err != nil || indent == "" || check.DepthOf(compact.Bytes()) > maxIndented {
+		return compact.Bytes(), err
+	}
+	err = json.Indent(&indented, compact.Bytes(), "", indent)
+	return indented.Bytes(), err
+}
+
+// Printable spells out, as Go does, what a terminal would act on or hide.
+func Printable(text string) string {
+	if !strings.ContainsFunc(text, func(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }) {
+		return text
+	}
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(strings.TrimSuffix(strconv.Quote(text)[1:], `"`))
 }
 
 // Map converts the values of a listing. It keeps one that is only corrupt.

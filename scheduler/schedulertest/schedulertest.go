@@ -70,7 +70,7 @@ func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler
 		ctx, cancel = context.WithTimeoutCause(ctx, job.Timeout, scheduler.ErrTimeout)
 		defer cancel()
 	}
-	err := callback.Catch(func() error {
+	err := callback.Recover(func() error {
 		args, err := attempt.Args[A](job.Args)
 		if err != nil {
 			return err
@@ -82,7 +82,7 @@ func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler
 	defer mu.Unlock()
 	notes := state.Notes()
 	result := Result{Err: err, Committed: committed, Staged: notes.Staged, Progress: notes.Progress, Result: notes.Result}
-	if steer := attempt.SteerOf(err); steer != nil {
+	if steer := attempt.SteerOf(callback.Catch(func() error { return err })); steer != nil {
 		result.Permanent, result.Snoozed, result.Wait = steer.Final, steer.Snooze, steer.After
 	}
 	return result

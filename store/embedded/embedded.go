@@ -1,7 +1,7 @@
 // Package embedded runs a real, single-member etcd inside this process, for
 // development and tests.
 //
-// It listens on loopback only, logs nothing, and compacts its history as package
+// It listens on loopback only, logs nothing but why it dies, and compacts its history as package
 // compactor does, keeping a minute of it. It is the only package of the library that
 // links etcd's server: a service that does not import it does not carry that.
 package embedded
@@ -18,12 +18,17 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/compact"
@@ -40,14 +45,18 @@ type Config struct {
 	Listen string
 	// QuotaBytes caps the size of the database. Zero means etcd's 2 GiB.
 	QuotaBytes int64
-	// Logger receives etcd's own log. Nil means none.
+	// Logger receives etcd's own log. Nil means only what it dies of, as of a full disk, on
+	// standard error: etcd then exits the process, or panics.
 	Logger *zap.Logger
 }
 
 // An Etcd is a running server.
 type Etcd struct {
-	endpoint string
-	client   *clientv3.Client
+	endpoint  string
+	client    *clientv3.Client
+	server    *etcdserver.EtcdServer
+	quota     int64
+	reclaimer atomic.Pointer[reclaimer] // while [Etcd.KeepWithinQuota] runs
 
 	mu   sync.Mutex
 	undo []func() error // what Close does, last first
@@ -55,7 +64,7 @@ type Etcd struct {
 
 // Start returns once the server is ready. ctx bounds only that wait.
 func Start(ctx context.Context, cfg Config) (*Etcd, error) {
-	e := &Etcd{}
+	e := &Etcd{quota: cmp.Or(cfg.QuotaBytes, storage.DefaultQuotaBytes)}
 	if err := e.start(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("start embedded etcd: %w", errors.Join(err, e.Close()))
 	}
@@ -76,9 +85,18 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	settings.AdvertiseClientUrls = settings.ListenClientUrls
 	settings.ListenPeerUrls = nil                  // a single member has no peers
 	settings.TickMs, settings.ElectionMs = 10, 100 // so it elects itself at once, and grants 1 s leases
+	if cfg.Dir != "" {
+		settings.TickMs, settings.ElectionMs = 50, 250 // it starts a moment later, and idles more cheaply
+	}
 	settings.EnableGRPCGateway = false
 	settings.QuotaBackendBytes = cfg.QuotaBytes
-	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(cfg.Logger, zap.NewNop()))
+	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(cfg.Logger, lastWords()))
+	settings.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(e.delayLargeWrites)}
+	// etcd keeps its latest requests by their number, whatever their size: in memory for
+	// followers, of which there are none, and on disk since its last snapshot.
+	settings.SnapshotCatchUpEntries = 1
+	settings.SnapshotCount = 200
+	settings.MaxWalFiles = 2
 
 	server, err := embed.StartEtcd(settings)
 	if err != nil {
@@ -92,11 +110,19 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	e.server = server.Server
 	e.endpoint = server.Clients[0].Addr().String()
 	if e.client, err = e.dial(e.endpoint); err != nil {
 		return err
 	}
 	return e.compact(cfg)
+}
+
+// lastWords is a logger for the errors that end the process. With a logger that discards
+// them, etcd still exits, without a word.
+func lastWords() *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.PanicLevel)).Named("embedded etcd")
 }
 
 // compact runs the compactor's loop. There is one server and so no election, which
@@ -109,7 +135,7 @@ func (e *Etcd) compact(cfg Config) error {
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		log, limits := cmp.Or(cfg.Logger, zap.NewNop()), compact.Config{Keep: time.Minute, MaxBytes: min(cfg.QuotaBytes/8, 256<<20)}
+		log, limits := cmp.Or(cfg.Logger, zap.NewNop()), compact.Config{Keep: time.Minute, MaxBytes: min(e.quota/8, 64<<20)}
 		if err := compact.Run(ctx, client.ActiveConnection(), limits, log); err != nil {
 			log.Error("history is no longer compacted", zap.Error(err)) // its user has turned authentication on
 		}

@@ -36,6 +36,10 @@ func workerKey(jobKey, worker string) string {
 	return strings.TrimSuffix(dir(jobKey), "jobs/") + "workers/" + worker + "/"
 }
 
+func unstartedKey(jobKey string) string {
+	return "jobs/" + strings.Split(jobKey, "/")[1] + "/" + base(jobKey) + "/unstarted"
+}
+
 // byLeader is true of an assignment, a recovery and a tick.
 func (j *judge) byLeader(c Change) bool {
 	was, is := decode[job](j, j.state[c.Key]), decode[job](j, c)
@@ -84,6 +88,8 @@ func (j *judge) jobMovedRightly(c Change) {
 		right = is.State == "pending" || is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
 	case is.Lost > was.Lost:
 		right = !alive && is.State != "succeeded"
+	case !alive: // a job that was to run apart, and had not started, is not charged
+		right = is.State == "pending" && j.state[unstartedKey(c.Key)].Revision == before.Revision
 	default: // the worker says how its attempt ended
 		right = is.State != "running" && alive && j.writers[workerKey(c.Key, was.Worker)] == j.writer
 	}

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net/http"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/scheduler"
+)
+
+var errNotRunning = refusal{http.StatusServiceUnavailable, errors.New("jobs cannot be listed or counted until the handler's Run is called")}
+
+// queues returns their statuses, from the mirror.
+func (h *Handler) queues(ctx context.Context) ([]scheduler.QueueStatus, error) {
+	m := h.mirror.Load()
+	if m == nil {
+		return nil, errNotRunning
+	}
+	return m.Statuses(ctx)
+}
+
+// queuesAnyhow is [Handler.queues] for the routes that work without Run.
+func (h *Handler) queuesAnyhow(ctx context.Context) ([]scheduler.QueueStatus, error) {
+	if m := h.mirror.Load(); m != nil {
+		return m.Statuses(ctx)
+	}
+	return h.jobs.Statuses(ctx)
+}
+
+func (h *Handler) listJobs(ctx context.Context, queue string, f scheduler.Filter) iter.Seq2[scheduler.JobInfo, error] {
+	err := check.OptionalName("the queue's name", queue)
+	m := h.mirror.Load()
+	if err == nil && m == nil {
+		err = errNotRunning
+	}
+	if err != nil {
+		return func(yield func(scheduler.JobInfo, error) bool) { yield(scheduler.JobInfo{}, err) }
+	}
+	return m.Jobs(ctx, queue, f)
+}
+
+// queuesWithSchedules returns all the queues unless the mirror can tell which have none.
+func (h *Handler) queuesWithSchedules(ctx context.Context) (queues []scheduler.QueueRef, err error) {
+	m := h.mirror.Load()
+	if m == nil {
+		return h.jobs.Queues(ctx)
+	}
+	statuses, err := m.Statuses(ctx)
+	for _, s := range statuses {
+		if s.Schedules > 0 {
+			queues = append(queues, h.jobs.Queue(s.Info.Name))
+		}
+	}
+	return queues, err
+}

@@ -1,0 +1,92 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+)
+
+const (
+	// A job that is ready for longer than a handover takes should have had a leader.
+	leaderPatience = 2 * time.Second
+	// A queue with ready jobs that starts none for this long is standing still.
+	startPatience = 5 * time.Minute
+	// A key that holds back this many jobs, or any for this long, is more than a passing retry.
+	manyHeld     = 10
+	heldPatience = time.Minute
+)
+
+// Queue judges one. led says that it has a leader.
+func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
+	name, states := word(q.Info.Name), q.Counts.States
+	r := report{subject: fmt.Sprintf("queue %q", q.Info.Name), about: About{Queue: q.Info.Name}}
+	if q.Err != nil {
+		r.add(Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
+	}
+	if len(q.Info.Workers) == 0 {
+		r.add(Warning, "it has no worker", "start a process that works it, or run: tenure queues delete "+name)
+	}
+	if q.Info.Full {
+		r.add(Problem, "it is full, and refuses jobs", "add workers, or raise the cap: tenure queues set "+name+" --max-backlog N")
+	}
+
+	r.about.State = scheduler.Ready
+	r.judgeReady(q, led, now)
+
+	if n := states[scheduler.Failed]; n > 0 {
+		r.about.State = scheduler.Failed
+		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good", n), "see why, then retry or purge them: tenure jobs list --queue "+name+" --state failed")
+	}
+	if n := states[scheduler.Corrupt]; n > 0 {
+		r.about.State = scheduler.Corrupt
+		r.add(Problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue "+name+" --state corrupt")
+	}
+	for _, key := range q.HeldKeys {
+		r.about = About{Queue: q.Info.Name, Job: key.Job}
+		level := Warning
+		if key.Ready >= manyHeld || key.Until.Sub(now) > heldPatience {
+			level = Problem
+		}
+		job := word(key.Job) + " --queue " + name
+		r.add(level,
+			fmt.Sprintf("%d ready jobs of concurrency key %q wait behind job %q, which is tried again in %s", key.Ready, key.Key, key.Job, span(key.Until.Sub(now))),
+			"mend what it fails on, then run: tenure jobs retry "+job+"; or: tenure jobs cancel "+job)
+	}
+	return r.findings
+}
+
+// judgeReady says why jobs that are due do not start.
+func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
+	name := word(q.Info.Name)
+	ready, running := q.Counts.States[scheduler.Ready], q.Counts.States[scheduler.Running]
+	unexplained := ready
+	for _, kind := range slices.Sorted(maps.Keys(q.Counts.Unserved)) {
+		unexplained -= q.Counts.Unserved[kind]
+		r.add(Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
+			"start a process that handles it, or run: tenure jobs purge --queue "+name+" --state ready --kind "+word(kind))
+	}
+	for _, key := range q.HeldKeys {
+		unexplained -= key.Ready
+	}
+	waited := now.Sub(q.ReadySince)
+	switch {
+	case q.Info.Paused:
+		r.add(Warning, fmt.Sprintf("it is paused, with %d ready", ready), "tenure queues resume "+name)
+	case unexplained <= 0:
+	case !led && waited > leaderPatience:
+		r.add(Problem, fmt.Sprintf("it has no leader, and %d are ready", ready), startANode)
+	case q.Apart > 0:
+		r.add(Warning, fmt.Sprintf("%d ready jobs have lost attempts with their workers, and run one at a time in each process, to find which kills it", q.Apart),
+			"see why the workers die; more processes run them sooner")
+	case waited < startPatience || now.Sub(q.LastStart) < startPatience:
+	case running > 0:
+		r.add(Warning, fmt.Sprintf("%d are ready, one for %s, and none has started lately: %d that are running hold the slots or the keys", ready, span(waited), running),
+			"cancel those that hang, and give such jobs a timeout: tenure jobs list --queue "+name+" --state running")
+	case q.Info.Config.Rate == 0:
+		r.add(Problem, fmt.Sprintf("%d are ready, one for %s, and none is running", ready, span(waited)),
+			`read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
+	}
+}

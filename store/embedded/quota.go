@@ -1,0 +1,193 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/store"
+)
+
+const (
+	lookEvery = 250 * time.Millisecond
+	// A compaction walks every key.
+	reclaimPatience = 5 * time.Minute
+	// headroom is about what the work in flight can add before any of it is trimmed: a hundred
+	// of the largest jobs, each with an event as large, twice over.
+	headroom = 256 << 20
+	// Defragmenting a database of up to this size is quick, so it is done for the memory too.
+	smallDatabase = 128 << 20
+)
+
+// marks are the sizes of the database at which something is done.
+type marks struct {
+	quota       int64
+	reclaim     int64 // history is compacted; what is then still above it is trimmed
+	slowNewWork int64
+	short       int64 // all large writes are slowed, and a file that is larger is defragmented
+}
+
+func marksFor(quota int64) marks {
+	percent := quota / 100
+	leaveHeadroom := func(least, most int64) int64 { return min(max(quota-headroom, least*percent), most*percent) }
+	return marks{quota: quota, reclaim: leaveHeadroom(25, 50), slowNewWork: leaveHeadroom(35, 80), short: 80 * percent}
+}
+
+// KeepWithinQuota frees space as the database nears its quota, until ctx ends. It compacts all
+// history, defragments, and lifts etcd's alarm. Meanwhile it delays large writes.
+//
+// If that is not enough, the queues and topics of st keep less than their settings say: the
+// oldest finished jobs go, and the oldest events that no webhook needs. Unfinished work never
+// does, so a backlog that is larger than the quota still fills it.
+//
+// st must be a store on this server. It fails only if that is closed.
+func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store) error {
+	db := (*kv.DB)(st)
+	if err := db.Err(); err != nil {
+		return err
+	}
+	r := &reclaimer{server: e.server, marks: marksFor(e.quota), hurry: wake.New(), looked: make(chan struct{})}
+	if !e.reclaimer.CompareAndSwap(nil, r) {
+		return check.Refuse("KeepWithinQuota is already running")
+	}
+	defer e.reclaimer.Store(nil)
+	allowance := &allowance{db: db, client: e.client, marks: r.marks}
+	defer allowance.withdraw()
+
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-r.hurry:
+		case <-db.Context().Done():
+			return db.Err()
+		case <-ctx.Done():
+			return nil
+		}
+		began := time.Now()
+		inUse, err := r.look(ctx)
+		if err == nil {
+			err = allowance.adjust(ctx, inUse)
+		}
+		if err != nil && ctx.Err() == nil {
+			db.Log().Debug("space was not freed", zap.Error(err))
+		}
+		timer.Reset(max(lookEvery, 4*time.Since(began)))
+	}
+}
+
+// A reclaimer frees the space that history and free pages take.
+type reclaimer struct {
+	server    *etcdserver.EtcdServer
+	marks     marks
+	hurry     wake.Signal  // a write is waiting
+	admitted  atomic.Int64 // bytes of large writes that the server's figures may not show yet
+	previous  int64        // the revision at the last look
+	compacted int64
+
+	mu     sync.Mutex
+	looked chan struct{} // closed after each look
+}
+
+// look frees space if it is short, and returns the bytes that are then in use.
+func (r *reclaimer) look(ctx context.Context) (inUse int64, err error) {
+	defer r.announce()
+	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
+	defer cancel()
+	backend, alarms := r.server.Backend(), r.spaceAlarms()
+	urgent := r.isShort() || len(alarms) > 0
+	r.admitted.Store(0)
+
+	// Unless it is urgent, a moment of history is left, so that watches need not list again.
+	upTo, now := r.previous, r.server.KV().Rev()
+	isIdle := now == r.previous
+	r.previous = now
+	if urgent || upTo == 0 {
+		upTo = now
+	}
+	if urgent || backend.SizeInUse() > r.marks.reclaim {
+		if err := r.compact(ctx, upTo); err != nil {
+			return 0, err
+		}
+	}
+	if r.isFragmented() || r.isMostlyFree() && isIdle {
+		if err := r.server.Defragment(); err != nil {
+			return 0, err
+		}
+	}
+	if backend.Size() > r.marks.quota/100*95 {
+		return backend.SizeInUse(), nil
+	}
+	for _, alarm := range alarms {
+		disarm := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.GetMemberID(), Alarm: alarm.GetAlarm()}
+		if _, err := r.server.Alarm(ctx, disarm); err != nil {
+			return 0, err
+		}
+	}
+	return backend.SizeInUse(), nil
+}
+
+func (r *reclaimer) compact(ctx context.Context, upTo int64) error {
+	if upTo <= r.compacted {
+		return nil
+	}
+	_, err := r.server.Compact(ctx, &pb.CompactionRequest{Revision: upTo, Physical: true})
+	if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+		return err
+	}
+	r.compacted = upTo
+	// Pages count as free only two commits after their last use.
+	r.server.Backend().ForceCommit()
+	r.server.Backend().ForceCommit()
+	return nil
+}
+
+func (r *reclaimer) spaceAlarms() (alarms []*pb.AlarmMember) {
+	for _, alarm := range r.server.Alarms() {
+		if alarm.GetAlarm() == pb.AlarmType_NOSPACE {
+			alarms = append(alarms, alarm)
+		}
+	}
+	return alarms
+}
+
+func (r *reclaimer) inUse() int64 { return r.server.Backend().SizeInUse() + r.admitted.Load() }
+
+func (r *reclaimer) isShort() bool { return r.inUse() > r.marks.short || r.isFragmented() }
+
+// isFragmented reports whether the file nears the quota, and defragmenting would help.
+func (r *reclaimer) isFragmented() bool {
+	size, inUse := r.server.Backend().Size(), r.server.Backend().SizeInUse()
+	return size > r.marks.short && size-inUse > r.marks.quota/8
+}
+
+// isMostlyFree reports whether the file is far larger than its data. It is mapped into
+// memory, free pages and all.
+func (r *reclaimer) isMostlyFree() bool {
+	size, inUse := r.server.Backend().Size(), r.server.Backend().SizeInUse()
+	return inUse < smallDatabase && size-inUse > max(inUse, smallDatabase/4)
+}
+
+func (r *reclaimer) announce() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.looked)
+	r.looked = make(chan struct{})
+}
+
+func (r *reclaimer) nextLook() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.looked
+}
