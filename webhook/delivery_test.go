@@ -264,7 +264,7 @@ func TestChangesTakeEffectDuringABackoff(t *testing.T) {
 	b.until("it runs the edit", func(s webhook.Status) bool { return s.Fresh && s.Generation == 4 && len(s.Attempts) == 3 })
 
 	require.NoError(t, b.crm.Delete(Context(t)))
-	require.Empty(t, etcd.Keys("crm"))
+	require.Empty(t, etcd.Keys("/crm/"))
 	require.NoError(t, a.stop())
 	require.Empty(t, requests)
 	require.Empty(t, moved)

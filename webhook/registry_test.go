@@ -305,7 +305,7 @@ func TestWouldChangeSeesSecretsAndWritesNothing(t *testing.T) {
 	n := idle(t, etcd.Store("a"), nil, webhook.Config{})
 	s := spec{Name: "crm", Topic: "orders", URL: "https://receiver.test/", Headers: http.Header{"X-Key": {"1"}}}
 	require.True(t, Must(n.WouldChange(Context(t), s))(t))
-	require.Empty(t, etcd.Keys("crm"))
+	require.Empty(t, etcd.Keys("/crm/"))
 	n.create(s)
 	require.False(t, Must(n.WouldChange(Context(t), s))(t))
 	s.Headers.Set("X-Key", "2")
