@@ -31,7 +31,7 @@ func TestEmbeddedEtcdKeepsWithinItsQuota(t *testing.T) {
 	for n.st.CheckSpace(ctx) == nil {
 		_, _ = etcd.Client().Put(ctx, "/history", strings.Repeat("x", 1<<20))
 	}
-	Run(t, func(ctx context.Context) error { return etcd.KeepWithinQuota(ctx, n.st) })
+	Run(t, func(ctx context.Context) error { return etcd.KeepWithinQuota(ctx, n.st, 0) })
 	Until(t, "it has room", func() bool { return n.st.CheckSpace(ctx) == nil })
 
 	const jobs = 2 * quota / size

@@ -17,6 +17,7 @@ import (
 
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/scheduler/schedulertest"
 	"github.com/tenure/tenure/store"
 )
 
@@ -196,7 +197,7 @@ func TestSuspectThatWaitsForItsTurnIsNotChargedForADeath(t *testing.T) {
 }
 
 func TestRetentionByBytes(t *testing.T) {
-	etcd, n, _ := single(t)
+	etcd, n, clock := single(t)
 	ctx, large := Context(t), scheduler.NewKind[string]("large")
 	require.NoError(t, scheduler.Handle(n.Scheduler, large, func(_ context.Context, job *scheduler.Attempt, args string) error {
 		if args == "fail" {
@@ -227,4 +228,15 @@ func TestRetentionByBytes(t *testing.T) {
 
 	etcd.Put("/tenure/allowance", "1")
 	Until(t, "only the id is left", func() bool { return len(n.list(scheduler.Filter{})) == 1 && len(etcd.Keys("/tenure/jobs/")) == 0 })
+
+	// A short visit by a clock that is ahead does not free the id, and time does.
+	require.NoError(t, n.stop())
+	visitor := start(t, etcd.Store("visitor"), scheduler.Config{Clock: schedulertest.NewClock(noon.Add(2 * time.Hour))})
+	require.NoError(t, scheduler.Handle(visitor.Scheduler, work, succeed))
+	visitor.enqueue(0, options{})
+	Until(t, "it has run a job, and swept it", func() bool { return len(n.list(scheduler.Filter{Kind: "work"})) == 0 })
+	require.NoError(t, visitor.stop())
+	require.True(t, n.get(named).Trimmed)
+	n.run()
+	Until(t, "the id is free", func() bool { clock.Advance(time.Minute); return len(n.list(scheduler.Filter{})) == 0 })
 }

@@ -43,6 +43,9 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 	for _, jobs := range plan.Sweeps {
 		l.send(ctx, func() (int64, error) { return l.sweep(ctx, jobs) }, func() { d.SettleSweep(jobs) })
 	}
+	for _, jobs := range plan.Trims {
+		l.send(ctx, func() (int64, error) { return l.trim(ctx, jobs) }, func() { d.SettleSweep(jobs) })
+	}
 	if plan.Full != l.full && !l.gating {
 		l.full, l.gating = plan.Full, true
 		value := gate.Open
@@ -138,11 +141,15 @@ func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 func (l *leader) sweep(ctx context.Context, jobs []dispatch.Job) (int64, error) {
 	writes := []kv.Write{l.fence}
 	for _, j := range jobs {
-		if j.Trimmed {
-			writes = append(writes, l.keys.save("trim job", &j, kv.DeleteSpan(l.keys.partsOf(j.ID))))
-		} else {
-			writes = append(writes, l.keys.remove(j))
-		}
+		writes = append(writes, l.keys.remove(j))
+	}
+	return l.s.db.Insist(ctx, writes...)
+}
+
+func (l *leader) trim(ctx context.Context, jobs []dispatch.Job) (int64, error) {
+	writes := []kv.Write{l.fence}
+	for _, j := range jobs {
+		writes = append(writes, l.keys.save("trim job", &j, kv.DeleteSpan(l.keys.partsOf(j.ID))))
 	}
 	return l.s.db.Insist(ctx, writes...)
 }

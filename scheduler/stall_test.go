@@ -64,6 +64,25 @@ func TestQueueGoesOnAfterALeaderWhoseClockWasFarAhead(t *testing.T) {
 	require.Equal(t, []time.Duration{ahead - time.Minute, ahead + time.Minute, ahead + 2*time.Minute}, good.instants())
 }
 
+func TestQueueGoesOnWhenItsLeadersClockIsSetRight(t *testing.T) {
+	_, n, clock := single(t)
+	calls := n.puppet(false)
+	n.put(scheduler.Schedule{Cron: "* * * * *", Overlap: scheduler.OverlapQueue})
+	const ahead = 30 * 24 * time.Hour
+	clock.Advance(ahead)
+	early := Receive(t, calls)
+	early.result <- scheduler.RetryAfter(time.Second, nil)
+	Until(t, "it has failed", func() bool { return n.get(n.Job(early.ID())).Failures == 1 })
+
+	clock.Advance(-ahead)
+	n.barrier() // a clock that is set back rings no alarm
+	clock.Advance(time.Minute)
+	retry := Receive(t, calls)
+	require.Equal(t, early.ID(), retry.ID())
+	retry.result <- nil
+	require.Equal(t, noon.Add(time.Minute), Receive(t, calls).ScheduledAt())
+}
+
 func TestEditDuringAReplacingCancelStallsNothing(t *testing.T) {
 	t.Parallel()
 	etcd, clock := Start(t), schedulertest.NewClock(noon)

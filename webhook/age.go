@@ -11,6 +11,10 @@ import (
 // whose id is past the time for which it deduplicates.
 func (k *keeper) aged(ctx context.Context, start tail, end head, config limits) (trimTo, freeTo int64, err error) {
 	now := k.r.now()
+	if k.probation.lastLook.FarAfter(now) { // the clock was set back
+		k.probation.until, k.ageDue = 0, 0
+	}
+	k.probation.lastLook = now
 	if err := k.beginProbation(ctx, start, end, config, now); err != nil {
 		return 0, 0, err
 	}
@@ -38,6 +42,7 @@ type probation struct {
 	decided   bool
 	retention time.Duration // whoever changes it expects that to apply at once
 	until     stamp.Time
+	lastLook  stamp.Time
 }
 
 func (k *keeper) beginProbation(ctx context.Context, start tail, end head, config limits, now stamp.Time) error {
@@ -48,17 +53,30 @@ func (k *keeper) beginProbation(ctx context.Context, start tail, end head, confi
 		}
 		return nil
 	}
-	if start.Trimmed < end.Last {
-		oldest, _, err := k.read(ctx, start.Trimmed+1, end.Last, 1)
-		if err != nil {
-			return err
-		}
-		if len(oldest) > 0 && now.FarAfter(oldest[0].timeAt(now).Add(config.Retention)) {
-			p.until = now.Add(stamp.Probation)
-		}
+	eventOverdue, err := k.longOverdue(ctx, start.Trimmed, end.Last, config.Retention)
+	if err != nil {
+		return err
+	}
+	idOverdue, err := k.longOverdue(ctx, start.Freed, start.Trimmed, config.Dedup)
+	if err != nil {
+		return err
+	}
+	if eventOverdue || idOverdue {
+		p.until = now.Add(stamp.Probation)
 	}
 	p.decided, p.retention = true, config.Retention
 	return nil
+}
+
+// longOverdue reports whether the first event after one number, and up to another, is far past
+// an age.
+func (k *keeper) longOverdue(ctx context.Context, after, upTo int64, age time.Duration) (bool, error) {
+	if after >= upTo {
+		return false, nil
+	}
+	first, _, err := k.read(ctx, after+1, upTo, 1)
+	now := k.r.now()
+	return len(first) > 0 && now.FarAfter(first[0].timeAt(now).Add(age)), err
 }
 
 // olderThan returns the last event after one number, and up to another, that has

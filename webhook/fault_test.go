@@ -363,7 +363,7 @@ func race(t *testing.T, frozen bool) {
 	for _, n := range nodes {
 		require.NoError(t, n.stop())
 	}
-	require.Empty(t, etcd.Keys("crm"))
+	require.Empty(t, etcd.Keys("/crm/"))
 
 	require.NotEmpty(t, receiver.seen())
 	for _, r := range receiver.seen() {

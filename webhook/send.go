@@ -28,6 +28,7 @@ func (s *sender) send(ctx, calls context.Context) (due stamp.Time, err error) {
 		t.adopt(s.hook.Generation)
 		t.forgetFuture(s.r.now(), max(s.endpoint.Backoff, s.endpoint.MaxBackoff, maxRetryAfter))
 	}
+	s.forgetFutureCall()
 	if may, err := s.mayCall(ctx); !may {
 		return 0, err
 	}
@@ -55,6 +56,15 @@ func (s *sender) send(ctx, calls context.Context) (due stamp.Time, err error) {
 		}
 	}
 	return 0, nil
+}
+
+// forgetFutureCall drops a pause that this process set while its clock was far ahead.
+func (s *sender) forgetFutureCall() {
+	now := s.r.now()
+	if s.lastSend.FarAfter(now) {
+		s.nextCall = 0
+	}
+	s.lastSend = now
 }
 
 func (s *sender) pick(now stamp.Time) (_ *track, number int64, due stamp.Time) {
@@ -236,6 +246,7 @@ func (s *sender) fail(c *call) {
 // reached reports whether a limit on failing has been reached. One that was long past when the
 // term began counts only after [stamp.Probation].
 func (s *sender) reached(limit, now stamp.Time) bool {
+	s.began = min(s.began, now) // the clock may have been set back
 	if s.began.FarAfter(limit) {
 		limit = s.began.Add(stamp.Probation)
 	}

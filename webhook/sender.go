@@ -30,6 +30,7 @@ type sender struct {
 	hook     hook
 	endpoint *endpoint // nil while nothing may be sent
 	block    block
+	lastSend stamp.Time
 	began    stamp.Time
 	nextCall stamp.Time
 	numbered int64    // the topic's last event

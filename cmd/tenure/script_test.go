@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -65,7 +66,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep,
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large,
 		},
 	})
 }
@@ -191,6 +192,13 @@ func raw(ts *testscript.TestScript, _ bool, args []string) {
 	for _, kv := range reply.Kvs {
 		fmt.Fprintf(out, "%s %s\n", kv.GetKey(), kv.GetValue())
 	}
+}
+
+// large FILE N writes so many lines of half a megabyte.
+func large(ts *testscript.TestScript, _ bool, args []string) {
+	n, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Repeat(`"`+strings.Repeat("x", 500_000)+"\"\n", n)), 0o600))
 }
 
 // keep NAME PATTERN sets a variable to what the pattern captures of the last output.

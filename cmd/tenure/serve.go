@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/spf13/cobra"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.uber.org/zap"
@@ -39,6 +40,7 @@ const leastQuota = 32 << 20
 type server struct {
 	*app
 	etcd             embedded.Config
+	quota            int64
 	ownEtcd          *embedded.Etcd // nil with --endpoints
 	listen, name     string
 	leaseTTL         wire.Duration
@@ -65,7 +67,7 @@ together with its success. SIGTERM drains.`
 	flags := cmd.Flags()
 	flags.StringVar(&s.etcd.Dir, "data-dir", "tenure-data", "the embedded etcd's folder")
 	flags.StringVar(&s.etcd.Listen, "etcd-listen", defaultEndpoint, "the embedded etcd's address, on loopback")
-	flags.Int64Var(&s.etcd.QuotaBytes, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
+	flags.Int64Var(&s.quota, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
 	flags.StringVar(&s.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&s.leaseTTL, "lease-ttl", wire.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
@@ -84,7 +86,7 @@ func (s *server) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
 	level, badLevel := zapcore.ParseLevel(s.level)
 	badTTL := check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))
-	badQuota := check.AtLeast("--quota", s.etcd.QuotaBytes, leastQuota)
+	badQuota := check.AtLeast("--quota", s.quota, leastQuota)
 	if err := errors.Join(badHooks, badLevel, badTTL, badQuota); err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	defer listener.Close()
 	if len(s.endpoints) == 0 {
-		s.etcd.Logger = s.etcdLogger()
+		s.etcd.Logger, s.etcd.QuotaBytes = s.etcdLogger(), s.etcdQuota()
 		etcd, err := embedded.Start(ctx, s.etcd)
 		if err != nil {
 			return err
@@ -138,6 +140,16 @@ func (s *server) logger(level zapcore.Level) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(escaper{os.Stderr})), level))
 }
 
+// etcdQuota is --quota, unless the database has reached that already. etcd would then refuse the
+// very writes by which finished work is trimmed, and a backlog worked off.
+func (s *server) etcdQuota() int64 {
+	file, err := os.Stat(datadir.ToBackendFileName(s.etcd.Dir))
+	if err != nil || file.Size() < s.quota/100*95 {
+		return s.quota
+	}
+	return file.Size() + s.quota/2
+}
+
 // etcdLogger shows only what the embedded etcd dies of, and then ends the process.
 func (s *server) etcdLogger() *zap.Logger {
 	exit := etcdFailure{dir: s.etcd.Dir}
@@ -175,7 +187,7 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 		node = append(node, s.jobs.Run, s.hooks.Run)
 	}
 	if s.ownEtcd != nil {
-		node = append(node, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.store) })
+		node = append(node, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.store, s.quota) })
 	}
 	if s.compact {
 		node = append(node, history.Run)

@@ -55,8 +55,8 @@ func (r Retention) withDefaults(age time.Duration) Retention {
 // SetLimits takes in the queue's configuration.
 func (d *Dispatcher) SetLimits(l Limits) {
 	l = l.WithDefaults()
-	if d.agesFrom != 0 && (l.Succeeded != d.limits.Succeeded || l.Failed != d.limits.Failed) {
-		d.agesFrom = 1 // whoever changes the retention expects it to apply at once
+	if d.firstSweep != 0 && (l.Succeeded != d.limits.Succeeded || l.Failed != d.limits.Failed || l.Dedup != d.limits.Dedup) {
+		d.retentionEdited = true
 	}
 	d.limits = l
 }

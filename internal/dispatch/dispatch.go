@@ -22,8 +22,9 @@ type Dispatcher struct {
 	// Ahead is how long before its time a job may be assigned. Its worker then waits.
 	Ahead time.Duration
 
-	limits Limits
-	rate   stamp.Time // when the rate limit's bucket is full again
+	limits   Limits
+	lastStep stamp.Time
+	rate     stamp.Time // when the rate limit's bucket is full again
 
 	jobs      map[string]*job
 	timers    heap[*job]    // pending, and not yet due
@@ -39,13 +40,14 @@ type Dispatcher struct {
 	} // see share
 	full bool
 
-	succeeded archive
-	failed    archive // and cancelled
-	allowance int64
-	agesFrom  stamp.Time // nothing goes for its age before this; zero until the first sweep
-	doomed    heap[*job] // past retention, but their ids still deduplicate
-	sweeping  int        // sweeps not settled
-	rounds    int        // steps with an assignment that is not settled
+	succeeded       archive
+	failed          archive // and cancelled
+	allowance       int64
+	firstSweep      stamp.Time
+	retentionEdited bool       // since then; whoever does that expects it to apply at once
+	doomed          heap[*job] // past retention, but their ids still deduplicate
+	sweeping        int        // sweeps not settled
+	rounds          int        // steps with an assignment that is not settled
 
 	schedules map[string]*schedule
 	edited    []*schedule // since the last step
@@ -89,7 +91,8 @@ func New(size int) *Dispatcher {
 type Plan struct {
 	Assignments []Assignment
 	Recoveries  []Job   // jobs whose worker is gone, as they should now be
-	Sweeps      [][]Job // jobs to delete or, if they are Trimmed, to trim; a commit's worth at a time
+	Sweeps      [][]Job // jobs to delete, a commit's worth at a time
+	Trims       [][]Job // likewise, jobs of which to keep only the record, as it should now be
 	Ticks       []Tick
 	// Full says whether the queue should be refusing new jobs.
 	Full bool
@@ -106,6 +109,10 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	// The margin keeps a queue at its cap from opening and closing for every job.
 	d.full = d.backlog >= d.limits.MaxBacklog || d.full && d.backlog > d.limits.MaxBacklog-d.limits.MaxBacklog/10
 	plan.Full = d.full
+	if d.lastStep.FarAfter(now) {
+		d.clockWentBack(now)
+	}
+	d.lastStep = now
 	d.recover(now, &plan)
 	d.checkTimers(now, &plan)
 	d.ripen(now, &plan)
@@ -116,6 +123,18 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	}
 	d.sweep(now, &plan)
 	return plan
+}
+
+// clockWentBack looks again at all that is waiting for a time, as a new leader would. This
+// one's clock may have been far ahead, and have been set right.
+func (d *Dispatcher) clockWentBack(now stamp.Time) {
+	d.firstSweep = min(d.firstSweep, now)
+	for name := range d.schedules {
+		d.edit(name, func(*schedule) {})
+	}
+	for _, j := range d.timers.items {
+		d.unchecked[j] = true
+	}
 }
 
 // Depth counts the jobs without an outcome, as of the last step. One that was

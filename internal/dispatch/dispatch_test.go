@@ -119,6 +119,16 @@ func (w *world) step() {
 			}
 		}, func() { w.leader.SettleRecovery(j) })
 	}
+	for _, jobs := range plan.Trims {
+		w.fly(func() {
+			if w.current(jobs...) {
+				for _, j := range jobs {
+					require.False(w.t, w.jobs[j.ID].Trimmed, "it is trimmed twice")
+					w.put(j)
+				}
+			}
+		}, func() { w.leader.SettleSweep(jobs) })
+	}
 	for _, jobs := range plan.Sweeps {
 		w.fly(func() {
 			for _, j := range jobs {
@@ -220,7 +230,7 @@ func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		limits := Limits{
 			Concurrency: rapid.IntRange(0, 4).Draw(t, "concurrency"), Rate: rapid.SampledFrom([]float64{0, 0, 2}).Draw(t, "rate"), Burst: 2,
-			Succeeded: Retention{Count: 2}, Failed: Retention{Age: time.Second},
+			Succeeded: Retention{Count: 2, Bytes: 3 * MinSize}, Failed: Retention{Age: time.Second, Bytes: MinSize},
 		}
 		w := newWorld(t, limits)
 		for range rapid.IntRange(20, 400).Draw(t, "steps") {
@@ -232,6 +242,7 @@ func TestRandomHistories(t *testing.T) {
 					At: rapid.SampledFrom([]stamp.Time{0, 0, w.now.Add(time.Second)}).Draw(t, "at"),
 				}}
 				j.Lost, j.Size = rapid.SampledFrom([]int32{0, 0, 1, apartAfter}).Draw(t, "lost"), MinSize
+				j.Named = rapid.Bool().Draw(t, "named")
 				if j.Key == "pair" {
 					j.KeyLimit = 2
 				}

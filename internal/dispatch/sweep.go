@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tenure/tenure/internal/stamp"
@@ -58,7 +59,7 @@ func (d *Dispatcher) unkeep(j *job) {
 // own settings. Zero means no such limit.
 func (d *Dispatcher) SetAllowance(bytes int64) { d.allowance = bytes }
 
-// SettleSweep ends the hold on the jobs of one of [Plan.Sweeps].
+// SettleSweep ends the hold on the jobs of one of [Plan.Sweeps] or [Plan.Trims].
 func (d *Dispatcher) SettleSweep(jobs []Job) {
 	d.sweeping--
 	d.release(jobs...)
@@ -67,38 +68,25 @@ func (d *Dispatcher) SettleSweep(jobs []Job) {
 // A sweep is one round of jobs to delete or trim.
 type sweep struct {
 	*Dispatcher
-	now   stamp.Time
-	plan  *Plan
-	round []Job
+	now            stamp.Time
+	plan           *Plan
+	deletes, trims []Job
 }
 
 func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	if d.sweeping > 0 {
 		return
 	}
-	if d.agesFrom == 0 {
-		d.agesFrom = now
-		if d.longOverdue(now) {
-			d.agesFrom = now.Add(stamp.Probation)
-		}
-	}
+	d.firstSweep = cmp.Or(d.firstSweep, now)
 	s := sweep{Dispatcher: d, now: now, plan: plan}
 	s.applyRetention(&d.succeeded, d.limits.Succeeded)
 	s.applyRetention(&d.failed, d.limits.Failed)
 	for d.doomed.len() > 0 && s.hasRoom() && s.reached(d.doomed.top().Enqueued.Add(d.limits.Dedup)) {
 		s.remove(d.doomed.top())
 	}
-	plan.Sweeps = slices.Collect(slices.Chunk(s.round, jobsPerSweep))
-	d.sweeping = len(plan.Sweeps)
-}
-
-// longOverdue reports whether an earlier leader should have deleted a job for its age, if
-// the time is right: see [stamp.Probation].
-func (d *Dispatcher) longOverdue(now stamp.Time) bool {
-	overdue := func(a *archive, keep Retention) bool {
-		return a.jobs.len() > 0 && now.FarAfter(a.jobs.top().Finished.Add(keep.Age))
-	}
-	return overdue(&d.succeeded, d.limits.Succeeded) || overdue(&d.failed, d.limits.Failed)
+	plan.Sweeps = slices.Collect(slices.Chunk(s.deletes, jobsPerSweep))
+	plan.Trims = slices.Collect(slices.Chunk(s.trims, jobsPerSweep))
+	d.sweeping = len(plan.Sweeps) + len(plan.Trims)
 }
 
 func (s *sweep) applyRetention(a *archive, keep Retention) {
@@ -117,12 +105,13 @@ func (s *sweep) applyRetention(a *archive, keep Retention) {
 	}
 }
 
-func (s *sweep) hasRoom() bool { return len(s.round) < jobsPerRound }
+func (s *sweep) hasRoom() bool { return len(s.deletes)+len(s.trims) < jobsPerRound }
 
-// reached reports whether an age has been reached, and otherwise asks to be woken then.
+// reached reports whether an age has been reached, and otherwise asks to be woken then. One
+// that was long past when the term began counts only after [stamp.Probation].
 func (s *sweep) reached(expiry stamp.Time) bool {
-	if s.agesFrom > s.now && s.agesFrom.Sub(s.now) <= stamp.Probation {
-		expiry = max(expiry, s.agesFrom)
+	if s.firstSweep.FarAfter(expiry) && !s.retentionEdited {
+		expiry = s.firstSweep.Add(stamp.Probation)
 	}
 	if expiry > s.now {
 		s.plan.wakeAt(expiry)
@@ -145,7 +134,7 @@ func (s *sweep) expire(a *archive, j *job) {
 
 func (s *sweep) remove(j *job) {
 	s.hold(j, j.Record)
-	s.round = append(s.round, j.Job)
+	s.deletes = append(s.deletes, j.Job)
 }
 
 // trim leaves only the job's record, which keeps its id taken.
@@ -154,5 +143,5 @@ func (s *sweep) trim(j *job) {
 	trimmed.Size = 0
 	trimmed.Trimmed = true
 	s.hold(j, trimmed)
-	s.round = append(s.round, j.Job)
+	s.trims = append(s.trims, j.Job)
 }

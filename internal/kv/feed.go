@@ -47,7 +47,8 @@ type Feed struct {
 	asked     int64     // the revision for which progress was last requested
 	askedAt   time.Time // when that was
 	silent    time.Time // since when a request has gone unanswered
-	checkedAt time.Time // when a read last stood in for the answer
+	checking  bool      // a read is standing in for the answer
+	checkedAt time.Time // when the last did
 }
 
 // Feed returns a feed that calls apply, one call at a time, while it runs.
@@ -154,7 +155,7 @@ func (f *Feed) next(w *watch, at int64) ([]Entry, int64, error) {
 	case reply := <-w.replies:
 		return w.decode(reply)
 	case spell := <-f.quiet:
-		if spell.from == at {
+		if spell.watch == w && spell.from == at {
 			at = spell.to
 		}
 		return nil, at, nil

@@ -67,7 +67,7 @@ func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 		return nil, nil
 	case f.err != nil:
 		return nil, f.err
-	case f.watch == nil, !ask:
+	case f.watch == nil, !ask, f.checking:
 	case !f.silent.IsZero() && now.Sub(f.silent) > f.db.cfg.Timeout/4:
 		f.watch.abandon()
 	case revision > f.asked && f.silent.IsZero(), now.Sub(f.askedAt) >= reaskAfter:
@@ -84,7 +84,12 @@ func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 }
 
 // A quietSpell says that a span was the same at two revisions.
-type quietSpell struct{ from, to int64 }
+type quietSpell struct {
+	from, to int64
+	// watch is the one that was open before the read. If that has broken since, etcd may
+	// have been restored, and the spell is void.
+	watch *watch
+}
 
 // checkQuiet stands in for progress requests that have gone unanswered for a while. A gRPC
 // proxy drops them all, and etcd drops them while any watch of the stream lags.
@@ -92,34 +97,42 @@ type quietSpell struct{ from, to int64 }
 // If no key of the span was written after the feed's revision, and it has as many keys as it
 // had then, it is unchanged.
 func (f *Feed) checkQuiet(ctx context.Context) {
-	from, keys, due := f.quietCheckDue()
+	spell, keys, due := f.beginQuietCheck()
 	if !due {
 		return
 	}
+	defer f.endQuietCheck()
 	read := f.span.read(0)
 	request := read.GetRequestRange()
-	request.MinModRevision = from + 1
+	request.MinModRevision = spell.from + 1
 	request.Limit = 1
 	request.KeysOnly = true
 	replies, now, err := f.db.readAll(ctx, []*pb.RequestOp{read})
 	if err != nil || firstEntry(replies[0]).Exists() || replies[0].GetResponseRange().GetCount() != keys {
 		return // the wait goes on
 	}
+	spell.to = max(spell.from, now)
 	select {
-	case f.quiet <- quietSpell{from: from, to: max(from, now)}:
+	case f.quiet <- spell:
 	default:
 	}
 }
 
-// quietCheckDue lets one waiter at a time check. The read loads the whole span inside etcd,
+// beginQuietCheck lets one waiter at a time check. The read loads the whole span inside etcd,
 // so a larger span waits longer for the cheap answer.
-func (f *Feed) quietCheckDue() (revision, keys int64, due bool) {
+func (f *Feed) beginQuietCheck() (spell quietSpell, keys int64, due bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	wait := min(100*time.Millisecond+time.Duration(f.size)*10*time.Microsecond, f.db.cfg.Timeout/16)
-	if f.silent.IsZero() || time.Since(f.silent) < wait || time.Since(f.checkedAt) < wait {
-		return 0, 0, false
+	if f.checking || f.silent.IsZero() || time.Since(f.silent) < wait || time.Since(f.checkedAt) < wait {
+		return quietSpell{}, 0, false
 	}
-	f.checkedAt = time.Now()
-	return f.revision, f.size, true
+	f.checking = true
+	return quietSpell{from: f.revision, watch: f.watch}, f.size, true
+}
+
+func (f *Feed) endQuietCheck() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checking, f.checkedAt = false, time.Now()
 }

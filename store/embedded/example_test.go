@@ -24,7 +24,7 @@ func ExampleEtcd_KeepWithinQuota() {
 	}
 	defer st.Close()
 
-	keepSpace := func(ctx context.Context) error { return etcd.KeepWithinQuota(ctx, st) }
+	keepSpace := func(ctx context.Context) error { return etcd.KeepWithinQuota(ctx, st, 0) }
 	service := func(ctx context.Context) error {
 		defer stop()
 		fmt.Println("there is room:", st.CheckSpace(ctx) == nil)

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -50,13 +51,16 @@ func marksFor(quota int64) marks {
 // oldest finished jobs go, and the oldest events that no webhook needs. Unfinished work never
 // does, so a backlog that is larger than the quota still fills it.
 //
+// quota is in bytes, and zero means [Config.QuotaBytes]. A lower one shrinks a database that
+// has outgrown it: trimming takes writes, which etcd refuses at its own quota.
+//
 // st must be a store on this server. It fails only if that is closed.
-func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store) error {
+func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64) error {
 	db := (*kv.DB)(st)
-	if err := db.Err(); err != nil {
+	if err := errors.Join(db.Err(), check.Between("the quota", quota, 0, e.quota)); err != nil {
 		return err
 	}
-	r := &reclaimer{server: e.server, marks: marksFor(e.quota), hurry: wake.New(), looked: make(chan struct{})}
+	r := &reclaimer{server: e.server, marks: marksFor(cmp.Or(quota, e.quota)), limit: e.quota, hurry: wake.New(), looked: make(chan struct{})}
 	if !e.reclaimer.CompareAndSwap(nil, r) {
 		return check.Refuse("KeepWithinQuota is already running")
 	}
@@ -91,6 +95,7 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store) error {
 type reclaimer struct {
 	server    *etcdserver.EtcdServer
 	marks     marks
+	limit     int64        // etcd's own quota
 	hurry     wake.Signal  // a write is waiting
 	admitted  atomic.Int64 // bytes of large writes that the server's figures may not show yet
 	previous  int64        // the revision at the last look
@@ -121,12 +126,14 @@ func (r *reclaimer) look(ctx context.Context) (inUse int64, err error) {
 			return 0, err
 		}
 	}
-	if r.isFragmented() || r.isMostlyFree() && isIdle {
+	disarmBelow := r.limit / 100 * 95
+	wouldDisarm := len(alarms) > 0 && backend.SizeInUse() < disarmBelow-r.limit/100 && backend.Size() > disarmBelow
+	if r.isFragmented() || wouldDisarm || r.isMostlyFree() && isIdle {
 		if err := r.server.Defragment(); err != nil {
 			return 0, err
 		}
 	}
-	if backend.Size() > r.marks.quota/100*95 {
+	if backend.Size() > disarmBelow {
 		return backend.SizeInUse(), nil
 	}
 	for _, alarm := range alarms {
