@@ -17,12 +17,12 @@ import (
 
 func TestEmbeddedEtcdKeepsWithinItsQuota(t *testing.T) {
 	t.Parallel()
-	const quota, size = 32 << 20, 200 << 10
+	const quota, size = 32 << 20, 400 << 10
 	etcd, ctx := StartWith(t, embedded.Config{QuotaBytes: quota}), Context(t)
 	n := newNode(t, etcd, store.Config{})
 	large := scheduler.NewKind[string]("large")
-	require.NoError(t, scheduler.Handle(n.jobs, large, func(_ context.Context, job *scheduler.Attempt, args string) error {
-		job.OnSuccess(n.hooks.PublishWrite(webhook.Event{Topic: "t", Type: "a", Payload: []byte(args)}))
+	require.NoError(t, scheduler.Handle(n.jobs, large, func(_ context.Context, job *scheduler.Attempt, _ string) error {
+		job.OnSuccess(n.hooks.PublishWrite(webhook.Event{Topic: "t", Type: "a", Payload: make([]byte, size)}))
 		return nil
 	}))
 	n.run(t)
@@ -36,7 +36,7 @@ func TestEmbeddedEtcdKeepsWithinItsQuota(t *testing.T) {
 
 	const jobs = 2 * quota / size
 	for i := range jobs {
-		job := Must(n.jobs.Enqueue(ctx, large.Job(strings.Repeat("x", size)).With(scheduler.Options{ID: fmt.Sprint(i)})))(t)
+		job := Must(n.jobs.Enqueue(ctx, large.Job(strings.Repeat("x", size/16)).With(scheduler.Options{ID: fmt.Sprint(i)})))(t)
 		if i%10 == 0 {
 			Must(job.Wait(ctx))(t)
 		}

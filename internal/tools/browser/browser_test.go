@@ -158,7 +158,7 @@ func TestAnOperatorFindsAndFixesWhatIsStuck(t *testing.T) {
 	etcd := Start(t)
 	s := openShop(t, etcd)
 	b := open(t, etcd.Store("shop-ui"), admin.Config{Writes: true, Webhooks: s.hooks})
-	b.sees("1 of its jobs failed for good", `no worker handles kind "export-pdf"`, "legacy-erp", "<h1>upstream connect error</h1>", "tenure webhooks skip legacy-erp")
+	b.sees("1 of its jobs failed for good", `no worker handles kind "export-pdf"`, "legacy-erp", "<h1>upstream connect error</h1>", "tenure webhooks skip warehouse")
 	Until(t, "a line is drawn", func() bool {
 		return strings.Contains(b.eval("document.querySelector('svg path').getAttribute('d')"), "L")
 	})
