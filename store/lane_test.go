@@ -22,8 +22,7 @@ import (
 	"github.com/tenure/tenure/store/embedded"
 )
 
-// faulty returns a store whose lane is open, and whose connection is quiet: the
-// next bytes through the proxy belong to the test's own commit.
+// faulty returns a store whose lane is open, and the proxy that it talks through.
 func faulty(t *testing.T) (*Etcd, *store.Store, *store.Collection[int], *proxy.Proxy) {
 	etcd := Start(t)
 	link := Proxy(t, etcd.Endpoint())
@@ -96,7 +95,7 @@ func TestLateCreateDoesNotBringBackADeletedRecord(t *testing.T) {
 	history := etcd.Record()
 
 	// The request is stuck in the network, and its caller gives up.
-	held := link.Hold(proxy.Requests)
+	held := link.HoldRequestWith("/c/x")
 	ctx, giveUp := context.WithCancel(Context(t))
 	done := commitAsync(ctx, st, c.Create("x", 1))
 	Receive(t, held)
@@ -118,7 +117,7 @@ func TestLateCreateDoesNotBringBackADeletedRecord(t *testing.T) {
 func TestCommitThatLandsAfterItsCallerGaveUpHasOneEffect(t *testing.T) {
 	t.Parallel()
 	_, st, c, link := faulty(t)
-	held := link.Hold(proxy.Requests)
+	held := link.HoldRequestWith("/c/x")
 	ctx, giveUp := context.WithCancel(Context(t))
 	first := commitAsync(ctx, st, c.Create("x", 1))
 	Receive(t, held)

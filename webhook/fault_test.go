@@ -276,7 +276,7 @@ func TestDelayedPublishersAreNotSkipped(t *testing.T) {
 		slow := idle(t, st, nil, webhook.Config{})
 		publishers.Go(func() {
 			for i := range 10 {
-				held := link.Hold(proxy.Requests)
+				held := link.HoldRequestWith("slow")
 				done := Go(func() error {
 					_, err := slow.Publish(Context(t), event{Topic: "orders", Type: "slow", Payload: fmt.Append(nil, p, i)})
 					return err

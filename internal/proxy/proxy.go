@@ -2,6 +2,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net"
@@ -37,6 +38,7 @@ type Proxy struct {
 type pair struct {
 	client, server net.Conn
 	held           [2]bool
+	holdFrom       []byte // requests are held from the first that contains this
 }
 
 // Start listens on a free loopback port.
@@ -83,6 +85,14 @@ func (p *Proxy) Delay(d time.Duration) { p.change(func() { p.delay = d }, nil) }
 func (p *Proxy) Hold(d Direction) <-chan struct{} {
 	caught := make(chan struct{}, 1)
 	p.change(func() { p.caught = caught }, func(c *pair) { c.held[d] = true })
+	return caught
+}
+
+// HoldRequestWith is [Proxy.Hold] for requests, from the first that contains the text. Earlier
+// bytes pass, since even an idle gRPC connection sends pings and acknowledgements.
+func (p *Proxy) HoldRequestWith(text string) <-chan struct{} {
+	caught := make(chan struct{}, 1)
+	p.change(func() { p.caught = caught }, func(c *pair) { c.holdFrom = []byte(text) })
 	return caught
 }
 
@@ -169,6 +179,10 @@ func (p *Proxy) pipe(c *pair, d Direction, from, to net.Conn) {
 			return
 		}
 		p.mu.Lock()
+		if d == Requests && c.holdFrom != nil && bytes.Contains(buffer[:n], c.holdFrom) {
+			c.held[d] = true
+			c.holdFrom = nil
+		}
 		for (p.frozen[d] && !p.cut) || c.held[d] {
 			select {
 			case p.caught <- struct{}{}:
