@@ -60,7 +60,7 @@ func (c *Compactor) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	err := election.New(c.store, "tenure.compactor").Lead(ctx, func(ctx context.Context, _ *election.Term) error {
-		if err := compact.Run(ctx, db.Conn(), compact.Config(c.cfg), db.Log()); err != nil {
+		if err := compact.Run(ctx, db.Conn(), compact.Config(c.cfg), db.Process().Log); err != nil {
 			denied <- err
 			stop()
 		}

@@ -46,7 +46,7 @@ func (e *Election) Try(ctx context.Context) (*Term, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.db().Timeout())
+	ctx, cancel := context.WithTimeout(ctx, e.db().Process().Timeout)
 	defer cancel()
 	term, err := e.campaign(ctx, false, callerPatience)
 	return term, e.wrap(err)
@@ -61,8 +61,8 @@ func (e *Election) campaign(ctx context.Context, wait bool, patience time.Durati
 		}
 		if err == nil {
 			if err = t.run(ctx, wait); err == nil {
-				e.db().Log().Info("term began", zap.String("election", e.label()), zap.Int64("token", t.token), zap.Int64("revision", t.revision))
-				e.db().Telemetry().TermBegan(ctx, e.name)
+				e.db().Process().Log.Info("term began", zap.String("election", e.label()), zap.Int64("token", t.token), zap.Int64("revision", t.revision))
+				e.db().Process().Telemetry.TermBegan(ctx, e.name)
 				return t, nil
 			}
 			t.end(ErrResigned)
@@ -74,12 +74,12 @@ func (e *Election) campaign(ctx context.Context, wait bool, patience time.Durati
 		if !pace.Wait(ctx) {
 			return nil, fmt.Errorf("%w: %w", rpc.Ended(ctx), err)
 		}
-		e.db().Log().Debug("joining again", zap.String("election", e.label()), zap.Error(err))
+		e.db().Process().Log.Debug("joining again", zap.String("election", e.label()), zap.Error(err))
 	}
 }
 
 func recoverable(err error) bool {
-	return kv.Passing(err) || kv.LeaseGone(err) || slices.ContainsFunc(
+	return kv.Transient(err) || kv.LeaseGone(err) || slices.ContainsFunc(
 		[]error{ErrDeposed, lease.ErrLost, lease.ErrRevoked},
 		func(cause error) bool { return errors.Is(err, cause) })
 }
@@ -92,13 +92,13 @@ func (e *Election) stand(ctx context.Context, wait bool) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	shared, unshare, err := db.Leases().Share(ctx)
+	shared, unshare, err := db.Process().Leases.Share(ctx)
 	if err != nil {
-		db.NoteSpace(err)
+		db.Process().NoteIfFull(err)
 		endTurn()
 		return nil, err
 	}
-	unhold, err := db.Hold()
+	unhold, err := db.Process().Hold()
 	if err != nil {
 		unshare()
 		endTurn()
@@ -152,12 +152,12 @@ func (t *Term) join(ctx context.Context, wait bool) (err error) {
 		Guards: slices.Clip(e.owner.Alive),
 		// The key is free, since the last campaign removed it before its turn
 		// ended. Were it not, the term would find another token there and end.
-		Ops: []kv.Op{{Key: t.key, Value: []byte(e.db().Node()), Lease: t.lease.ID()}},
+		Ops: []kv.Op{{Key: t.key, Value: []byte(e.db().Process().Node), Lease: t.lease.ID()}},
 	}
 	if !wait {
 		join.Guards = append(join.Guards, kv.Empty(kv.Prefix(e.prefix)).Or(ErrHeld))
 	}
-	t.token, err = e.db().Commit(ctx, join)
+	t.token, err = e.db().Committer().Commit(ctx, join)
 	t.joined = err == nil || errors.Is(err, kv.ErrUnknown)
 	if kv.LeaseGone(err) {
 		_ = t.lease.Revoke() // only to tell the keeper: it is gone already
@@ -191,12 +191,12 @@ func (t *Term) leave() {
 		t.unfollow()
 	}
 	if t.revision != 0 {
-		db.Log().Info("term ended", zap.String("election", t.election.label()), zap.Int64("token", t.token),
+		db.Process().Log.Info("term ended", zap.String("election", t.election.label()), zap.Int64("token", t.token),
 			zap.NamedError("cause", context.Cause(t.ctx)))
 	}
 	var pace backoff.Loop
 	for alive := t.lease.Context(); t.joined && alive.Err() == nil; pace.Wait(alive) {
-		if _, err := db.Commit(alive, kv.Write{Verb: "resign", Ops: []kv.Op{kv.Delete(t.key)}}); err == nil {
+		if _, err := db.Committer().Commit(alive, kv.Write{Verb: "resign", Ops: []kv.Op{kv.Delete(t.key)}}); err == nil {
 			return
 		}
 	}
@@ -209,14 +209,14 @@ func (t *Term) linger(patience time.Duration) {
 	db := t.election.db()
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for began, answers := time.Now(), db.Answers(); ; timer.Reset(patience) {
+	for began, answers := time.Now(), db.Committer().Answers(); ; timer.Reset(patience) {
 		select {
 		case <-t.left:
 			return
 		case <-timer.C:
 		}
 		before := answers
-		if answers = db.Answers(); answers == before || time.Since(began) > db.Timeout() {
+		if answers = db.Committer().Answers(); answers == before || time.Since(began) > db.Process().Timeout {
 			return
 		}
 	}

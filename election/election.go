@@ -34,7 +34,7 @@ func New(st *store.Store, name string) *Election {
 func Bound(owner store.Owner, name string) *Election { return inScope(kv.Reveal(owner), name) }
 
 func inScope(owner kv.Ref, name string) *Election {
-	root := owner.DB.Key(kv.Elections)
+	root := owner.DB.Root().Key(kv.Elections)
 	return &Election{owner: owner, name: name, root: root, prefix: root + owner.Scope + kv.Escape(name) + "/"}
 }
 

@@ -67,10 +67,10 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 		return nil, fmt.Errorf("new group: %w", err)
 	}
 	return &Group{
-		db: db, name: name, prefix: db.Key(kv.Groups + kv.Escape(name) + "/"),
-		self:  member{Node: db.Node(), Offers: slices.Clone(cfg.Offers)},
-		grace: cmp.Or(cfg.Grace, db.Leases().TTL()),
-		log:   db.Log().With(zap.String("group", name)),
+		db: db, name: name, prefix: db.Root().Key(kv.Groups + kv.Escape(name) + "/"),
+		self:  member{Node: db.Process().Node, Offers: slices.Clone(cfg.Offers)},
+		grace: cmp.Or(cfg.Grace, db.Process().Leases.TTL()),
+		log:   db.Process().Log.With(zap.String("group", name)),
 		work:  wake.New(), roster: wake.New(),
 		members: map[string]member{}, posts: map[string]*post{}, dirty: map[string]struct{}{},
 	}, nil
@@ -84,7 +84,7 @@ func (g *Group) Add(e *Election, duty Duty) error {
 	if err := duty.check(e); err != nil {
 		return err
 	}
-	if e.db() != g.db || e.root != g.db.Key(kv.Elections) {
+	if e.db() != g.db || e.root != g.db.Root().Key(kv.Elections) {
 		return e.wrap(check.Refuse("it is not under the group's store"))
 	}
 	g.mu.Lock()
@@ -125,7 +125,7 @@ func (g *Group) Run(ctx context.Context) error {
 		return check.Invalid(fmt.Errorf("group %q is already running", g.name))
 	}
 	defer g.setRunning(false)
-	r, release := openRoll(g.db, g.db.Key(kv.Elections))
+	r, release := openRoll(g.db, g.db.Root().Key(kv.Elections))
 	defer release()
 	defer r.listen("", func(prefix string, _ queue, _ int64) {
 		g.mu.Lock()
@@ -133,7 +133,7 @@ func (g *Group) Run(ctx context.Context) error {
 		g.mark(prefix)
 	})()
 
-	members := g.db.Mirror(kv.Prefix(g.prefix), g.applyMembers)
+	members := g.db.Feeds().Mirror(kv.Prefix(g.prefix), g.applyMembers)
 	tasks, ctx := errgroup.WithContext(ctx)
 	listening, deafen := context.WithCancel(context.WithoutCancel(ctx)) // a stop looks for successors
 	tasks.Go(func() error { return members.Run(listening) })

@@ -46,7 +46,7 @@ func (e *Election) Lead(ctx context.Context, lead LeadFunc) error {
 	case <-l.done:
 	case <-ctx.Done():
 	}
-	return l.wait(time.Now().Add(e.db().Leases().TTL()))
+	return l.wait(time.Now().Add(e.db().Process().Leases.TTL()))
 }
 
 // A loop leads one election, in one goroutine.
@@ -112,7 +112,7 @@ func (l *loop) aside(ctx context.Context, call func() error) bool {
 	defer l.preparing.Store(false)
 	err := callback.Catch(call)
 	if err != nil && ctx.Err() == nil {
-		l.election.db().Log().Error("leader's preparation failed", zap.String("election", l.election.label()), zap.Error(err))
+		l.election.db().Process().Log.Error("leader's preparation failed", zap.String("election", l.election.label()), zap.Error(err))
 	}
 	return err == nil
 }
@@ -133,7 +133,7 @@ func (l *loop) serve(ctx context.Context, term *Term, lead LeadFunc) {
 
 	err := callback.Catch(func() error { return lead(leading, term) })
 	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(leading)) {
-		l.election.db().Log().Error("leader failed", zap.String("election", l.election.label()), zap.Int64("token", term.token), zap.Error(err))
+		l.election.db().Process().Log.Error("leader failed", zap.String("election", l.election.label()), zap.Int64("token", term.token), zap.Error(err))
 	}
 }
 

@@ -21,12 +21,12 @@ type Member struct{ Group, Node string }
 // Members returns the members of all the store's groups.
 func Members(ctx context.Context, st *store.Store) (members []Member, err error) {
 	db := (*kv.DB)(st)
-	for e, err := range db.Scan(ctx, kv.Prefix(db.Key(kv.Groups))) {
+	for e, err := range db.Reader().Scan(ctx, kv.Prefix(db.Root().Key(kv.Groups))) {
 		if err != nil {
 			return nil, fmt.Errorf("list the members of groups: %w", err)
 		}
 		m, _, _ := kv.Decode[member](e) // a corrupt one is no member
-		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Key(kv.Groups)); ok && m.Node != "" {
+		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Root().Key(kv.Groups)); ok && m.Node != "" {
 			members = append(members, Member{group, m.Node})
 		}
 	}
@@ -105,15 +105,15 @@ func (g *Group) attend(ctx context.Context, members *kv.Feed) error {
 }
 
 func (g *Group) attendOnce(ctx context.Context, members *kv.Feed, pace *backoff.Loop) error {
-	own, err := g.db.Leases().Grant(ctx)
+	own, err := g.db.Process().Leases.Grant(ctx)
 	if err != nil {
-		g.db.NoteSpace(err)
+		g.db.Process().NoteIfFull(err)
 		return err
 	}
 	defer func() { _ = own.Revoke() }() // failing that, it expires
 	put := kv.Encode(fmt.Sprintf("%s%x", g.prefix, own.ID()), g.self, nil)
 	put.Lease = own.ID()
-	revision, err := g.db.Commit(ctx, kv.Write{Verb: "join group", Name: g.name, Ops: []kv.Op{put}})
+	revision, err := g.db.Committer().Commit(ctx, kv.Write{Verb: "join group", Name: g.name, Ops: []kv.Op{put}})
 	if err == nil {
 		err = members.Wait(ctx, revision)
 	}

@@ -43,7 +43,7 @@ func (e *Election) Seat(ctx context.Context) (Seat, error) {
 	if err := e.check(); err != nil {
 		return Seat{}, err
 	}
-	keys, _, err := e.db().Read(ctx, kv.Prefix(e.prefix))
+	keys, _, err := e.db().Reader().Read(ctx, kv.Prefix(e.prefix))
 	if err != nil {
 		return Seat{}, e.wrap(err)
 	}
@@ -66,7 +66,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 		}
 		r, release := openRoll(e.db(), e.root)
 		defer release()
-		if _, err := kv.Persist(ctx, e.db(), func() (none struct{}, _ error) { return none, r.feed.CatchUp(ctx) }); err != nil {
+		if _, err := kv.RetryTransient(ctx, e.db().Process().Log, func() (none struct{}, _ error) { return none, r.feed.CatchUp(ctx) }); err != nil {
 			if ctx.Err() == nil {
 				yield(Seat{}, e.wrap(err))
 			}
@@ -79,7 +79,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 			case <-changed:
 			case <-ctx.Done():
 				return
-			case <-e.db().Context().Done():
+			case <-e.db().Process().Context().Done():
 				yield(Seat{}, e.wrap(e.db().Err()))
 				return
 			}
@@ -95,10 +95,10 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 // Seats returns every election of the store that has a candidate.
 func Seats(ctx context.Context, st *store.Store) ([]Seat, error) {
 	db := (*kv.DB)(st)
-	root := db.Key(kv.Elections)
+	root := db.Root().Key(kv.Elections)
 	var prefixes []string
 	queues := map[string]queue{}
-	for entry, err := range db.Scan(ctx, kv.Prefix(root)) {
+	for entry, err := range db.Reader().Scan(ctx, kv.Prefix(root)) {
 		if err != nil {
 			return nil, fmt.Errorf("list elections: %w", err)
 		}

@@ -24,7 +24,7 @@ type post struct {
 
 // place reviews the elections that something has happened to, until ctx ends.
 func (g *Group) place(ctx context.Context, r *roll) error {
-	sweep := time.NewTicker(g.db.Leases().TTL())
+	sweep := time.NewTicker(g.db.Process().Leases.TTL())
 	defer sweep.Stop()
 	for {
 		select {
@@ -76,7 +76,7 @@ func (g *Group) review(ctx context.Context, prefix string, q queue) error {
 		delete(g.posts, prefix)
 	case able && preferred == g.self.Node:
 		g.start(ctx, p, false)
-	case able && len(q) == 0 && time.Since(p.vacant) >= g.db.Leases().TTL():
+	case able && len(q) == 0 && time.Since(p.vacant) >= g.db.Process().Leases.TTL():
 		p.vacant = time.Time{}
 		g.start(ctx, p, true)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/process"
 	"github.com/tenure/tenure/internal/rpc"
 )
 
@@ -100,13 +101,13 @@ type registry struct {
 // openRoll returns the roll of a root, which runs until its last user has
 // called release.
 func openRoll(db *kv.DB, root string) (_ *roll, release func()) {
-	reg := kv.Local[registry](db)
+	reg := process.Local[registry](db.Process())
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
 	r := reg.rolls[root]
 	if r == nil {
 		r = &roll{queues: map[string]queue{}, listeners: map[string][]*listener{}}
-		r.feed = db.Mirror(kv.Prefix(root), r.apply)
+		r.feed = db.Feeds().Mirror(kv.Prefix(root), r.apply)
 		r.stop = r.feed.Start()
 		if reg.rolls == nil {
 			reg.rolls = map[string]*roll{}
@@ -127,7 +128,7 @@ func openRoll(db *kv.DB, root string) (_ *roll, release func()) {
 // takeTurn admits one campaign of this store to the election at a time. Two
 // could share a lease, and so a key, and would then both win.
 func (e *Election) takeTurn(ctx context.Context, wait bool) (release func(), err error) {
-	reg := kv.Local[registry](e.db())
+	reg := process.Local[registry](e.db().Process())
 	for {
 		reg.mu.Lock()
 		turn, taken := reg.turns[e.prefix]

@@ -62,7 +62,7 @@ func (t *Term) Context() context.Context { return t.ctx }
 // broken fails with [store.ErrFenced], and ends the term's context.
 func (t *Term) Fence() store.Write {
 	return kv.Hide[store.Write](kv.Write{
-		Verb: "fence of election", Name: t.election.label(), Origin: t.election.db(),
+		Verb: "fence of election", Name: t.election.label(), Origin: t.election.db().Origin(),
 		Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},
 	})
 }
@@ -76,7 +76,7 @@ func (t *Term) Commit(ctx context.Context, writes ...store.Write) (revision int6
 // [ErrDeposed] if it did not. It asks a quorum, so a member that is cut off
 // cannot answer. The term may end right after: only a fence closes that gap.
 func (t *Term) Check(ctx context.Context) error {
-	own, _, err := t.election.db().Get(ctx, t.key)
+	own, _, err := t.election.db().Reader().Get(ctx, t.key)
 	if err == nil && own.Created != t.token {
 		t.depose()
 		err = ErrDeposed
@@ -93,7 +93,7 @@ func (t *Term) Resign(ctx context.Context) error {
 	}
 	t.end(ErrResigned)
 	expired := ctx.Err() != nil
-	ctx, cancel := context.WithTimeout(ctx, t.election.db().Timeout())
+	ctx, cancel := context.WithTimeout(ctx, t.election.db().Process().Timeout)
 	defer cancel()
 	select {
 	case <-t.left:

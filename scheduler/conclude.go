@@ -43,10 +43,10 @@ func (s *Scheduler) conclude(j *storedJob, commit func(also ...kv.Write) (int64,
 
 	why := fmt.Sprintf("its %s job was not enqueued in queue %q: %v", option, next.Queue, err)
 	attempt := max(number(&j.Record)-1, 1)
-	j.addError(storedError{Attempt: attempt, At: j.Finished, Node: s.db.Node(), Text: why})
+	j.addError(storedError{Attempt: attempt, At: j.Finished, Node: s.db.Process().Node, Text: why})
 	revision, err = commit()
 	if err == nil {
-		s.db.Log().Warn("a follow-up was not enqueued: give it an id that is free, or none", zap.String("job", j.ID), zap.String("why", why))
+		s.db.Process().Log.Warn("a follow-up was not enqueued: give it an id that is free, or none", zap.String("job", j.ID), zap.String("why", why))
 	}
 	return revision, err
 }

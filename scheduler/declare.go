@@ -78,7 +78,7 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 }
 
 func (r ScheduleRef) put(ctx context.Context, wanted storedSchedule) error {
-	return kv.Retry(ctx, func() error {
+	return kv.RetryOnConflict(ctx, func() error {
 		s, _, err := r.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) && !errors.Is(err, kv.ErrCorrupt) {
 			return err

@@ -40,7 +40,7 @@ func (s *Scheduler) EnqueueMany(ctx context.Context, jobs []Job) ([]Receipt, err
 }
 
 func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes []kv.Write) ([]Receipt, error) {
-	outcomes, err := s.db.CommitEach(ctx, writes)
+	outcomes, err := s.db.Committer().CommitEach(ctx, writes)
 	for i, outcome := range outcomes {
 		receipts[i].Outcome = store.Outcome(outcome)
 	}
@@ -51,7 +51,7 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 // taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
 func (s *Scheduler) EnqueueWrite(job Job) store.Write {
 	_, w := (&intake{s: s, now: s.now()}).write(&job)
-	w.Origin = s.db
+	w.Origin = s.db.Origin()
 	return kv.Hide[store.Write](w)
 }
 
@@ -90,7 +90,7 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 		return receipt, receipt.wrap("replace", err)
 	}
 	k := receipt.queue.keys
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		old, err := receipt.record(ctx)
 		j := t.instance(s.now())
 		w, outcome := k.create(j, t.encode(), k.gate.Admit()), store.Stored
@@ -105,7 +105,7 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 			j.Revision, j.Position = old.Revision, old.Position
 			w, outcome = k.replace(j, t.encode()), store.Replaced
 		}
-		switch _, err = s.db.Commit(ctx, w); {
+		switch _, err = s.db.Committer().Commit(ctx, w); {
 		case err == nil:
 			receipt.Outcome = outcome
 		case errors.Is(err, store.ErrUnknown):

@@ -31,7 +31,7 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 		l.send(ctx, func() (int64, error) {
 			revision, err := l.recover(ctx, j)
 			if err == nil && j.State != dispatch.Cancelled {
-				l.s.db.Telemetry().AttemptEnded(ctx, l.name, j.Kind, string(lost))
+				l.s.db.Process().Telemetry.AttemptEnded(ctx, l.name, j.Kind, string(lost))
 			}
 			return revision, err
 		}, func() { d.SettleRecovery(j) })
@@ -52,7 +52,7 @@ func (l *leader) execute(ctx context.Context, plan dispatch.Plan, now stamp.Time
 		if plan.Full {
 			value = gate.Full("has reached its MaxBacklog")
 		}
-		l.send(ctx, func() (int64, error) { return l.s.db.Insist(ctx, l.fence, l.gate.Set(value)) }, func() { l.gating = false })
+		l.send(ctx, func() (int64, error) { return l.s.db.Committer().CommitWithRetry(ctx, l.fence, l.gate.Set(value)) }, func() { l.gating = false })
 	}
 }
 
@@ -71,7 +71,7 @@ func (l *leader) send(ctx context.Context, commit func() (int64, error), settle 
 		if err != nil && ctx.Err() == nil {
 			l.log.Error("the leader's commit failed", zap.Error(err))
 			backoff.Sleep(ctx, time.Second)
-			revision, err = kv.Persist(ctx, l.s.db, func() (int64, error) { return l.s.db.Now(ctx) })
+			revision, err = kv.RetryTransient(ctx, l.s.db.Process().Log, func() (int64, error) { return l.s.db.Reader().Now(ctx) })
 		}
 		if err == nil && wait(ctx, revision) == nil {
 			l.mu.Lock()
@@ -107,7 +107,7 @@ func (l *leader) assign(ctx context.Context, a dispatch.Assignment, moves []move
 	if a.Rate != 0 {
 		w.Ops = append(w.Ops, kv.Encode(l.keys.root+rateKey, a.Rate, nil))
 	}
-	revision, err := l.s.db.Insist(ctx, append(writes, w, l.fence)...)
+	revision, err := l.s.db.Committer().CommitWithRetry(ctx, append(writes, w, l.fence)...)
 	l.log.Debug("jobs assigned", zap.String("worker", a.Worker.ID), zap.Stringers("jobs", n.Start), zap.Int64("revision", revision), zap.Error(err))
 	for _, m := range moves {
 		l.logMove(m, revision, err)
@@ -118,7 +118,7 @@ func (l *leader) assign(ctx context.Context, a dispatch.Assignment, moves []move
 func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 	l.log.Debug("recovering a job", zap.String("job", j.ID), zap.Int64("revision", j.Revision))
 	if j.State != dispatch.Failed {
-		return l.s.db.Insist(ctx, l.fence, l.keys.save("recover job", &j))
+		return l.s.db.Committer().CommitWithRetry(ctx, l.fence, l.keys.save("recover job", &j))
 	}
 	loaded, _, err := l.keys.load(ctx, l.s.db, j.ID)
 	if err != nil {
@@ -131,10 +131,10 @@ func (l *leader) recover(ctx context.Context, j dispatch.Job) (int64, error) {
 		stored.Lost--
 	} else {
 		why := fmt.Sprintf("%d attempts were lost with their workers", j.Lost)
-		stored.addError(storedError{Attempt: number(&j.Record) - 1, At: j.Finished, Node: l.s.db.Node(), Text: why})
+		stored.addError(storedError{Attempt: number(&j.Record) - 1, At: j.Finished, Node: l.s.db.Process().Node, Text: why})
 	}
 	return l.s.conclude(stored, func(followUp ...kv.Write) (int64, error) {
-		return l.s.db.Insist(ctx, append([]kv.Write{l.fence, l.keys.saveState("recover job", stored)}, followUp...)...)
+		return l.s.db.Committer().CommitWithRetry(ctx, append([]kv.Write{l.fence, l.keys.saveState("recover job", stored)}, followUp...)...)
 	})
 }
 
@@ -143,7 +143,7 @@ func (l *leader) sweep(ctx context.Context, jobs []dispatch.Job) (int64, error) 
 	for _, j := range jobs {
 		writes = append(writes, l.keys.remove(j))
 	}
-	return l.s.db.Insist(ctx, writes...)
+	return l.s.db.Committer().CommitWithRetry(ctx, writes...)
 }
 
 func (l *leader) trim(ctx context.Context, jobs []dispatch.Job) (int64, error) {
@@ -151,5 +151,5 @@ func (l *leader) trim(ctx context.Context, jobs []dispatch.Job) (int64, error) {
 	for _, j := range jobs {
 		writes = append(writes, l.keys.save("trim job", &j, kv.DeleteSpan(l.keys.partsOf(j.ID))))
 	}
-	return l.s.db.Insist(ctx, writes...)
+	return l.s.db.Committer().CommitWithRetry(ctx, writes...)
 }

@@ -67,7 +67,7 @@ func (sh *shift) succeed(t *task, j *storedJob, notes attempt.Notes) error {
 
 func (sh *shift) fail(t *task, j *storedJob, policy policy, err error) ending {
 	now, steer := sh.s.now(), attempt.SteerOf(err)
-	j.addError(storedError{Attempt: number(&j.Record), At: now, Node: sh.s.db.Node(), Text: err.Error()})
+	j.addError(storedError{Attempt: number(&j.Record), At: now, Node: sh.s.db.Process().Node, Text: err.Error()})
 	j.State, j.Finished, j.result = dispatch.Pending, 0, nil // it may have tried to succeed
 	switch j.Failures++; {
 	case int(j.Failures) >= cmp.Or(policy.maxAttempts, defaultMaxAttempts) || steer != nil && steer.Final:

@@ -46,7 +46,7 @@ func (sh *shift) succeedAll(runs []*run) {
 		done.Size = r.job.size()
 		w.Guards, w.Ops[i] = append(w.Guards, sh.fenceOf(r.task, r.token).Guards...), kv.Op{Key: r.key, Value: done.Encode()}
 	}
-	_, err := sh.s.db.Commit(sh.ctx, w)
+	_, err := sh.s.db.Committer().Commit(sh.ctx, w)
 	for _, r := range runs {
 		if err == nil {
 			sh.ended(r, succeeded)

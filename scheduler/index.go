@@ -71,7 +71,7 @@ func (a *indexed) job() dispatch.Job {
 
 func newIndex(s *Scheduler, span kv.Span) *index {
 	x := &index{s: s, outcomes: map[State]int64{}}
-	x.feed = s.db.Feed(span, x.apply)
+	x.feed = s.db.Feeds().Feed(span, x.apply)
 	return x
 }
 

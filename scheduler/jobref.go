@@ -38,7 +38,7 @@ func (r JobRef) record(ctx context.Context) (dispatch.Job, error) {
 	if err := r.check(); err != nil {
 		return dispatch.Job{}, err
 	}
-	e, _, err := r.queue.s.db.Get(ctx, r.queue.keys.job(r.ID))
+	e, _, err := r.queue.s.db.Reader().Get(ctx, r.queue.keys.job(r.ID))
 	if err != nil {
 		return dispatch.Job{}, err
 	}
@@ -65,7 +65,7 @@ func (r JobRef) get(ctx context.Context) (JobInfo, error) {
 // Wait returns the job once it has an outcome. That it failed is not an error.
 func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 	if err = r.check(); err == nil {
-		err = r.queue.s.db.Await(ctx, func() (done bool, err error) {
+		err = r.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
 			info, err = r.get(ctx)
 			return info.State.Final(), err
 		}, kv.Span{Key: r.queue.keys.job(r.ID)})
@@ -90,7 +90,7 @@ func (r JobRef) cancel(ctx context.Context, how cancelling) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	return kv.Retry(ctx, func() error { return r.tryCancel(ctx, how) })
+	return kv.RetryOnConflict(ctx, func() error { return r.tryCancel(ctx, how) })
 }
 
 func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
@@ -101,7 +101,7 @@ func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
 	}
 	var worker kv.Entry
 	if j.Worker != "" {
-		if worker, _, err = s.db.Get(ctx, k.worker(j.Worker)); err != nil {
+		if worker, _, err = s.db.Reader().Get(ctx, k.worker(j.Worker)); err != nil {
 			return err
 		}
 	}
@@ -126,7 +126,7 @@ func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
 			w.Guards = append(w.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
 			w.Ops = append(w.Ops, note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)...)
 		}
-		return s.db.Commit(ctx, slices.Concat(how.guards, []kv.Write{w}, followUp)...)
+		return s.db.Committer().Commit(ctx, slices.Concat(how.guards, []kv.Write{w}, followUp)...)
 	}
 	if how.followUp {
 		_, err = s.conclude(&j, commit)
@@ -140,7 +140,7 @@ func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
 // attempts and no progress; one that is waiting only stops waiting. It fails with
 // [ErrState] while the job's handler is running, or if it is [JobInfo.Trimmed].
 func (r JobRef) Retry(ctx context.Context) error {
-	return r.wrap("retry", kv.Retry(ctx, func() error {
+	return r.wrap("retry", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
 		if err = cmp.Or(err, idle(j)); err != nil {
 			return err
@@ -156,7 +156,7 @@ func (r JobRef) Retry(ctx context.Context) error {
 			cleared = []kv.Op{kv.Delete(k.part(j.ID, progressPart)), kv.Delete(k.part(j.ID, resultPart))}
 		}
 		j.RetryIn(0, r.queue.s.now())
-		_, err = r.queue.s.db.Commit(ctx, k.save("store", &j, cleared...))
+		_, err = r.queue.s.db.Committer().Commit(ctx, k.save("store", &j, cleared...))
 		return err
 	}))
 }
@@ -164,13 +164,13 @@ func (r JobRef) Retry(ctx context.Context) error {
 // Delete removes the job, even a corrupt one, and frees its id. It fails with
 // [ErrState] while the job's handler is running.
 func (r JobRef) Delete(ctx context.Context) error {
-	return r.wrap("delete", kv.Retry(ctx, func() error {
+	return r.wrap("delete", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
 		if err == nil || errors.Is(err, kv.ErrCorrupt) {
 			err = idle(j)
 		}
 		if err == nil {
-			_, err = r.queue.s.db.Commit(ctx, r.queue.keys.remove(j))
+			_, err = r.queue.s.db.Committer().Commit(ctx, r.queue.keys.remove(j))
 		}
 		return err
 	}))

@@ -41,12 +41,12 @@ func gates(db *kv.DB) gate.Set { return gate.Set{DB: db, Noun: "queue", Full: Er
 
 func keysOf(db *kv.DB, queue string) keys {
 	segment := kv.Escape(queue) + "/"
-	return keys{gates(db).Named(queue), db.Key(queuesDir + segment), db.Key("jobs/" + segment)}
+	return keys{gates(db).Named(queue), db.Root().Key(queuesDir + segment), db.Root().Key("jobs/" + segment)}
 }
 
 // splitQueueKey returns the queue that a key under queuesDir belongs to, and the rest of it.
 func splitQueueKey(db *kv.DB, key string) (queue, rest string) {
-	segment, rest, _ := strings.Cut(key[len(db.Key(queuesDir)):], "/")
+	segment, rest, _ := strings.Cut(key[len(db.Root().Key(queuesDir)):], "/")
 	queue, _ = kv.Unescape(segment)
 	return queue, rest
 }

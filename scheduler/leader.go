@@ -53,10 +53,10 @@ type leader struct {
 // prepare loads a queue, while its last leader may still be at work.
 func (s *Scheduler) prepare(ctx context.Context, g gate.Gate) (_ election.LeadFunc, release func(), _ error) {
 	l := &leader{
-		QueueRef: s.Queue(g.Name), gate: g, ahead: s.ahead(), wake: wake.New(), log: s.db.Log().With(zap.String("queue", g.Name)),
+		QueueRef: s.Queue(g.Name), gate: g, ahead: s.ahead(), wake: wake.New(), log: s.db.Process().Log.With(zap.String("queue", g.Name)),
 		schedules: map[string]*scheduleEntry{}, positions: map[string]positionEntry{},
 	}
-	l.feed = s.db.Feed(kv.Prefix(l.keys.root), l.apply)
+	l.feed = s.db.Feeds().Feed(kv.Prefix(l.keys.root), l.apply)
 	release = l.feed.Start()
 	return l.lead, release, l.feed.Wait(ctx, 0)
 }
@@ -66,7 +66,7 @@ func (l *leader) lead(ctx context.Context, term *election.Term) error {
 	ctx, cancel := context.WithCancel(telemetry.Resume(ctx, "")) // a tick starts its own trace
 	defer l.writes.Wait()
 	defer cancel()
-	now, err := kv.Persist(ctx, l.s.db, func() (gate.Gate, error) { return l.gate.Read(ctx) })
+	now, err := kv.RetryTransient(ctx, l.s.db.Process().Log, func() (gate.Gate, error) { return l.gate.Read(ctx) })
 	if err == nil {
 		err = l.feed.Wait(ctx, term.Revision()) // for all that earlier terms wrote
 	}
@@ -79,7 +79,7 @@ func (l *leader) lead(ctx context.Context, term *election.Term) error {
 	l.mu.Lock()
 	l.full, l.log = now.IsFull(), l.log.With(zap.Int64("token", term.Token()))
 	l.mu.Unlock()
-	defer l.s.db.Telemetry().TrackDepth(l.name, l.depth)()
+	defer l.s.db.Process().Telemetry.TrackDepth(l.name, l.depth)()
 	defer l.s.allowance.follow(l.wake)()
 	return l.run(ctx)
 }

@@ -33,7 +33,7 @@ func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job,
 			return
 		}
 		span, now := q.keys.jobs(), q.s.now()
-		for e, err := range q.s.db.Scan(ctx, span.After(q.keys.job(f.After))) {
+		for e, err := range q.s.db.Reader().Scan(ctx, span.After(q.keys.job(f.After))) {
 			if err != nil {
 				yield(dispatch.Job{}, err)
 			} else if id, ok := kv.Name(e.Key, span.Key); ok {

@@ -50,7 +50,7 @@ type QueuesMirror struct{ index *index }
 
 // MirrorQueues returns a mirror of all the queues. Its methods wait until it runs.
 func (s *Scheduler) MirrorQueues() *QueuesMirror {
-	return &QueuesMirror{index: newIndex(s, kv.Prefix(s.db.Key(queuesDir)))}
+	return &QueuesMirror{index: newIndex(s, kv.Prefix(s.db.Root().Key(queuesDir)))}
 }
 
 // Run is [Mirror.Run].

@@ -42,7 +42,7 @@ func (sh *shift) perform(r *run) {
 		sh.retire(r.task)
 		return
 	}
-	metrics, began := sh.s.db.Telemetry(), time.Now()
+	metrics, began := sh.s.db.Process().Telemetry, time.Now()
 	late := sh.s.now().Sub(cmp.Or(j.Due(), j.Enqueued))
 	r.span, r.endSpan = metrics.StartAttempt(r.ctx, j.Trace, sh.gate.Name, j.Kind, j.ID, number(&j.Record))
 	ctx, state := r.span, sh.newAttempt(r.task, j)
@@ -87,7 +87,7 @@ var errExited = errors.New("the handler's goroutine exited")
 
 // ended follows the recording of a run's end.
 func (sh *shift) ended(r *run, how ending) {
-	sh.s.db.Telemetry().AttemptEnded(r.span, sh.gate.Name, r.job.Kind, string(how))
+	sh.s.db.Process().Telemetry.AttemptEnded(r.span, sh.gate.Name, r.job.Kind, string(how))
 	r.endSpan(how != succeeded && how != handedBack)
 	sh.retire(r.task)
 }

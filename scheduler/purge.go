@@ -17,7 +17,7 @@ func (q QueueRef) Purge(ctx context.Context, f Filter) (deleted int, err error) 
 }
 
 func (q QueueRef) purge(ctx context.Context, f Filter, with ...kv.Write) (deleted int, err error) {
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		var missed error
 		for jobs, err := range chunks(q.records(ctx, f), 50) {
 			var writes []kv.Write
@@ -27,7 +27,7 @@ func (q QueueRef) purge(ctx context.Context, f Filter, with ...kv.Write) (delete
 				}
 			}
 			if len(writes) > 0 {
-				_, err = q.s.db.Commit(ctx, append(writes, with...)...)
+				_, err = q.s.db.Committer().Commit(ctx, append(writes, with...)...)
 			}
 			switch {
 			case errors.Is(err, kv.ErrConflict):
@@ -58,12 +58,12 @@ func (q QueueRef) Delete(ctx context.Context) error {
 		closing := g.Set(gate.Deleting)
 		closing.Ops = append(closing.Ops,
 			kv.Encode(k.root+configKey, dispatch.Limits{Paused: true}, nil), kv.DeleteSpan(kv.Prefix(k.root+schedulesDir)))
-		_, err = db.Commit(ctx, closing)
+		_, err = db.Committer().Commit(ctx, closing)
 	}
 	if err != nil {
 		return q.wrap("delete", err)
 	}
-	return q.wrap("delete", kv.Retry(ctx, func() error {
+	return q.wrap("delete", kv.RetryOnConflict(ctx, func() error {
 		// If another caller has finished the delete, the name may be in use again.
 		same := kv.Write{Verb: "guard on queue", Name: q.name, Guards: []kv.Guard{g.Same()}}
 		if _, err := q.purge(ctx, Filter{}, same); err != nil {
@@ -77,7 +77,7 @@ func (q QueueRef) Delete(ctx context.Context) error {
 				return err
 			}
 		}
-		_, err := db.Commit(ctx, g.Remove(k.jobs(), kv.Prefix(k.root), kv.Prefix(k.parts)))
+		_, err := db.Committer().Commit(ctx, g.Remove(k.jobs(), kv.Prefix(k.root), kv.Prefix(k.parts)))
 		return err
 	}))
 }

@@ -126,7 +126,7 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 	if err != nil {
 		return QueueInfo{}, q.wrap("get", err)
 	}
-	stored, _, err := q.s.db.Get(ctx, q.keys.root+configKey)
+	stored, _, err := q.s.db.Reader().Get(ctx, q.keys.root+configKey)
 	info, corrupt := queueInfo(g, stored, workers)
 	return info, q.wrap("get", cmp.Or(err, corrupt))
 }
@@ -145,7 +145,7 @@ func (q QueueRef) workers(ctx context.Context) (workers []WorkerInfo, err error)
 	if err := q.check(); err != nil {
 		return nil, err
 	}
-	for e, err := range q.s.db.Scan(ctx, kv.Prefix(q.keys.root+workersDir)) {
+	for e, err := range q.s.db.Reader().Scan(ctx, kv.Prefix(q.keys.root+workersDir)) {
 		if err != nil {
 			return nil, err
 		}
@@ -199,5 +199,5 @@ func (q QueueRef) edit(ctx context.Context, verb string, change func(*dispatch.L
 	if err := q.check(); err != nil {
 		return q.wrap(verb, err)
 	}
-	return q.wrap(verb, kv.Edit(ctx, q.s.db, q.keys.root+configKey, change, q.keys.gate.Alive()))
+	return q.wrap(verb, kv.Edit(ctx, q.s.db.Reader(), q.s.db.Committer(), q.keys.root+configKey, change, q.keys.gate.Alive()))
 }

@@ -38,7 +38,7 @@ func (l *leader) remindWorkers(ctx context.Context) {
 				Guards: []kv.Guard{kv.Present(key)},
 				Ops:    n.put(key, clientv3.LeaseID(worker.Lease)),
 			}
-			l.send(ctx, func() (int64, error) { return l.s.db.Insist(ctx, l.fence, remind) }, func() {})
+			l.send(ctx, func() (int64, error) { return l.s.db.Committer().CommitWithRetry(ctx, l.fence, remind) }, func() {})
 		}
 	}
 }

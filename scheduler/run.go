@@ -46,7 +46,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	})
 	c.spawn(func() error { return mirror.Run(ctx) })
 	s.allowance.set(0) // an earlier run may have left one
-	c.spawn(func() error { return s.db.Allowance(s.allowance.set).Run(ctx) })
+	c.spawn(func() error { return s.db.Feeds().Allowance(s.allowance.set).Run(ctx) })
 	c.spawn(func() error { return group.Run(ctx) })
 	for ctx.Err() == nil {
 		c.adjust(ctx)

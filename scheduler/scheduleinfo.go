@@ -69,7 +69,7 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 			return
 		}
 		prefix := q.keys.root + schedulesDir
-		for entries, err := range chunks(q.s.db.Scan(ctx, kv.Prefix(prefix)), 64) {
+		for entries, err := range chunks(q.s.db.Reader().Scan(ctx, kv.Prefix(prefix)), 64) {
 			var names, keys []string
 			for _, e := range entries {
 				if name, ok := kv.Name(e.Key, prefix); ok {
@@ -78,7 +78,7 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 				}
 			}
 			if err == nil {
-				entries, _, err = q.s.db.GetAll(ctx, keys...)
+				entries, _, err = q.s.db.Reader().GetAll(ctx, keys...)
 			}
 			if err != nil {
 				yield(ScheduleInfo{}, q.wrap("list the schedules of", err))

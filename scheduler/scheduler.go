@@ -93,5 +93,5 @@ func (s *Scheduler) offer(queue string) dispatch.Offer {
 	if !set && len(s.cfg.Queues) == 0 {
 		capacity = s.cfg.Capacity
 	}
-	return dispatch.Offer{Node: s.db.Node(), Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity, MarksStarts: true}
+	return dispatch.Offer{Node: s.db.Process().Node, Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity, MarksStarts: true}
 }

@@ -38,7 +38,7 @@ func (r ScheduleRef) read(ctx context.Context) (scheduleEntry, kv.Entry, error) 
 	if err := errors.Join(r.queue.check(), check.Name("the name", r.name)); err != nil {
 		return scheduleEntry{}, kv.Entry{}, err
 	}
-	found, _, err := r.queue.s.db.GetAll(ctx, r.queue.keys.schedule(r.name), r.queue.keys.position(r.name))
+	found, _, err := r.queue.s.db.Reader().GetAll(ctx, r.queue.keys.schedule(r.name), r.queue.keys.position(r.name))
 	if err != nil {
 		return scheduleEntry{}, kv.Entry{}, err
 	}
@@ -53,7 +53,7 @@ func (r ScheduleRef) save(ctx context.Context, s scheduleEntry) error {
 	w := k.unchanged(s)
 	w.Verb, w.Guards = "store", append(w.Guards, k.gate.Alive())
 	w.Ops = []kv.Op{kv.Encode(k.schedule(s.name), s.storedSchedule, s.unknown)}
-	_, err := r.queue.s.db.Commit(ctx, w)
+	_, err := r.queue.s.db.Committer().Commit(ctx, w)
 	return err
 }
 
@@ -67,7 +67,7 @@ func (r ScheduleRef) Resume(ctx context.Context) error {
 }
 
 func (r ScheduleRef) setPaused(ctx context.Context, paused bool) error {
-	return kv.Retry(ctx, func() error {
+	return kv.RetryOnConflict(ctx, func() error {
 		s, _, err := r.read(ctx)
 		if err != nil || s.Paused == paused {
 			return err
@@ -95,7 +95,7 @@ func (r ScheduleRef) WaitTick(ctx context.Context, instant time.Time) (JobInfo, 
 	var id string
 	err := r.queue.check()
 	if err == nil {
-		err = r.queue.s.db.Await(ctx, func() (bool, error) {
+		err = r.queue.s.db.Feeds().Await(ctx, func() (bool, error) {
 			s, position, err := r.read(ctx)
 			if err != nil {
 				return false, err
@@ -170,7 +170,7 @@ func (r ScheduleRef) Delete(ctx context.Context) error {
 }
 
 func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry, dispatch.Position) bool) error {
-	return kv.Retry(ctx, func() error {
+	return kv.RetryOnConflict(ctx, func() error {
 		s, position, err := r.read(ctx)
 		p, _ := s.position(position)
 		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(s, p) {
@@ -178,7 +178,7 @@ func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry, di
 		}
 		w := r.queue.keys.unchanged(s)
 		w.Verb, w.Ops = "delete", []kv.Op{kv.Delete(r.queue.keys.schedule(r.name)), kv.Delete(position.Key)}
-		_, err = r.queue.s.db.Commit(ctx, w)
+		_, err = r.queue.s.db.Committer().Commit(ctx, w)
 		return err
 	})
 }

@@ -52,17 +52,17 @@ type shift struct {
 
 func (w *worker) beginShift(ctx context.Context) (*shift, error) {
 	db := w.s.db
-	own, err := db.Leases().Grant(ctx)
+	own, err := db.Process().Leases.Grant(ctx)
 	if err != nil {
-		db.NoteSpace(err)
+		db.Process().NoteIfFull(err)
 		return nil, err
 	}
-	sh := &shift{worker: w, id: db.Node() + "." + kv.Nonce(), lease: own}
+	sh := &shift{worker: w, id: db.Process().Node + "." + kv.Nonce(), lease: own}
 	sh.key = w.keys.worker(sh.id)
 	sh.ctx, sh.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	sh.handlers, sh.interrupt = context.WithCancelCause(sh.ctx)
 	context.AfterFunc(own.Context(), func() { sh.end(fmt.Errorf("%w: %w", kv.ErrFenced, context.Cause(own.Context()))) })
-	sh.feed = db.Mirror(kv.Prefix(sh.key), sh.apply)
+	sh.feed = db.Feeds().Mirror(kv.Prefix(sh.key), sh.apply)
 	sh.stopFeed = sh.feed.Start()
 
 	// Once the key may exist, jobs may be assigned, and only a drain hands them
@@ -82,7 +82,7 @@ func (w *worker) beginShift(ctx context.Context) (*shift, error) {
 func (sh *shift) announce(ctx context.Context, offer dispatch.Offer, guard kv.Guard) error {
 	put := kv.Encode(sh.key, offer, nil)
 	put.Lease = sh.lease.ID()
-	revision, err := sh.s.db.Insist(ctx, kv.Write{Verb: "announce worker", Name: sh.id, Guards: []kv.Guard{guard}, Ops: []kv.Op{put}})
+	revision, err := sh.s.db.Committer().CommitWithRetry(ctx, kv.Write{Verb: "announce worker", Name: sh.id, Guards: []kv.Guard{guard}, Ops: []kv.Op{put}})
 	if err == nil {
 		sh.offered, sh.revision = offer, revision
 	}
@@ -219,7 +219,7 @@ func (sh *shift) tidy() {
 			return
 		}
 		for ops := range slices.Chunk(read, 100) {
-			_, _ = sh.s.db.Insist(sh.ctx, kv.Write{Verb: "delete notes", Ops: ops}) // failing that, they go with the lease
+			_, _ = sh.s.db.Committer().CommitWithRetry(sh.ctx, kv.Write{Verb: "delete notes", Ops: ops}) // failing that, they go with the lease
 		}
 	}
 }

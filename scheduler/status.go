@@ -61,7 +61,7 @@ func (s *Scheduler) Statuses(ctx context.Context) ([]QueueStatus, error) {
 	for _, g := range queues {
 		found[g.Name] = &scanned{tally: newTally(now)}
 	}
-	for e, err := range s.db.Scan(ctx, kv.Prefix(s.db.Key(queuesDir))) {
+	for e, err := range s.db.Reader().Scan(ctx, kv.Prefix(s.db.Root().Key(queuesDir))) {
 		if err != nil {
 			return nil, fmt.Errorf("read the queues: %w", err)
 		}

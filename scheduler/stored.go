@@ -63,7 +63,7 @@ func (k keys) load(ctx context.Context, db *kv.DB, ids ...string) ([]storedJob, 
 	for _, id := range ids {
 		spans = append(spans, kv.Span{Key: k.job(id)}, k.partsOf(id))
 	}
-	found, _, err := db.Read(ctx, spans...)
+	found, _, err := db.Reader().Read(ctx, spans...)
 	if err != nil {
 		return nil, nil, err
 	}

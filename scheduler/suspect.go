@@ -53,6 +53,6 @@ func (sh *shift) takeTurn(r *run) bool {
 	// From here on, the death of this process counts against the job.
 	start := sh.fenceOf(r.task, r.token)
 	start.Ops = []kv.Op{kv.Delete(sh.keys.part(r.job.ID, unstartedPart))}
-	_, err := sh.s.db.Insist(r.ctx, start)
+	_, err := sh.s.db.Committer().CommitWithRetry(r.ctx, start)
 	return err == nil
 }

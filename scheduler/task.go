@@ -92,7 +92,7 @@ func jobIDs(tasks []*task) []string {
 // of the tasks has a copy to confirm.
 func (sh *shift) undisturbedSince(tasks []*task) int64 {
 	if slices.ContainsFunc(tasks, func(t *task) bool { return t.copied != nil }) {
-		if found, _, err := sh.s.db.GetAll(sh.ctx, sh.key, sh.key+cancelledKey); err == nil && found[0].Exists() {
+		if found, _, err := sh.s.db.Reader().GetAll(sh.ctx, sh.key, sh.key+cancelledKey); err == nil && found[0].Exists() {
 			return found[1].Modified
 		}
 	}
@@ -101,7 +101,7 @@ func (sh *shift) undisturbedSince(tasks []*task) int64 {
 
 // load reads jobs for as long as the shift lasts. If it fails, the shift is over.
 func (sh *shift) load(ids ...string) ([]storedJob, error) {
-	jobs, err := kv.Persist(sh.ctx, sh.s.db, func() ([]storedJob, error) {
+	jobs, err := kv.RetryTransient(sh.ctx, sh.s.db.Process().Log, func() ([]storedJob, error) {
 		jobs, _, err := sh.keys.load(sh.ctx, sh.s.db, ids...)
 		return jobs, err
 	})
@@ -148,7 +148,7 @@ func (sh *shift) retire(t *task) {
 
 // fenceOf holds while the job is at the given revision and the shift lasts.
 func (sh *shift) fenceOf(t *task, revision int64) kv.Write {
-	return kv.Write{Verb: "fence of job", Name: t.job, Origin: sh.s.db, Guards: []kv.Guard{
+	return kv.Write{Verb: "fence of job", Name: t.job, Origin: sh.s.db.Origin(), Guards: []kv.Guard{
 		sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),
 	}}
 }
@@ -166,7 +166,7 @@ func (sh *shift) record(t *task, j *storedJob, staged []store.Write, also ...kv.
 func (sh *shift) commitState(t *task, j *storedJob, also []kv.Op, with ...kv.Write) (int64, error) {
 	own := sh.fenceOf(t, j.Revision)
 	own.Verb, own.Ops = "record the state of job", append(sh.keys.state(j), also...)
-	revision, err := sh.s.db.Insist(telemetry.Resume(sh.ctx, t.trace), append([]kv.Write{own}, with...)...)
+	revision, err := sh.s.db.Committer().CommitWithRetry(telemetry.Resume(sh.ctx, t.trace), append([]kv.Write{own}, with...)...)
 	if err != nil {
 		sh.log.Debug("job's state not recorded", zap.String("job", j.ID), zap.Int64("token", t.token), zap.Error(err))
 	}

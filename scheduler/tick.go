@@ -61,7 +61,7 @@ func (l *leader) tick(ctx context.Context, m move, now stamp.Time) (int64, error
 	if m.Instant != 0 {
 		writes = append(writes, l.keys.create(m.schedule.tickJob(m.Instant, now), m.schedule.Job.encode(), l.gate.Same()))
 	}
-	revision, err := l.s.db.Insist(ctx, writes...)
+	revision, err := l.s.db.Committer().CommitWithRetry(ctx, writes...)
 	l.logMove(m, revision, err)
 	return revision, err
 }

@@ -35,7 +35,7 @@ type worker struct {
 
 func newWorker(ctx context.Context, s *Scheduler, g gate.Gate) (_ *worker, run func() error) {
 	w := &worker{
-		s: s, gate: g, keys: keysOf(s.db, g.Name), log: s.db.Log().With(zap.String("queue", g.Name)),
+		s: s, gate: g, keys: keysOf(s.db, g.Name), log: s.db.Process().Log.With(zap.String("queue", g.Name)),
 		changed: wake.New(), idle: wake.New(), tasks: map[taskID]*task{},
 	}
 	ctx, w.stop = context.WithCancel(ctx)
@@ -55,7 +55,7 @@ func (w *worker) run(ctx context.Context) error {
 			w.log.Warn("worker lost its key", zap.String("worker", sh.id), zap.Error(err))
 			sh.close(err)
 		}
-		if ctx.Err() == nil && rpc.Refused(err) && !kv.Passing(err) && !kv.LeaseGone(err) {
+		if ctx.Err() == nil && rpc.Refused(err) && !kv.Transient(err) && !kv.LeaseGone(err) {
 			return errors.Join(fmt.Errorf("work queue %q: %w", w.gate.Name, err), w.drain(nil))
 		}
 		if !pace.Wait(ctx) {

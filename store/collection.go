@@ -26,7 +26,7 @@ type shelf struct {
 }
 
 func (s shelf) prefix(tree string) string {
-	return s.owner.DB.Key(tree + s.owner.Scope + kv.Escape(s.name) + "/")
+	return s.owner.DB.Root().Key(tree + s.owner.Scope + kv.Escape(s.name) + "/")
 }
 
 func (s shelf) key(tree, name string) string { return s.prefix(tree) + kv.Escape(name) }
@@ -42,7 +42,7 @@ func (s shelf) check() error {
 }
 
 func (s shelf) write(verb, name string) kv.Write {
-	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Origin: s.owner.DB, Err: errors.Join(s.check(), check.Name("the name", name))}
+	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Origin: s.owner.DB.Origin(), Err: errors.Join(s.check(), check.Name("the name", name))}
 }
 
 // A Collection is a set of named records whose values are a T, stored as JSON.
@@ -131,7 +131,7 @@ func (c *Collection[T]) read(ctx context.Context, name string, also ...string) (
 	err := get.Err
 	var entries []kv.Entry
 	if err == nil {
-		entries, _, err = c.shelf.owner.DB.GetAll(ctx, append(also, c.shelf.key(kv.Records, name))...)
+		entries, _, err = c.shelf.owner.DB.Reader().GetAll(ctx, append(also, c.shelf.key(kv.Records, name))...)
 	}
 	if err == nil && !entries[len(also)].Exists() {
 		err = ErrNotFound
@@ -152,7 +152,7 @@ func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T)
 		return 0, check.Refuse("modify: the change function is nil")
 	}
 	var final error
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		var r Record[T]
 		if r, final = c.Get(ctx, name); final == nil {
 			final = change(&r.Value)
@@ -182,7 +182,7 @@ func (c *Collection[T]) List(ctx context.Context, prefix string) iter.Seq2[Recor
 			return
 		}
 		records := c.shelf.prefix(kv.Records)
-		for e, err := range kv.Entries(c.shelf.owner.DB.Snapshot(ctx, kv.Prefix(records+kv.Escape(prefix)))) {
+		for e, err := range kv.Entries(c.shelf.owner.DB.Reader().Snapshot(ctx, kv.Prefix(records+kv.Escape(prefix)))) {
 			if err != nil {
 				yield(Record[T]{}, err)
 			} else if name, ok := kv.Name(e.Key, records); ok && !yield(decodeRecord[T](c.shelf, name, e)) {

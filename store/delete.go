@@ -61,5 +61,5 @@ func (c *Collection[T]) RemoveFinalizer(r Record[T], finalizer string) Write {
 }
 
 func (r Record[T]) removal() []kv.Op {
-	return append(r.in.owner.DB.DeleteScope(r.scope()), kv.Delete(r.key()), kv.Delete(r.in.key(kv.Statuses, r.Name)))
+	return append(r.in.owner.DB.Root().DeleteScope(r.scope()), kv.Delete(r.key()), kv.Delete(r.in.key(kv.Statuses, r.Name)))
 }

@@ -49,7 +49,7 @@ type Change[T any] struct {
 // in it is logged.
 func (c *Collection[T]) Mirror(onChange func(Change[T])) *Mirror[T] {
 	m := &Mirror[T]{shelf: c.shelf, onChange: onChange, records: map[string]Record[T]{}}
-	m.feed = c.shelf.owner.DB.Mirror(kv.Prefix(c.shelf.prefix(kv.Records)), m.apply)
+	m.feed = c.shelf.owner.DB.Feeds().Mirror(kv.Prefix(c.shelf.prefix(kv.Records)), m.apply)
 	return m
 }
 
@@ -104,7 +104,7 @@ func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
 			change.Record, change.Err = decodeRecord[T](m.shelf, name, e)
 		}
 		if change.Err != nil {
-			m.shelf.owner.DB.Log().Error("corrupt record", zap.Int64("revision", e.Modified), zap.Error(change.Err))
+			m.shelf.owner.DB.Process().Log.Error("corrupt record", zap.Int64("revision", e.Modified), zap.Error(change.Err))
 		}
 		changes = append(changes, change)
 	}
@@ -128,7 +128,7 @@ func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
 			return nil
 		})
 		if err != nil {
-			m.shelf.owner.DB.Log().Error("a mirror's onChange failed", zap.String("record", change.Record.Name), zap.Error(err))
+			m.shelf.owner.DB.Process().Log.Error("a mirror's onChange failed", zap.String("record", change.Record.Name), zap.Error(err))
 		}
 	}
 }

@@ -79,7 +79,7 @@ func (r Record[T]) scope() string { return r.in.owner.Scope + kv.Scope(r.in.name
 // deletingKey exists while the record waits for its finalizers. It lets a guard
 // ask "alive?" without conflicting with edits.
 func (r Record[T]) deletingKey() string {
-	return r.in.owner.DB.Key(kv.Records + r.scope() + "deleting")
+	return r.in.owner.DB.Root().Key(kv.Records + r.scope() + "deleting")
 }
 
 // write starts a write about r. It carries an error unless r was really read.

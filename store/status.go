@@ -76,7 +76,7 @@ func (s *Statuses[S, T]) Get(ctx context.Context, name string) (Status[S, T], er
 // [ErrNotFound] if the record goes meanwhile.
 func (s *Statuses[S, T]) Wait(ctx context.Context, name string) (status Status[S, T], err error) {
 	in := s.records.shelf
-	err = in.owner.DB.Await(ctx, func() (bool, error) {
+	err = in.owner.DB.Feeds().Await(ctx, func() (bool, error) {
 		var err error
 		status, err = s.Get(ctx, name)
 		return status.Fresh, err

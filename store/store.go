@@ -69,16 +69,16 @@ func (s *Store) Close() error { return s.db().Close() }
 // Check returns nil if the store is open and a quorum of etcd answers. Use it for
 // readiness, not liveness: everything on the store sits out an outage.
 func (s *Store) Check(ctx context.Context) error {
-	_, err := s.db().Now(ctx)
+	_, err := s.db().Reader().Now(ctx)
 	return err
 }
 
 // CheckSpace is [Store.Check], and also fails with [ErrNoSpace] while etcd is at its quota.
 // It writes nothing, but costs etcd as much as a write, and needs a role that may write.
-func (s *Store) CheckSpace(ctx context.Context) error { return s.db().CheckSpace(ctx) }
+func (s *Store) CheckSpace(ctx context.Context) error { return s.db().Committer().CheckSpace(ctx) }
 
 // Node is this process's name: see [Config].
-func (s *Store) Node() string { return s.db().Node() }
+func (s *Store) Node() string { return s.db().Process().Node }
 
 // Commit applies all the writes at one revision, which it returns, or none.
 //
@@ -90,7 +90,7 @@ func (s *Store) Node() string { return s.db().Node() }
 // With etcd's stock limits a commit holds 126 guards, 126 operations and a
 // little under 1.5 MiB. A create or an update is one operation, a delete five.
 func (s *Store) Commit(ctx context.Context, writes ...Write) (revision int64, err error) {
-	revision, err = s.db().Commit(ctx, kv.RevealAll(writes)...)
+	revision, err = s.db().Committer().Commit(ctx, kv.RevealAll(writes)...)
 	if refusal, ok := errors.AsType[*kv.Refusal](err); ok {
 		return 0, &WriteError{Index: refusal.Index, Write: refusal.Write, Err: refusal.Err}
 	}

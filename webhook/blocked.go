@@ -78,7 +78,7 @@ func (s *sender) mayCall(ctx context.Context) (bool, error) {
 	}
 	seat, err := s.election(s.hook).Seat(ctx)
 	switch {
-	case err != nil && !kv.Passing(err):
+	case err != nil && !kv.Transient(err):
 		return false, err
 	case seat.Waiting > 0:
 		return false, errMakingWay

@@ -83,7 +83,7 @@ const maxRetryAfter = time.Hour
 
 // call posts one event. A token of zero is for a call that no leader makes.
 func (e *endpoint) call(ctx context.Context, m message, token int64) (v verdict) {
-	now, began, metrics := e.r.clock.Now(), time.Now(), e.r.db.Telemetry()
+	now, began, metrics := e.r.clock.Now(), time.Now(), e.r.db.Process().Telemetry
 	v.Number, v.Time = m.number, stamp.Of(now)
 	ctx, endSpan := metrics.StartCall(ctx, m.Trace, e.name, m.ID, m.number)
 	defer func() {

@@ -118,8 +118,8 @@ func (w Ref) giveUp(h hook, c *cursor, runs []loss) []kv.Write {
 // report logs and counts runs that a leader has committed.
 func (w Ref) report(ctx context.Context, runs []loss) {
 	for _, l := range runs {
-		w.r.db.Telemetry().GaveUp(ctx, w.name, string(l.Reason), l.Last-l.First+1)
-		w.r.db.Log().Warn("events given up", zap.String("webhook", w.name), zap.String("reason", string(l.Reason)),
+		w.r.db.Process().Telemetry.GaveUp(ctx, w.name, string(l.Reason), l.Last-l.First+1)
+		w.r.db.Process().Log.Warn("events given up", zap.String("webhook", w.name), zap.String("reason", string(l.Reason)),
 			zap.Int64("first", l.First), zap.Int64("last", l.Last))
 	}
 }
@@ -136,7 +136,7 @@ func (w Ref) announce(h hook, eventType string, n Notice) []kv.Write {
 
 // lastLoss finds [cursor.Losses] again.
 func (w Ref) lastLoss(ctx context.Context) (last int64, err error) {
-	for e, err := range w.r.db.Scan(ctx, kv.Prefix(w.givenUpDir())) {
+	for e, err := range w.r.db.Reader().Scan(ctx, kv.Prefix(w.givenUpDir())) {
 		if err != nil {
 			return 0, err
 		}
@@ -155,7 +155,7 @@ func (w Ref) GivenUp(ctx context.Context) iter.Seq2[GivenUp, error] {
 			yield(GivenUp{}, w.wrap(verb, err))
 			return
 		}
-		for e, err := range w.r.db.Scan(ctx, kv.Prefix(w.givenUpDir())) {
+		for e, err := range w.r.db.Reader().Scan(ctx, kv.Prefix(w.givenUpDir())) {
 			var l loss
 			if err == nil {
 				l, _, err = kv.Decode[loss](e)

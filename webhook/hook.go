@@ -63,7 +63,7 @@ func (w Ref) load(ctx context.Context, keys ...string) (hook, []kv.Entry, error)
 	if err := w.check(); err != nil {
 		return hook{}, nil, err
 	}
-	found, _, err := w.r.db.GetAll(ctx, append(keys, w.key(specKey))...)
+	found, _, err := w.r.db.Reader().GetAll(ctx, append(keys, w.key(specKey))...)
 	if err != nil {
 		return hook{}, nil, err
 	}
@@ -86,7 +86,7 @@ func (w Ref) store(h hook) kv.Write {
 // is the same.
 func (w Ref) edit(ctx context.Context, change func(*hook) error) error {
 	var refused error // not for Retry to see, since it may be a conflict
-	err := kv.Retry(ctx, func() error {
+	err := kv.RetryOnConflict(ctx, func() error {
 		old, err := w.read(ctx)
 		if err != nil {
 			return err
@@ -96,7 +96,7 @@ func (w Ref) edit(ctx context.Context, change func(*hook) error) error {
 			return nil
 		}
 		h.Generation++
-		_, err = w.r.db.Commit(ctx, w.store(h))
+		_, err = w.r.db.Committer().Commit(ctx, w.store(h))
 		return err
 	})
 	return errors.Join(err, refused)

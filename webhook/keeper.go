@@ -46,10 +46,10 @@ type keeper struct {
 func (t TopicRef) lead(ctx context.Context, term *election.Term, v *view) error {
 	changed, fence := wake.New(), kv.Reveal(term.Fence())
 	fence.Guards = append(fence.Guards, kv.ValueIsNot(t.gate().Key(), gate.Deleting).Or(kv.ErrNotFound))
-	log := t.r.db.Log().With(zap.String("topic", t.name), zap.Int64("token", term.Token()))
+	log := t.r.db.Process().Log.With(zap.String("topic", t.name), zap.Int64("token", term.Token()))
 	v.followTopic(t.name, changed)
 	defer v.followTopic(t.name, nil)
-	defer t.r.db.Telemetry().TrackLag(func(report func(string, int64)) {
+	defer t.r.db.Process().Telemetry.TrackLag(func(report func(string, int64)) {
 		state, hooks := v.topic(t.name)
 		end, _, _ := kv.Decode[head](state.head)
 		for _, h := range hooks {
@@ -70,7 +70,7 @@ func (t TopicRef) lead(ctx context.Context, term *election.Term, v *view) error 
 		switch {
 		case ctx.Err() != nil, errors.Is(err, kv.ErrNotFound):
 			return nil // the term is over, or about to be
-		case !kv.Passing(err) && !errors.Is(err, kv.ErrConflict):
+		case !kv.Transient(err) && !errors.Is(err, kv.ErrConflict):
 			return err
 		case k.written != 0:
 			pace.Reset()
@@ -124,7 +124,7 @@ func (k *keeper) rest(ctx context.Context, putOff time.Duration) bool {
 }
 
 func (k *keeper) commit(ctx context.Context, writes ...kv.Write) error {
-	revision, err := k.r.db.Commit(ctx, append(writes, k.fence)...)
+	revision, err := k.r.db.Committer().Commit(ctx, append(writes, k.fence)...)
 	k.written = max(k.written, revision)
 	return err
 }

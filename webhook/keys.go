@@ -41,17 +41,17 @@ func numbered(dir string, n int64) string { return fmt.Sprintf("%s%020d", dir, n
 
 func (t TopicRef) gate() gate.Gate { return gates(t.r.db).Named(t.name) }
 func (t TopicRef) key(name string) string {
-	return t.r.db.Key(mirrored+topicsDir) + kv.Escape(t.name) + "/" + name
+	return t.r.db.Root().Key(mirrored+topicsDir) + kv.Escape(t.name) + "/" + name
 }
 func (t TopicRef) inbox() kv.Span           { return kv.Prefix(t.key(inboxDir)) }
-func (t TopicRef) events() string           { return t.r.db.Key("events/") + kv.Escape(t.name) + "/" }
+func (t TopicRef) events() string           { return t.r.db.Root().Key("events/") + kv.Escape(t.name) + "/" }
 func (t TopicRef) payload(id string) string { return t.events() + "payloads/" + kv.Escape(id) }
 func (t TopicRef) batch(last int64) string  { return numbered(t.events()+"log/", last) }
 
 func (w Ref) key(name string) string {
-	return w.r.db.Key(mirrored+webhooksDir) + kv.Escape(w.name) + "/" + name
+	return w.r.db.Root().Key(mirrored+webhooksDir) + kv.Escape(w.name) + "/" + name
 }
-func (w Ref) deliveries() string { return w.r.db.Key("deliveries/") + kv.Escape(w.name) + "/" }
+func (w Ref) deliveries() string { return w.r.db.Root().Key("deliveries/") + kv.Escape(w.name) + "/" }
 func (w Ref) healthKey() string  { return w.deliveries() + "health" }
 func (w Ref) replaysDir() string { return w.deliveries() + "replays/" }
 func (w Ref) givenUpDir() string { return w.deliveries() + "given-up/" }

@@ -33,8 +33,8 @@ func (r *Registry) Webhooks(ctx context.Context, f Filter) iter.Seq2[Info, error
 
 func (r *Registry) hooks(ctx context.Context, f Filter) iter.Seq2[hook, error] {
 	return func(yield func(hook, error) bool) {
-		dir := r.db.Key(mirrored + webhooksDir)
-		for e, err := range r.db.Scan(ctx, kv.Prefix(dir+kv.Escape(f.Prefix))) {
+		dir := r.db.Root().Key(mirrored + webhooksDir)
+		for e, err := range r.db.Reader().Scan(ctx, kv.Prefix(dir+kv.Escape(f.Prefix))) {
 			if err != nil {
 				yield(hook{}, fmt.Errorf("list webhooks: %w", err))
 				return

@@ -93,11 +93,11 @@ func (t TopicRef) batches(from, to int64) kv.Span {
 // limit numbers. It leaves out those that are gone or corrupt.
 func (t TopicRef) read(ctx context.Context, from, to int64, limit int) (events []logged, upTo int64, err error) {
 	to = min(to, from+int64(limit)-1)
-	page, err := t.r.db.Page(ctx, t.batches(from, to), limit, 0)
+	page, err := t.r.db.Reader().Page(ctx, t.batches(from, to), limit, 0)
 	for _, e := range page.Entries {
 		b, _, corrupt := kv.Decode[batch](e)
 		if corrupt != nil {
-			t.r.db.Log().Error("corrupt events left out", zap.Error(corrupt))
+			t.r.db.Process().Log.Error("corrupt events left out", zap.Error(corrupt))
 		}
 		events = append(events, b.between(from, to)...)
 	}
@@ -163,7 +163,7 @@ func (t TopicRef) fetch(ctx context.Context, from, to int64, wanted patterns, la
 	}
 	// The tail is read with the payloads. Behind it, a payload's key may be empty,
 	// or another event's.
-	found, _, err := t.r.db.GetAll(ctx, keys...)
+	found, _, err := t.r.db.Reader().GetAll(ctx, keys...)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -191,7 +191,7 @@ func (t TopicRef) inCommitOrder(inbox []kv.Entry) []waiting {
 	for i, e := range inbox {
 		env, _, corrupt := kv.Decode[envelope](e)
 		if corrupt != nil {
-			t.r.db.Log().Error("an event has lost its type", zap.Error(corrupt))
+			t.r.db.Process().Log.Error("an event has lost its type", zap.Error(corrupt))
 		}
 		env.ID, _ = kv.Name(e.Key, dir)
 		events[i] = waiting{env, e.Key, e.Created}

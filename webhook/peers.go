@@ -20,7 +20,7 @@ func (r *Registry) followPeers(key string, agreed func(bool)) *kv.Feed {
 		Offers []string `json:"offers"`
 	}
 	lacking := map[string]string{} // the node of each member's key
-	return r.db.Mirror(kv.Prefix(r.db.Key(kv.Groups+groupName+"/")), func(changes []kv.Entry, _ int64) {
+	return r.db.Feeds().Mirror(kv.Prefix(r.db.Root().Key(kv.Groups+groupName+"/")), func(changes []kv.Entry, _ int64) {
 		wasAgreed := len(lacking) == 0
 		for _, e := range changes {
 			delete(lacking, e.Key)
@@ -29,7 +29,7 @@ func (r *Registry) followPeers(key string, agreed func(bool)) *kv.Feed {
 			}
 		}
 		if wasAgreed && len(lacking) > 0 {
-			r.db.Log().Warn("other nodes lack this one's first key, so it leaves secrets in the clear as they are: give every node the same keys",
+			r.db.Process().Log.Warn("other nodes lack this one's first key, so it leaves secrets in the clear as they are: give every node the same keys",
 				zap.Strings("nodes", slices.Sorted(maps.Values(lacking))))
 		}
 		agreed(len(lacking) == 0)

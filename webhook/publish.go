@@ -34,7 +34,7 @@ func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, 
 		writes[i] = r.write(event, r.Topic(event.Topic).gate().Admit())
 		receipts[i].ID = writes[i].Name
 	}
-	outcomes, err := r.db.CommitEach(ctx, writes)
+	outcomes, err := r.db.Committer().CommitEach(ctx, writes)
 	for i, outcome := range outcomes {
 		receipts[i].Outcome = store.Outcome(outcome)
 	}
@@ -50,7 +50,7 @@ func (r *Registry) PublishWrite(event Event) store.Write {
 // write touches no key but the event's own, so publishers share requests. The
 // event waits in the inbox for its number.
 func (r *Registry) write(event Event, admit kv.Guard) kv.Write {
-	w := kv.Write{Verb: "publish event", Name: event.ID, Origin: r.db, Err: event.Validate()}
+	w := kv.Write{Verb: "publish event", Name: event.ID, Origin: r.db.Origin(), Err: event.Validate()}
 	if w.Err != nil {
 		return w
 	}

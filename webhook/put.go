@@ -28,12 +28,12 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 	if err := w.r.revise(&h, spec, false); err != nil {
 		return "", err
 	}
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		start, place, err := w.r.Topic(h.Topic).place(ctx, spec.Start)
 		if err != nil {
 			return err
 		}
-		_, err = w.r.db.Commit(ctx, kv.Write{
+		_, err = w.r.db.Committer().Commit(ctx, kv.Write{
 			Verb:   "store",
 			Guards: []kv.Guard{kv.Absent(w.key(specKey))},
 			Ops:    []kv.Op{kv.Encode(w.key(specKey), h.record, nil), kv.Encode(w.key(cursorKey), cursor{progress: progress{Next: start}}, nil)},
@@ -49,7 +49,7 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 // undo a rotation during its overlap.
 func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		err := w.update(ctx, spec, false, func(hook) bool { return true })
 		if errors.Is(err, kv.ErrNotFound) {
 			if secret, err = w.create(ctx, spec); errors.Is(err, kv.ErrExists) {

@@ -66,10 +66,10 @@ func (w Ref) Resume(ctx context.Context) error {
 func (w Ref) Delete(ctx context.Context) error {
 	h, err := w.read(ctx)
 	if err == nil || errors.Is(err, kv.ErrCorrupt) {
-		_, err = w.r.db.Commit(ctx, kv.Write{
+		_, err = w.r.db.Committer().Commit(ctx, kv.Write{
 			Verb:   "delete",
 			Guards: []kv.Guard{w.alive(h)},
-			Ops:    append(w.r.db.DeleteScope(w.scope()), kv.DeleteSpan(kv.Prefix(w.key(""))), kv.DeleteSpan(kv.Prefix(w.deliveries()))),
+			Ops:    append(w.r.db.Root().DeleteScope(w.scope()), kv.DeleteSpan(kv.Prefix(w.key(""))), kv.DeleteSpan(kv.Prefix(w.deliveries()))),
 		})
 	}
 	return w.wrap("delete", err)

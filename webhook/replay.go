@@ -34,7 +34,7 @@ func (w Ref) nudge(ctx context.Context, h hook, change kv.Write, with ...kv.Writ
 	change.Verb = "store"
 	change.Guards = append([]kv.Guard{w.alive(h)}, change.Guards...)
 	change.Ops = append(change.Ops, kv.Op{Key: w.key(nudgeKey)})
-	_, err := w.r.db.Commit(ctx, append([]kv.Write{change}, with...)...)
+	_, err := w.r.db.Committer().Commit(ctx, append([]kv.Write{change}, with...)...)
 	return err
 }
 
@@ -47,7 +47,7 @@ func (w Ref) replayable(ctx context.Context) (h hook, e extent, revision int64, 
 	if err != nil {
 		return h, e, 0, err
 	}
-	queued, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
+	queued, err := w.r.db.Reader().Page(ctx, kv.Prefix(w.replaysDir()), 1, 0)
 	return h, e, queued.Revision, errors.Join(err, check.Between("the number of replays waiting", queued.Count, 0, maxReplays-1))
 }
 
@@ -73,7 +73,7 @@ func (w Ref) Replay(ctx context.Context, first, last int64) error {
 // from [Ref.RetryGivenUp] is given up again. It works in batches, so it can fail
 // part-way.
 func (w Ref) CancelReplays(ctx context.Context) error {
-	return w.wrap("cancel the replays of", kv.Retry(ctx, func() (err error) {
+	return w.wrap("cancel the replays of", kv.RetryOnConflict(ctx, func() (err error) {
 		for more := true; more && err == nil; {
 			more, err = w.cancelSome(ctx)
 		}
@@ -86,7 +86,7 @@ func (w Ref) cancelSome(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	page, err := w.r.db.Page(ctx, kv.Prefix(w.replaysDir()), 50, 0)
+	page, err := w.r.db.Reader().Page(ctx, kv.Prefix(w.replaysDir()), 50, 0)
 	if err != nil || len(page.Entries) == 0 {
 		return false, err
 	}
@@ -113,12 +113,12 @@ func (w Ref) cancelSome(ctx context.Context) (more bool, err error) {
 // retains, and returns how many. They leave [Ref.GivenUp], and return to it if
 // they fail again. It works in batches, so it can fail part-way.
 func (w Ref) RetryGivenUp(ctx context.Context) (events int64, err error) {
-	err = kv.Retry(ctx, func() error {
+	err = kv.RetryOnConflict(ctx, func() error {
 		h, e, revision, err := w.replayable(ctx)
 		if err != nil {
 			return err
 		}
-		for page, err := range w.r.db.Pages(ctx, kv.Prefix(w.givenUpDir())) {
+		for page, err := range w.r.db.Reader().Pages(ctx, kv.Prefix(w.givenUpDir())) {
 			if err != nil {
 				return err
 			}

@@ -138,7 +138,7 @@ func (k *keeper) release(ctx context.Context, subscribers []subscriber, last, tr
 // one extends its record.
 func (k *keeper) abandon(ctx context.Context, s subscriber, m mark, runs []loss) error {
 	w := k.r.Webhook(s.name)
-	stored, _, err := k.r.db.Get(ctx, numbered(w.givenUpDir(), m.Losses))
+	stored, _, err := k.r.db.Reader().Get(ctx, numbered(w.givenUpDir(), m.Losses))
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	viewing, stopViewing := context.WithCancel(context.WithoutCancel(ctx))
 	tasks.Go(func() error { return v.feed.Run(viewing) })
 	tasks.Go(func() error { return topics.Run(ctx) })
-	tasks.Go(func() error { return r.db.Allowance(v.setAllowance).Run(ctx) })
+	tasks.Go(func() error { return r.db.Feeds().Allowance(v.setAllowance).Run(ctx) })
 	if keys := r.ring.IDs(); len(keys) > 0 {
 		tasks.Go(func() error { return r.followPeers(keys[0], v.setMayEncrypt).Run(ctx) })
 	}

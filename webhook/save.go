@@ -57,7 +57,7 @@ func (s *sender) save(ctx context.Context) error {
 		writes[0].Ops = append(writes[0].Ops, kv.Encode(s.healthKey(), s.health, s.healthUnknown))
 	}
 
-	revision, err := s.r.db.Insist(ctx, writes...)
+	revision, err := s.r.db.Committer().CommitWithRetry(ctx, writes...)
 	if refusal, ok := errors.AsType[*kv.Refusal](err); ok && errors.Is(err, kv.ErrConflict) {
 		return s.reconcile(ctx, m.Saves, refusal.Revision)
 	}

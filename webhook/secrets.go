@@ -170,7 +170,7 @@ func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
 	for info, err := range r.Webhooks(ctx, Filter{}) {
 		w := r.Webhook(info.Name)
 		if err == nil {
-			err = w.wrap("reseal", kv.Retry(ctx, func() error {
+			err = w.wrap("reseal", kv.RetryOnConflict(ctx, func() error {
 				h, err := w.read(ctx)
 				if err != nil || h.Sealed != nil && h.Sealed.Key == ids[0] {
 					return err
@@ -180,7 +180,7 @@ func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
 					return err
 				}
 				r.keep(&h, s, unknown)
-				if _, err = r.db.Commit(ctx, w.store(h)); err == nil {
+				if _, err = r.db.Committer().Commit(ctx, w.store(h)); err == nil {
 					resealed++
 				}
 				return err

@@ -74,7 +74,7 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 	if err := to.check(); err != nil {
 		return w.wrap("seek", err)
 	}
-	return w.wrap("seek", kv.Retry(ctx, func() error {
+	return w.wrap("seek", kv.RetryOnConflict(ctx, func() error {
 		h, err := w.read(ctx)
 		if err != nil {
 			return err
@@ -84,7 +84,7 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 			return err
 		}
 		// A busy leader saves often, so the cursor is read last.
-		stored, revision, err := w.r.db.Get(ctx, w.key(cursorKey))
+		stored, revision, err := w.r.db.Reader().Get(ctx, w.key(cursorKey))
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 			return err
 		}
 		m.Epoch, m.Skipped, m.Next, m.Open = max(m.Epoch+1, revision), 0, number, nil
-		_, err = w.r.db.Commit(ctx, append(writes, w.move(m), place, kv.Write{Verb: "seek", Guards: []kv.Guard{w.alive(h)}})...)
+		_, err = w.r.db.Committer().Commit(ctx, append(writes, w.move(m), place, kv.Write{Verb: "seek", Guards: []kv.Guard{w.alive(h)}})...)
 		return err
 	}))
 }
@@ -107,7 +107,7 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 // none, Skip fails with [store.ErrConflict].
 func (w Ref) Skip(ctx context.Context, number int64) error {
 	var refused error
-	err := kv.Retry(ctx, func() error {
+	err := kv.RetryOnConflict(ctx, func() error {
 		h, found, err := w.load(ctx, w.key(cursorKey))
 		if err != nil {
 			return err
@@ -125,7 +125,7 @@ func (w Ref) Skip(ctx context.Context, number int64) error {
 		default:
 			number, m.Skipped = blocking, blocking
 			writes := w.giveUp(h, &m.cursor, because(Skipped, m.raise(blocking)))
-			_, err = w.r.db.Commit(ctx, append(writes, w.move(m))...)
+			_, err = w.r.db.Committer().Commit(ctx, append(writes, w.move(m))...)
 		}
 		return err
 	})

@@ -85,7 +85,7 @@ func (s *sender) fetch(ctx context.Context, t *track, number int64) error {
 		last = min(t.last, s.numbered)
 	}
 	var trimmed int64
-	messages, err := kv.Persist(ctx, s.r.db, func() (messages []message, err error) {
+	messages, err := kv.RetryTransient(ctx, s.r.db.Process().Log, func() (messages []message, err error) {
 		messages, trimmed, err = s.view.shelf.fetch(ctx, s.r, s.source(), number, last)
 		return messages, err
 	})
@@ -120,7 +120,7 @@ func (s *sender) findReplay(ctx context.Context) error {
 	if s.replay != nil {
 		span = kv.Span{Key: s.replayEntry.Key}
 	}
-	page, err := kv.Persist(ctx, s.r.db, func() (kv.Page, error) { return s.r.db.Page(ctx, span, 1, 0) })
+	page, err := kv.RetryTransient(ctx, s.r.db.Process().Log, func() (kv.Page, error) { return s.r.db.Reader().Page(ctx, span, 1, 0) })
 	switch {
 	case err != nil:
 		return err
@@ -192,8 +192,8 @@ func (s *sender) settle(calls, saves context.Context, c *call) error {
 
 func (s *sender) loadHealth(ctx context.Context) error {
 	if s.health == nil {
-		stored, err := kv.Persist(ctx, s.r.db, func() (kv.Entry, error) {
-			stored, _, err := s.r.db.Get(ctx, s.healthKey())
+		stored, err := kv.RetryTransient(ctx, s.r.db.Process().Log, func() (kv.Entry, error) {
+			stored, _, err := s.r.db.Reader().Get(ctx, s.healthKey())
 			return stored, err
 		})
 		if err != nil {

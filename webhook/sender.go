@@ -148,7 +148,7 @@ func (s *sender) rest(ended <-chan struct{}, due stamp.Time, untilSave time.Dura
 }
 
 func (s *sender) log() *zap.Logger {
-	return s.r.db.Log().With(zap.String("webhook", s.name), zap.Int64("token", s.term.Token()), zap.Int64("generation", s.hook.Generation))
+	return s.r.db.Process().Log.With(zap.String("webhook", s.name), zap.Int64("token", s.term.Token()), zap.Int64("generation", s.hook.Generation))
 }
 
 // errRestored ends a term that knows of more than etcd does. The next starts from what is stored.

@@ -120,7 +120,7 @@ func (r *Registry) readStatuses(ctx context.Context, refs []Ref) ([]*statusRead,
 	for _, w := range refs {
 		spans = append(spans, w.statusSpans()...)
 	}
-	found, _, err := r.db.Read(ctx, spans...)
+	found, _, err := r.db.Reader().Read(ctx, spans...)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +228,7 @@ func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error
 			})
 		}
 	}
-	pages, err := r.db.FirstPages(ctx, 1, spans...)
+	pages, err := r.db.Reader().FirstPages(ctx, 1, spans...)
 	for i, page := range pages {
 		takers[i](page)
 	}

@@ -130,7 +130,7 @@ func (r *Registry) extents(ctx context.Context, names ...string) ([]extent, erro
 		t := r.Topic(name)
 		spans = append(spans, kv.Span{Key: t.gate().Key()}, kv.Span{Key: t.key(headKey)}, kv.Span{Key: t.key(tailKey)}, kv.Span{Key: t.key(configKey)}, t.inbox())
 	}
-	pages, err := r.db.FirstPages(ctx, 1, spans...)
+	pages, err := r.db.Reader().FirstPages(ctx, 1, spans...)
 	if err != nil {
 		return nil, err
 	}
@@ -196,7 +196,7 @@ func (t TopicRef) Get(ctx context.Context) (TopicInfo, error) {
 func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
 	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
-		err = kv.Edit(ctx, t.r.db, t.key(configKey), func(l *limits) { *l = limits(c) }, t.gate().Alive())
+		err = kv.Edit(ctx, t.r.db.Reader(), t.r.db.Committer(), t.key(configKey), func(l *limits) { *l = limits(c) }, t.gate().Alive())
 	}
 	return t.wrap("configure", err)
 }
@@ -234,14 +234,14 @@ func (t TopicRef) Delete(ctx context.Context) error {
 	}
 	g, err := t.gate().Read(ctx)
 	if err == nil {
-		err = kv.Retry(ctx, func() error { return t.remove(ctx, g) })
+		err = kv.RetryOnConflict(ctx, func() error { return t.remove(ctx, g) })
 	}
 	return t.wrap("delete", err)
 }
 
 func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 	db := t.r.db
-	placed, _, err := db.Get(ctx, t.key(placedKey))
+	placed, _, err := db.Reader().Get(ctx, t.key(placedKey))
 	if err != nil {
 		return err
 	}
@@ -252,17 +252,17 @@ func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 		return fmt.Errorf("%w: webhook %q subscribes to it", ErrInUse, info.Name)
 	}
 	unused := []kv.Guard{g.Same(), kv.Modified(placed.Key, placed.Modified)}
-	_, err = db.Commit(ctx, kv.Write{Verb: "close", Guards: unused, Ops: g.Set(gate.Deleting).Ops})
+	_, err = db.Committer().Commit(ctx, kv.Write{Verb: "close", Guards: unused, Ops: g.Set(gate.Deleting).Ops})
 	// An etcd at its quota refuses this put, but every publisher's too.
 	if err != nil && !errors.Is(err, store.ErrNoSpace) {
 		return err
 	}
 	events := kv.Prefix(t.events())
 	for _, span := range []kv.Span{t.inbox(), events} {
-		if err := db.Clear(ctx, span, unused...); err != nil {
+		if err := db.Committer().Clear(ctx, span, unused...); err != nil {
 			return err
 		}
 	}
-	_, err = db.Commit(ctx, g.Remove(events, kv.Prefix(t.key(""))), kv.Write{Verb: "guard", Guards: unused})
+	_, err = db.Committer().Commit(ctx, g.Remove(events, kv.Prefix(t.key(""))), kv.Write{Verb: "guard", Guards: unused})
 	return err
 }

@@ -64,7 +64,7 @@ type subscriber struct {
 // who is unable to call it.
 func newView(db *kv.DB, edited func(subscriber)) *view {
 	v := &view{db: db, topics: map[string]*topicView{}, hooks: map[string]*hookView{}}
-	v.feed = db.Mirror(kv.Prefix(db.Key(mirrored)), func(changes []kv.Entry, _ int64) {
+	v.feed = db.Feeds().Mirror(kv.Prefix(db.Root().Key(mirrored)), func(changes []kv.Entry, _ int64) {
 		for _, h := range v.apply(changes) {
 			edited(h)
 		}
@@ -75,7 +75,7 @@ func newView(db *kv.DB, edited func(subscriber)) *view {
 func (v *view) apply(changes []kv.Entry) (edited []subscriber) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	root := len(v.db.Key(mirrored))
+	root := len(v.db.Root().Key(mirrored))
 	for _, e := range changes {
 		dir, rest, _ := strings.Cut(e.Key[root:], "/")
 		segment, key, _ := strings.Cut(rest, "/")
@@ -164,7 +164,7 @@ func (v *view) takeHook(h *hookView, name, key string, e kv.Entry) {
 		stored, err := decodeHook(name, e)
 		if h.hook = &stored; errors.Is(err, kv.ErrCorrupt) {
 			h.record = record{}
-			v.db.Log().Error("corrupt webhook left out", zap.Int64("revision", e.Modified), zap.Error(err))
+			v.db.Process().Log.Error("corrupt webhook left out", zap.Int64("revision", e.Modified), zap.Error(err))
 		}
 	}
 }

@@ -4,40 +4,67 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/telemetry"
+	"github.com/tenure/tenure/internal/wake"
 )
+
+// A Committer applies guarded writes. It is safe for concurrent use. Commits that arrive while
+// a request is in flight wait in its queue, and then share the next request.
+type Committer struct {
+	conn      *conn
+	cfg       Config
+	reader    *Reader
+	feeds     *Feeds
+	queue     queue
+	deadlines deadlines
+	answers   atomic.Int64
+}
+
+func (c *Committer) startLanes() {
+	id := Nonce()
+	for n := range lanes {
+		c.queue.wake[n] = wake.New()
+	}
+	for n := range lanes {
+		c.conn.process.Go(newLane(c, id, n).run)
+	}
+}
+
+// Answers counts the requests that etcd has answered. While it grows, etcd is up.
+func (c *Committer) Answers() int64 { return c.answers.Load() }
 
 // Commit applies all the writes at one revision, which it returns, or none of
 // them. Unless its error matches [ErrUnknown], it is certain that none applied.
-func (db *DB) Commit(ctx context.Context, writes ...Write) (int64, error) {
-	if err := db.Err(); err != nil {
+func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) {
+	if err := c.conn.process.Err(); err != nil {
 		return 0, err
 	}
 	if len(writes) == 0 {
 		return 0, check.Refuse("the commit has no writes")
 	}
-	u, err := db.newUnit(writes, telemetry.Carry(ctx))
+	tx, err := c.newTxn(writes, telemetry.Carry(ctx))
 	if err != nil {
 		return 0, err
 	}
-	for deadline := db.deadlines.next(db.cfg.Timeout); ; {
-		result := db.submit(ctx, deadline, newTicket(u))
+	deadline := c.deadlines.next(c.conn.process.Timeout)
+	for {
+		result := c.submit(ctx, deadline, newPendingCommit(tx))
 		if result.err != nil {
 			return 0, fmt.Errorf("%s: %w", subject(writes), result.err)
 		}
-		if result.breaches == nil {
+		if result.failedGuards == nil {
 			return result.revision, nil
 		}
-		if refusal := u.refusal(result.breaches, result.revision); refusal != nil {
-			db.Log().Debug("commit refused", zap.Error(refusal), zap.Int64("revision", result.revision))
+		if refusal := tx.refusal(result.failedGuards, result.revision); refusal != nil {
+			c.conn.process.Log.Debug("commit refused", zap.Error(refusal), zap.Int64("revision", result.revision))
 			if errors.Is(refusal, ErrFenced) {
-				db.metrics.Fenced(ctx)
+				c.conn.process.Telemetry.Fenced(ctx)
 			}
 			return 0, refusal
 		}
@@ -55,30 +82,30 @@ func subject(writes []Write) Write {
 	return writes[0]
 }
 
-func (db *DB) submit(ctx context.Context, deadline <-chan struct{}, t *ticket) result {
+func (c *Committer) submit(ctx context.Context, deadline <-chan struct{}, p *pendingCommit) result {
 	if ctx.Err() != nil {
 		return result{err: fmt.Errorf("not applied: %w", rpc.Ended(ctx))}
 	}
-	db.commits.push(t)
+	c.queue.push(p)
 	select {
-	case r := <-t.done:
+	case r := <-p.done:
 		return r
 	case <-ctx.Done():
-	case <-db.ctx.Done():
+	case <-c.conn.process.Context().Done():
 	case <-deadline:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, 0)
 		defer cancel()
 	}
-	sent, trouble := db.commits.withdraw(t)
+	sent, lastErr := c.queue.withdraw(p)
 	select {
-	case r := <-t.done:
+	case r := <-p.done:
 		return r
 	default:
 	}
-	why := db.Err()
+	why := c.conn.process.Err()
 	if why == nil {
-		why = rpc.GaveUp(ctx, trouble)
+		why = rpc.GaveUp(ctx, lastErr)
 	}
 	if sent {
 		return result{err: fmt.Errorf("%w: %w", ErrUnknown, why)}
@@ -86,36 +113,9 @@ func (db *DB) submit(ctx context.Context, deadline <-chan struct{}, t *ticket) r
 	return result{err: fmt.Errorf("not applied: %w", why)}
 }
 
-// Insist repeats a commit until etcd gives a verdict on it or ctx ends. The
+// CommitWithRetry repeats a commit until etcd gives a verdict on it or ctx ends. The
 // writes must break one of their own guards by applying; a refusal may then mean
 // that an earlier try went through.
-func (db *DB) Insist(ctx context.Context, writes ...Write) (int64, error) {
-	return Persist(ctx, db, func() (int64, error) { return db.Commit(ctx, writes...) })
-}
-
-// Persist repeats call for as long as its error is [Passing] and ctx is live.
-func Persist[T any](ctx context.Context, db *DB, call func() (T, error)) (T, error) {
-	var pace backoff.Loop
-	for {
-		value, err := call()
-		if !Passing(err) || !pace.Wait(ctx) {
-			return value, err
-		}
-		db.Log().Debug("trying again", zap.Error(err))
-	}
-}
-
-// Retry repeats a read and the commit that depends on it, for as long as that
-// fails with [ErrConflict] and ctx is live.
-func Retry(ctx context.Context, try func() error) error {
-	var pace backoff.Loop
-	for {
-		err := try()
-		if !errors.Is(err, ErrConflict) {
-			return err
-		}
-		if !pace.Wait(ctx) {
-			return fmt.Errorf("%w: %w", rpc.Ended(ctx), err)
-		}
-	}
+func (c *Committer) CommitWithRetry(ctx context.Context, writes ...Write) (int64, error) {
+	return RetryTransient(ctx, c.conn.process.Log, func() (int64, error) { return c.Commit(ctx, writes...) })
 }

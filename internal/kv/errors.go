@@ -37,9 +37,9 @@ func Corrupt(key string, err error) error {
 	return fmt.Errorf("key %q is %w: %w", key, ErrCorrupt, err)
 }
 
-// Passing reports whether err says nothing against the call itself, so that the
+// Transient reports whether err says nothing against the call itself, so that the
 // same call may succeed once etcd is back or has room.
-func Passing(err error) bool {
+func Transient(err error) bool {
 	return !errors.Is(err, rpc.ErrClosed) &&
 		(errors.Is(err, ErrUnknown) || errors.Is(err, rpc.ErrUnavailable) || errors.Is(err, rpc.ErrNoSpace))
 }

@@ -1,10 +1,10 @@
 package kv
 
 // Waiting is how many commits have not been sent.
-func (db *DB) Waiting() int {
-	db.commits.mu.Lock()
-	defer db.commits.mu.Unlock()
-	return len(db.commits.waiting)
+func (c *Committer) Waiting() int {
+	c.queue.mu.Lock()
+	defer c.queue.mu.Unlock()
+	return len(c.queue.waiting)
 }
 
-const Crowd = crowd
+const SecondLaneOps = secondLaneOps

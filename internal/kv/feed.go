@@ -16,6 +16,13 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 )
 
+// Feeds makes feeds, and owns the gRPC streams of their watches. It is safe for concurrent use.
+type Feeds struct {
+	conn    *conn
+	reader  *Reader
+	streams streamPool
+}
+
 // An Update is a page of a listing, or whole revisions' worth of changes.
 type Update struct {
 	Reset    bool // a listing begins: forget everything
@@ -27,33 +34,34 @@ type Update struct {
 // A Feed follows a span: one listing, then one watch. It resumes after a broken
 // watch, and lists again if the history that it needs is gone.
 type Feed struct {
-	db    *DB
+	feeds *Feeds
+	conn  *conn
 	span  Span
 	apply func(Update)
 	done  chan struct{}
-	quiet chan quietSpell // see [Feed.checkQuiet]
+	quiet chan quietPeriod // see [Feed.checkQuiet]
 
 	// Only Run uses these.
 	keys      int64 // in the span, as of what was applied
 	listWhole bool  // a compaction has overtaken a listing by pages
 
-	mu        sync.Mutex
-	revision  int64
-	size      int64         // how many keys the span had at that revision
-	listed    moment        // when the last listing began; only Run writes it
-	moved     chan struct{} // closed when revision or err changes; nil if nobody waits
-	err       error         // why Run returned
-	watch     *watch
-	asked     int64     // the revision for which progress was last requested
-	askedAt   time.Time // when that was
-	silent    time.Time // since when a request has gone unanswered
-	checking  bool      // a read is standing in for the answer
-	checkedAt time.Time // when the last did
+	mu              sync.Mutex
+	revision        int64
+	size            int64         // how many keys the span had at that revision
+	listed          moment        // when the last listing began; only Run writes it
+	moved           chan struct{} // closed when revision or err changes; nil if nobody waits
+	err             error         // why Run returned
+	watch           *watch
+	asked           int64     // the revision for which progress was last requested
+	askedAt         time.Time // when that was
+	unansweredSince time.Time // since when a request has gone unanswered
+	checking        bool      // a read is standing in for the answer
+	checkedAt       time.Time // when the last did
 }
 
 // Feed returns a feed that calls apply, one call at a time, while it runs.
-func (db *DB) Feed(span Span, apply func(Update)) *Feed {
-	return &Feed{db: db, span: span, apply: apply, done: make(chan struct{}), quiet: make(chan quietSpell, 1)}
+func (fs *Feeds) Feed(span Span, apply func(Update)) *Feed {
+	return &Feed{feeds: fs, conn: fs.conn, span: span, apply: apply, done: make(chan struct{}), quiet: make(chan quietPeriod, 1)}
 }
 
 // Run follows the span until ctx ends. It fails only if the store is closed or
@@ -67,32 +75,35 @@ func (f *Feed) Run(ctx context.Context) (err error) {
 		if f.err = err; err == nil {
 			f.err = fmt.Errorf("the mirror is %w", rpc.ErrClosed)
 		}
-		f.announce()
+		f.notifyWaiters()
 		close(f.done)
 	}()
-	if err := f.db.Err(); err != nil {
+	if err := f.conn.process.Err(); err != nil {
 		return err
 	}
-	defer context.AfterFunc(f.db.ctx, cancel)()
+	defer context.AfterFunc(f.conn.process.Context(), cancel)()
 
-	var pace backoff.Loop
-	for at, failures := int64(0), 0; ; failures++ {
-		reached, err := f.follow(ctx, at, rpc.Patience(f.db.cfg.Timeout, failures))
+	var retries backoff.Loop
+	var at int64     // the revision up to which changes have been applied
+	var failures int // since it last got further
+	for {
+		reached, err := f.follow(ctx, at, rpc.TryTimeout(f.conn.process.Timeout, failures))
 		if reached > at {
 			failures = 0
-			pace.Reset()
+			retries.Reset()
 		}
 		at = reached
 		switch {
 		case ctx.Err() != nil:
-			return f.db.Err()
+			return f.conn.process.Err()
 		case errors.Is(err, rpctypes.ErrCompacted):
 			at = 0
 		case rpc.Refused(err):
 			return err
 		}
-		f.db.Log().Debug("watch broke", zap.String("key", f.span.Key), zap.Int64("revision", reached), zap.Error(err))
-		pace.Wait(ctx)
+		f.conn.process.Log.Debug("watch broke", zap.String("key", f.span.Key), zap.Int64("revision", reached), zap.Error(err))
+		failures++
+		retries.Wait(ctx)
 	}
 }
 
@@ -112,14 +123,14 @@ func (f *Feed) Start() (stop func()) {
 
 // follow watches from the revision after at, or lists if at is zero, and returns
 // how far it got.
-func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (int64, error) {
+func (f *Feed) follow(ctx context.Context, at int64, timeout time.Duration) (int64, error) {
 	from := int64(0)
 	if at != 0 {
 		from = at + 1
 	}
 	// The watch opens before the listing. One that starts in the past is served
 	// by a loop that etcd runs only every 100 ms.
-	w, err := f.db.openWatch(ctx, f.span, from, patience)
+	w, err := f.feeds.openWatch(ctx, f.span, from, timeout)
 	if err != nil {
 		return at, err
 	}
@@ -133,7 +144,8 @@ func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (in
 		return at, err
 	}
 	defer f.advance(nil, 0)
-	for f.advance(w, at); ; f.advance(w, at) {
+	for {
+		f.advance(w, at)
 		changes, revision, err := f.next(w, at)
 		if err != nil {
 			return at, err
@@ -144,7 +156,7 @@ func (f *Feed) follow(ctx context.Context, at int64, patience time.Duration) (in
 			f.apply(Update{Entries: changes, Revision: revision})
 		}
 		at = max(at, revision)
-		f.db.witness(moment{restores: f.listed.restores}, at)
+		f.conn.observeRevision(moment{restores: f.listed.restores}, at)
 	}
 }
 
@@ -154,9 +166,9 @@ func (f *Feed) next(w *watch, at int64) ([]Entry, int64, error) {
 	select {
 	case reply := <-w.replies:
 		return w.decode(reply)
-	case spell := <-f.quiet:
-		if spell.watch == w && spell.from == at {
-			at = spell.to
+	case period := <-f.quiet:
+		if period.watch == w && period.from == at {
+			at = period.to
 		}
 		return nil, at, nil
 	case <-w.ctx.Done():
@@ -180,22 +192,22 @@ func growth(changes []Entry) (keys int64) {
 // read, it uses a single read, which none can overtake.
 func (f *Feed) listing(ctx context.Context) iter.Seq2[Page, error] {
 	if !f.listWhole {
-		return f.db.Snapshot(ctx, f.span)
+		return f.feeds.reader.Snapshot(ctx, f.span)
 	}
-	return func(yield func(Page, error) bool) { yield(f.db.Page(ctx, f.span, 0, 0)) }
+	return func(yield func(Page, error) bool) { yield(f.feeds.reader.Page(ctx, f.span, 0, 0)) }
 }
 
 // checkHistory detects a restore from a snapshot, of which a watch says nothing.
 func (f *Feed) checkHistory(ctx context.Context) error {
-	_, err := f.db.Now(ctx)
-	if err == nil && f.db.restoredSince(f.listed) {
+	_, err := f.feeds.reader.Now(ctx)
+	if err == nil && f.conn.restoredSince(f.listed) {
 		return rpctypes.ErrCompacted
 	}
 	return err
 }
 
 func (f *Feed) list(ctx context.Context) (int64, error) {
-	update, began := Update{Reset: true}, f.db.moment()
+	update, began := Update{Reset: true}, f.conn.moment()
 	for page, err := range f.listing(ctx) {
 		if err != nil {
 			f.listWhole = errors.Is(err, rpctypes.ErrCompacted)
@@ -210,7 +222,7 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 		f.apply(update)
 		update.Reset = false
 	}
-	if f.db.restoredSince(began) {
+	if f.conn.restoredSince(began) {
 		return 0, rpctypes.ErrCompacted
 	}
 	f.mu.Lock()
@@ -223,13 +235,13 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 func (f *Feed) advance(w *watch, revision int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.watch, f.silent = w, (time.Time{}); w != nil && revision != f.revision {
+	if f.watch, f.unansweredSince = w, (time.Time{}); w != nil && revision != f.revision {
 		f.revision, f.size = revision, f.keys
-		f.announce()
+		f.notifyWaiters()
 	}
 }
 
-func (f *Feed) announce() {
+func (f *Feed) notifyWaiters() {
 	if f.moved != nil {
 		close(f.moved)
 		f.moved = nil

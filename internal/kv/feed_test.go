@@ -25,7 +25,7 @@ func fill(t *testing.T, db *kv.DB, keys int) {
 	for i := range keys {
 		writes = append(writes, kv.Write{Verb: "put", Ops: []kv.Op{{Key: fmt.Sprintf("/tenure/k/%05d", i), Value: []byte("v")}}})
 	}
-	Must(db.CommitEach(Context(t), writes))(t)
+	Must(db.Committer().CommitEach(Context(t), writes))(t)
 }
 
 func TestListingsOutlastCompactions(t *testing.T) {
@@ -35,7 +35,7 @@ func TestListingsOutlastCompactions(t *testing.T) {
 	fill(t, db, 3000)
 
 	var keys []string
-	for page, err := range db.Pages(Context(t), span) {
+	for page, err := range db.Reader().Pages(Context(t), span) {
 		require.NoError(t, err)
 		for _, e := range page.Entries {
 			keys = append(keys, e.Key)
@@ -45,7 +45,7 @@ func TestListingsOutlastCompactions(t *testing.T) {
 	require.Equal(t, etcd.Keys("/k/"), keys)
 
 	listed := 0
-	feed := db.Feed(span, func(u kv.Update) {
+	feed := db.Feeds().Feed(span, func(u kv.Update) {
 		if u.Reset {
 			listed = 0
 		}
@@ -67,7 +67,7 @@ type copied struct {
 
 func mirror(t *testing.T, db *kv.DB, prefix string) *copied {
 	c := &copied{}
-	c.Feed = db.Mirror(kv.Prefix(prefix), func(changes []kv.Entry, _ int64) {
+	c.Feed = db.Feeds().Mirror(kv.Prefix(prefix), func(changes []kv.Entry, _ int64) {
 		for _, e := range changes {
 			c.values.Store(e.Key, string(e.Value))
 		}
@@ -137,11 +137,11 @@ func TestWatchesShareALoginAndASlowOneDelaysNoOther(t *testing.T) {
 	for range 20 {
 		mirrors = append(mirrors, mirror(t, db, "/tenure/k/"))
 	}
-	require.ErrorContains(t, db.Feed(kv.Prefix("/other/"), func(kv.Update) {}).Run(Context(t)), "permission denied")
+	require.ErrorContains(t, db.Feeds().Feed(kv.Prefix("/other/"), func(kv.Update) {}).Run(Context(t)), "permission denied")
 
 	var seen []string
 	stuck := make(chan struct{})
-	slow := db.Feed(kv.Prefix("/tenure/slow"), func(u kv.Update) {
+	slow := db.Feeds().Feed(kv.Prefix("/tenure/slow"), func(u kv.Update) {
 		for _, e := range u.Entries {
 			<-stuck
 			seen = append(seen, string(e.Value))

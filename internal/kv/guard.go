@@ -36,7 +36,7 @@ type Guard struct {
 	// and the guard then counts as held.
 	Seed string
 
-	origin bool // if it fails, the others say nothing: see [DB.localize]
+	origin bool // if it fails, the others say nothing: see [Committer.localize]
 	fence  bool
 	broken func()
 }

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"crypto/rand"
 	"net/url"
 	"strings"
 
@@ -61,3 +62,12 @@ func (s Span) After(key string) Span { return Span{max(s.Key, key+"\x00"), s.End
 func (s Span) contains(key string) bool {
 	return key == s.Key || s.End != "" && s.Key < key && key < s.End
 }
+
+// Nonce returns 60 random bits as a key segment.
+func Nonce() string { return strings.ToLower(rand.Text()[:12]) }
+
+// A Root is the prefix under which one store keeps its keys.
+type Root string
+
+// Key returns the full key of a path under the root.
+func (r Root) Key(path string) string { return string(r) + path }

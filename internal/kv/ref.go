@@ -25,10 +25,10 @@ func Scope(collection, name string) string {
 }
 
 // DeleteScope removes everything in a scope: records, statuses, election keys.
-func (db *DB) DeleteScope(scope string) []Op {
+func (r Root) DeleteScope(scope string) []Op {
 	return []Op{
-		DeleteSpan(Prefix(db.Key(Records + scope))),
-		DeleteSpan(Prefix(db.Key(Statuses + scope))),
-		DeleteSpan(Prefix(db.Key(Elections + scope))),
+		DeleteSpan(Prefix(r.Key(Records + scope))),
+		DeleteSpan(Prefix(r.Key(Statuses + scope))),
+		DeleteSpan(Prefix(r.Key(Elections + scope))),
 	}
 }

@@ -20,20 +20,20 @@ type moment struct {
 	restores int
 }
 
-func (db *DB) moment() moment {
-	db.timeline.mu.Lock()
-	defer db.timeline.mu.Unlock()
-	return db.timeline.moment
+func (c *conn) moment() moment {
+	c.timeline.mu.Lock()
+	defer c.timeline.mu.Unlock()
+	return c.timeline.moment
 }
 
 // restoredSince reports whether what was learned at m is void.
-func (db *DB) restoredSince(m moment) bool { return db.moment().restores != m.restores }
+func (c *conn) restoredSince(m moment) bool { return c.moment().restores != m.restores }
 
-// witness takes in the revision of a linearizable answer to a request that was sent
+// observeRevision takes in the revision of a linearizable answer to a request that was sent
 // at m. After a restore it gives up all leases, which ends every term and attempt, so
 // that whatever runs on the store starts again from what etcd now holds.
-func (db *DB) witness(m moment, revision int64) {
-	t := &db.timeline
+func (c *conn) observeRevision(m moment, revision int64) {
+	t := &c.timeline
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
@@ -42,8 +42,8 @@ func (db *DB) witness(m moment, revision int64) {
 		t.highest = max(t.highest, revision)
 	default:
 		t.highest, t.restores = revision, t.restores+1
-		db.Log().Error("etcd's revision went backwards: it was restored without a revision bump, so tokens may be issued twice",
+		c.process.Log.Error("etcd's revision went backwards: it was restored without a revision bump, so tokens may be issued twice",
 			zap.Int64("seen", m.highest), zap.Int64("now", revision))
-		db.leases.Abandon("etcd was restored from a snapshot")
+		c.process.Leases.Abandon("etcd was restored from a snapshot")
 	}
 }

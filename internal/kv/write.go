@@ -16,7 +16,7 @@ type Write struct {
 	Ops        []Op
 	// Origin, if set, is the store that the write was made for. One on another cluster
 	// refuses it.
-	Origin *DB
+	Origin *Origin
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 }

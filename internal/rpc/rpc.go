@@ -54,10 +54,10 @@ func Lifetime(client *clientv3.Client, owner string) (context.Context, func(reas
 	}
 }
 
-// Patience is how long the nth try of a call, counted from 0, may take. The
+// TryTimeout is how long the nth try of a call, counted from 0, may take. The
 // first is short, to leave a frozen endpoint quickly; later ones grow, so that a
 // call that is merely slow gets through.
-func Patience(timeout time.Duration, n int) time.Duration {
+func TryTimeout(timeout time.Duration, n int) time.Duration {
 	return min(timeout, timeout/8*time.Duration(n+1))
 }
 
@@ -71,7 +71,7 @@ func Do[T any](ctx context.Context, timeout time.Duration, call func(context.Con
 	defer cancel()
 	var pace backoff.Loop
 	for n := 0; ; n++ {
-		reply, err := Once(ctx, Patience(timeout, n), call)
+		reply, err := Once(ctx, TryTimeout(timeout, n), call)
 		if err == nil || Refused(err) {
 			return reply, err
 		}

@@ -43,7 +43,7 @@ func (a *allowance) adjust(ctx context.Context, inUse int64) error {
 	switch {
 	case bytes == 0 && isOver:
 		bytes = quota / firstAllowance
-		a.db.Log().Warn("etcd is short of space, so finished jobs and delivered events are kept for less than their retention: to keep more, raise the quota",
+		a.db.Process().Log.Warn("etcd is short of space, so finished jobs and delivered events are kept for less than their retention: to keep more, raise the quota",
 			zap.Int64("quota", quota), zap.Int64("in_use", inUse))
 	case bytes == 0:
 		return nil
@@ -62,15 +62,15 @@ func (a *allowance) adjust(ctx context.Context, inUse int64) error {
 }
 
 func (a *allowance) store(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, a.db.Timeout())
+	ctx, cancel := context.WithTimeout(ctx, a.db.Process().Timeout)
 	defer cancel()
 	if a.lease == nil || a.lease.Context().Err() != nil {
-		a.lease, err = a.db.Leases().Grant(ctx)
+		a.lease, err = a.db.Process().Leases.Grant(ctx)
 		if err != nil {
 			return err
 		}
 	}
-	_, err = a.client.Put(ctx, a.db.Key(kv.AllowanceKey), strconv.FormatInt(a.bytes, 10), clientv3.WithLease(a.lease.ID()))
+	_, err = a.client.Put(ctx, a.db.Root().Key(kv.AllowanceKey), strconv.FormatInt(a.bytes, 10), clientv3.WithLease(a.lease.ID()))
 	return err
 }
 

@@ -74,7 +74,7 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64
 		select {
 		case <-timer.C:
 		case <-r.hurry:
-		case <-db.Context().Done():
+		case <-db.Process().Context().Done():
 			return db.Err()
 		case <-ctx.Done():
 			return nil
@@ -85,7 +85,7 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64
 			err = allowance.adjust(ctx, inUse)
 		}
 		if err != nil && ctx.Err() == nil {
-			db.Log().Debug("space was not freed", zap.Error(err))
+			db.Process().Log.Debug("space was not freed", zap.Error(err))
 		}
 		timer.Reset(max(lookEvery, 4*time.Since(began)))
 	}

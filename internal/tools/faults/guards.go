@@ -21,8 +21,8 @@ var guards = map[string]patch{
 	"term-fence":    {"election/term.go", "Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},", ""},
 	"attempt-fence": {"scheduler/task.go", "sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),", ""},
 	"bound-join":    {"election/campaign.go", "slices.Clip(e.owner.Alive),", "nil,"},
-	"lane":          {"internal/kv/lane.go", "Compare: []*pb.Compare{Modified(l.key, l.at.Modified).compare()},", ""},
-	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(db.Key(Elections + scope))),", ""},
+	"lane":          {"internal/kv/commit_lane.go", "Compare: []*pb.Compare{Modified(l.key, l.stored.Modified).compare()},", ""},
+	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(r.Key(Elections + scope))),", ""},
 	"catch-up":      {"webhook/sender.go", "v.feed.Wait(ctx, term.Revision())", "v.feed.Wait(ctx, 0)"},
 }
 

@@ -45,9 +45,9 @@ func (f *Feed) wait(ctx context.Context, revision int64, ask bool) error {
 // CatchUp waits, for at most the store's timeout, until all that happened before
 // the call has been applied.
 func (f *Feed) CatchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, f.db.cfg.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, f.conn.process.Timeout)
 	defer cancel()
-	now, err := f.db.Now(ctx)
+	now, err := f.feeds.reader.Now(ctx)
 	if err != nil {
 		return err
 	}
@@ -63,16 +63,16 @@ func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch now := time.Now(); {
-	case f.revision >= revision && !f.db.restoredSince(f.listed):
+	case f.revision >= revision && !f.conn.restoredSince(f.listed):
 		return nil, nil
 	case f.err != nil:
 		return nil, f.err
 	case f.watch == nil, !ask, f.checking:
-	case !f.silent.IsZero() && now.Sub(f.silent) > f.db.cfg.Timeout/4:
+	case !f.unansweredSince.IsZero() && now.Sub(f.unansweredSince) > f.conn.process.Timeout/4:
 		f.watch.abandon()
-	case revision > f.asked && f.silent.IsZero(), now.Sub(f.askedAt) >= reaskAfter:
-		if f.silent.IsZero() {
-			f.silent = now
+	case revision > f.asked && f.unansweredSince.IsZero(), now.Sub(f.askedAt) >= reaskAfter:
+		if f.unansweredSince.IsZero() {
+			f.unansweredSince = now
 		}
 		f.asked, f.askedAt = revision, now
 		f.watch.askProgress()
@@ -83,11 +83,11 @@ func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 	return f.moved, nil
 }
 
-// A quietSpell says that a span was the same at two revisions.
-type quietSpell struct {
+// A quietPeriod says that a span was the same at two revisions.
+type quietPeriod struct {
 	from, to int64
 	// watch is the one that was open before the read. If that has broken since, etcd may
-	// have been restored, and the spell is void.
+	// have been restored, and the period is void.
 	watch *watch
 }
 
@@ -97,38 +97,38 @@ type quietSpell struct {
 // If no key of the span was written after the feed's revision, and it has as many keys as it
 // had then, it is unchanged.
 func (f *Feed) checkQuiet(ctx context.Context) {
-	spell, keys, due := f.beginQuietCheck()
+	period, keys, due := f.beginQuietCheck()
 	if !due {
 		return
 	}
 	defer f.endQuietCheck()
 	read := f.span.read(0)
 	request := read.GetRequestRange()
-	request.MinModRevision = spell.from + 1
+	request.MinModRevision = period.from + 1
 	request.Limit = 1
 	request.KeysOnly = true
-	replies, now, err := f.db.readAll(ctx, []*pb.RequestOp{read})
+	replies, now, err := f.feeds.reader.readAll(ctx, []*pb.RequestOp{read})
 	if err != nil || firstEntry(replies[0]).Exists() || replies[0].GetResponseRange().GetCount() != keys {
 		return // the wait goes on
 	}
-	spell.to = max(spell.from, now)
+	period.to = max(period.from, now)
 	select {
-	case f.quiet <- spell:
+	case f.quiet <- period:
 	default:
 	}
 }
 
 // beginQuietCheck lets one waiter at a time check. The read loads the whole span inside etcd,
 // so a larger span waits longer for the cheap answer.
-func (f *Feed) beginQuietCheck() (spell quietSpell, keys int64, due bool) {
+func (f *Feed) beginQuietCheck() (period quietPeriod, keys int64, due bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wait := min(100*time.Millisecond+time.Duration(f.size)*10*time.Microsecond, f.db.cfg.Timeout/16)
-	if f.checking || f.silent.IsZero() || time.Since(f.silent) < wait || time.Since(f.checkedAt) < wait {
-		return quietSpell{}, 0, false
+	wait := min(100*time.Millisecond+time.Duration(f.size)*10*time.Microsecond, f.conn.process.Timeout/16)
+	if f.checking || f.unansweredSince.IsZero() || time.Since(f.unansweredSince) < wait || time.Since(f.checkedAt) < wait {
+		return quietPeriod{}, 0, false
 	}
 	f.checking = true
-	return quietSpell{from: f.revision, watch: f.watch}, f.size, true
+	return quietPeriod{from: f.revision, watch: f.watch}, f.size, true
 }
 
 func (f *Feed) endQuietCheck() {

@@ -29,11 +29,11 @@ var (
 
 // A watch is the changes to one span, in the order of their revisions.
 type watch struct {
-	stream  *watchStream
-	resumed bool            // it starts from a given revision
-	ctx     context.Context // its cause is why the watch ended
-	fail    context.CancelCauseFunc
-	unhook  func() bool
+	stream        *watchStream
+	resumed       bool            // it starts from a given revision
+	ctx           context.Context // its cause is why the watch ended
+	fail          context.CancelCauseFunc
+	stopAfterFunc func() bool
 
 	replies       chan *pb.WatchResponse
 	unreadBytes   atomic.Int64
@@ -46,8 +46,8 @@ type watch struct {
 
 // openWatch watches span from a revision or, for zero, from now. The watch fails
 // if its member loses its leader.
-func (db *DB) openWatch(ctx context.Context, span Span, from int64, patience time.Duration) (*watch, error) {
-	stream, err := db.joinStream()
+func (fs *Feeds) openWatch(ctx context.Context, span Span, from int64, timeout time.Duration) (*watch, error) {
+	stream, err := fs.joinStream()
 	if err != nil {
 		return nil, err
 	}
@@ -57,8 +57,8 @@ func (db *DB) openWatch(ctx context.Context, span Span, from int64, patience tim
 	}
 	w := &watch{stream: stream, resumed: from != 0, replies: make(chan *pb.WatchResponse, room)}
 	w.ctx, w.fail = context.WithCancelCause(stream.ctx)
-	w.unhook = context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
-	deadline := time.AfterFunc(patience, w.abandon)
+	w.stopAfterFunc = context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
+	deadline := time.AfterFunc(timeout, w.abandon)
 	defer deadline.Stop()
 
 	err = stream.create(w, &pb.WatchCreateRequest{Key: []byte(span.Key), RangeEnd: []byte(span.End), StartRevision: from})
@@ -74,7 +74,7 @@ func (db *DB) openWatch(ctx context.Context, span Span, from int64, patience tim
 
 // close is for the watch's reader to call, once.
 func (w *watch) close() {
-	w.unhook()
+	w.stopAfterFunc()
 	w.fail(nil)
 	w.stream.leave(w)
 }
@@ -147,9 +147,9 @@ func (w *watch) askProgress() {
 }
 
 // nextChange finds in etcd's history the first change to key after revision.
-func (db *DB) nextChange(ctx context.Context, key string, revision int64) (Entry, error) {
-	return rpc.Do(ctx, db.cfg.Timeout, func(ctx context.Context) (Entry, error) {
-		w, err := db.openWatch(ctx, Span{Key: key}, revision+1, db.cfg.Timeout)
+func (fs *Feeds) nextChange(ctx context.Context, key string, revision int64) (Entry, error) {
+	return rpc.Do(ctx, fs.conn.process.Timeout, func(ctx context.Context) (Entry, error) {
+		w, err := fs.openWatch(ctx, Span{Key: key}, revision+1, fs.conn.process.Timeout)
 		if err != nil {
 			return Entry{}, err
 		}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { Main(m) }
 
 func create(ctx context.Context, db *kv.DB, key string) <-chan error {
 	return Go(func() error {
-		_, err := db.Commit(ctx, kv.Write{Verb: "create", Name: key, Guards: []kv.Guard{kv.Absent(key)}, Ops: []kv.Op{{Key: key}}})
+		_, err := db.Committer().Commit(ctx, kv.Write{Verb: "create", Name: key, Guards: []kv.Guard{kv.Absent(key)}, Ops: []kv.Op{{Key: key}}})
 		return err
 	})
 }
@@ -58,7 +58,7 @@ func TestRefusedCommitDoesNotDecideForItsBundle(t *testing.T) {
 			history, first := etcd.Record(), create(Context(t), db, "/first")
 			Receive(t, caught)
 			a, taken, b := create(Context(t), db, "/new/a"), create(Context(t), db, "/taken"), create(Context(t), db, "/new/b")
-			Until(t, "all three wait", func() bool { return db.Waiting() == 3 })
+			Until(t, "all three wait", func() bool { return db.Committer().Waiting() == 3 })
 			close(gathered)
 
 			require.NoError(t, errors.Join(Receive(t, first), Receive(t, a), Receive(t, b)))
@@ -83,14 +83,14 @@ func TestCrowdPassesASlowRequestButNotAnUnknownOne(t *testing.T) {
 	ctx, giveUp := context.WithCancel(Context(t))
 	first := create(ctx, db, "/slow")
 	Receive(t, slow.Caught)
-	for _, result := range crowd("/beside/", kv.Crowd) {
+	for _, result := range crowd("/beside/", kv.SecondLaneOps) {
 		require.NoError(t, Receive(t, result))
 	}
 
 	giveUp()
 	require.ErrorIs(t, Receive(t, first), kv.ErrUnknown)
-	later := crowd("/later/", 10*kv.Crowd)
-	Until(t, "they all wait", func() bool { return db.Waiting() == len(later) })
+	later := crowd("/later/", 10*kv.SecondLaneOps)
+	Until(t, "they all wait", func() bool { return db.Committer().Waiting() == len(later) })
 	require.Empty(t, etcd.Keys("/later/"))
 	slow.Release()
 	for _, result := range later {

@@ -20,25 +20,25 @@ import (
 //
 // It reads at one revision for as long as etcd keeps that. After a compaction it goes on
 // at the current one, so a key that exists throughout still comes exactly once.
-func (db *DB) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
-	return db.pages(ctx, span, true)
+func (r *Reader) Pages(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return r.pages(ctx, span, true)
 }
 
-// Snapshot is [DB.Pages], but fails if its revision is compacted.
-func (db *DB) Snapshot(ctx context.Context, span Span) iter.Seq2[Page, error] {
-	return db.pages(ctx, span, false)
+// Snapshot is [Reader.Pages], but fails if its revision is compacted.
+func (r *Reader) Snapshot(ctx context.Context, span Span) iter.Seq2[Page, error] {
+	return r.pages(ctx, span, false)
 }
 
-func (db *DB) pages(ctx context.Context, span Span, outlastCompaction bool) iter.Seq2[Page, error] {
+func (r *Reader) pages(ctx context.Context, span Span, outlastCompaction bool) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
-		page, err := db.Page(ctx, span, 64, 0)
+		page, err := r.Page(ctx, span, 64, 0)
 		if !yield(page, err) || !page.More {
 			return
 		}
 		rest, revision := span.After(page.last()), page.Revision
-		for more, err := range db.stream(ctx, rest, revision) {
+		for more, err := range r.stream(ctx, rest, revision) {
 			if err != nil {
-				db.Log().Debug("listing by pages", zap.String("key", rest.Key), zap.Error(err))
+				r.conn.process.Log.Debug("listing by pages", zap.String("key", rest.Key), zap.Error(err))
 				break
 			}
 			if !yield(more, nil) || !more.More {
@@ -48,10 +48,10 @@ func (db *DB) pages(ctx context.Context, span Span, outlastCompaction bool) iter
 		}
 		for {
 			limit := page.nextLimit()
-			page, err = db.Page(ctx, rest, limit, revision)
+			page, err = r.Page(ctx, rest, limit, revision)
 			if outlastCompaction && errors.Is(err, rpctypes.ErrCompacted) {
 				revision = 0
-				page, err = db.Page(ctx, rest, limit, revision)
+				page, err = r.Page(ctx, rest, limit, revision)
 			}
 			if !yield(page, err) || !page.More {
 				return
@@ -74,18 +74,18 @@ func (p Page) last() string { return p.Entries[len(p.Entries)-1].Key }
 
 // stream is one try at reading a span as etcd 3.7 can send it: without counting, and
 // while the caller works on the page before.
-func (db *DB) stream(ctx context.Context, span Span, revision int64) iter.Seq2[Page, error] {
+func (r *Reader) stream(ctx context.Context, span Span, revision int64) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
-		if db.streams.share {
+		if r.conn.passwordAuth {
 			yield(Page{}, errors.New("a stream would cost a login"))
 			return
 		}
 		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 		defer cancel()
-		patience := rpc.Patience(db.cfg.Timeout, 1)
-		deadline := time.AfterFunc(patience, cancel)
+		timeout := rpc.TryTimeout(r.conn.process.Timeout, 1)
+		deadline := time.AfterFunc(timeout, cancel)
 		defer deadline.Stop()
-		chunks, err := db.kv.RangeStream(ctx, span.read(revision).GetRequestRange(), rpc.Options()...)
+		chunks, err := r.conn.kv.RangeStream(ctx, span.read(revision).GetRequestRange(), rpc.Options()...)
 		for err == nil {
 			var chunk *pb.RangeStreamResponse
 			if chunk, err = chunks.Recv(); err != nil {
@@ -99,15 +99,15 @@ func (db *DB) stream(ctx context.Context, span Span, revision int64) iter.Seq2[P
 			} else if !yield(page, nil) || !page.More {
 				return
 			}
-			deadline.Reset(patience)
+			deadline.Reset(timeout)
 		}
 		yield(Page{}, fmt.Errorf("stream %q: %w", span.Key, rpctypes.Error(err)))
 	}
 }
 
-// Scan yields the keys of [DB.Pages] one by one. An error ends it.
-func (db *DB) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
-	return Entries(db.Pages(ctx, span))
+// Scan yields the keys of [Reader.Pages] one by one. An error ends it.
+func (r *Reader) Scan(ctx context.Context, span Span) iter.Seq2[Entry, error] {
+	return Entries(r.Pages(ctx, span))
 }
 
 // Entries yields the keys of pages one by one.

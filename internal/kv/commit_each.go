@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// An Outcome is what became of one write of [DB.CommitEach].
+// An Outcome is what became of one write of [Committer.CommitEach].
 type Outcome uint8
 
 // The outcomes. Each converts to the store.Outcome of its number.
@@ -20,7 +20,7 @@ const (
 // CommitEach applies independent writes in order, many to a commit. It passes
 // over those that fail with [ErrExists], and stops at any other failure. If any
 // write is malformed it applies none.
-func (db *DB) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error) {
+func (c *Committer) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(writes))
 	for i, w := range writes {
 		if w.Err != nil {
@@ -29,7 +29,7 @@ func (db *DB) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error)
 	}
 	for start := 0; start < len(writes); {
 		end := start + Fit(writes[start:], 0)
-		if err := db.commitRun(ctx, writes[start:end], outcomes[start:end]); err != nil {
+		if err := c.commitChunk(ctx, writes[start:end], outcomes[start:end]); err != nil {
 			if refusal, ok := errors.AsType[*Refusal](err); ok {
 				refusal.Index += start
 			}
@@ -40,7 +40,7 @@ func (db *DB) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error)
 	return outcomes, nil
 }
 
-func (db *DB) commitRun(ctx context.Context, run []Write, outcomes []Outcome) error {
+func (c *Committer) commitChunk(ctx context.Context, run []Write, outcomes []Outcome) error {
 	for {
 		writes, places := make([]Write, 0, len(run)), make([]int, 0, len(run))
 		for i, w := range run {
@@ -51,7 +51,7 @@ func (db *DB) commitRun(ctx context.Context, run []Write, outcomes []Outcome) er
 		if len(writes) == 0 {
 			return nil
 		}
-		_, err := db.Commit(ctx, writes...)
+		_, err := c.Commit(ctx, writes...)
 		outcome := NotApplied
 		switch refusal, refused := errors.AsType[*Refusal](err); {
 		case refused && len(refusal.Existing) > 0:

@@ -7,8 +7,8 @@ const AllowanceKey = "allowance"
 
 // Allowance returns a feed that reports the allowance, or zero for none, at first and after
 // each change.
-func (db *DB) Allowance(changed func(bytes int64)) *Feed {
-	return db.Mirror(Span{Key: db.Key(AllowanceKey)}, func(changes []Entry, _ int64) {
+func (fs *Feeds) Allowance(changed func(bytes int64)) *Feed {
+	return fs.Mirror(Span{Key: fs.conn.root.Key(AllowanceKey)}, func(changes []Entry, _ int64) {
 		for _, e := range changes {
 			bytes, _, _ := Decode[int64](e) // a corrupt one is none
 			changed(max(bytes, 0))

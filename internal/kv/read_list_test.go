@@ -47,8 +47,8 @@ func TestListingIsOneRevisionWhereverItsStreamBreaks(t *testing.T) {
 			want = append(want, fmt.Sprintf("/k/%04d", i))
 			writes = append(writes, kv.Write{Verb: "put", Ops: []kv.Op{{Key: want[i]}}})
 		}
-		Must(db.CommitEach(Context(t), writes))(t)
-		for e, err := range db.Scan(Context(t), kv.Prefix("/k/")) {
+		Must(db.Committer().CommitEach(Context(t), writes))(t)
+		for e, err := range db.Reader().Scan(Context(t), kv.Prefix("/k/")) {
 			require.NoError(t, err)
 			if got = append(got, e.Key); len(got) == 1 {
 				etcd.Delete("/k/")

@@ -14,20 +14,20 @@ import (
 //
 // A key that was deleted and created again between two listings arrives as one
 // change, with a new Created.
-func (db *DB) Mirror(span Span, apply func(changes []Entry, revision int64)) *Feed {
+func (fs *Feeds) Mirror(span Span, apply func(changes []Entry, revision int64)) *Feed {
 	known := map[string]int64{} // each key's Modified
 	var listed map[string]int64 // the same, while a listing is under way
 	var changes []Entry
 	var since moment
-	return db.Feed(span, func(u Update) {
+	return fs.Feed(span, func(u Update) {
 		if u.Reset {
 			listed, changes = map[string]int64{}, nil
 		}
-		if u.Reset && db.restoredSince(since) {
+		if u.Reset && fs.conn.restoredSince(since) {
 			for key := range known {
 				known[key] = 0 // the same revision may now be another write
 			}
-			since = db.moment()
+			since = fs.conn.moment()
 		}
 		for _, e := range u.Entries {
 			switch {
@@ -60,20 +60,20 @@ func (db *DB) Mirror(span Span, apply func(changes []Entry, revision int64)) *Fe
 }
 
 // Await calls done now, and again after each change to one of the spans, until
-// it reports true or fails with an error that is not [Passing].
-func (db *DB) Await(ctx context.Context, done func() (bool, error), spans ...Span) error {
+// it reports true or fails with an error that is not [Transient].
+func (fs *Feeds) Await(ctx context.Context, done func() (bool, error), spans ...Span) error {
 	changed, failed := wake.New(), make(chan error, len(spans))
 	var feeds sync.WaitGroup
 	defer feeds.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
-		if ok, err := Persist(ctx, db, done); ok || err != nil {
+		if ok, err := RetryTransient(ctx, fs.conn.process.Log, done); ok || err != nil {
 			return err
 		}
 		for _, span := range spans {
 			feeds.Go(func() {
-				if err := db.Feed(span, func(Update) { changed.Raise() }).Run(ctx); err != nil {
+				if err := fs.Feed(span, func(Update) { changed.Raise() }).Run(ctx); err != nil {
 					failed <- err
 				}
 			})

@@ -18,8 +18,6 @@ import (
 // other watch. With password authentication all watches share one stream, because each
 // new stream costs etcd a login of about 100 ms.
 type streamPool struct {
-	share bool
-
 	mu      sync.Mutex
 	current *watchStream // the stream that takes new watches, if they share
 }
@@ -45,33 +43,33 @@ type watchStream struct {
 }
 
 // joinStream returns a stream for one more watch. The caller must leave it.
-func (db *DB) joinStream() (*watchStream, error) {
-	pool := &db.streams
+func (fs *Feeds) joinStream() (*watchStream, error) {
+	pool := &fs.streams
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
 	if pool.current != nil && pool.current.join() {
 		return pool.current, nil
 	}
-	release, err := db.Hold()
+	release, err := fs.conn.process.Hold()
 	if err != nil {
 		return nil, err
 	}
 	s := &watchStream{
-		shared:   pool.share,
+		shared:   fs.conn.passwordAuth,
 		done:     make(chan struct{}),
 		creating: make(chan struct{}, 1),
 		watches:  map[int64]*watch{},
 		users:    1,
-		retired:  !pool.share,
+		retired:  !fs.conn.passwordAuth,
 	}
-	s.ctx, s.end = context.WithCancelCause(clientv3.WithRequireLeader(db.ctx))
+	s.ctx, s.end = context.WithCancelCause(clientv3.WithRequireLeader(fs.conn.process.Context()))
 	s.creating <- struct{}{}
 	go func() {
 		defer release()
 		defer close(s.done)
-		s.end(rpctypes.Error(s.run(db.watch)))
+		s.end(rpctypes.Error(s.run(pb.NewWatchClient(fs.conn.grpc))))
 	}()
-	if pool.share {
+	if fs.conn.passwordAuth {
 		pool.current = s
 	}
 	return s, nil

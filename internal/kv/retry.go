@@ -1,0 +1,39 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/rpc"
+)
+
+// RetryTransient repeats call for as long as its error is [Transient] and ctx is live.
+func RetryTransient[T any](ctx context.Context, log *zap.Logger, call func() (T, error)) (T, error) {
+	var retries backoff.Loop
+	for {
+		value, err := call()
+		if !Transient(err) || !retries.Wait(ctx) {
+			return value, err
+		}
+		log.Debug("trying again", zap.Error(err))
+	}
+}
+
+// RetryOnConflict repeats a read and the commit that depends on it, for as long as that
+// fails with [ErrConflict] and ctx is live.
+func RetryOnConflict(ctx context.Context, try func() error) error {
+	var retries backoff.Loop
+	for {
+		err := try()
+		if !errors.Is(err, ErrConflict) {
+			return err
+		}
+		if !retries.Wait(ctx) {
+			return fmt.Errorf("%w: %w", rpc.Ended(ctx), err)
+		}
+	}
+}
