@@ -52,13 +52,13 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         internal:
-          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/attempt/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/tools/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/jobs/handler/*.go", "!**/internal/jobs/worker/*.go", "!**/internal/jobs/leader/*.go", "!**/internal/hooks/topic/*.go", "!**/internal/hooks/sender/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/tools/**"]
           deny: [*store, *election, *scheduler, *webhook]
         store:
-          files: ["**/store/**", "**/internal/attempt/*.go", "!$test"]
+          files: ["**/store/**", "**/internal/jobs/handler/*.go", "**/internal/jobs/worker/*.go", "!$test"]
           deny: [*election, *scheduler, *webhook]
         election:
-          files: ["**/election/**", "**/compactor/**", "!$test"]
+          files: ["**/election/**", "**/compactor/**", "**/internal/jobs/**", "**/internal/hooks/**", "!$test"]
           deny: [*scheduler, *webhook]
         scheduler:
           files: ["**/scheduler/**", "!$test"]

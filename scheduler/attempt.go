@@ -7,63 +7,63 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure/tenure/internal/attempt"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/store"
 )
 
 // An Attempt is one run of a handler for a job. It is safe for concurrent use.
-type Attempt kv.Opaque[*attempt.State]
+type Attempt kv.Opaque[*handler.Call]
 
-func (a *Attempt) state() *attempt.State { return kv.Reveal(*a) }
+func (a *Attempt) call() *handler.Call { return kv.Reveal(*a) }
 
 // ID is the job's id, which is the same for every attempt.
-func (a *Attempt) ID() string { return a.state().ID }
+func (a *Attempt) ID() string { return a.call().ID }
 
 // Kind is the name of the job's kind.
-func (a *Attempt) Kind() string { return a.state().Kind }
+func (a *Attempt) Kind() string { return a.call().Kind }
 
 // Queue is the name of the job's queue.
-func (a *Attempt) Queue() string { return a.state().Queue }
+func (a *Attempt) Queue() string { return a.call().Queue }
 
 // Schedule is the name of the schedule that made the job, or empty.
-func (a *Attempt) Schedule() string { return a.state().Schedule }
+func (a *Attempt) Schedule() string { return a.call().Schedule }
 
 // Number is 1 for the first attempt, and counts those that failed or were lost.
-func (a *Attempt) Number() int { return a.state().Number }
+func (a *Attempt) Number() int { return a.call().Number }
 
 // ScheduledAt is when the job was first due. For a schedule's job it is the
 // tick's instant, without jitter.
-func (a *Attempt) ScheduledAt() time.Time { return a.state().ScheduledAt }
+func (a *Attempt) ScheduledAt() time.Time { return a.call().ScheduledAt }
 
 // Token is larger than that of any earlier attempt at this job. Have an outside
 // system keep the largest that it has seen for the job, and refuse smaller ones.
-func (a *Attempt) Token() int64 { return a.state().Token }
+func (a *Attempt) Token() int64 { return a.call().Token }
 
 // Fence is a guard that holds only while the job is this attempt's.
-func (a *Attempt) Fence() store.Write { return a.state().Fence() }
+func (a *Attempt) Fence() store.Write { return a.call().Committer.Fence() }
 
 // Commit is [store.Store.Commit] under the attempt's fence. The writes stay even
 // if the attempt then fails.
 func (a *Attempt) Commit(ctx context.Context, writes ...store.Write) (revision int64, err error) {
-	return a.state().Commit(ctx, nil, writes)
+	return a.call().Committer.Commit(ctx, nil, writes)
 }
 
 // OnSuccess stages writes to commit together with the job's success. If one of
 // them is refused, none applies, and the attempt is recorded as failed with that
 // cause. The job's own record takes two of the commit's guards and operations.
 func (a *Attempt) OnSuccess(writes ...store.Write) {
-	a.state().Edit(func(n *attempt.Notes) { n.Staged = append(n.Staged, writes...) })
+	a.call().Edit(func(o *handler.Output) { o.Staged = append(o.Staged, writes...) })
 }
 
 // SetResult sets what is stored with the job if this attempt succeeds: at most
 // 64 KiB of JSON.
 func SetResult[R any](a *Attempt, result R) error {
-	data, err := encodeNote("the result", result)
+	data, err := encodeOutput("the result", result)
 	if err == nil {
-		a.state().Edit(func(n *attempt.Notes) { n.Result = data })
+		a.call().Edit(func(o *handler.Output) { o.Result = data })
 	}
 	return err
 }
@@ -71,19 +71,19 @@ func SetResult[R any](a *Attempt, result R) error {
 // SaveProgress stores at most 64 KiB of JSON for later attempts to read. It
 // commits at once, under the fence, together with any further writes.
 func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...store.Write) error {
-	data, err := encodeNote("the progress", progress)
+	data, err := encodeOutput("the progress", progress)
 	if err != nil {
 		return err
 	}
-	if _, err = a.state().Commit(ctx, data, with); err == nil {
-		a.state().Edit(func(n *attempt.Notes) { n.Progress = data })
+	if _, err = a.call().Committer.Commit(ctx, data, with); err == nil {
+		a.call().Edit(func(o *handler.Output) { o.Progress = data })
 	}
 	return err
 }
 
 // Progress returns what [SaveProgress] last stored for the job, or the zero P.
 func Progress[P any](a *Attempt) (progress P, err error) {
-	if data := a.state().Notes().Progress; data != nil {
+	if data := a.call().Output().Progress; data != nil {
 		if err = lossless.Unmarshal(data, &progress); err != nil {
 			err = fmt.Errorf("the progress does not decode: %w", err)
 		}
@@ -91,10 +91,10 @@ func Progress[P any](a *Attempt) (progress P, err error) {
 	return progress, err
 }
 
-func encodeNote[T any](what string, value T) (json.RawMessage, error) {
+func encodeOutput[T any](what string, value T) (json.RawMessage, error) {
 	data, err := lossless.Encode(value, nil)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
 	}
-	return data, cmp.Or(check.Size(what, len(data), maxNote), check.Depth(what, data, check.MaxDepth))
+	return data, cmp.Or(check.Size(what, len(data), maxOutput), check.Depth(what, data, check.MaxDepth))
 }

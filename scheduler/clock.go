@@ -16,13 +16,14 @@ type Clock interface {
 	At(t time.Time, wake func()) (stop func())
 }
 
-// headStart is about what an assignment takes, so that it can be over when its job is due.
-const headStart = 3 * time.Millisecond
+// assignmentTime is about what an assignment takes.
+const assignmentTime = 3 * time.Millisecond
 
-// ahead is how early this process assigns jobs. Another clock's time need not pass.
-func (s *Scheduler) ahead() time.Duration {
+// headStart is how early this process assigns jobs, so that they can start on time. It is zero
+// for a clock that a test moves by hand, since a worker would wait for that in vain.
+func (s *Scheduler) headStart() time.Duration {
 	if _, wall := s.cfg.Clock.(clock.Wall); wall {
-		return headStart
+		return assignmentTime
 	}
 	return 0
 }

@@ -1,19 +1,15 @@
 package scheduler
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // PutSchedule creates a schedule in its job's queue, or edits the one of that
@@ -38,62 +34,67 @@ func (s *Scheduler) PutSchedule(ctx context.Context, schedule Schedule) error {
 // deploy an older process leaves out what a newer one declares, and the schedule would come
 // back running. Such a schedule fires nothing, and can be deleted by hand.
 func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedules ...Schedule) error {
-	type place struct{ queue, name string }
-	declared := map[place]storedSchedule{}
-	err := check.Name("the owner", owner)
+	declared := map[scheduleID]schema.ScheduleSpec{}
+	errs := []error{check.Name("the owner", owner)}
 	for _, schedule := range schedules {
 		r := s.Queue(schedule.Job.Queue).Schedule(schedule.Name)
-		stored, invalid := schedule.stored(owner)
-		if _, twice := declared[place{r.queue.name, r.name}]; twice {
+		id := scheduleID{queue: r.queue.name, name: r.name}
+		spec, invalid := schedule.stored(owner)
+		if _, twice := declared[id]; twice {
 			invalid = errors.Join(invalid, check.Refuse("it is declared twice"))
 		}
-		declared[place{r.queue.name, r.name}], err = stored, errors.Join(err, r.wrap("declare", invalid))
+		declared[id] = spec
+		errs = append(errs, r.wrap("declare", invalid))
 	}
-	if err != nil {
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	puts, putting := errgroup.WithContext(ctx)
+	puts, putCtx := errgroup.WithContext(ctx)
 	puts.SetLimit(64) // side by side, they share requests
-	for at, stored := range declared {
-		r := s.Queue(at.queue).Schedule(at.name)
-		puts.Go(func() error { return r.wrap("declare", r.put(putting, stored)) })
+	for id, spec := range declared {
+		r := s.Queue(id.queue).Schedule(id.name)
+		puts.Go(func() error { return r.wrap("declare", r.put(putCtx, spec)) })
 	}
 	if err := puts.Wait(); err != nil {
 		return err
 	}
+	return s.dropUndeclared(ctx, owner, declared)
+}
+
+type scheduleID struct{ queue, name string }
+
+func (s *Scheduler) dropUndeclared(ctx context.Context, owner string, declared map[scheduleID]schema.ScheduleSpec) error {
 	queues, err := s.Queues(ctx)
+	if err != nil {
+		return err
+	}
+	droppable := func(current *schema.ScheduleState) bool {
+		return current.Owner == owner && !current.Paused && !current.IsSpent()
+	}
 	for _, q := range queues {
 		for info, err := range q.Schedules(ctx) {
-			if _, kept := declared[place{q.name, info.Name}]; err == nil && info.Owner == owner && !kept {
-				err = q.Schedule(info.Name).deleteIf(ctx, func(now scheduleEntry, p dispatch.Position) bool {
-					return now.Owner == owner && !now.Paused && !now.isSpent(p)
-				})
+			_, kept := declared[scheduleID{queue: q.name, name: info.Name}]
+			if err == nil && info.Owner == owner && !kept {
+				err = q.Schedule(info.Name).deleteIf(ctx, droppable)
 			}
 			if err != nil && !errors.Is(err, kv.ErrCorrupt) && !errors.Is(err, kv.ErrNotFound) {
 				return fmt.Errorf("drop the schedules that %q no longer declares: %w", owner, err)
 			}
 		}
 	}
-	return err
+	return nil
 }
 
-func (r ScheduleRef) put(ctx context.Context, wanted storedSchedule) error {
+func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec) error {
 	return kv.RetryOnConflict(ctx, func() error {
-		s, _, err := r.read(ctx)
+		s, err := r.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		old, now := s.storedSchedule, r.queue.s.now()
-		s.Timetable, s.Overlap, s.Job, s.Owner = wanted.Timetable, wanted.Overlap, wanted.Job, cmp.Or(wanted.Owner, old.Owner)
-		if s.Timetable != old.Timetable {
-			s.Since = now
-		}
-		if s.Cron != old.Cron {
-			s.Anchor = stamp.Of(now.Time().Truncate(time.Millisecond))
-		}
-		if bytes.Equal(kv.Encode("", s.storedSchedule, nil).Value, kv.Encode("", old, nil).Value) {
+		w, changes := r.queue.stored.PutSchedule(s.Schedule, wanted, r.queue.s.now())
+		if !changes {
 			return nil
 		}
-		return r.save(ctx, s)
+		return r.queue.s.commit(ctx, w)
 	})
 }

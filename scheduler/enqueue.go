@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
@@ -32,9 +31,11 @@ func (s *Scheduler) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 // them all first. It returns a receipt for each even if it fails part-way, and
 // those say exactly which were stored.
 func (s *Scheduler) EnqueueMany(ctx context.Context, jobs []Job) ([]Receipt, error) {
-	receipts, writes, in := make([]Receipt, len(jobs)), make([]kv.Write, len(jobs)), intake{s: s, now: s.now()}
+	receipts := make([]Receipt, len(jobs))
+	writes := make([]kv.Write, len(jobs))
+	e := enqueuer{s: s, now: s.now()}
 	for i := range jobs {
-		receipts[i].JobRef, writes[i] = in.write(&jobs[i])
+		receipts[i].JobRef, writes[i] = e.write(&jobs[i])
 	}
 	return s.commitJobs(ctx, receipts, writes)
 }
@@ -50,31 +51,32 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 // EnqueueWrite is the write that enqueues a job as part of any commit. An id that is
 // taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
 func (s *Scheduler) EnqueueWrite(job Job) store.Write {
-	_, w := (&intake{s: s, now: s.now()}).write(&job)
+	e := enqueuer{s: s, now: s.now()}
+	_, w := e.write(&job)
 	w.Origin = s.db.Origin()
 	return kv.Hide[store.Write](w)
 }
 
-// An intake turns jobs into writes. It remembers the last queue, which is nearly
+// An enqueuer turns jobs into writes. It remembers the last queue, which is nearly
 // always the next.
-type intake struct {
+type enqueuer struct {
 	s     *Scheduler
 	now   stamp.Time
 	queue QueueRef
 	admit kv.Guard
 }
 
-func (in *intake) write(job *Job) (JobRef, kv.Write) {
-	if name := cmp.Or(job.Queue, DefaultQueue); name != in.queue.name {
-		in.queue = in.s.Queue(name)
-		in.admit = in.queue.keys.gate.Admit()
+func (e *enqueuer) write(job *Job) (JobRef, kv.Write) {
+	if name := cmp.Or(job.Queue, DefaultQueue); name != e.queue.name {
+		e.queue = e.s.Queue(name)
+		e.admit = e.queue.stored.Gate().Admit()
 	}
 	t, err := job.template()
 	if err != nil {
-		return in.queue.Job(job.ID), kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
+		return e.queue.Job(job.ID), kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
 	}
-	j := t.instance(in.now)
-	return in.queue.Job(j.ID), in.queue.keys.create(j, t.encode(), in.admit)
+	j := t.NewJob(e.now)
+	return e.queue.Job(j.ID), e.queue.stored.Enqueue(j, t.Body, e.admit)
 }
 
 // Replace stores a job in place of the one with its id, or enqueues it if there is
@@ -89,29 +91,33 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 	if err != nil {
 		return receipt, receipt.wrap("replace", err)
 	}
-	k := receipt.queue.keys
-	err = kv.RetryOnConflict(ctx, func() error {
-		old, err := receipt.record(ctx)
-		j := t.instance(s.now())
-		w, outcome := k.create(j, t.encode(), k.gate.Admit()), store.Stored
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			w.Guards[0].Err = store.ErrConflict
-		case err != nil:
-			return err
-		case old.State != dispatch.Pending || old.Started != 0:
-			return fmt.Errorf("%w: it has started, or has an outcome", ErrState)
-		default:
-			j.Revision, j.Position = old.Revision, old.Position
-			w, outcome = k.replace(j, t.encode()), store.Replaced
-		}
-		switch _, err = s.db.Committer().Commit(ctx, w); {
-		case err == nil:
-			receipt.Outcome = outcome
-		case errors.Is(err, store.ErrUnknown):
-			receipt.Outcome = store.Unknown
-		}
+	err = kv.RetryOnConflict(ctx, func() (err error) {
+		receipt.Outcome, err = s.tryReplace(ctx, receipt.JobRef, &t)
 		return err
 	})
 	return receipt, receipt.wrap("replace", err)
+}
+
+func (s *Scheduler) tryReplace(ctx context.Context, r JobRef, t *schema.Template) (outcome store.Outcome, _ error) {
+	stored, err := r.record(ctx)
+	old := &stored
+	ifApplied := store.Replaced
+	if errors.Is(err, store.ErrNotFound) {
+		old = nil
+		ifApplied = store.Stored
+	} else if err != nil {
+		return outcome, err
+	}
+	w, err := r.queue.stored.Replace(old, t.NewJob(s.now()), t.Body)
+	if err != nil {
+		return outcome, err
+	}
+	_, err = s.db.Committer().Commit(ctx, w)
+	switch {
+	case err == nil:
+		outcome = ifApplied
+	case errors.Is(err, store.ErrUnknown):
+		outcome = store.Unknown
+	}
+	return outcome, err
 }

@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/attempt"
-	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/worker"
+	"github.com/tenure/tenure/internal/kv"
 )
 
 // A Handler does one attempt at a job. Returning nil is success. An error or a
@@ -25,11 +26,6 @@ type Handler[A any] func(ctx context.Context, job *Attempt, args A) error
 // A Middleware runs around a handler, which it calls through next.
 type Middleware func(ctx context.Context, job *Attempt, next func(context.Context) error) error
 
-type handler struct {
-	options Options
-	run     Handler[json.RawMessage]
-}
-
 // Handle has this process work the jobs of a kind. It can be called before or
 // after [Scheduler.Run] has started. A kind that has a handler already is an
 // error.
@@ -39,13 +35,7 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 		err = errors.Join(err, check.Refuse("the scheduler or the handler is nil"))
 	}
 	if err == nil {
-		err = s.setHandler(kind.name, &handler{kind.options, func(ctx context.Context, job *Attempt, data json.RawMessage) error {
-			args, err := attempt.Args[A](data)
-			if err != nil {
-				return err
-			}
-			return handle(ctx, job, args)
-		}})
+		err = s.registry.Add(kind.name, newHandler(kind.options, s.cfg.Middleware, handle))
 	}
 	if err != nil {
 		return fmt.Errorf("handle kind %.300q: %w", kind.name, err)
@@ -53,54 +43,49 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 	return nil
 }
 
-func (s *Scheduler) setHandler(kind string, h *handler) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, ok := s.handlers[kind]; ok {
-		return check.Refuse("it has a handler already")
+// newHandler wraps a typed handler in the decoding of its arguments, and then in the middleware.
+func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *worker.Handler {
+	run := func(ctx context.Context, call *handler.Call, data json.RawMessage) error {
+		job := new(kv.Hide[Attempt](call))
+		next := func(ctx context.Context) error {
+			args, err := handler.Args[A](data)
+			if err != nil {
+				return err
+			}
+			return handle(ctx, job, args)
+		}
+		for _, m := range slices.Backward(middleware) {
+			inner := next
+			next = func(ctx context.Context) error { return m(ctx, job, inner) }
+		}
+		return next(ctx)
 	}
-	s.handlers[kind] = h
-	s.changed.Raise()
-	return nil
+	policy := worker.Policy{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}
+	return &worker.Handler{Policy: policy, Run: run}
 }
 
 // Unhandle stops this process taking jobs of a kind. Those that it is running
 // finish.
 func Unhandle[A any](s *Scheduler, kind Kind[A]) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.handlers, kind.name)
-	s.changed.Raise()
-}
-
-func (s *Scheduler) handler(kind string) (*handler, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	h, ok := s.handlers[kind]
-	return h, ok
-}
-
-func (h *handler) call(ctx context.Context, middleware []Middleware, job *Attempt, args json.RawMessage) error {
-	call := func(ctx context.Context) error { return h.run(ctx, job, args) }
-	for _, m := range slices.Backward(middleware) {
-		next := call
-		call = func(ctx context.Context) error { return m(ctx, job, next) }
+	if s.registry != nil {
+		s.registry.Remove(kind.name)
 	}
-	return callback.Catch(func() error { return call(ctx) })
 }
 
 var errUnexplained = errors.New("the handler gave no reason")
 
 // Permanent fails the job for good, whatever attempts it has left.
-func Permanent(err error) error { return &attempt.Steer{Err: cmp.Or(err, errUnexplained), Final: true} }
+func Permanent(err error) error {
+	return &handler.RetryError{Err: cmp.Or(err, errUnexplained), Permanent: true}
+}
 
 // RetryAfter fails the attempt, and sets the wait before the next one.
 func RetryAfter(wait time.Duration, err error) error {
-	return &attempt.Steer{Err: cmp.Or(err, errUnexplained), After: wait}
+	return &handler.RetryError{Err: cmp.Or(err, errUnexplained), After: wait}
 }
 
 // Snooze runs the job again after a wait. It is not a failure, and uses up no
 // attempt.
 func Snooze(wait time.Duration) error {
-	return &attempt.Steer{Err: fmt.Errorf("snoozed for %v", wait), Snooze: true, After: wait}
+	return &handler.RetryError{Err: fmt.Errorf("snoozed for %v", wait), Snooze: true, After: wait}
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -32,17 +32,7 @@ const (
 )
 
 // Final reports whether the state is an outcome.
-func (s State) Final() bool { return dispatch.State(s).Final() }
-
-func stateOf(r dispatch.Record, now stamp.Time) State {
-	switch {
-	case r.State != dispatch.Pending:
-		return cmp.Or(State(r.State), Corrupt)
-	case r.Due() > now:
-		return Scheduled
-	}
-	return Ready
-}
+func (s State) Final() bool { return schema.State(s).Final() }
 
 // JobInfo is a stored job. Times are in UTC, and zero if they have not come.
 type JobInfo struct {
@@ -85,21 +75,36 @@ type AttemptError struct {
 	Text string
 }
 
-func (j *storedJob) scheduledAt() time.Time { return cmp.Or(j.At, j.Enqueued).Time() }
-
-func (j storedJob) info(queue string, now stamp.Time) JobInfo {
-	info := JobInfo{
-		Job: template{
-			Kind: j.Kind, Queue: queue, ID: j.ID, At: j.At, Priority: j.Priority,
-			Key: j.Key, KeyLimit: j.KeyLimit, MaxLost: j.MaxLost, body: j.body,
-		}.job(),
-		State: stateOf(j.Record, now), Schedule: j.Schedule, Worker: j.Worker,
-		EnqueuedAt: j.Enqueued.Time(), ScheduledAt: j.scheduledAt(), DueAt: cmp.Or(j.Due(), j.Enqueued).Time(),
-		StartedAt: j.Started.Time(), FinishedAt: j.Finished.Time(),
-		Failures: int(j.Failures), Lost: int(j.Lost), Progress: j.progress, Result: j.result, Trimmed: j.Trimmed,
+func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
+	enqueued := schema.Template{
+		Kind:     j.Kind,
+		Queue:    queue,
+		ID:       j.ID,
+		At:       j.At,
+		Priority: j.Priority,
+		Key:      j.Key,
+		KeyLimit: j.KeyLimit,
+		MaxLost:  j.MaxLost,
+		Body:     j.Work,
 	}
-	for _, e := range j.errors {
-		info.Errors = append(info.Errors, AttemptError{e.Attempt, e.At.Time(), e.Node, e.Text})
+	info := JobInfo{
+		Job:         jobOf(&enqueued),
+		State:       State(j.Phase(now)),
+		Schedule:    j.Schedule,
+		Worker:      j.Worker,
+		EnqueuedAt:  j.Enqueued.Time(),
+		ScheduledAt: j.ScheduledAt().Time(),
+		DueAt:       cmp.Or(j.Due(), j.Enqueued).Time(),
+		StartedAt:   j.Started.Time(),
+		FinishedAt:  j.Finished.Time(),
+		Failures:    int(j.Failures),
+		Lost:        int(j.Lost),
+		Progress:    j.Progress,
+		Result:      j.Result,
+		Trimmed:     j.Trimmed,
+	}
+	for _, e := range j.Errors {
+		info.Errors = append(info.Errors, AttemptError{Attempt: e.Attempt, At: e.At.Time(), Node: e.Node, Text: e.Text})
 	}
 	return info
 }

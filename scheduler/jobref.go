@@ -1,14 +1,13 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -34,15 +33,11 @@ func (r JobRef) check() error {
 	return errors.Join(r.queue.check(), check.Size("the id", len(r.ID), 2*check.MaxName))
 }
 
-func (r JobRef) record(ctx context.Context) (dispatch.Job, error) {
+func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 	if err := r.check(); err != nil {
-		return dispatch.Job{}, err
+		return schema.Job{}, err
 	}
-	e, _, err := r.queue.s.db.Reader().Get(ctx, r.queue.keys.job(r.ID))
-	if err != nil {
-		return dispatch.Job{}, err
-	}
-	return decodeJob(r.ID, e)
+	return r.queue.stored.ReadJob(ctx, r.queue.s.db.Reader(), r.ID)
 }
 
 // Get reads the job.
@@ -55,11 +50,11 @@ func (r JobRef) get(ctx context.Context) (JobInfo, error) {
 	if err := r.check(); err != nil {
 		return JobInfo{}, err
 	}
-	j, err := r.queue.keys.loadOne(ctx, r.queue.s.db, r.ID)
+	j, err := r.queue.stored.LoadJob(ctx, r.queue.s.db.Reader(), r.ID)
 	if err != nil {
 		return JobInfo{}, err
 	}
-	return j.info(r.queue.name, r.queue.s.now()), nil
+	return newJobInfo(&j, r.queue.name, r.queue.s.now()), nil
 }
 
 // Wait returns the job once it has an outcome. That it failed is not an error.
@@ -68,7 +63,7 @@ func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 		err = r.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
 			info, err = r.get(ctx)
 			return info.State.Final(), err
-		}, kv.Span{Key: r.queue.keys.job(r.ID)})
+		}, r.queue.stored.JobSpan(r.ID))
 	}
 	return info, r.wrap("wait for", err)
 }
@@ -77,63 +72,28 @@ func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 // its fence breaks at once and its handler's context ends. Cancelling it again
 // does nothing. It fails with [ErrState] if the job has another outcome.
 func (r JobRef) Cancel(ctx context.Context) error {
-	return r.wrap("cancel", r.cancel(ctx, cancelling{followUp: true}))
+	return r.wrap("cancel", r.cancel(ctx, schema.Cancellation{}))
 }
 
-// cancelling says how to cancel a job.
-type cancelling struct {
-	followUp bool       // enqueue its OnCancel
-	guards   []kv.Write // if one fails, so does the cancel; none may fail with ErrConflict
-}
-
-func (r JobRef) cancel(ctx context.Context, how cancelling) error {
+// cancel fills in the cancellation's node and time. None of the guards may fail with
+// [kv.ErrConflict], which would be tried again.
+func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.Write) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	return kv.RetryOnConflict(ctx, func() error { return r.tryCancel(ctx, how) })
-}
-
-func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
-	s, k := r.queue.s, r.queue.keys
-	j, err := k.loadOne(ctx, s.db, r.ID)
-	if err != nil {
-		return err
-	}
-	var worker kv.Entry
-	if j.Worker != "" {
-		if worker, _, err = s.db.Reader().Get(ctx, k.worker(j.Worker)); err != nil {
+	s := r.queue.s
+	c.Node = s.db.Process().Node
+	return kv.RetryOnConflict(ctx, func() error {
+		c.Now = s.now()
+		change, err := r.queue.stored.Cancel(ctx, s.db.Reader(), r.ID, c)
+		if err != nil || change == nil {
 			return err
 		}
-	}
-	switch {
-	case j.State == dispatch.Cancelled && (j.Worker == "" || worker.Exists()):
-		return nil
-	case j.State == dispatch.Cancelled:
-		how.followUp = false // only its dead worker's name is left to remove
-	case j.State.Final():
-		return fmt.Errorf("%w: it has %s", ErrState, j.State)
-	default:
-		j.State, j.Finished = dispatch.Cancelled, s.now()
-	}
-	if !worker.Exists() {
-		j.Worker = ""
-	}
-	commit := func(followUp ...kv.Write) (int64, error) {
-		w := k.saveState("store", &j)
-		if worker.Exists() {
-			// The name stays until the worker releases the job, so that its slot and
-			// its key are held while its handler runs.
-			w.Guards = append(w.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
-			w.Ops = append(w.Ops, note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)...)
-		}
-		return s.db.Committer().Commit(ctx, slices.Concat(how.guards, []kv.Write{w}, followUp)...)
-	}
-	if how.followUp {
-		_, err = s.conclude(&j, commit)
-	} else {
-		_, err = commit()
-	}
-	return err
+		_, err = change.Commit(s.db.Process().Log, func(writes ...kv.Write) (int64, error) {
+			return s.db.Committer().Commit(ctx, slices.Concat(guards, writes)...)
+		})
+		return err
+	})
 }
 
 // Retry runs the job now. One that has an outcome starts a new run, with all its
@@ -142,22 +102,14 @@ func (r JobRef) tryCancel(ctx context.Context, how cancelling) error {
 func (r JobRef) Retry(ctx context.Context) error {
 	return r.wrap("retry", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
-		if err = cmp.Or(err, idle(j)); err != nil {
+		if err != nil {
 			return err
 		}
-		if j.Trimmed {
-			return fmt.Errorf("%w: retention has deleted its arguments, and kept only its id", ErrState)
+		w, err := r.queue.stored.RunNow(j, r.queue.s.now())
+		if err != nil {
+			return err
 		}
-		k := r.queue.keys
-		var cleared []kv.Op
-		if j.State.Final() {
-			j.State, j.Failures, j.Lost, j.Started, j.Finished = dispatch.Pending, 0, 0, 0, 0
-			j.Size = 0
-			cleared = []kv.Op{kv.Delete(k.part(j.ID, progressPart)), kv.Delete(k.part(j.ID, resultPart))}
-		}
-		j.RetryIn(0, r.queue.s.now())
-		_, err = r.queue.s.db.Committer().Commit(ctx, k.save("store", &j, cleared...))
-		return err
+		return r.queue.s.commit(ctx, w)
 	}))
 }
 
@@ -166,19 +118,12 @@ func (r JobRef) Retry(ctx context.Context) error {
 func (r JobRef) Delete(ctx context.Context) error {
 	return r.wrap("delete", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
-		if err == nil || errors.Is(err, kv.ErrCorrupt) {
-			err = idle(j)
+		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
+			return err
 		}
-		if err == nil {
-			_, err = r.queue.s.db.Committer().Commit(ctx, r.queue.keys.remove(j))
+		if err := j.CheckIdle(); err != nil {
+			return err
 		}
-		return err
+		return r.queue.s.commit(ctx, r.queue.stored.DeleteJob(&j))
 	}))
-}
-
-func idle(j dispatch.Job) error {
-	if j.Worker == "" {
-		return nil
-	}
-	return fmt.Errorf("%w: worker %q still has it", ErrState, j.Worker)
 }

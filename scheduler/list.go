@@ -6,8 +6,10 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/index"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Filter selects jobs. The zero value selects all.
@@ -20,27 +22,26 @@ type Filter struct {
 	After string
 }
 
-func (f Filter) matches(j dispatch.Job, state State) bool {
-	return (len(f.States) == 0 || slices.Contains(f.States, state)) &&
-		(f.Kind == "" || f.Kind == j.Kind) && (f.Schedule == "" || f.Schedule == j.Schedule)
+func (f Filter) matches(j *schema.Job, now stamp.Time) bool {
+	return (len(f.States) == 0 || slices.Contains(f.States, State(j.Phase(now)))) &&
+		(f.Kind == "" || f.Kind == j.Kind) &&
+		(f.Schedule == "" || f.Schedule == j.Schedule)
 }
 
 // records yields the records that match.
-func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[dispatch.Job, error] {
-	return func(yield func(dispatch.Job, error) bool) {
+func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
+	return func(yield func(schema.Job, error) bool) {
 		if err := q.check(); err != nil {
-			yield(dispatch.Job{}, err)
+			yield(schema.Job{}, err)
 			return
 		}
-		span, now := q.keys.jobs(), q.s.now()
-		for e, err := range q.s.db.Reader().Scan(ctx, span.After(q.keys.job(f.After))) {
-			if err != nil {
-				yield(dispatch.Job{}, err)
-			} else if id, ok := kv.Name(e.Key, span.Key); ok {
-				j, _ := decodeJob(id, e) // it then has no state, and reads as corrupt
-				if f.matches(j, stateOf(j.Record, now)) && !yield(j, nil) {
-					return
-				}
+		now := q.s.now()
+		for j, err := range q.stored.ScanJobs(ctx, q.s.db.Reader(), f.After) {
+			if err == nil && !f.matches(&j, now) {
+				continue
+			}
+			if !yield(j, err) {
+				return
 			}
 		}
 	}
@@ -54,7 +55,7 @@ func (q QueueRef) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] 
 }
 
 // inFull reads the rest of each record's job.
-func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[dispatch.Job, error]) iter.Seq2[JobInfo, error] {
+func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[schema.Job, error]) iter.Seq2[JobInfo, error] {
 	return func(yield func(JobInfo, error) bool) {
 		for records, err := range chunks(records, 32) {
 			var infos []JobInfo
@@ -75,15 +76,16 @@ func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[dispat
 }
 
 // infos reads jobs in full, and returns those that still match.
-func (q QueueRef) infos(ctx context.Context, f Filter, records []dispatch.Job) (infos []JobInfo, err error) {
+func (q QueueRef) infos(ctx context.Context, f Filter, records []schema.Job) (infos []JobInfo, err error) {
 	ids := make([]string, len(records))
 	for i, j := range records {
 		ids[i] = j.ID
 	}
-	jobs, errs, err := q.keys.load(ctx, q.s.db, ids...)
-	for i, j := range jobs {
-		if info := j.info(q.name, q.s.now()); !errors.Is(errs[i], kv.ErrNotFound) && f.matches(j.Job, info.State) {
-			infos = append(infos, info)
+	jobs, jobErrs, err := q.stored.LoadJobs(ctx, q.s.db.Reader(), ids...)
+	now := q.s.now()
+	for i := range jobs {
+		if !errors.Is(jobErrs[i], kv.ErrNotFound) && f.matches(&jobs[i].Job, now) {
+			infos = append(infos, newJobInfo(&jobs[i], q.name, now))
 		}
 	}
 	return infos, err
@@ -121,25 +123,34 @@ type Counts struct {
 // Counts counts the queue's jobs. It reads all their records:
 // to count often, use a [Mirror].
 func (q QueueRef) Counts(ctx context.Context) (Counts, error) {
-	return q.count(ctx, func(t *tally) error {
-		for j, err := range q.records(ctx, Filter{}) {
-			if err != nil {
-				return err
-			}
-			t.add(&j)
+	jobs := index.NewTally(q.s.now())
+	for j, err := range q.records(ctx, Filter{}) {
+		if err != nil {
+			return Counts{}, q.wrap("count the jobs of", err)
 		}
-		return nil
-	})
+		jobs.Add(&j)
+	}
+	return q.counts(ctx, &jobs)
 }
 
-func (q QueueRef) count(ctx context.Context, addJobs func(*tally) error) (Counts, error) {
-	workers, err := q.workers(ctx)
-	t := newTally(q.s.now())
-	if err == nil {
-		err = addJobs(&t)
-	}
+// counts reads the queue's workers, to tell which of its jobs are unserved.
+func (q QueueRef) counts(ctx context.Context, jobs *index.Tally) (Counts, error) {
+	workers, err := q.stored.ReadWorkers(ctx, q.s.db.Reader())
 	if err != nil {
 		return Counts{}, q.wrap("count the jobs of", err)
 	}
-	return t.counts(workers), nil
+	return newCounts(jobs, workers), nil
+}
+
+func newCounts(jobs *index.Tally, workers []schema.Worker) Counts {
+	return Counts{States: byState(jobs.Phases), Unserved: jobs.Unserved(workers)}
+}
+
+// byState gives counts their public keys.
+func byState[K schema.Phase | schema.State, N int | int64](counts map[K]N) map[State]N {
+	public := make(map[State]N, len(counts))
+	for key, n := range counts {
+		public[State(key)] = n
+	}
+	return public
 }

@@ -4,30 +4,30 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
 
 // Purge deletes the jobs that match, except those whose handler is running, and
-// returns how many. It works in batches, so it can fail part-way.
+// returns how many. It takes many commits, so it can fail part-way.
 func (q QueueRef) Purge(ctx context.Context, f Filter) (deleted int, err error) {
 	deleted, err = q.purge(ctx, f)
 	return deleted, q.wrap("purge", err)
 }
 
-func (q QueueRef) purge(ctx context.Context, f Filter, with ...kv.Write) (deleted int, err error) {
+func (q QueueRef) purge(ctx context.Context, f Filter, guards ...kv.Write) (deleted int, err error) {
 	err = kv.RetryOnConflict(ctx, func() error {
 		var missed error
 		for jobs, err := range chunks(q.records(ctx, f), 50) {
 			var writes []kv.Write
 			for _, j := range jobs {
 				if j.Worker == "" {
-					writes = append(writes, q.keys.remove(j))
+					writes = append(writes, q.stored.DeleteJob(&j))
 				}
 			}
 			if len(writes) > 0 {
-				_, err = q.s.db.Committer().Commit(ctx, append(writes, with...)...)
+				err = q.s.commit(ctx, append(writes, guards...)...)
 			}
 			switch {
 			case errors.Is(err, kv.ErrConflict):
@@ -52,32 +52,29 @@ func (q QueueRef) Delete(ctx context.Context) error {
 	if err := q.check(); err != nil {
 		return q.wrap("delete", err)
 	}
-	k, db := q.keys, q.s.db
-	g, err := k.gate.Read(ctx)
+	g, err := q.stored.Gate().Read(ctx, q.s.db.Reader())
 	if err == nil && g.Value != gate.Deleting {
-		closing := g.Set(gate.Deleting)
-		closing.Ops = append(closing.Ops,
-			kv.Encode(k.root+configKey, dispatch.Limits{Paused: true}, nil), kv.DeleteSpan(kv.Prefix(k.root+schedulesDir)))
-		_, err = db.Committer().Commit(ctx, closing)
+		err = q.s.commit(ctx, q.stored.BeginDelete(g))
 	}
-	if err != nil {
-		return q.wrap("delete", err)
+	if err == nil {
+		err = kv.RetryOnConflict(ctx, func() error { return q.tryFinishDelete(ctx, g) })
 	}
-	return q.wrap("delete", kv.RetryOnConflict(ctx, func() error {
-		// If another caller has finished the delete, the name may be in use again.
-		same := kv.Write{Verb: "guard on queue", Name: q.name, Guards: []kv.Guard{g.Same()}}
-		if _, err := q.purge(ctx, Filter{}, same); err != nil {
+	return q.wrap("delete", err)
+}
+
+// tryFinishDelete fails with [kv.ErrConflict] while a handler is still running.
+func (q QueueRef) tryFinishDelete(ctx context.Context, g gate.Gate) error {
+	same := q.stored.SameIncarnation(g)
+	if _, err := q.purge(ctx, Filter{}, same); err != nil {
+		return err
+	}
+	for j, err := range q.records(ctx, Filter{}) {
+		if err == nil && j.Worker != "" {
+			err = q.Job(j.ID).cancel(ctx, schema.Cancellation{NoFollowUp: true}, same)
+		}
+		if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
 			return err
 		}
-		for j, err := range q.records(ctx, Filter{}) {
-			if err == nil && j.Worker != "" {
-				err = q.Job(j.ID).cancel(ctx, cancelling{guards: []kv.Write{same}})
-			}
-			if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
-				return err
-			}
-		}
-		_, err := db.Committer().Commit(ctx, g.Remove(k.jobs(), kv.Prefix(k.root), kv.Prefix(k.parts)))
-		return err
-	}))
+	}
+	return q.s.commit(ctx, q.stored.FinishDelete(g))
 }

@@ -5,20 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
 	"github.com/tenure/tenure/internal/gate"
-	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
 // A QueueRef refers to a queue, which exists from its first use.
 type QueueRef struct {
-	s    *Scheduler
-	name string
-	keys keys
+	s      *Scheduler
+	name   string
+	stored schema.Queue
 }
 
 // QueueConfig is a queue's settings. They are stored in etcd, hold for all
@@ -88,12 +86,12 @@ type WorkerInfo struct {
 // Queue refers to the named queue, or to the default one if name is empty.
 func (s *Scheduler) Queue(name string) QueueRef {
 	name = cmp.Or(name, DefaultQueue)
-	return QueueRef{s, name, keysOf(s.db, name)}
+	return QueueRef{s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
 }
 
 // Queues returns the queues that exist.
 func (s *Scheduler) Queues(ctx context.Context) ([]QueueRef, error) {
-	all, err := gates(s.db).All(ctx)
+	all, err := schema.Gates(s.db.Root()).All(ctx, s.db.Reader())
 	queues := make([]QueueRef, len(all))
 	for i, g := range all {
 		queues[i] = s.Queue(g.Name)
@@ -118,54 +116,33 @@ func (q QueueRef) wrap(verb string, err error) error {
 
 // Get reads the queue. It fails with [store.ErrNotFound] if it was never used.
 func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
-	workers, err := q.workers(ctx)
+	if err := q.check(); err != nil {
+		return QueueInfo{}, q.wrap("get", err)
+	}
+	reader := q.s.db.Reader()
+	workers, err := q.stored.ReadWorkers(ctx, reader)
 	if err != nil {
 		return QueueInfo{}, q.wrap("get", err)
 	}
-	g, err := q.keys.gate.Read(ctx)
+	g, err := q.stored.Gate().Read(ctx, reader)
 	if err != nil {
 		return QueueInfo{}, q.wrap("get", err)
 	}
-	stored, _, err := q.s.db.Reader().Get(ctx, q.keys.root+configKey)
-	info, corrupt := queueInfo(g, stored, workers)
-	return info, q.wrap("get", cmp.Or(err, corrupt))
+	limits, err := q.stored.ReadLimits(ctx, reader) // the defaults, if they are corrupt
+	return newQueueInfo(g, limits, workers), q.wrap("get", err)
 }
 
-// queueInfo has the default settings if those that are stored are corrupt.
-func queueInfo(g gate.Gate, config kv.Entry, workers []WorkerInfo) (_ QueueInfo, corrupt error) {
-	l, _, corrupt := kv.Decode[dispatch.Limits](config)
-	return QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull(), Workers: workers, Config: QueueConfig{
+func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
+	info := QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull()}
+	info.Config = QueueConfig{
 		Concurrency: l.Concurrency, Rate: l.Rate, Burst: l.Burst, MaxBacklog: l.MaxBacklog, Dedup: l.Dedup,
 		KeepSucceeded: Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count}, KeepSucceededBytes: l.Succeeded.Bytes,
 		KeepFailed: Retention{Age: l.Failed.Age, Count: l.Failed.Count}, KeepFailedBytes: l.Failed.Bytes,
-	}}, corrupt
-}
-
-func (q QueueRef) workers(ctx context.Context) (workers []WorkerInfo, err error) {
-	if err := q.check(); err != nil {
-		return nil, err
 	}
-	for e, err := range q.s.db.Reader().Scan(ctx, kv.Prefix(q.keys.root+workersDir)) {
-		if err != nil {
-			return nil, err
-		}
-		if worker, ok := decodeWorker(strings.TrimPrefix(e.Key, q.keys.root), e); ok {
-			workers = append(workers, worker)
-		}
+	for _, w := range workers {
+		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
 	}
-	return workers, nil
-}
-
-// decodeWorker reports false unless rest, the part of e's key after the queue's prefix, is
-// a worker's.
-func decodeWorker(rest string, e kv.Entry) (WorkerInfo, bool) {
-	segment, inDir := strings.CutPrefix(rest, workersDir)
-	id, ok := workerID(segment)
-	if !inDir || !ok {
-		return WorkerInfo{}, false
-	}
-	offer, _, _ := kv.Decode[dispatch.Offer](e) // a corrupt one offers nothing
-	return WorkerInfo{ID: id, Node: offer.Node, Kinds: offer.Kinds, Capacity: offer.Capacity}, true
+	return info
 }
 
 // Configure replaces the queue's settings, and leaves a pause alone. Jobs that
@@ -174,12 +151,12 @@ func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 	if err := c.Validate(); err != nil {
 		return q.wrap("configure", err)
 	}
-	return q.edit(ctx, "configure", func(l *dispatch.Limits) {
-		*l = dispatch.Limits{
+	return q.edit(ctx, "configure", func(l *schema.Limits) {
+		*l = schema.Limits{
 			Paused: l.Paused, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog,
 			Dedup:     c.Dedup,
-			Succeeded: dispatch.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
-			Failed:    dispatch.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
+			Succeeded: schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
+			Failed:    schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
 		}
 	})
 }
@@ -187,17 +164,17 @@ func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 // Pause stops jobs being assigned, from the moment that it returns. Those that
 // are running finish, and the queue still takes jobs.
 func (q QueueRef) Pause(ctx context.Context) error {
-	return q.edit(ctx, "pause", func(l *dispatch.Limits) { l.Paused = true })
+	return q.edit(ctx, "pause", func(l *schema.Limits) { l.Paused = true })
 }
 
 // Resume undoes [QueueRef.Pause].
 func (q QueueRef) Resume(ctx context.Context) error {
-	return q.edit(ctx, "resume", func(l *dispatch.Limits) { l.Paused = false })
+	return q.edit(ctx, "resume", func(l *schema.Limits) { l.Paused = false })
 }
 
-func (q QueueRef) edit(ctx context.Context, verb string, change func(*dispatch.Limits)) error {
+func (q QueueRef) edit(ctx context.Context, verb string, change func(*schema.Limits)) error {
 	if err := q.check(); err != nil {
 		return q.wrap(verb, err)
 	}
-	return q.wrap(verb, kv.Edit(ctx, q.s.db.Reader(), q.s.db.Committer(), q.keys.root+configKey, change, q.keys.gate.Alive()))
+	return q.wrap(verb, q.stored.EditLimits(ctx, q.s.db.Reader(), q.s.db.Committer(), change))
 }

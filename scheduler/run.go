@@ -3,14 +3,14 @@ package scheduler
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/jobs/leader"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
@@ -34,84 +34,47 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	defer s.running.Store(false)
 
-	c := &crew{s: s, queues: map[string]gate.Gate{}, workers: map[string]*worker{}}
-	c.tasks, ctx = errgroup.WithContext(ctx)
-	mirror := gates(s.db).Mirror(func(g gate.Gate) {
-		c.note(g)
+	allowance := &leader.Allowance{}
+	leading := leader.Config{DB: s.db, Clock: s.cfg.Clock, HeadStart: s.headStart(), Allowance: allowance}
+	pool := worker.NewPool(worker.Config{
+		DB:        s.db,
+		Registry:  s.registry,
+		Clock:     s.cfg.Clock,
+		HeadStart: s.headStart(),
+		Grace:     s.cfg.Grace,
+	})
+	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), func(g gate.Gate) {
+		pool.SetQueue(g)
 		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
-			e := election.Bound(kv.Hide[store.Owner](g.Ref()), "dispatch")
-			prepare := func(ctx context.Context) (election.LeadFunc, func(), error) { return s.prepare(ctx, g) }
-			_ = group.Add(e, election.Duty{Prepare: prepare}) // fails only with the store
+			campaign(group, leading, g)
 		}
 	})
-	c.spawn(func() error { return mirror.Run(ctx) })
-	s.allowance.set(0) // an earlier run may have left one
-	c.spawn(func() error { return s.db.Feeds().Allowance(s.allowance.set).Run(ctx) })
-	c.spawn(func() error { return group.Run(ctx) })
-	for ctx.Err() == nil {
-		c.adjust(ctx)
-		select {
-		case <-s.changed:
-		case <-ctx.Done():
-		}
+
+	// The first part to fail stops the others. Handlers that are stuck stop nothing.
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	parts := []func(context.Context) error{queues.Run, s.db.Feeds().Allowance(allowance.Set).Run, group.Run}
+	errs := make([]error, len(parts))
+	var wg sync.WaitGroup
+	for i, run := range parts {
+		wg.Go(func() {
+			errs[i] = run(ctx)
+			if errs[i] != nil && !errors.Is(errs[i], ErrStuck) {
+				stop()
+			}
+		})
 	}
-	_ = c.tasks.Wait() // errs has them all
-	return errors.Join(c.errs...)
+	err = pool.Run(ctx, stop)
+	wg.Wait()
+	return errors.Join(append(errs, err)...)
 }
 
-// A crew is the workers of one run: one for each queue that the process works.
-type crew struct {
-	s       *Scheduler
-	tasks   *errgroup.Group
-	workers map[string]*worker // those that have not been told to stop
-
-	mu     sync.Mutex
-	queues map[string]gate.Gate
-	errs   []error
-}
-
-func (c *crew) note(g gate.Gate) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.queues[g.Name] = g; g.Incarnation == 0 {
-		delete(c.queues, g.Name)
+// campaign enters this process in the election of a queue's leader.
+func campaign(group *election.Group, cfg leader.Config, g gate.Gate) {
+	prepare := func(ctx context.Context) (election.LeadFunc, func(), error) {
+		l, release, err := leader.Prepare(ctx, cfg, g)
+		return l.Lead, release, err
 	}
-	c.s.changed.Raise()
-}
-
-// spawn runs a task whose error ends the run, unless it is only of a handler that
-// is stuck.
-func (c *crew) spawn(task func() error) {
-	c.tasks.Go(func() error {
-		err := task()
-		if err == nil {
-			return nil
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.errs = append(c.errs, err); errors.Is(err, ErrStuck) {
-			return nil
-		}
-		return err
-	})
-}
-
-func (c *crew) adjust(ctx context.Context) {
-	c.mu.Lock()
-	queues := maps.Clone(c.queues)
-	c.mu.Unlock()
-	for name, w := range c.workers {
-		if queues[name].Incarnation != w.gate.Incarnation || c.s.offer(name).Capacity == 0 {
-			w.stop()
-			delete(c.workers, name)
-		}
-		w.changed.Raise()
-	}
-	for name, g := range queues {
-		if offer := c.s.offer(name); c.workers[name] == nil && offer.Capacity > 0 && len(offer.Kinds) > 0 {
-			w, run := newWorker(ctx, c.s, g)
-			c.workers[name] = w
-			c.spawn(run)
-		}
-	}
+	e := election.Bound(kv.Hide[store.Owner](g.Ref(cfg.DB)), "dispatch")
+	_ = group.Add(e, election.Duty{Prepare: prepare}) // fails only with the store
 }

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
-	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/jobs/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -99,23 +98,11 @@ func (s Schedule) Preview(from time.Time, n int) ([]time.Time, error) {
 	return ticks, nil
 }
 
-func (s Schedule) timetable() dispatch.Timetable {
-	return dispatch.Timetable{
+func (s Schedule) timetable() schema.Timetable {
+	return schema.Timetable{
 		Cron: s.Cron, Zone: s.Zone, Start: stamp.NotBefore(s.Start), End: stamp.Of(s.End), MaxTicks: int64(s.MaxTicks),
 		Jitter: s.Jitter, Missed: string(cmp.Or(s.Missed, MissedLatest)), MaxMissed: int64(s.MaxMissed),
 	}
-}
-
-// A storedSchedule is a schedule's key.
-type storedSchedule struct {
-	Generation int64 `json:"generation"`
-	dispatch.Timetable
-	Overlap string     `json:"overlap"`
-	Owner   string     `json:"owner,omitempty"`
-	Paused  bool       `json:"paused,omitempty"`
-	Since   stamp.Time `json:"since"`  // no instant up to here fires: it was edited or resumed then
-	Anchor  stamp.Time `json:"anchor"` // where an interval counts from
-	Job     template   `json:"job"`
 }
 
 // Validate returns what is wrong with the schedule itself. It uses no etcd.
@@ -125,9 +112,9 @@ func (s Schedule) Validate() error {
 }
 
 // stored checks the schedule, and reports every problem at once.
-func (s Schedule) stored(owner string) (storedSchedule, error) {
+func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 	job, err := s.Job.template()
-	stored := storedSchedule{Timetable: s.timetable(), Overlap: string(cmp.Or(s.Overlap, OverlapSkip)), Owner: owner, Job: job}
+	stored := schema.ScheduleSpec{Timetable: s.timetable(), Overlap: string(cmp.Or(s.Overlap, OverlapSkip)), Owner: owner, Job: job}
 	_, unparsed := dispatch.NewCalendar(s.Name, stored.Timetable, 0)
 	errs := []error{
 		check.Name("Name", s.Name), unparsed, err, check.Time("Start", s.Start), check.Time("End", s.End),
@@ -153,67 +140,4 @@ func oneOf[P ~string](field string, policy P, allowed ...P) error {
 		return nil
 	}
 	return fmt.Errorf("%s is %.32q, and must be one of %q", field, policy, allowed)
-}
-
-// A scheduleEntry is a schedule as it was read.
-type scheduleEntry struct {
-	storedSchedule
-	name                  string
-	incarnation, revision int64
-	unknown               lossless.Unknown
-}
-
-// decodeSchedule returns the schedule's identity even if it is corrupt.
-func decodeSchedule(name string, e kv.Entry) (scheduleEntry, error) {
-	stored, unknown, err := kv.Decode[storedSchedule](e)
-	if !e.Exists() {
-		err = kv.ErrNotFound
-	}
-	return scheduleEntry{stored, name, e.Created, e.Revision(), unknown}, err
-}
-
-func (s scheduleEntry) calendar() (dispatch.Calendar, error) {
-	return dispatch.NewCalendar(s.name, s.Timetable, s.Anchor)
-}
-
-func (s scheduleEntry) spec(calendar dispatch.Calendar) *dispatch.Schedule {
-	return &dispatch.Schedule{
-		Calendar: calendar, Overlap: s.Overlap, Paused: s.Paused, Since: s.Since,
-		Incarnation: s.incarnation, Generation: s.Generation,
-	}
-}
-
-// position decodes the schedule's position. One that is corrupt, or of another incarnation,
-// is none until the leader replaces it.
-func (s scheduleEntry) position(stored kv.Entry) (p dispatch.Position, ok bool) {
-	p, _, _ = kv.Decode[dispatch.Position](stored)
-	if !stored.Exists() || p.Incarnation != s.incarnation {
-		return dispatch.Position{}, false
-	}
-	return p, true
-}
-
-// isSpent reports whether the schedule has made all the ticks that it may.
-func (s scheduleEntry) isSpent(p dispatch.Position) bool {
-	return s.MaxTicks > 0 && p.Ticks >= s.MaxTicks
-}
-
-// job is the schedule's job, if it is enqueued now.
-func (s scheduleEntry) job(now stamp.Time) dispatch.Job {
-	j := s.Job.instance(now)
-	if j.Schedule = s.name; j.Key == "" && s.Overlap != dispatch.OverlapAllow {
-		j.Key = dispatch.Reserved + "schedule:" + s.name
-	}
-	return j
-}
-
-func (s scheduleEntry) tickJob(instant, now stamp.Time) dispatch.Job {
-	j := s.job(now)
-	j.ID, j.At = dispatch.TickID(s.name, s.incarnation, instant), instant
-	return j
-}
-
-// unchanged is a guard on the schedule as it was read.
-func (k keys) unchanged(s scheduleEntry) kv.Write {
-	return kv.Write{Verb: "guard on schedule", Name: s.name, Guards: []kv.Guard{kv.Modified(k.schedule(s.name), s.revision)}}
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -54,8 +54,8 @@ type ScheduleStatus struct {
 
 // Get reads the schedule and its status.
 func (r ScheduleRef) Get(ctx context.Context) (ScheduleInfo, error) {
-	s, position, err := r.read(ctx)
-	info, unusable := s.info(position, r.queue.s.now())
+	s, err := r.read(ctx)
+	info, unusable := newScheduleInfo(&s, r.queue.s.now())
 	return info, r.wrap("get", cmp.Or(err, unusable))
 }
 
@@ -68,26 +68,22 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 			yield(ScheduleInfo{}, err)
 			return
 		}
-		prefix := q.keys.root + schedulesDir
-		for entries, err := range chunks(q.s.db.Reader().Scan(ctx, kv.Prefix(prefix)), 64) {
-			var names, keys []string
-			for _, e := range entries {
-				if name, ok := kv.Name(e.Key, prefix); ok {
-					// It is read again, to be at the same revision as its position.
-					names, keys = append(names, name), append(keys, e.Key, q.keys.position(name))
-				}
-			}
+		reader := q.s.db.Reader()
+		for names, err := range chunks(q.stored.ScanScheduleNames(ctx, reader), 64) {
+			var states []schema.ScheduleState
 			if err == nil {
-				entries, _, err = q.s.db.Reader().GetAll(ctx, keys...)
+				states, err = q.stored.ReadSchedules(ctx, reader, names...)
 			}
 			if err != nil {
 				yield(ScheduleInfo{}, q.wrap("list the schedules of", err))
 				return
 			}
-			for i, name := range names {
-				s, err := decodeSchedule(name, entries[2*i])
-				info, unusable := s.info(entries[2*i+1], q.s.now())
-				if !errors.Is(err, kv.ErrNotFound) && !yield(info, cmp.Or(err, unusable)) {
+			for _, s := range states {
+				if errors.Is(s.Err, kv.ErrNotFound) {
+					continue // it has just been deleted
+				}
+				info, unusable := newScheduleInfo(&s, q.s.now())
+				if !yield(info, cmp.Or(s.Err, unusable)) {
 					return
 				}
 			}
@@ -95,30 +91,28 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 	}
 }
 
-// info also says whether the schedule is one that its leader cannot read.
-func (s scheduleEntry) info(position kv.Entry, now stamp.Time) (ScheduleInfo, error) {
-	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Generation: s.Generation, Schedule: Schedule{
-		Name: s.name, Cron: s.Cron, Zone: s.Zone, Job: s.Job.job(), Start: s.Start.Time(), End: s.End.Time(), MaxTicks: int(s.MaxTicks),
+// newScheduleInfo also fails if the schedule is one that its leader cannot read.
+func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, error) {
+	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Generation: s.Generation}
+	info.Schedule = Schedule{
+		Name: s.Name, Cron: s.Cron, Zone: s.Zone, Job: jobOf(&s.Job), Start: s.Start.Time(), End: s.End.Time(), MaxTicks: int(s.MaxTicks),
 		Jitter: s.Jitter, Missed: MissedPolicy(s.Missed), MaxMissed: int(s.MaxMissed), Overlap: OverlapPolicy(s.Overlap),
-	}}
-	calendar, err := s.calendar()
-	if err != nil {
-		return info, fmt.Errorf("schedule %.300q is %w: %w", s.name, kv.ErrCorrupt, err)
 	}
-	p, ok := s.position(position)
-	cursor := max(p.Cursor(s.spec(calendar), now), s.Since)
-	if next := calendar.Next(cursor); next <= now && !s.Paused && !s.isSpent(p) {
+	calendar, err := dispatch.NewSchedule(&s.Schedule)
+	if err != nil {
+		return info, err
+	}
+	p := &s.Position
+	info.Status = ScheduleStatus{
+		Fresh: p.Incarnation != 0 && p.Generation == s.Generation, Generation: p.Generation, Next: p.Next.Time(), Last: p.Last.Time(),
+		LastOutcome: State(p.Outcome), Ticks: p.Ticks, Skipped: p.Skipped,
+	}
+	cursor := max(calendar.Cursor(p, now), s.Since)
+	if next := calendar.Next(cursor); next <= now && !s.Paused && !s.IsSpent() {
 		info.Status.Overdue = next.Time()
 	}
-	if !ok {
-		return info, nil
-	}
-	info.Status = ScheduleStatus{
-		Fresh: p.Generation == s.Generation, Generation: p.Generation, Next: p.Next.Time(), Last: p.Last.Time(),
-		LastOutcome: State(p.Outcome), Ticks: p.Ticks, Skipped: p.Skipped, Overdue: info.Status.Overdue,
-	}
 	if p.Last != 0 {
-		info.Status.LastJob = dispatch.TickID(s.name, s.incarnation, p.Last)
+		info.Status.LastJob = schema.TickID(s.Name, s.Incarnation, p.Last)
 	}
 	if p.Skipped > 0 {
 		info.Status.SkippedInARow, _ = calendar.Walk(max(p.Last, s.Since), cursor, p.Skipped)

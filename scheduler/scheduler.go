@@ -2,21 +2,17 @@ package scheduler
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/clock"
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/store"
 )
 
@@ -38,16 +34,10 @@ type Config struct {
 // A Scheduler is one process's access to the jobs of a store. It can enqueue and
 // inspect without running. It is safe for concurrent use.
 type Scheduler struct {
-	db        *kv.DB
-	cfg       Config
-	changed   wake.Signal // what this process should work is different
-	running   atomic.Bool
-	suspects  *semaphore.Weighted // see [wholeProcess]
-	allowance allowance
-
-	mu         sync.Mutex
-	handlers   map[string]*handler
-	capacities map[string]int
+	db       *kv.DB
+	cfg      Config
+	registry *worker.Registry
+	running  atomic.Bool
 }
 
 // New returns a scheduler on a store. It does not contact etcd.
@@ -57,11 +47,17 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	if slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }) {
 		err = errors.Join(err, check.Refuse("a Middleware is nil"))
 	}
-	cfg.Capacity, cfg.Grace = cmp.Or(cfg.Capacity, 100), cmp.Or(cfg.Grace, 20*time.Second)
-	if cfg.Middleware = slices.Clone(cfg.Middleware); cfg.Clock == nil {
+	cfg.Capacity = cmp.Or(cfg.Capacity, 100)
+	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Middleware = slices.Clone(cfg.Middleware)
+	if cfg.Clock == nil {
 		cfg.Clock = clock.Wall{}
 	}
-	s := &Scheduler{db: db, cfg: cfg, changed: wake.New(), suspects: semaphore.NewWeighted(wholeProcess), handlers: map[string]*handler{}, capacities: map[string]int{}}
+	otherQueues := cfg.Capacity
+	if len(cfg.Queues) > 0 {
+		otherQueues = 0
+	}
+	s := &Scheduler{db: db, cfg: cfg, registry: worker.NewRegistry(otherQueues)}
 	for _, queue := range cfg.Queues {
 		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
 	}
@@ -78,20 +74,11 @@ func (s *Scheduler) SetCapacity(queue string, capacity int) error {
 	if err := errors.Join(check.Name("the queue's name", queue), check.AtLeast("the capacity", capacity, 0)); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.capacities[queue] = capacity
-	s.changed.Raise()
+	s.registry.SetCapacity(queue, capacity)
 	return nil
 }
 
-// offer is what this process would do for a queue now.
-func (s *Scheduler) offer(queue string) dispatch.Offer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	capacity, set := s.capacities[queue]
-	if !set && len(s.cfg.Queues) == 0 {
-		capacity = s.cfg.Capacity
-	}
-	return dispatch.Offer{Node: s.db.Process().Node, Kinds: slices.Sorted(maps.Keys(s.handlers)), Capacity: capacity, MarksStarts: true}
+func (s *Scheduler) commit(ctx context.Context, writes ...kv.Write) error {
+	_, err := s.db.Committer().Commit(ctx, writes...)
+	return err
 }

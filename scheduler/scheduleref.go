@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
+	"github.com/tenure/tenure/internal/jobs/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -33,28 +34,16 @@ func (r ScheduleRef) wrap(verb string, err error) error {
 	return fmt.Errorf("%s schedule %.300q in queue %.300q: %w", verb, r.name, r.queue.name, err)
 }
 
-// read returns the schedule and its position, at one revision.
-func (r ScheduleRef) read(ctx context.Context) (scheduleEntry, kv.Entry, error) {
+// read returns the schedule's identity even if it fails because that is corrupt or missing.
+func (r ScheduleRef) read(ctx context.Context) (schema.ScheduleState, error) {
 	if err := errors.Join(r.queue.check(), check.Name("the name", r.name)); err != nil {
-		return scheduleEntry{}, kv.Entry{}, err
+		return schema.ScheduleState{}, err
 	}
-	found, _, err := r.queue.s.db.Reader().GetAll(ctx, r.queue.keys.schedule(r.name), r.queue.keys.position(r.name))
+	states, err := r.queue.stored.ReadSchedules(ctx, r.queue.s.db.Reader(), r.name)
 	if err != nil {
-		return scheduleEntry{}, kv.Entry{}, err
+		return schema.ScheduleState{}, err
 	}
-	s, err := decodeSchedule(r.name, found[0])
-	return s, found[1], err
-}
-
-// save stores the next generation of a schedule that is still as it was read.
-func (r ScheduleRef) save(ctx context.Context, s scheduleEntry) error {
-	k := r.queue.keys
-	s.Generation++
-	w := k.unchanged(s)
-	w.Verb, w.Guards = "store", append(w.Guards, k.gate.Alive())
-	w.Ops = []kv.Op{kv.Encode(k.schedule(s.name), s.storedSchedule, s.unknown)}
-	_, err := r.queue.s.db.Committer().Commit(ctx, w)
-	return err
+	return states[0], states[0].Err
 }
 
 // Pause stops the schedule's ticks, until [ScheduleRef.Resume]. Putting it again
@@ -68,23 +57,22 @@ func (r ScheduleRef) Resume(ctx context.Context) error {
 
 func (r ScheduleRef) setPaused(ctx context.Context, paused bool) error {
 	return kv.RetryOnConflict(ctx, func() error {
-		s, _, err := r.read(ctx)
+		s, err := r.read(ctx)
 		if err != nil || s.Paused == paused {
 			return err
 		}
-		s.Paused, s.Since = paused, r.queue.s.now()
-		return r.save(ctx, s)
+		return r.queue.s.commit(ctx, r.queue.stored.SetSchedulePaused(s.Schedule, paused, r.queue.s.now()))
 	})
 }
 
 // Trigger enqueues the schedule's job now, even if it is paused. That is not a
 // tick: it is never skipped, and does not count towards [Schedule.MaxTicks].
 func (r ScheduleRef) Trigger(ctx context.Context) (Receipt, error) {
-	s, _, err := r.read(ctx)
+	s, err := r.read(ctx)
 	if err != nil {
 		return Receipt{}, r.wrap("trigger", err)
 	}
-	receipts, err := r.enqueue(ctx, s, s.job(r.queue.s.now()))
+	receipts, err := r.enqueue(ctx, &s.Schedule, s.NewJob(r.queue.s.now()))
 	return receipts[0], r.wrap("trigger", err)
 }
 
@@ -96,13 +84,13 @@ func (r ScheduleRef) WaitTick(ctx context.Context, instant time.Time) (JobInfo, 
 	err := r.queue.check()
 	if err == nil {
 		err = r.queue.s.db.Feeds().Await(ctx, func() (bool, error) {
-			s, position, err := r.read(ctx)
+			s, err := r.read(ctx)
 			if err != nil {
 				return false, err
 			}
-			id = dispatch.TickID(r.name, s.incarnation, stamp.Of(instant))
-			return !s.mayYetFire(stamp.Of(instant), position, r.queue.s.now()), nil
-		}, kv.Span{Key: r.queue.keys.schedule(r.name)}, kv.Span{Key: r.queue.keys.position(r.name)})
+			id = schema.TickID(r.name, s.Incarnation, stamp.Of(instant))
+			return !mayYetFire(&s, stamp.Of(instant), r.queue.s.now()), nil
+		}, r.queue.stored.ScheduleSpans(r.name)...)
 	}
 	if err != nil {
 		return JobInfo{}, r.wrap("wait for a tick of", err)
@@ -110,12 +98,11 @@ func (r ScheduleRef) WaitTick(ctx context.Context, instant time.Time) (JobInfo, 
 	return r.queue.Job(id).Wait(ctx)
 }
 
-func (s scheduleEntry) mayYetFire(instant stamp.Time, position kv.Entry, now stamp.Time) bool {
-	p, _ := s.position(position)
-	if s.Paused || s.isSpent(p) || instant <= s.Since || p.Passed(instant, now) {
+func mayYetFire(s *schema.ScheduleState, instant, now stamp.Time) bool {
+	if s.Paused || s.IsSpent() || instant <= s.Since || dispatch.Passed(&s.Position, instant, now) {
 		return false
 	}
-	calendar, err := s.calendar()
+	calendar, err := dispatch.NewSchedule(&s.Schedule)
 	return err == nil && calendar.Next(instant-1) == instant
 }
 
@@ -128,11 +115,11 @@ func (r ScheduleRef) Backfill(ctx context.Context, from, to time.Time) ([]Receip
 }
 
 func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Receipt, error) {
-	s, _, err := r.read(ctx)
+	s, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	calendar, err := s.calendar()
+	calendar, err := dispatch.NewSchedule(&s.Schedule)
 	now := r.queue.s.now()
 	switch {
 	case err != nil:
@@ -144,41 +131,35 @@ func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Recei
 	if err := check.Between("the number of instants in the range", n, 0, maxBacklogTicks); err != nil {
 		return nil, err
 	}
-	jobs := make([]dispatch.Job, n)
-	for i, at := 0, from-1; i < len(jobs); i++ {
+	jobs := make([]schema.Job, n)
+	at := from - 1
+	for i := range jobs {
 		at = calendar.Next(at)
-		jobs[i] = s.tickJob(at, now)
+		jobs[i] = s.TickJob(at, now)
 	}
-	return r.enqueue(ctx, s, jobs...)
+	return r.enqueue(ctx, &s.Schedule, jobs...)
 }
 
-func (r ScheduleRef) enqueue(ctx context.Context, s scheduleEntry, jobs ...dispatch.Job) ([]Receipt, error) {
-	k := r.queue.keys
-	receipts, writes := make([]Receipt, len(jobs)), make([]kv.Write, len(jobs))
-	body := s.Job.encode() // one copy serves them all
+func (r ScheduleRef) enqueue(ctx context.Context, s *schema.Schedule, jobs ...schema.Job) ([]Receipt, error) {
+	receipts := make([]Receipt, len(jobs))
 	for i, j := range jobs {
-		receipts[i].JobRef, writes[i] = r.queue.Job(j.ID), k.create(j, body, k.gate.Admit())
-		writes[i].Guards = append(writes[i].Guards, kv.Created(k.schedule(s.name), s.incarnation))
+		receipts[i].JobRef = r.queue.Job(j.ID)
 	}
-	return r.queue.s.commitJobs(ctx, receipts, writes)
+	return r.queue.s.commitJobs(ctx, receipts, r.queue.stored.EnqueueScheduled(s, jobs))
 }
 
 // Delete removes the schedule, even a corrupt one, and its status. Its jobs stay,
 // and it does not wait for them.
 func (r ScheduleRef) Delete(ctx context.Context) error {
-	return r.wrap("delete", r.deleteIf(ctx, func(scheduleEntry, dispatch.Position) bool { return true }))
+	return r.wrap("delete", r.deleteIf(ctx, func(*schema.ScheduleState) bool { return true }))
 }
 
-func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(scheduleEntry, dispatch.Position) bool) error {
+func (r ScheduleRef) deleteIf(ctx context.Context, wanted func(*schema.ScheduleState) bool) error {
 	return kv.RetryOnConflict(ctx, func() error {
-		s, position, err := r.read(ctx)
-		p, _ := s.position(position)
-		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(s, p) {
+		s, err := r.read(ctx)
+		if err != nil && !errors.Is(err, kv.ErrCorrupt) || !wanted(&s) {
 			return err
 		}
-		w := r.queue.keys.unchanged(s)
-		w.Verb, w.Ops = "delete", []kv.Op{kv.Delete(r.queue.keys.schedule(r.name)), kv.Delete(position.Key)}
-		_, err = r.queue.s.db.Committer().Commit(ctx, w)
-		return err
+		return r.queue.s.commit(ctx, r.queue.stored.DeleteSchedule(s.Schedule))
 	})
 }

@@ -7,66 +7,17 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/dispatch"
-	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (
 	maxArgs      = 512 << 10
-	maxNote      = 64 << 10 // a result, or progress
+	maxOutput    = 64 << 10 // a result, or progress
 	maxFollowUps = 4
 )
-
-// A template is a checked job that has not been enqueued. Schedules and
-// follow-ups are stored as one.
-type template struct {
-	Kind     string        `json:"kind"`
-	Queue    string        `json:"queue"`
-	ID       string        `json:"id,omitempty"`
-	At       stamp.Time    `json:"at,omitempty"`
-	After    time.Duration `json:"after,omitempty"`
-	Priority int32         `json:"priority,omitempty"`
-	Key      string        `json:"key,omitempty"`
-	KeyLimit int32         `json:"key_limit,omitempty"`
-	MaxLost  int32         `json:"max_lost,omitempty"`
-	body
-}
-
-// A body is the part of a job that only its worker needs. It is written once.
-type body struct {
-	Args        json.RawMessage `json:"args,omitempty"`
-	Timeout     time.Duration   `json:"timeout,omitempty"`
-	MaxAttempts int             `json:"max_attempts,omitempty"`
-	Backoff     time.Duration   `json:"backoff,omitempty"`
-	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
-	OnFailure   *template       `json:"on_failure,omitempty"`
-	OnCancel    *template       `json:"on_cancel,omitempty"`
-}
-
-func (b body) encode() []byte {
-	if b.OnFailure != nil || b.OnCancel != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
-		return kv.Encode("", b, nil).Value
-	}
-	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)
-}
-
-// A policy is how a job's attempts are timed.
-type policy struct {
-	timeout, backoff, maxBackoff time.Duration
-	maxAttempts                  int
-}
-
-// policy takes what the job does not say from the options of its kind.
-func (b *body) policy(kind *Options) policy {
-	return policy{cmp.Or(b.Timeout, kind.Timeout), cmp.Or(b.Backoff, kind.Backoff), cmp.Or(b.MaxBackoff, kind.MaxBackoff), cmp.Or(b.MaxAttempts, kind.MaxAttempts)}
-}
 
 // Validate returns what is wrong with the job itself. It uses no etcd.
 func (j Job) Validate() error {
@@ -75,35 +26,35 @@ func (j Job) Validate() error {
 }
 
 // template checks the job, and reports every problem at once.
-func (j Job) template() (template, error) {
+func (j Job) template() (schema.Template, error) {
 	size, ok := j.measure(maxFollowUps)
 	if !ok {
-		return template{}, check.Invalid(fmt.Errorf("OnCancel or OnFailure is nested more than %d deep", maxFollowUps))
+		return schema.Template{}, check.Invalid(fmt.Errorf("OnCancel or OnFailure is nested more than %d deep", maxFollowUps))
 	}
 	err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure and OnCancel", size, 2*maxArgs))
 	if err == nil {
 		err = check.Depth("Args", j.Args, check.MaxDepth)
 	}
 	if err != nil {
-		return template{}, err
+		return schema.Template{}, err
 	}
 	err = errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check())
 	if len(j.Args) > 0 && !json.Valid(j.Args) {
 		err = errors.Join(err, check.Refuse("the arguments are not valid JSON"))
 	}
-	t := template{
+	t := schema.Template{
 		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.Of(j.At), After: j.After,
 		Priority: int32(j.Priority), Key: j.Key, KeyLimit: int32(j.KeyLimit), MaxLost: int32(j.MaxLost),
-		body: body{Args: j.Args, Timeout: j.Timeout, MaxAttempts: j.MaxAttempts, Backoff: j.Backoff, MaxBackoff: j.MaxBackoff},
+		Body: schema.Body{Args: j.Args, Timeout: j.Timeout, MaxAttempts: j.MaxAttempts, Backoff: j.Backoff, MaxBackoff: j.MaxBackoff},
 	}
 	var badOnFailure, badOnCancel error
-	t.OnFailure, badOnFailure = t.followUp("OnFailure", j.OnFailure)
-	t.OnCancel, badOnCancel = t.followUp("OnCancel", j.OnCancel)
+	t.OnFailure, badOnFailure = checkFollowUp(&t, "OnFailure", j.OnFailure)
+	t.OnCancel, badOnCancel = checkFollowUp(&t, "OnCancel", j.OnCancel)
 	return t, errors.Join(err, badOnFailure, badOnCancel)
 }
 
-// followUp checks the job that an option of t names, if any.
-func (t *template) followUp(option string, j *Job) (*template, error) {
+// checkFollowUp checks the job that an option of t names, if any.
+func checkFollowUp(t *schema.Template, option string, j *Job) (*schema.Template, error) {
 	if j == nil {
 		return nil, nil
 	}
@@ -149,38 +100,23 @@ func (o Options) check() error {
 }
 
 func unreserved(field, name string) error {
-	if strings.HasPrefix(name, dispatch.Reserved) {
-		return check.Invalid(fmt.Errorf("%s starts with %q, which is reserved", field, dispatch.Reserved))
+	if strings.HasPrefix(name, schema.Reserved) {
+		return check.Invalid(fmt.Errorf("%s starts with %q, which is reserved", field, schema.Reserved))
 	}
 	return check.OptionalName(field, name)
 }
 
-// job is the inverse of [Job.template].
-func (t template) job() Job {
+// jobOf is the inverse of [Job.template].
+func jobOf(t *schema.Template) Job {
 	j := Job{Kind: t.Kind, Args: t.Args, Options: Options{
 		Queue: t.Queue, ID: t.ID, At: t.At.Time(), After: t.After, Priority: int(t.Priority), Key: t.Key, KeyLimit: int(t.KeyLimit),
 		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, MaxBackoff: t.MaxBackoff, MaxLost: int(t.MaxLost),
 	}}
 	if t.OnFailure != nil {
-		j.OnFailure = new(t.OnFailure.job())
+		j.OnFailure = new(jobOf(t.OnFailure))
 	}
 	if t.OnCancel != nil {
-		j.OnCancel = new(t.OnCancel.job())
-	}
-	return j
-}
-
-// instance returns the job that t makes when it is enqueued now.
-func (t template) instance(now stamp.Time) dispatch.Job {
-	j := dispatch.Job{ID: t.ID, Record: dispatch.Record{
-		Kind: t.Kind, State: dispatch.Pending, Enqueued: now, At: t.At, Named: t.ID != "",
-		Priority: t.Priority, Key: t.Key, KeyLimit: t.KeyLimit, MaxLost: t.MaxLost,
-	}}
-	if j.ID == "" {
-		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
-	}
-	if t.After > 0 {
-		j.At = now.Add(t.After)
+		j.OnCancel = new(jobOf(t.OnCancel))
 	}
 	return j
 }

@@ -81,7 +81,7 @@ func (t TopicRef) lead(ctx context.Context, term *election.Term, v *view) error 
 }
 
 func (k *keeper) run(ctx context.Context) (err error) {
-	if k.gate, err = k.TopicRef.gate().Read(ctx); err != nil {
+	if k.gate, err = k.TopicRef.gate().Read(ctx, k.r.db.Reader()); err != nil {
 		return err
 	}
 	if err := k.view.feed.CatchUp(ctx); err != nil {

@@ -34,7 +34,7 @@ const (
 	nudgeKey = "nudge"
 )
 
-func gates(db *kv.DB) gate.Set { return gate.Set{DB: db, Noun: "topic", Full: ErrTopicFull} }
+func gates(db *kv.DB) gate.Set { return gate.Set{Root: db.Root(), Noun: "topic", Full: ErrTopicFull} }
 
 // numbered is a key that sorts by n.
 func numbered(dir string, n int64) string { return fmt.Sprintf("%s%020d", dir, n) }

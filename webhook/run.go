@@ -49,8 +49,8 @@ func (r *Registry) Run(ctx context.Context) error {
 		duty.Needs = r.needs(s)
 		_ = group.Add(w.election(h), duty)
 	})
-	topics := gates(r.db).Mirror(func(g gate.Gate) {
-		e := election.Bound(kv.Hide[store.Owner](g.Ref()), "number")
+	topics := gates(r.db).Mirror(r.db.Feeds(), func(g gate.Gate) {
+		e := election.Bound(kv.Hide[store.Owner](g.Ref(r.db)), "number")
 		if g.Incarnation == 0 || g.Value == gate.Deleting {
 			group.Remove(e)
 			return

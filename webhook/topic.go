@@ -82,7 +82,7 @@ func (r *Registry) Topic(name string) TopicRef { return TopicRef{r, name} }
 
 // Topics returns the topics that exist.
 func (r *Registry) Topics(ctx context.Context) ([]TopicRef, error) {
-	all, err := gates(r.db).All(ctx)
+	all, err := gates(r.db).All(ctx, r.db.Reader())
 	topics := make([]TopicRef, len(all))
 	for i, g := range all {
 		topics[i] = r.Topic(g.Name)
@@ -160,7 +160,7 @@ func (r *Registry) extents(ctx context.Context, names ...string) ([]extent, erro
 // the listing.
 func (r *Registry) TopicInfos(ctx context.Context) iter.Seq2[TopicInfo, error] {
 	return func(yield func(TopicInfo, error) bool) {
-		all, err := gates(r.db).All(ctx)
+		all, err := gates(r.db).All(ctx, r.db.Reader())
 		if err != nil {
 			yield(TopicInfo{}, err)
 		}
@@ -232,7 +232,7 @@ func (t TopicRef) Delete(ctx context.Context) error {
 	if err := t.check(); err != nil {
 		return t.wrap("delete", err)
 	}
-	g, err := t.gate().Read(ctx)
+	g, err := t.gate().Read(ctx, t.r.db.Reader())
 	if err == nil {
 		err = kv.RetryOnConflict(ctx, func() error { return t.remove(ctx, g) })
 	}

@@ -22,7 +22,7 @@ const (
 
 // A Set is the gates of one kind.
 type Set struct {
-	DB   *kv.DB
+	Root kv.Root
 	Noun string // "queue" or "topic"
 	Full error  // what writers get at the cap
 }
@@ -38,7 +38,7 @@ type Gate struct {
 // Full is the value of a gate that is closed for the given reason.
 func Full(why string) string { return "full: " + why }
 
-func (s Set) prefix() string { return s.DB.Root().Key("gates/" + s.Noun + "s/") }
+func (s Set) prefix() string { return s.Root.Key("gates/" + s.Noun + "s/") }
 
 // Named returns a gate without reading it.
 func (s Set) Named(name string) Gate { return Gate{set: s, Name: name} }
@@ -49,8 +49,8 @@ func (s Set) decode(e kv.Entry) (Gate, bool) {
 }
 
 // All reads all the gates, in the order of their keys.
-func (s Set) All(ctx context.Context) (gates []Gate, err error) {
-	for e, err := range s.DB.Reader().Scan(ctx, kv.Prefix(s.prefix())) {
+func (s Set) All(ctx context.Context, reader *kv.Reader) (gates []Gate, err error) {
+	for e, err := range reader.Scan(ctx, kv.Prefix(s.prefix())) {
 		if err != nil {
 			return nil, fmt.Errorf("list %ss: %w", s.Noun, err)
 		}
@@ -63,8 +63,8 @@ func (s Set) All(ctx context.Context) (gates []Gate, err error) {
 
 // Mirror reports each gate, and each change. A gate that is gone has no
 // incarnation.
-func (s Set) Mirror(changed func(Gate)) *kv.Feed {
-	return s.DB.Feeds().Mirror(kv.Prefix(s.prefix()), func(entries []kv.Entry, _ int64) {
+func (s Set) Mirror(feeds *kv.Feeds, changed func(Gate)) *kv.Feed {
+	return feeds.Mirror(kv.Prefix(s.prefix()), func(entries []kv.Entry, _ int64) {
 		for _, e := range entries {
 			if g, ok := s.decode(e); ok {
 				changed(g)
@@ -77,8 +77,8 @@ func (s Set) Mirror(changed func(Gate)) *kv.Feed {
 func (g Gate) Key() string { return g.set.prefix() + kv.Escape(g.Name) }
 
 // Read returns the gate as it is now, or [kv.ErrNotFound].
-func (g Gate) Read(ctx context.Context) (Gate, error) {
-	e, _, err := g.set.DB.Reader().Get(ctx, g.Key())
+func (g Gate) Read(ctx context.Context, reader *kv.Reader) (Gate, error) {
+	e, _, err := reader.Get(ctx, g.Key())
 	if g.Incarnation, g.Value = e.Created, string(e.Value); err == nil && !e.Exists() {
 		err = kv.ErrNotFound
 	}
@@ -124,8 +124,8 @@ func (g Gate) Set(value string) kv.Write {
 func (g Gate) scope() string { return kv.Scope("tenure."+g.set.Noun+"s", g.Name) }
 
 // Ref is the incarnation that was read, as the owner of an election.
-func (g Gate) Ref() kv.Ref {
-	return kv.Ref{DB: g.set.DB, Scope: g.scope(), Incarnation: g.Incarnation, Alive: []kv.Guard{g.Same()}}
+func (g Gate) Ref(db *kv.DB) kv.Ref {
+	return kv.Ref{DB: db, Scope: g.scope(), Incarnation: g.Incarnation, Alive: []kv.Guard{g.Same()}}
 }
 
 // Remove is the write that deletes a gate that was read, with its elections and
@@ -134,7 +134,7 @@ func (g Gate) Remove(empty kv.Span, spans ...kv.Span) kv.Write {
 	w := kv.Write{
 		Verb: "delete " + g.set.Noun, Name: g.Name,
 		Guards: []kv.Guard{g.Same(), kv.Empty(empty).Or(kv.ErrConflict)},
-		Ops:    append(g.set.DB.Root().DeleteScope(g.scope()), kv.Delete(g.Key())),
+		Ops:    append(g.set.Root.DeleteScope(g.scope()), kv.Delete(g.Key())),
 	}
 	for _, span := range spans {
 		w.Ops = append(w.Ops, kv.DeleteSpan(span))

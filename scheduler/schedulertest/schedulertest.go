@@ -8,12 +8,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/tenure/tenure/internal/attempt"
 	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -47,43 +46,32 @@ type Result struct {
 // Run calls a handler once for a job, with no etcd. The arguments go through JSON,
 // as they do in production. If the handler makes writes, a zero
 // [scheduler.Scheduler] and collections on a nil store will do to make them.
-func Run[A any](ctx context.Context, handler scheduler.Handler[A], job scheduler.Job, opts Options) Result {
-	var mu sync.Mutex
-	var committed []store.Write
-	state := &attempt.State{
+func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.Job, opts Options) Result {
+	commits := &recorder{fenced: opts.Fenced}
+	call := &handler.Call{
 		ID: cmp.Or(job.ID, "test"), Kind: job.Kind, Queue: cmp.Or(job.Queue, scheduler.DefaultQueue),
 		Number: cmp.Or(opts.Number, 1), Token: cmp.Or(opts.Token, 1), ScheduledAt: cmp.Or(job.At, time.Now()),
-		Fence: func() store.Write { return kv.Hide[store.Write](kv.Write{Verb: "fence of a test attempt"}) },
-		Commit: func(_ context.Context, _ json.RawMessage, writes []store.Write) (int64, error) {
-			if opts.Fenced {
-				return 0, store.ErrFenced
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			committed = append(committed, writes...)
-			return int64(len(committed)) + 1, nil
-		},
+		Committer: commits,
 	}
-	state.Edit(func(n *attempt.Notes) { n.Progress = opts.Progress })
+	call.Edit(func(o *handler.Output) { o.Progress = opts.Progress })
 	if job.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, job.Timeout, scheduler.ErrTimeout)
 		defer cancel()
 	}
 	err := callback.Recover(func() error {
-		args, err := attempt.Args[A](job.Args)
+		args, err := handler.Args[A](job.Args)
 		if err != nil {
 			return err
 		}
-		return handler(ctx, new(kv.Hide[scheduler.Attempt](state)), args)
+		return handle(ctx, new(kv.Hide[scheduler.Attempt](call)), args)
 	})
 
-	mu.Lock()
-	defer mu.Unlock()
-	notes := state.Notes()
-	result := Result{Err: err, Committed: committed, Staged: notes.Staged, Progress: notes.Progress, Result: notes.Result}
-	if steer := attempt.SteerOf(callback.Catch(func() error { return err })); steer != nil {
-		result.Permanent, result.Snoozed, result.Wait = steer.Final, steer.Snooze, steer.After
+	output := call.Output()
+	result := Result{Err: err, Committed: commits.all(), Staged: output.Staged, Progress: output.Progress, Result: output.Result}
+	guarded := callback.Catch(func() error { return err })
+	if retry := handler.AsRetryError(guarded); retry != nil {
+		result.Permanent, result.Snoozed, result.Wait = retry.Permanent, retry.Snooze, retry.After
 	}
 	return result
 }
@@ -104,7 +92,7 @@ func RequireEnqueued[A any](t testing.TB, s *scheduler.Scheduler, kind scheduler
 			if err != nil {
 				t.Fatal(err)
 			}
-			if args, err := attempt.Args[A](job.Args); err == nil && (match == nil || match(args)) {
+			if args, err := handler.Args[A](job.Args); err == nil && (match == nil || match(args)) {
 				found = append(found, job)
 			}
 			if len(seen) < 2000 {

@@ -19,7 +19,7 @@ type patch struct{ file, old, new string }
 // guards is what -without can remove. The checker must notice each.
 var guards = map[string]patch{
 	"term-fence":    {"election/term.go", "Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},", ""},
-	"attempt-fence": {"scheduler/task.go", "sh.fence(), kv.Modified(t.key, revision).AsFence(func() { t.cancel(errJobGone) }),", ""},
+	"attempt-fence": {"internal/jobs/schema/attempt.go", "[]kv.Guard{sessionLives, jobUnchanged},", "[]kv.Guard{sessionLives, jobUnchanged}[:0],"},
 	"bound-join":    {"election/campaign.go", "slices.Clip(e.owner.Alive),", "nil,"},
 	"lane":          {"internal/kv/commit_lane.go", "Compare: []*pb.Compare{Modified(l.key, l.stored.Modified).compare()},", ""},
 	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(r.Key(Elections + scope))),", ""},

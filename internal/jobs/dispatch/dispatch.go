@@ -1,0 +1,147 @@
+// Package dispatch makes a queue leader's decisions.
+//
+// A [Dispatcher] is a pure state machine. What the mirror shows goes in through
+// its Set and Drop methods, the time goes in through [Dispatcher.Step], and the
+// writes to make come out as a [Plan]. It does no I/O, starts no goroutine and
+// reads no clock, and is not safe for concurrent use.
+//
+// Whatever a plan touches is held, as if the write had applied, until its record
+// changes or the caller settles it. The caller settles only once the write has a
+// verdict and the mirror has passed that, so no limit is exceeded by a write that
+// is still in flight.
+package dispatch
+
+import (
+	"time"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Dispatcher decides for one queue.
+type Dispatcher struct {
+	// Ahead is how long before its time a job may be assigned. Its worker then waits.
+	Ahead time.Duration
+
+	limits   schema.Limits
+	lastStep stamp.Time
+	rate     stamp.Time // when the rate limit's bucket is full again
+
+	jobs      map[string]*job
+	timers    heap[*job]    // pending, and not yet due
+	unchecked map[*job]bool // timers that another clock set, since the last step
+	ready     readiness
+	workers   map[string]*worker
+	orphans   map[string]*job // their worker is gone
+	running   int
+	backlog   int
+	last      struct {
+		kind  string
+		state schema.State
+	} // see share
+	full bool
+
+	succeeded       archive
+	failed          archive // and cancelled
+	allowance       int64
+	firstSweep      stamp.Time
+	retentionEdited bool       // since then; whoever does that expects it to apply at once
+	doomed          heap[*job] // past retention, but their ids still deduplicate
+	sweeping        int        // sweeps not settled
+	rounds          int        // steps with an assignment that is not settled
+
+	schedules map[string]*schedule
+	edited    []*schedule // since the last step
+	agenda    heap[*schedule]
+}
+
+// New returns a dispatcher that knows nothing, with room for about so many jobs.
+func New(size int) *Dispatcher {
+	byTime := func(at func(*job) stamp.Time) heap[*job] {
+		return heap[*job]{
+			less:  func(a, b *job) bool { return at(a) < at(b) || at(a) == at(b) && a.precedes(b) },
+			index: func(j *job) *int32 { return &j.timeIndex },
+		}
+	}
+	newArchive := func() archive {
+		finished := byTime(func(j *job) stamp.Time { return j.Finished })
+		bulky := finished
+		bulky.index = func(j *job) *int32 { return &j.bulkyIndex }
+		return archive{jobs: finished, bulky: bulky}
+	}
+	return &Dispatcher{
+		limits: schema.Limits{}.WithDefaults(),
+		jobs:   make(map[string]*job, size), workers: map[string]*worker{}, orphans: map[string]*job{},
+		ready:     newReadiness(),
+		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
+		unchecked: map[*job]bool{},
+
+		succeeded: newArchive(),
+		failed:    newArchive(),
+		doomed:    byTime(func(j *job) stamp.Time { return j.Enqueued }),
+
+		schedules: map[string]*schedule{},
+		agenda: heap[*schedule]{
+			less:  func(a, b *schedule) bool { return a.wake < b.wake || a.wake == b.wake && a.name < b.name },
+			index: func(s *schedule) *int32 { return &s.index },
+		},
+	}
+}
+
+// A Plan is the writes to make now. Each must be settled.
+type Plan struct {
+	Assignments []Assignment
+	Recoveries  []Recovery
+	Sweeps      [][]schema.Job // jobs to delete, a commit's worth at a time
+	Trims       [][]schema.Job // likewise, jobs of which to keep only the record, as it should now be
+	Ticks       []schema.Tick
+	// Full says whether the queue should be refusing new jobs.
+	Full bool
+	// Ahead is a time that some clock has stored as its present, if that is far ahead of now.
+	Ahead stamp.Time
+	// Wake is when to step again if nothing happens before, or zero.
+	Wake stamp.Time
+}
+
+// Step decides what is to be done at the given time. It costs O(log n) in the
+// number of jobs for each that it touches.
+func (d *Dispatcher) Step(now stamp.Time) Plan {
+	var plan Plan
+	// The margin keeps a queue at its cap from opening and closing for every job.
+	d.full = d.backlog >= d.limits.MaxBacklog || d.full && d.backlog > d.limits.MaxBacklog-d.limits.MaxBacklog/10
+	plan.Full = d.full
+	if d.lastStep.FarAfter(now) {
+		d.clockWentBack(now)
+	}
+	d.lastStep = now
+	d.recover(&plan)
+	d.checkTimers(now, &plan)
+	d.ripen(now, &plan)
+	if d.rounds < maxInflightRounds {
+		trials := d.tick(now, &plan)
+		d.assign(now, &plan)
+		d.endTrials(trials, &plan)
+	}
+	d.sweep(now, &plan)
+	return plan
+}
+
+// clockWentBack looks again at all that is waiting for a time, as a new leader would. This
+// one's clock may have been far ahead, and have been set right.
+func (d *Dispatcher) clockWentBack(now stamp.Time) {
+	d.firstSweep = min(d.firstSweep, now)
+	for name := range d.schedules {
+		d.edit(name, func(*schedule) {})
+	}
+	for _, j := range d.timers.items {
+		d.unchecked[j] = true
+	}
+}
+
+// Depth counts the jobs without an outcome, as of the last step. One that was
+// cancelled counts as running until its handler returns.
+func (d *Dispatcher) Depth() (scheduled, ready, running int) {
+	return d.timers.len(), max(d.backlog-d.timers.len()-d.running, 0), d.running
+}
+
+func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

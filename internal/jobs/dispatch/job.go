@@ -1,0 +1,187 @@
+package dispatch
+
+import (
+	"cmp"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A job is a [schema.Job] and its places in the dispatcher.
+type job struct {
+	schema.Job
+	before     *schema.Record // the stored record, while a plan holds the job
+	timeIndex  int32          // in timers, an archive or doomed
+	laneIndex  int32
+	bulkyIndex int32
+	ripe       bool // it is due
+	archived   bool
+	skew       stamp.Time // how far ahead the clock was that set its time
+}
+
+// due is [schema.Record.Due] by this leader's clock.
+func (j *job) due() stamp.Time { return j.Due() - j.skew }
+
+// timedAt is when the library gave the job its time, by the clock that it used for that. It is
+// none for a time that a user chose.
+func (j *job) timedAt() stamp.Time {
+	switch {
+	case j.Retry != 0:
+		return cmp.Or(j.RetrySet, j.Started)
+	case j.Schedule != "":
+		return j.Enqueued
+	}
+	return 0
+}
+
+// checkTimers corrects the waits that a clock far ahead has set, which would otherwise last
+// until real time caught up, and hold their keys for as long. It stores nothing, since this
+// leader's clock may be the wrong one.
+func (d *Dispatcher) checkTimers(now stamp.Time, plan *Plan) {
+	for j := range d.unchecked {
+		if at := j.timedAt(); at.FarAfter(now) {
+			d.unlink(j)
+			j.skew = at - now
+			d.link(j)
+			plan.Ahead = max(plan.Ahead, at)
+		}
+	}
+	clear(d.unchecked)
+}
+
+// precedes is the order in which jobs were enqueued.
+func (j *job) precedes(other *job) bool {
+	return cmp.Or(cmp.Compare(j.Created, other.Created), cmp.Compare(j.Position, other.Position), cmp.Compare(j.ID, other.ID)) < 0
+}
+
+// outranks is the order in which jobs start: by priority, then by due time.
+func (j *job) outranks(other *job) bool {
+	if j.Priority != other.Priority {
+		return j.Priority > other.Priority
+	}
+	if a, b := cmp.Or(j.due(), j.Enqueued), cmp.Or(other.due(), other.Enqueued); a != b {
+		return a < b
+	}
+	return j.precedes(other)
+}
+
+// SetJob takes in a job's record.
+func (d *Dispatcher) SetJob(stored schema.Job) {
+	j := d.jobs[stored.ID]
+	if j == nil {
+		j = &job{}
+		d.jobs[stored.ID] = j
+	} else {
+		d.unlink(j)
+		stored.ID = j.ID // one copy is kept
+	}
+	*j = job{Job: stored}
+	share(&j.Kind, &d.last.kind)
+	share(&j.State, &d.last.state)
+	if j.State.Final() && j.Worker == "" {
+		j.Trace, j.Body = "", nil // it will only be deleted
+	}
+	d.link(j)
+}
+
+// share has a run of jobs keep one copy of a string that they have in common.
+func share[S ~string](own, last *S) {
+	if *own == *last {
+		*own = *last
+	}
+	*last = *own
+}
+
+// DropJob forgets a job.
+func (d *Dispatcher) DropJob(id string) {
+	if j := d.jobs[id]; j != nil {
+		d.unlink(j)
+		delete(d.jobs, id)
+	}
+}
+
+// hold treats a job as having the given record until it is released or changes.
+func (d *Dispatcher) hold(j *job, as schema.Record) {
+	d.unlink(j)
+	j.before, j.Record = new(j.Record), as
+	d.link(j)
+}
+
+// release undoes hold for the jobs that the write did not change.
+func (d *Dispatcher) release(jobs ...schema.Job) {
+	for i := range jobs {
+		switch j := d.jobs[jobs[i].ID]; {
+		case j == nil || j.Revision != jobs[i].Revision || j.before == nil:
+		case j.Revision == 0:
+			d.schedules[j.Schedule].apart = true
+			d.DropJob(j.ID) // it was never stored
+		default:
+			d.unlink(j)
+			j.Record, j.before = *j.before, nil
+			d.link(j)
+		}
+	}
+}
+
+// link enters a job wherever its record puts it, and unlink takes it out.
+func (d *Dispatcher) link(j *job) {
+	d.count(j, +1)
+	switch {
+	case j.Worker != "":
+		d.employ(j)
+	case j.before != nil:
+	case j.State.Final():
+		d.keep(j)
+	case j.State == schema.Pending:
+		j.ripe = j.ripe || j.Due() == 0
+		if !j.ripe {
+			d.timers.push(j)
+			if j.skew == 0 && j.timedAt() != 0 {
+				d.unchecked[j] = true
+			}
+		}
+		// A job that is waiting to be retried keeps its place in an ordered key.
+		if j.ripe || j.Ordered() && j.Started != 0 {
+			d.ready.add(j)
+		}
+	}
+}
+
+func (d *Dispatcher) unlink(j *job) {
+	d.count(j, -1)
+	if j.Worker != "" {
+		d.dismiss(j)
+	}
+	if j.laneIndex != 0 {
+		d.ready.remove(j)
+	}
+	d.timers.remove(j)
+	delete(d.unchecked, j)
+	d.unkeep(j)
+}
+
+func (d *Dispatcher) count(j *job, delta int) {
+	if !j.State.Final() {
+		d.backlog += delta
+	}
+	if j.Worker != "" {
+		d.running += delta
+		d.ready.occupy(j.Key, delta)
+	}
+	if j.Schedule != "" {
+		d.track(j, delta > 0)
+	}
+}
+
+func (d *Dispatcher) ripen(now stamp.Time, plan *Plan) {
+	for d.timers.len() > 0 {
+		j := d.timers.top()
+		if at := j.due().Add(-d.Ahead); at > now {
+			plan.wakeAt(at)
+			return
+		}
+		d.unlink(j)
+		j.ripe = true
+		d.link(j)
+	}
+}

@@ -1,0 +1,145 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const (
+	jobsPerSweep = 50
+	// One round at a time, and no larger, leaves most of the store's requests to
+	// the jobs that are running.
+	jobsPerRound = 20 * jobsPerSweep
+	// recordBytes is about what a record takes in etcd.
+	recordBytes = 512
+)
+
+// An archive is the finished jobs under one retention.
+type archive struct {
+	jobs  heap[*job] // within retention, oldest first
+	bulky heap[*job] // past it, and kept for their ids, but they have a Size
+	bytes int64      // the Size of all of those
+}
+
+// archive returns that of successes, or that of the other outcomes.
+func (d *Dispatcher) archive(j *job) *archive {
+	if j.State == schema.Succeeded {
+		return &d.succeeded
+	}
+	return &d.failed
+}
+
+// keep enters a finished job that no worker has.
+func (d *Dispatcher) keep(j *job) {
+	if j.Trimmed {
+		d.doomed.push(j)
+		return
+	}
+	a := d.archive(j)
+	a.jobs.push(j)
+	a.bytes += int64(j.Size)
+	j.archived = true
+}
+
+// unkeep undoes keep, if that was done.
+func (d *Dispatcher) unkeep(j *job) {
+	d.doomed.remove(j)
+	if j.archived {
+		a := d.archive(j)
+		a.jobs.remove(j)
+		a.bulky.remove(j)
+		a.bytes -= int64(j.Size)
+		j.archived = false
+	}
+}
+
+// SetAllowance limits the bytes of each retention, records included, whatever the queue's
+// own settings. Zero means no such limit.
+func (d *Dispatcher) SetAllowance(bytes int64) { d.allowance = bytes }
+
+// SettleSweep ends the hold on the jobs of one of [Plan.Sweeps] or [Plan.Trims].
+func (d *Dispatcher) SettleSweep(jobs []schema.Job) {
+	d.sweeping--
+	d.release(jobs...)
+}
+
+// A sweep is one round of jobs to delete or trim.
+type sweep struct {
+	*Dispatcher
+	now            stamp.Time
+	plan           *Plan
+	deletes, trims []schema.Job
+}
+
+func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
+	if d.sweeping > 0 {
+		return
+	}
+	d.firstSweep = cmp.Or(d.firstSweep, now)
+	s := sweep{Dispatcher: d, now: now, plan: plan}
+	s.applyRetention(&d.succeeded, d.limits.Succeeded)
+	s.applyRetention(&d.failed, d.limits.Failed)
+	for d.doomed.len() > 0 && s.hasRoom() && s.reached(d.doomed.top().Enqueued.Add(d.limits.Dedup)) {
+		s.remove(d.doomed.top())
+	}
+	plan.Sweeps = slices.Collect(slices.Chunk(s.deletes, jobsPerSweep))
+	plan.Trims = slices.Collect(slices.Chunk(s.trims, jobsPerSweep))
+	d.sweeping = len(plan.Sweeps) + len(plan.Trims)
+}
+
+func (s *sweep) applyRetention(a *archive, keep schema.Retention) {
+	for s.hasRoom() {
+		tooLarge := a.bytes > keep.Bytes || s.allowance > 0 && a.bytes+int64(a.jobs.len())*recordBytes > s.allowance
+		switch {
+		case tooLarge && a.bulky.len() > 0:
+			s.trim(a.bulky.top())
+		case a.jobs.len() == 0:
+			return
+		case tooLarge, a.jobs.len() > keep.Count, s.reached(a.jobs.top().Finished.Add(keep.Age)):
+			s.expire(a, a.jobs.top())
+		default:
+			return
+		}
+	}
+}
+
+func (s *sweep) hasRoom() bool { return len(s.deletes)+len(s.trims) < jobsPerRound }
+
+// reached reports whether an age has been reached, and otherwise asks to be woken then. One
+// that was long past when the term began counts only after [stamp.Probation].
+func (s *sweep) reached(expiry stamp.Time) bool {
+	if s.firstSweep.FarAfter(expiry) && !s.retentionEdited {
+		expiry = s.firstSweep.Add(stamp.Probation)
+	}
+	if expiry > s.now {
+		s.plan.wakeAt(expiry)
+	}
+	return expiry <= s.now
+}
+
+// expire deletes a job that is past retention, unless its id must stay taken.
+func (s *sweep) expire(a *archive, j *job) {
+	if !j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup)) {
+		s.remove(j)
+		return
+	}
+	a.jobs.remove(j)
+	s.doomed.push(j)
+	if j.Size > 0 {
+		a.bulky.push(j)
+	}
+}
+
+func (s *sweep) remove(j *job) {
+	s.hold(j, j.Record)
+	s.deletes = append(s.deletes, j.Job)
+}
+
+// trim leaves only the job's record, which keeps its id taken.
+func (s *sweep) trim(j *job) {
+	s.hold(j, j.WithoutParts())
+	s.trims = append(s.trims, j.Job)
+}

@@ -1,0 +1,88 @@
+package dispatch
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+)
+
+// A worker has an entry while it is alive, or a job names it.
+type worker struct {
+	schema.Worker
+	alive bool
+	jobs  map[string]*job
+	holds [schema.Suspicions]int // how many of them are of each degree
+}
+
+func (w *worker) freeSlots() int { return w.Capacity - len(w.jobs) }
+
+func (d *Dispatcher) worker(id string) *worker {
+	if d.workers[id] == nil {
+		d.workers[id] = &worker{Worker: schema.Worker{ID: id}, jobs: map[string]*job{}}
+	}
+	return d.workers[id]
+}
+
+// SetWorker takes in a worker's key.
+func (d *Dispatcher) SetWorker(stored schema.Worker) {
+	w := d.worker(stored.ID)
+	w.Worker, w.alive = stored, true
+	for id := range w.jobs {
+		delete(d.orphans, id) // they were listed before their worker
+	}
+}
+
+// DropWorker notes that a worker's key is gone.
+func (d *Dispatcher) DropWorker(id string) {
+	w := d.worker(id)
+	w.Offer, w.alive = schema.Offer{}, false
+	if maps.Copy(d.orphans, w.jobs); len(w.jobs) == 0 {
+		delete(d.workers, id)
+	}
+}
+
+func (d *Dispatcher) employ(j *job) {
+	w := d.worker(j.Worker)
+	w.jobs[j.ID] = j
+	w.holds[j.Suspicion()]++
+	if !w.alive {
+		d.orphans[j.ID] = j
+	}
+}
+
+func (d *Dispatcher) dismiss(j *job) {
+	w := d.workers[j.Worker]
+	delete(d.orphans, j.ID)
+	delete(w.jobs, j.ID)
+	w.holds[j.Suspicion()]--
+	if !w.alive && len(w.jobs) == 0 {
+		delete(d.workers, w.ID)
+	}
+}
+
+// Holdings yields each live worker that has jobs, with those jobs.
+func (d *Dispatcher) Holdings() iter.Seq2[schema.Worker, []*schema.Job] {
+	return func(yield func(schema.Worker, []*schema.Job) bool) {
+		for _, w := range d.workers {
+			var jobs []*schema.Job
+			for _, j := range w.jobs {
+				jobs = append(jobs, &j.Job)
+			}
+			if w.alive && len(jobs) > 0 && !yield(w.Worker, jobs) {
+				return
+			}
+		}
+	}
+}
+
+// admits reports whether a job may start beside those that the worker has.
+func (w *worker) admits(s schema.Suspicion) bool {
+	switch s {
+	case schema.Suspect:
+		return w.holds[schema.Apart] == 0
+	case schema.Apart:
+		return w.holds[schema.Apart] == 0 && w.holds[schema.Suspect] == 0
+	}
+	return true
+}

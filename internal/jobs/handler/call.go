@@ -1,0 +1,75 @@
+// Package handler is the contract between a job's handler and whatever calls it: what the
+// handler is given, what it leaves behind, and how its error says what happens next.
+//
+// It is the inside of a scheduler.Attempt. Package worker makes real calls, and package
+// schedulertest makes them up. It stores nothing itself.
+package handler
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/store"
+)
+
+// A Call is one call of a handler.
+type Call struct {
+	ID          string
+	Kind        string
+	Queue       string
+	Schedule    string
+	Number      int
+	Token       int64
+	ScheduledAt time.Time
+	Committer   Committer
+
+	mu     sync.Mutex
+	output Output
+}
+
+// A Committer makes a running handler's commits.
+type Committer interface {
+	// Fence holds while the job is this attempt's.
+	Fence() store.Write
+	// Commit applies writes under the fence. It also saves progress, unless that is nil.
+	Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error)
+}
+
+// Output is what a handler leaves behind.
+type Output struct {
+	Progress json.RawMessage
+	Result   json.RawMessage
+	Staged   []store.Write
+}
+
+// Edit changes the output.
+func (c *Call) Edit(change func(*Output)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.output)
+}
+
+// Output returns the output as it stands.
+func (c *Call) Output() Output {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	output := c.output
+	output.Staged = slices.Clone(output.Staged)
+	return output
+}
+
+// Args decodes a job's arguments. A job without any has the zero A.
+func Args[A any](data json.RawMessage) (A, error) {
+	var args A
+	if len(data) == 0 {
+		return args, nil
+	}
+	if err := json.Unmarshal(data, &args); err != nil {
+		return args, fmt.Errorf("the arguments do not decode: %w", err)
+	}
+	return args, nil
+}

@@ -1,0 +1,24 @@
+package handler
+
+import (
+	"errors"
+	"time"
+)
+
+// A RetryError is an error by which a handler says whether and when its job runs again.
+type RetryError struct {
+	Err       error
+	Permanent bool          // do not retry
+	Snooze    bool          // this was no failure
+	After     time.Duration // the wait before the next attempt
+}
+
+func (e *RetryError) Error() string { return e.Err.Error() }
+
+func (e *RetryError) Unwrap() error { return e.Err }
+
+// AsRetryError returns the [RetryError] in err, or nil.
+func AsRetryError(err error) *RetryError {
+	retry, _ := errors.AsType[*RetryError](err)
+	return retry
+}

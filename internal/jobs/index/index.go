@@ -1,0 +1,191 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// An Index is the queues of one span, in memory. Its answers include all that happened before
+// the call. It is safe for concurrent use.
+type Index struct {
+	root    kv.Root
+	feed    *kv.Feed
+	started atomic.Bool
+
+	mu       sync.Mutex
+	queues   map[string]*queue
+	listing  bool
+	outcomes map[schema.State]int64
+}
+
+// New returns an index of a part of [schema.AllQueuesSpan]. Its methods wait until it runs.
+func New(feeds *kv.Feeds, root kv.Root, span kv.Span) *Index {
+	x := &Index{root: root, outcomes: map[schema.State]int64{}}
+	x.feed = feeds.Feed(span, x.apply)
+	return x
+}
+
+// Run keeps the index current until ctx ends. It can be called once.
+func (x *Index) Run(ctx context.Context) error {
+	if x.started.Swap(true) {
+		return check.Refuse("the mirror has already run")
+	}
+	return x.feed.Run(ctx)
+}
+
+func (x *Index) apply(u kv.Update) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if u.Reset {
+		x.queues = map[string]*queue{}
+		x.listing = true
+	}
+	touched := map[string]*queue{}
+	for _, e := range u.Entries {
+		queueName, kind, name := schema.ParseAnyKey(x.root, e.Key)
+		q := x.queue(queueName)
+		x.queues[queueName] = q
+		touched[queueName] = q
+		if kind == schema.JobKey {
+			x.applyJob(q, name, e)
+		} else {
+			q.setup.apply(kind, name, e)
+		}
+	}
+	if u.Revision == 0 {
+		return
+	}
+	if x.listing {
+		x.listing = false
+		touched = x.queues
+	}
+	for name, q := range touched {
+		q.sort()
+		if len(q.byID) == 0 && q.setup.isEmpty() {
+			delete(x.queues, name)
+		}
+	}
+}
+
+func (x *Index) applyJob(q *queue, id string, e kv.Entry) {
+	if !e.Exists() {
+		q.delete(id)
+		return
+	}
+	var j schema.Job
+	_ = j.Decode(id, e) // its phase shows the error
+	newState := q.set(&j)
+	if newState && j.State.Final() && !x.listing {
+		x.outcomes[j.State]++
+	}
+}
+
+// queue returns an empty queue for one that has no keys.
+func (x *Index) queue(name string) *queue {
+	if q := x.queues[name]; q != nil {
+		return q
+	}
+	return newQueue()
+}
+
+// read calls look, under the mutex, once the index is whole and current.
+func (x *Index) read(ctx context.Context, look func()) error {
+	for {
+		if err := x.feed.CatchUp(ctx); err != nil {
+			return err
+		}
+		if x.readIfWhole(look) {
+			return nil
+		}
+		if !backoff.Sleep(ctx, 10*time.Millisecond) {
+			return rpc.Ended(ctx)
+		}
+	}
+}
+
+func (x *Index) readIfWhole(look func()) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.listing {
+		look()
+	}
+	return !x.listing
+}
+
+// Summaries summarises the named queues.
+func (x *Index) Summaries(ctx context.Context, names []string, now stamp.Time) (summaries []Summary, err error) {
+	err = x.read(ctx, func() {
+		for _, name := range names {
+			q := x.queue(name)
+			jobs := NewTally(now)
+			q.addTo(&jobs)
+			summaries = append(summaries, q.setup.summary(jobs))
+		}
+	})
+	return summaries, err
+}
+
+// Total counts the jobs of all the queues together.
+func (x *Index) Total(ctx context.Context, now stamp.Time) (Tally, error) {
+	total := NewTally(now)
+	err := x.read(ctx, func() {
+		for _, q := range x.queues {
+			q.addTo(&total)
+		}
+	})
+	return total, err
+}
+
+// Outcomes counts the outcomes that the index has seen recorded since it began to run.
+func (x *Index) Outcomes() map[schema.State]int64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return maps.Clone(x.outcomes)
+}
+
+// Jobs yields a queue's jobs that match, newest first. If after is not empty, it starts behind
+// the job with that id. The records have only the fields that the index keeps.
+func (x *Index) Jobs(ctx context.Context, queueName, after string, match func(*schema.Job) bool) iter.Seq2[schema.Job, error] {
+	return func(yield func(schema.Job, error) bool) {
+		var last *entry
+		for {
+			var jobs []schema.Job
+			var gone error
+			err := x.read(ctx, func() {
+				q := x.queue(queueName)
+				if last == nil && after != "" {
+					last = q.byID[after]
+					if last == nil {
+						gone = fmt.Errorf("job %.400q, after which to go on, is %w", after, kv.ErrNotFound)
+						return
+					}
+				}
+				jobs, last = q.page(last, match)
+			})
+			if err := cmp.Or(err, gone); err != nil {
+				yield(schema.Job{}, err)
+			}
+			if len(jobs) == 0 {
+				return
+			}
+			for _, j := range jobs {
+				if !yield(j, nil) {
+					return
+				}
+			}
+		}
+	}
+}

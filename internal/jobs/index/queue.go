@@ -1,0 +1,126 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+	"unique"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const jobsPerPage = 256
+
+// A queue is one queue's part of an [Index].
+type queue struct {
+	setup  setup
+	byID   map[string]*entry
+	order  []*entry // oldest first; it keeps the deleted until they are half of it
+	sorted int      // how much of order is known to be in order
+}
+
+// An entry is what counts and filters need of a job.
+type entry struct {
+	id       string
+	key      string
+	kind     unique.Handle[string]
+	schedule unique.Handle[string]
+	state    unique.Handle[schema.State]
+	enqueued stamp.Time
+	due      stamp.Time
+	started  stamp.Time
+	created  int64
+	position int32
+	keyLimit int32
+	lost     int32
+	maxLost  int32
+	deleted  bool
+}
+
+func newQueue() *queue { return &queue{setup: newSetup(), byID: map[string]*entry{}} }
+
+// compare is the order in which jobs were enqueued.
+func (e *entry) compare(other *entry) int {
+	return cmp.Or(cmp.Compare(e.created, other.created), cmp.Compare(e.position, other.position), cmp.Compare(e.id, other.id))
+}
+
+func (e *entry) job() schema.Job {
+	return schema.Job{ID: e.id, Record: schema.Record{
+		Kind:     e.kind.Value(),
+		Schedule: e.schedule.Value(),
+		State:    e.state.Value(),
+		Enqueued: e.enqueued,
+		At:       e.due,
+		Started:  e.started,
+		Key:      e.key,
+		KeyLimit: e.keyLimit,
+		Lost:     e.lost,
+		MaxLost:  e.maxLost,
+	}}
+}
+
+// set takes in a job's record, and reports whether its state is new.
+func (q *queue) set(j *schema.Job) (newState bool) {
+	e := q.byID[j.ID]
+	if e == nil {
+		e = &entry{id: j.ID, created: j.Created, position: j.Position}
+		q.byID[j.ID] = e
+		q.order = append(q.order, e)
+	}
+	state := unique.Make(j.State)
+	newState = state != e.state
+	e.state = state
+	e.kind = unique.Make(j.Kind)
+	e.schedule = unique.Make(j.Schedule)
+	e.enqueued = j.Enqueued
+	e.due = j.Due()
+	e.started = j.Started
+	e.key = j.Key
+	e.keyLimit = j.KeyLimit
+	e.lost = j.Lost
+	e.maxLost = j.MaxLost
+	return newState
+}
+
+func (q *queue) delete(id string) {
+	if e := q.byID[id]; e != nil {
+		e.deleted = true
+		delete(q.byID, id)
+	}
+}
+
+// sort sorts the new jobs, which are newer than all the others, and drops deleted ones.
+func (q *queue) sort() {
+	slices.SortFunc(q.order[q.sorted:], (*entry).compare)
+	if len(q.order) > 2*len(q.byID) {
+		q.order = slices.DeleteFunc(q.order, func(e *entry) bool { return e.deleted })
+	}
+	q.sorted = len(q.order)
+}
+
+func (q *queue) addTo(t *Tally) {
+	for _, e := range q.order {
+		if !e.deleted {
+			j := e.job()
+			t.Add(&j)
+		}
+	}
+}
+
+// page returns some of the jobs that match and are older than last, and how far it got.
+// If last is nil, it starts from the newest.
+func (q *queue) page(last *entry, match func(*schema.Job) bool) (jobs []schema.Job, reached *entry) {
+	end := len(q.order)
+	if last != nil {
+		end, _ = slices.BinarySearchFunc(q.order, last, (*entry).compare)
+	}
+	var j schema.Job
+	for i := end - 1; i >= 0 && len(jobs) < jobsPerPage; i-- {
+		last = q.order[i]
+		j = last.job()
+		if !last.deleted && match(&j) {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs, last
+}

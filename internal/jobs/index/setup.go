@@ -1,0 +1,52 @@
+package index
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// A setup is what a [Summary] needs of a queue's keys, other than its jobs.
+type setup struct {
+	config    kv.Entry
+	workers   map[string]schema.Worker
+	schedules map[string]bool
+}
+
+func newSetup() setup {
+	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}}
+}
+
+func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
+	switch {
+	case kind == schema.ConfigKey:
+		s.config = e
+	case kind == schema.ScheduleKey && e.Exists():
+		s.schedules[name] = true
+	case kind == schema.ScheduleKey:
+		delete(s.schedules, name)
+	case kind == schema.WorkerKey && e.Exists():
+		s.workers[name], _ = schema.DecodeWorker(name, e) // a corrupt one offers nothing
+	case kind == schema.WorkerKey:
+		delete(s.workers, name)
+	}
+}
+
+func (s *setup) isEmpty() bool {
+	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0
+}
+
+func (s *setup) summary(jobs Tally) Summary {
+	limits, err := schema.DecodeLimits(s.config)
+	byID := func(a, b schema.Worker) int { return strings.Compare(a.ID, b.ID) }
+	return Summary{
+		Limits:    limits,
+		LimitsErr: err,
+		Workers:   slices.SortedFunc(maps.Values(s.workers), byID),
+		Schedules: len(s.schedules),
+		Tally:     jobs,
+	}
+}

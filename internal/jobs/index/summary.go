@@ -1,0 +1,138 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const maxHeldKeys = 10
+
+// A Summary is a queue's settings and workers, and its jobs counted as of one time.
+type Summary struct {
+	Limits schema.Limits
+	// LimitsErr says why the settings do not decode. Limits is then zero.
+	LimitsErr error
+	Workers   []schema.Worker // in the order of their ids
+	Schedules int
+	Tally
+}
+
+// A Tally counts jobs as of one time.
+type Tally struct {
+	Phases map[schema.Phase]int
+	// ReadySince is when the job that has been ready for longest became so.
+	ReadySince stamp.Time
+	// LastStart is when a job was last assigned.
+	LastStart stamp.Time
+	// Apart is how many ready jobs are [schema.Apart].
+	Apart int
+
+	now         stamp.Time
+	readyByKind map[string]int
+	readyByKey  map[string]int // of the keys that keep their jobs in order
+	retrying    []HeldKey
+}
+
+// A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
+type HeldKey struct {
+	Key   string
+	Job   string
+	Until time.Time
+	Ready int
+}
+
+// NewTally returns a tally of no jobs.
+func NewTally(now stamp.Time) Tally {
+	return Tally{
+		Phases:      map[schema.Phase]int{},
+		now:         now,
+		readyByKind: map[string]int{},
+		readyByKey:  map[string]int{},
+	}
+}
+
+// Add counts a job.
+func (t *Tally) Add(j *schema.Job) {
+	phase := j.Phase(t.now)
+	t.Phases[phase]++
+	t.LastStart = max(t.LastStart, j.Started)
+	if phase == schema.Scheduled && j.Ordered() && j.Started != 0 {
+		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time()})
+	}
+	if phase != schema.Ready {
+		return
+	}
+	t.readyByKind[j.Kind]++
+	t.ReadySince = stamp.Earliest(t.ReadySince, max(j.Due(), j.Enqueued))
+	if j.Ordered() {
+		t.readyByKey[j.Key]++
+	}
+	if j.Suspicion() == schema.Apart {
+		t.Apart++
+	}
+}
+
+// Unserved counts the ready jobs, by kind, that none of the workers handles.
+func (t *Tally) Unserved(workers []schema.Worker) map[string]int {
+	unserved := maps.Clone(t.readyByKind)
+	for _, w := range workers {
+		for _, kind := range w.Kinds {
+			delete(unserved, kind)
+		}
+	}
+	return unserved
+}
+
+// HeldKeys returns the keys that hold back the most ready jobs.
+func (t *Tally) HeldKeys() (held []HeldKey) {
+	for _, key := range t.retrying {
+		key.Ready = t.readyByKey[key.Key]
+		if key.Ready > 0 {
+			held = append(held, key)
+		}
+	}
+	slices.SortFunc(held, func(a, b HeldKey) int {
+		return cmp.Or(cmp.Compare(b.Ready, a.Ready), strings.Compare(a.Job, b.Job))
+	})
+	return held[:min(len(held), maxHeldKeys)]
+}
+
+// Scan reads the keys of all queues, and summarises the named ones.
+func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, names []string, now stamp.Time) ([]Summary, error) {
+	type scanned struct {
+		setup setup
+		tally Tally
+	}
+	queues := map[string]*scanned{}
+	for _, name := range names {
+		queues[name] = &scanned{setup: newSetup(), tally: NewTally(now)}
+	}
+	for e, err := range reader.Scan(ctx, schema.AllQueuesSpan(root)) {
+		if err != nil {
+			return nil, err
+		}
+		queue, kind, name := schema.ParseAnyKey(root, e.Key)
+		switch q := queues[queue]; {
+		case q == nil:
+		case kind == schema.JobKey:
+			var j schema.Job
+			_ = j.Decode(name, e) // its phase shows the error
+			q.tally.Add(&j)
+		default:
+			q.setup.apply(kind, name, e)
+		}
+	}
+	summaries := make([]Summary, len(names))
+	for i, name := range names {
+		summaries[i] = queues[name].setup.summary(queues[name].tally)
+	}
+	return summaries, nil
+}

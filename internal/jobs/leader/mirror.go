@@ -1,0 +1,140 @@
+package leader
+
+import (
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/jobs/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// errRelisted ends a term whose feed has lost its place. A new dispatcher would not know of
+// the commits that are in flight. A new term fences them off.
+var errRelisted = errors.New("the queue's history was compacted under its leader")
+
+// A mirror decodes a queue's keys and gives them to its dispatcher. It also keeps the revisions
+// that the leader's guards compare. The leader's mutex protects it.
+type mirror struct {
+	queue     schema.Queue
+	headStart time.Duration
+	log       *zap.Logger
+
+	dispatcher     *dispatch.Dispatcher
+	configRevision int64
+	schedules      map[string]*schema.Schedule
+	positions      map[string]schema.PositionVersion
+	scratch        schema.Job // saves an allocation for each record
+
+	loaded bool  // the listing is complete
+	inUse  bool  // the dispatcher has made a plan
+	err    error // why the mirror can no longer be used
+}
+
+func (m *mirror) apply(u kv.Update) {
+	if u.Reset && m.inUse {
+		m.err = errRelisted
+	}
+	if m.err != nil {
+		return
+	}
+	if u.Reset {
+		m.dispatcher = dispatch.New(u.Size)
+		m.dispatcher.Ahead = m.headStart
+		m.configRevision = 0
+		m.schedules = map[string]*schema.Schedule{}
+		m.positions = map[string]schema.PositionVersion{}
+	}
+	for _, e := range u.Entries {
+		if err := m.applyEntry(e); err != nil {
+			m.log.Error("corrupt record left out", zap.Int64("revision", e.Modified), zap.Error(err))
+		}
+	}
+	m.loaded = u.Revision != 0
+}
+
+// applyEntry takes in one key. A key that is corrupt counts as absent.
+func (m *mirror) applyEntry(e kv.Entry) error {
+	kind, name := m.queue.ParseKey(e.Key)
+	switch kind {
+	case schema.JobKey:
+		return m.applyJob(name, e)
+	case schema.WorkerKey:
+		return m.applyWorker(name, e)
+	case schema.ScheduleKey:
+		return m.applySchedule(name, e)
+	case schema.PositionKey:
+		return m.applyPosition(name, e)
+	case schema.ConfigKey:
+		limits, err := schema.DecodeLimits(e)
+		m.configRevision = e.Revision()
+		m.dispatcher.SetLimits(limits)
+		return err
+	case schema.RateKey:
+		rate, err := schema.DecodeRate(e)
+		m.dispatcher.SetRate(rate)
+		return err
+	}
+	return nil
+}
+
+func (m *mirror) applyJob(id string, e kv.Entry) error {
+	if !e.Exists() {
+		m.dispatcher.DropJob(id)
+		return nil
+	}
+	if err := m.scratch.Decode(id, e); err != nil {
+		m.dispatcher.DropJob(id)
+		return err
+	}
+	m.dispatcher.SetJob(m.scratch)
+	return nil
+}
+
+func (m *mirror) applyWorker(id string, e kv.Entry) error {
+	if !e.Exists() {
+		m.dispatcher.DropWorker(id)
+		return nil
+	}
+	worker, err := schema.DecodeWorker(id, e)
+	m.dispatcher.SetWorker(worker)
+	return err
+}
+
+func (m *mirror) applySchedule(name string, e kv.Entry) error {
+	delete(m.schedules, name)
+	m.dispatcher.SetSchedule(name, nil)
+	if !e.Exists() {
+		return nil
+	}
+	stored, err := schema.DecodeSchedule(name, e)
+	if err != nil {
+		return err
+	}
+	spec, err := dispatch.NewSchedule(&stored)
+	if err != nil {
+		return err
+	}
+	spec.Job = stored.WholeRecord()
+	m.schedules[name] = &stored
+	m.dispatcher.SetSchedule(name, spec)
+	return nil
+}
+
+func (m *mirror) applyPosition(name string, e kv.Entry) error {
+	position, version, err := schema.DecodePosition(e)
+	if e.Exists() {
+		m.positions[name] = version
+	} else {
+		delete(m.positions, name)
+	}
+	m.dispatcher.SetPosition(name, position)
+	return err
+}
+
+// withBasis pairs a planned tick with the schedule and position that the mirror shows now.
+func (m *mirror) withBasis(t *schema.Tick) tick {
+	return tick{Tick: t, basis: schema.TickBasis{Schedule: m.schedules[t.Schedule], Position: m.positions[t.Schedule]}}
+}

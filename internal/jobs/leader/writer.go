@@ -1,0 +1,137 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/jobs/dispatch"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A writer commits a leader's writes, each under the term's fence. Its fields never change.
+type writer struct {
+	db    *kv.DB
+	queue schema.Queue
+	gate  gate.Gate
+	clock clock.Clock
+	fence kv.Write
+	log   *zap.Logger
+}
+
+// A tick is a [schema.Tick], and what it was planned from.
+type tick struct {
+	*schema.Tick
+	basis schema.TickBasis
+}
+
+// commit keeps trying until etcd answers or the term ends.
+func (w *writer) commit(ctx context.Context, writes ...kv.Write) (int64, error) {
+	return w.db.Committer().CommitWithRetry(ctx, append(writes, w.fence)...)
+}
+
+// assign gives jobs to a worker. ticks are those whose jobs the assignment creates.
+func (w *writer) assign(ctx context.Context, a schema.Assignment, ticks []tick, configRevision int64) (int64, error) {
+	writes := w.queue.Assign(a, configRevision, stamp.Now())
+	for _, t := range ticks {
+		writes = append(writes, w.queue.MovePosition(t.Tick, t.basis))
+	}
+	revision, err := w.commit(ctx, writes...)
+	if line := w.log.Check(zap.DebugLevel, "jobs assigned"); line != nil {
+		ids := make([]string, len(a.Jobs))
+		for i := range a.Jobs {
+			ids[i] = a.Jobs[i].ID
+		}
+		line.Write(zap.String("worker", a.Worker.ID), zap.Strings("jobs", ids), zap.Int64("revision", revision), zap.Error(err))
+	}
+	for _, t := range ticks {
+		w.logTick(t, revision, err)
+	}
+	return revision, err
+}
+
+// recover takes a job from a worker whose key is gone.
+func (w *writer) recover(ctx context.Context, r dispatch.Recovery, now stamp.Time) (revision int64, err error) {
+	j := r.Job
+	w.log.Debug("recovering a job", zap.String("job", j.ID), zap.Int64("revision", j.Revision))
+	if j.FailsIfLost() {
+		revision, err = w.failLost(ctx, j, now)
+	} else {
+		revision, err = w.commit(ctx, w.queue.Recover(j, r.Wait, now))
+	}
+	if err == nil && j.State != schema.Cancelled {
+		w.db.Process().Telemetry.AttemptEnded(ctx, w.queue.Name, j.Kind, "lost")
+	}
+	return revision, err
+}
+
+func (w *writer) failLost(ctx context.Context, j schema.Job, now stamp.Time) (int64, error) {
+	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), j.ID)
+	if err != nil {
+		return 0, err
+	}
+	full := loaded[0]
+	full.Job = j // the guard on its revision shows whether the parts belong to it
+	change := w.queue.FailLost(full, w.db.Process().Node, now)
+	return change.Commit(w.log, func(writes ...kv.Write) (int64, error) { return w.commit(ctx, writes...) })
+}
+
+// fire commits a tick whose job, if it has one, must wait for a worker.
+func (w *writer) fire(ctx context.Context, t tick, now stamp.Time) (int64, error) {
+	for _, id := range t.Cancel {
+		err := kv.RetryOnConflict(ctx, func() error { return w.cancelReplaced(ctx, id, t.basis.Schedule) })
+		if err != nil && !errors.Is(err, schema.ErrState) && !errors.Is(err, kv.ErrNotFound) {
+			return 0, err
+		}
+	}
+	revision, err := w.commit(ctx, w.queue.Fire(t.Tick, t.basis, w.gate, now)...)
+	w.logTick(t, revision, err)
+	return revision, err
+}
+
+// cancelReplaced cancels a job that a tick of the schedule replaces.
+func (w *writer) cancelReplaced(ctx context.Context, id string, s *schema.Schedule) error {
+	cancellation := schema.Cancellation{Node: w.db.Process().Node, Now: stamp.Of(w.clock.Now())}
+	change, err := w.queue.Cancel(ctx, w.db.Reader(), id, cancellation)
+	if err != nil || change == nil {
+		return err
+	}
+	guards := []kv.Write{w.fence, w.queue.ScheduleUnedited(s)}
+	_, err = change.Commit(w.log, func(writes ...kv.Write) (int64, error) {
+		return w.db.Committer().Commit(ctx, slices.Concat(guards, writes)...)
+	})
+	return err
+}
+
+func (w *writer) logTick(t tick, revision int64, err error) {
+	if line := w.log.Check(zap.DebugLevel, "schedule moved on"); line != nil {
+		line.Write(
+			zap.String("schedule", t.Schedule),
+			zap.Int64("generation", t.Position.Generation),
+			zap.Time("instant", t.Instant.Time()),
+			zap.Int64("revision", revision),
+			zap.Error(err))
+	}
+}
+
+func (w *writer) deleteJobs(ctx context.Context, jobs []schema.Job) (int64, error) {
+	writes := make([]kv.Write, len(jobs))
+	for i := range jobs {
+		writes[i] = w.queue.DeleteJob(&jobs[i])
+	}
+	return w.commit(ctx, writes...)
+}
+
+func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error) {
+	writes := make([]kv.Write, len(jobs))
+	for i, j := range jobs {
+		writes[i] = w.queue.Trim(j)
+	}
+	return w.commit(ctx, writes...)
+}

@@ -1,0 +1,59 @@
+package schema
+
+import (
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// AssignedTo is the record once the job is given to a worker, to start at the given time.
+func (r Record) AssignedTo(worker string, start stamp.Time) Record {
+	r.State = Running
+	r.Worker = worker
+	r.Started = start
+	return r
+}
+
+// An Assignment gives jobs to one worker.
+type Assignment struct {
+	Worker Worker
+	// Jobs have their records from [Record.AssignedTo]. One without a revision is the job of a
+	// tick, and is created by the assignment.
+	Jobs []Job
+	// Retried says which of the jobs have had an attempt before.
+	Retried []bool
+	// Rate is the state of the queue's rate limit to store, or zero.
+	Rate stamp.Time
+}
+
+// Assign returns the writes that mark jobs as running, and leave the worker a note. The
+// revision of their commit is the token of each attempt.
+//
+// They compare the worker's offer, so a worker that is stopping gets no more jobs; and the
+// queue's settings, which were read at configRevision, so a pause takes effect at once.
+func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.Write {
+	writes := make([]kv.Write, 0, len(a.Jobs)+2) // the caller adds its fence
+	note := Note{Start: make([]AssignedJob, len(a.Jobs)), Sent: sent}
+	for i := range a.Jobs {
+		j := &a.Jobs[i]
+		w := q.putRecord("assign job", j)
+		note.Start[i].ID = j.ID
+		if j.Body != nil && !a.Retried[i] {
+			note.Start[i].Record = w.Ops[0].Value
+		}
+		if j.Suspicion() == Apart && a.Worker.MarksStarts {
+			w.Ops = append(w.Ops, kv.Op{Key: q.partKey(j.ID, unstartedPart)})
+		}
+		writes = append(writes, w)
+	}
+	workerKey := q.workerKey(a.Worker.ID)
+	notify := kv.Write{
+		Verb:   "assign to worker",
+		Name:   a.Worker.ID,
+		Guards: []kv.Guard{kv.Modified(workerKey, a.Worker.Revision), kv.Modified(q.configKey(), configRevision)},
+		Ops:    note.put(workerKey, a.Worker.Lease),
+	}
+	if a.Rate != 0 {
+		notify.Ops = append(notify.Ops, kv.Encode(q.prefix+rateKey, a.Rate, nil))
+	}
+	return append(writes, notify)
+}

@@ -1,0 +1,58 @@
+package schema
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Cancellation says how to cancel a job.
+type Cancellation struct {
+	Node string
+	Now  stamp.Time
+	// NoFollowUp leaves out the job's OnCancel.
+	NoFollowUp bool
+}
+
+// Cancel reads a job, and returns the change that gives it the outcome [Cancelled], or nil if it
+// is cancelled already. It fails with [ErrState] if the job has another outcome. If the commit
+// fails with [kv.ErrConflict], call Cancel again.
+//
+// The change breaks the fence of a running attempt. The worker gets a note, and its name stays
+// on the record until the handler returns, so the job holds its slot and its key until then.
+func (q Queue) Cancel(ctx context.Context, reader *kv.Reader, id string, c Cancellation) (*Change, error) {
+	j, err := q.LoadJob(ctx, reader, id)
+	if err != nil {
+		return nil, err
+	}
+	if j.State.Final() && j.State != Cancelled {
+		return nil, fmt.Errorf("%w: it has %s", ErrState, j.State)
+	}
+	var worker kv.Entry
+	if j.Worker != "" {
+		worker, _, err = reader.Get(ctx, q.workerKey(j.Worker))
+		if err != nil {
+			return nil, err
+		}
+	}
+	workerIsDead := j.Worker != "" && !worker.Exists()
+	if workerIsDead {
+		j.Worker = ""
+	}
+
+	guarded := q.unchanged("store", &j.Job)
+	if j.State == Cancelled && workerIsDead {
+		return &Change{Write: q.storeState(guarded, &j)}, nil
+	}
+	if j.State == Cancelled {
+		return nil, nil
+	}
+	if worker.Exists() {
+		guarded.Guards = append(guarded.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
+		guarded.Ops = Note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)
+	}
+	change := q.finish(guarded, j, outcome{state: Cancelled, at: c.Now, node: c.Node, noFollowUp: c.NoFollowUp})
+	return &change, nil
+}

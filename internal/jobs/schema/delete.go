@@ -1,0 +1,47 @@
+package schema
+
+import (
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// DeleteJob is the write that deletes a job with all its parts, and frees its id.
+func (q Queue) DeleteJob(j *Job) kv.Write {
+	w := q.unchanged("delete job", j)
+	w.Ops = []kv.Op{kv.Delete(q.jobKey(j.ID)), kv.DeleteSpan(q.partsSpan(j.ID))}
+	return w
+}
+
+// WithoutParts is the record once [Queue.Trim] has applied.
+func (r Record) WithoutParts() Record {
+	r.Size = 0
+	r.Trimmed = true
+	return r
+}
+
+// Trim is the write that deletes a finished job's parts. Its record stays, to keep its id taken.
+func (q Queue) Trim(j Job) kv.Write {
+	j.Record = j.WithoutParts()
+	w := q.putRecord("trim job", &j)
+	w.Ops = append(w.Ops, kv.DeleteSpan(q.partsSpan(j.ID)))
+	return w
+}
+
+// BeginDelete is the first step of deleting a queue whose gate was read as g. It closes the gate
+// for good, pauses the queue and deletes its schedules.
+func (q Queue) BeginDelete(g gate.Gate) kv.Write {
+	w := g.Set(gate.Deleting)
+	w.Ops = append(w.Ops, kv.Encode(q.configKey(), Limits{Paused: true}, nil), kv.DeleteSpan(kv.Prefix(q.prefix+schedulesDir)))
+	return w
+}
+
+// SameIncarnation is a guard for the steps in between. If another caller has finished the
+// delete, the name may be in use again.
+func (q Queue) SameIncarnation(g gate.Gate) kv.Write {
+	return kv.Write{Verb: "guard on queue", Name: q.Name, Guards: []kv.Guard{g.Same()}}
+}
+
+// FinishDelete is the last step. It fails with [kv.ErrConflict] while the queue has a job.
+func (q Queue) FinishDelete(g gate.Gate) kv.Write {
+	return g.Remove(q.JobsSpan(), q.Span(), kv.Prefix(q.parts))
+}

@@ -1,0 +1,138 @@
+package schema
+
+import (
+	"strings"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// Reserved starts the job ids and concurrency keys that the library makes.
+const Reserved = "tenure:"
+
+const (
+	queuesDir = "queues/"
+	partsDir  = "jobs/"
+)
+
+// The keys under a queue's prefix. The leader follows all of them on one watch, so it sees
+// jobs and workers as of one revision.
+const (
+	configKey    = "config"
+	rateKey      = "rate"
+	jobsDir      = "jobs/"
+	workersDir   = "workers/" // <id>/ is the worker, and <id>/<nonce> its notes
+	schedulesDir = "schedules/"
+	positionsDir = "positions/"
+)
+
+// The parts of a job: keys beside its record, which the leader does not follow.
+const (
+	bodyPart     = "body"
+	errorsPart   = "errors"
+	progressPart = "progress"
+	resultPart   = "result"
+	// unstartedPart is written with the assignment of a job that must run apart, and deleted
+	// when its handler starts. A worker that dies in between has not died of that job.
+	unstartedPart = "unstarted"
+)
+
+// A Queue says where one queue is stored. Its methods return the queue's transitions, and
+// read its keys.
+type Queue struct {
+	Name string
+
+	root   kv.Root
+	prefix string // of the keys that the leader follows
+	parts  string // the prefix of its jobs' parts
+}
+
+// NewQueue returns the named queue of a store. The queue need not exist.
+func NewQueue(root kv.Root, name string) Queue {
+	segment := kv.Escape(name) + "/"
+	return Queue{Name: name, root: root, prefix: root.Key(queuesDir + segment), parts: root.Key(partsDir + segment)}
+}
+
+// Gates is the list of a store's queues.
+func Gates(root kv.Root) gate.Set { return gate.Set{Root: root, Noun: "queue", Full: ErrQueueFull} }
+
+// Gate is the queue's gate, not yet read.
+func (q Queue) Gate() gate.Gate { return Gates(q.root).Named(q.Name) }
+
+func (q Queue) configKey() string              { return q.prefix + configKey }
+func (q Queue) jobKey(id string) string        { return q.prefix + jobsDir + kv.Escape(id) }
+func (q Queue) partKey(id, part string) string { return q.parts + kv.Escape(id) + "/" + part }
+func (q Queue) partsSpan(id string) kv.Span    { return kv.Prefix(q.partKey(id, "")) }
+func (q Queue) workerKey(id string) string     { return q.prefix + workersDir + kv.Escape(id) + "/" }
+func (q Queue) scheduleKey(name string) string { return q.prefix + schedulesDir + kv.Escape(name) }
+func (q Queue) positionKey(name string) string { return q.prefix + positionsDir + kv.Escape(name) }
+
+// AllQueuesSpan is [Queue.Span] for all of a store's queues.
+func AllQueuesSpan(root kv.Root) kv.Span { return kv.Prefix(root.Key(queuesDir)) }
+
+// Span is all that the queue's leader follows: settings, job records, workers and schedules.
+func (q Queue) Span() kv.Span { return kv.Prefix(q.prefix) }
+
+// JobsSpan is the records of the queue's jobs.
+func (q Queue) JobsSpan() kv.Span { return kv.Prefix(q.prefix + jobsDir) }
+
+// JobSpan is the record of one job.
+func (q Queue) JobSpan(id string) kv.Span { return kv.Span{Key: q.jobKey(id)} }
+
+// ScheduleSpans is one schedule, and its position.
+func (q Queue) ScheduleSpans(name string) []kv.Span {
+	return []kv.Span{{Key: q.scheduleKey(name)}, {Key: q.positionKey(name)}}
+}
+
+// A KeyKind says what a key in a [Queue.Span] holds.
+type KeyKind uint8
+
+// The kinds of key. OtherKey is a worker's note, or a key that this release does not know.
+const (
+	OtherKey KeyKind = iota
+	ConfigKey
+	RateKey
+	JobKey
+	WorkerKey
+	ScheduleKey
+	PositionKey
+)
+
+// ParseKey says what a key in the queue's span holds, and of which job, worker or schedule.
+func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
+
+// ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
+func ParseAnyKey(root kv.Root, key string) (queue string, kind KeyKind, name string) {
+	segment, path, _ := strings.Cut(key[len(root)+len(queuesDir):], "/")
+	queue, _ = kv.Unescape(segment)
+	kind, name = parseKey(path)
+	return queue, kind, name
+}
+
+func parseKey(path string) (kind KeyKind, name string) {
+	switch path {
+	case configKey:
+		return ConfigKey, ""
+	case rateKey:
+		return RateKey, ""
+	}
+	slash := strings.IndexByte(path, '/')
+	dir := path[:slash+1]
+	segment := path[slash+1:]
+	switch {
+	case dir == jobsDir:
+		kind = JobKey
+	case dir == schedulesDir:
+		kind = ScheduleKey
+	case dir == positionsDir:
+		kind = PositionKey
+	case dir == workersDir && strings.HasSuffix(segment, "/"):
+		kind = WorkerKey
+		segment = strings.TrimSuffix(segment, "/")
+	}
+	name, ok := kv.Unescape(segment)
+	if !ok {
+		return OtherKey, ""
+	}
+	return kind, name
+}

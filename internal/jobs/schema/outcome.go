@@ -1,0 +1,98 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// An outcome is how a job ends for good.
+type outcome struct {
+	state      State
+	at         stamp.Time
+	node       string // that records it
+	noFollowUp bool
+}
+
+// A Change is a job's next state, ready to commit: the write of the job itself and, if the
+// state is a final outcome that calls for one, the write that enqueues its follow-up.
+type Change struct {
+	// Write stores the job's state, under the guards that allow the change.
+	Write kv.Write
+
+	followUp *followUp
+}
+
+type followUp struct {
+	enqueue kv.Write
+	// skip returns the job's own write again, with an error that says why it has no follow-up.
+	skip func(cause error) (w kv.Write, why string)
+}
+
+// finish is the one function through which a job gets a final outcome. guarded has the guards
+// that allow it: an attempt's fence, or a compare of the record's revision.
+func (q Queue) finish(guarded kv.Write, j FullJob, o outcome) Change {
+	j.State = o.state
+	j.Finished = o.at
+	change := Change{Write: q.storeState(guarded, &j)}
+	next, option := j.followUp()
+	if next != nil && !o.noFollowUp {
+		change.followUp = q.newFollowUp(guarded, j, o, next, option)
+	}
+	return change
+}
+
+// followUp returns the job that j's state calls for, if any, and the option that named it.
+func (j *FullJob) followUp() (next *Template, option string) {
+	switch j.State {
+	case Failed:
+		return j.Work.OnFailure, "OnFailure"
+	case Cancelled:
+		return j.Work.OnCancel, "OnCancel"
+	}
+	return nil, ""
+}
+
+func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Template, option string) *followUp {
+	target := NewQueue(q.root, next.Queue)
+	return &followUp{
+		enqueue: target.Enqueue(next.NewJob(o.at), next.Body, target.Gate().Ensure()),
+		skip: func(cause error) (kv.Write, string) {
+			why := fmt.Sprintf("its %s job was not enqueued in queue %q: %v", option, next.Queue, cause)
+			j.addError(AttemptError{Attempt: max(j.AttemptNumber()-1, 1), At: o.at, Node: o.node, Text: why})
+			guarded.Ops = slices.Clip(guarded.Ops)
+			return q.storeState(guarded, &j), why
+		},
+	}
+}
+
+// OnlyRecord reports whether the change writes one key, the job's record.
+func (c Change) OnlyRecord() bool { return c.followUp == nil && len(c.Write.Ops) == 1 }
+
+// Commit passes the change's writes to commit, the job's own first.
+//
+// A follow-up never stands in the way of an outcome. If it is refused, the outcome is committed
+// without it, and the job's errors say why.
+func (c Change) Commit(log *zap.Logger, commit func(writes ...kv.Write) (int64, error)) (int64, error) {
+	if c.followUp == nil {
+		return commit(c.Write)
+	}
+	revision, err := commit(c.Write, c.followUp.enqueue)
+	refusal, refused := errors.AsType[*kv.Refusal](err)
+	followUpRefused := refused && refusal.Write == c.followUp.enqueue.String()
+	if !followUpRefused && !errors.Is(err, check.ErrTooLarge) {
+		return revision, err
+	}
+	alone, why := c.followUp.skip(err)
+	revision, err = commit(alone)
+	if err == nil {
+		log.Warn("a follow-up was not enqueued: give it an id that is free, or none", zap.String("job", alone.Name), zap.String("why", why))
+	}
+	return revision, err
+}

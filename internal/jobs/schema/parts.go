@@ -1,0 +1,133 @@
+package schema
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const (
+	keptErrors   = 5
+	maxErrorText = 8 << 10
+)
+
+// A FullJob is a job's record and all its parts, read at one revision.
+type FullJob struct {
+	Job
+	// Work is the job's body, decoded. WorkErr says why it could not be.
+	Work    Body
+	WorkErr error
+
+	Errors   []AttemptError
+	Progress json.RawMessage
+	Result   json.RawMessage
+	// Unstarted says that the current attempt must run apart, and its handler has not started.
+	Unstarted bool
+
+	bodyBytes  int    // the size of the body's key
+	errorBytes int    // the size of the errors' key
+	newErrors  []byte // the errors to store, if they have changed
+}
+
+// An AttemptError says why an attempt failed.
+type AttemptError struct {
+	Attempt int        `json:"attempt"`
+	At      stamp.Time `json:"at"`
+	Node    string     `json:"node"`
+	Text    string     `json:"text"`
+}
+
+var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)
+
+// LoadJobs reads whole jobs. jobErrs has an error for each that is missing or corrupt.
+func (q Queue) LoadJobs(ctx context.Context, reader *kv.Reader, ids ...string) (jobs []FullJob, jobErrs []error, err error) {
+	spans := make([]kv.Span, 0, 2*len(ids))
+	for _, id := range ids {
+		spans = append(spans, q.JobSpan(id), q.partsSpan(id))
+	}
+	found, _, err := reader.Read(ctx, spans...)
+	if err != nil {
+		return nil, nil, err
+	}
+	jobs = make([]FullJob, len(ids))
+	jobErrs = make([]error, len(ids))
+	for i, id := range ids {
+		var record kv.Entry
+		if len(found[2*i]) > 0 {
+			record = found[2*i][0]
+		}
+		jobErrs[i] = jobs[i].decode(id, record, found[2*i+1])
+	}
+	return jobs, jobErrs, nil
+}
+
+// LoadJob is [Queue.LoadJobs] for one job.
+func (q Queue) LoadJob(ctx context.Context, reader *kv.Reader, id string) (FullJob, error) {
+	jobs, jobErrs, err := q.LoadJobs(ctx, reader, id)
+	if err != nil {
+		return FullJob{}, err
+	}
+	return jobs[0], jobErrs[0]
+}
+
+func (j *FullJob) decode(id string, record kv.Entry, parts []kv.Entry) error {
+	err := j.Decode(id, record)
+	j.WorkErr = errNoBody
+	if j.Body != nil {
+		record.Value = j.Body
+		_, j.WorkErr = kv.DecodeInto(record, &j.Work)
+	}
+	for _, e := range parts {
+		switch e.Key[strings.LastIndexByte(e.Key, '/')+1:] {
+		case unstartedPart:
+			j.Unstarted = e.Modified == j.Revision
+		case bodyPart:
+			j.bodyBytes = len(e.Value)
+			_, j.WorkErr = kv.DecodeInto(e, &j.Work)
+		case errorsPart:
+			j.errorBytes = len(e.Value)
+			j.Errors, _, _ = kv.Decode[[]AttemptError](e) // a corrupt history starts afresh
+		case progressPart:
+			j.Progress = e.Value
+		case resultPart:
+			j.Result = e.Value
+		}
+	}
+	return err
+}
+
+// addError adds to the job's history, which [Queue.storeState] then stores.
+func (j *FullJob) addError(e AttemptError) {
+	if len(e.Text) > maxErrorText {
+		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
+	}
+	recent := j.Errors[max(0, len(j.Errors)-keptErrors+1):]
+	j.Errors = append(slices.Clip(recent), e)
+	j.newErrors = kv.Encode("", j.Errors, nil).Value
+	j.errorBytes = len(j.newErrors)
+}
+
+// size is the [Record.Size] to store.
+func (j *FullJob) size() int32 {
+	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result)
+	if !j.State.Final() || size < MinSize {
+		return 0
+	}
+	return int32(size)
+}
+
+// storeState adds to guarded the operations that store the job's record, and any errors that
+// the job has gained.
+func (q Queue) storeState(guarded kv.Write, j *FullJob) kv.Write {
+	j.Size = j.size()
+	guarded.Ops = append(guarded.Ops, kv.Op{Key: q.jobKey(j.ID), Value: j.encode()})
+	if j.newErrors != nil {
+		guarded.Ops = append(guarded.Ops, kv.Op{Key: q.partKey(j.ID, errorsPart), Value: j.newErrors})
+	}
+	return guarded
+}

@@ -1,0 +1,184 @@
+package schema
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A State is where a job stands.
+type State string
+
+// The stored states.
+const (
+	Pending   State = "pending"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Final reports whether the state is an outcome.
+func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// DefaultMaxLost is how many attempts a job may lose with their worker.
+const DefaultMaxLost = 10
+
+// MinSize is the least [Record.Size] that is stored. Retention by count is enough for smaller jobs.
+const MinSize = 1 << 10
+
+// A Record is the whole truth about a job's state. It is rewritten twice for
+// each attempt, so what the leader does not need lives in the job's body.
+type Record struct {
+	Kind     string `json:"kind"`
+	State    State  `json:"state"`
+	Worker   string `json:"worker,omitempty"`
+	Key      string `json:"key,omitempty"`
+	Schedule string `json:"schedule,omitempty"`
+
+	Enqueued stamp.Time `json:"enqueued"`
+	At       stamp.Time `json:"at,omitempty"`        // none means at once, whatever the clocks say
+	Retry    stamp.Time `json:"retry,omitempty"`     // replaces At after an attempt
+	RetrySet stamp.Time `json:"retry_set,omitempty"` // when that was decided, by the same clock
+	Started  stamp.Time `json:"started,omitempty"`
+	Finished stamp.Time `json:"finished,omitempty"`
+
+	Position int32 `json:"pos,omitempty"`
+	Priority int32 `json:"priority,omitempty"`
+	KeyLimit int32 `json:"key_limit,omitempty"`
+	Failures int32 `json:"failures,omitempty"`
+	Lost     int32 `json:"lost,omitempty"`
+	MaxLost  int32 `json:"max_lost,omitempty"`
+	Named    bool  `json:"named,omitempty"` // its id was chosen, and deduplicates
+
+	// Size is the bytes of a finished job's other keys, if that is at least [MinSize].
+	Size int32 `json:"size,omitempty"`
+	// Trimmed says that retention has deleted those keys. The record only keeps the id taken.
+	Trimmed bool `json:"trimmed,omitempty"`
+
+	// The dispatcher only carries these.
+	Trace string          `json:"trace,omitempty"`
+	Body  json.RawMessage `json:"body,omitempty"` // unless it has a key of its own
+}
+
+// Due is the time before which the job must not start, or none.
+func (r Record) Due() stamp.Time { return cmp.Or(r.Retry, r.At) }
+
+// AttemptNumber is that of the running attempt, or of the next. It counts from 1.
+func (r *Record) AttemptNumber() int { return int(r.Failures+r.Lost) + 1 }
+
+// ScheduledAt is when the job was first due.
+func (r *Record) ScheduledAt() stamp.Time { return cmp.Or(r.At, r.Enqueued) }
+
+// retryIn has the job wait before its next attempt.
+func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
+	r.Retry, r.RetrySet = now.Add(wait), now
+}
+
+// Ordered reports whether the job's key lets one run at a time, in the order of
+// enqueuing.
+func (r *Record) Ordered() bool { return r.Key != "" && r.KeyLimit <= 1 }
+
+// A Phase is a job's state as users see it: a [State], with Pending split in two.
+type Phase string
+
+// The phases that are not also states.
+const (
+	Scheduled Phase = "scheduled"
+	Ready     Phase = "ready"
+	Corrupt   Phase = "corrupt"
+)
+
+// Phase is the job's phase at a given time. A record that did not decode has no state.
+func (r *Record) Phase(now stamp.Time) Phase {
+	switch {
+	case r.State != Pending:
+		return cmp.Or(Phase(r.State), Corrupt)
+	case r.Due() > now:
+		return Scheduled
+	}
+	return Ready
+}
+
+// A Job is a record with its identity.
+type Job struct {
+	Record
+	ID       string
+	Created  int64 // a revision
+	Revision int64
+	Unknown  lossless.Unknown
+}
+
+// encode returns the record as it is stored.
+func (j *Job) encode() []byte {
+	return lossless.EncodeFlat(&j.Record, j.Unknown, 160+len(j.Worker)+len(j.Trace)+len(j.Body))
+}
+
+// Decode reads a job's record into j. It fills in the job's identity even if the record is
+// corrupt, which is enough to delete the job.
+func (j *Job) Decode(id string, e kv.Entry) (err error) {
+	j.ID = id
+	j.Created = e.Created
+	j.Revision = e.Modified
+	j.Unknown, err = kv.DecodeInto(e, &j.Record)
+	if !e.Exists() {
+		return kv.ErrNotFound
+	}
+	if err == nil && (j.Kind == "" || j.State == "") {
+		j.Record = Record{}
+		return kv.Corrupt(e.Key, errors.New("it has no kind or no state"))
+	}
+	return err
+}
+
+// ReadJob reads a job's record: see [Job.Decode].
+func (q Queue) ReadJob(ctx context.Context, reader *kv.Reader, id string) (job Job, err error) {
+	e, _, err := reader.Get(ctx, q.jobKey(id))
+	if err != nil {
+		return Job{}, err
+	}
+	err = job.Decode(id, e)
+	return job, err
+}
+
+// ScanJobs yields the records whose ids come after the given one. A corrupt record has the
+// phase [Corrupt]. An error ends the scan.
+func (q Queue) ScanJobs(ctx context.Context, reader *kv.Reader, after string) iter.Seq2[Job, error] {
+	return func(yield func(Job, error) bool) {
+		for e, err := range reader.Scan(ctx, q.JobsSpan().After(q.jobKey(after))) {
+			if err != nil {
+				yield(Job{}, err)
+				return
+			}
+			kind, id := q.ParseKey(e.Key)
+			if kind != JobKey {
+				continue
+			}
+			var job Job
+			_ = job.Decode(id, e) // its phase shows the error
+			if !yield(job, nil) {
+				return
+			}
+		}
+	}
+}
+
+// unchanged is a write without operations, whose guard holds while the job's record is at
+// the revision that was read.
+func (q Queue) unchanged(verb string, j *Job) kv.Write {
+	return kv.Write{Verb: verb, Name: j.ID, Guards: []kv.Guard{kv.Modified(q.jobKey(j.ID), j.Revision)}}
+}
+
+// putRecord is the write that stores j's record, if that is still at j's revision.
+func (q Queue) putRecord(verb string, j *Job) kv.Write {
+	w := q.unchanged(verb, j)
+	w.Ops = []kv.Op{{Key: w.Guards[0].Key, Value: j.encode()}}
+	return w
+}

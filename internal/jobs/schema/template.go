@@ -1,0 +1,60 @@
+package schema
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Template is a checked job that has not been enqueued. Schedules and
+// follow-ups are stored as one.
+type Template struct {
+	Kind     string        `json:"kind"`
+	Queue    string        `json:"queue"`
+	ID       string        `json:"id,omitempty"`
+	At       stamp.Time    `json:"at,omitempty"`
+	After    time.Duration `json:"after,omitempty"`
+	Priority int32         `json:"priority,omitempty"`
+	Key      string        `json:"key,omitempty"`
+	KeyLimit int32         `json:"key_limit,omitempty"`
+	MaxLost  int32         `json:"max_lost,omitempty"`
+	Body
+}
+
+// A Body is the part of a job that only its worker needs. It is written once.
+type Body struct {
+	Args        json.RawMessage `json:"args,omitempty"`
+	Timeout     time.Duration   `json:"timeout,omitempty"`
+	MaxAttempts int             `json:"max_attempts,omitempty"`
+	Backoff     time.Duration   `json:"backoff,omitempty"`
+	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
+	OnFailure   *Template       `json:"on_failure,omitempty"`
+	OnCancel    *Template       `json:"on_cancel,omitempty"`
+}
+
+func (b Body) encode() []byte {
+	if b.OnFailure != nil || b.OnCancel != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
+		return kv.Encode("", b, nil).Value
+	}
+	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)
+}
+
+// NewJob returns the job that t makes when it is enqueued now.
+func (t *Template) NewJob(now stamp.Time) Job {
+	j := Job{ID: t.ID, Record: Record{
+		Kind: t.Kind, State: Pending, Enqueued: now, At: t.At, Named: t.ID != "",
+		Priority: t.Priority, Key: t.Key, KeyLimit: t.KeyLimit, MaxLost: t.MaxLost,
+	}}
+	if j.ID == "" {
+		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
+	}
+	if t.After > 0 {
+		j.At = now.Add(t.After)
+	}
+	return j
+}

@@ -1,0 +1,111 @@
+package schema
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// TickID is the id of the job for one instant of one incarnation of a schedule.
+func TickID(schedule string, incarnation int64, instant stamp.Time) string {
+	return Reserved + schedule + ":" + strconv.FormatInt(incarnation, 10) + ":" + instant.Time().Format(time.RFC3339Nano)
+}
+
+// NewJob is the schedule's job, if it is triggered now.
+func (s *Schedule) NewJob(now stamp.Time) Job {
+	j := s.Job.NewJob(now)
+	j.Schedule = s.Name
+	if j.Key == "" && s.Overlap != OverlapAllow {
+		j.Key = Reserved + "schedule:" + s.Name
+	}
+	return j
+}
+
+// TickJob is the schedule's job for one instant.
+func (s *Schedule) TickJob(instant, now stamp.Time) Job {
+	j := s.NewJob(now)
+	j.ID = TickID(s.Name, s.Incarnation, instant)
+	j.At = instant
+	return j
+}
+
+// WholeRecord is the record of the schedule's jobs, without their times and with the body in it.
+// It is nil if the body needs a key of its own. Only a job that is one key can be created by its
+// assignment.
+func (s *Schedule) WholeRecord() *Record {
+	body := s.Job.encode()
+	if len(body) > maxInlineBody {
+		return nil
+	}
+	record := s.NewJob(0).Record
+	record.Body = body
+	return &record
+}
+
+// EnqueueScheduled returns a write for each job of a trigger or a backfill. They fail with
+// [kv.ErrNotFound] once the schedule is deleted.
+func (q Queue) EnqueueScheduled(s *Schedule, jobs []Job) []kv.Write {
+	body := s.Job.encode() // one copy serves them all
+	writes := make([]kv.Write, len(jobs))
+	for i, j := range jobs {
+		writes[i] = q.create(j, body, q.Gate().Admit())
+		writes[i].Guards = append(writes[i].Guards, kv.Created(q.scheduleKey(s.Name), s.Incarnation))
+	}
+	return writes
+}
+
+// A Tick moves a schedule's position on, and may create a job.
+type Tick struct {
+	Schedule string
+	Position Position
+	Instant  stamp.Time // of the job to create, or zero
+	Cancel   []string   // the jobs that it replaces, which the leader cancels first
+	Blocker  *Job       // the unfinished job for which it is skipped, as the leader saw it
+}
+
+// A TickBasis is the schedule and the position from which a tick was planned.
+type TickBasis struct {
+	Schedule *Schedule
+	Position PositionVersion
+}
+
+// MovePosition is the write of a tick's position, if its basis is unchanged. So no instant fires
+// twice. Commit it with the assignment that creates the tick's job.
+func (q Queue) MovePosition(t *Tick, basis TickBasis) kv.Write {
+	key := q.positionKey(t.Schedule)
+	return kv.Write{
+		Verb:   "move on schedule",
+		Name:   t.Schedule,
+		Guards: []kv.Guard{q.scheduleUnchanged(basis.Schedule), kv.Modified(key, basis.Position.revision)},
+		Ops:    []kv.Op{{Key: key, Value: lossless.EncodeFlat(&t.Position, basis.Position.unknown, 224)}},
+	}
+}
+
+// Fire returns the writes of a tick whose job, if it has one, must wait for a worker. g is the
+// queue's gate, as its leader read it.
+func (q Queue) Fire(t *Tick, basis TickBasis, g gate.Gate, now stamp.Time) []kv.Write {
+	writes := []kv.Write{q.MovePosition(t, basis)}
+	if t.Blocker != nil {
+		// The job may have finished without the leader having seen that yet.
+		writes = append(writes, q.unchanged("skip a tick for job", t.Blocker))
+	}
+	if t.Instant != 0 {
+		s := basis.Schedule
+		writes = append(writes, q.Enqueue(s.TickJob(t.Instant, now), s.Job.Body, g.Same()))
+	}
+	return writes
+}
+
+// ErrScheduleEdited ends a tick that was planned from an older spec. Unlike a conflict on a
+// job's record, reading again does not get past it.
+var ErrScheduleEdited = errors.New("the schedule has been edited")
+
+// ScheduleUnedited is a guard for the cancels of a tick. It fails with [ErrScheduleEdited].
+func (q Queue) ScheduleUnedited(s *Schedule) kv.Write {
+	return kv.Write{Verb: "guard on schedule", Name: s.Name, Guards: []kv.Guard{q.scheduleUnchanged(s).Or(ErrScheduleEdited)}}
+}

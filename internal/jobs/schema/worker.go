@@ -1,0 +1,99 @@
+package schema
+
+import (
+	"context"
+	"fmt"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// An Offer is what a worker announces.
+type Offer struct {
+	Node     string   `json:"node"`
+	Kinds    []string `json:"kinds"`
+	Capacity int      `json:"capacity"`
+	// MarksStarts says that the worker records the start of a job that is [Apart].
+	MarksStarts bool `json:"marks_starts,omitempty"`
+}
+
+// A Worker is an offer with its identity.
+type Worker struct {
+	Offer
+	ID       string
+	Revision int64
+	Lease    clientv3.LeaseID
+}
+
+// DecodeWorker reads a worker's key. A corrupt one offers nothing.
+func DecodeWorker(id string, e kv.Entry) (Worker, error) {
+	offer, _, err := kv.Decode[Offer](e)
+	return Worker{Offer: offer, ID: id, Revision: e.Modified, Lease: e.Lease}, err
+}
+
+// ReadWorkers reads the queue's live workers, in the order of their keys.
+func (q Queue) ReadWorkers(ctx context.Context, reader *kv.Reader) (workers []Worker, err error) {
+	for e, err := range reader.Scan(ctx, kv.Prefix(q.prefix+workersDir)) {
+		if err != nil {
+			return nil, err
+		}
+		if kind, id := q.ParseKey(e.Key); kind == WorkerKey {
+			worker, _ := DecodeWorker(id, e)
+			workers = append(workers, worker)
+		}
+	}
+	return workers, nil
+}
+
+// A Session is one identity of a worker: a key on a lease, with notes under it. Its id is never
+// used again, so the next session inherits no job.
+type Session struct {
+	ID string
+
+	queue    Queue
+	key      string
+	node     string
+	lease    clientv3.LeaseID
+	origin   *kv.Origin
+	onFenced func()
+}
+
+// NewSession returns a session with a new id, which is not yet stored. onFenced is called when
+// a commit finds that the session's key is gone.
+func (q Queue) NewSession(node string, lease clientv3.LeaseID, origin *kv.Origin, onFenced func()) *Session {
+	id := node + "." + kv.Nonce()
+	return &Session{
+		ID:       id,
+		queue:    q,
+		key:      q.workerKey(id),
+		node:     node,
+		lease:    lease,
+		origin:   origin,
+		onFenced: onFenced,
+	}
+}
+
+// ErrSessionGone means that a session's key has been deleted, by hand or with its lease.
+var ErrSessionGone = fmt.Errorf("%w: the worker's key is gone", kv.ErrFenced)
+
+// Join is the write that creates the session's key, if the queue is the incarnation g.
+func (s *Session) Join(offer Offer, g gate.Gate) kv.Write { return s.putOffer(offer, g.Same()) }
+
+// UpdateOffer is the write that changes the offer. It fails with [ErrSessionGone].
+func (s *Session) UpdateOffer(offer Offer) kv.Write {
+	return s.putOffer(offer, kv.Present(s.key).Or(ErrSessionGone))
+}
+
+func (s *Session) putOffer(offer Offer, guard kv.Guard) kv.Write {
+	put := kv.Encode(s.key, offer, nil)
+	put.Lease = s.lease
+	return kv.Write{Verb: "announce worker", Name: s.ID, Guards: []kv.Guard{guard}, Ops: []kv.Op{put}}
+}
+
+// Span is the session's key and its notes.
+func (s *Session) Span() kv.Span { return kv.Prefix(s.key) }
+
+// IsOwnKey reports whether a key in the session's span is the one with the offer.
+func (s *Session) IsOwnKey(key string) bool { return key == s.key }

@@ -1,0 +1,94 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/store"
+)
+
+// An attemptID names an attempt. The token is the revision of its assignment.
+type attemptID struct {
+	job   string
+	token int64
+}
+
+// An attempt is a worker's responsibility for one job, from the note that assigns it until the
+// job's record no longer names the worker.
+type attempt struct {
+	id        attemptID
+	session   *session
+	ctx       context.Context
+	interrupt context.CancelCauseFunc
+	onFenced  func()
+	inHandler atomic.Bool
+
+	assigned schema.AssignedJob // what the note said
+	// forgotten says that the job names this worker, which knew nothing of it. It is handed back.
+	forgotten bool
+
+	// These are set as the attempt starts.
+	job         schema.FullJob
+	policy      Policy
+	spanCtx     context.Context // nil if no handler was called
+	endSpan     func(failed bool)
+	releaseTurn func() // nil unless the job is a suspect
+}
+
+func newAttempt(s *session, id attemptID) *attempt {
+	a := &attempt{id: id, session: s}
+	a.ctx, a.interrupt = context.WithCancelCause(s.handlerCtx)
+	a.onFenced = func() { a.interrupt(errJobGone) }
+	return a
+}
+
+// writes makes the attempt's fenced writes.
+func (a *attempt) writes() schema.Attempt {
+	return schema.Attempt{
+		Session:      a.session.stored,
+		SessionToken: a.session.token.Load(),
+		JobID:        a.id.job,
+		Token:        a.id.token,
+		OnFenced:     a.onFenced,
+	}
+}
+
+// Fence implements [handler.Committer].
+func (a *attempt) Fence() store.Write { return kv.Hide[store.Write](a.writes().Fence()) }
+
+// Commit implements [handler.Committer].
+func (a *attempt) Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error) {
+	writes = append(slices.Clip(writes), a.Fence())
+	if progress != nil {
+		writes = append(writes, kv.Hide[store.Write](a.writes().SaveProgress(progress)))
+	}
+	return (*store.Store)(a.session.worker.DB).Commit(ctx, writes...)
+}
+
+// end forgets an attempt whose handler has returned or will never start. If the job was
+// cancelled, it first takes the worker's name off it.
+func (a *attempt) end() {
+	a.interrupt(nil)
+	attempts := a.session.worker.attempts
+	if cancelledAt := attempts.removeUnlessCancelled(a.id); cancelledAt != 0 {
+		a.releaseCancelled(cancelledAt)
+		attempts.remove(a.id)
+	}
+	if a.releaseTurn != nil {
+		a.releaseTurn()
+	}
+}
+
+func (a *attempt) releaseCancelled(cancelledAt int64) {
+	jobs, err := a.session.loadJobs(a.id.job)
+	if err != nil || jobs[0].Revision != cancelledAt {
+		return
+	}
+	writes := a.writes()
+	writes.Token = cancelledAt
+	_ = a.commitChange(writes.Release(jobs[0]), nil) // if it is refused, someone else has done it
+}

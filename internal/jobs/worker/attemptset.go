@@ -1,0 +1,119 @@
+package worker
+
+import (
+	"context"
+	"sync"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/wake"
+)
+
+// An attemptSet is a worker's attempts that have not ended. It owns their goroutines: a worker
+// that stops waits for them here, and names those that it must leave.
+type attemptSet struct {
+	changed wake.Signal // an attempt has ended, or has entered its handler during a stop
+
+	mu   sync.Mutex
+	byID map[attemptID]*attempt
+	// cancels has the revision of the cancel for each attempt whose job was cancelled. That
+	// job keeps the worker's name until the attempt releases it.
+	cancels map[attemptID]int64
+}
+
+func newAttemptSet() *attemptSet {
+	return &attemptSet{changed: wake.New(), byID: map[attemptID]*attempt{}, cancels: map[attemptID]int64{}}
+}
+
+func (s *attemptSet) add(a *attempt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byID[a.id] = a
+}
+
+// cancel interrupts an attempt whose job was cancelled at the given revision. If the attempt has
+// ended, it adds standIn in its place and reports true. The caller must then end standIn, which
+// releases the job.
+func (s *attemptSet) cancel(standIn *attempt, revision int64) (added bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cancels[standIn.id] = revision
+	if a := s.byID[standIn.id]; a != nil {
+		a.interrupt(ErrCancelled)
+		return false
+	}
+	s.byID[standIn.id] = standIn
+	return true
+}
+
+// removeUnlessCancelled removes an attempt. If its job was cancelled, it instead returns the
+// revision of that, and the caller must release the job and then call remove.
+func (s *attemptSet) removeUnlessCancelled(id attemptID) (cancelledAt int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if revision := s.cancels[id]; revision != 0 {
+		return revision
+	}
+	delete(s.byID, id)
+	s.changed.Raise()
+	return 0
+}
+
+func (s *attemptSet) remove(id attemptID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byID, id)
+	delete(s.cancels, id)
+	s.changed.Raise()
+}
+
+// has reports whether some attempt looks after a job that names the worker.
+func (s *attemptSet) has(job schema.HeldJob) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !job.Cancelled {
+		return s.byID[attemptID{job: job.ID, token: job.Revision}] != nil
+	}
+	for id, revision := range s.cancels {
+		if id.job == job.ID && revision == job.Revision {
+			return true
+		}
+	}
+	return false
+}
+
+// count returns how many attempts there are, and the jobs of those that are in their handler.
+func (s *attemptSet) count() (all int, inHandler []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, a := range s.byID {
+		if a.inHandler.Load() {
+			inHandler = append(inHandler, id.job)
+		}
+	}
+	return len(s.byID), inHandler
+}
+
+// waitForAll returns when no attempt is left, or ctx ends.
+func (s *attemptSet) waitForAll(ctx context.Context) {
+	for {
+		if all, _ := s.count(); all == 0 {
+			return
+		}
+		select {
+		case <-s.changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// waitForAllButHandlers waits until every attempt that is left is in its handler, and returns
+// their jobs. Call it after the session has closed, when nothing else can block.
+func (s *attemptSet) waitForAllButHandlers() []string {
+	for {
+		if all, inHandler := s.count(); all == len(inHandler) {
+			return inHandler
+		}
+		<-s.changed
+	}
+}

@@ -1,0 +1,28 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// The causes of a handler's context, which package scheduler exports and describes.
+var (
+	ErrTimeout   = errors.New("the attempt timed out")
+	ErrCancelled = errors.New("the job was cancelled")
+	ErrStopping  = errors.New("the worker is stopping")
+)
+
+var (
+	errJobGone = fmt.Errorf("%w: the job is no longer this attempt's", kv.ErrFenced)
+	errExited  = errors.New("the handler's goroutine exited")
+)
+
+// asFenced returns a cause that matches [kv.ErrFenced].
+func asFenced(cause error) error {
+	if errors.Is(cause, kv.ErrFenced) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", kv.ErrFenced, cause)
+}

@@ -1,0 +1,148 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/telemetry"
+)
+
+// A result is what came of running an attempt.
+type result struct {
+	called bool          // the handler was called; if not, the job is handed back
+	wait   time.Duration // before such a job may start again
+	err    error         // what the handler returned
+	cause  error         // why its context had ended by then, if it had
+	output handler.Output
+}
+
+// An ending is how an attempt ended, as metrics name it.
+type ending string
+
+const (
+	succeeded  ending = "succeeded"
+	retried    ending = "retried"
+	failed     ending = "failed" // for good
+	handedBack ending = "handed_back"
+	fenced     ending = "fenced"
+)
+
+// A decision is what to record for a result.
+type decision struct {
+	ending ending
+	change schema.Change
+	staged []kv.Write // to commit with a success
+	err    error      // of a failed attempt
+}
+
+// finish is the one way in which an attempt finishes. It records the result, and ends the attempt.
+func (a *attempt) finish(r result) {
+	if r.called {
+		a.job.Progress = r.output.Progress
+	}
+	d := a.decide(r)
+	if d.ending == succeeded && len(d.staged) == 0 && d.change.OnlyRecord() {
+		a.session.successes.add(success{attempt: a, change: d.change})
+		return
+	}
+	a.record(d)
+}
+
+// decide chooses the job's transition. It does no I/O.
+func (a *attempt) decide(r result) decision {
+	writes := a.writes()
+	now := a.session.worker.now()
+	if r.called && r.err == nil {
+		change := writes.Succeed(a.job, r.output.Result, now)
+		return decision{ending: succeeded, change: change, staged: kv.RevealAll(r.output.Staged)}
+	}
+	retry := handler.AsRetryError(r.err)
+	switch {
+	case r.wait > 0:
+		return decision{ending: handedBack, change: writes.Snooze(a.job, r.wait, now)}
+	case retry != nil && retry.Snooze:
+		return decision{ending: handedBack, change: writes.Snooze(a.job, retry.After, now)}
+	case !r.called, retry == nil && errors.Is(r.cause, ErrStopping):
+		return decision{ending: handedBack, change: writes.HandBack(a.job)}
+	}
+
+	err := r.err
+	if errors.Is(r.cause, ErrTimeout) && !errors.Is(err, ErrTimeout) {
+		err = fmt.Errorf("%w after %v: %w", ErrTimeout, a.policy.Timeout, err)
+	}
+	failures := int(a.job.Failures) + 1
+	if a.policy.exhausted(failures) || retry != nil && retry.Permanent {
+		return decision{ending: failed, change: writes.Fail(a.job, err.Error(), now), err: err}
+	}
+	wait := a.policy.delay(failures)
+	if retry != nil {
+		wait = retry.After
+	}
+	return decision{ending: retried, change: writes.Retry(a.job, err.Error(), wait, now), err: err}
+}
+
+// record commits a decision by itself, and ends the attempt.
+func (a *attempt) record(d decision) {
+	err := a.commitChange(d.change, d.staged)
+	switch {
+	case err == nil:
+		a.recorded(d.ending, d.err)
+	case a.isOver(err):
+		a.recorded(fenced, nil)
+	case d.ending == succeeded:
+		a.record(a.decide(result{called: true, err: fmt.Errorf("the staged writes were refused: %w", err)}))
+	default:
+		// The job still names this worker, so the leader would wait for it for ever.
+		a.session.end(err)
+		a.recorded(fenced, nil)
+	}
+}
+
+// commitChange keeps trying until etcd answers or the session ends.
+func (a *attempt) commitChange(change schema.Change, staged []kv.Write) error {
+	w := a.session.worker
+	var trace string
+	if a.spanCtx != nil {
+		trace = telemetry.Carry(a.spanCtx) // staged jobs carry on the handler's trace
+	}
+	ctx := telemetry.Resume(a.session.ctx, trace)
+	_, err := change.Commit(w.log, func(writes ...kv.Write) (int64, error) {
+		return w.DB.Committer().CommitWithRetry(ctx, append(writes, staged...)...)
+	})
+	if err != nil {
+		w.log.Debug("job's state not recorded", zap.String("job", a.id.job), zap.Int64("token", a.id.token), zap.Error(err))
+	}
+	return err
+}
+
+// isOver reports whether an error from commitChange shows that the attempt's own fence has
+// failed, perhaps because an earlier try had applied.
+func (a *attempt) isOver(err error) bool {
+	refusal, refused := errors.AsType[*kv.Refusal](err)
+	return a.session.ctx.Err() != nil || refused && refusal.Index == 0
+}
+
+// recorded reports how the attempt ended, and ends it. failure is the error of a failed attempt.
+func (a *attempt) recorded(how ending, failure error) {
+	w := a.session.worker
+	if failure != nil {
+		w.log.Warn("attempt failed",
+			zap.String("job", a.job.ID),
+			zap.String("kind", a.job.Kind),
+			zap.Int64("token", a.id.token),
+			zap.Int32("failures", a.job.Failures+1),
+			zap.Bool("final", how == failed),
+			zap.Error(failure))
+	}
+	if a.spanCtx != nil {
+		w.DB.Process().Telemetry.AttemptEnded(a.spanCtx, w.queue.Name, a.job.Kind, string(how))
+		a.endSpan(how != succeeded && how != handedBack)
+	}
+	a.end()
+}

@@ -1,0 +1,39 @@
+package schedulertest
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/store"
+)
+
+// A recorder keeps the writes that a handler commits, and applies none.
+type recorder struct {
+	fenced bool
+
+	mu        sync.Mutex
+	committed []store.Write
+}
+
+func (r *recorder) Fence() store.Write {
+	return kv.Hide[store.Write](kv.Write{Verb: "fence of a test attempt"})
+}
+
+func (r *recorder) Commit(_ context.Context, _ json.RawMessage, writes []store.Write) (int64, error) {
+	if r.fenced {
+		return 0, store.ErrFenced
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.committed = append(r.committed, writes...)
+	return int64(len(r.committed)) + 1, nil
+}
+
+func (r *recorder) all() []store.Write {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.committed)
+}
