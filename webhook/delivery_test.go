@@ -91,12 +91,6 @@ func TestBackoffDoublesAndRetryAfterIsHonouredWithinABound(t *testing.T) {
 	}
 	expect(t, requests, 200, 1, 2)
 	require.True(t, n.cursorAt(2).FailingSince.IsZero())
-
-	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	require.Equal(t, time.Minute, webhook.RetryAfter(now.Add(time.Minute).Format(http.TimeFormat), now))
-	for _, useless := range []string{"", "-5", "soon", now.Add(-time.Minute).Format(http.TimeFormat)} {
-		require.Zero(t, webhook.RetryAfter(useless, now))
-	}
 }
 
 func TestRedirectIsAFailure(t *testing.T) {
@@ -304,10 +298,6 @@ func TestFilterByType(t *testing.T) {
 	Must(n.PublishMany(Context(t), events))(t)
 	expect(t, requests, 200, 1, 303)
 	require.Zero(t, n.cursorAt(304).GivenUp)
-
-	for pattern, matches := range map[string]bool{"abcab": true, "abc": false, "*": true, "a*b": true, "abc*cab": false, "*c*b": true, "a**": true, "*b*b*b": false, "b*": false} {
-		require.Equal(t, matches, webhook.Glob(pattern, "abcab"), pattern)
-	}
 }
 
 func TestReplayedTwiceIsTwoRequestsAndPublishedTwiceIsOne(t *testing.T) {

@@ -4,18 +4,18 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/seal"
+	"github.com/tenure/tenure/internal/hooks/schema"
 )
 
 var (
 	// ErrTopicFull means that a topic is at its cap. The error names the webhook
 	// whose backlog holds it there.
-	ErrTopicFull = errors.New("the topic is full")
+	ErrTopicFull = schema.ErrTopicFull
 	// ErrInUse means that a topic cannot be deleted, because it has webhooks.
 	ErrInUse = errors.New("in use")
 	// ErrNoKey means that a webhook's secrets are needed, and are encrypted with a
 	// key that is not among [Config.Keys].
-	ErrNoKey = seal.ErrNoKey
+	ErrNoKey = schema.ErrNoKey
 )
 
 func wrap(verb, noun, name string, err error) error {

@@ -12,10 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/lossless"
 )
 
-const (
-	maxPayload         = 512 << 10
-	defaultContentType = "application/json"
-)
+const maxPayload = 512 << 10
 
 // A Type is a type of event, whose payload is a P, sent as JSON.
 type Type[P any] struct{ name string }

@@ -2,10 +2,10 @@ package webhook
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"iter"
-	"strings"
 
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -24,26 +24,20 @@ type Filter struct {
 func (r *Registry) Webhooks(ctx context.Context, f Filter) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
 		for h, err := range r.hooks(ctx, f) {
-			if !yield(h.info(), err) {
+			if !yield(newInfo(&h), err) {
 				return
 			}
 		}
 	}
 }
 
-func (r *Registry) hooks(ctx context.Context, f Filter) iter.Seq2[hook, error] {
-	return func(yield func(hook, error) bool) {
-		dir := r.db.Root().Key(mirrored + webhooksDir)
-		for e, err := range r.db.Reader().Scan(ctx, kv.Prefix(dir+kv.Escape(f.Prefix))) {
-			if err != nil {
-				yield(hook{}, fmt.Errorf("list webhooks: %w", err))
+func (r *Registry) hooks(ctx context.Context, f Filter) iter.Seq2[schema.Hook, error] {
+	return func(yield func(schema.Hook, error) bool) {
+		for h, err := range schema.ScanHooks(ctx, r.db.Reader(), r.db.Root(), f.Prefix) {
+			scanFailed := err != nil && !errors.Is(err, kv.ErrCorrupt)
+			matches := f.Topic == "" || f.Topic == h.Topic
+			if (matches || scanFailed) && !yield(h, err) {
 				return
-			}
-			owner, isSpec := strings.CutSuffix(e.Key, "/"+specKey)
-			if name, ok := kv.Name(owner, dir); ok && isSpec {
-				if h, err := decodeHook(name, e); (f.Topic == "" || f.Topic == h.Topic) && !yield(h, err) {
-					return
-				}
 			}
 		}
 	}

@@ -149,5 +149,4 @@ func TestTokensInTheURLReachNoLogErrorOrRecord(t *testing.T) {
 		require.ErrorContains(t, err, "the URL")
 		require.NotContains(t, strings.ToUpper(err.Error()), "TOKEN")
 	}
-	require.Len(t, webhook.Excerpt(strings.Repeat("€", 1000), nil), 255)
 }

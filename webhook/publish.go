@@ -1,11 +1,9 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 
-	"github.com/google/uuid"
-
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
@@ -31,7 +29,7 @@ func (r *Registry) Publish(ctx context.Context, event Event) (Receipt, error) {
 func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, error) {
 	receipts, writes := make([]Receipt, len(events)), make([]kv.Write, len(events))
 	for i, event := range events {
-		writes[i] = r.write(event, r.Topic(event.Topic).gate().Admit())
+		writes[i] = r.publish(event)
 		receipts[i].ID = writes[i].Name
 	}
 	outcomes, err := r.db.Committer().CommitEach(ctx, writes)
@@ -44,29 +42,17 @@ func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, 
 // PublishWrite is the write that publishes an event as part of any commit. An id that is
 // taken fails that commit with [store.ErrExists], and a full topic with [ErrTopicFull].
 func (r *Registry) PublishWrite(event Event) store.Write {
-	return kv.Hide[store.Write](r.write(event, r.Topic(event.Topic).gate().Admit()))
+	return kv.Hide[store.Write](r.publish(event))
 }
 
-// write touches no key but the event's own, so publishers share requests. The
-// event waits in the inbox for its number.
-func (r *Registry) write(event Event, admit kv.Guard) kv.Write {
-	w := kv.Write{Verb: "publish event", Name: event.ID, Origin: r.db.Origin(), Err: event.Validate()}
-	if w.Err != nil {
-		return w
+// publish returns a write that fails if the event is not valid.
+func (r *Registry) publish(event Event) kv.Write {
+	if err := event.Validate(); err != nil {
+		return kv.Write{Verb: "publish event", Name: event.ID, Err: err}
 	}
-	if w.Name == "" {
-		w.Name = newID()
-	}
-	t := r.Topic(event.Topic)
-	waiting := kv.Encode(t.key(inboxDir)+kv.Escape(w.Name),
-		envelope{Type: event.Type, ContentType: event.ContentType, Size: len(event.Payload), Chosen: event.ID != ""}, nil)
-	waiting.Ordered, waiting.Traced = true, true
-	w.Guards = []kv.Guard{kv.Absent(t.payload(w.Name)), admit}
-	// The caller may reuse its buffer while the write is staged, or unsettled.
-	w.Ops = []kv.Op{{Key: t.payload(w.Name), Value: bytes.Clone(event.Payload)}, waiting}
+	topic := r.Topic(event.Topic).stored()
+	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, Payload: event.Payload}
+	w := topic.Publish(checked, topic.Gate().Admit())
+	w.Origin = r.db.Origin()
 	return w
 }
-
-// newID can fail only if the system has no randomness, which crypto/rand treats
-// as fatal.
-func newID() string { return uuid.Must(uuid.NewV7()).String() }

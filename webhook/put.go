@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/signature"
 )
@@ -24,21 +25,16 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 		generated = signature.Generate()
 		spec.Secret = generated
 	}
-	h := hook{record: record{Generation: 1}, name: w.name}
+	h := schema.Hook{Record: schema.Record{Generation: 1}, Name: w.name}
 	if err := w.r.revise(&h, spec, false); err != nil {
 		return "", err
 	}
 	err = kv.RetryOnConflict(ctx, func() error {
-		start, place, err := w.r.Topic(h.Topic).place(ctx, spec.Start)
+		first, topic, err := w.r.Topic(h.Topic).locate(ctx, spec.Start)
 		if err != nil {
 			return err
 		}
-		_, err = w.r.db.Committer().Commit(ctx, kv.Write{
-			Verb:   "store",
-			Guards: []kv.Guard{kv.Absent(w.key(specKey))},
-			Ops:    []kv.Op{kv.Encode(w.key(specKey), h.record, nil), kv.Encode(w.key(cursorKey), cursor{progress: progress{Next: start}}, nil)},
-		}, place)
-		return err
+		return w.r.commit(ctx, w.stored().Create(h.Record, topic, first)...)
 	})
 	return unlessRefused(generated, err), err
 }
@@ -50,7 +46,7 @@ func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error
 func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
 	err = kv.RetryOnConflict(ctx, func() error {
-		err := w.update(ctx, spec, false, func(hook) bool { return true })
+		err := w.update(ctx, spec, false, func(*schema.Hook) bool { return true })
 		if errors.Is(err, kv.ErrNotFound) {
 			if secret, err = w.create(ctx, spec); errors.Is(err, kv.ErrExists) {
 				return kv.ErrConflict
@@ -70,17 +66,17 @@ func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error
 // starts without the key cannot undo the encryption.
 func (r *Registry) Update(ctx context.Context, info Info) error {
 	w := r.Webhook(info.Name)
-	return w.wrap("update", w.update(ctx, info.Spec, true, func(h hook) bool {
-		return h.incarnation == info.Incarnation && h.Generation == info.Generation
+	return w.wrap("update", w.update(ctx, info.Spec, true, func(h *schema.Hook) bool {
+		return h.Incarnation == info.Incarnation && h.Generation == info.Generation
 	}))
 }
 
-func (w Ref) update(ctx context.Context, spec Spec, overLostKey bool, expected func(hook) bool) error {
+func (w Ref) update(ctx context.Context, spec Spec, overLostKey bool, expected func(*schema.Hook) bool) error {
 	if err := spec.Validate(); err != nil {
 		return err
 	}
-	return w.edit(ctx, func(h *hook) error {
-		if !expected(*h) {
+	return w.edit(ctx, func(h *schema.Hook) error {
+		if !expected(h) {
 			return kv.ErrConflict
 		}
 		return w.r.revise(h, spec, overLostKey)
@@ -93,11 +89,11 @@ func (r *Registry) WouldChange(ctx context.Context, spec Spec) (bool, error) {
 	w := r.Webhook(spec.Name)
 	old, err := w.read(ctx)
 	if errors.Is(err, kv.ErrNotFound) {
-		_, _, err = r.Topic(spec.Topic).place(ctx, spec.Start)
+		_, _, err = r.Topic(spec.Topic).locate(ctx, spec.Start)
 	}
 	h := old
 	if err == nil {
 		err = r.revise(&h, spec, false)
 	}
-	return err == nil && !reflect.DeepEqual(h.record, old.record), w.wrap("put", err)
+	return err == nil && !reflect.DeepEqual(h.Record, old.Record), w.wrap("put", err)
 }

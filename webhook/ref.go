@@ -3,8 +3,10 @@ package webhook
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -27,11 +29,17 @@ type Info struct {
 	Incarnation, Generation int64
 }
 
+func newInfo(h *schema.Hook) Info {
+	return Info{Spec: newSpec(h), Paused: h.Paused, Disabled: h.Disabled, Incarnation: h.Incarnation, Generation: h.Generation}
+}
+
 // Webhook refers to the named webhook.
 func (r *Registry) Webhook(name string) Ref { return Ref{r, name} }
 
 // Name is the webhook's name.
 func (w Ref) Name() string { return w.name }
+
+func (w Ref) stored() schema.Webhook { return schema.NewWebhook(w.r.db.Root(), w.name) }
 
 func (w Ref) check() error { return check.Name("the name", w.name) }
 
@@ -40,13 +48,46 @@ func (w Ref) wrap(verb string, err error) error { return wrap(verb, "webhook", w
 // Get reads the webhook.
 func (w Ref) Get(ctx context.Context) (Info, error) {
 	h, err := w.read(ctx)
-	return h.info(), w.wrap("get", err)
+	return newInfo(&h), w.wrap("get", err)
+}
+
+func (w Ref) read(ctx context.Context) (schema.Hook, error) {
+	if err := w.check(); err != nil {
+		return schema.Hook{}, err
+	}
+	return w.stored().Read(ctx, w.r.db.Reader())
+}
+
+func (w Ref) readWithCursor(ctx context.Context) (schema.Hook, schema.StoredCursor, error) {
+	if err := w.check(); err != nil {
+		return schema.Hook{}, schema.StoredCursor{}, err
+	}
+	return w.stored().ReadWithCursor(ctx, w.r.db.Reader())
+}
+
+// edit stores what change makes of the record as its next generation, unless that is the same.
+func (w Ref) edit(ctx context.Context, change func(*schema.Hook) error) error {
+	var refused error // kept from RetryOnConflict, since it may be a conflict that is final
+	err := kv.RetryOnConflict(ctx, func() error {
+		old, err := w.read(ctx)
+		if err != nil {
+			return err
+		}
+		h := old
+		refused = change(&h)
+		if refused != nil || reflect.DeepEqual(h.Record, old.Record) {
+			return nil
+		}
+		h.Generation++
+		return w.r.commit(ctx, w.stored().Put(&h))
+	})
+	return errors.Join(err, refused)
 }
 
 // Pause stops the calls, once those under way have finished. The webhook keeps its
 // backlog for as long as the topic retains it, and has no leader.
 func (w Ref) Pause(ctx context.Context) error {
-	return w.wrap("pause", w.edit(ctx, func(h *hook) error {
+	return w.wrap("pause", w.edit(ctx, func(h *schema.Hook) error {
 		h.Paused = true
 		return nil
 	}))
@@ -54,7 +95,7 @@ func (w Ref) Pause(ctx context.Context) error {
 
 // Resume lets a webhook that is paused or disabled go on from its cursor, at once.
 func (w Ref) Resume(ctx context.Context) error {
-	return w.wrap("resume", w.edit(ctx, func(h *hook) error {
+	return w.wrap("resume", w.edit(ctx, func(h *schema.Hook) error {
 		h.Paused, h.Disabled = false, ""
 		return nil
 	}))
@@ -66,11 +107,7 @@ func (w Ref) Resume(ctx context.Context) error {
 func (w Ref) Delete(ctx context.Context) error {
 	h, err := w.read(ctx)
 	if err == nil || errors.Is(err, kv.ErrCorrupt) {
-		_, err = w.r.db.Committer().Commit(ctx, kv.Write{
-			Verb:   "delete",
-			Guards: []kv.Guard{w.alive(h)},
-			Ops:    append(w.r.db.Root().DeleteScope(w.scope()), kv.DeleteSpan(kv.Prefix(w.key(""))), kv.DeleteSpan(kv.Prefix(w.deliveries()))),
-		})
+		err = w.r.commit(ctx, w.stored().Delete(&h))
 	}
 	return w.wrap("delete", err)
 }

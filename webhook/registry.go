@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,8 +14,9 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/hooks/sender"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/seal"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
@@ -45,10 +47,8 @@ type Config struct {
 // publish, edit and inspect without running. It is safe for concurrent use.
 type Registry struct {
 	db      *kv.DB
-	client  *egress.Client
-	ring    seal.Ring
+	caller  sender.Caller
 	grace   time.Duration
-	clock   clock.Clock
 	running atomic.Bool
 }
 
@@ -56,11 +56,17 @@ type Registry struct {
 func New(st *store.Store, cfg Config) (*Registry, error) {
 	db := (*kv.DB)(st)
 	client, badNetwork := egress.New(egress.Config{Allow: cfg.AllowNets, TLS: cfg.TLS, Proxy: cfg.Proxy})
-	ring, badKeys := seal.NewRing(cfg.Keys)
+	ring, badKeys := schema.NewRing(cfg.Keys)
 	if err := errors.Join(db.Err(), check.Invalid(badNetwork), check.Invalid(badKeys), check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
 		return nil, fmt.Errorf("new webhook registry: %w", err)
 	}
-	return &Registry{db: db, client: client, ring: ring, grace: cmp.Or(cfg.Grace, 20*time.Second), clock: clock.Wall{}}, nil
+	caller := sender.Caller{Client: client, Ring: ring, Clock: clock.Wall{}, Telemetry: db.Process().Telemetry}
+	return &Registry{db: db, caller: caller, grace: cmp.Or(cfg.Grace, 20*time.Second)}, nil
 }
 
-func (r *Registry) now() stamp.Time { return stamp.Of(r.clock.Now()) }
+func (r *Registry) now() stamp.Time { return stamp.Of(r.caller.Clock.Now()) }
+
+func (r *Registry) commit(ctx context.Context, writes ...kv.Write) error {
+	_, err := r.db.Committer().Commit(ctx, writes...)
+	return err
+}

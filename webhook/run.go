@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -10,12 +9,13 @@ import (
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/hooks/mirror"
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/hooks/sender"
+	"github.com/tenure/tenure/internal/hooks/topic"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
-
-// lastSave is how long a leader has, after the grace period, to save its cursor.
-const lastSave = 2 * time.Second
 
 // Run takes a share of leading the topics and the webhooks, until ctx ends. It
 // sits out outages of etcd, and fails early only if the store is closed or etcd
@@ -24,8 +24,8 @@ const lastSave = 2 * time.Second
 // To stop, it starts no more calls, gives those under way [Config.Grace] to finish,
 // saves the cursors and resigns. A registry can run again after it has stopped.
 func (r *Registry) Run(ctx context.Context) error {
-	group, err := election.NewGroup((*store.Store)(r.db), groupName,
-		election.GroupConfig{Grace: r.grace + lastSave + time.Second, Offers: append(slices.Clone(r.ring.IDs()), r.client.Reach())})
+	groupConfig := election.GroupConfig{Grace: r.grace + sender.LastSave + time.Second, Offers: r.caller.Offers()}
+	group, err := election.NewGroup((*store.Store)(r.db), groupName, groupConfig)
 	if err != nil {
 		return err
 	}
@@ -33,43 +33,62 @@ func (r *Registry) Run(ctx context.Context) error {
 		return check.Refuse("the registry is already running")
 	}
 	defer r.running.Store(false)
-	defer r.client.CloseIdle()
+	defer r.caller.Client.CloseIdle()
 
-	// Add fails only with the store, and then so does the group.
-	var v *view
-	v = newView(r.db, func(s subscriber) {
-		h := *s.hook
-		w := r.Webhook(h.name)
-		if !h.active() {
-			group.Remove(w.election(h))
-			return
-		}
-		incarnation := h.incarnation
-		duty := election.Duty{Lead: func(ctx context.Context, term *election.Term) error { return w.lead(ctx, term, v, incarnation) }}
-		duty.Needs = r.needs(s)
-		_ = group.Add(w.election(h), duty)
-	})
-	topics := gates(r.db).Mirror(r.db.Feeds(), func(g gate.Gate) {
-		e := election.Bound(kv.Hide[store.Owner](g.Ref(r.db)), "number")
-		if g.Incarnation == 0 || g.Value == gate.Deleting {
-			group.Remove(e)
-			return
-		}
-		_ = group.Add(e, election.Duty{Lead: func(ctx context.Context, term *election.Term) error { return r.Topic(g.Name).lead(ctx, term, v) }})
-	})
+	c := &campaigns{r: r, group: group}
+	c.mirror = mirror.New(r.db.Feeds(), r.db.Root(), r.db.Process().Log, c.webhookChanged)
+	topics := schema.Gates(r.db.Root()).Mirror(r.db.Feeds(), c.topicChanged)
 
-	// Leaders need the view while they drain, so it stops last.
+	// Leaders need the mirror while they drain, so it stops last.
 	tasks, ctx := errgroup.WithContext(ctx)
-	viewing, stopViewing := context.WithCancel(context.WithoutCancel(ctx))
-	tasks.Go(func() error { return v.feed.Run(viewing) })
+	mirrorCtx, stopMirror := context.WithCancel(context.WithoutCancel(ctx))
+	tasks.Go(func() error { return c.mirror.Feed.Run(mirrorCtx) })
 	tasks.Go(func() error { return topics.Run(ctx) })
-	tasks.Go(func() error { return r.db.Feeds().Allowance(v.setAllowance).Run(ctx) })
-	if keys := r.ring.IDs(); len(keys) > 0 {
-		tasks.Go(func() error { return r.followPeers(keys[0], v.setMayEncrypt).Run(ctx) })
+	tasks.Go(func() error { return r.db.Feeds().Allowance(c.mirror.SetAllowance).Run(ctx) })
+	if keys := r.caller.Ring.IDs(); len(keys) > 0 {
+		tasks.Go(func() error { return r.followPeers(keys[0], c.mirror.SetMayEncrypt).Run(ctx) })
 	}
 	tasks.Go(func() error {
-		defer stopViewing()
+		defer stopMirror()
 		return group.Run(ctx)
 	})
 	return tasks.Wait()
+}
+
+// campaigns keeps one run in the election of each topic and each active webhook. Adding to the
+// group fails only with the store, and then so does the group.
+type campaigns struct {
+	r      *Registry
+	group  *election.Group
+	mirror *mirror.Mirror
+	cache  sender.Cache
+}
+
+func (c *campaigns) topicChanged(g gate.Gate) {
+	db := c.r.db
+	e := election.Bound(kv.Hide[store.Owner](g.Ref(db)), "number")
+	if g.Incarnation == 0 || g.Value == gate.Deleting {
+		c.group.Remove(e)
+		return
+	}
+	lead := func(ctx context.Context, term *election.Term) error {
+		return topic.Lead(ctx, topic.Config{DB: db, Mirror: c.mirror, Clock: c.r.caller.Clock}, g.Name, term)
+	}
+	_ = c.group.Add(e, election.Duty{Lead: lead})
+}
+
+func (c *campaigns) webhookChanged(w mirror.Webhook) {
+	r := c.r
+	e := sender.Election(r.db, w.Hook)
+	if !w.Hook.Active() {
+		c.group.Remove(e)
+		return
+	}
+	name := w.Hook.Name
+	incarnation := w.Hook.Incarnation
+	lead := func(ctx context.Context, term *election.Term) error {
+		cfg := sender.Config{Caller: r.caller, DB: r.db, Mirror: c.mirror, Cache: &c.cache, Grace: r.grace}
+		return sender.Lead(ctx, cfg, name, incarnation, term)
+	}
+	_ = c.group.Add(e, election.Duty{Lead: lead, Needs: r.caller.Needs(w)})
 }

@@ -5,60 +5,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/signature"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// secrets is the part of a spec that is never read back.
-type secrets struct {
-	Secret string `json:"secret"`
-	// Previous signs too, until a rotation's overlap ends.
-	Previous      string      `json:"previous,omitempty"`
-	PreviousUntil stamp.Time  `json:"previous_until,omitempty"`
-	User          string      `json:"user,omitempty"` // "name:password"
-	Headers       http.Header `json:"headers,omitempty"`
-}
-
 // isComplete reports whether the secrets of a spec keep nothing of those that are stored.
-func (s secrets) isComplete() bool {
-	for _, values := range s.Headers {
+func isComplete(given schema.Secrets) bool {
+	for _, values := range given.Headers {
 		if len(values) == 0 {
 			return false
 		}
 	}
-	return s.Secret != "" && s.User != hidden
-}
-
-func (r *Registry) open(h hook) (secrets, lossless.Unknown, error) {
-	if h.Sealed == nil {
-		return h.Secrets, nil, nil
-	}
-	plain, err := r.ring.Open(h.name, h.Sealed)
-	if errors.Is(err, ErrNoKey) {
-		return secrets{}, nil, err
-	}
-	s, unknown, malformed := lossless.Decode[secrets](plain)
-	if err != nil || malformed != nil {
-		return secrets{}, nil, fmt.Errorf("its secrets are %w: they do not decrypt", kv.ErrCorrupt)
-	}
-	return s, unknown, nil
-}
-
-// keep puts secrets in a record, encrypted if this process has a key.
-func (r *Registry) keep(h *hook, s secrets, unknown lossless.Unknown) {
-	if h.Sealed = r.ring.Seal(h.name, kv.Encode("", s, unknown).Value); h.Sealed != nil {
-		s = secrets{}
-	}
-	h.Secrets = s
+	return given.Secret != "" && given.User != schema.Hidden
 }
 
 // revise gives a record a spec's settings, and those secrets that it gives. It needs
@@ -66,61 +31,73 @@ func (r *Registry) keep(h *hook, s secrets, unknown lossless.Unknown) {
 //
 // A spec that gives all the secrets replaces ones that are damaged and, if overLostKey is set,
 // ones whose key this process lacks.
-func (r *Registry) revise(h *hook, spec Spec, overLostKey bool) error {
-	was := h.settings
+func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
 	next, given, err := spec.split()
 	if err != nil {
 		return err
 	}
-	if was.Topic != "" && was.Topic != next.Topic {
-		return check.Invalid(fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", was.Topic))
+	if h.Topic != "" && h.Topic != next.Topic {
+		return check.Invalid(fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", h.Topic))
 	}
-	h.settings = next
-	before, after := parsed(was.URL), parsed(next.URL)
+	mayChange, err := secretsMayChange(h.Settings, next, given)
+	h.Settings = next
+	if err != nil || !mayChange {
+		return err
+	}
+	old, unknown, err := r.caller.Ring.Secrets(h)
+	if err != nil && (!isComplete(given) || errors.Is(err, ErrNoKey) && !overLostKey) {
+		return err
+	}
+	merged, err := mergeSecrets(old, given, r.now())
+	if err == nil && !reflect.DeepEqual(merged, old) {
+		r.caller.Ring.SetSecrets(h, merged, unknown)
+	}
+	return err
+}
+
+// secretsMayChange refuses an edit that would take stored secrets to another host.
+func secretsMayChange(was, next schema.Settings, given schema.Secrets) (bool, error) {
+	before := was.ParsedURL()
+	after := next.ParsedURL()
 	moved := before.Scheme != after.Scheme || before.Host != after.Host
-	if given.User == hidden && (before.User == nil || moved) {
-		return check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", hidden))
+	keepsUser := given.User == schema.Hidden
+	if keepsUser && (before.User == nil || moved) {
+		return false, check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", schema.Hidden))
 	}
-	changes := given.Secret != "" || given.User != hidden && (given.User != "" || before.User != nil) || !slices.Equal(was.Headers, next.Headers)
+	userChanges := !keepsUser && (given.User != "" || before.User != nil)
+	changes := given.Secret != "" || userChanges || !slices.Equal(was.Headers, next.Headers)
 	for name, values := range given.Headers {
 		if moved && len(values) == 0 {
-			return check.Invalid(fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name))
+			return false, check.Invalid(fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name))
 		}
 		changes = changes || len(values) > 0
 	}
-	if !changes {
-		return nil
-	}
-
-	old, unknown, err := r.open(*h)
-	if err != nil && (!given.isComplete() || errors.Is(err, ErrNoKey) && !overLostKey) {
-		return err
-	}
-	s := old
-	rotatedOut := given.Secret == old.Previous && r.now() < old.PreviousUntil
-	if given.Secret != "" && given.Secret != old.Secret && !rotatedOut {
-		s = secrets{Secret: given.Secret}
-	}
-	if s.User, s.Headers = given.User, given.Headers.Clone(); s.User == hidden {
-		s.User = old.User
-	}
-	for name, values := range s.Headers {
-		if len(values) == 0 {
-			if s.Headers[name] = old.Headers[name]; len(old.Headers[name]) == 0 {
-				return check.Invalid(fmt.Errorf("header %q has no value", name))
-			}
-		}
-	}
-	if !reflect.DeepEqual(s, old) {
-		r.keep(h, s, unknown)
-	}
-	return nil
+	return changes, nil
 }
 
-// parsed returns an empty URL for one that is malformed.
-func parsed(raw string) *url.URL {
-	u, _ := url.Parse(raw)
-	return cmp.Or(u, &url.URL{})
+// mergeSecrets takes from old whatever given leaves as it is. It does not undo a rotation during
+// its overlap.
+func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, error) {
+	merged := old
+	rotatedOut := given.Secret == old.Previous && now < old.PreviousUntil
+	if given.Secret != "" && given.Secret != old.Secret && !rotatedOut {
+		merged = schema.Secrets{Secret: given.Secret}
+	}
+	merged.User = given.User
+	if given.User == schema.Hidden {
+		merged.User = old.User
+	}
+	merged.Headers = given.Headers.Clone()
+	for name, values := range merged.Headers {
+		if len(values) > 0 {
+			continue
+		}
+		if len(old.Headers[name]) == 0 {
+			return merged, check.Invalid(fmt.Errorf("header %q has no value", name))
+		}
+		merged.Headers[name] = old.Headers[name]
+	}
+	return merged, nil
 }
 
 // Rotate makes secret, or a generated one if that is empty, the webhook's secret,
@@ -133,15 +110,18 @@ func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (
 	if err = errors.Join(check.Invalid(err), check.AtLeast("the overlap", overlap, 0)); err != nil {
 		return "", w.wrap("rotate", err)
 	}
-	err = w.edit(ctx, func(h *hook) error {
-		s, unknown, err := w.r.open(*h)
+	err = w.edit(ctx, func(h *schema.Hook) error {
+		s, unknown, err := w.r.caller.Ring.Secrets(h)
 		if err != nil || s.Secret == secret {
 			return err
 		}
-		if s.Secret, s.Previous, s.PreviousUntil = secret, s.Secret, w.r.now().Add(overlap); overlap == 0 {
+		s.Previous = s.Secret
+		s.PreviousUntil = w.r.now().Add(overlap)
+		s.Secret = secret
+		if overlap == 0 {
 			s.Previous, s.PreviousUntil = "", 0
 		}
-		w.r.keep(h, s, unknown)
+		w.r.caller.Ring.SetSecrets(h, s, unknown)
 		return nil
 	})
 	return unlessRefused(secret, err), w.wrap("rotate", err)
@@ -162,7 +142,7 @@ func unlessRefused(secret string, err error) string {
 // To change keys, give every process the new one as its last; then as its first;
 // then call Reseal, and drop the old one.
 func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
-	ids := r.ring.IDs()
+	ids := r.caller.Ring.IDs()
 	if len(ids) == 0 {
 		return 0, check.Refuse("reseal: Keys is empty")
 	}
@@ -175,12 +155,12 @@ func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
 				if err != nil || h.Sealed != nil && h.Sealed.Key == ids[0] {
 					return err
 				}
-				s, unknown, err := r.open(h)
+				s, unknown, err := r.caller.Ring.Secrets(&h)
 				if err != nil {
 					return err
 				}
-				r.keep(&h, s, unknown)
-				if _, err = r.db.Committer().Commit(ctx, w.store(h)); err == nil {
+				r.caller.Ring.SetSecrets(&h, s, unknown)
+				if err = r.commit(ctx, w.stored().Put(&h)); err == nil {
 					resealed++
 				}
 				return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -29,40 +30,34 @@ func (p Position) check() error {
 	return errors.Join(check.AtLeast("the position's Number", p.Number, 0), check.Time("the position's Time", p.Time))
 }
 
-// place returns a position's number, and the write that must go with putting a
-// cursor there.
-func (t TopicRef) place(ctx context.Context, p Position) (int64, kv.Write, error) {
-	e, err := t.extent(ctx)
-	number := e.end() + 1
+// locate returns a position's number, and the state of the topic from which that follows.
+func (t TopicRef) locate(ctx context.Context, p Position) (int64, schema.TopicState, error) {
+	state, err := t.read(ctx)
+	number := state.End() + 1
+	now := t.r.now()
 	switch {
 	case err != nil:
 	case p.Oldest:
-		number = e.First
+		number = state.First
 	case p.Number != 0:
-		number, err = p.Number, e.holds(p.Number, number)
-	case p.Time.After(t.r.clock.Now().Add(time.Minute)): // allowing for the caller's clock
+		err = checkRetained(state, p.Number, number)
+		number = p.Number
+	case stamp.Of(p.Time).FarAfter(now):
 		err = check.Refuse("the position's Time is in the future")
 	case !p.Time.IsZero():
-		number, err = t.search(ctx, e.First, e.Last, func(l logged) bool { return l.timeAt(t.r.now()) >= stamp.Of(p.Time) })
+		reached := func(e schema.Event) bool { return e.TimeAt(now) >= stamp.Of(p.Time) }
+		number, err = t.log().Search(ctx, state.First, state.Last, reached)
 	}
-	w := kv.Write{
-		Verb: "subscribe to topic", Name: t.name,
-		Guards: []kv.Guard{t.gate().Alive(), kv.Created(t.gate().Key(), e.incarnation).Or(kv.ErrConflict)},
-		Ops:    []kv.Op{{Key: t.key(placedKey)}},
-	}
-	if number <= e.Last {
-		w.Guards = append(w.Guards, kv.Modified(e.tail.Key, e.tail.Modified))
-	}
-	return number, w, err
+	return number, state, err
 }
 
-// holds refuses a number that is trimmed, or past last.
-func (e extent) holds(number, last int64) error {
+// checkRetained refuses a number that is trimmed, or past last.
+func checkRetained(t schema.TopicState, number, last int64) error {
 	switch {
-	case number < e.First:
-		return check.Invalid(fmt.Errorf("event %d is not retained: topic %q starts at %d", number, e.Name, e.First))
+	case number < t.First:
+		return check.Invalid(fmt.Errorf("event %d is not retained: topic %q starts at %d", number, t.Name, t.First))
 	case number > last:
-		return check.Invalid(fmt.Errorf("event %d does not exist: topic %q ends at %d", number, e.Name, e.end()))
+		return check.Invalid(fmt.Errorf("event %d does not exist: topic %q ends at %d", number, t.Name, t.End()))
 	}
 	return nil
 }
@@ -79,25 +74,15 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 		if err != nil {
 			return err
 		}
-		number, place, err := w.r.Topic(h.Topic).place(ctx, to)
+		number, topic, err := w.r.Topic(h.Topic).locate(ctx, to)
 		if err != nil {
 			return err
 		}
-		// A busy leader saves often, so the cursor is read last.
-		stored, revision, err := w.r.db.Reader().Get(ctx, w.key(cursorKey))
+		writes, err := w.stored().Seek(ctx, w.r.db.Reader(), &h, topic, number, w.r.now())
 		if err != nil {
 			return err
 		}
-		m, corrupt := decodeMark(stored)
-		var writes []kv.Write
-		if corrupt == nil {
-			writes = w.giveUp(h, &m.cursor, because(Skipped, m.raise(number-1)))
-		} else if m.Losses, err = w.lastLoss(ctx); err != nil {
-			return err
-		}
-		m.Epoch, m.Skipped, m.Next, m.Open = max(m.Epoch+1, revision), 0, number, nil
-		_, err = w.r.db.Committer().Commit(ctx, append(writes, w.move(m), place, kv.Write{Verb: "seek", Guards: []kv.Guard{w.alive(h)}})...)
-		return err
+		return w.r.commit(ctx, writes...)
 	}))
 }
 
@@ -108,26 +93,24 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 func (w Ref) Skip(ctx context.Context, number int64) error {
 	var refused error
 	err := kv.RetryOnConflict(ctx, func() error {
-		h, found, err := w.load(ctx, w.key(cursorKey))
+		h, cursor, err := w.readWithCursor(ctx)
 		if err != nil {
 			return err
 		}
-		m, corrupt := decodeMark(found[0])
-		e, err := w.r.Topic(h.Topic).extent(ctx)
-		blocking := m.floor() + 1
+		topic, err := w.r.Topic(h.Topic).read(ctx)
+		blocking := cursor.Floor() + 1
 		switch {
-		case err != nil || corrupt != nil:
-			return errors.Join(err, corrupt)
-		case blocking > e.end():
+		case err != nil || cursor.Err != nil:
+			return errors.Join(err, cursor.Err)
+		case blocking > topic.End():
 			refused = fmt.Errorf("no event is waiting (%w)", kv.ErrConflict)
 		case number != 0 && number != blocking:
 			refused = fmt.Errorf("it waits on event %d, not %d (%w)", blocking, number, kv.ErrConflict)
 		default:
-			number, m.Skipped = blocking, blocking
-			writes := w.giveUp(h, &m.cursor, because(Skipped, m.raise(blocking)))
-			_, err = w.r.db.Committer().Commit(ctx, append(writes, w.move(m))...)
+			number = blocking // a second try must not skip another
+			return w.r.commit(ctx, w.stored().Skip(&h, cursor, w.r.now())...)
 		}
-		return err
+		return nil
 	})
 	return w.wrap("skip an event of", errors.Join(err, refused))
 }

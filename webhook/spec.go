@@ -1,21 +1,15 @@
 package webhook
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/signature"
 )
 
@@ -79,44 +73,10 @@ type Spec struct {
 	AlertTopic string
 }
 
-// hidden stands for the user info of a URL.
-const hidden = "xxxxx"
-
-// settings is the part of a spec that is no secret, as it is stored.
-type settings struct {
-	Topic        string        `json:"topic"`
-	URL          string        `json:"url"`
-	Types        patterns      `json:"types,omitempty"`
-	Headers      []string      `json:"headers,omitempty"`
-	Parallel     int           `json:"parallel,omitempty"`
-	Timeout      time.Duration `json:"timeout,omitempty"`
-	Rate         float64       `json:"rate,omitempty"`
-	Window       int           `json:"window,omitempty"`
-	MaxAttempts  int           `json:"max_attempts,omitempty"`
-	MaxAge       time.Duration `json:"max_age,omitempty"`
-	Backoff      time.Duration `json:"backoff,omitempty"`
-	MaxBackoff   time.Duration `json:"max_backoff,omitempty"`
-	DisableAfter time.Duration `json:"disable_after,omitempty"`
-	MaxBacklog   int64         `json:"max_backlog,omitempty"`
-	AlertTopic   string        `json:"alert_topic,omitempty"`
-}
-
-func (s settings) withDefaults() settings {
-	s.Parallel, s.Window = min(max(s.Parallel, 1), maxParallel), cmp.Or(max(s.Window, 0), 256)
-	if s.MaxBacklog > 0 {
-		// The backlog is counted from the saved cursor, which must not trail so far
-		// that events which were sent are given up.
-		s.Window = int(min(int64(s.Window), max(s.MaxBacklog/2, 1)))
-	}
-	s.Timeout, s.Backoff = cmp.Or(s.Timeout, 15*time.Second), cmp.Or(s.Backoff, time.Second)
-	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.Backoff, 10*time.Minute))
-	s.MaxAge, s.DisableAfter = cmp.Or(s.MaxAge, 24*time.Hour), cmp.Or(s.DisableAfter, 72*time.Hour)
-	return s
-}
-
-func (s settings) spec(name string) Spec {
+func newSpec(h *schema.Hook) Spec {
+	s := &h.Settings
 	spec := Spec{
-		Name: name, Topic: s.Topic, URL: s.URL, Types: s.Types,
+		Name: h.Name, Topic: s.Topic, URL: s.URL, Types: s.Types,
 		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
 		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
 		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
@@ -129,8 +89,6 @@ func (s settings) spec(name string) Spec {
 	}
 	return spec
 }
-
-const maxParallel = 64
 
 // Validate returns what is wrong with the spec itself. It uses no etcd.
 func (s Spec) Validate() error {
@@ -146,15 +104,15 @@ func (r *Registry) Validate(spec Spec) error {
 		return err
 	}
 	target, _ := url.Parse(spec.URL) // it is valid
-	return check.Invalid(r.client.Foresee(target))
+	return check.Invalid(r.caller.Client.Foresee(target))
 }
 
 // split checks a spec, and parts it from the secrets that it gives.
-func (s Spec) split() (settings, secrets, error) {
+func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 	target, user, badURL := splitURL(s.URL)
 	headers, badHeaders := canonical(s.Headers)
 	err := errors.Join(check.Name("Name", s.Name), check.Name("Topic", s.Topic), badURL, badHeaders, s.Start.check(),
-		check.Between("Parallel", s.Parallel, 0, maxParallel), check.AtLeast("Timeout", s.Timeout, 0), check.AtLeast("Window", s.Window, 0),
+		check.Between("Parallel", s.Parallel, 0, schema.MaxParallel), check.AtLeast("Timeout", s.Timeout, 0), check.AtLeast("Window", s.Window, 0),
 		check.AtLeast("MaxAttempts", s.MaxAttempts, 0), check.AtLeast("MaxAge", s.MaxAge, 0),
 		check.AtLeast("Backoff", s.Backoff, 0), check.AtLeast("MaxBackoff", s.MaxBackoff, 0),
 		check.AtLeast("DisableAfter", s.DisableAfter, 0), check.AtLeast("MaxBacklog", s.MaxBacklog, 0),
@@ -172,12 +130,13 @@ func (s Spec) split() (settings, secrets, error) {
 	if _, both := headers["Authorization"]; both && user != "" {
 		err = errors.Join(err, errors.New("the URL has user info, so Headers cannot have Authorization"))
 	}
-	return settings{
-		Topic: s.Topic, URL: target, Types: append(patterns(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
+	settings := schema.Settings{
+		Topic: s.Topic, URL: target, Types: append(schema.Patterns(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
 		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
 		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
 		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
-	}, secrets{Secret: s.Secret, User: user, Headers: headers}, check.Invalid(err)
+	}
+	return settings, schema.Secrets{Secret: s.Secret, User: user, Headers: headers}, check.Invalid(err)
 }
 
 func checkTypes(patterns []string) error {
@@ -186,73 +145,4 @@ func checkTypes(patterns []string) error {
 		err = checkWord("a pattern in Types", patterns[i], "")
 	}
 	return err
-}
-
-// splitURL hides a URL's user info, and returns it as "name:password". Any part of
-// a URL may be a token, so its errors quote none.
-func splitURL(raw string) (target, user string, err error) {
-	if err := check.Size("the URL", len(raw), 4<<10); err != nil {
-		return "", "", err
-	}
-	u, err := url.Parse(raw)
-	switch {
-	case err != nil:
-		return "", "", errors.New("the URL is malformed: look for a control character, a bad port or a stray %")
-	case u.Scheme != "http" && u.Scheme != "https":
-		return "", "", errors.New("the URL must start with http:// or https://")
-	case u.Hostname() == "":
-		return "", "", errors.New("the URL has no host")
-	case strings.Contains(u.RawQuery, " "):
-		return "", "", errors.New("the URL has a space in its query")
-	}
-	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
-		return "", "", errors.New("the URL's port must be from 1 to 65535")
-	}
-	if u.User != nil && u.User.String() == hidden {
-		user = hidden
-	} else if u.User != nil {
-		password, _ := u.User.Password()
-		user, u.User = u.User.Username()+":"+password, url.User(hidden)
-	}
-	if !utf8.ValidString(user) {
-		return "", "", errors.New("the URL's user info is not valid UTF-8")
-	}
-	return u.String(), user, nil
-}
-
-// httpHeaders frame a request, or say what its body is.
-var httpHeaders = []string{
-	"Connection", "Content-Encoding", "Content-Length", "Content-Type", "Expect", "Host", "Keep-Alive",
-	"Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
-}
-
-// canonical checks custom headers. Its errors quote no value.
-func canonical(given http.Header) (http.Header, error) {
-	if len(given) == 0 {
-		return nil, nil
-	}
-	headers, size := http.Header{}, 0
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		key := http.CanonicalHeaderKey(name)
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			// The likely mistake is that it has its value in it.
-			valid := strings.IndexFunc(name+" ", func(c rune) bool { return !httpguts.IsTokenRune(c) })
-			return nil, fmt.Errorf("the header name that starts %.40q is not valid", name[:valid])
-		case signature.Reserved(name), slices.Contains(httpHeaders, key):
-			return nil, fmt.Errorf("header %.100q is reserved", key)
-		}
-		if size += len(name); headers[key] == nil {
-			headers[key] = nil // a name without a value keeps what is stored
-		}
-		for _, value := range given[name] {
-			if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
-				return nil, fmt.Errorf("header %.100q has a line break, a control character or invalid UTF-8 in its value", key)
-			}
-			if size += len(name) + len(value); value != "" {
-				headers.Add(key, value)
-			}
-		}
-	}
-	return headers, check.Size("Headers", size, 8<<10)
 }

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
@@ -44,18 +44,6 @@ func (c TopicConfig) Validate() error {
 		check.AtLeast("MaxEvents", c.MaxEvents, 0), check.AtLeast("MaxBytes", c.MaxBytes, 0))
 }
 
-// limits is a TopicConfig as it is stored.
-type limits struct {
-	Retention time.Duration `json:"retention,omitempty"`
-	MaxEvents int64         `json:"max_events,omitempty"`
-	MaxBytes  int64         `json:"max_bytes,omitempty"`
-	Dedup     time.Duration `json:"dedup,omitempty"`
-}
-
-func (l limits) withDefaults() limits {
-	return limits{cmp.Or(l.Retention, 72*time.Hour), cmp.Or(l.MaxEvents, 1_000_000), cmp.Or(l.MaxBytes, 256<<20), cmp.Or(l.Dedup, time.Hour)}
-}
-
 // TopicInfo is a topic as it stands.
 type TopicInfo struct {
 	Name   string
@@ -82,7 +70,7 @@ func (r *Registry) Topic(name string) TopicRef { return TopicRef{r, name} }
 
 // Topics returns the topics that exist.
 func (r *Registry) Topics(ctx context.Context) ([]TopicRef, error) {
-	all, err := gates(r.db).All(ctx, r.db.Reader())
+	all, err := schema.Gates(r.db.Root()).All(ctx, r.db.Reader())
 	topics := make([]TopicRef, len(all))
 	for i, g := range all {
 		topics[i] = r.Topic(g.Name)
@@ -97,62 +85,24 @@ func (t TopicRef) check() error { return check.Name("the topic's name", t.name) 
 
 func (t TopicRef) wrap(verb string, err error) error { return wrap(verb, "topic", t.name, err) }
 
-// An extent is a topic at one revision.
-type extent struct {
-	TopicInfo
-	incarnation int64 // zero if it does not exist
-	tail        kv.Entry
-	corrupt     error
-}
+func (t TopicRef) stored() schema.Topic { return schema.NewTopic(t.r.db.Root(), t.name) }
 
-// end is the number of the last event published. It holds for those in the inbox
-// too, since they are numbered in commit order, ahead of any later one.
-func (e extent) end() int64 { return e.Last + e.Pending }
+func (t TopicRef) log() schema.Log { return t.stored().Log(t.r.db.Reader(), t.r.db.Process().Log) }
 
-func (t TopicRef) extent(ctx context.Context) (extent, error) {
+// read also succeeds for a topic that does not exist.
+func (t TopicRef) read(ctx context.Context) (schema.TopicState, error) {
 	if err := t.check(); err != nil {
-		return extent{}, err
+		return schema.TopicState{}, err
 	}
-	extents, err := t.r.extents(ctx, t.name)
+	states, err := schema.ReadTopics(ctx, t.r.db.Reader(), t.r.db.Root(), t.name)
 	if err != nil {
-		return extent{}, err
+		return schema.TopicState{}, err
 	}
-	return extents[0], extents[0].corrupt
+	return states[0], states[0].Err
 }
 
-// topicsPerRead keeps the keys of each topic within one read, and so at one revision.
-const topicsPerRead = 25
-
-// extents reads at most topicsPerRead topics.
-func (r *Registry) extents(ctx context.Context, names ...string) ([]extent, error) {
-	var spans []kv.Span
-	for _, name := range names {
-		t := r.Topic(name)
-		spans = append(spans, kv.Span{Key: t.gate().Key()}, kv.Span{Key: t.key(headKey)}, kv.Span{Key: t.key(tailKey)}, kv.Span{Key: t.key(configKey)}, t.inbox())
-	}
-	pages, err := r.db.Reader().FirstPages(ctx, 1, spans...)
-	if err != nil {
-		return nil, err
-	}
-	extents := make([]extent, len(names))
-	for i, name := range names {
-		own := pages[i*len(spans)/len(names):]
-		storedGate, storedHead, storedTail, storedConfig, inbox := own[0].First(), own[1].First(), own[2].First(), own[3].First(), own[4]
-		storedTail.Key = r.Topic(name).key(tailKey) // even if it is absent
-		end, _, badHead := kv.Decode[head](storedHead)
-		start, _, badTail := kv.Decode[tail](storedTail)
-		config, _, _ := kv.Decode[limits](storedConfig) // the leader too takes the defaults for a corrupt one
-		extents[i] = extent{
-			TopicInfo: TopicInfo{
-				Name: name, Config: TopicConfig(config), Full: gate.Gate{Value: string(storedGate.Value)}.IsFull(),
-				First: start.Trimmed + 1, Last: end.Last, Bytes: end.Bytes - start.Bytes, Pending: inbox.Count,
-			},
-			incarnation: storedGate.Created,
-			tail:        storedTail,
-			corrupt:     cmp.Or(badHead, badTail),
-		}
-	}
-	return extents, nil
+func newTopicInfo(s schema.TopicState) TopicInfo {
+	return TopicInfo{Name: s.Name, Config: TopicConfig(s.Limits), First: s.First, Last: s.Last, Bytes: s.Bytes, Pending: s.Pending, Full: s.Full}
 }
 
 // TopicInfos is [TopicRef.Get] for each topic, in the order of their names, in far fewer reads.
@@ -160,22 +110,22 @@ func (r *Registry) extents(ctx context.Context, names ...string) ([]extent, erro
 // the listing.
 func (r *Registry) TopicInfos(ctx context.Context) iter.Seq2[TopicInfo, error] {
 	return func(yield func(TopicInfo, error) bool) {
-		all, err := gates(r.db).All(ctx, r.db.Reader())
+		all, err := schema.Gates(r.db.Root()).All(ctx, r.db.Reader())
 		if err != nil {
 			yield(TopicInfo{}, err)
 		}
-		for chunk := range slices.Chunk(all, topicsPerRead) {
+		for chunk := range slices.Chunk(all, schema.TopicsPerRead) {
 			var names []string
 			for _, g := range chunk {
 				names = append(names, g.Name)
 			}
-			extents, err := r.extents(ctx, names...)
+			states, err := schema.ReadTopics(ctx, r.db.Reader(), r.db.Root(), names...)
 			if err != nil {
 				yield(TopicInfo{}, fmt.Errorf("list topics: %w", err))
 				return
 			}
-			for _, e := range extents {
-				if e.incarnation != 0 && !yield(e.TopicInfo, wrap("get", "topic", e.Name, e.corrupt)) {
+			for _, s := range states {
+				if s.Incarnation != 0 && !yield(newTopicInfo(s), wrap("get", "topic", s.Name, s.Err)) {
 					return
 				}
 			}
@@ -185,18 +135,18 @@ func (r *Registry) TopicInfos(ctx context.Context) iter.Seq2[TopicInfo, error] {
 
 // Get reads the topic. It fails with [store.ErrNotFound] if it was never used.
 func (t TopicRef) Get(ctx context.Context) (TopicInfo, error) {
-	e, err := t.extent(ctx)
-	if err == nil && e.incarnation == 0 {
+	state, err := t.read(ctx)
+	if err == nil && state.Incarnation == 0 {
 		err = store.ErrNotFound
 	}
-	return e.TopicInfo, t.wrap("get", err)
+	return newTopicInfo(state), t.wrap("get", err)
 }
 
 // Configure replaces the topic's settings.
 func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
 	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
-		err = kv.Edit(ctx, t.r.db.Reader(), t.r.db.Committer(), t.key(configKey), func(l *limits) { *l = limits(c) }, t.gate().Alive())
+		err = t.stored().PutLimits(ctx, t.r.db.Reader(), t.r.db.Committer(), schema.Limits(c))
 	}
 	return t.wrap("configure", err)
 }
@@ -206,21 +156,30 @@ func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
 func (t TopicRef) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, error] {
 	return func(yield func(EventInfo, error) bool) {
 		info, err := t.Get(ctx)
-		for next := max(info.First-1, min(after, info.Last)) + 1; err == nil && next <= info.Last; {
-			var messages []message
-			messages, _, err = t.fetch(ctx, next, info.Last, nil, batch{})
-			for _, m := range messages {
-				event := Event{Topic: t.name, Type: m.Type, ID: m.ID, Payload: m.payload, ContentType: m.ContentType}
-				if !m.gone && !yield(EventInfo{event, m.number, m.timeAt(t.r.now()).Time()}, nil) {
+		if err != nil {
+			yield(EventInfo{}, err)
+			return
+		}
+		next := max(info.First-1, min(after, info.Last)) + 1
+		for next <= info.Last {
+			fetched, err := t.log().Fetch(ctx, next, info.Last, nil, schema.Segment{})
+			if err != nil {
+				yield(EventInfo{}, t.wrap("list the events of", err))
+				return
+			}
+			for _, m := range fetched.Messages {
+				if !m.Gone && !yield(t.newEventInfo(m), nil) {
 					return
 				}
 			}
-			next, err = next+int64(len(messages)), t.wrap("list the events of", err)
-		}
-		if err != nil {
-			yield(EventInfo{}, err)
+			next += int64(len(fetched.Messages))
 		}
 	}
+}
+
+func (t TopicRef) newEventInfo(m schema.Message) EventInfo {
+	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, Payload: m.Payload, ContentType: m.ContentType}
+	return EventInfo{Event: event, Number: m.Number, Time: m.TimeAt(t.r.now()).Time()}
 }
 
 // Delete removes the topic with its settings and events. It fails with [ErrInUse]
@@ -232,7 +191,7 @@ func (t TopicRef) Delete(ctx context.Context) error {
 	if err := t.check(); err != nil {
 		return t.wrap("delete", err)
 	}
-	g, err := t.gate().Read(ctx, t.r.db.Reader())
+	g, err := t.stored().Gate().Read(ctx, t.r.db.Reader())
 	if err == nil {
 		err = kv.RetryOnConflict(ctx, func() error { return t.remove(ctx, g) })
 	}
@@ -241,7 +200,7 @@ func (t TopicRef) Delete(ctx context.Context) error {
 
 func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 	db := t.r.db
-	placed, _, err := db.Reader().Get(ctx, t.key(placedKey))
+	deletion, err := t.stored().PrepareDeletion(ctx, db.Reader(), g)
 	if err != nil {
 		return err
 	}
@@ -251,18 +210,15 @@ func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 		}
 		return fmt.Errorf("%w: webhook %q subscribes to it", ErrInUse, info.Name)
 	}
-	unused := []kv.Guard{g.Same(), kv.Modified(placed.Key, placed.Modified)}
-	_, err = db.Committer().Commit(ctx, kv.Write{Verb: "close", Guards: unused, Ops: g.Set(gate.Deleting).Ops})
+	err = t.r.commit(ctx, deletion.Close)
 	// An etcd at its quota refuses this put, but every publisher's too.
 	if err != nil && !errors.Is(err, store.ErrNoSpace) {
 		return err
 	}
-	events := kv.Prefix(t.events())
-	for _, span := range []kv.Span{t.inbox(), events} {
-		if err := db.Committer().Clear(ctx, span, unused...); err != nil {
+	for _, span := range deletion.Clear {
+		if err := db.Committer().Clear(ctx, span, deletion.Guards...); err != nil {
 			return err
 		}
 	}
-	_, err = db.Committer().Commit(ctx, g.Remove(events, kv.Prefix(t.key(""))), kv.Write{Verb: "guard", Guards: unused})
-	return err
+	return t.r.commit(ctx, deletion.Finish...)
 }

@@ -23,7 +23,7 @@ var guards = map[string]patch{
 	"bound-join":    {"election/campaign.go", "slices.Clip(e.owner.Alive),", "nil,"},
 	"lane":          {"internal/kv/commit_lane.go", "Compare: []*pb.Compare{Modified(l.key, l.stored.Modified).compare()},", ""},
 	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(r.Key(Elections + scope))),", ""},
-	"catch-up":      {"webhook/sender.go", "v.feed.Wait(ctx, term.Revision())", "v.feed.Wait(ctx, 0)"},
+	"catch-up":      {"internal/hooks/sender/sender.go", "Feed.Wait(ctx, term.Revision())", "Feed.Wait(ctx, 0)"},
 }
 
 // patched returns the path of a guard's file, and its text without the guard.

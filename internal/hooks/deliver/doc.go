@@ -1,0 +1,15 @@
+// Package deliver makes a webhook leader's decisions: what to call, when to try again, what to
+// give up, and when to save.
+//
+// A [Deliverer] is a pure state machine. Changes go in through its Set methods, the outcome of
+// each call through [Deliverer.Answered], and the time through [Deliverer.Step]. Calls, reads and
+// saves come out as a [Plan]. It does no I/O, starts no goroutine and reads no clock, and is not
+// safe for concurrent use.
+//
+// It guarantees, provided that each plan is carried out:
+//
+//   - No event is passed without having been delivered, filtered out, or recorded as a loss.
+//   - Events are first called in order, and at most Parallel are open at once.
+//   - At most Window events are sent ahead of what is saved, which bounds what a crash repeats.
+//   - A failure is saved before the next call, so limits on attempts hold across handovers.
+package deliver

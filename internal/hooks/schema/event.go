@@ -1,0 +1,103 @@
+package schema
+
+import (
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// DefaultContentType is that of an event which names none.
+const DefaultContentType = "application/json"
+
+const (
+	// maxSegment is how many events one commit numbers, or trims.
+	maxSegment = 100
+	// maxLatest is the most events that [Head.Latest] has.
+	maxLatest = 4
+)
+
+// An Envelope is all of an event but its payload.
+type Envelope struct {
+	Position    int    `json:"pos,omitempty"` // in its commit; only in the inbox
+	ID          string `json:"id,omitempty"`  // in the inbox, the key has it
+	Type        string `json:"type"`
+	ContentType string `json:"content_type,omitempty"`
+	Size        int    `json:"size"`
+	Chosen      bool   `json:"chosen,omitempty"` // the publisher chose the id
+	Trace       string `json:"trace,omitempty"`  // added by the commit
+}
+
+// A Segment is the events that were numbered together. Its key has the number of the last, so
+// a range that starts at any number starts with that event's segment.
+type Segment struct {
+	First  int64      `json:"first"`
+	Offset int64      `json:"offset"` // the bytes of all earlier payloads
+	Time   stamp.Time `json:"time"`
+	Events []Envelope `json:"events"`
+	// Clock is what the leader's own clock said, if that was far behind Time, which never
+	// goes back. Either that clock was wrong, or an earlier leader's.
+	Clock stamp.Time `json:"clock,omitempty"`
+}
+
+// between returns the segment's events from one number to another, both included.
+func (s Segment) between(from, to int64) (events []Event) {
+	offset := s.Offset
+	for i, envelope := range s.Events {
+		if n := s.First + int64(i); from <= n && n <= to {
+			events = append(events, Event{Envelope: envelope, Number: n, Offset: offset, time: s.Time, clock: s.Clock})
+		}
+		offset += int64(envelope.Size)
+	}
+	return events
+}
+
+// An Event is one event of a segment.
+type Event struct {
+	Envelope
+	Number int64
+	Offset int64 // the bytes of all earlier payloads
+
+	time  stamp.Time
+	clock stamp.Time
+}
+
+// TimeAt is when the event got its number, as far as a reader at the given time can tell.
+func (e Event) TimeAt(now stamp.Time) stamp.Time {
+	if e.clock != 0 && e.time.FarAfter(now) {
+		return e.clock
+	}
+	return e.time
+}
+
+// A Message is an event with its payload.
+type Message struct {
+	Event
+	Payload  []byte
+	Gone     bool // it was trimmed, or is damaged
+	Filtered bool // its type is not wanted, so the payload was not read
+}
+
+// A Head is where a log ends.
+type Head struct {
+	Last  int64      `json:"last"`
+	Bytes int64      `json:"bytes"`
+	Time  stamp.Time `json:"time"` // of the last segment; no later one is earlier
+	// Latest is a copy of the last segment, if that is small. It spares a webhook that keeps
+	// up one of its two reads.
+	Latest Segment `json:"latest,omitzero"`
+}
+
+// DecodeHead reads a topic's head. One that is absent or corrupt is zero.
+func DecodeHead(e kv.Entry) (Head, error) {
+	head, _, err := kv.Decode[Head](e)
+	return head, err
+}
+
+// A Tail is where a log begins.
+type Tail struct {
+	// Trimmed is the last event that is gone, and Bytes the payloads up to it.
+	Trimmed int64 `json:"trimmed"`
+	Bytes   int64 `json:"bytes"`
+	// Freed is the last event whose id is free again. Those from there to Trimmed keep an
+	// empty payload, if their id was chosen, and their place in a segment.
+	Freed int64 `json:"freed"`
+}

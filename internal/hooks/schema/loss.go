@@ -1,0 +1,135 @@
+package schema
+
+import (
+	"context"
+	"strconv"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/process"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Reason says why events were given up.
+type Reason string
+
+// The reasons, which package webhook describes.
+const (
+	Exhausted  Reason = "exhausted"
+	Skipped    Reason = "skipped"
+	Overflowed Reason = "overflowed"
+	Expired    Reason = "expired"
+)
+
+// maxLosses is how many are kept for each webhook.
+const maxLosses = 10_000
+
+// A Loss is a run of events that a webhook has given up.
+type Loss struct {
+	First  int64      `json:"first"`
+	Last   int64      `json:"last"`
+	Reason Reason     `json:"reason"`
+	Time   stamp.Time `json:"time"`
+	// The rest is set for [Exhausted], whose runs are of one event.
+	ID       string `json:"id,omitempty"`
+	Type     string `json:"type,omitempty"`
+	Attempts int    `json:"attempts,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+// Count is how many events the run has.
+func (l Loss) Count() int64 { return l.Last - l.First + 1 }
+
+// continues reports whether l can be recorded by extending an earlier run.
+func (l Loss) continues(earlier Loss) bool {
+	return earlier.Last+1 == l.First && earlier.Reason == l.Reason && l.Reason != Exhausted
+}
+
+func appendLoss(losses []Loss, l Loss) []Loss {
+	if n := len(losses); n > 0 && l.continues(losses[n-1]) {
+		losses[n-1].Last = l.Last
+		return losses
+	}
+	return append(losses, l)
+}
+
+// giveUp is the one function through which events are given up. It counts the losses in a
+// cursor, and returns the writes that record and announce them, the record first. They must be
+// committed with that cursor.
+func (w Webhook) giveUp(h *Hook, c *Cursor, losses []Loss, now stamp.Time) []kv.Write {
+	if len(losses) == 0 {
+		return nil
+	}
+	record := kv.Write{Verb: "record what was given up"}
+	var alert notice
+	for _, l := range losses {
+		l.Time = now
+		c.GivenUp += l.Count()
+		c.Losses++
+		record.Ops = append(record.Ops, kv.Encode(numbered(w.lossesDir(), c.Losses), l, nil))
+		alert.GivenUp = append(alert.GivenUp, newNoticeLoss(l))
+	}
+	if c.Losses > maxLosses {
+		oldest := kv.Span{Key: w.lossesDir(), End: numbered(w.lossesDir(), c.Losses-maxLosses+1)}
+		record.Ops = append(record.Ops, kv.DeleteSpan(oldest))
+	}
+	return append([]kv.Write{record}, w.announce(h, TypeGaveUp, alert)...)
+}
+
+// Abandon returns the writes by which a topic's leader stores a cursor that it has raised, and
+// the losses that this caused. They fail with [kv.ErrConflict] if the cursor has moved, or an
+// edit may have lifted the reason.
+//
+// A webhook that is stuck loses a few events at every review. So Abandon reads the last record,
+// and extends it if the new run continues it.
+func (w Webhook) Abandon(ctx context.Context, reader *kv.Reader, h *Hook, c StoredCursor, losses []Loss, now stamp.Time) ([]kv.Write, error) {
+	stored, _, err := reader.Get(ctx, numbered(w.lossesDir(), c.Losses))
+	if err != nil {
+		return nil, err
+	}
+	earlier, unknown, _ := kv.Decode[Loss](stored)
+	writes := w.giveUp(h, &c.Cursor, losses, now)
+	if len(losses) == 1 && losses[0].continues(earlier) {
+		c.Losses--
+		earlier.Last = losses[0].Last
+		earlier.Time = now
+		writes[0].Guards = []kv.Guard{kv.Modified(stored.Key, stored.Modified)}
+		writes[0].Ops = []kv.Op{kv.Encode(stored.Key, earlier, unknown)}
+	}
+	unedited := kv.Write{Verb: "guard on webhook", Name: w.Name, Guards: []kv.Guard{kv.Modified(w.key(specKey), h.Revision)}}
+	return append(writes, w.putCursor(&c), unedited), nil
+}
+
+// ReportLosses logs and counts losses that a leader has committed.
+func (w Webhook) ReportLosses(ctx context.Context, p *process.Process, losses []Loss) {
+	for _, l := range losses {
+		p.Telemetry.GaveUp(ctx, w.Name, string(l.Reason), l.Count())
+		p.Log.Warn("events given up",
+			zap.String("webhook", w.Name),
+			zap.String("reason", string(l.Reason)),
+			zap.Int64("first", l.First),
+			zap.Int64("last", l.Last))
+	}
+}
+
+// lastLoss finds [Cursor.Losses] again, for a cursor that is corrupt.
+func (w Webhook) lastLoss(ctx context.Context, reader *kv.Reader) (last int64, err error) {
+	for e, err := range reader.Scan(ctx, w.LossesSpan()) {
+		if err != nil {
+			return 0, err
+		}
+		n, _ := strconv.ParseInt(e.Key[len(w.lossesDir()):], 10, 64)
+		last = max(last, n)
+	}
+	return last, nil
+}
+
+// LossesSpan is the records of what the webhook has given up, oldest first.
+func (w Webhook) LossesSpan() kv.Span { return kv.Prefix(w.lossesDir()) }
+
+// DecodeLoss reads a key in the [Webhook.LossesSpan].
+func DecodeLoss(e kv.Entry) (Loss, error) {
+	loss, _, err := kv.Decode[Loss](e)
+	return loss, err
+}

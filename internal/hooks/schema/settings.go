@@ -1,0 +1,60 @@
+package schema
+
+import (
+	"cmp"
+	"net/url"
+	"time"
+)
+
+// MaxParallel bounds [Settings.Parallel].
+const MaxParallel = 64
+
+// Settings is the part of a webhook that is no secret. webhook.Spec describes the fields.
+type Settings struct {
+	Topic        string        `json:"topic"`
+	URL          string        `json:"url"`
+	Types        Patterns      `json:"types,omitempty"`
+	Headers      []string      `json:"headers,omitempty"` // their names
+	Parallel     int           `json:"parallel,omitempty"`
+	Timeout      time.Duration `json:"timeout,omitempty"`
+	Rate         float64       `json:"rate,omitempty"`
+	Window       int           `json:"window,omitempty"`
+	MaxAttempts  int           `json:"max_attempts,omitempty"`
+	MaxAge       time.Duration `json:"max_age,omitempty"`
+	Backoff      time.Duration `json:"backoff,omitempty"`
+	MaxBackoff   time.Duration `json:"max_backoff,omitempty"`
+	DisableAfter time.Duration `json:"disable_after,omitempty"`
+	MaxBacklog   int64         `json:"max_backlog,omitempty"`
+	AlertTopic   string        `json:"alert_topic,omitempty"`
+}
+
+// WithDefaults fills in what is zero.
+func (s Settings) WithDefaults() Settings {
+	s.Parallel = min(max(s.Parallel, 1), MaxParallel)
+	s.Window = cmp.Or(max(s.Window, 0), 256)
+	if s.MaxBacklog > 0 {
+		// The backlog is counted from the saved cursor, which must not trail so far that
+		// events which were sent are given up.
+		s.Window = int(min(int64(s.Window), max(s.MaxBacklog/2, 1)))
+	}
+	s.Timeout = cmp.Or(s.Timeout, 15*time.Second)
+	s.Backoff = cmp.Or(s.Backoff, time.Second)
+	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.Backoff, 10*time.Minute))
+	s.MaxAge = cmp.Or(s.MaxAge, 24*time.Hour)
+	s.DisableAfter = cmp.Or(s.DisableAfter, 72*time.Hour)
+	return s
+}
+
+// LowestFloor is the lowest [Progress.Floor] that MaxBacklog allows, in a topic that ends at last.
+func (s *Settings) LowestFloor(last int64) int64 {
+	if s.MaxBacklog == 0 {
+		return 0
+	}
+	return last - s.MaxBacklog
+}
+
+// ParsedURL returns an empty URL for one that is malformed.
+func (s *Settings) ParsedURL() *url.URL {
+	u, _ := url.Parse(s.URL)
+	return cmp.Or(u, &url.URL{})
+}

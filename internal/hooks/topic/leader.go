@@ -1,0 +1,141 @@
+package topic
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/hooks/mirror"
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/wake"
+)
+
+// reviewEvery spaces out a busy topic's reviews, each of which looks at all its webhooks.
+const reviewEvery = 50 * time.Millisecond
+
+// Config is what all of a process's topic leaders share.
+type Config struct {
+	DB     *kv.DB
+	Mirror *mirror.Mirror
+	Clock  clock.Clock
+}
+
+// A leader is what lasts for a whole term. Its numberer and trimmer start afresh after a failure.
+type leader struct {
+	Config
+	topic   schema.Topic
+	events  schema.Log
+	fence   kv.Write
+	log     *zap.Logger
+	changed wake.Signal
+
+	written       int64 // the revision of the last commit
+	probation     probation
+	warnedOfClock bool
+}
+
+// Lead keeps the named topic's log until ctx ends.
+func Lead(ctx context.Context, cfg Config, name string, term *election.Term) error {
+	proc := cfg.DB.Process()
+	topic := schema.NewTopic(cfg.DB.Root(), name)
+	l := &leader{
+		Config:  cfg,
+		topic:   topic,
+		events:  topic.Log(cfg.DB.Reader(), proc.Log),
+		fence:   kv.Reveal(term.Fence()),
+		log:     proc.Log.With(zap.String("topic", name), zap.Int64("token", term.Token())),
+		changed: wake.New(),
+	}
+	l.fence.Guards = append(l.fence.Guards, topic.NotDeleting())
+	defer cfg.Mirror.FollowTopic(name, l.changed)()
+	defer proc.Telemetry.TrackLag(l.reportLags)()
+
+	var pace backoff.Loop
+	for {
+		writtenBefore := l.written
+		err := l.run(ctx)
+		switch {
+		case ctx.Err() != nil, errors.Is(err, kv.ErrNotFound):
+			return nil // the term is over, or about to be
+		case !kv.Transient(err) && !errors.Is(err, kv.ErrConflict):
+			return err
+		case l.written != writtenBefore:
+			pace.Reset()
+		}
+		l.log.Debug("starting over", zap.Error(err))
+		pace.Wait(ctx)
+	}
+}
+
+// run works from the state that is stored now, until ctx ends or a commit fails.
+func (l *leader) run(ctx context.Context) error {
+	g, err := l.topic.Gate().Read(ctx, l.DB.Reader())
+	if err != nil {
+		return err
+	}
+	if err := l.Mirror.Feed.CatchUp(ctx); err != nil {
+		return err
+	}
+	n := numberer{leader: l}
+	t := trimmer{leader: l, gate: g, ages: ages{leader: l}}
+	var reviewed time.Time
+	for {
+		numbered, err := n.numberNext(ctx)
+		if err != nil {
+			return err
+		}
+		untilReview := reviewEvery - time.Since(reviewed)
+		switch {
+		case t.sweep.Pending():
+			err = t.trimNext(ctx)
+		case untilReview <= 0:
+			reviewed = time.Now()
+			err = t.review(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if !numbered && !t.sweep.Pending() {
+			l.wait(ctx, untilReview, t.ages.due)
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// wait returns at a change, when a review that was put off is due, or else at the given age.
+func (l *leader) wait(ctx context.Context, untilReview time.Duration, ageDue stamp.Time) {
+	if untilReview > 0 {
+		defer time.AfterFunc(untilReview, l.changed.Raise).Stop()
+	} else {
+		defer clock.Alarm(l.Clock, ageDue, l.changed)()
+	}
+	select {
+	case <-l.changed:
+	case <-ctx.Done():
+	}
+}
+
+func (l *leader) now() stamp.Time { return stamp.Of(l.Clock.Now()) }
+
+func (l *leader) commit(ctx context.Context, writes ...kv.Write) error {
+	revision, err := l.DB.Committer().Commit(ctx, append(writes, l.fence)...)
+	l.written = max(l.written, revision)
+	return err
+}
+
+func (l *leader) reportLags(report func(webhook string, lag int64)) {
+	state, hooks := l.Mirror.Topic(l.topic.Name)
+	head, _ := schema.DecodeHead(state.Head)
+	for _, w := range hooks {
+		report(w.Hook.Name, max(head.Last+int64(state.Pending)-w.Cursor.Floor(), 0))
+	}
+}

@@ -1,0 +1,157 @@
+package topic
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/hooks/mirror"
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+const (
+	// maxPending is how many events without a number make a topic full.
+	maxPending = 100_000
+	// eventBytes is about what an event takes in etcd, beside its payload.
+	eventBytes = 512
+)
+
+// A trimmer applies a topic's retention and cap, and its webhooks' backlog limits.
+type trimmer struct {
+	leader *leader
+	gate   gate.Gate
+	ages   ages
+	sweep  schema.Sweep // what the last review left to be removed
+
+	configRevision int64
+	lastGiveUp     time.Time
+}
+
+// A window is the events that a topic retains.
+type window struct {
+	tail schema.Tail
+	head schema.Head
+}
+
+// review decides what must go, and leaves that as the sweep. It first records, at each webhook,
+// what that loses by it. It also opens or closes the gate.
+func (t *trimmer) review(ctx context.Context) error {
+	l := t.leader
+	if err := l.Mirror.Feed.Wait(ctx, l.written); err != nil {
+		return err
+	}
+	state, hooks := l.Mirror.Topic(l.topic.Name)
+	limits := schema.DecodeLimits(state.Config).WithDefaults()
+	if t.configRevision != state.Config.Modified {
+		t.configRevision = state.Config.Modified
+		t.ages.due = 0
+	}
+	head, badHead := schema.DecodeHead(state.Head)
+	sweep, badTail := schema.NewSweep(state.Tail, state.Placed, limits.Dedup)
+	if err := cmp.Or(badHead, badTail); err != nil {
+		return err
+	}
+	retained := window{tail: sweep.Tail, head: head}
+
+	var err error
+	sweep.TrimTo, sweep.FreeTo, err = t.ages.expired(ctx, retained, limits)
+	if err != nil {
+		return err
+	}
+	excess, required, err := t.overCap(ctx, retained, limits)
+	if err != nil {
+		return err
+	}
+	delivered, slowest := deliveredToAll(hooks, head.Last)
+	sweep.TrimTo = max(sweep.TrimTo, min(excess, delivered))
+	t.sweep = sweep
+	if err := t.giveUp(ctx, hooks, head.Last); err != nil {
+		return err
+	}
+
+	switch {
+	case sweep.TrimTo < required:
+		return t.setGate(ctx, gate.Full(fmt.Sprintf("is at its cap, held by the backlog of webhook %q", slowest)))
+	case state.Pending >= maxPending:
+		return t.setGate(ctx, gate.Full("takes events faster than they can be numbered"))
+	}
+	return t.setGate(ctx, gate.Open)
+}
+
+// deliveredToAll returns the last event that no webhook still needs, and the webhook that needs
+// the next. A disabled webhook holds nothing back.
+func deliveredToAll(hooks []mirror.Webhook, last int64) (delivered int64, slowest string) {
+	delivered = last
+	for _, w := range hooks {
+		floor := max(w.Cursor.Floor(), w.Hook.LowestFloor(last))
+		if w.Hook.Disabled == "" && floor < delivered {
+			delivered = floor
+			slowest = w.Hook.Name
+		}
+	}
+	return delivered, slowest
+}
+
+// overCap returns the last event that should go for the topic's size, and the last that must go
+// for the gate to be open. An open topic closes at its cap, and a full one opens at nine tenths
+// of that.
+func (t *trimmer) overCap(ctx context.Context, w window, limits schema.Limits) (excess, required int64, err error) {
+	atCap := w.head.Last-w.tail.Trimmed >= limits.MaxEvents || w.head.Bytes-w.tail.Bytes >= limits.MaxBytes
+	if atCap || t.gate.IsFull() {
+		excess, err = t.beyond(ctx, w, limits.MaxEvents-limits.MaxEvents/10, limits.MaxBytes-limits.MaxBytes/10)
+		required = excess
+	}
+	if err == nil && atCap && !t.gate.IsFull() {
+		required, err = t.beyond(ctx, w, limits.MaxEvents, limits.MaxBytes)
+	}
+	allowance := t.leader.Mirror.Allowance()
+	if err != nil || allowance <= 0 {
+		return excess, required, err
+	}
+	overAllowance, err := t.beyond(ctx, w, allowance/eventBytes+1, allowance)
+	return max(excess, overAllowance), required, err
+}
+
+// beyond returns the last event that must go for the rest to be below both bounds.
+func (t *trimmer) beyond(ctx context.Context, w window, events, bytes int64) (int64, error) {
+	last := max(w.tail.Trimmed, w.head.Last-events+1)
+	if w.head.Bytes-w.tail.Bytes < bytes {
+		return last, nil
+	}
+	fits := func(e schema.Event) bool { return w.head.Bytes-e.Offset < bytes }
+	first, err := t.leader.events.Search(ctx, last+1, w.head.Last, fits)
+	return first - 1, err
+}
+
+func (t *trimmer) setGate(ctx context.Context, value string) error {
+	if value == t.gate.Value {
+		return nil
+	}
+	if err := t.leader.commit(ctx, t.gate.Set(value)); err != nil {
+		return err
+	}
+	t.leader.log.Info("the topic's gate has changed", zap.String("gate", value))
+	t.gate.Value = value
+	return nil
+}
+
+// trimNext makes one commit of the sweep.
+func (t *trimmer) trimNext(ctx context.Context) error {
+	l := t.leader
+	w, after, err := t.sweep.Next(ctx, l.events, l.now())
+	if err != nil {
+		return err
+	}
+	if err := l.commit(ctx, w); err != nil {
+		return err
+	}
+	after.Revision = l.written
+	t.sweep = after
+	t.ages.due = stamp.Earliest(t.ages.due, l.now().Add(time.Second)) // for the ids that it kept
+	return nil
+}
