@@ -51,23 +51,77 @@ linters:
             - &election {pkg: github.com/tenure/tenure/election, desc: imports point down}
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
-        internal:
-          files: ["**/internal/**", "!$test", "!**/internal/testkit/*.go", "!**/internal/jobs/handler/*.go", "!**/internal/jobs/worker/*.go", "!**/internal/jobs/leader/*.go", "!**/internal/hooks/topic/*.go", "!**/internal/hooks/sender/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/tools/**"]
-          deny: [*store, *election, *scheduler, *webhook]
+        foundations:
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          deny:
+            - *store
+            - *election
+            - *scheduler
+            - *webhook
+            - &jobs {pkg: github.com/tenure/tenure/internal/jobs, desc: imports point down}
+            - &hooks {pkg: github.com/tenure/tenure/internal/hooks, desc: imports point down}
         store:
-          files: ["**/store/**", "**/internal/jobs/handler/*.go", "**/internal/jobs/worker/*.go", "!$test"]
-          deny: [*election, *scheduler, *webhook]
+          files: ["**/store/**", "!$test"]
+          deny: [*election, *scheduler, *webhook, *jobs, *hooks]
         election:
-          files: ["**/election/**", "**/compactor/**", "**/internal/jobs/**", "**/internal/hooks/**", "!$test"]
-          deny: [*scheduler, *webhook]
+          files: ["**/election/**", "**/compactor/**", "!$test"]
+          deny: [*scheduler, *webhook, *jobs, *hooks]
+        jobs:
+          files: ["**/internal/jobs/**", "!$test"]
+          deny: [*scheduler, *webhook, *hooks]
+        hooks:
+          files: ["**/internal/hooks/**", "!$test"]
+          deny: [*scheduler, *webhook, *jobs]
+        schemas:
+          files: ["**/internal/*/schema/*.go", "!$test"]
+          deny: [*store, *election]
+        pure-cores:
+          files: ["**/internal/jobs/dispatch/*.go", "**/internal/hooks/deliver/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp
+            - fmt
+            - hash/fnv
+            - iter
+            - maps
+            - math$
+            - slices
+            - strconv
+            - strings
+            - time
+            - github.com/tenure/tenure/internal/backoff
+            - github.com/tenure/tenure/internal/cron
+            - github.com/tenure/tenure/internal/stamp
+            - github.com/tenure/tenure/internal/jobs/schema
+            - github.com/tenure/tenure/internal/hooks/schema
+        leader:
+          files: ["**/internal/jobs/leader/*.go"]
+          deny:
+            - {pkg: github.com/tenure/tenure/internal/jobs/worker, desc: a leader sees workers only in etcd}
+            - {pkg: github.com/tenure/tenure/internal/jobs/handler, desc: a leader sees workers only in etcd}
+        worker:
+          files: ["**/internal/jobs/worker/*.go", "**/internal/jobs/handler/*.go"]
+          deny:
+            - *election
+            - {pkg: github.com/tenure/tenure/internal/jobs/leader, desc: a worker sees its leader only in etcd}
+            - {pkg: github.com/tenure/tenure/internal/jobs/dispatch, desc: a worker sees its leader only in etcd}
+        topic:
+          files: ["**/internal/hooks/topic/*.go"]
+          deny:
+            - {pkg: github.com/tenure/tenure/internal/hooks/sender, desc: the two leaders meet only in etcd}
+            - {pkg: github.com/tenure/tenure/internal/hooks/deliver, desc: the two leaders meet only in etcd}
+        sender:
+          files: ["**/internal/hooks/sender/*.go"]
+          deny:
+            - {pkg: github.com/tenure/tenure/internal/hooks/topic, desc: the two leaders meet only in etcd}
         scheduler:
           files: ["**/scheduler/**", "!$test"]
-          deny: [*webhook]
+          deny: [*webhook, *hooks]
         webhook:
           files: ["**/webhook/**", "!$test"]
-          deny: [*scheduler]
+          deny: [*scheduler, *jobs]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}

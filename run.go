@@ -16,7 +16,8 @@ func Run(ctx context.Context, loops ...func(context.Context) error) error {
 	var running sync.WaitGroup
 	for i, loop := range loops {
 		running.Go(func() {
-			if errs[i] = loop(ctx); errs[i] != nil {
+			errs[i] = loop(ctx)
+			if errs[i] != nil {
 				stop()
 			}
 		})

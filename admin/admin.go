@@ -74,7 +74,8 @@ type Handler struct {
 // New returns a handler on a store. It does not contact etcd.
 func New(st *store.Store, cfg Config) (*Handler, error) {
 	jobs, err := scheduler.New(st, scheduler.Config{})
-	if cfg.Hosts = slices.Clone(cfg.Hosts); err == nil && cfg.Webhooks == nil {
+	cfg.Hosts = slices.Clone(cfg.Hosts)
+	if err == nil && cfg.Webhooks == nil {
 		cfg.Webhooks, err = webhook.New(st, webhook.Config{})
 	}
 	for _, host := range cfg.Hosts {
@@ -102,9 +103,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, isAPI := strings.CutPrefix(path, "api/")
 	route, known := h.routes[name]
 	if !isAPI {
-		name, route, known = "dashboard", dashboard(path), true
+		name = "dashboard"
+		route = dashboard(path)
+		known = true
 	}
-	err := h.admit(w, r, Action{name, route.write}, known)
+	err := h.admit(w, r, Action{Name: name, Write: route.write}, known)
 	if err == nil {
 		err = route.serve(w, r)
 	}
@@ -115,11 +118,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) admit(w http.ResponseWriter, r *http.Request, action Action, known bool) error {
 	if !h.isOwn(r) {
-		return refusal{http.StatusForbidden, fmt.Errorf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host))}
+		return refusal{code: http.StatusForbidden, error: fmt.Errorf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host))}
 	}
 	if h.cfg.Authorize != nil {
 		if err := callback.Catch(func() error { return h.cfg.Authorize(r, action) }); err != nil {
-			return refusal{http.StatusForbidden, err}
+			return refusal{code: http.StatusForbidden, error: err}
 		}
 	}
 	method := http.MethodGet
@@ -128,14 +131,14 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, action Action, k
 	}
 	switch {
 	case !known:
-		return refusal{http.StatusNotFound, fmt.Errorf("no such route; those under api/ are %s", strings.Join(slices.Sorted(maps.Keys(h.routes)), ", "))}
+		return refusal{code: http.StatusNotFound, error: fmt.Errorf("no such route; those under api/ are %s", strings.Join(slices.Sorted(maps.Keys(h.routes)), ", "))}
 	case r.Method != method && (action.Write || r.Method != http.MethodHead):
 		w.Header().Set("Allow", method)
-		return refusal{http.StatusMethodNotAllowed, fmt.Errorf("this route takes %s", method)}
+		return refusal{code: http.StatusMethodNotAllowed, error: fmt.Errorf("this route takes %s", method)}
 	case action.Write && !h.cfg.Writes:
-		return refusal{http.StatusForbidden, errors.New("this dashboard is read-only")}
+		return refusal{code: http.StatusForbidden, error: errors.New("this dashboard is read-only")}
 	case h.origins.Check(r) != nil:
-		return refusal{http.StatusForbidden, errors.New("a write from another origin is refused")}
+		return refusal{code: http.StatusForbidden, error: errors.New("a write from another origin is refused")}
 	}
 	return nil
 }
@@ -170,7 +173,7 @@ func dashboard(file string) route {
 		file := cmp.Or(file, "index.html")
 		content, err := assets.ReadFile("assets/" + file)
 		if err != nil {
-			return refusal{http.StatusNotFound, errors.New("no such file; if this handler is mounted under a path, strip that with http.StripPrefix")}
+			return refusal{code: http.StatusNotFound, error: errors.New("no such file; if this handler is mounted under a path, strip that with http.StripPrefix")}
 		}
 		// The system's table of types cannot be relied on for these.
 		types := map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

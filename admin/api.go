@@ -73,7 +73,9 @@ type about struct {
 
 func (h *Handler) newRoutes() map[string]route {
 	routes := map[string]route{
-		"about":    read(func(context.Context, query) (about, error) { return about{h.st.Node(), h.cfg.Writes}, nil }),
+		"about": read(func(context.Context, query) (about, error) {
+			return about{Node: h.st.Node(), Writes: h.cfg.Writes}, nil
+		}),
 		"overview": read(h.overview),
 		"doctor":   listOf(h.doctor),
 		"nodes":    listOf(h.nodes),
@@ -94,8 +96,12 @@ func (h *Handler) jobRoutes() map[string]route {
 			f := scheduler.Filter{States: q.states, Kind: q.kind, Schedule: q.schedule, After: q.after}
 			return wire.Map(h.listJobs(ctx, q.queue, f), func(info scheduler.JobInfo, err error) wire.Job {
 				j := wire.JobOf(info, err)
-				j.Args, j.Progress, j.Result, j.Errors = nil, nil, nil, j.Errors[max(len(j.Errors)-1, 0):] // they can be large
-				j.OnFailure, j.OnCancel = nil, nil
+				j.Args = nil
+				j.Progress = nil
+				j.Result = nil
+				j.Errors = j.Errors[max(len(j.Errors)-1, 0):] // they can be large
+				j.OnFailure = nil
+				j.OnCancel = nil
 				return j
 			})
 		}, "queue", "state", "kind", "schedule", "after"),
@@ -112,7 +118,8 @@ func (h *Handler) jobRoutes() map[string]route {
 		"jobs/delete": on(scheduler.JobRef.Delete),
 		"jobs/purge": write(func(ctx context.Context, p purge) (wire.Count, error) {
 			states, err := wire.ParseStates(p.States)
-			if err = errors.Join(err, check.Name("queue", p.Queue)); err != nil || len(states) == 0 {
+			err = errors.Join(err, check.Name("queue", p.Queue))
+			if err != nil || len(states) == 0 {
 				return wire.Count{}, cmp.Or(err, check.Refuse("states is empty"))
 			}
 			deleted, err := h.jobs.Queue(p.Queue).Purge(ctx, scheduler.Filter{States: states, Kind: p.Kind, Schedule: p.Schedule})
@@ -140,7 +147,7 @@ func (h *Handler) queueRoutes() map[string]route {
 		"queues/resume": act(on(scheduler.QueueRef.Resume)),
 		"queues/delete": act(on(scheduler.QueueRef.Delete)),
 		"queues/put": act(func(ctx context.Context, spec wire.QueueSpec) error {
-			return on(func(q scheduler.QueueRef, ctx context.Context) error { return q.Configure(ctx, spec.Config()) })(ctx, named{spec.Name})
+			return on(func(q scheduler.QueueRef, ctx context.Context) error { return q.Configure(ctx, spec.Config()) })(ctx, named{Name: spec.Name})
 		}),
 	}
 }
@@ -153,7 +160,7 @@ func (h *Handler) scheduleRoutes() map[string]route {
 	return map[string]route{
 		"schedules/list": list(h.listSchedules, "queue", "search"),
 		"schedules/get": read(func(ctx context.Context, q query) (wire.Schedule, error) {
-			info, err := ref(scheduleRef{q.queue, q.name}).Get(ctx)
+			info, err := ref(scheduleRef{Queue: q.queue, Name: q.name}).Get(ctx)
 			return wire.ScheduleOf(info, nil), err
 		}, "queue", "name"),
 		"schedules/put":    act(func(ctx context.Context, s wire.ScheduleSpec) error { return h.jobs.PutSchedule(ctx, s.Schedule()) }),
@@ -183,7 +190,8 @@ func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Sch
 				continue
 			}
 			for s, err := range wire.Map(queue.Schedules(ctx), wire.ScheduleOf) {
-				if s.Queue = queue.Name(); (err != nil || strings.Contains(s.Name, q.search)) && !yield(s, err) {
+				s.Queue = queue.Name()
+				if (err != nil || strings.Contains(s.Name, q.search)) && !yield(s, err) {
 					return
 				}
 			}

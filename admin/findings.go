@@ -41,7 +41,8 @@ func (h *Handler) recentFindings(ctx context.Context, queues []scheduler.QueueSt
 	}
 	found, err := h.examineWork(ctx, queues)
 	if err == nil {
-		c.findings, c.expires = found, time.Now().Add(4*time.Since(began))
+		c.findings = found
+		c.expires = time.Now().Add(4 * time.Since(began))
 	}
 	return found, err
 }
@@ -62,7 +63,8 @@ func (h *Handler) doctor(ctx context.Context) ([]health.Finding, error) {
 
 // worstFirst leaves out what is fine.
 func worstFirst(lists ...[]health.Finding) []health.Finding {
-	all, sorted := slices.Concat(lists...), []health.Finding{}
+	all := slices.Concat(lists...)
+	sorted := []health.Finding{}
 	for _, level := range []health.Level{health.Problem, health.Warning} {
 		for _, f := range all {
 			if f.Level == level {

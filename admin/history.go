@@ -98,7 +98,8 @@ func record[T any](samples []T, sample T) []T {
 }
 
 func (h *Handler) jobSampler(mirror *scheduler.QueuesMirror) func(context.Context) error {
-	before, since := mirror.Outcomes(), time.Now()
+	before := mirror.Outcomes()
+	since := time.Now()
 	return func(ctx context.Context) error {
 		totals, err := mirror.Totals(ctx)
 		if err != nil {
@@ -110,10 +111,14 @@ func (h *Handler) jobSampler(mirror *scheduler.QueuesMirror) func(context.Contex
 		}
 		s := jobSample{
 			Time:      time.Now().UTC(),
-			Scheduled: totals[scheduler.Scheduled], Ready: totals[scheduler.Ready], Running: totals[scheduler.Running],
-			Succeeded: rate(scheduler.Succeeded), Failed: rate(scheduler.Failed),
+			Scheduled: totals[scheduler.Scheduled],
+			Ready:     totals[scheduler.Ready],
+			Running:   totals[scheduler.Running],
+			Succeeded: rate(scheduler.Succeeded),
+			Failed:    rate(scheduler.Failed),
 		}
-		before, since = outcomes, time.Now()
+		before = outcomes
+		since = time.Now()
 		h.history.mu.Lock()
 		defer h.history.mu.Unlock()
 		h.history.jobs = record(h.history.jobs, s)
@@ -128,10 +133,12 @@ func (h *Handler) sampleWebhooks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sum.Count, sum.Lag = sum.Count+1, sum.Lag+w.Status.Lag
+		sum.Count++
+		sum.Lag += w.Status.Lag
 		findings = append(findings, health.Webhook(w, time.Now())...)
 		if w.Status.State != wire.WebhookActive && w.Status.State != wire.WebhookPaused {
-			if sum.Trouble++; len(sum.Troubled) < maxTroubled {
+			sum.Trouble++
+			if len(sum.Troubled) < maxTroubled {
 				sum.Troubled = append(sum.Troubled, w)
 			}
 		}
@@ -139,7 +146,8 @@ func (h *Handler) sampleWebhooks(ctx context.Context) error {
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
 	h.history.findings = findings
-	h.history.webhooks, h.history.lag = sum, record(h.history.lag, lagSample{time.Now().UTC(), sum.Lag})
+	h.history.webhooks = sum
+	h.history.lag = record(h.history.lag, lagSample{Time: time.Now().UTC(), Lag: sum.Lag})
 	return nil
 }
 

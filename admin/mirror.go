@@ -10,7 +10,7 @@ import (
 	"github.com/tenure/tenure/scheduler"
 )
 
-var errNotRunning = refusal{http.StatusServiceUnavailable, errors.New("jobs cannot be listed or counted until the handler's Run is called")}
+var errNotRunning = refusal{code: http.StatusServiceUnavailable, error: errors.New("jobs cannot be listed or counted until the handler's Run is called")}
 
 // queues returns their statuses, from the mirror.
 func (h *Handler) queues(ctx context.Context) ([]scheduler.QueueStatus, error) {

@@ -38,7 +38,7 @@ func (h *Handler) nodes(ctx context.Context) ([]*node, error) {
 	byName := map[string]*node{}
 	at := func(name string) *node {
 		if byName[name] == nil {
-			byName[name] = &node{name, []string{}, []wire.Leader{}, []work{}}
+			byName[name] = &node{Name: name, Groups: []string{}, Leads: []wire.Leader{}, Works: []work{}}
 		}
 		return byName[name]
 	}
@@ -50,7 +50,7 @@ func (h *Handler) nodes(ctx context.Context) ([]*node, error) {
 	}
 	for _, q := range queues {
 		for _, w := range q.Info.Workers {
-			at(w.Node).Works = append(at(w.Node).Works, work{q.Info.Name, w.Kinds, w.Capacity})
+			at(w.Node).Works = append(at(w.Node).Works, work{Queue: q.Info.Name, Kinds: w.Kinds, Capacity: w.Capacity})
 		}
 	}
 	nodes := slices.AppendSeq([]*node{}, maps.Values(byName))

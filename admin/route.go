@@ -63,9 +63,16 @@ func parseQuery(r *http.Request, keys []string) (q query, err error) {
 		return n
 	}
 	q = query{
-		queue: values.Get("queue"), topic: values.Get("topic"), name: values.Get("name"), id: values.Get("id"),
-		kind: values.Get("kind"), schedule: values.Get("schedule"), search: values.Get("search"), after: values.Get("after"),
-		offset: number("offset", "0", 0, math.MaxInt32), limit: number("limit", "50", 1, maxPage),
+		queue:    values.Get("queue"),
+		topic:    values.Get("topic"),
+		name:     values.Get("name"),
+		id:       values.Get("id"),
+		kind:     values.Get("kind"),
+		schedule: values.Get("schedule"),
+		search:   values.Get("search"),
+		after:    values.Get("after"),
+		offset:   number("offset", "0", 0, math.MaxInt32),
+		limit:    number("limit", "50", 1, maxPage),
 	}
 	states, badState := wire.ParseStates(values["state"])
 	q.states = states
@@ -93,15 +100,21 @@ type page struct {
 // sooner if it is large.
 func list[T any](f func(context.Context, query) iter.Seq2[T, error], keys ...string) route {
 	return read(func(ctx context.Context, q query) (page, error) {
-		p, skip, size := page{Items: []json.RawMessage{}}, q.offset, 0
+		p := page{Items: []json.RawMessage{}}
+		skip := q.offset
+		size := 0
 		for item, err := range f(ctx, q) {
-			if p.More = len(p.Items) == q.limit || size > maxPageBytes; err != nil || p.More {
+			p.More = len(p.Items) == q.limit || size > maxPageBytes
+			if err != nil || p.More {
 				return p, err
 			}
-			if skip--; skip < 0 {
+			skip--
+			if skip < 0 {
 				data, err := wire.Marshal(item, "")
-				if p.Items, size = append(p.Items, data), size+len(data); err != nil {
-					return p, refusal{http.StatusInternalServerError, err}
+				p.Items = append(p.Items, data)
+				size += len(data)
+				if err != nil {
+					return p, refusal{code: http.StatusInternalServerError, error: err}
 				}
 			}
 		}
@@ -140,7 +153,7 @@ func write[In, Out any](f func(context.Context, In) (Out, error)) route {
 				Error   string `json:"error"`
 				Unknown Out    `json:"unknown"`
 			}
-			return send(w, statusOf(err), doubt{err.Error(), out})
+			return send(w, statusOf(err), doubt{Error: err.Error(), Unknown: out})
 		}
 		return reply(w, out, err)
 	}}
@@ -182,7 +195,7 @@ func reply[T any](w http.ResponseWriter, value T, err error) error {
 func send[T any](w http.ResponseWriter, code int, value T) error {
 	body, err := wire.Marshal(value, "")
 	if err != nil {
-		return refusal{http.StatusInternalServerError, err}
+		return refusal{code: http.StatusInternalServerError, error: err}
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
@@ -200,7 +213,7 @@ func fail(w http.ResponseWriter, err error) {
 	type failure struct {
 		Error string `json:"error"`
 	}
-	_ = send(w, statusOf(err), failure{err.Error()}) // a string can always be written
+	_ = send(w, statusOf(err), failure{Error: err.Error()}) // a string can always be written
 }
 
 func statusOf(err error) int {

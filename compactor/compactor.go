@@ -49,14 +49,15 @@ func New(st *store.Store, cfg Config) (*Compactor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("new compactor: %w", err)
 	}
-	return &Compactor{st, cfg}, nil
+	return &Compactor{store: st, cfg: cfg}, nil
 }
 
 // Run compacts whenever this process leads the election "tenure.compactor", until ctx
 // ends. It sits out outages, and fails early only if the store is closed or etcd denies
 // it.
 func (c *Compactor) Run(ctx context.Context) error {
-	db, denied := (*kv.DB)(c.store), make(chan error, 1)
+	db := (*kv.DB)(c.store)
+	denied := make(chan error, 1)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	err := election.New(c.store, "tenure.compactor").Lead(ctx, func(ctx context.Context, _ *election.Term) error {

@@ -21,8 +21,8 @@ var ErrHeld = errors.New("another candidate holds the seat")
 // How long to wait for a key to be removed before leaving that to the
 // background: when a caller's context has ended, and when a loop stops.
 const (
-	callerPatience = 250 * time.Millisecond
-	stopPatience   = 3 * time.Second
+	callerTimeout = 250 * time.Millisecond
+	stopTimeout   = 3 * time.Second
 )
 
 // Campaign waits in line until it wins. It sits out outages, and joins again if
@@ -36,7 +36,7 @@ func (e *Election) Campaign(ctx context.Context) (*Term, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
-	term, err := e.campaign(ctx, true, callerPatience)
+	term, err := e.campaign(ctx, true, callerTimeout)
 	return term, e.wrap(err)
 }
 
@@ -48,25 +48,26 @@ func (e *Election) Try(ctx context.Context) (*Term, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.db().Process().Timeout)
 	defer cancel()
-	term, err := e.campaign(ctx, false, callerPatience)
+	term, err := e.campaign(ctx, false, callerTimeout)
 	return term, e.wrap(err)
 }
 
-func (e *Election) campaign(ctx context.Context, wait bool, patience time.Duration) (*Term, error) {
+func (e *Election) campaign(ctx context.Context, wait bool, timeout time.Duration) (*Term, error) {
 	var pace backoff.Loop
 	for {
-		t, err := e.stand(ctx, wait)
+		t, err := e.newTerm(ctx, wait)
 		if err != nil && (!wait || !recoverable(err)) {
 			return nil, err
 		}
 		if err == nil {
-			if err = t.run(ctx, wait); err == nil {
+			err = t.joinAndWait(ctx, wait)
+			if err == nil {
 				e.db().Process().Log.Info("term began", zap.String("election", e.label()), zap.Int64("token", t.token), zap.Int64("revision", t.revision))
 				e.db().Process().Telemetry.TermBegan(ctx, e.name)
 				return t, nil
 			}
 			t.end(ErrResigned)
-			t.linger(patience)
+			t.awaitKeyRemoval(timeout)
 		}
 		if !recoverable(err) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			return nil, err
@@ -84,43 +85,43 @@ func recoverable(err error) bool {
 		func(cause error) bool { return errors.Is(err, cause) })
 }
 
-// stand gathers what a candidate needs. All of it is given back when the term's
+// newTerm gathers what a candidate needs. All of it is given back when the term's
 // context ends, after its key is gone.
-func (e *Election) stand(ctx context.Context, wait bool) (*Term, error) {
+func (e *Election) newTerm(ctx context.Context, wait bool) (*Term, error) {
 	db := e.db()
-	endTurn, err := e.takeTurn(ctx, wait)
+	unlock, err := e.lockCampaign(ctx, wait)
 	if err != nil {
 		return nil, err
 	}
 	shared, unshare, err := db.Process().Leases.Share(ctx)
 	if err != nil {
 		db.Process().NoteIfFull(err)
-		endTurn()
+		unlock()
 		return nil, err
 	}
 	unhold, err := db.Process().Hold()
 	if err != nil {
 		unshare()
-		endTurn()
+		unlock()
 		return nil, err
 	}
 	t := &Term{election: *e, lease: shared, key: fmt.Sprintf("%s%x", e.prefix, shared.ID()), left: make(chan struct{})}
 	t.ctx, t.end = context.WithCancelCause(shared.Context())
-	var closeRoll func()
-	t.roll, closeRoll = openRoll(db, e.root)
+	var closeMirror func()
+	t.mirror, closeMirror = openMirror(db, e.root)
 	context.AfterFunc(t.ctx, func() {
 		t.leave()
-		closeRoll()
+		closeMirror()
 		unshare()
-		endTurn()
+		unlock()
 		close(t.left)
 		unhold()
 	})
 	return t, nil
 }
 
-// run joins the election, and returns nil when it has won.
-func (t *Term) run(ctx context.Context, wait bool) error {
+// joinAndWait joins the election, and returns nil when it has won.
+func (t *Term) joinAndWait(ctx context.Context, wait bool) error {
 	t.campaigning.Lock()
 	defer t.campaigning.Unlock()
 	caller := ctx
@@ -130,7 +131,7 @@ func (t *Term) run(ctx context.Context, wait bool) error {
 
 	err := t.join(ctx, wait)
 	if err == nil {
-		err = t.roll.feed.Wait(ctx, t.token)
+		err = t.mirror.feed.Wait(ctx, t.token)
 	}
 	if err == nil {
 		select {
@@ -150,8 +151,8 @@ func (t *Term) join(ctx context.Context, wait bool) (err error) {
 	join := kv.Write{
 		Verb:   "join",
 		Guards: slices.Clip(e.owner.Alive),
-		// The key is free, since the last campaign removed it before its turn
-		// ended. Were it not, the term would find another token there and end.
+		// The key is free, since the last campaign removed it before it
+		// unlocked. Were it not, the term would find another token there and end.
 		Ops: []kv.Op{{Key: t.key, Value: []byte(e.db().Process().Node), Lease: t.lease.ID()}},
 	}
 	if !wait {
@@ -169,7 +170,7 @@ func (t *Term) join(ctx context.Context, wait bool) (err error) {
 // channel is closed when that key is the oldest.
 func (t *Term) follow() <-chan struct{} {
 	won := make(chan struct{})
-	t.unfollow = t.roll.listen(t.election.prefix, func(_ string, q queue, revision int64) {
+	t.unfollow = t.mirror.listen(t.election.prefix, func(_ string, q line, revision int64) {
 		switch place := slices.IndexFunc(q, func(c candidate) bool { return c.key == t.key && c.token == t.token }); {
 		case place < 0:
 			t.depose()
@@ -195,29 +196,35 @@ func (t *Term) leave() {
 			zap.NamedError("cause", context.Cause(t.ctx)))
 	}
 	var pace backoff.Loop
-	for alive := t.lease.Context(); t.joined && alive.Err() == nil; pace.Wait(alive) {
+	alive := t.lease.Context()
+	for t.joined && alive.Err() == nil {
 		if _, err := db.Committer().Commit(alive, kv.Write{Verb: "resign", Ops: []kv.Op{kv.Delete(t.key)}}); err == nil {
 			return
 		}
+		pace.Wait(alive)
 	}
 }
 
-// linger waits for the key to go. It gives up after a spell in which etcd has answered
+// awaitKeyRemoval waits for the key to go. It gives up after a spell in which etcd has answered
 // none of the store's commits, since a long line of resignations is no outage; and in
 // any case once the commit that removes the key has had its time.
-func (t *Term) linger(patience time.Duration) {
+func (t *Term) awaitKeyRemoval(timeout time.Duration) {
 	db := t.election.db()
-	timer := time.NewTimer(patience)
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
-	for began, answers := time.Now(), db.Committer().Answers(); ; timer.Reset(patience) {
+	began := time.Now()
+	answers := db.Committer().Answers()
+	for {
 		select {
 		case <-t.left:
 			return
 		case <-timer.C:
 		}
 		before := answers
-		if answers = db.Committer().Answers(); answers == before || time.Since(began) > db.Process().Timeout {
+		answers = db.Committer().Answers()
+		if answers == before || time.Since(began) > db.Process().Timeout {
 			return
 		}
+		timer.Reset(timeout)
 	}
 }

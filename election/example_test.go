@@ -17,11 +17,14 @@ func Example() {
 	defer st.Close()
 
 	notes := store.NewCollection[string](st, "notes")
-	must(0, election.New(st, "writer").Lead(ctx, func(ctx context.Context, term *election.Term) error {
+	err := election.New(st, "writer").Lead(ctx, func(ctx context.Context, term *election.Term) error {
 		defer stop()
 		_, err := term.Commit(ctx, notes.Create("author", st.Node())) // refused once the term is over
 		return err
-	}))
+	})
+	if err != nil {
+		panic(err)
+	}
 	fmt.Println(must(notes.Get(context.Background(), "author")).Value)
 	// Output: a
 }

@@ -44,20 +44,20 @@ type GroupConfig struct {
 //
 // Its methods can be called at any time, from any goroutine.
 type Group struct {
-	db     *kv.DB
-	name   string
-	prefix string // of the members' keys
-	self   member
-	grace  time.Duration
-	log    *zap.Logger
-	work   wake.Signal // dirty is not empty
-	roster wake.Signal // members has changed
+	db             *kv.DB
+	name           string
+	prefix         string // of the members' keys
+	self           member
+	grace          time.Duration
+	log            *zap.Logger
+	dirtyChanged   wake.Signal // dirty is not empty
+	membersChanged wake.Signal // members has changed
 
-	mu      sync.Mutex
-	running bool
-	members map[string]member
-	posts   map[string]*post // by election prefix
-	dirty   map[string]struct{}
+	mu         sync.Mutex
+	running    bool
+	members    map[string]member
+	placements map[string]*placement // by election prefix
+	dirty      map[string]struct{}
 }
 
 // NewGroup returns this process's member of the named group.
@@ -67,12 +67,17 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 		return nil, fmt.Errorf("new group: %w", err)
 	}
 	return &Group{
-		db: db, name: name, prefix: db.Root().Key(kv.Groups + kv.Escape(name) + "/"),
-		self:  member{Node: db.Process().Node, Offers: slices.Clone(cfg.Offers)},
-		grace: cmp.Or(cfg.Grace, db.Process().Leases.TTL()),
-		log:   db.Process().Log.With(zap.String("group", name)),
-		work:  wake.New(), roster: wake.New(),
-		members: map[string]member{}, posts: map[string]*post{}, dirty: map[string]struct{}{},
+		db:             db,
+		name:           name,
+		prefix:         db.Root().Key(kv.Groups + kv.Escape(name) + "/"),
+		self:           member{Node: db.Process().Node, Offers: slices.Clone(cfg.Offers)},
+		grace:          cmp.Or(cfg.Grace, db.Process().Leases.TTL()),
+		log:            db.Process().Log.With(zap.String("group", name)),
+		dirtyChanged:   wake.New(),
+		membersChanged: wake.New(),
+		members:        map[string]member{},
+		placements:     map[string]*placement{},
+		dirty:          map[string]struct{}{},
 	}, nil
 }
 
@@ -89,13 +94,14 @@ func (g *Group) Add(e *Election, duty Duty) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	p := g.posts[e.prefix]
+	p := g.placements[e.prefix]
 	if p == nil {
-		p = &post{hash: hash(e.prefix)}
-		g.posts[e.prefix] = p
+		p = &placement{hash: hash(e.prefix)}
+		g.placements[e.prefix] = p
 	}
 	if p.election == nil || p.election.owner.Incarnation != e.owner.Incarnation {
-		p.election, p.duty = new(*e), duty
+		p.election = new(*e)
+		p.duty = duty
 	}
 	p.duty.Needs = slices.Clone(duty.Needs)
 	g.mark(e.prefix)
@@ -110,8 +116,9 @@ func (g *Group) Remove(e *Election) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p := g.posts[e.prefix]; p != nil {
-		p.election, p.duty = nil, Duty{}
+	if p := g.placements[e.prefix]; p != nil {
+		p.election = nil
+		p.duty = Duty{}
 		g.mark(e.prefix)
 	}
 }
@@ -125,9 +132,9 @@ func (g *Group) Run(ctx context.Context) error {
 		return check.Invalid(fmt.Errorf("group %q is already running", g.name))
 	}
 	defer g.setRunning(false)
-	r, release := openRoll(g.db, g.db.Root().Key(kv.Elections))
+	r, release := openMirror(g.db, g.db.Root().Key(kv.Elections))
 	defer release()
-	defer r.listen("", func(prefix string, _ queue, _ int64) {
+	defer r.listen("", func(prefix string, _ line, _ int64) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.mark(prefix)
@@ -135,15 +142,15 @@ func (g *Group) Run(ctx context.Context) error {
 
 	members := g.db.Feeds().Mirror(kv.Prefix(g.prefix), g.applyMembers)
 	tasks, ctx := errgroup.WithContext(ctx)
-	listening, deafen := context.WithCancel(context.WithoutCancel(ctx)) // a stop looks for successors
+	listening, stopListening := context.WithCancel(context.WithoutCancel(ctx)) // a stop looks for successors
 	tasks.Go(func() error { return members.Run(listening) })
-	tasks.Go(func() error { return g.attend(ctx, members) })
+	tasks.Go(func() error { return g.stayMember(ctx, members) })
 	placing := g.place(ctx, r)
 	if placing != nil {
 		tasks.Go(func() error { return placing })
 	}
 	g.awaitSuccessors(r)
-	deafen()
+	stopListening()
 	stuck := g.drainAll()
 	if err := errors.Join(tasks.Wait(), stuck); err != nil {
 		return fmt.Errorf("group %q: %w", g.name, err)
@@ -154,7 +161,8 @@ func (g *Group) Run(ctx context.Context) error {
 func (g *Group) setRunning(running bool) (changed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if changed = g.running != running; changed {
+	changed = g.running != running
+	if changed {
 		g.running = running
 		clear(g.members)
 	}
@@ -163,14 +171,14 @@ func (g *Group) setRunning(running bool) (changed bool) {
 
 // mark asks for an election to be reviewed. The caller holds the mutex.
 func (g *Group) mark(prefix string) {
-	if g.posts[prefix] != nil {
+	if g.placements[prefix] != nil {
 		g.dirty[prefix] = struct{}{}
-		g.work.Raise()
+		g.dirtyChanged.Raise()
 	}
 }
 
 func (g *Group) markAll() {
-	for prefix := range g.posts {
+	for prefix := range g.placements {
 		g.mark(prefix)
 	}
 }

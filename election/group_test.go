@@ -53,15 +53,15 @@ func (b *board) member(st *store.Store, elections int) *election.Group {
 	return g
 }
 
-// settle waits until each election runs on the node that its name prefers.
-func (b *board) settle(elections int, nodes ...string) map[string]string {
+// awaitPlacement waits until each election runs on the node that its name prefers.
+func (b *board) awaitPlacement(elections int, nodes ...string) map[string]string {
 	want, counts := map[string]string{}, map[string]int{}
 	for i := range elections {
 		name := fmt.Sprint("shard-", i)
 		want[name] = election.Preferred("/tenure/elections/"+name+"/", nodes)
 		counts[want[name]]++
 	}
-	Until(b.t, "the group has settled", func() bool {
+	Until(b.t, "the group has awaitPlacementd", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return len(b.nodes) == elections && b.counts[nodes[0]] == counts[nodes[0]] && maps.Equal(b.nodes, want)
@@ -76,7 +76,7 @@ func TestGroupSpreadsEvenlyAndMovesOnlyOneShare(t *testing.T) {
 	for _, node := range []string{"a", "b", "c"} {
 		Run(t, b.member(etcd.Store(node), n).Run)
 	}
-	three := b.settle(n, "a", "b", "c")
+	three := b.awaitPlacement(n, "a", "b", "c")
 	for _, node := range []string{"a", "b", "c"} {
 		require.InDelta(t, n/3, b.counts[node], n/12)
 	}
@@ -84,7 +84,7 @@ func TestGroupSpreadsEvenlyAndMovesOnlyOneShare(t *testing.T) {
 	history := etcd.Record()
 	stop := Run(t, b.member(etcd.Store("d"), n).Run)
 	moved := 0
-	for name, node := range b.settle(n, "a", "b", "c", "d") {
+	for name, node := range b.awaitPlacement(n, "a", "b", "c", "d") {
 		if node != three[name] {
 			require.Equal(t, "d", node)
 			moved++
@@ -94,7 +94,7 @@ func TestGroupSpreadsEvenlyAndMovesOnlyOneShare(t *testing.T) {
 	require.Len(t, history("/elections/"), 2*moved, "one join and one resignation for each that moved")
 
 	require.NoError(t, stop())
-	require.Equal(t, three, b.settle(n, "a", "b", "c"))
+	require.Equal(t, three, b.awaitPlacement(n, "a", "b", "c"))
 }
 
 func TestGroupDrainsBeforeItResigns(t *testing.T) {
@@ -170,14 +170,14 @@ func TestGroupFillsASeatThatThePreferredMemberLeavesEmpty(t *testing.T) {
 	Run(t, b.member(etcd.Store("unaware"), 0).Run)
 	Until(t, "it is a member", func() bool { return len(etcd.Keys("/groups/")) == 1 })
 	Run(t, b.member(Open(t, etcd.Client(), store.Config{Node: "a", LeaseTTL: 3 * time.Second}), 10).Run)
-	b.settle(10, "a")
+	b.awaitPlacement(10, "a")
 }
 
 func TestGroupMemberRejoinsWhenItsKeyIsDeleted(t *testing.T) {
 	t.Parallel()
 	etcd, b := Start(t), newBoard(t)
 	Run(t, b.member(etcd.Store("a"), 5).Run)
-	b.settle(5, "a")
+	b.awaitPlacement(5, "a")
 	etcd.Delete("/tenure/groups/")
 	etcd.Delete("/tenure/elections/")
 	Until(t, "all keys are back", func() bool { return len(etcd.Leased()) == 6 })
@@ -194,7 +194,7 @@ func TestNodeWithManyElectionsStopsInTheMiddleOfARenewal(t *testing.T) {
 		close(renewing)
 	}))}), store.Config{Node: "a", LeaseTTL: time.Minute})
 	stop := Run(t, b.member(st, n).Run)
-	b.settle(n, "a")
+	b.awaitPlacement(n, "a")
 
 	Receive(t, renewing)
 	stopped := Go(stop)
@@ -202,7 +202,7 @@ func TestNodeWithManyElectionsStopsInTheMiddleOfARenewal(t *testing.T) {
 	require.NoError(t, Receive(t, stopped))
 	require.Empty(t, etcd.Leased())
 	Run(t, b.member(etcd.Store("b"), n).Run)
-	b.settle(n, "b")
+	b.awaitPlacement(n, "b")
 }
 
 // Each request takes over half a second, so resigning takes longer than a stop would
@@ -213,7 +213,7 @@ func TestStopWaitsForAnEtcdThatIsOnlySlow(t *testing.T) {
 	etcd, b := Start(t), newBoard(t)
 	st, link := etcd.Faulty(store.Config{Node: "a", Timeout: Patience})
 	stop := Run(t, b.member(st, n).Run)
-	b.settle(n, "a")
+	b.awaitPlacement(n, "a")
 	link.Delay(300 * time.Millisecond)
 	require.NoError(t, stop())
 	require.Empty(t, etcd.Leased())
@@ -241,7 +241,7 @@ func BenchmarkGroup(b *testing.B) {
 			}
 			var watches atomic.Int64
 			cfg.DialOptions = onStream("Watch", func() { watches.Add(1) })
-			var settle, stopThird, stopAll time.Duration
+			var awaitPlacement, stopThird, stopAll time.Duration
 			for b.Loop() {
 				board := newBoard(b)
 				var groups []*election.Group
@@ -250,20 +250,20 @@ func BenchmarkGroup(b *testing.B) {
 				}
 				timed := func(f func()) time.Duration { began := time.Now(); f(); return time.Since(began) }
 				var stops []func() error
-				settle += timed(func() {
+				awaitPlacement += timed(func() {
 					for _, g := range groups {
 						stops = append(stops, Run(b, g.Run))
 					}
-					board.settle(n, "a", "b", "c")
+					board.awaitPlacement(n, "a", "b", "c")
 				})
 				stopThird += timed(func() { require.NoError(b, stops[2]()) })
 				require.NoError(b, stops[1]())
-				board.settle(n, "a")
+				board.awaitPlacement(n, "a")
 				stopAll += timed(func() { require.NoError(b, stops[0]()) })
 				require.Zero(b, Must(Dial(b, cfg).Get(Context(b), "/tenure/elections/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(b).Count)
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(settle.Seconds()/float64(b.N), "settle-s")
+			b.ReportMetric(awaitPlacement.Seconds()/float64(b.N), "awaitPlacement-s")
 			b.ReportMetric(stopThird.Seconds()/float64(b.N), "stop-third-s")
 			b.ReportMetric(stopAll.Seconds()/float64(b.N), "stop-all-s")
 			b.ReportMetric(float64(watches.Load())/float64(3*b.N), "watches/member")

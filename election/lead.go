@@ -67,7 +67,7 @@ func (e *Election) startLoop(ctx context.Context, duty Duty, wait bool, ended fu
 		defer close(l.done)
 		var pace backoff.Loop
 		for {
-			held, err := l.turn(ctx, duty, wait)
+			held, err := l.runOnce(ctx, duty, wait)
 			if err != nil && ctx.Err() == nil {
 				l.err = e.wrap(err)
 			}
@@ -82,21 +82,21 @@ func (e *Election) startLoop(ctx context.Context, duty Duty, wait bool, ended fu
 	return l
 }
 
-// turn prepares, campaigns and serves one term, and returns how long that lasted.
-func (l *loop) turn(ctx context.Context, duty Duty, wait bool) (held time.Duration, err error) {
+// runOnce prepares, campaigns and serves one term, and returns how long that lasted.
+func (l *loop) runOnce(ctx context.Context, duty Duty, wait bool) (held time.Duration, err error) {
 	var lead LeadFunc
 	var release func()
-	prepared := l.aside(ctx, func() (err error) {
+	prepared := l.callOutsideTerm(ctx, func() (err error) {
 		lead, release, err = duty.prepare(ctx)
 		return err
 	})
 	if release != nil {
-		defer l.aside(context.WithoutCancel(ctx), func() error { release(); return nil })
+		defer l.callOutsideTerm(context.WithoutCancel(ctx), func() error { release(); return nil })
 	}
 	if !prepared {
 		return 0, l.election.db().Err()
 	}
-	term, err := l.election.campaign(ctx, wait, stopPatience)
+	term, err := l.election.campaign(ctx, wait, stopTimeout)
 	if err != nil {
 		return 0, err
 	}
@@ -105,9 +105,9 @@ func (l *loop) turn(ctx context.Context, duty Duty, wait bool) (held time.Durati
 	return time.Since(began), nil
 }
 
-// aside makes a call to the user's code outside any term, and reports whether it
+// callOutsideTerm makes a call to the user's code outside any term, and reports whether it
 // succeeded.
-func (l *loop) aside(ctx context.Context, call func() error) bool {
+func (l *loop) callOutsideTerm(ctx context.Context, call func() error) bool {
 	l.preparing.Store(true)
 	defer l.preparing.Store(false)
 	err := callback.Catch(call)
@@ -122,12 +122,12 @@ func (l *loop) serve(ctx context.Context, term *Term, lead LeadFunc) {
 	defer func() {
 		l.term.Store(nil)
 		term.end(ErrResigned)
-		term.linger(stopPatience)
+		term.awaitKeyRemoval(stopTimeout)
 	}()
 	if ctx.Err() != nil {
 		return
 	}
-	leading, cancel := context.WithCancelCause(withValues{term.ctx, context.WithoutCancel(ctx)})
+	leading, cancel := context.WithCancelCause(withValues{Context: term.ctx, values: context.WithoutCancel(ctx)})
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
 
@@ -157,11 +157,12 @@ func (l *loop) wait(deadline time.Time) error {
 	case <-timer.C:
 	}
 	if term := l.fenceOff(); term != nil {
-		term.linger(time.Until(deadline.Add(stopPatience)))
+		term.awaitKeyRemoval(time.Until(deadline.Add(stopTimeout)))
 		return l.election.wrap(ErrStuck)
 	}
 	// The rest is the library's own, and ends, unless it comes to a preparation that does not.
-	for timer.Reset(stopPatience); ; timer.Reset(stopPatience) {
+	for {
+		timer.Reset(stopTimeout)
 		select {
 		case <-l.done:
 			return l.err

@@ -27,7 +27,7 @@ func Members(ctx context.Context, st *store.Store) (members []Member, err error)
 		}
 		m, _, _ := kv.Decode[member](e) // a corrupt one is no member
 		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Root().Key(kv.Groups)); ok && m.Node != "" {
-			members = append(members, Member{group, m.Node})
+			members = append(members, Member{Group: group, Node: m.Node})
 		}
 	}
 	return members, nil
@@ -52,7 +52,8 @@ func prefer(members map[string]member, election uint64, needs []string) (node st
 	var best uint64
 	for _, m := range members {
 		if score := mix(m.hash ^ election); m.meets(needs) && (node == "" || score > best) {
-			node, best = m.Node, score
+			node = m.Node
+			best = score
 		}
 	}
 	return node
@@ -79,21 +80,22 @@ func (g *Group) applyMembers(changes []kv.Entry, _ int64) {
 		if err != nil {
 			g.log.Error("corrupt member", zap.Error(err))
 		}
-		if m.hash = hash(m.Node); m.Node == "" {
+		m.hash = hash(m.Node)
+		if m.Node == "" {
 			delete(g.members, e.Key)
 		} else {
 			g.members[e.Key] = m
 		}
 	}
 	g.markAll()
-	g.roster.Raise()
+	g.membersChanged.Raise()
 }
 
-// attend keeps this process's key in the group until ctx ends.
-func (g *Group) attend(ctx context.Context, members *kv.Feed) error {
+// stayMember keeps this process's key in the group until ctx ends.
+func (g *Group) stayMember(ctx context.Context, members *kv.Feed) error {
 	var pace backoff.Loop
 	for {
-		err := g.attendOnce(ctx, members, &pace)
+		err := g.joinOnce(ctx, members, &pace)
 		if ctx.Err() == nil && rpc.Refused(err) && !recoverable(err) {
 			return err
 		}
@@ -104,7 +106,7 @@ func (g *Group) attend(ctx context.Context, members *kv.Feed) error {
 	}
 }
 
-func (g *Group) attendOnce(ctx context.Context, members *kv.Feed, pace *backoff.Loop) error {
+func (g *Group) joinOnce(ctx context.Context, members *kv.Feed, pace *backoff.Loop) error {
 	own, err := g.db.Process().Leases.Grant(ctx)
 	if err != nil {
 		g.db.Process().NoteIfFull(err)
@@ -117,14 +119,15 @@ func (g *Group) attendOnce(ctx context.Context, members *kv.Feed, pace *backoff.
 	if err == nil {
 		err = members.Wait(ctx, revision)
 	}
-	for ; err == nil && g.hasMember(put.Key); pace.Reset() {
+	for err == nil && g.hasMember(put.Key) {
 		select {
-		case <-g.roster:
+		case <-g.membersChanged:
 		case <-own.Context().Done():
 			return context.Cause(own.Context())
 		case <-ctx.Done():
 			return nil
 		}
+		pace.Reset()
 	}
 	return err
 }

@@ -30,10 +30,12 @@ type Seat struct {
 // Empty reports whether nobody holds the seat.
 func (s Seat) Empty() bool { return s.Token == 0 }
 
-func (q queue) seat(scope, name string) Seat {
+func (q line) seat(scope, name string) Seat {
 	seat := Seat{Election: name, Owner: strings.TrimSuffix(strings.ReplaceAll(scope, "@", ""), "/")}
 	if len(q) > 0 {
-		seat.Leader, seat.Token, seat.Waiting = q[0].node, q[0].token, len(q)-1
+		seat.Leader = q[0].node
+		seat.Token = q[0].token
+		seat.Waiting = len(q) - 1
 	}
 	return seat
 }
@@ -47,7 +49,7 @@ func (e *Election) Seat(ctx context.Context) (Seat, error) {
 	if err != nil {
 		return Seat{}, e.wrap(err)
 	}
-	var q queue
+	var q line
 	for _, entry := range keys[0] {
 		q = q.with(entry)
 	}
@@ -64,7 +66,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 			yield(Seat{}, err)
 			return
 		}
-		r, release := openRoll(e.db(), e.root)
+		r, release := openMirror(e.db(), e.root)
 		defer release()
 		if _, err := kv.RetryTransient(ctx, e.db().Process().Log, func() (none struct{}, _ error) { return none, r.feed.CatchUp(ctx) }); err != nil {
 			if ctx.Err() == nil {
@@ -73,8 +75,9 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 			return
 		}
 		changed := wake.New()
-		defer r.listen(e.prefix, func(string, queue, int64) { changed.Raise() })()
-		for last := int64(-1); ; {
+		defer r.listen(e.prefix, func(string, line, int64) { changed.Raise() })()
+		last := int64(-1)
+		for {
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -83,7 +86,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Seat, error] {
 				yield(Seat{}, e.wrap(e.db().Err()))
 				return
 			}
-			seat := r.queue(e.prefix).seat(e.owner.Scope, e.name)
+			seat := r.line(e.prefix).seat(e.owner.Scope, e.name)
 			if seat.Token != last && !yield(seat, nil) {
 				return
 			}
@@ -97,22 +100,22 @@ func Seats(ctx context.Context, st *store.Store) ([]Seat, error) {
 	db := (*kv.DB)(st)
 	root := db.Root().Key(kv.Elections)
 	var prefixes []string
-	queues := map[string]queue{}
+	lines := map[string]line{}
 	for entry, err := range db.Reader().Scan(ctx, kv.Prefix(root)) {
 		if err != nil {
 			return nil, fmt.Errorf("list elections: %w", err)
 		}
 		prefix := prefixOf(entry.Key)
-		if queues[prefix] == nil {
+		if lines[prefix] == nil {
 			prefixes = append(prefixes, prefix)
 		}
-		queues[prefix] = queues[prefix].with(entry)
+		lines[prefix] = lines[prefix].with(entry)
 	}
 	var seats []Seat
 	for _, prefix := range prefixes {
 		scope, segment := path.Split(strings.TrimSuffix(prefix[len(root):], "/"))
 		if name, ok := kv.Unescape(segment); ok {
-			seats = append(seats, queues[prefix].seat(scope, name))
+			seats = append(seats, lines[prefix].seat(scope, name))
 		}
 	}
 	return seats, nil

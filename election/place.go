@@ -9,8 +9,8 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// A post is one election of a group, and what this member does about it.
-type post struct {
+// A placement is one election of a group, and what this member does about it.
+type placement struct {
 	election *Election // nil once removed
 	duty     Duty
 	hash     uint64
@@ -23,14 +23,14 @@ type post struct {
 }
 
 // place reviews the elections that something has happened to, until ctx ends.
-func (g *Group) place(ctx context.Context, r *roll) error {
+func (g *Group) place(ctx context.Context, r *mirror) error {
 	sweep := time.NewTicker(g.db.Process().Leases.TTL())
 	defer sweep.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-g.work:
+		case <-g.dirtyChanged:
 		case <-sweep.C:
 			g.mu.Lock()
 			g.markAll()
@@ -41,18 +41,18 @@ func (g *Group) place(ctx context.Context, r *roll) error {
 		g.dirty = map[string]struct{}{}
 		g.mu.Unlock()
 		for prefix := range dirty {
-			// The roll calls the group under its own mutex, so it is read outside ours.
-			if err := g.review(ctx, prefix, r.queue(prefix)); err != nil {
+			// The mirror calls the group under its own mutex, so it is read outside ours.
+			if err := g.review(ctx, prefix, r.line(prefix)); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (g *Group) review(ctx context.Context, prefix string, q queue) error {
+func (g *Group) review(ctx context.Context, prefix string, q line) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	p := g.posts[prefix]
+	p := g.placements[prefix]
 	if p == nil || ctx.Err() != nil {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (g *Group) review(ctx context.Context, prefix string, q queue) error {
 			p.drain(g.grace)
 		}
 	case p.election == nil:
-		delete(g.posts, prefix)
+		delete(g.placements, prefix)
 	case able && preferred == g.self.Node:
 		g.start(ctx, p, false)
 	case able && len(q) == 0 && time.Since(p.vacant) >= g.db.Process().Leases.TTL():
@@ -85,14 +85,14 @@ func (g *Group) review(ctx context.Context, prefix string, q queue) error {
 
 // shouldYield decides for a member that is not preferred. It leaves the line at
 // once, but the seat only when the preferred member is there to take it.
-func (p *post) shouldYield(preferred string, q queue) bool {
+func (p *placement) shouldYield(preferred string, q line) bool {
 	if p.loop.term.Load() == nil && !p.standIn {
 		return true
 	}
 	return slices.ContainsFunc(q, func(c candidate) bool { return c.node == preferred })
 }
 
-func (g *Group) start(ctx context.Context, p *post, standIn bool) {
+func (g *Group) start(ctx context.Context, p *placement, standIn bool) {
 	prefix := p.election.prefix
 	ctx, p.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	p.standIn = standIn
@@ -103,7 +103,7 @@ func (g *Group) start(ctx context.Context, p *post, standIn bool) {
 	})
 }
 
-func (p *post) drain(limit time.Duration) {
+func (p *placement) drain(limit time.Duration) {
 	if l := p.loop; p.draining == nil {
 		p.stop(ErrDraining)
 		p.draining = time.AfterFunc(limit, func() { l.fenceOff() })
@@ -112,7 +112,7 @@ func (p *post) drain(limit time.Duration) {
 
 // reap forgets a loop that has ended, and returns an error that the group cannot
 // get past. Until a loop has ended no other starts, so callbacks never overlap.
-func (p *post) reap() error {
+func (p *placement) reap() error {
 	l := p.loop
 	if l == nil {
 		return nil
@@ -122,14 +122,18 @@ func (p *post) reap() error {
 	default:
 		return nil
 	}
-	if p.stop(nil); p.draining != nil {
+	p.stop(nil)
+	if p.draining != nil {
 		p.draining.Stop()
 	}
-	p.loop, p.stop, p.draining = nil, nil, nil
+	p.loop = nil
+	p.stop = nil
+	p.draining = nil
 	switch {
 	case errors.Is(l.err, store.ErrNotFound):
 		if p.election == l.election {
-			p.election, p.duty = nil, Duty{}
+			p.election = nil
+			p.duty = Duty{}
 		}
 	case !p.standIn:
 		return l.err

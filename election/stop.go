@@ -5,16 +5,17 @@ import (
 	"time"
 )
 
-// successorPatience bounds how long a member that stops goes on leading for the sake of
+// successorTimeout bounds how long a member that stops goes on leading for the sake of
 // a successor that is getting ready.
-const successorPatience = 2 * time.Second
+const successorTimeout = 2 * time.Second
 
 // awaitSuccessors drains each loop at once, unless its successor needs time to prepare.
-func (g *Group) awaitSuccessors(r *roll) {
-	patience := time.NewTimer(successorPatience)
-	defer patience.Stop()
-	for inLine := map[string]bool{}; ; {
-		kept := g.drainExcept(func(prefix string, p *post) bool {
+func (g *Group) awaitSuccessors(r *mirror) {
+	timeout := time.NewTimer(successorTimeout)
+	defer timeout.Stop()
+	inLine := map[string]bool{}
+	for {
+		kept := g.drainExcept(func(prefix string, p *placement) bool {
 			return p.duty.Prepare != nil && !inLine[prefix] && p.loop.term.Load() != nil && g.hasSuccessor(p)
 		})
 		if len(kept) == 0 {
@@ -22,13 +23,13 @@ func (g *Group) awaitSuccessors(r *roll) {
 		}
 		moved := false
 		for _, prefix := range kept {
-			inLine[prefix] = len(r.queue(prefix)) != 1
+			inLine[prefix] = len(r.line(prefix)) != 1
 			moved = moved || inLine[prefix]
 		}
 		if !moved {
 			select {
-			case <-g.work:
-			case <-patience.C:
+			case <-g.dirtyChanged:
+			case <-timeout.C:
 				return
 			}
 		}
@@ -37,10 +38,10 @@ func (g *Group) awaitSuccessors(r *roll) {
 
 // drainExcept drains the loops that are not to be kept, and returns the others'
 // prefixes.
-func (g *Group) drainExcept(keep func(prefix string, p *post) bool) (kept []string) {
+func (g *Group) drainExcept(keep func(prefix string, p *placement) bool) (kept []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for prefix, p := range g.posts {
+	for prefix, p := range g.placements {
 		switch {
 		case p.loop == nil || p.draining != nil:
 		case keep(prefix, p):
@@ -52,7 +53,7 @@ func (g *Group) drainExcept(keep func(prefix string, p *post) bool) (kept []stri
 	return kept
 }
 
-func (g *Group) hasSuccessor(p *post) bool {
+func (g *Group) hasSuccessor(p *placement) bool {
 	for _, m := range g.members {
 		if m.Node != g.self.Node && m.meets(p.duty.Needs) {
 			return true
@@ -63,10 +64,10 @@ func (g *Group) hasSuccessor(p *post) bool {
 
 func (g *Group) drainAll() error {
 	deadline := time.Now().Add(g.grace)
-	g.drainExcept(func(string, *post) bool { return false })
+	g.drainExcept(func(string, *placement) bool { return false })
 	var loops []*loop
 	g.mu.Lock()
-	for _, p := range g.posts {
+	for _, p := range g.placements {
 		if p.loop != nil {
 			loops = append(loops, p.loop)
 		}
@@ -81,7 +82,7 @@ func (g *Group) drainAll() error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, p := range g.posts {
+	for _, p := range g.placements {
 		_ = p.reap() // the group is stopping anyway
 	}
 	return errors.Join(stuck...)

@@ -28,7 +28,7 @@ var (
 type Term struct {
 	election Election
 	lease    *lease.Lease
-	roll     *roll
+	mirror   *mirror
 	key      string
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -62,7 +62,9 @@ func (t *Term) Context() context.Context { return t.ctx }
 // broken fails with [store.ErrFenced], and ends the term's context.
 func (t *Term) Fence() store.Write {
 	return kv.Hide[store.Write](kv.Write{
-		Verb: "fence of election", Name: t.election.label(), Origin: t.election.db().Origin(),
+		Verb:   "fence of election",
+		Name:   t.election.label(),
+		Origin: t.election.db().Origin(),
 		Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},
 	})
 }

@@ -66,7 +66,8 @@ type usage struct {
 // NewKeeper returns a keeper on the caller's client. It does not contact etcd.
 func NewKeeper(client *clientv3.Client, cfg Config) (*Keeper, error) {
 	conn, err := rpc.Conn(client)
-	if err = errors.Join(err, check.AtLeast("TTL", cfg.TTL, 0)); err != nil {
+	err = errors.Join(err, check.AtLeast("TTL", cfg.TTL, 0))
+	if err != nil {
 		return nil, fmt.Errorf("new lease keeper: %w", err)
 	}
 	k := &Keeper{
@@ -95,7 +96,8 @@ func (k *Keeper) Grant(ctx context.Context) (*Lease, error) { return k.take(ctx,
 // [Keeper.Grant] does if there is none. Delete the key, then call release; a
 // lease that nobody shares any more is given up.
 func (k *Keeper) Share(ctx context.Context) (l *Lease, release func(), err error) {
-	if l, err = k.take(ctx, true); err != nil {
+	l, err = k.take(ctx, true)
+	if err != nil {
 		return nil, nil, err
 	}
 	return l, sync.OnceFunc(func() {

@@ -88,7 +88,8 @@ func (k *Keeper) try(ctx context.Context, s *stream, leases []*Lease) bool {
 
 func (s *stream) renew(etcd pb.LeaseClient, leases []*Lease) (err error) {
 	if s.grpc == nil {
-		if s.grpc, err = etcd.LeaseKeepAlive(s.ctx, rpc.Options()...); err != nil {
+		s.grpc, err = etcd.LeaseKeepAlive(s.ctx, rpc.Options()...)
+		if err != nil {
 			return err
 		}
 	}

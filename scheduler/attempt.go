@@ -75,7 +75,8 @@ func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...st
 	if err != nil {
 		return err
 	}
-	if _, err = a.call().Committer.Commit(ctx, data, with); err == nil {
+	_, err = a.call().Committer.Commit(ctx, data, with)
+	if err == nil {
 		a.call().Edit(func(o *handler.Output) { o.Progress = data })
 	}
 	return err
@@ -84,7 +85,8 @@ func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...st
 // Progress returns what [SaveProgress] last stored for the job, or the zero P.
 func Progress[P any](a *Attempt) (progress P, err error) {
 	if data := a.call().Output().Progress; data != nil {
-		if err = lossless.Unmarshal(data, &progress); err != nil {
+		err = lossless.Unmarshal(data, &progress)
+		if err != nil {
 			err = fmt.Errorf("the progress does not decode: %w", err)
 		}
 	}

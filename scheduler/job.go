@@ -107,13 +107,23 @@ type Options struct {
 
 func (o Options) with(over Options) Options {
 	if !over.At.IsZero() || over.After != 0 {
-		o.At, o.After = over.At, over.After
+		o.At = over.At
+		o.After = over.After
 	}
 	return Options{
-		Queue: cmp.Or(over.Queue, o.Queue), ID: cmp.Or(over.ID, o.ID), At: o.At, After: o.After,
-		Priority: cmp.Or(over.Priority, o.Priority), Key: cmp.Or(over.Key, o.Key), KeyLimit: cmp.Or(over.KeyLimit, o.KeyLimit),
-		Timeout: cmp.Or(over.Timeout, o.Timeout), MaxAttempts: cmp.Or(over.MaxAttempts, o.MaxAttempts),
-		Backoff: cmp.Or(over.Backoff, o.Backoff), MaxBackoff: cmp.Or(over.MaxBackoff, o.MaxBackoff),
-		MaxLost: cmp.Or(over.MaxLost, o.MaxLost), OnFailure: cmp.Or(over.OnFailure, o.OnFailure), OnCancel: cmp.Or(over.OnCancel, o.OnCancel),
+		Queue:       cmp.Or(over.Queue, o.Queue),
+		ID:          cmp.Or(over.ID, o.ID),
+		At:          o.At,
+		After:       o.After,
+		Priority:    cmp.Or(over.Priority, o.Priority),
+		Key:         cmp.Or(over.Key, o.Key),
+		KeyLimit:    cmp.Or(over.KeyLimit, o.KeyLimit),
+		Timeout:     cmp.Or(over.Timeout, o.Timeout),
+		MaxAttempts: cmp.Or(over.MaxAttempts, o.MaxAttempts),
+		Backoff:     cmp.Or(over.Backoff, o.Backoff),
+		MaxBackoff:  cmp.Or(over.MaxBackoff, o.MaxBackoff),
+		MaxLost:     cmp.Or(over.MaxLost, o.MaxLost),
+		OnFailure:   cmp.Or(over.OnFailure, o.OnFailure),
+		OnCancel:    cmp.Or(over.OnCancel, o.OnCancel),
 	}
 }

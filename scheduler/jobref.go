@@ -59,7 +59,8 @@ func (r JobRef) get(ctx context.Context) (JobInfo, error) {
 
 // Wait returns the job once it has an outcome. That it failed is not an error.
 func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
-	if err = r.check(); err == nil {
+	err = r.check()
+	if err == nil {
 		err = r.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
 			info, err = r.get(ctx)
 			return info.State.Final(), err

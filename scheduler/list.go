@@ -100,7 +100,8 @@ func chunks[T any](values iter.Seq2[T, error], size int) iter.Seq2[[]T, error] {
 				yield(nil, err)
 				return
 			}
-			if chunk = append(chunk, value); len(chunk) == size {
+			chunk = append(chunk, value)
+			if len(chunk) == size {
 				if !yield(chunk, nil) {
 					return
 				}

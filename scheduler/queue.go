@@ -49,11 +49,16 @@ type QueueConfig struct {
 // Validate returns what is wrong with the settings. It uses no etcd.
 func (c QueueConfig) Validate() error {
 	err := errors.Join(
-		check.AtLeast("Concurrency", c.Concurrency, 0), check.Between("Burst", c.Burst, 0, 1_000_000),
-		check.AtLeast("MaxBacklog", c.MaxBacklog, 0), check.AtLeast("Dedup", c.Dedup, 0),
-		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0), check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
-		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0), check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0),
-		check.AtLeast("KeepSucceededBytes", c.KeepSucceededBytes, 0), check.AtLeast("KeepFailedBytes", c.KeepFailedBytes, 0))
+		check.AtLeast("Concurrency", c.Concurrency, 0),
+		check.Between("Burst", c.Burst, 0, 1_000_000),
+		check.AtLeast("MaxBacklog", c.MaxBacklog, 0),
+		check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0),
+		check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
+		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0),
+		check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0),
+		check.AtLeast("KeepSucceededBytes", c.KeepSucceededBytes, 0),
+		check.AtLeast("KeepFailedBytes", c.KeepFailedBytes, 0))
 	if c.Rate != 0 {
 		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
 	}
@@ -103,7 +108,7 @@ func (s *Scheduler) Queues(ctx context.Context) ([]QueueRef, error) {
 func (q QueueRef) Name() string { return q.name }
 
 // Job refers to one of the queue's jobs.
-func (q QueueRef) Job(id string) JobRef { return JobRef{id, q} }
+func (q QueueRef) Job(id string) JobRef { return JobRef{ID: id, queue: q} }
 
 func (q QueueRef) check() error { return check.Name("the queue's name", q.name) }
 
@@ -135,9 +140,15 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
 	info := QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull()}
 	info.Config = QueueConfig{
-		Concurrency: l.Concurrency, Rate: l.Rate, Burst: l.Burst, MaxBacklog: l.MaxBacklog, Dedup: l.Dedup,
-		KeepSucceeded: Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count}, KeepSucceededBytes: l.Succeeded.Bytes,
-		KeepFailed: Retention{Age: l.Failed.Age, Count: l.Failed.Count}, KeepFailedBytes: l.Failed.Bytes,
+		Concurrency:        l.Concurrency,
+		Rate:               l.Rate,
+		Burst:              l.Burst,
+		MaxBacklog:         l.MaxBacklog,
+		Dedup:              l.Dedup,
+		KeepSucceeded:      Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count},
+		KeepSucceededBytes: l.Succeeded.Bytes,
+		KeepFailed:         Retention{Age: l.Failed.Age, Count: l.Failed.Count},
+		KeepFailedBytes:    l.Failed.Bytes,
 	}
 	for _, w := range workers {
 		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
@@ -153,10 +164,14 @@ func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 	}
 	return q.edit(ctx, "configure", func(l *schema.Limits) {
 		*l = schema.Limits{
-			Paused: l.Paused, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog,
-			Dedup:     c.Dedup,
-			Succeeded: schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
-			Failed:    schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
+			Paused:      l.Paused,
+			Concurrency: c.Concurrency,
+			Rate:        c.Rate,
+			Burst:       c.Burst,
+			MaxBacklog:  c.MaxBacklog,
+			Dedup:       c.Dedup,
+			Succeeded:   schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
+			Failed:      schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
 		}
 	})
 }

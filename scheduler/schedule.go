@@ -85,7 +85,8 @@ const (
 // jitter. It needs only Cron, and uses no etcd.
 func (s Schedule) Preview(from time.Time, n int) ([]time.Time, error) {
 	calendar, err := dispatch.NewCalendar(s.Name, s.timetable(), stamp.Of(from))
-	if err = errors.Join(check.Invalid(err), check.Between("n", n, 0, maxBacklogTicks)); err != nil {
+	err = errors.Join(check.Invalid(err), check.Between("n", n, 0, maxBacklogTicks))
+	if err != nil {
 		return nil, err
 	}
 	if s.MaxTicks > 0 {
@@ -100,8 +101,14 @@ func (s Schedule) Preview(from time.Time, n int) ([]time.Time, error) {
 
 func (s Schedule) timetable() schema.Timetable {
 	return schema.Timetable{
-		Cron: s.Cron, Zone: s.Zone, Start: stamp.NotBefore(s.Start), End: stamp.Of(s.End), MaxTicks: int64(s.MaxTicks),
-		Jitter: s.Jitter, Missed: string(cmp.Or(s.Missed, MissedLatest)), MaxMissed: int64(s.MaxMissed),
+		Cron:      s.Cron,
+		Zone:      s.Zone,
+		Start:     stamp.NotBefore(s.Start),
+		End:       stamp.Of(s.End),
+		MaxTicks:  int64(s.MaxTicks),
+		Jitter:    s.Jitter,
+		Missed:    string(cmp.Or(s.Missed, MissedLatest)),
+		MaxMissed: int64(s.MaxMissed),
 	}
 }
 

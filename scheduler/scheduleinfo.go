@@ -95,8 +95,17 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, error) {
 	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Generation: s.Generation}
 	info.Schedule = Schedule{
-		Name: s.Name, Cron: s.Cron, Zone: s.Zone, Job: jobOf(&s.Job), Start: s.Start.Time(), End: s.End.Time(), MaxTicks: int(s.MaxTicks),
-		Jitter: s.Jitter, Missed: MissedPolicy(s.Missed), MaxMissed: int(s.MaxMissed), Overlap: OverlapPolicy(s.Overlap),
+		Name:      s.Name,
+		Cron:      s.Cron,
+		Zone:      s.Zone,
+		Job:       jobOf(&s.Job),
+		Start:     s.Start.Time(),
+		End:       s.End.Time(),
+		MaxTicks:  int(s.MaxTicks),
+		Jitter:    s.Jitter,
+		Missed:    MissedPolicy(s.Missed),
+		MaxMissed: int(s.MaxMissed),
+		Overlap:   OverlapPolicy(s.Overlap),
 	}
 	calendar, err := dispatch.NewSchedule(&s.Schedule)
 	if err != nil {
@@ -104,8 +113,13 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 	}
 	p := &s.Position
 	info.Status = ScheduleStatus{
-		Fresh: p.Incarnation != 0 && p.Generation == s.Generation, Generation: p.Generation, Next: p.Next.Time(), Last: p.Last.Time(),
-		LastOutcome: State(p.Outcome), Ticks: p.Ticks, Skipped: p.Skipped,
+		Fresh:       p.Incarnation != 0 && p.Generation == s.Generation,
+		Generation:  p.Generation,
+		Next:        p.Next.Time(),
+		Last:        p.Last.Time(),
+		LastOutcome: State(p.Outcome),
+		Ticks:       p.Ticks,
+		Skipped:     p.Skipped,
 	}
 	cursor := max(calendar.Cursor(p, now), s.Since)
 	if next := calendar.Next(cursor); next <= now && !s.Paused && !s.IsSpent() {

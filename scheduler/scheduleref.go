@@ -22,7 +22,7 @@ type ScheduleRef struct {
 }
 
 // Schedule refers to one of the queue's schedules.
-func (q QueueRef) Schedule(name string) ScheduleRef { return ScheduleRef{name, q} }
+func (q QueueRef) Schedule(name string) ScheduleRef { return ScheduleRef{name: name, queue: q} }
 
 // Name is the schedule's name.
 func (r ScheduleRef) Name() string { return r.name }

@@ -43,9 +43,22 @@ func (j Job) template() (schema.Template, error) {
 		err = errors.Join(err, check.Refuse("the arguments are not valid JSON"))
 	}
 	t := schema.Template{
-		Kind: j.Kind, Queue: cmp.Or(j.Queue, DefaultQueue), ID: j.ID, At: stamp.Of(j.At), After: j.After,
-		Priority: int32(j.Priority), Key: j.Key, KeyLimit: int32(j.KeyLimit), MaxLost: int32(j.MaxLost),
-		Body: schema.Body{Args: j.Args, Timeout: j.Timeout, MaxAttempts: j.MaxAttempts, Backoff: j.Backoff, MaxBackoff: j.MaxBackoff},
+		Kind:     j.Kind,
+		Queue:    cmp.Or(j.Queue, DefaultQueue),
+		ID:       j.ID,
+		At:       stamp.Of(j.At),
+		After:    j.After,
+		Priority: int32(j.Priority),
+		Key:      j.Key,
+		KeyLimit: int32(j.KeyLimit),
+		MaxLost:  int32(j.MaxLost),
+		Body: schema.Body{
+			Args:        j.Args,
+			Timeout:     j.Timeout,
+			MaxAttempts: j.MaxAttempts,
+			Backoff:     j.Backoff,
+			MaxBackoff:  j.MaxBackoff,
+		},
 	}
 	var badOnFailure, badOnCancel error
 	t.OnFailure, badOnFailure = checkFollowUp(&t, "OnFailure", j.OnFailure)
@@ -84,12 +97,17 @@ func (j *Job) measure(levels int) (size int, ok bool) {
 
 func (o Options) check() error {
 	err := errors.Join(
-		check.OptionalName("Queue", o.Queue), unreserved("ID", o.ID), unreserved("Key", o.Key), check.Time("At", o.At),
+		check.OptionalName("Queue", o.Queue),
+		unreserved("ID", o.ID),
+		unreserved("Key", o.Key),
+		check.Time("At", o.At),
 		check.Between("Priority", o.Priority, math.MinInt32, math.MaxInt32),
 		check.Between("KeyLimit", o.KeyLimit, 0, math.MaxInt32),
 		check.Between("MaxAttempts", o.MaxAttempts, 0, math.MaxInt32),
 		check.Between("MaxLost", o.MaxLost, 0, math.MaxInt32),
-		check.AtLeast("Timeout", o.Timeout, 0), check.AtLeast("Backoff", o.Backoff, 0), check.AtLeast("MaxBackoff", o.MaxBackoff, 0))
+		check.AtLeast("Timeout", o.Timeout, 0),
+		check.AtLeast("Backoff", o.Backoff, 0),
+		check.AtLeast("MaxBackoff", o.MaxBackoff, 0))
 	if !o.At.IsZero() && o.After != 0 {
 		err = errors.Join(err, check.Refuse("both At and After are set"))
 	}
@@ -109,8 +127,18 @@ func unreserved(field, name string) error {
 // jobOf is the inverse of [Job.template].
 func jobOf(t *schema.Template) Job {
 	j := Job{Kind: t.Kind, Args: t.Args, Options: Options{
-		Queue: t.Queue, ID: t.ID, At: t.At.Time(), After: t.After, Priority: int(t.Priority), Key: t.Key, KeyLimit: int(t.KeyLimit),
-		Timeout: t.Timeout, MaxAttempts: t.MaxAttempts, Backoff: t.Backoff, MaxBackoff: t.MaxBackoff, MaxLost: int(t.MaxLost),
+		Queue:       t.Queue,
+		ID:          t.ID,
+		At:          t.At.Time(),
+		After:       t.After,
+		Priority:    int(t.Priority),
+		Key:         t.Key,
+		KeyLimit:    int(t.KeyLimit),
+		Timeout:     t.Timeout,
+		MaxAttempts: t.MaxAttempts,
+		Backoff:     t.Backoff,
+		MaxBackoff:  t.MaxBackoff,
+		MaxLost:     int(t.MaxLost),
 	}}
 	if t.OnFailure != nil {
 		j.OnFailure = new(jobOf(t.OnFailure))

@@ -19,19 +19,19 @@ import (
 // a user's record in one would take a live leader's key.
 const reserved = "tenure."
 
-// A shelf is a collection without its type.
-type shelf struct {
+// A untyped is a collection without its type.
+type untyped struct {
 	owner kv.Ref
 	name  string
 }
 
-func (s shelf) prefix(tree string) string {
+func (s untyped) prefix(tree string) string {
 	return s.owner.DB.Root().Key(tree + s.owner.Scope + kv.Escape(s.name) + "/")
 }
 
-func (s shelf) key(tree, name string) string { return s.prefix(tree) + kv.Escape(name) }
+func (s untyped) key(tree, name string) string { return s.prefix(tree) + kv.Escape(name) }
 
-func (s shelf) check() error {
+func (s untyped) check() error {
 	if s.owner.DB == nil {
 		return check.Refuse("the collection has no store, or its owner was not read from one")
 	}
@@ -41,8 +41,13 @@ func (s shelf) check() error {
 	return check.Name("the collection's name", s.name)
 }
 
-func (s shelf) write(verb, name string) kv.Write {
-	return kv.Write{Verb: verb + " " + kv.Escape(s.name), Name: name, Origin: s.owner.DB.Origin(), Err: errors.Join(s.check(), check.Name("the name", name))}
+func (s untyped) write(verb, name string) kv.Write {
+	return kv.Write{
+		Verb:   verb + " " + kv.Escape(s.name),
+		Name:   name,
+		Origin: s.owner.DB.Origin(),
+		Err:    errors.Join(s.check(), check.Name("the name", name)),
+	}
 }
 
 // A Collection is a set of named records whose values are a T, stored as JSON.
@@ -50,30 +55,30 @@ func (s shelf) write(verb, name string) kv.Write {
 // "tenure." are refused: they are the library's own.
 //
 // The methods that return a [Write] change nothing themselves: pass it to [Store.Commit].
-type Collection[T any] struct{ shelf shelf }
+type Collection[T any] struct{ untyped untyped }
 
 // NewCollection returns the collection of that name. Nothing needs creating.
 func NewCollection[T any](st *Store, name string) *Collection[T] {
-	return &Collection[T]{shelf{kv.Ref{DB: st.db()}, name}}
+	return &Collection[T]{untyped: untyped{owner: kv.Ref{DB: st.db()}, name: name}}
 }
 
 // Owned returns a collection that belongs to a record. Its records can be
 // created and updated only while the owner is alive, and they go in the
 // transaction that removes the owner, whatever finalizers they have.
 func Owned[T any](owner Owner, name string) *Collection[T] {
-	return &Collection[T]{shelf{kv.Reveal(owner), name}}
+	return &Collection[T]{untyped: untyped{owner: kv.Reveal(owner), name: name}}
 }
 
 // Create is the write that adds a record. It fails with [ErrExists].
 func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write {
-	w := c.shelf.write("create", name)
+	w := c.untyped.write("create", name)
 	data, err := encodeValue(value, nil)
 	for _, finalizer := range finalizers {
 		err = errors.Join(err, check.Name("the finalizer", finalizer))
 	}
-	key := c.shelf.key(kv.Records, name)
+	key := c.untyped.key(kv.Records, name)
 	w.Err = errors.Join(w.Err, check.Invalid(err))
-	w.Guards = append(slices.Clip(c.shelf.owner.Alive), kv.Absent(key))
+	w.Guards = append(slices.Clip(c.untyped.owner.Alive), kv.Absent(key))
 	w.Ops = []kv.Op{kv.Encode(key, envelope{Generation: 1, Finalizers: finalizers, Value: data}, nil)}
 	return hide(w)
 }
@@ -95,7 +100,7 @@ func (c *Collection[T]) Update(r Record[T]) Write {
 	if !bytes.Equal(before, env.Value) {
 		env.Generation++
 	}
-	w.Guards = append(slices.Clip(c.shelf.owner.Alive), w.Guards...)
+	w.Guards = append(slices.Clip(c.untyped.owner.Alive), w.Guards...)
 	w.Ops = []kv.Op{kv.Encode(r.key(), env, unknown)}
 	return hide(w)
 }
@@ -112,7 +117,7 @@ func (c *Collection[T]) rewrite(verb string, r Record[T]) (w kv.Write, env envel
 
 func (c *Collection[T]) about(verb string, r Record[T]) kv.Write {
 	w := r.write(verb)
-	if w.Err == nil && r.key() != c.shelf.key(kv.Records, r.Name) {
+	if w.Err == nil && r.key() != c.untyped.key(kv.Records, r.Name) {
 		w.Err = check.Refuse("the record was read from another collection")
 	}
 	return w
@@ -127,11 +132,11 @@ func (c *Collection[T]) Get(ctx context.Context, name string) (Record[T], error)
 
 // read reads a record and, at the same revision, further keys.
 func (c *Collection[T]) read(ctx context.Context, name string, also ...string) (Record[T], []kv.Entry, error) {
-	get := c.shelf.write("get", name)
+	get := c.untyped.write("get", name)
 	err := get.Err
 	var entries []kv.Entry
 	if err == nil {
-		entries, _, err = c.shelf.owner.DB.Reader().GetAll(ctx, append(also, c.shelf.key(kv.Records, name))...)
+		entries, _, err = c.untyped.owner.DB.Reader().GetAll(ctx, append(also, c.untyped.key(kv.Records, name))...)
 	}
 	if err == nil && !entries[len(also)].Exists() {
 		err = ErrNotFound
@@ -139,7 +144,7 @@ func (c *Collection[T]) read(ctx context.Context, name string, also ...string) (
 	if err != nil {
 		return Record[T]{}, nil, fmt.Errorf("%s: %w", get, err)
 	}
-	r, err := decodeRecord[T](c.shelf, name, entries[len(also)])
+	r, err := decodeRecord[T](c.untyped, name, entries[len(also)])
 	return r, entries, err
 }
 
@@ -154,13 +159,14 @@ func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T)
 	var final error
 	err = kv.RetryOnConflict(ctx, func() error {
 		var r Record[T]
-		if r, final = c.Get(ctx, name); final == nil {
+		r, final = c.Get(ctx, name)
+		if final == nil {
 			final = change(&r.Value)
 		}
 		if final != nil {
 			return nil
 		}
-		revision, final = (*Store)(c.shelf.owner.DB).Commit(ctx, append(slices.Clip(with), c.Update(r))...)
+		revision, final = (*Store)(c.untyped.owner.DB).Commit(ctx, append(slices.Clip(with), c.Update(r))...)
 		if failed, ok := errors.AsType[*WriteError](final); ok && failed.Index == len(with) {
 			return final
 		}
@@ -177,15 +183,15 @@ func (c *Collection[T]) Modify(ctx context.Context, name string, change func(*T)
 // listing goes on. Any other error ends it.
 func (c *Collection[T]) List(ctx context.Context, prefix string) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
-		if err := c.shelf.check(); err != nil {
+		if err := c.untyped.check(); err != nil {
 			yield(Record[T]{}, err)
 			return
 		}
-		records := c.shelf.prefix(kv.Records)
-		for e, err := range kv.Entries(c.shelf.owner.DB.Reader().Snapshot(ctx, kv.Prefix(records+kv.Escape(prefix)))) {
+		records := c.untyped.prefix(kv.Records)
+		for e, err := range kv.Entries(c.untyped.owner.DB.Reader().Snapshot(ctx, kv.Prefix(records+kv.Escape(prefix)))) {
 			if err != nil {
 				yield(Record[T]{}, err)
-			} else if name, ok := kv.Name(e.Key, records); ok && !yield(decodeRecord[T](c.shelf, name, e)) {
+			} else if name, ok := kv.Name(e.Key, records); ok && !yield(decodeRecord[T](c.untyped, name, e)) {
 				return
 			}
 		}

@@ -18,7 +18,8 @@ import (
 func (c *Collection[T]) Delete(r Record[T]) Write {
 	w, env, unknown := c.rewrite("delete", r)
 	if errors.Is(w.Err, ErrCorrupt) {
-		w.Err, env = nil, envelope{}
+		w.Err = nil
+		env = envelope{}
 	}
 	switch {
 	case len(env.Finalizers) == 0:
@@ -41,7 +42,7 @@ func (c *Collection[T]) AddFinalizer(r Record[T], finalizer string) Write {
 	}
 	if !slices.Contains(env.Finalizers, finalizer) {
 		env.Finalizers = append(env.Finalizers, finalizer)
-		w.Guards = append(slices.Clip(c.shelf.owner.Alive), w.Guards...)
+		w.Guards = append(slices.Clip(c.untyped.owner.Alive), w.Guards...)
 		w.Ops = []kv.Op{kv.Encode(r.key(), env, unknown)}
 	}
 	return hide(w)

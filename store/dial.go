@@ -32,7 +32,12 @@ func Dial(cfg clientv3.Config) (*clientv3.Client, error) {
 		cfg.Logger = zap.NewNop()
 	}
 	prompt := grpc.WithConnectParams(grpc.ConnectParams{
-		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 800 * time.Millisecond},
+		Backoff: backoff.Config{
+			BaseDelay:  50 * time.Millisecond,
+			Multiplier: 1.6,
+			Jitter:     0.2,
+			MaxDelay:   800 * time.Millisecond,
+		},
 		MinConnectTimeout: 3 * time.Second,
 	})
 	cfg.DialOptions = append([]grpc.DialOption{prompt}, cfg.DialOptions...)

@@ -17,12 +17,12 @@
 // # Guarantees
 //
 // A commit applies at most once. Unless its error matches [ErrUnknown], it is
-// certain that it did not apply. An unknown commit is settled before the store
+// certain that it did not apply. An unknown commit is resolved before the store
 // sends its next one, so it cannot land on top of that. Reads are linearizable.
 // Mirrors are not: they propose, and commits decide.
 //
 // The one exception is an etcd at its quota. It accepts only deletes, and one
-// whose reply is lost there stays unsettled.
+// whose reply is lost there stays unresolved.
 //
 // The package trusts no clock.
 package store

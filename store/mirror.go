@@ -22,7 +22,7 @@ import (
 // Records from a mirror share their maps, slices and pointers with it: copy
 // those before changing them.
 type Mirror[T any] struct {
-	shelf    shelf
+	untyped  untyped
 	feed     *kv.Feed
 	onChange func(Change[T])
 	ran      atomic.Bool
@@ -48,8 +48,8 @@ type Change[T any] struct {
 // outage may be merged. It must not wait for the mirror, which waits for it. A panic
 // in it is logged.
 func (c *Collection[T]) Mirror(onChange func(Change[T])) *Mirror[T] {
-	m := &Mirror[T]{shelf: c.shelf, onChange: onChange, records: map[string]Record[T]{}}
-	m.feed = c.shelf.owner.DB.Feeds().Mirror(kv.Prefix(c.shelf.prefix(kv.Records)), m.apply)
+	m := &Mirror[T]{untyped: c.untyped, onChange: onChange, records: map[string]Record[T]{}}
+	m.feed = c.untyped.owner.DB.Feeds().Mirror(kv.Prefix(c.untyped.prefix(kv.Records)), m.apply)
 	return m
 }
 
@@ -59,7 +59,7 @@ func (m *Mirror[T]) Run(ctx context.Context) error {
 	if m.ran.Swap(true) {
 		return check.Refuse("the mirror has already run")
 	}
-	if err := m.shelf.check(); err != nil {
+	if err := m.untyped.check(); err != nil {
 		return err
 	}
 	return m.feed.Run(ctx)
@@ -68,7 +68,7 @@ func (m *Mirror[T]) Run(ctx context.Context) error {
 // Wait returns once the mirror has loaded, and shows every change up to
 // revision: that of a commit, say, or of a term. Zero waits only for the load.
 func (m *Mirror[T]) Wait(ctx context.Context, revision int64) error {
-	if err := m.shelf.check(); err != nil {
+	if err := m.untyped.check(); err != nil {
 		return err
 	}
 	return m.feed.Wait(ctx, revision)
@@ -92,7 +92,7 @@ func (m *Mirror[T]) List() []Record[T] {
 }
 
 func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
-	prefix := m.shelf.prefix(kv.Records)
+	prefix := m.untyped.prefix(kv.Records)
 	changes := make([]Change[T], 0, len(entries))
 	for _, e := range entries {
 		name, ok := kv.Name(e.Key, prefix)
@@ -101,10 +101,10 @@ func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
 		}
 		change := Change[T]{Record: Record[T]{Name: name}, Deleted: !e.Exists()}
 		if e.Exists() {
-			change.Record, change.Err = decodeRecord[T](m.shelf, name, e)
+			change.Record, change.Err = decodeRecord[T](m.untyped, name, e)
 		}
 		if change.Err != nil {
-			m.shelf.owner.DB.Process().Log.Error("corrupt record", zap.Int64("revision", e.Modified), zap.Error(change.Err))
+			m.untyped.owner.DB.Process().Log.Error("corrupt record", zap.Int64("revision", e.Modified), zap.Error(change.Err))
 		}
 		changes = append(changes, change)
 	}
@@ -128,7 +128,7 @@ func (m *Mirror[T]) apply(entries []kv.Entry, _ int64) {
 			return nil
 		})
 		if err != nil {
-			m.shelf.owner.DB.Process().Log.Error("a mirror's onChange failed", zap.String("record", change.Record.Name), zap.Error(err))
+			m.untyped.owner.DB.Process().Log.Error("a mirror's onChange failed", zap.String("record", change.Record.Name), zap.Error(err))
 		}
 	}
 }

@@ -27,7 +27,7 @@ type Record[T any] struct {
 	// Deleting says that the record was deleted, and waits for its finalizers.
 	Deleting bool
 
-	in     shelf
+	in     untyped
 	stored []byte
 }
 
@@ -53,12 +53,14 @@ func encodeValue[T any](value T, unknown lossless.Unknown) ([]byte, error) {
 
 // decodeRecord fills in what it can of a corrupt record, which is enough to
 // delete it.
-func decodeRecord[T any](in shelf, name string, e kv.Entry) (Record[T], error) {
+func decodeRecord[T any](in untyped, name string, e kv.Entry) (Record[T], error) {
 	r := Record[T]{Name: name, Revision: e.Modified, Incarnation: e.Created, in: in, stored: e.Value}
 	var env envelope
 	err := json.Unmarshal(e.Value, &env)
 	if err == nil {
-		r.Generation, r.Finalizers, r.Deleting = env.Generation, env.Finalizers, env.Deleting
+		r.Generation = env.Generation
+		r.Finalizers = env.Finalizers
+		r.Deleting = env.Deleting
 		err = lossless.Unmarshal(env.Value, &r.Value)
 	}
 	if err != nil {
@@ -86,13 +88,15 @@ func (r Record[T]) deletingKey() string {
 func (r Record[T]) write(verb string) kv.Write {
 	w := r.in.write(verb, r.Name)
 	if r.in.owner.DB == nil || r.Revision <= 0 || r.Incarnation <= 0 {
-		w.Verb, w.Err = verb+" record", check.Refuse("the record was not read from a store")
+		w.Verb = verb + " record"
+		w.Err = check.Refuse("the record was not read from a store")
 	}
 	return w
 }
 
 func (r Record[T]) unchanged() kv.Guard {
-	g, incarnation := kv.Modified(r.key(), r.Revision), r.Incarnation
+	g := kv.Modified(r.key(), r.Revision)
+	incarnation := r.Incarnation
 	g.Explain = func(found kv.Entry) error {
 		if found.Created != incarnation {
 			return ErrNotFound

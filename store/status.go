@@ -37,7 +37,7 @@ type storedStatus struct {
 
 // NewStatuses returns the statuses of a collection's records.
 func NewStatuses[S, T any](records *Collection[T]) *Statuses[S, T] {
-	return &Statuses[S, T]{cmp.Or(records, &Collection[T]{})}
+	return &Statuses[S, T]{records: cmp.Or(records, &Collection[T]{})}
 }
 
 // Set is the write that records value as the status of r, as r was read: if the
@@ -49,14 +49,18 @@ func (s *Statuses[S, T]) Set(r Record[T], value S) Write {
 	data, err := encodeValue(value, nil)
 	w.Err = errors.Join(w.Err, err)
 	w.Guards = []kv.Guard{kv.Created(r.key(), r.Incarnation)}
-	w.Ops = []kv.Op{kv.Encode(r.in.key(kv.Statuses, r.Name), storedStatus{r.Incarnation, r.Generation, data}, nil)}
+	w.Ops = []kv.Op{kv.Encode(r.in.key(kv.Statuses, r.Name), storedStatus{
+		Incarnation: r.Incarnation,
+		Generation:  r.Generation,
+		Value:       data,
+	}, nil)}
 	return hide(w)
 }
 
 // Get reads a record with its status. It fails with [ErrNotFound] if there is no
 // such record.
 func (s *Statuses[S, T]) Get(ctx context.Context, name string) (Status[S, T], error) {
-	r, entries, err := s.records.read(ctx, name, s.records.shelf.key(kv.Statuses, name))
+	r, entries, err := s.records.read(ctx, name, s.records.untyped.key(kv.Statuses, name))
 	status := Status[S, T]{Record: r}
 	if err != nil {
 		return status, err
@@ -68,14 +72,15 @@ func (s *Statuses[S, T]) Get(ctx context.Context, name string) (Status[S, T], er
 	if err := lossless.Unmarshal(stored.Value, &status.Value); err != nil {
 		return status, kv.Corrupt(entries[0].Key, err)
 	}
-	status.Generation, status.Fresh = stored.Generation, stored.Generation == r.Generation
+	status.Generation = stored.Generation
+	status.Fresh = stored.Generation == r.Generation
 	return status, nil
 }
 
 // Wait is [Statuses.Get], but waits until the status is fresh. It fails with
 // [ErrNotFound] if the record goes meanwhile.
 func (s *Statuses[S, T]) Wait(ctx context.Context, name string) (status Status[S, T], err error) {
-	in := s.records.shelf
+	in := s.records.untyped
 	err = in.owner.DB.Feeds().Await(ctx, func() (bool, error) {
 		var err error
 		status, err = s.Get(ctx, name)

@@ -50,9 +50,15 @@ type Store kv.DB
 // etcd older than 3.5. It logs a warning if etcd lacks the fixes of 3.5.33, 3.6.14 or 3.7.1.
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
 	db, err := kv.Open(ctx, client, kv.Config{
-		Prefix: cfg.Prefix, Node: cfg.Node, LeaseTTL: cfg.LeaseTTL, Timeout: cfg.Timeout,
-		MaxTxnOps: cfg.MaxTxnOps, MaxRequestBytes: cfg.MaxRequestBytes, Logger: cfg.Logger,
-		MeterProvider: cfg.MeterProvider, TracerProvider: cfg.TracerProvider,
+		Prefix:          cfg.Prefix,
+		Node:            cfg.Node,
+		LeaseTTL:        cfg.LeaseTTL,
+		Timeout:         cfg.Timeout,
+		MaxTxnOps:       cfg.MaxTxnOps,
+		MaxRequestBytes: cfg.MaxRequestBytes,
+		Logger:          cfg.Logger,
+		MeterProvider:   cfg.MeterProvider,
+		TracerProvider:  cfg.TracerProvider,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)

@@ -18,7 +18,7 @@ const maxPayload = 512 << 10
 type Type[P any] struct{ name string }
 
 // NewType returns the type of that name: see [Event.Type].
-func NewType[P any](name string) Type[P] { return Type[P]{name} }
+func NewType[P any](name string) Type[P] { return Type[P]{name: name} }
 
 // Name is the type's name.
 func (t Type[P]) Name() string { return t.name }

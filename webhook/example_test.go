@@ -32,7 +32,9 @@ func Example() {
 	hooks := must(webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}))
 	must(hooks.Create(ctx, webhook.Spec{Name: "crm", Topic: "orders", URL: crm.URL, Types: []string{orderPaid.Name()}}))
 	must(hooks.Publish(ctx, orderPaid.Event("orders", Order{ID: "o-1"})))
-	must(0, hooks.Run(ctx))
+	if err := hooks.Run(ctx); err != nil {
+		panic(err)
+	}
 	// Output: order.paid {"ID":"o-1"}
 }
 

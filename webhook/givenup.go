@@ -77,6 +77,13 @@ func (w Ref) GivenUp(ctx context.Context) iter.Seq2[GivenUp, error] {
 
 func newGivenUp(l schema.Loss) GivenUp {
 	return GivenUp{
-		First: l.First, Last: l.Last, Reason: Reason(l.Reason), Time: l.Time.Time(), ID: l.ID, Type: l.Type, Attempts: l.Attempts, Error: l.Error,
+		First:    l.First,
+		Last:     l.Last,
+		Reason:   Reason(l.Reason),
+		Time:     l.Time.Time(),
+		ID:       l.ID,
+		Type:     l.Type,
+		Attempts: l.Attempts,
+		Error:    l.Error,
 	}
 }

@@ -25,7 +25,8 @@ func canonical(given http.Header) (http.Header, error) {
 	if len(given) == 0 {
 		return nil, nil
 	}
-	headers, size := http.Header{}, 0
+	headers := http.Header{}
+	size := 0
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		key := http.CanonicalHeaderKey(name)
 		switch {
@@ -36,14 +37,16 @@ func canonical(given http.Header) (http.Header, error) {
 		case signature.Reserved(name), slices.Contains(httpHeaders, key):
 			return nil, fmt.Errorf("header %.100q is reserved", key)
 		}
-		if size += len(name); headers[key] == nil {
+		size += len(name)
+		if headers[key] == nil {
 			headers[key] = nil // a name without a value keeps what is stored
 		}
 		for _, value := range given[name] {
 			if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
 				return nil, fmt.Errorf("header %.100q has a line break, a control character or invalid UTF-8 in its value", key)
 			}
-			if size += len(name) + len(value); value != "" {
+			size += len(name) + len(value)
+			if value != "" {
 				headers.Add(key, value)
 			}
 		}

@@ -27,7 +27,8 @@ func (r *Registry) Publish(ctx context.Context, event Event) (Receipt, error) {
 // them all first. It returns a receipt for each even if it fails part-way, and
 // those say exactly which were stored.
 func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, error) {
-	receipts, writes := make([]Receipt, len(events)), make([]kv.Write, len(events))
+	receipts := make([]Receipt, len(events))
+	writes := make([]kv.Write, len(events))
 	for i, event := range events {
 		writes[i] = r.publish(event)
 		receipts[i].ID = writes[i].Name

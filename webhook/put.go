@@ -48,7 +48,8 @@ func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error
 	err = kv.RetryOnConflict(ctx, func() error {
 		err := w.update(ctx, spec, false, func(*schema.Hook) bool { return true })
 		if errors.Is(err, kv.ErrNotFound) {
-			if secret, err = w.create(ctx, spec); errors.Is(err, kv.ErrExists) {
+			secret, err = w.create(ctx, spec)
+			if errors.Is(err, kv.ErrExists) {
 				return kv.ErrConflict
 			}
 		}

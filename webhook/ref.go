@@ -34,7 +34,7 @@ func newInfo(h *schema.Hook) Info {
 }
 
 // Webhook refers to the named webhook.
-func (r *Registry) Webhook(name string) Ref { return Ref{r, name} }
+func (r *Registry) Webhook(name string) Ref { return Ref{r: r, name: name} }
 
 // Name is the webhook's name.
 func (w Ref) Name() string { return w.name }
@@ -96,7 +96,8 @@ func (w Ref) Pause(ctx context.Context) error {
 // Resume lets a webhook that is paused or disabled go on from its cursor, at once.
 func (w Ref) Resume(ctx context.Context) error {
 	return w.wrap("resume", w.edit(ctx, func(h *schema.Hook) error {
-		h.Paused, h.Disabled = false, ""
+		h.Paused = false
+		h.Disabled = ""
 		return nil
 	}))
 }

@@ -107,7 +107,8 @@ func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, er
 func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (string, error) {
 	secret = cmp.Or(secret, signature.Generate())
 	_, err := signature.Parse(secret)
-	if err = errors.Join(check.Invalid(err), check.AtLeast("the overlap", overlap, 0)); err != nil {
+	err = errors.Join(check.Invalid(err), check.AtLeast("the overlap", overlap, 0))
+	if err != nil {
 		return "", w.wrap("rotate", err)
 	}
 	err = w.edit(ctx, func(h *schema.Hook) error {
@@ -119,7 +120,8 @@ func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (
 		s.PreviousUntil = w.r.now().Add(overlap)
 		s.Secret = secret
 		if overlap == 0 {
-			s.Previous, s.PreviousUntil = "", 0
+			s.Previous = ""
+			s.PreviousUntil = 0
 		}
 		w.r.caller.Ring.SetSecrets(h, s, unknown)
 		return nil
@@ -160,7 +162,8 @@ func (r *Registry) Reseal(ctx context.Context) (resealed int, err error) {
 					return err
 				}
 				r.caller.Ring.SetSecrets(&h, s, unknown)
-				if err = r.commit(ctx, w.stored().Put(&h)); err == nil {
+				err = r.commit(ctx, w.stored().Put(&h))
+				if err == nil {
 					resealed++
 				}
 				return err

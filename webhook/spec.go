@@ -76,10 +76,21 @@ type Spec struct {
 func newSpec(h *schema.Hook) Spec {
 	s := &h.Settings
 	spec := Spec{
-		Name: h.Name, Topic: s.Topic, URL: s.URL, Types: s.Types,
-		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
-		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
-		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
+		Name:         h.Name,
+		Topic:        s.Topic,
+		URL:          s.URL,
+		Types:        s.Types,
+		Parallel:     s.Parallel,
+		Timeout:      s.Timeout,
+		Rate:         s.Rate,
+		Window:       s.Window,
+		MaxAttempts:  s.MaxAttempts,
+		MaxAge:       s.MaxAge,
+		Backoff:      s.Backoff,
+		MaxBackoff:   s.MaxBackoff,
+		DisableAfter: s.DisableAfter,
+		MaxBacklog:   s.MaxBacklog,
+		AlertTopic:   s.AlertTopic,
 	}
 	if len(s.Headers) > 0 {
 		spec.Headers = http.Header{}
@@ -111,12 +122,23 @@ func (r *Registry) Validate(spec Spec) error {
 func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 	target, user, badURL := splitURL(s.URL)
 	headers, badHeaders := canonical(s.Headers)
-	err := errors.Join(check.Name("Name", s.Name), check.Name("Topic", s.Topic), badURL, badHeaders, s.Start.check(),
-		check.Between("Parallel", s.Parallel, 0, schema.MaxParallel), check.AtLeast("Timeout", s.Timeout, 0), check.AtLeast("Window", s.Window, 0),
-		check.AtLeast("MaxAttempts", s.MaxAttempts, 0), check.AtLeast("MaxAge", s.MaxAge, 0),
-		check.AtLeast("Backoff", s.Backoff, 0), check.AtLeast("MaxBackoff", s.MaxBackoff, 0),
-		check.AtLeast("DisableAfter", s.DisableAfter, 0), check.AtLeast("MaxBacklog", s.MaxBacklog, 0),
-		check.OptionalName("AlertTopic", s.AlertTopic), checkTypes(s.Types))
+	err := errors.Join(
+		check.Name("Name", s.Name),
+		check.Name("Topic", s.Topic),
+		badURL,
+		badHeaders,
+		s.Start.check(),
+		check.Between("Parallel", s.Parallel, 0, schema.MaxParallel),
+		check.AtLeast("Timeout", s.Timeout, 0),
+		check.AtLeast("Window", s.Window, 0),
+		check.AtLeast("MaxAttempts", s.MaxAttempts, 0),
+		check.AtLeast("MaxAge", s.MaxAge, 0),
+		check.AtLeast("Backoff", s.Backoff, 0),
+		check.AtLeast("MaxBackoff", s.MaxBackoff, 0),
+		check.AtLeast("DisableAfter", s.DisableAfter, 0),
+		check.AtLeast("MaxBacklog", s.MaxBacklog, 0),
+		check.OptionalName("AlertTopic", s.AlertTopic),
+		checkTypes(s.Types))
 	if s.Rate != 0 {
 		err = errors.Join(err, check.Between("Rate", s.Rate, 1e-6, 1e6))
 	}
@@ -131,10 +153,21 @@ func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 		err = errors.Join(err, errors.New("the URL has user info, so Headers cannot have Authorization"))
 	}
 	settings := schema.Settings{
-		Topic: s.Topic, URL: target, Types: append(schema.Patterns(nil), s.Types...), Headers: slices.Sorted(maps.Keys(headers)),
-		Parallel: s.Parallel, Timeout: s.Timeout, Rate: s.Rate, Window: s.Window,
-		MaxAttempts: s.MaxAttempts, MaxAge: s.MaxAge, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff,
-		DisableAfter: s.DisableAfter, MaxBacklog: s.MaxBacklog, AlertTopic: s.AlertTopic,
+		Topic:        s.Topic,
+		URL:          target,
+		Types:        append(schema.Patterns(nil), s.Types...),
+		Headers:      slices.Sorted(maps.Keys(headers)),
+		Parallel:     s.Parallel,
+		Timeout:      s.Timeout,
+		Rate:         s.Rate,
+		Window:       s.Window,
+		MaxAttempts:  s.MaxAttempts,
+		MaxAge:       s.MaxAge,
+		Backoff:      s.Backoff,
+		MaxBackoff:   s.MaxBackoff,
+		DisableAfter: s.DisableAfter,
+		MaxBacklog:   s.MaxBacklog,
+		AlertTopic:   s.AlertTopic,
 	}
 	return settings, schema.Secrets{Secret: s.Secret, User: user, Headers: headers}, check.Invalid(err)
 }

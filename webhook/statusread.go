@@ -70,12 +70,18 @@ func (w Ref) decodeStatus(found [][]kv.Entry) *statusRead {
 	cursor := state.Cursor
 	health := state.Health
 	s := Status{
-		Info: newInfo(h), Fresh: cursor.Generation == h.Generation, Generation: cursor.Generation,
-		Leader: string(leader.Value), Token: leader.Created,
-		Cursor: cursor.Floor(), GivenUp: cursor.GivenUp, LastSuccess: health.LastSuccess.Time(),
+		Info:        newInfo(h),
+		Fresh:       cursor.Generation == h.Generation,
+		Generation:  cursor.Generation,
+		Leader:      string(leader.Value),
+		Token:       leader.Created,
+		Cursor:      cursor.Floor(),
+		GivenUp:     cursor.GivenUp,
+		LastSuccess: health.LastSuccess.Time(),
 	}
 	if health.Generation == cursor.Generation {
-		s.FailingSince, s.GivenUpInARow = health.FailingSince.Time(), health.GivenUpInARow
+		s.FailingSince = health.FailingSince.Time()
+		s.GivenUpInARow = health.GivenUpInARow
 	}
 	if health.Blocked.Token == s.Token && health.Blocked.Generation == h.Generation {
 		s.Blocked = health.Blocked.Reason
@@ -104,7 +110,8 @@ func (r *Registry) addLags(ctx context.Context, statuses []*statusRead) error {
 	}
 	for _, s := range statuses {
 		topic := topics[slices.Index(names, s.Info.Topic)]
-		s.Lag, s.err = max(topic.End()-s.Cursor, 0), topic.Err
+		s.Lag = max(topic.End()-s.Cursor, 0)
+		s.err = topic.Err
 	}
 	return nil
 }

@@ -40,8 +40,11 @@ type TopicConfig struct {
 
 // Validate returns what is wrong with the settings. It uses no etcd.
 func (c TopicConfig) Validate() error {
-	return errors.Join(check.AtLeast("Retention", c.Retention, 0), check.AtLeast("Dedup", c.Dedup, 0),
-		check.AtLeast("MaxEvents", c.MaxEvents, 0), check.AtLeast("MaxBytes", c.MaxBytes, 0))
+	return errors.Join(
+		check.AtLeast("Retention", c.Retention, 0),
+		check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("MaxEvents", c.MaxEvents, 0),
+		check.AtLeast("MaxBytes", c.MaxBytes, 0))
 }
 
 // TopicInfo is a topic as it stands.
@@ -66,7 +69,7 @@ type EventInfo struct {
 }
 
 // Topic refers to the named topic.
-func (r *Registry) Topic(name string) TopicRef { return TopicRef{r, name} }
+func (r *Registry) Topic(name string) TopicRef { return TopicRef{r: r, name: name} }
 
 // Topics returns the topics that exist.
 func (r *Registry) Topics(ctx context.Context) ([]TopicRef, error) {
@@ -102,7 +105,15 @@ func (t TopicRef) read(ctx context.Context) (schema.TopicState, error) {
 }
 
 func newTopicInfo(s schema.TopicState) TopicInfo {
-	return TopicInfo{Name: s.Name, Config: TopicConfig(s.Limits), First: s.First, Last: s.Last, Bytes: s.Bytes, Pending: s.Pending, Full: s.Full}
+	return TopicInfo{
+		Name:    s.Name,
+		Config:  TopicConfig(s.Limits),
+		First:   s.First,
+		Last:    s.Last,
+		Bytes:   s.Bytes,
+		Pending: s.Pending,
+		Full:    s.Full,
+	}
 }
 
 // TopicInfos is [TopicRef.Get] for each topic, in the order of their names, in far fewer reads.

@@ -36,7 +36,8 @@ func splitURL(raw string) (target, user string, err error) {
 		user = schema.Hidden
 	} else if u.User != nil {
 		password, _ := u.User.Password()
-		user, u.User = u.User.Username()+":"+password, url.User(schema.Hidden)
+		user = u.User.Username() + ":" + password
+		u.User = url.User(schema.Hidden)
 	}
 	if !utf8.ValidString(user) {
 		return "", "", errors.New("the URL's user info is not valid UTF-8")

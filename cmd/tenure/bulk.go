@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 )
@@ -40,14 +41,14 @@ type submission struct {
 // checkLines checks every line before anything is stored, and returns how many there are.
 // It keeps nothing of them, so that a file costs no more than its text.
 func (s submission) checkLines(text string) (count int, err error) {
-	for n, line := range lines(text) {
+	for n, line := range textfile.Lines(text) {
 		if len(line) > maxLine {
 			return 0, fmt.Errorf("%s:%d: the line is too large: %d bytes, and the limit is %d", s.path, n, len(line), maxLine)
 		}
 		if err := check.Depth("the line", []byte(line), s.maxDepth); err != nil {
 			return 0, fmt.Errorf("%s:%d: %w", s.path, n, err)
 		}
-		if err := checkJSON(line); err != nil {
+		if err := textfile.CheckJSON(line); err != nil {
 			return 0, fmt.Errorf("%s:%d: %w (each line must be one JSON value)", s.path, n, err)
 		}
 		count++
@@ -63,21 +64,26 @@ func (s submission) chunks(text string) iter.Seq2[[]item, []int] {
 	return func(yield func([]item, []int) bool) {
 		var items []item
 		var numbers []int
-		count, size := 0, 0
-		for n, line := range lines(text) {
+		count := 0
+		size := 0
+		for n, line := range textfile.Lines(text) {
 			count++
 			it := item{data: []byte(line)}
 			if s.one.id != "" {
 				it.id = s.one.id + "-" + number(count)
 			}
-			items, numbers, size = append(items, it), append(numbers, n), size+len(line)
+			items = append(items, it)
+			numbers = append(numbers, n)
+			size += len(line)
 			if len(items) < 1000 && size < maxChunk {
 				continue
 			}
 			if !yield(items, numbers) {
 				return
 			}
-			items, numbers, size = nil, nil, 0
+			items = nil
+			numbers = nil
+			size = 0
 		}
 		if len(items) > 0 {
 			yield(items, numbers)
@@ -104,7 +110,7 @@ func (a *app) submit(ctx context.Context, s submission) error {
 }
 
 func (a *app) submitLines(ctx context.Context, s submission) error {
-	text, err := readText(s.path, maxLinesFile)
+	text, err := textfile.Read(s.path, maxLinesFile)
 	if err != nil {
 		return err
 	}
@@ -115,7 +121,9 @@ func (a *app) submitLines(ctx context.Context, s submission) error {
 	if err := a.connect(ctx); err != nil {
 		return err
 	}
-	all, outcomes, bar := []wire.Receipt{}, map[string]int{}, progress(count)
+	all := []wire.Receipt{}
+	outcomes := map[string]int{}
+	bar := progress(count)
 	done := 0
 	for items, numbers := range s.chunks(text) {
 		receipts, err := s.put(items)
@@ -138,7 +146,8 @@ func (a *app) submitLines(ctx context.Context, s submission) error {
 // partway says how far a file got. numbers is the lines of the chunk that failed, and earlier
 // how many items came before that.
 func partway(path string, numbers []int, earlier int, outcomes map[string]int, err error) error {
-	done, unknown := outcomes[store.Stored.String()]+outcomes[store.Duplicate.String()], outcomes[store.Unknown.String()]
+	done := outcomes[store.Stored.String()] + outcomes[store.Duplicate.String()]
+	unknown := outcomes[store.Unknown.String()]
 	where := fmt.Sprintf("%s:%d: the %d before this line are stored", path, numbers[min(done-earlier, len(numbers)-1)], done)
 	if unknown > 0 {
 		where += fmt.Sprintf(", the next %d may be", unknown)

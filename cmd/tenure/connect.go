@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -24,8 +25,8 @@ import (
 
 const (
 	defaultEndpoint = "127.0.0.1:2379"
-	// patience is short enough that a command fails within ten seconds without etcd.
-	patience = 4 * time.Second
+	// requestTimeout is short enough that a command fails within ten seconds without etcd.
+	requestTimeout = 4 * time.Second
 )
 
 // An app is one run of the command: its global flags, and its connection once made.
@@ -78,11 +79,11 @@ func (a *app) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return a.open(ctx, store.Config{Timeout: patience}, hooks)
+	return a.open(ctx, store.Config{Timeout: requestTimeout}, hooks)
 }
 
 func (a *app) dial() (err error) {
-	cfg := clientv3.Config{Endpoints: a.etcdEndpoints(), DialTimeout: patience, Username: a.user, Password: a.password}
+	cfg := clientv3.Config{Endpoints: a.etcdEndpoints(), DialTimeout: requestTimeout, Username: a.user, Password: a.password}
 	if a.password == "" {
 		cfg.Username, cfg.Password, _ = strings.Cut(a.user, ":")
 	}
@@ -90,12 +91,14 @@ func (a *app) dial() (err error) {
 		return errors.New("etcd needs both a user and a password: pass --user name:password, or set TENURE_PASSWORD")
 	}
 	if !a.tls.Empty() || a.tls.TrustedCAFile != "" || a.tls.InsecureSkipVerify || !a.plaintext {
-		if cfg.TLS, err = a.tls.ClientConfig(); err != nil {
+		cfg.TLS, err = a.tls.ClientConfig()
+		if err != nil {
 			return fmt.Errorf("the TLS flags: %w", err)
 		}
 		a.clientTLS = cfg.TLS
 	}
-	if a.client, err = store.Dial(cfg); errors.Is(err, context.DeadlineExceeded) {
+	a.client, err = store.Dial(cfg)
+	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w: %w", store.ErrUnavailable, err)
 	}
 	return err
@@ -106,13 +109,15 @@ func (a *app) open(ctx context.Context, cfg store.Config, hooks webhook.Config) 
 	if err := a.dial(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	cfg.Prefix = a.prefix
-	if a.store, err = store.Open(ctx, a.client, cfg); err != nil {
+	a.store, err = store.Open(ctx, a.client, cfg)
+	if err != nil {
 		return err
 	}
-	if a.jobs, err = scheduler.New(a.store, scheduler.Config{}); err != nil {
+	a.jobs, err = scheduler.New(a.store, scheduler.Config{})
+	if err != nil {
 		return err
 	}
 	a.hooks, err = webhook.New(a.store, hooks)
@@ -127,7 +132,8 @@ func (a *app) close() {
 	if a.client != nil {
 		_ = a.client.Close()
 	}
-	a.store, a.client = nil, nil
+	a.store = nil
+	a.client = nil
 }
 
 func (a *app) webhookConfig() (cfg webhook.Config, err error) {
@@ -146,15 +152,15 @@ func (a *app) webhookConfig() (cfg webhook.Config, err error) {
 
 func readKeys(path string) (keys [][]byte, err error) {
 	const size = 32
-	raw, err := readFile(path, 64<<10)
+	raw, err := textfile.ReadBytes(path, 64<<10)
 	if err != nil {
 		return nil, err
 	}
-	text, err := decodeText(path, raw)
+	text, err := textfile.Decode(path, raw)
 	if len(raw) == size && (err != nil || !bytes.ContainsAny(raw, "\n")) {
 		return [][]byte{raw}, nil // a key as it is
 	}
-	for number, line := range lines(text) {
+	for number, line := range textfile.Lines(text) {
 		key, bad := hex.DecodeString(line)
 		if bad != nil {
 			key, bad = base64.StdEncoding.DecodeString(line)

@@ -29,7 +29,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		}
 		var all []fact
 		for _, f := range findings {
-			all = append(all, fact{string(f.Level), f.Subject + ": " + f.Finding}, fact{"  remedy", f.Remedy})
+			all = append(all, fact{name: string(f.Level), value: f.Subject + ": " + f.Finding}, fact{name: "  remedy", value: f.Remedy})
 		}
 		err = describe(a.printer, findings, all)
 		if err == nil && slices.ContainsFunc(findings, func(f health.Finding) bool { return f.Level == health.Problem }) {
@@ -41,7 +41,8 @@ func (a *app) doctorCommand() *cobra.Command {
 
 func (a *app) examine(ctx context.Context) ([]health.Finding, error) {
 	examiner := health.Examiner{Store: a.store, Jobs: a.jobs, Hooks: a.hooks}
-	ofMembers, ofAlarms := a.examineMembers(ctx), a.examineAlarms(ctx, examiner)
+	ofMembers := a.examineMembers(ctx)
+	ofAlarms := a.examineAlarms(ctx, examiner)
 	ofHistory, err := a.examineHistory(ctx)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func (a *app) askVersion(ctx context.Context, endpoint string) (string, error) {
 		}
 		endpoint = scheme + endpoint
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(endpoint, "/")+"/version", nil)
 	if err != nil {
@@ -126,7 +127,9 @@ func judgeVersion(subject, version string) health.Finding {
 }
 
 func judgeSpace(subject string, status *clientv3.StatusResponse) health.Finding {
-	size, inUse, quota := status.DbSize, status.DbSizeInUse, status.DbSizeQuota
+	size := status.DbSize
+	inUse := status.DbSizeInUse
+	quota := status.DbSizeQuota
 	if quota <= 0 {
 		return finding(health.Fine, subject, fmt.Sprintf("its file has %d MiB, and %d MiB of it is in use; it does not report its quota", size>>20, inUse>>20), "")
 	}
@@ -143,7 +146,7 @@ func judgeSpace(subject string, status *clientv3.StatusResponse) health.Finding 
 // examineAlarms falls back on what any user who may write can find out.
 func (a *app) examineAlarms(ctx context.Context, examiner health.Examiner) []health.Finding {
 	const subject = "etcd alarms"
-	reply, err := rpc.Once(ctx, patience, a.client.AlarmList)
+	reply, err := rpc.Once(ctx, requestTimeout, a.client.AlarmList)
 	if err != nil {
 		return append(examiner.Space(ctx), finding(health.Warning, subject, "they cannot be listed: "+err.Error(), `run "etcdctl alarm list" as root`))
 	}
@@ -160,7 +163,7 @@ func (a *app) examineAlarms(ctx context.Context, examiner health.Examiner) []hea
 
 // examineHistory finds the oldest revision that can still be read.
 func (a *app) examineHistory(ctx context.Context) ([]health.Finding, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	key := strings.TrimSuffix(cmp.Or(a.prefix, "/tenure"), "/") + "/"
 	reply, err := a.client.Get(ctx, key)

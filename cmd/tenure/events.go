@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/webhook"
 )
@@ -22,15 +23,19 @@ func (a *app) publishCommand() *cobra.Command {
 	var e webhook.Event
 	var data, path string
 	cmd := offline("publish TOPIC", "Publish an event, or one for each line of a file", func(ctx context.Context, topic string) (err error) {
-		if e.Topic = topic; path == "" {
-			if e.Payload, err = payload(data, e.ContentType); err != nil {
+		e.Topic = topic
+		if path == "" {
+			e.Payload, err = payload(data, e.ContentType)
+			if err != nil {
 				return fmt.Errorf("--data: %w", err)
 			}
 		}
 		put := func(items []item) ([]wire.Receipt, error) {
-			events, receipts := make([]webhook.Event, len(items)), make([]wire.Receipt, len(items))
+			events := make([]webhook.Event, len(items))
+			receipts := make([]wire.Receipt, len(items))
 			for i, it := range items {
-				e.ID, e.Payload = it.id, it.data
+				e.ID = it.id
+				e.Payload = it.data
 				events[i] = e
 			}
 			published, err := a.hooks.PublishMany(ctx, events)
@@ -58,7 +63,7 @@ func payload(value, contentType string) ([]byte, error) {
 		return []byte(text), err
 	}
 	if path, isFile := strings.CutPrefix(value, "@"); isFile {
-		return readFile(path, maxLine)
+		return textfile.ReadBytes(path, maxLine)
 	}
 	return []byte(value), nil
 }
@@ -70,14 +75,16 @@ func (a *app) listEventsCommand() *cobra.Command {
 	cmd := a.online("list [TOPIC]", "List the retained events of a topic, or of all", func(ctx context.Context, name string) (err error) {
 		topics := []webhook.TopicRef{a.hooks.Topic(cmp.Or(name, topic))}
 		if name+topic == "" {
-			if topics, err = a.hooks.Topics(ctx); err != nil {
+			topics, err = a.hooks.Topics(ctx)
+			if err != nil {
 				return err
 			}
 		}
 		var events []wire.Event
 		for _, t := range topics {
 			some, err := collect(wire.Map(t.Events(ctx, after), wire.EventOf), limit)
-			if events = append(events, some...); err != nil {
+			events = append(events, some...)
+			if err != nil {
 				return err
 			}
 		}

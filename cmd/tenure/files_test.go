@@ -12,7 +12,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tenure/tenure/internal/health"
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
@@ -42,12 +44,15 @@ func saved(t *testing.T, clean string) map[string]string {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	want := testkit.Must(parseManifest("file", example(t)))(t)
+	same := filepath.Join(t.TempDir(), "file") // a manifest holds its path
+	require.NoError(t, os.WriteFile(same, []byte(example(t)), 0o600))
+	want := testkit.Must(manifest.Read(same))(t)
 	for name, path := range saved(t, example(t)) {
-		require.Equal(t, want, testkit.Must(parseManifest("file", testkit.Must(readText(path, 1<<20))(t)))(t), name)
+		require.NoError(t, os.Rename(path, same))
+		require.Equal(t, want, testkit.Must(manifest.Read(same))(t), name)
 	}
 	for name, path := range saved(t, "{\"a\":  \"ü😀\"}\n\n[2]\n") {
-		s, text := submission{one: item{id: "id"}, maxDepth: 9}, testkit.Must(readText(path, 1<<20))(t)
+		s, text := submission{one: item{id: "id"}, maxDepth: 9}, testkit.Must(textfile.Read(path, 1<<20))(t)
 		require.Equal(t, 2, testkit.Must(s.checkLines(text))(t), name)
 		var items []item
 		var numbers []int
@@ -62,79 +67,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, path := range saved(t, strings.Repeat("41", 32)+"\n") {
 		require.Equal(t, [][]byte{[]byte(strings.Repeat("A", 32))}, testkit.Must(readKeys(path))(t), name)
-		require.Len(t, testkit.Must(readSecret(path))(t), 64)
+		require.Len(t, testkit.Must(textfile.ReadSecret(path))(t), 64)
 	}
-	_, err := decodeText("file", []byte("a\nUms\xe4tze\n"))
+	_, err := textfile.Decode("file", []byte("a\nUms\xe4tze\n"))
 	require.EqualError(t, err, "file:2: this is not UTF-8 or UTF-16 text: save the file as UTF-8")
-	_, err = readText(saved(t, "12345")["clean"], 4)
+	_, err = textfile.Read(saved(t, "12345")["clean"], 4)
 	require.ErrorContains(t, err, "too large")
-}
-
-func TestManifestErrorsNameTheLineAndTheCause(t *testing.T) {
-	const queue, schedule = "queues:\n- name: q\n  ", "schedules:\n- name: s\n  kind: k\n  cron: '@daily'\n  "
-	bomb := schedule + "args:\n   l0: &l0 [x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("   l%d: &l%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*l%d,", i-1), 8))
-	}
-	for text, want := range map[string]string{
-		"":                                   "f is empty",
-		"queue: []":                          `f:1: unknown key "queue": the keys here are queues,`,
-		"- a":                                "f:1: the file must be a mapping",
-		"queues:\n  name: q":                 "f:1: queues must be a list",
-		queue + "concurency: 1":              `f:3: unknown key "concurency"`,
-		queue + "concurrency: 010":           `f:3: concurrency: "010" is not a whole number`,
-		queue + "concurrency: 1,000":         `f:3: concurrency: "1,000" is not a whole number`,
-		queue + "concurrency:":               "f:3: concurrency: it has no value",
-		queue + "concurrency: -1":            `f:2: queue "q": Concurrency is -1`,
-		queue + "burst: 1.000":               `f:3: burst: "1.000" is not a whole number`,
-		"queues:\n- name:\u00a0q\n  rate: 1": "line 2 has a no-break space",
-		queue + "rate: 1,5":                  `f:3: rate: "1,5" is not a number`,
-		queue + "dedup: 30":                  `f:3: dedup: "30" is not a duration with a unit`,
-		queue + "name: r":                    `f:3: key "name" is also on line 2`,
-		queue + "\n---\n" + queue:            `f:6: queue "q": it is also on line 2`,
-		schedule + "start: 2027-01-02":       `f:5: start: "2027-01-02" is not a time with a zone`,
-		schedule + "tz: Mars/Olympus":        `f:2: schedule "s" in queue "default": `,
-		schedule + "args: {country: NO}":     "f:5: NO is ambiguous",
-		schedule + "args: {zip: 01234}":      "f:5: 01234 is ambiguous",
-		schedule + "args: {at: 12:30}":       "f:5: 12:30 is ambiguous",
-		schedule + "args: &a [*a]":           "f:5: the value is too large, too deep, or contains itself",
-		schedule + "tz: */5":                 "quote a value that starts with *",
-		bomb:                                 "too large",
-		"{\n\"queues\": [\n{\"nme\": 1}]}":   `f:3: unknown key "nme"`,
-		"{\n\"queues\": [\n}":                "not JSON at line 3",
-	} {
-		_, err := parseManifest("f", text)
-		require.ErrorContains(t, err, want, text)
-	}
-	_, err := parseManifest("f", queue+"burst: x\n  rate: y\ntopics: 1")
-	require.Len(t, strings.Split(err.Error(), "\n"), 3, "all are reported at once")
-}
-
-func TestManifestKeepsValuesAsTheyAreWritten(t *testing.T) {
-	m := testkit.Must(parseManifest("f", `
-schedules:
-  - &base {name: 007, cron: "@daily", kind: no, args: {id: 12345678901234567890, on: True, day: 2027-01-02, v: 1.10, s: "no", z: ~, h: <&>}}
-  - <<: *base
-    name: 1.10
-`))(t)
-	require.Equal(t, []string{"007", "no", "1.10"}, []string{m.schedules[0].spec.Name, m.schedules[0].spec.Kind, m.schedules[1].spec.Name})
-	require.Equal(t, `{"id":12345678901234567890,"on":true,"day":"2027-01-02","v":1.10,"s":"no","z":null,"h":"<&>"}`, string(m.schedules[1].spec.Args))
-}
-
-func FuzzManifest(f *testing.F) {
-	for _, seed := range []string{example(f), `{"queues":[{"name":"q","rate":1e3}]}`, "a: &a {<<: *a}", "\xff\xfeq\x00"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		text, err := decodeText("f", data)
-		if err != nil {
-			return
-		}
-		m, err := parseManifest("f", text)
-		for _, e := range m.schedules {
-			require.True(t, err != nil || e.spec.Schedule().Validate() == nil)
-		}
-	})
 }
 
 func TestPrintableText(t *testing.T) {

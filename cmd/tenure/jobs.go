@@ -14,35 +14,10 @@ import (
 
 	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
-
-func workFields(w *wire.Work) []field {
-	return []field{
-		text("queue", &w.Queue, ""),
-		text("kind", &w.Kind, "the kind of job"),
-		jsonValue("args", &w.Args, "the job's arguments, or @FILE"),
-		whole("priority", &w.Priority, "higher starts first"),
-		text("concurrency_key", &w.Key, "jobs that share it run one at a time"),
-		whole("key_limit", &w.KeyLimit, "how many jobs of the concurrency key run at once (default 1, in order)"),
-		duration("timeout", &w.Timeout, "the limit on each attempt"),
-		whole("max_attempts", &w.MaxAttempts, "how many attempts may fail (default 20)"),
-		duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
-		duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
-		whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
-		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good, as {"kind": …, "args": …}, or @FILE`),
-		followUp("on_cancel", &w.OnCancel, "the same, if it is cancelled"),
-	}
-}
-
-func newJobFields(j *wire.NewJob) []field {
-	return append([]field{
-		text("id", &j.ID, "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …"),
-		instant("at", &j.At, "do not start before this time, in RFC 3339"),
-		duration("in", &j.In, "do not start for this long"),
-	}, workFields(&j.Work)...)
-}
 
 // inQueue gives a group of commands the flag --queue.
 func inQueue(cmd *cobra.Command, queue *string) *cobra.Command {
@@ -77,7 +52,8 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 		put := func(items []item) ([]wire.Receipt, error) {
 			jobs := make([]scheduler.Job, len(items))
 			for i, it := range items {
-				given.ID, given.Args = it.id, it.data
+				given.ID = it.id
+				given.Args = it.data
 				jobs[i] = given.Job()
 			}
 			receipts, err := a.jobs.EnqueueMany(ctx, jobs)
@@ -85,7 +61,7 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 		}
 		return a.submit(ctx, submission{one: item{id: given.ID, data: given.Args}, path: path, maxDepth: check.MaxDepth, put: put})
 	})
-	flags.declare(cmd, newJobFields, "queue", "kind")
+	flags.declare(cmd, manifest.NewJobFields, "queue", "kind")
 	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one job's arguments a line")
 	cmd.MarkFlagsMutuallyExclusive("at", "in")
 	cmd.MarkFlagsMutuallyExclusive("args", "lines")
@@ -99,7 +75,8 @@ func (a *app) waitCommand(job func(string) scheduler.JobRef) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err = a.describeJob(wire.JobOf(info, nil)); err == nil && info.State != scheduler.Succeeded {
+		err = a.describeJob(wire.JobOf(info, nil))
+		if err == nil && info.State != scheduler.Succeeded {
 			err = fmt.Errorf("job %q did not succeed: its state is %s", id, info.State)
 		}
 		return err
@@ -152,7 +129,8 @@ func (a *app) listJobsCommand(queue *string) *cobra.Command {
 	var after string
 	cmd := a.online("list", "List jobs, in the order of their ids", func(ctx context.Context, _ string) error {
 		f, err := filter()
-		if f.After = after; err != nil {
+		f.After = after
+		if err != nil {
 			return err
 		}
 		jobs, err := collect(wire.Map(a.jobs.Queue(*queue).Jobs(ctx, f), wire.JobOf), limit)
@@ -191,16 +169,23 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 }
 
 func (a *app) describeJob(j wire.Job) error {
-	all := slices.Concat([]fact{{"id", j.ID}, {"state", string(j.State)}}, facts(workFields(&j.Work)), []fact{
-		{"schedule", j.Schedule}, {"worker", j.Worker}, {"enqueued", moment(j.EnqueuedAt)}, {"due", moment(j.DueAt)},
-		{"started", moment(j.StartedAt)}, {"finished", moment(j.FinishedAt)},
-		{"failures", number(j.Failures)}, {"lost", number(j.Lost)}, {"progress", string(j.Progress)}, {"result", string(j.Result)},
+	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}}, facts(manifest.WorkFields(&j.Work)), []fact{
+		{name: "schedule", value: j.Schedule},
+		{name: "worker", value: j.Worker},
+		{name: "enqueued", value: moment(j.EnqueuedAt)},
+		{name: "due", value: moment(j.DueAt)},
+		{name: "started", value: moment(j.StartedAt)},
+		{name: "finished", value: moment(j.FinishedAt)},
+		{name: "failures", value: number(j.Failures)},
+		{name: "lost", value: number(j.Lost)},
+		{name: "progress", value: string(j.Progress)},
+		{name: "result", value: string(j.Result)},
 	})
 	if j.Trimmed {
-		all = append(all, fact{"trimmed", "retention has deleted its arguments, errors and result"})
+		all = append(all, fact{name: "trimmed", value: "retention has deleted its arguments, errors and result"})
 	}
 	for _, e := range j.Errors {
-		all = append(all, fact{"attempt " + number(e.Attempt), fmt.Sprintf("%s on %s: %s", relative(e.At), e.Node, e.Text)})
+		all = append(all, fact{name: "attempt " + number(e.Attempt), value: fmt.Sprintf("%s on %s: %s", relative(e.At), e.Node, e.Text)})
 	}
 	return describe(a.printer, j, all)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -23,19 +22,6 @@ func TestDeepStoredValuesPrintAtABoundedCost(t *testing.T) {
 		require.True(t, json.Valid([]byte(out.String())))
 		require.Less(t, out.Len(), 10_000+5*len(deep))
 	}
-}
-
-func TestManifestThatExpandsTooFarIsRefused(t *testing.T) {
-	text := "schedules:\n- {name: s, cron: '@daily', kind: k, args: &a [&b " + strings.Repeat("x", 5000) + strings.Repeat(", *b", 99) + "]}\n"
-	for i := range 500 {
-		text += fmt.Sprintf("- {name: s%d, cron: '@daily', kind: k, args: *a}\n", i)
-	}
-	m, err := parseManifest("file", text)
-	require.Regexp(t, `^file:\d+: the file is too large once its aliases are expanded: the limit is 32 MiB$`, err.Error())
-	require.Less(t, len(m.schedules), 100)
-
-	_, err = parseManifest("file", "["+strings.Repeat("1,", maxValues)+"1]")
-	require.ErrorContains(t, err, "split it")
 }
 
 func TestLinesAreCheckedWholeAndStoredInChunks(t *testing.T) {

@@ -27,7 +27,8 @@ func main() {
 	a := &app{printer: printer{out: os.Stdout}, stop: stop}
 	err := a.root().ExecuteContext(ctx)
 	stop()
-	if a.close(); err == nil {
+	a.close()
+	if err == nil {
 		return
 	}
 	for line := range strings.Lines(err.Error() + a.hint(err)) {
@@ -63,7 +64,8 @@ func (a *app) root() *cobra.Command {
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
   tenure schedules put pulse --cron '@every 5s' --kind publish --args '{"topic":"demo","type":"pulse"}'`
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nsee \"%s --help\"", err, cmd.CommandPath())
 	})
@@ -90,7 +92,8 @@ const variableNote = "variable"
 func nameVariables(flags *pflag.FlagSet) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "TENURE_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		f.Usage, f.Annotations = f.Usage+" [$"+name+"]", map[string][]string{variableNote: {name}}
+		f.Usage = f.Usage + " [$" + name + "]"
+		f.Annotations = map[string][]string{variableNote: {name}}
 	})
 }
 
@@ -150,7 +153,9 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 // offline is a command that needs no etcd. It takes one argument if use names one.
 func offline(use, short string, run func(ctx context.Context, arg string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               use,
+		Short:             short,
+		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != strings.Count(use, " ") || slices.Contains(args, "") {
 				return fmt.Errorf("usage: %s (an argument cannot be empty, and one with spaces needs quotes)", cmd.UseLine())
@@ -196,7 +201,7 @@ func (a *app) versionCommand() *cobra.Command {
 		}
 		info, _ := debug.ReadBuildInfo()
 		info = cmp.Or(info, &debug.BuildInfo{})
-		v := version{cmp.Or(info.Main.Version, "(devel)"), info.GoVersion}
+		v := version{Version: cmp.Or(info.Main.Version, "(devel)"), Go: info.GoVersion}
 		return show(a.printer, v, "tenure %s, built with %s", v.Version, v.Go)
 	})
 }

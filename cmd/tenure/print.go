@@ -43,7 +43,7 @@ func (e escaper) Write(text []byte) (int, error) {
 func printJSON[T any](p printer, value T) error {
 	data, err := wire.Marshal(value, "  ")
 	if err == nil {
-		_, err = escaper{p.out}.Write(data)
+		_, err = escaper{to: p.out}.Write(data)
 	}
 	return err
 }
@@ -53,10 +53,12 @@ func show[T any](p printer, value T, format string, words ...string) error {
 	if p.json {
 		return printJSON(p, value)
 	}
-	line, rest := "", format
+	line := ""
+	rest := format
 	for _, word := range words {
 		before, after, _ := strings.Cut(rest, "%s")
-		line, rest = line+before+wire.Printable(word), after
+		line = line + before + wire.Printable(word)
+		rest = after
 	}
 	_, err := fmt.Fprintln(p.out, line+rest)
 	return err
@@ -67,7 +69,7 @@ func (p printer) done(name, what string) error {
 		Name   string `json:"name"`
 		Result string `json:"result"`
 	}
-	return show(p, result{name, what}, "%s: %s", name, strings.ReplaceAll(what, "_", " "))
+	return show(p, result{Name: name, Result: what}, "%s: %s", name, strings.ReplaceAll(what, "_", " "))
 }
 
 // collect reads all of a listing first, so that a failure prints no part of one.
@@ -76,7 +78,8 @@ func collect[T any](values iter.Seq2[T, error], limit int) (all []T, err error) 
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, value); len(all) == limit {
+		all = append(all, value)
+		if len(all) == limit {
 			break
 		}
 	}
@@ -123,10 +126,12 @@ func relative(t time.Time) string {
 		return ""
 	}
 	d := time.Until(t)
-	size, unit := time.Second, "s"
+	size := time.Second
+	unit := "s"
 	for i, larger := range []time.Duration{time.Minute, time.Hour, 24 * time.Hour} {
 		if d.Abs() >= larger*3/2 {
-			size, unit = larger, "mhd"[i:i+1]
+			size = larger
+			unit = "mhd"[i : i+1]
 		}
 	}
 	switch n := int64(d.Round(size) / size); {
@@ -151,7 +156,8 @@ func number[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) 
 func shorten(text string) string {
 	line, _, more := strings.Cut(text, "\n")
 	if runes := []rune(line); len(runes) > 60 {
-		line, more = string(runes[:59]), true
+		line = string(runes[:59])
+		more = true
 	}
 	if more {
 		line += "…"

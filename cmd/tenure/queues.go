@@ -7,27 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
-
-func queueFields(q *wire.QueueSpec) []field {
-	return []field{
-		text("name", &q.Name, ""),
-		whole("concurrency", &q.Concurrency, "how many jobs run at once, in all processes (0: no limit)"),
-		decimal("rate", &q.Rate, "how many start each second (0: no limit)"),
-		whole("burst", &q.Burst, "how many of those may start at once (default 1)"),
-		whole("max_backlog", &q.MaxBacklog, "how many unfinished jobs make the queue full (default 1000000)"),
-		duration("keep_succeeded", &q.KeepSucceeded, "how long successes are kept (default 1d)"),
-		whole("keep_succeeded_count", &q.KeepSucceededCount, "how many are kept (default 100000)"),
-		whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of them (default 134217728)"),
-		duration("keep_failed", &q.KeepFailed, "how long failed and cancelled jobs are kept (default 14d)"),
-		whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
-		whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of them (default 134217728)"),
-		duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
-	}
-}
 
 func (a *app) queuesCommand() *cobra.Command {
 	queue := func(name string) scheduler.QueueRef { return a.jobs.Queue(name) }
@@ -44,7 +28,7 @@ func (a *app) queuesCommand() *cobra.Command {
 	})
 	return group("queues", "Inspect, limit and pause queues",
 		a.online("list", "List the queues, and count their jobs", a.listQueues),
-		flags.declare(set, queueFields, "name"),
+		flags.declare(set, manifest.QueueFields, "name"),
 		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.QueueRef.Pause),
 		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.QueueRef.Resume),
 		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.QueueRef.Delete))
@@ -69,15 +53,15 @@ func (a *app) listQueues(ctx context.Context, _ string) error {
 				cells = append(cells, number(q.Counts[s]))
 			}
 		}
-		return append(cells, number(len(q.Workers)), summary(queueFields(&q.QueueSpec)[1:]))
+		return append(cells, number(len(q.Workers)), summary(manifest.QueueFields(&q.QueueSpec)[1:]))
 	})
 }
 
 // summary is the fields that are set, on one line.
-func summary(fields []field) string {
+func summary(fields []manifest.Field) string {
 	var words []string
 	for _, f := range fields {
-		if value := f.get(); value != "" {
+		if value := f.Get(); value != "" {
 			words = append(words, flagName(f)+"="+value)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// reclaimPatience bounds one member's compaction, and its defragmentation.
-const reclaimPatience = 15 * time.Minute
+// reclaimTimeout bounds one member's compaction, and its defragmentation.
+const reclaimTimeout = 15 * time.Minute
 
 // A member is one etcd server, and what the recovery did to it.
 type member struct {
@@ -73,11 +73,11 @@ func (a *app) recoverSpace(ctx context.Context) error {
 // election. unreached names the others.
 func (a *app) findMembers(ctx context.Context) (members []*member, unreached error, revision int64, err error) {
 	// A linearizable read, unlike a member's status, has the cluster's current revision.
-	now, err := rpc.Do(ctx, patience, func(ctx context.Context) (*clientv3.GetResponse, error) { return a.client.Get(ctx, a.prefix+"format") })
+	now, err := rpc.Do(ctx, requestTimeout, func(ctx context.Context) (*clientv3.GetResponse, error) { return a.client.Get(ctx, a.prefix+"format") })
 	if err != nil {
 		return nil, nil, 0, err
 	}
-	list, err := rpc.Do(ctx, patience, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return a.client.MemberList(ctx) })
+	list, err := rpc.Do(ctx, requestTimeout, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return a.client.MemberList(ctx) })
 	if err != nil {
 		return nil, nil, 0, fmt.Errorf("list etcd's members: %w", err)
 	}
@@ -105,8 +105,10 @@ func (a *app) findMembers(ctx context.Context) (members []*member, unreached err
 		}
 		m := found[listed.GetID()]
 		if m == nil {
-			unreached = errors.Join(unreached, fmt.Errorf("member %q does not answer at %q, and may raise the alarm again: run this again when it is up, with its address in --endpoints",
-				listed.GetName(), listed.GetClientURLs()))
+			unreached = errors.Join(
+				unreached,
+				fmt.Errorf("member %q does not answer at %q, and may raise the alarm again: run this again when it is up, with its address in --endpoints",
+					listed.GetName(), listed.GetClientURLs()))
 			continue
 		}
 		m.Name = listed.GetName()
@@ -120,7 +122,7 @@ func (a *app) findMembers(ctx context.Context) (members []*member, unreached err
 }
 
 func (a *app) status(ctx context.Context, endpoint string) (*clientv3.StatusResponse, error) {
-	return rpc.Once(ctx, patience, func(ctx context.Context) (*clientv3.StatusResponse, error) { return a.client.Status(ctx, endpoint) })
+	return rpc.Once(ctx, requestTimeout, func(ctx context.Context) (*clientv3.StatusResponse, error) { return a.client.Status(ctx, endpoint) })
 }
 
 // reclaim compacts through the member itself. A physical compaction waits only for the member
@@ -132,13 +134,13 @@ func (a *app) reclaim(ctx context.Context, m *member, revision int64) error {
 		return err
 	}
 	defer func() { _ = conn.Close() }() // its calls are over
-	_, err = rpc.Once(ctx, reclaimPatience, func(ctx context.Context) (*pb.CompactionResponse, error) {
+	_, err = rpc.Once(ctx, reclaimTimeout, func(ctx context.Context) (*pb.CompactionResponse, error) {
 		return pb.NewKVClient(conn).Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true}, rpc.Options()...)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 		return fmt.Errorf("compact: %w", err)
 	}
-	_, err = rpc.Once(ctx, reclaimPatience, func(ctx context.Context) (*clientv3.DefragmentResponse, error) {
+	_, err = rpc.Once(ctx, reclaimTimeout, func(ctx context.Context) (*clientv3.DefragmentResponse, error) {
 		return a.client.Defragment(ctx, m.Endpoint)
 	})
 	if err != nil {
@@ -153,7 +155,7 @@ func (a *app) reclaim(ctx context.Context, m *member, revision int64) error {
 
 // disarm lifts only the alarms about space.
 func (a *app) disarm(ctx context.Context) error {
-	_, err := rpc.Do(ctx, 5*patience, func(ctx context.Context) (*clientv3.AlarmResponse, error) {
+	_, err := rpc.Do(ctx, 5*requestTimeout, func(ctx context.Context) (*clientv3.AlarmResponse, error) {
 		list, err := a.client.AlarmList(ctx)
 		if err != nil {
 			return nil, err
@@ -178,7 +180,7 @@ func (a *app) checkRoom(ctx context.Context, members []*member) error {
 		if err != nil {
 			return err
 		}
-		_, err = rpc.Do(ctx, patience, func(ctx context.Context) (*pb.TxnResponse, error) {
+		_, err = rpc.Do(ctx, requestTimeout, func(ctx context.Context) (*pb.TxnResponse, error) {
 			return pb.NewKVClient(conn).Txn(ctx, kv.SpaceProbe(a.prefix+"id"), rpc.Options()...)
 		})
 		_ = conn.Close() // its calls are over

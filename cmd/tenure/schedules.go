@@ -3,31 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
-
-func scheduleFields(s *wire.ScheduleSpec) []field {
-	return slices.Concat([]field{
-		text("name", &s.Name, ""),
-		text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, or '@every 90s'"),
-		text("tz", &s.TZ, "an IANA zone, such as Europe/Berlin (default UTC)"),
-	}, workFields(&s.Work), []field{
-		instant("start", &s.Start, "no tick before this time"),
-		instant("end", &s.End, "no tick after this time"),
-		whole("max_ticks", &s.MaxTicks, "stop after this many"),
-		duration("jitter", &s.Jitter, "delay each tick by up to this much"),
-		text("missed", &s.Missed, "which missed ticks to run: latest (default), skip or all"),
-		whole("max_missed", &s.MaxMissed, "how many of them, with all (default 100)"),
-		text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue or replace"),
-	})
-}
 
 // A period is from one time to another.
 type period struct{ from, to time.Time }
@@ -61,12 +45,12 @@ func (a *app) schedulesCommand() *cobra.Command {
 		}
 		return table(a.printer, wire.ReceiptsOf(receipts...), "ID\tOUTCOME", func(r wire.Receipt) []string { return []string{r.ID, r.Outcome} })
 	})
-	span.declare(backfill, func(p *period) []field {
-		return []field{instant("from", &p.from, "the start of the period"), instant("to", &p.to, "its end (default now)")}
+	span.declare(backfill, func(p *period) []manifest.Field {
+		return []manifest.Field{manifest.Instant("from", &p.from, "the start of the period"), manifest.Instant("to", &p.to, "its end (default now)")}
 	})
 
 	return inQueue(group("schedules", "Run jobs on cron schedules",
-		needs(flags.declare(put, scheduleFields, "name", "queue"), "cron", "kind"),
+		needs(flags.declare(put, manifest.ScheduleFields, "name", "queue"), "cron", "kind"),
 		a.online("get NAME", "Show a schedule", func(ctx context.Context, name string) error {
 			info, err := schedule(name).Get(ctx)
 			if err != nil {
@@ -119,9 +103,15 @@ func (a *app) describeSchedule(s wire.Schedule) error {
 	for _, tick := range s.Upcoming {
 		upcoming = append(upcoming, moment(tick))
 	}
-	return describe(a.printer, s, append(facts(scheduleFields(&s.ScheduleSpec)), []fact{
-		{"owner", s.Owner}, {"state", scheduleState(s)}, {"next", strings.Join(upcoming, "\n")}, {"last", moment(s.Status.Last)}, {"last job", s.Status.LastJob},
-		{"last outcome", string(s.Status.LastOutcome)}, {"ticks", number(s.Status.Ticks)}, {"skipped", number(s.Status.Skipped)},
+	return describe(a.printer, s, append(facts(manifest.ScheduleFields(&s.ScheduleSpec)), []fact{
+		{name: "owner", value: s.Owner},
+		{name: "state", value: scheduleState(s)},
+		{name: "next", value: strings.Join(upcoming, "\n")},
+		{name: "last", value: moment(s.Status.Last)},
+		{name: "last job", value: s.Status.LastJob},
+		{name: "last outcome", value: string(s.Status.LastOutcome)},
+		{name: "ticks", value: number(s.Status.Ticks)},
+		{name: "skipped", value: number(s.Status.Skipped)},
 	}...))
 }
 
@@ -146,8 +136,8 @@ func (a *app) cronCommand() *cobra.Command {
 			return []string{t.Format(time.RFC3339Nano), t.In(local).Format("Mon 2 Jan 2006 15:04:05 MST"), relative(t)}
 		})
 	})
-	flags.declare(cmd, func(p *period) []field {
-		return []field{instant("from", &p.from, "show the ticks after this time (default now)")}
+	flags.declare(cmd, func(p *period) []manifest.Field {
+		return []manifest.Field{manifest.Instant("from", &p.from, "show the ticks after this time (default now)")}
 	})
 	cmd.Flags().StringVar(&zone, "tz", "", "an IANA zone, such as Europe/Berlin (default UTC)")
 	cmd.Flags().IntVarP(&n, "count", "n", 5, "how many ticks")

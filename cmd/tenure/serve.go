@@ -96,13 +96,15 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	defer listener.Close()
 	if len(s.endpoints) == 0 {
-		s.etcd.Logger, s.etcd.QuotaBytes = s.etcdLogger(), s.etcdQuota()
+		s.etcd.Logger = s.etcdLogger()
+		s.etcd.QuotaBytes = s.etcdQuota()
 		etcd, err := embedded.Start(ctx, s.etcd)
 		if err != nil {
 			return err
 		}
 		defer etcd.Close()
-		s.ownEtcd, s.endpoints = etcd, []string{etcd.Endpoint()}
+		s.ownEtcd = etcd
+		s.endpoints = []string{etcd.Endpoint()}
 	}
 
 	registry := prometheus.NewRegistry()
@@ -113,7 +115,12 @@ func (s *server) serve(ctx context.Context) error {
 	}
 	log := s.logger(level)
 	defer s.close() // before the embedded etcd, so that the leases are revoked
-	err = s.open(ctx, store.Config{Node: s.name, LeaseTTL: time.Duration(s.leaseTTL), Logger: log, MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}, hooks)
+	err = s.open(ctx, store.Config{
+		Node:          s.name,
+		LeaseTTL:      time.Duration(s.leaseTTL),
+		Logger:        log,
+		MeterProvider: metric.NewMeterProvider(metric.WithReader(reader)),
+	}, hooks)
 	if err != nil {
 		return err
 	}
@@ -125,19 +132,24 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	return s.run(ctx, listener, dashboard, &http.Server{
-		Handler: s.routes(ctx, dashboard, registry, token), ErrorLog: zap.NewStdLog(log),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler:           s.routes(ctx, dashboard, registry, token),
+		ErrorLog:          zap.NewStdLog(log),
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
 	})
 }
 
 func (s *server) logger(level zapcore.Level) *zap.Logger {
 	cfg := zap.NewProductionEncoderConfig()
-	cfg.EncodeTime, cfg.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	cfg.EncodeTime = zapcore.ISO8601TimeEncoder
+	cfg.EncodeDuration = zapcore.StringDurationEncoder
 	encoder := zapcore.NewConsoleEncoder(cfg)
 	if s.json {
 		encoder = zapcore.NewJSONEncoder(cfg)
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(escaper{os.Stderr})), level))
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(escaper{to: os.Stderr})), level))
 }
 
 // etcdQuota is --quota, unless the database has reached that already. etcd would then refuse the
@@ -169,7 +181,7 @@ func (s *server) announce(addr net.Addr) error {
 		Dashboard string   `json:"dashboard"`
 		Endpoints []string `json:"endpoints"`
 	}
-	r := ready{s.store.Node(), "http://" + addr.String() + "/", s.endpoints}
+	r := ready{Node: s.store.Node(), Dashboard: "http://" + addr.String() + "/", Endpoints: s.endpoints}
 	return show(s.printer, r, "node %s is up: etcd at %s, dashboard at %s", r.Node, strings.Join(r.Endpoints, ","), r.Dashboard)
 }
 

@@ -7,20 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
-
-func topicFields(t *wire.TopicSpec) []field {
-	return []field{
-		text("name", &t.Name, ""),
-		duration("retention", &t.Retention, "how long events are kept (default 72h)"),
-		whole("max_events", &t.MaxEvents, "the cap on events (default 1000000)"),
-		whole("max_bytes", &t.MaxBytes, "the cap on their payloads (default 268435456)"),
-		duration("dedup", &t.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
-	}
-}
 
 func (a *app) topicsCommand() *cobra.Command {
 	topic := func(name string) webhook.TopicRef { return a.hooks.Topic(name) }
@@ -41,10 +32,10 @@ func (a *app) topicsCommand() *cobra.Command {
 			return table(a.printer, topics, "NAME\tRETAINED\tBYTES\tLAST\tPENDING\tFULL\tSETTINGS", func(t wire.Topic) []string {
 				return []string{
 					t.Name, number(t.Last - t.First + 1), number(t.Bytes), number(t.Last), number(t.Pending),
-					strconv.FormatBool(t.Full), summary(topicFields(&t.TopicSpec)[1:]),
+					strconv.FormatBool(t.Full), summary(manifest.TopicFields(&t.TopicSpec)[1:]),
 				}
 			})
 		}),
-		flags.declare(set, topicFields, "name"),
+		flags.declare(set, manifest.TopicFields, "name"),
 		act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, webhook.TopicRef.Delete))
 }

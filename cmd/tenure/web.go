@@ -15,13 +15,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/store"
 )
 
 // bind opens the dashboard's port, and reads the token that guards it.
 func (s *server) bind(ctx context.Context) (_ net.Listener, token string, err error) {
 	if s.tokenFile != "" {
-		if token, err = readSecret(s.tokenFile); err != nil {
+		token, err = textfile.ReadSecret(s.tokenFile)
+		if err != nil {
 			return nil, "", err
 		}
 	}

@@ -5,36 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/webhook"
 )
-
-func webhookFields(w *wire.WebhookSpec) []field {
-	return []field{
-		text("name", &w.Name, ""),
-		text("topic", &w.Topic, "the topic whose events it is sent"),
-		text("url", &w.URL, "where they are posted"),
-		secret("secret", &w.Secret, "whsec_ and base64, or @FILE (default: generated, and shown once)"),
-		list("types", &w.Types, "the types to send, such as order.*,user.deleted (default all)"),
-		headers("headers", &w.Headers, "a header to add, or without a value to remove; can be repeated"),
-		position("start", &w.Start, "the first event to send"),
-		whole("parallel", &w.Parallel, "how many events are under way at once (default 1, in order)"),
-		duration("timeout", &w.Timeout, "the limit on each call (default 15s)"),
-		decimal("rate", &w.Rate, "how many calls start each second (0: no limit)"),
-		whole("window", &w.Window, "how many events a crash can repeat (default 256)"),
-		whole("max_attempts", &w.MaxAttempts, "give an event up after this many calls (0: no limit)"),
-		duration("max_age", &w.MaxAge, "give an event up after failing for this long (default 24h)"),
-		duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
-		duration("max_backoff", &w.MaxBackoff, "the longest wait (default 10m)"),
-		duration("disable_after", &w.DisableAfter, "disable the webhook after failing for this long (default 72h)"),
-		whole("max_backlog", &w.MaxBacklog, "give up the oldest events beyond this many (0: no limit)"),
-		text("alert_topic", &w.AlertTopic, "a topic that is told of events given up, and of disabling"),
-	}
-}
 
 func (a *app) webhook(name string) webhook.Ref { return a.hooks.Webhook(name) }
 
@@ -74,7 +53,7 @@ func (a *app) createWebhookCommand() *cobra.Command {
 		secret, err := a.hooks.Create(ctx, flags.over(wire.WebhookSpec{Name: name}).Spec())
 		return a.showSecret(name, "created", secret, err)
 	})
-	return needs(flags.declare(cmd, webhookFields, "name"), "topic", "url")
+	return needs(flags.declare(cmd, manifest.WebhookFields, "name"), "topic", "url")
 }
 
 func (a *app) updateWebhookCommand() *cobra.Command {
@@ -87,7 +66,7 @@ func (a *app) updateWebhookCommand() *cobra.Command {
 		info.Spec = flags.over(wire.WebhookSpecOf(info.Spec)).Spec()
 		return a.hooks.Update(ctx, info)
 	})
-	return flags.declare(cmd, webhookFields, "name", "topic", "start")
+	return flags.declare(cmd, manifest.WebhookFields, "name", "topic", "start")
 }
 
 func (a *app) replayCommand() *cobra.Command {
@@ -135,7 +114,9 @@ func (a *app) seekCommand() *cobra.Command {
 		func(w webhook.Ref, ctx context.Context) error {
 			return w.Seek(ctx, webhook.Position(flags.over(wire.Position{})))
 		})
-	return needs(flags.declare(cmd, func(p *wire.Position) []field { return []field{position("to", p, "the next event to send")} }), "to")
+	return needs(flags.declare(cmd, func(p *wire.Position) []manifest.Field {
+		return []manifest.Field{manifest.Position("to", p, "the next event to send")}
+	}), "to")
 }
 
 func (a *app) testCommand() *cobra.Command {
@@ -145,7 +126,8 @@ func (a *app) testCommand() *cobra.Command {
 			return err
 		}
 		attempt := wire.AttemptOf(made)
-		if err = show(a.printer, attempt, "%s: %s", name, attempt.Answer()); err == nil && !attempt.Succeeded {
+		err = show(a.printer, attempt, "%s: %s", name, attempt.Answer())
+		if err == nil && !attempt.Succeeded {
 			err = errors.New("the test event was not accepted")
 		}
 		return err
@@ -168,10 +150,10 @@ func (a *app) rotateCommand() *cobra.Command {
 		}
 		return a.showSecret(name, "rotated", secret, err)
 	})
-	return flags.declare(cmd, func(r *rotation) []field {
-		return []field{
-			secret("secret", &r.secret, "the new secret, or @FILE (default: generated, and shown once)"),
-			duration("overlap", &r.overlap, "how long the old one signs too (default 24h)"),
+	return flags.declare(cmd, func(r *rotation) []manifest.Field {
+		return []manifest.Field{
+			manifest.Secret("secret", &r.secret, "the new secret, or @FILE (default: generated, and shown once)"),
+			manifest.Duration("overlap", &r.overlap, "how long the old one signs too (default 24h)"),
 		}
 	})
 }
@@ -181,18 +163,28 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	s, attempts := w.Status, ""
+	s := w.Status
+	var attempts strings.Builder
 	for _, attempt := range s.Attempts {
-		attempts += fmt.Sprintf("event %d, %s: %s\n", attempt.Number, relative(attempt.Time), attempt.Answer())
+		fmt.Fprintf(&attempts, "event %d, %s: %s\n", attempt.Number, relative(attempt.Time), attempt.Answer())
 	}
 	var leader string
 	if s.Token != 0 {
 		leader = fmt.Sprintf("%s (token %d)", s.Leader, s.Token)
 	}
-	return describe(a.printer, w, append(facts(webhookFields(&w.WebhookSpec)), []fact{
-		{"state", marked(string(s.State), s.Fresh)}, {"why", w.Corrupt + w.Disabled + s.Blocked}, {"generation", number(w.Generation)}, {"leader", leader},
-		{"cursor", number(s.Cursor)}, {"lag", number(s.Lag)}, {"given up", number(s.GivenUp)}, {"replays", number(s.Replays)},
-		{"last success", moment(s.LastSuccess)}, {"failing since", moment(s.FailingSince)}, {"next attempt", moment(s.NextAttempt)}, {"attempts", attempts},
+	return describe(a.printer, w, append(facts(manifest.WebhookFields(&w.WebhookSpec)), []fact{
+		{name: "state", value: marked(string(s.State), s.Fresh)},
+		{name: "why", value: w.Corrupt + w.Disabled + s.Blocked},
+		{name: "generation", value: number(w.Generation)},
+		{name: "leader", value: leader},
+		{name: "cursor", value: number(s.Cursor)},
+		{name: "lag", value: number(s.Lag)},
+		{name: "given up", value: number(s.GivenUp)},
+		{name: "replays", value: number(s.Replays)},
+		{name: "last success", value: moment(s.LastSuccess)},
+		{name: "failing since", value: moment(s.FailingSince)},
+		{name: "next attempt", value: moment(s.NextAttempt)},
+		{name: "attempts", value: attempts.String()},
 	}...))
 }
 

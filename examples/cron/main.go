@@ -19,10 +19,14 @@ var (
 	sendReport = scheduler.NewKind[report]("send-report")
 
 	nightly = scheduler.Schedule{
-		Name: "nightly", Cron: "30 2 * * *", Zone: "Europe/Berlin", Job: sendReport.Job(report{"sales"}),
-		Jitter: time.Minute, Missed: scheduler.MissedAll,
+		Name:   "nightly",
+		Cron:   "30 2 * * *",
+		Zone:   "Europe/Berlin",
+		Job:    sendReport.Job(report{Title: "sales"}),
+		Jitter: time.Minute,
+		Missed: scheduler.MissedAll,
 	}
-	pulse = scheduler.Schedule{Name: "pulse", Cron: "@every 1s", Job: sendReport.Job(report{"pulse"})}
+	pulse = scheduler.Schedule{Name: "pulse", Cron: "@every 1s", Job: sendReport.Job(report{Title: "pulse"})}
 )
 
 func main() {

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -11,27 +12,50 @@ import (
 )
 
 func main() {
-	ctx, stop := context.WithCancel(context.Background())
-	etcd := must(embedded.Start(ctx, embedded.Config{})) // in production: store.Dial
-	defer etcd.Close()
-	st := must(store.Open(ctx, etcd.Client(), store.Config{}))
-	defer st.Close()
+	if err := run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
 
-	jobs, ledger := must(scheduler.New(st, scheduler.Config{})), store.NewCollection[string](st, "ledger")
+func run(ctx context.Context) error {
+	etcd, err := embedded.Start(ctx, embedded.Config{}) // in production: store.Dial
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	jobs, err := scheduler.New(st, scheduler.Config{})
+	if err != nil {
+		return err
+	}
+
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	ledger := store.NewCollection[string](st, "ledger")
 	invoice := scheduler.NewKind[string]("invoice")
-	must(0, scheduler.Handle(jobs, invoice, func(_ context.Context, job *scheduler.Attempt, order string) error {
+	err = scheduler.Handle(jobs, invoice, func(_ context.Context, job *scheduler.Attempt, order string) error {
 		job.OnSuccess(ledger.Create(order, "invoiced")) // commits with the job's success, or not at all
 		stop()
 		return nil
-	}))
-	must(jobs.Enqueue(ctx, invoice.Job("o-1")))
-	must(0, jobs.Run(ctx)) // until ctx ends; then it drains
-	fmt.Println("o-1 is", must(ledger.Get(context.Background(), "o-1")).Value)
-}
-
-func must[T any](value T, err error) T {
+	})
 	if err != nil {
-		panic(err)
+		return err
 	}
-	return value
+	if _, err := jobs.Enqueue(ctx, invoice.Job("o-1")); err != nil {
+		return err
+	}
+	if err := jobs.Run(working); err != nil { // until stop is called; then it drains
+		return err
+	}
+
+	entry, err := ledger.Get(ctx, "o-1")
+	if err != nil {
+		return err
+	}
+	fmt.Println("o-1 is", entry.Value)
+	return nil
 }

@@ -34,7 +34,8 @@ func demonstrate(ctx context.Context) error {
 	processes := map[int]*os.Process{}
 	for range 2 {
 		child := exec.CommandContext(ctx, os.Args[0], "-endpoints", etcd.Endpoint(), "-dir", dir)
-		child.Stdout, child.Stderr = input, os.Stderr
+		child.Stdout = input
+		child.Stderr = os.Stderr
 		if err := child.Start(); err != nil {
 			return err
 		}
@@ -58,7 +59,8 @@ func demonstrate(ctx context.Context) error {
 		return err
 	}
 	for writer := killed; writer == killed; {
-		if writer, _, err = nextWrite(lines); err != nil {
+		writer, _, err = nextWrite(lines)
+		if err != nil {
 			return err
 		}
 	}
@@ -67,7 +69,8 @@ func demonstrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = file.write(oldToken, "late"); !errors.Is(err, errStale) {
+	err = file.write(oldToken, "late")
+	if !errors.Is(err, errStale) {
 		return errors.Join(errors.New("a stale write was not refused"), err)
 	}
 	fmt.Println("Had it only been paused, its next write would be refused:", err)

@@ -35,7 +35,8 @@ func main() {
 	} else {
 		err = lead(ctx, strings.Split(*endpoints, ","), *dir)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -57,7 +58,8 @@ func lead(ctx context.Context, endpoints []string, dir string) error {
 	defer st.Close()
 
 	return election.New(st, "writer").Lead(ctx, func(ctx context.Context, term *election.Term) error {
-		for second := time.Tick(time.Second); ; {
+		second := time.Tick(time.Second)
+		for {
 			if err := file.write(term.Token(), st.Node()); err != nil {
 				fmt.Println(st.Node(), "could not write:", err)
 				return err

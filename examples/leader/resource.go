@@ -19,7 +19,7 @@ var errStale = errors.New("the token is stale")
 type resource struct{ dir string }
 
 func openResource(dir string) (resource, error) {
-	r := resource{filepath.Join(dir, "resource")}
+	r := resource{dir: filepath.Join(dir, "resource")}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return r, err
 	}

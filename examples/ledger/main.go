@@ -27,7 +27,8 @@ func main() {
 	} else {
 		err = run(ctx)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -52,9 +53,10 @@ func run(ctx context.Context) error {
 	var deposits []scheduler.Job
 	due := map[string]int{}
 	for i := range 200 {
-		p := payment{accounts[i%len(accounts)], 1 + i}
+		p := payment{Account: accounts[i%len(accounts)], Cents: 1 + i}
 		// The key runs one account's deposits one at a time, so that they do not conflict.
-		deposits, due[p.Account] = append(deposits, deposit.Job(p).With(scheduler.Options{Key: p.Account})), due[p.Account]+p.Cents
+		deposits = append(deposits, deposit.Job(p).With(scheduler.Options{Key: p.Account}))
+		due[p.Account] += p.Cents
 	}
 	receipts, err := b.jobs.EnqueueMany(ctx, deposits)
 	if err != nil {

@@ -30,7 +30,7 @@ func openBank(ctx context.Context, client *clientv3.Client) (bank, error) {
 		return bank{}, err
 	}
 	jobs, err := scheduler.New(st, scheduler.Config{Capacity: 2})
-	return bank{st, store.NewCollection[int](st, "balances"), jobs}, err
+	return bank{store: st, balances: store.NewCollection[int](st, "balances"), jobs: jobs}, err
 }
 
 // deposit may run many times for one payment. The new balance is only staged, so it

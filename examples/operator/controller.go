@@ -30,7 +30,7 @@ type controller struct {
 
 func newController(st *store.Store) controller {
 	apps := store.NewCollection[app](st, "apps")
-	return controller{apps, store.NewStatuses[readiness](apps)}
+	return controller{apps: apps, statuses: store.NewStatuses[readiness](apps)}
 }
 
 // lead reconciles every app whenever one changes, for one term.
@@ -83,11 +83,12 @@ func (c controller) reconcile(ctx context.Context, term *election.Term, a store.
 
 // scale commits the replicas with the status that describes them.
 func (c controller) scale(ctx context.Context, term *election.Term, a store.Record[app]) error {
-	replicas, missing := store.Owned[replica](a.AsOwner(), "replicas"), map[string]bool{}
+	replicas := store.Owned[replica](a.AsOwner(), "replicas")
+	missing := map[string]bool{}
 	for i := range a.Value.Replicas {
 		missing[fmt.Sprint(i)] = true
 	}
-	writes := []store.Write{a.Unchanged(), c.statuses.Set(a, readiness{a.Value.Replicas})}
+	writes := []store.Write{a.Unchanged(), c.statuses.Set(a, readiness{Ready: a.Value.Replicas})}
 	for r, err := range replicas.List(ctx, "") {
 		if err != nil {
 			return err

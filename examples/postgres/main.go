@@ -31,7 +31,8 @@ var schema string
 func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	err := run(ctx)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -69,7 +70,8 @@ func run(ctx context.Context) error {
 		return "invoice for " + drawn
 	})
 	var invoice string
-	if err = errors.Join(err, db.QueryRow(context.WithoutCancel(ctx), `SELECT invoice FROM orders WHERE id = $1`, order).Scan(&invoice)); err == nil {
+	err = errors.Join(err, db.QueryRow(context.WithoutCancel(ctx), `SELECT invoice FROM orders WHERE id = $1`, order).Scan(&invoice))
+	if err == nil {
 		fmt.Println("stored:", invoice)
 	}
 	return err

@@ -25,7 +25,8 @@ func promise(ctx context.Context, tx pgx.Tx, job scheduler.Job) error {
 // relay moves the outbox into the queue until ctx ends. Every process can run it.
 func relay(ctx context.Context, db *pgxpool.Pool, jobs *scheduler.Scheduler) {
 	const poll, longestPause = 50 * time.Millisecond, 2 * time.Second
-	for pause := time.Duration(0); ; {
+	pause := time.Duration(0)
+	for {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -56,12 +57,13 @@ func relaySome(ctx context.Context, db *pgxpool.Pool, jobs *scheduler.Scheduler)
 		rows, _ := tx.Query(ctx, `
 			WITH taken AS (SELECT id FROM outbox ORDER BY created LIMIT 100 FOR UPDATE SKIP LOCKED)
 			DELETE FROM outbox USING taken WHERE outbox.id = taken.id RETURNING outbox.id::text, kind, args`)
-		batch, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (job scheduler.Job, err error) {
+		moving, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (job scheduler.Job, err error) {
 			err = row.Scan(&job.ID, &job.Kind, &job.Args)
 			return job, err
 		})
-		if moved = len(batch); err == nil {
-			_, err = jobs.EnqueueMany(ctx, batch) // a duplicate is no error
+		moved = len(moving)
+		if err == nil {
+			_, err = jobs.EnqueueMany(ctx, moving) // a duplicate is no error
 		}
 		return err
 	})

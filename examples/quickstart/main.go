@@ -26,7 +26,8 @@ func run() (err error) {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
 	s := &story{nodes: map[string]*node{}, links: map[string]*embedded.Link{}, deliveries: make(chan receive.Delivery, 100)}
-	if s.etcd, err = embedded.Start(ctx, embedded.Config{}); err != nil {
+	s.etcd, err = embedded.Start(ctx, embedded.Config{})
+	if err != nil {
 		return err
 	}
 	defer s.etcd.Close()
@@ -46,14 +47,17 @@ func run() (err error) {
 		if err != nil {
 			return err
 		}
-		s.nodes[name], s.links[name] = n, link
+		s.nodes[name] = n
+		s.links[name] = link
 		running.Go(func() error { return n.run(ctx) })
 	}
 
-	if s.routes, err = receive.New(receive.Config{}); err != nil {
+	s.routes, err = receive.New(receive.Config{})
+	if err != nil {
 		return err
 	}
-	if s.receiver, err = receive.NewServer(s.routes, receive.ServerConfig{Grace: time.Second}); err != nil {
+	s.receiver, err = receive.NewServer(s.routes, receive.ServerConfig{Grace: time.Second})
+	if err != nil {
 		return err
 	}
 	running.Go(func() error { return s.receiver.Run(ctx) })

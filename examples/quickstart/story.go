@@ -42,13 +42,19 @@ func (s *story) subscribe(ctx context.Context) error {
 		return err
 	}
 	secret, err := s.nodes["a"].hooks.Create(ctx, webhook.Spec{
-		Name: "crm", Topic: "billing", URL: fmt.Sprintf("http://%s/crm", addr), Start: webhook.Position{Oldest: true},
+		Name:  "crm",
+		Topic: "billing",
+		URL:   fmt.Sprintf("http://%s/crm", addr),
+		Start: webhook.Position{Oldest: true},
 	})
 	if err != nil {
 		return err
 	}
 	err = s.routes.Add(receive.Route{
-		Path: "/crm", Secrets: []string{secret}, Dedup: time.Hour, RefuseStale: true,
+		Path:        "/crm",
+		Secrets:     []string{secret},
+		Dedup:       time.Hour,
+		RefuseStale: true,
 		Handle: func(ctx context.Context, d receive.Delivery) error {
 			select {
 			case s.deliveries <- d:
@@ -70,7 +76,8 @@ func (s *story) receiveUntil(ctx context.Context, enough func(receive.Delivery) 
 		select {
 		case d := <-s.deliveries:
 			fmt.Printf("  received event %d, signed, with token %d: %s\n", d.Number, d.Token, d.Payload)
-			if s.last++; d.Number != s.last {
+			s.last++
+			if d.Number != s.last {
 				return fmt.Errorf("event %d should have come next", s.last)
 			}
 			if enough(d) {
@@ -87,7 +94,8 @@ func (s *story) cutOffALeader(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	old, other := s.nodes[before.Leader], s.nodes["a"]
+	old := s.nodes[before.Leader]
+	other := s.nodes["a"]
 	if old == nil {
 		return errors.New("the webhook has no leader")
 	}

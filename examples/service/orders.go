@@ -36,7 +36,7 @@ func (s *shop) placeOrder(w http.ResponseWriter, r *http.Request, c customer) er
 	}
 	_, err = s.store.Commit(r.Context(),
 		s.orders.Create(c.own(order.ID), order),
-		s.jobs.EnqueueWrite(confirmOrder.Job(orderRef{c, order.ID})),
+		s.jobs.EnqueueWrite(confirmOrder.Job(orderRef{Customer: c, ID: order.ID})),
 	)
 	if err != nil {
 		return err

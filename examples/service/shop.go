@@ -39,13 +39,16 @@ func newShop(ctx context.Context, st *store.Store, cfg config) (s *shop, err err
 		orders:  store.NewCollection[Order](st, "orders"),
 		reports: store.NewCollection[Report](st, "reports"),
 	}
-	if s.jobs, err = scheduler.New(st, scheduler.Config{Clock: cfg.clock}); err != nil {
+	s.jobs, err = scheduler.New(st, scheduler.Config{Clock: cfg.clock})
+	if err != nil {
 		return nil, err
 	}
-	if s.hooks, err = webhook.New(st, webhook.Config{AllowNets: cfg.allowNets}); err != nil {
+	s.hooks, err = webhook.New(st, webhook.Config{AllowNets: cfg.allowNets})
+	if err != nil {
 		return nil, err
 	}
-	if s.dashboard, err = admin.New(st, admin.Config{Writes: true, Webhooks: s.hooks, Hosts: []string{cfg.host}}); err != nil {
+	s.dashboard, err = admin.New(st, admin.Config{Writes: true, Webhooks: s.hooks, Hosts: []string{cfg.host}})
+	if err != nil {
 		return nil, err
 	}
 	return s, errors.Join(

@@ -26,14 +26,16 @@ func (s *shop) addHook(w http.ResponseWriter, r *http.Request, c customer) error
 	if err := s.hooks.Validate(spec); err != nil {
 		return err
 	}
-	if hook.Secret, err = s.hooks.Create(r.Context(), spec); err != nil {
+	hook.Secret, err = s.hooks.Create(r.Context(), spec)
+	if err != nil {
 		return err
 	}
 	return reply(w, http.StatusCreated, hook)
 }
 
 func (s *shop) listHooks(w http.ResponseWriter, r *http.Request, c customer) error {
-	hooks, prefix := []Hook{}, c.own("")
+	hooks := []Hook{}
+	prefix := c.own("")
 	for info, err := range s.hooks.Webhooks(r.Context(), webhook.Filter{Prefix: prefix}) {
 		if err != nil {
 			return err

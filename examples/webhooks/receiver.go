@@ -15,7 +15,10 @@ import (
 func crmRoute(secret string, done func()) receive.Route {
 	var warm atomic.Bool
 	return receive.Route{
-		Path: "/crm", Secrets: []string{secret}, Dedup: time.Hour, RefuseStale: true,
+		Path:        "/crm",
+		Secrets:     []string{secret},
+		Dedup:       time.Hour,
+		RefuseStale: true,
 		Handle: func(_ context.Context, d receive.Delivery) error {
 			if !warm.Swap(true) {
 				fmt.Printf("receiver: too busy for event %d\n", d.Number)

@@ -11,7 +11,7 @@ import (
 // doubled for each further failure, and at most limit.
 func Ceiling(n int, first, limit time.Duration) time.Duration {
 	d := min(first, limit)
-	for ; n > 1 && 0 < d && d < limit; n-- {
+	for failure := 1; failure < n && 0 < d && d < limit; failure++ {
 		d += min(d, limit-d)
 	}
 	return d

@@ -25,7 +25,7 @@ func Invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &invalid{err}
+	return &invalid{error: err}
 }
 
 // Refuse is [Invalid] for a plain text.

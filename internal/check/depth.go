@@ -19,7 +19,8 @@ func Depth(field string, data []byte, limit int) error {
 
 // DepthOf is how deeply JSON nests its arrays and objects.
 func DepthOf(data []byte) (deepest int) {
-	depth, inString := 0, false
+	depth := 0
+	inString := false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '"':

@@ -28,12 +28,12 @@ type Config struct {
 const (
 	lookEvery = time.Second
 	// A compaction walks every key, and the next must not start before it has ended.
-	patience = 5 * time.Minute
+	compactTimeout = 5 * time.Minute
 )
 
 // Run compacts until ctx ends. It fails only if etcd denies it.
 func Run(ctx context.Context, conn *grpc.ClientConn, cfg Config, log *zap.Logger) error {
-	h := history{Config: Config{cmp.Or(cfg.Keep, 5*time.Minute), cmp.Or(cfg.MaxBytes, 256<<20)}}
+	h := history{Config: Config{Keep: cmp.Or(cfg.Keep, 5*time.Minute), MaxBytes: cmp.Or(cfg.MaxBytes, 256<<20)}}
 	for backoff.Sleep(ctx, lookEvery) {
 		switch err := h.look(ctx, conn, log); {
 		case rpc.Refused(err):
@@ -52,11 +52,11 @@ func (h *history) look(ctx context.Context, conn *grpc.ClientConn, log *zap.Logg
 	if err != nil {
 		return err
 	}
-	revision := h.see(sample{time.Now(), status.GetHeader().GetRevision(), status.GetDbSizeInUse()})
+	revision := h.see(sample{at: time.Now(), revision: status.GetHeader().GetRevision(), bytes: status.GetDbSizeInUse()})
 	if revision == 0 {
 		return nil
 	}
-	_, err = rpc.Once(clientv3.WithRequireLeader(ctx), patience, func(ctx context.Context) (*pb.CompactionResponse, error) {
+	_, err = rpc.Once(clientv3.WithRequireLeader(ctx), compactTimeout, func(ctx context.Context) (*pb.CompactionResponse, error) {
 		return pb.NewKVClient(conn).Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true}, rpc.Options()...)
 	})
 	switch {

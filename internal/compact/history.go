@@ -36,9 +36,11 @@ func (h *history) see(now sample) int64 {
 		h.samples = append(h.samples, now)
 	}
 	// A compaction costs as much for a second of history as for a minute's.
-	keep, slack := h.Keep, h.Keep/5
+	keep := h.Keep
+	slack := h.Keep / 5
 	if h.size(now) >= h.MaxBytes {
-		keep, slack = min(keep, leastKept), 0
+		keep = min(keep, leastKept)
+		slack = 0
 	}
 	if len(h.samples) == 0 || now.at.Sub(h.samples[0].at) < keep+slack {
 		return 0
@@ -53,7 +55,8 @@ func (h *history) see(now sample) int64 {
 // size estimates the history's bytes from how the database has grown. What was written
 // before the last compaction ended counts too, at the same bytes a revision.
 func (h *history) size(now sample) int64 {
-	grown, revisions := now.bytes-h.least.bytes, now.revision-h.least.revision
+	grown := now.bytes - h.least.bytes
+	revisions := now.revision - h.least.revision
 	if h.revision == 0 || revisions <= 0 || grown < h.MaxBytes/8 {
 		return grown
 	}
@@ -64,5 +67,6 @@ func (h *history) forget() { *h = history{Config: h.Config} }
 
 func (h *history) compacted(revision int64) {
 	h.samples = slices.DeleteFunc(h.samples, func(s sample) bool { return s.revision <= revision })
-	h.revision, h.least = revision, sample{}
+	h.revision = revision
+	h.least = sample{}
 }

@@ -13,7 +13,8 @@ import (
 // only. An expression whose minute or hour starts with a star follows real time.
 // The rule needs no memory of earlier ticks, so any leader gets the same answer.
 func (e Expr) Next(after time.Time) time.Time {
-	if after = after.UTC(); e.every > 0 {
+	after = after.UTC()
+	if e.every > 0 {
 		past := (after.UnixMicro() - e.Anchor.UnixMicro()) % e.every.Microseconds()
 		if past < 0 {
 			past += e.every.Microseconds()
@@ -57,20 +58,22 @@ func (e Expr) period(at time.Time) period {
 	if !end.IsZero() && !end.After(at) {
 		end = at.Add(time.Hour) // ZoneBounds does this on the last day of a leap year
 	}
-	return period{start.UTC(), end.UTC(), time.Duration(offset) * time.Second}
+	return period{start: start.UTC(), end: end.UTC(), offset: time.Duration(offset) * time.Second}
 }
 
 // Walk passes the instants in (after, until], at most limit of them, and returns
 // how many it passed and the last. If there was none, last is after. It takes
 // whole minutes and hours at a stride, so a long outage is counted quickly.
 func (e Expr) Walk(after, until time.Time, limit int64) (n int64, last time.Time) {
-	for last = after; n < limit; {
+	last = after
+	for n < limit {
 		next := e.Next(last)
 		if next.IsZero() || next.After(until) {
 			break
 		}
 		count, end := e.stride(last, next, until, limit-n)
-		n, last = n+count, end
+		n += count
+		last = end
 	}
 	return n, last
 }
@@ -83,14 +86,20 @@ func (e Expr) stride(last, next, until time.Time, limit int64) (int64, time.Time
 		return more + 1, next.Add(time.Duration(more) * e.every)
 	}
 	p := e.period(next)
-	seconds, minutes := e.match.Second&^star, e.match.Minute&^star
-	perMinute, lastSecond := int64(bits.OnesCount64(seconds)), time.Duration(bits.Len64(seconds)-1)*time.Second
+	seconds := e.match.Second &^ star
+	minutes := e.match.Minute &^ star
+	perMinute := int64(bits.OnesCount64(seconds))
+	lastSecond := time.Duration(bits.Len64(seconds)-1) * time.Second
 	for _, unit := range [...]struct {
 		length, last time.Duration
 		count        int64
 	}{
-		{time.Hour, time.Duration(bits.Len64(minutes)-1)*time.Minute + lastSecond, perMinute * int64(bits.OnesCount64(minutes))},
-		{time.Minute, lastSecond, perMinute},
+		{
+			length: time.Hour,
+			last:   time.Duration(bits.Len64(minutes)-1)*time.Minute + lastSecond,
+			count:  perMinute * int64(bits.OnesCount64(minutes)),
+		},
+		{length: time.Minute, last: lastSecond, count: perMinute},
 	} {
 		start := next.Add(p.offset).Truncate(unit.length).Add(-p.offset)
 		end := start.Add(unit.last)

@@ -59,12 +59,15 @@ func parse(text, zone string) (e Expr, err error) {
 	words := strings.Fields(text)
 	if len(words) > 0 {
 		if name, ok := strings.CutPrefix(strings.TrimPrefix(words[0], "CRON_"), "TZ="); ok {
-			if zone, words = name, words[1:]; name == "" {
+			zone = name
+			words = words[1:]
+			if name == "" {
 				return e, errors.New("the zone prefix names no zone")
 			}
 		}
 	}
-	if e.zone, err = time.LoadLocation(cmp.Or(zone, "UTC")); err != nil || zone == "Local" {
+	e.zone, err = time.LoadLocation(cmp.Or(zone, "UTC"))
+	if err != nil || zone == "Local" {
 		return e, fmt.Errorf("zone %.64q is not an IANA zone, such as Europe/Berlin", zone)
 	}
 	switch {
@@ -72,7 +75,8 @@ func parse(text, zone string) (e Expr, err error) {
 		e.every, err = parseInterval(words[1:])
 		return e, err
 	case len(words) == 1 && strings.HasPrefix(words[0], "@"):
-		if words = strings.Fields(macro(words[0])); len(words) == 0 {
+		words = strings.Fields(macro(words[0]))
+		if len(words) == 0 {
 			return e, errors.New("no such macro: use @yearly, @monthly, @weekly, @daily, @hourly or @every")
 		}
 	}
@@ -83,10 +87,12 @@ func parse(text, zone string) (e Expr, err error) {
 	default:
 		return e, fmt.Errorf("it has %d fields, and must have 5, or 6 with seconds first", len(words))
 	}
-	if e.match, err = parseFields(words); err != nil {
+	e.match, err = parseFields(words)
+	if err != nil {
 		return e, err
 	}
-	if e.fixed = !isStar(words[1]) && !isStar(words[2]); e.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+	e.fixed = !isStar(words[1]) && !isStar(words[2])
+	if e.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return e, errors.New("it never fires")
 	}
 	return e, nil

@@ -45,7 +45,7 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 		// Only the proxy is ever dialled, and the operator chose it.
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
-			return nil, unable{err}
+			return nil, unable{error: err}
 		}
 		return conn, nil
 	}

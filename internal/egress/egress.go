@@ -73,7 +73,7 @@ type Reply struct {
 const (
 	keptBytes    = 4 << 10
 	drainedBytes = 64 << 10
-	bodyPatience = 250 * time.Millisecond
+	bodyTimeout  = 250 * time.Millisecond
 )
 
 // Foresee returns the guard's refusal of a URL whose host is an address, or is "localhost".
@@ -109,7 +109,7 @@ func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
 	reply := Reply{Code: resp.StatusCode, Header: resp.Header}
 	// After a 101 the body is the connection itself, which no context ends.
 	if resp.ContentLength != 0 && resp.StatusCode >= http.StatusOK {
-		defer time.AfterFunc(bodyPatience, cancel).Stop()
+		defer time.AfterFunc(bodyTimeout, cancel).Stop()
 		reply.Body, _ = io.ReadAll(io.LimitReader(resp.Body, keptBytes))
 		_, _ = io.CopyN(io.Discard, resp.Body, drainedBytes)
 	}

@@ -15,7 +15,9 @@ type guard struct {
 	public *ssrf.Guardian
 }
 
-func newGuard(allow []netip.Prefix) guard { return guard{slices.Clone(allow), ssrf.New()} }
+func newGuard(allow []netip.Prefix) guard {
+	return guard{allow: slices.Clone(allow), public: ssrf.New()}
+}
 
 // check refuses link-local addresses whatever is allowed, since clouds serve
 // their credentials there.
@@ -27,7 +29,7 @@ func (g guard) check(addr netip.Addr) error {
 	case slices.ContainsFunc(g.allow, func(net netip.Prefix) bool { return net.Contains(addr) }), g.public.SafeAddr(addr) == nil:
 		return nil
 	}
-	return unable{fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)}
+	return unable{error: fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)}
 }
 
 // control runs for each address that a name resolved to, just before it is

@@ -45,7 +45,7 @@ func (s Set) Named(name string) Gate { return Gate{set: s, Name: name} }
 
 func (s Set) decode(e kv.Entry) (Gate, bool) {
 	name, ok := kv.Name(e.Key, s.prefix())
-	return Gate{s, name, e.Created, string(e.Value)}, ok
+	return Gate{set: s, Name: name, Incarnation: e.Created, Value: string(e.Value)}, ok
 }
 
 // All reads all the gates, in the order of their keys.
@@ -79,7 +79,9 @@ func (g Gate) Key() string { return g.set.prefix() + kv.Escape(g.Name) }
 // Read returns the gate as it is now, or [kv.ErrNotFound].
 func (g Gate) Read(ctx context.Context, reader *kv.Reader) (Gate, error) {
 	e, _, err := reader.Get(ctx, g.Key())
-	if g.Incarnation, g.Value = e.Created, string(e.Value); err == nil && !e.Exists() {
+	g.Incarnation = e.Created
+	g.Value = string(e.Value)
+	if err == nil && !e.Exists() {
 		err = kv.ErrNotFound
 	}
 	return g, err
@@ -115,7 +117,8 @@ func (g Gate) Same() kv.Guard { return kv.Created(g.Key(), g.Incarnation) }
 // begun.
 func (g Gate) Set(value string) kv.Write {
 	return kv.Write{
-		Verb: "set the gate of " + g.set.Noun, Name: g.Name,
+		Verb:   "set the gate of " + g.set.Noun,
+		Name:   g.Name,
 		Guards: []kv.Guard{g.Same(), kv.ValueIsNot(g.Key(), Deleting).Or(kv.ErrNotFound)},
 		Ops:    []kv.Op{{Key: g.Key(), Value: []byte(value)}},
 	}
@@ -132,7 +135,8 @@ func (g Gate) Ref(db *kv.DB) kv.Ref {
 // the given spans, if the span that must be empty is.
 func (g Gate) Remove(empty kv.Span, spans ...kv.Span) kv.Write {
 	w := kv.Write{
-		Verb: "delete " + g.set.Noun, Name: g.Name,
+		Verb:   "delete " + g.set.Noun,
+		Name:   g.Name,
 		Guards: []kv.Guard{g.Same(), kv.Empty(empty).Or(kv.ErrConflict)},
 		Ops:    append(g.set.Root.DeleteScope(g.scope()), kv.Delete(g.Key())),
 	}

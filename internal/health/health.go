@@ -90,7 +90,8 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus) ([]F
 	if err != nil {
 		return nil, err
 	}
-	ledQueues, ledTopics := map[string]bool{}, map[string]bool{}
+	ledQueues := map[string]bool{}
+	ledTopics := map[string]bool{}
 	for _, l := range leaders {
 		switch l.Kind {
 		case "queue":

@@ -11,17 +11,18 @@ import (
 
 const (
 	// A job that is ready for longer than a handover takes should have had a leader.
-	leaderPatience = 2 * time.Second
+	leaderGrace = 2 * time.Second
 	// A queue with ready jobs that starts none for this long is standing still.
-	startPatience = 5 * time.Minute
+	startGrace = 5 * time.Minute
 	// A key that holds back this many jobs, or any for this long, is more than a passing retry.
-	manyHeld     = 10
-	heldPatience = time.Minute
+	manyHeld  = 10
+	heldGrace = time.Minute
 )
 
 // Queue judges one. led says that it has a leader.
 func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
-	name, states := word(q.Info.Name), q.Counts.States
+	name := word(q.Info.Name)
+	states := q.Counts.States
 	r := report{subject: fmt.Sprintf("queue %q", q.Info.Name), about: About{Queue: q.Info.Name}}
 	if q.Err != nil {
 		r.add(Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
@@ -47,7 +48,7 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 	for _, key := range q.HeldKeys {
 		r.about = About{Queue: q.Info.Name, Job: key.Job}
 		level := Warning
-		if key.Ready >= manyHeld || key.Until.Sub(now) > heldPatience {
+		if key.Ready >= manyHeld || key.Until.Sub(now) > heldGrace {
 			level = Problem
 		}
 		job := word(key.Job) + " --queue " + name
@@ -61,7 +62,8 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 // judgeReady says why jobs that are due do not start.
 func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	name := word(q.Info.Name)
-	ready, running := q.Counts.States[scheduler.Ready], q.Counts.States[scheduler.Running]
+	ready := q.Counts.States[scheduler.Ready]
+	running := q.Counts.States[scheduler.Running]
 	unexplained := ready
 	for _, kind := range slices.Sorted(maps.Keys(q.Counts.Unserved)) {
 		unexplained -= q.Counts.Unserved[kind]
@@ -76,12 +78,12 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	case q.Info.Paused:
 		r.add(Warning, fmt.Sprintf("it is paused, with %d ready", ready), "tenure queues resume "+name)
 	case unexplained <= 0:
-	case !led && waited > leaderPatience:
+	case !led && waited > leaderGrace:
 		r.add(Problem, fmt.Sprintf("it has no leader, and %d are ready", ready), startANode)
 	case q.Apart > 0:
 		r.add(Warning, fmt.Sprintf("%d ready jobs have lost attempts with their workers, and run one at a time in each process, to find which kills it", q.Apart),
 			"see why the workers die; more processes run them sooner")
-	case waited < startPatience || now.Sub(q.LastStart) < startPatience:
+	case waited < startGrace || now.Sub(q.LastStart) < startGrace:
 	case running > 0:
 		r.add(Warning, fmt.Sprintf("%d are ready, one for %s, and none has started lately: %d that are running hold the slots or the keys", ready, span(waited), running),
 			"cancel those that hang, and give such jobs a timeout: tenure jobs list --queue "+name+" --state running")

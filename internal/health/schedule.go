@@ -52,7 +52,8 @@ func (s Schedule) Judge(now time.Time) []Finding {
 	}
 	named := word(s.Name) + " --queue " + word(s.Queue.Name)
 	status := s.Status
-	due, late := !status.Overdue.IsZero(), now.Sub(status.Overdue)
+	due := !status.Overdue.IsZero()
+	late := now.Sub(status.Overdue)
 	ended := status.Fresh && status.Next.IsZero()
 	switch {
 	case s.Corrupt != nil:

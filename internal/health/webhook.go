@@ -10,7 +10,8 @@ import (
 
 // Webhook judges one.
 func Webhook(w wire.Webhook, now time.Time) []Finding {
-	s, name := w.Status, word(w.Name)
+	s := w.Status
+	name := word(w.Name)
 	r := report{subject: fmt.Sprintf("webhook %q", w.Name), about: About{Webhook: w.Name}}
 	mend := "mend the receiver; or run: tenure webhooks update " + name + " --url URL"
 	var lastAnswer string

@@ -34,7 +34,8 @@ func (b *bundle) add(p *pendingCommit) {
 			b.guards = append(b.guards, g)
 		}
 	}
-	b.commits, b.ops = append(b.commits, p), b.ops+len(p.ops)
+	b.commits = append(b.commits, p)
+	b.ops += len(p.ops)
 }
 
 // reportsFailedGuard reports whether a refusal will say which guard failed.

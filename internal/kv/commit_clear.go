@@ -11,7 +11,12 @@ func (c *Committer) Clear(ctx context.Context, span Span, guards ...Guard) error
 			return err
 		}
 		rest := span.After(page.Entries[len(page.Entries)-1].Key)
-		_, err = c.Commit(ctx, Write{Verb: "clear", Name: span.Key, Guards: guards, Ops: []Op{DeleteSpan(Span{span.Key, rest.Key})}})
+		_, err = c.Commit(ctx, Write{
+			Verb:   "clear",
+			Name:   span.Key,
+			Guards: guards,
+			Ops:    []Op{DeleteSpan(Span{Key: span.Key, End: rest.Key})},
+		})
 		if err != nil || !page.More {
 			return err
 		}

@@ -18,7 +18,8 @@ func (d *deadlines) next(timeout time.Duration) <-chan struct{} {
 	defer d.mu.Unlock()
 	if time.Until(d.shared) <= 0 {
 		expired := make(chan struct{})
-		d.expired, d.shared = expired, time.Now().Add(timeout/100)
+		d.expired = expired
+		d.shared = time.Now().Add(timeout / 100)
 		time.AfterFunc(timeout, func() { close(expired) })
 	}
 	return d.expired

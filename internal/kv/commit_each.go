@@ -42,10 +42,12 @@ func (c *Committer) CommitEach(ctx context.Context, writes []Write) ([]Outcome, 
 
 func (c *Committer) commitChunk(ctx context.Context, run []Write, outcomes []Outcome) error {
 	for {
-		writes, places := make([]Write, 0, len(run)), make([]int, 0, len(run))
+		writes := make([]Write, 0, len(run))
+		places := make([]int, 0, len(run))
 		for i, w := range run {
 			if outcomes[i] != Existed {
-				writes, places = append(writes, w), append(places, i)
+				writes = append(writes, w)
+				places = append(places, i)
 			}
 		}
 		if len(writes) == 0 {
@@ -82,17 +84,20 @@ func Fit(writes []Write, spare int) int {
 	}
 	var guards []*condition
 	var guarded, written spans
-	ops, size := 0, 0
+	ops := 0
+	size := 0
 	for n, w := range writes {
 		for i := range w.Guards {
 			g := &w.Guards[i]
 			if !guarded.add(g.Span) || !slices.ContainsFunc(guards, func(have *condition) bool { return have.Key == g.Key && *have == g.condition }) {
-				if guards = append(guards, &g.condition); g.Seed != "" {
+				guards = append(guards, &g.condition)
+				if g.Seed != "" {
 					ops++
 				}
 			}
 		}
-		ops, size = ops+len(w.Ops), size+w.size()
+		ops += len(w.Ops)
+		size += w.size()
 		clash := slices.ContainsFunc(w.Ops, func(op Op) bool { return !op.remove && written.overlaps(op.span()) })
 		// The margin in width lets a few such commits share one request.
 		if n > 0 && (clash || max(len(guards), ops)+spare > stockTxnOps-16 || size > stockRequestBytes*2/3) {

@@ -22,7 +22,8 @@ func (q *queue) maySend(lane int) bool {
 func (q *queue) worthSecondLane() bool {
 	ops := 0
 	for _, p := range q.waiting {
-		if ops += max(len(p.ops), 1); ops >= secondLaneOps {
+		ops += max(len(p.ops), 1)
+		if ops >= secondLaneOps {
 			return true
 		}
 	}

@@ -38,7 +38,14 @@ type lane struct {
 }
 
 func newLane(c *Committer, store string, number int) *lane {
-	return &lane{committer: c, conn: c.conn, queue: &c.queue, number: number, key: c.conn.root.Key("lanes/" + store + "/" + strconv.Itoa(number)), release: func() {}}
+	return &lane{
+		committer: c,
+		conn:      c.conn,
+		queue:     &c.queue,
+		number:    number,
+		key:       c.conn.root.Key("lanes/" + store + "/" + strconv.Itoa(number)),
+		release:   func() {},
+	}
 }
 
 func (l *lane) run() {
@@ -83,7 +90,8 @@ func (l *lane) open() error {
 	if err != nil {
 		return err
 	}
-	l.lease, l.release = shared, release
+	l.lease = shared
+	l.release = release
 	at, err := l.conn.createIfAbsent(l.conn.process.Context(), Op{Key: l.key, Lease: shared.ID()})
 	if LeaseGone(err) {
 		return errors.Join(err, shared.Revoke())
@@ -117,7 +125,8 @@ func (l *lane) send(req *request) {
 	reply, err := l.conn.sendOnce(l.conn.process.Context(), 0, body)
 	// The same request can safely go again, and goes to the next endpoint.
 	for n := 1; err != nil && !rpc.Refused(err); n++ {
-		if l.queue.setLastErr(err); !l.backoff.Wait(l.conn.process.Context()) || !l.queue.awaited(req.commits) {
+		l.queue.setLastErr(err)
+		if !l.backoff.Wait(l.conn.process.Context()) || !l.queue.awaited(req.commits) {
 			break
 		}
 		reply, err = l.conn.sendOnce(l.conn.process.Context(), n, body)
@@ -155,9 +164,11 @@ func (l *lane) deliver(req *request, reply *pb.TxnResponse) {
 	var again []*pendingCommit
 	l.refused = false
 	for i, bundle := range req.bundles {
-		r, part := result{revision: reply.GetHeader().GetRevision()}, reply.GetResponses()[i].GetResponseTxn()
+		r := result{revision: reply.GetHeader().GetRevision()}
+		part := reply.GetResponses()[i].GetResponseTxn()
 		if !part.GetSucceeded() {
-			if l.refused = true; !bundle.reportsFailedGuard() {
+			l.refused = true
+			if !bundle.reportsFailedGuard() {
 				again = append(again, bundle.commits...)
 				continue
 			}

@@ -84,7 +84,9 @@ func (q *queue) requeue(commits []*pendingCommit, maxCommits int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, p := range commits {
-		p.sent, p.alone, p.maxCommits = nil, true, min(p.maxCommits, maxCommits)
+		p.sent = nil
+		p.alone = true
+		p.maxCommits = min(p.maxCommits, maxCommits)
 	}
 	q.waiting = slices.Insert(q.waiting, 0, slices.DeleteFunc(commits, func(p *pendingCommit) bool { return p.abandoned })...)
 }
@@ -116,16 +118,19 @@ func (q *queue) take(lane int, req *request) *request {
 	if !q.maySend(lane) {
 		return req
 	}
-	kept, seen := 0, 0
-	for ; seen < min(len(q.waiting), lookahead) && !req.full(); seen++ {
+	kept := 0
+	seen := 0
+	for seen < min(len(q.waiting), lookahead) && !req.full() {
 		if p := q.waiting[seen]; req.tryAdd(p) {
 			p.sent = &q.inflight[lane]
 		} else {
 			q.waiting[kept] = p
 			kept++
 		}
+		seen++
 	}
-	q.waiting, q.inflight[lane].busy = slices.Delete(q.waiting, kept, seen), true
+	q.waiting = slices.Delete(q.waiting, kept, seen)
+	q.inflight[lane].busy = true
 	q.wakeLanes()
 	return req
 }

@@ -32,8 +32,11 @@ type request struct {
 // reset makes r empty.
 func (r *request) reset(cfg Config) {
 	*r = request{
-		maxOps: cfg.MaxTxnOps, bytesLeft: cfg.MaxRequestBytes - laneBytes, maxCommits: math.MaxInt,
-		written: r.written.emptied(), compared: r.compared.emptied(),
+		maxOps:     cfg.MaxTxnOps,
+		bytesLeft:  cfg.MaxRequestBytes - laneBytes,
+		maxCommits: math.MaxInt,
+		written:    r.written.emptied(),
+		compared:   r.compared.emptied(),
 	}
 }
 
@@ -59,14 +62,18 @@ func (r *request) tryAdd(p *pendingCommit) bool {
 		r.bundles = append(r.bundles, into)
 	}
 	into.add(p)
-	r.commits, r.ops = append(r.commits, p), r.ops+len(p.ops)
-	r.width, r.bytesLeft, r.maxCommits = max(r.width, width), r.bytesLeft-tx.size, min(r.maxCommits, p.maxCommits)
+	r.commits = append(r.commits, p)
+	r.ops += len(p.ops)
+	r.width = max(r.width, width)
+	r.bytesLeft -= tx.size
+	r.maxCommits = min(r.maxCommits, p.maxCommits)
 	return true
 }
 
 // findBundle returns the last bundle or a new one, and its width with p; or nil.
 func (r *request) findBundle(p *pendingCommit) (*bundle, int) {
-	alone, n := p.alone || r.unbundled, len(r.bundles)
+	alone := p.alone || r.unbundled
+	n := len(r.bundles)
 	if n > 0 && !alone && !r.bundles[n-1].closed {
 		if width := r.bundles[n-1].widthWith(p); width <= maxBundleWidth && r.fits(n, width) {
 			return r.bundles[n-1], width

@@ -85,12 +85,14 @@ func (l *lane) recoverResults(req *request, revision int64) {
 	}
 	replies, _, err := l.committer.reader.readAll(l.conn.process.Context(), probes)
 	for _, bundle := range req.bundles {
-		results, applied := make([]result, len(bundle.commits)), true
+		results := make([]result, len(bundle.commits))
+		applied := true
 		for i, p := range bundle.commits {
 			if n := len(p.txn.guards); err != nil && len(bundle.guards) > 0 {
 				results[i].err = unknown(err)
 			} else {
-				results[i], replies = result{revision: revision, failedGuards: p.txn.failedGuards(replies[:n])}, replies[n:]
+				results[i] = result{revision: revision, failedGuards: p.txn.failedGuards(replies[:n])}
+				replies = replies[n:]
 				applied = applied && results[i].failedGuards == nil
 			}
 		}

@@ -52,11 +52,18 @@ type failedGuard struct {
 type touched struct{ guards, puts, deletes spans }
 
 func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
-	guards, ops := 0, 0
+	guards := 0
+	ops := 0
 	for _, w := range writes {
-		guards, ops = guards+len(w.Guards), ops+len(w.Ops)
+		guards += len(w.Guards)
+		ops += len(w.Ops)
 	}
-	tx := &txn{writes: writes, trace: trace, guards: make([]txnGuard, 0, min(guards, stockTxnOps)), ops: make([]Op, 0, min(ops, stockTxnOps))}
+	tx := &txn{
+		writes: writes,
+		trace:  trace,
+		guards: make([]txnGuard, 0, min(guards, stockTxnOps)),
+		ops:    make([]Op, 0, min(ops, stockTxnOps)),
+	}
 	limit := c.cfg.MaxTxnOps - laneWidth
 	var seen touched
 	for i, w := range writes {
@@ -96,7 +103,8 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 			return err
 		}
 		if !seen.guards.add(g.Span) || !tx.has(g) {
-			if tx.guards = append(tx.guards, txnGuard{Guard: g, write: i}); g.Seed != "" {
+			tx.guards = append(tx.guards, txnGuard{Guard: g, write: i})
+			if g.Seed != "" {
 				tx.seeds++
 			}
 		}
@@ -111,7 +119,8 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 			seen.puts.add(op.span())
 		}
 		stamped := op.stamped(i, tx.trace)
-		tx.ops, tx.size = append(tx.ops, stamped), tx.size+len(stamped.Value)-len(op.Value)
+		tx.ops = append(tx.ops, stamped)
+		tx.size = tx.size + len(stamped.Value) - len(op.Value)
 	}
 	tx.width = max(len(tx.guards), len(tx.ops)+tx.seeds)
 	tx.size += w.size()
@@ -161,7 +170,7 @@ func (tx *txn) failedGuards(probed []*pb.ResponseOp) []failedGuard {
 	var found []failedGuard
 	for i, reply := range probed {
 		if entry := firstEntry(reply); !tx.guards[i].effective().holds(entry) {
-			found = append(found, failedGuard{i, entry})
+			found = append(found, failedGuard{guard: i, found: entry})
 		}
 	}
 	return found

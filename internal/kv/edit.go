@@ -12,7 +12,8 @@ func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committe
 		}
 		old, unknown, corrupt := Decode[T](stored)
 		value := old
-		if change(&value); value == old && stored.Exists() && corrupt == nil {
+		change(&value)
+		if value == old && stored.Exists() && corrupt == nil {
 			return nil
 		}
 		_, err = committer.Commit(ctx, Write{

@@ -36,10 +36,12 @@ func Decode[T any](e Entry) (value T, unknown lossless.Unknown, err error) {
 
 // DecodeInto is [Decode] without the copy.
 func DecodeInto[T any](e Entry, value *T) (unknown lossless.Unknown, err error) {
-	if *value = *new(T); !e.Exists() {
+	*value = *new(T)
+	if !e.Exists() {
 		return nil, nil
 	}
-	if unknown, err = lossless.DecodeOwn(e.Value, value); err != nil {
+	unknown, err = lossless.DecodeOwn(e.Value, value)
+	if err != nil {
 		*value = *new(T)
 		return nil, Corrupt(e.Key, err)
 	}
@@ -54,7 +56,13 @@ func Encode[T any](key string, value T, unknown lossless.Unknown) Op {
 }
 
 func entryOf(kv *mvccpb.KeyValue) Entry {
-	return Entry{string(kv.GetKey()), kv.GetValue(), kv.GetCreateRevision(), kv.GetModRevision(), clientv3.LeaseID(kv.GetLease())}
+	return Entry{
+		Key:      string(kv.GetKey()),
+		Value:    kv.GetValue(),
+		Created:  kv.GetCreateRevision(),
+		Modified: kv.GetModRevision(),
+		Lease:    clientv3.LeaseID(kv.GetLease()),
+	}
 }
 
 func entriesOf(reply *pb.RangeResponse) []Entry {

@@ -72,7 +72,8 @@ func (f *Feed) Run(ctx context.Context) (err error) {
 	defer func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.err = err; err == nil {
+		f.err = err
+		if err == nil {
 			f.err = fmt.Errorf("the mirror is %w", rpc.ErrClosed)
 		}
 		f.notifyWaiters()
@@ -207,7 +208,8 @@ func (f *Feed) checkHistory(ctx context.Context) error {
 }
 
 func (f *Feed) list(ctx context.Context) (int64, error) {
-	update, began := Update{Reset: true}, f.conn.moment()
+	update := Update{Reset: true}
+	began := f.conn.moment()
 	for page, err := range f.listing(ctx) {
 		if err != nil {
 			f.listWhole = errors.Is(err, rpctypes.ErrCompacted)
@@ -216,7 +218,9 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 		if update.Reset {
 			f.keys = page.Count
 		}
-		if update.Entries, update.Size = page.Entries, int(page.Count); !page.More {
+		update.Entries = page.Entries
+		update.Size = int(page.Count)
+		if !page.More {
 			update.Revision = page.Revision
 		}
 		f.apply(update)
@@ -227,7 +231,9 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.listed, f.revision, f.asked = began, 0, 0
+	f.listed = began
+	f.revision = 0
+	f.asked = 0
 	return update.Revision, nil
 }
 
@@ -235,8 +241,11 @@ func (f *Feed) list(ctx context.Context) (int64, error) {
 func (f *Feed) advance(w *watch, revision int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.watch, f.unansweredSince = w, (time.Time{}); w != nil && revision != f.revision {
-		f.revision, f.size = revision, f.keys
+	f.watch = w
+	f.unansweredSince = (time.Time{})
+	if w != nil && revision != f.revision {
+		f.revision = revision
+		f.size = f.keys
 		f.notifyWaiters()
 	}
 }

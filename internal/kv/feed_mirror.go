@@ -21,7 +21,8 @@ func (fs *Feeds) Mirror(span Span, apply func(changes []Entry, revision int64)) 
 	var since moment
 	return fs.Feed(span, func(u Update) {
 		if u.Reset {
-			listed, changes = map[string]int64{}, nil
+			listed = map[string]int64{}
+			changes = nil
 		}
 		if u.Reset && fs.conn.restoredSince(since) {
 			for key := range known {
@@ -52,7 +53,8 @@ func (fs *Feeds) Mirror(span Span, apply func(changes []Entry, revision int64)) 
 					changes = append(changes, Entry{Key: key, Modified: u.Revision})
 				}
 			}
-			known, listed = listed, nil
+			known = listed
+			listed = nil
 		}
 		apply(changes, u.Revision)
 		changes = nil
@@ -62,7 +64,8 @@ func (fs *Feeds) Mirror(span Span, apply func(changes []Entry, revision int64)) 
 // Await calls done now, and again after each change to one of the spans, until
 // it reports true or fails with an error that is not [Transient].
 func (fs *Feeds) Await(ctx context.Context, done func() (bool, error), spans ...Span) error {
-	changed, failed := wake.New(), make(chan error, len(spans))
+	changed := wake.New()
+	failed := make(chan error, len(spans))
 	var feeds sync.WaitGroup
 	defer feeds.Wait()
 	ctx, cancel := context.WithCancel(ctx)

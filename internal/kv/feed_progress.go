@@ -74,7 +74,8 @@ func (f *Feed) want(revision int64, ask bool) (<-chan struct{}, error) {
 		if f.unansweredSince.IsZero() {
 			f.unansweredSince = now
 		}
-		f.asked, f.askedAt = revision, now
+		f.asked = revision
+		f.askedAt = now
 		f.watch.askProgress()
 	}
 	if f.moved == nil {
@@ -134,5 +135,6 @@ func (f *Feed) beginQuietCheck() (period quietPeriod, keys int64, due bool) {
 func (f *Feed) endQuietCheck() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.checking, f.checkedAt = false, time.Now()
+	f.checking = false
+	f.checkedAt = time.Now()
 }

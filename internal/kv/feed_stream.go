@@ -95,7 +95,8 @@ func (s *watchStream) retire() {
 // leave removes a watch that has ended.
 func (s *watchStream) leave(w *watch) {
 	s.mu.Lock()
-	id, created := w.id, s.watches[w.id] == w
+	id := w.id
+	created := s.watches[id] == w
 	if created {
 		delete(s.watches, id)
 	}

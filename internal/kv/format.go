@@ -50,7 +50,8 @@ func recheckFormat(r *Reader) error {
 	if err != nil || !stored.Exists() {
 		return err
 	}
-	if err = checkReadable(r.conn.root, stored); err != nil {
+	err = checkReadable(r.conn.root, stored)
+	if err != nil {
 		notRevoked := r.conn.process.Stop(err)
 		r.conn.process.Log.Error("the store is closed", zap.Error(err), zap.NamedError("revoke", notRevoked))
 	}

@@ -82,7 +82,9 @@ func (g Guard) Or(err error) Guard {
 // AsFence returns g as a fence: it fails with [ErrFenced], ahead of any other
 // guard. broken, if not nil, is called when a commit finds that it has failed.
 func (g Guard) AsFence(broken func()) Guard {
-	g.Err, g.fence, g.broken = ErrFenced, true, broken
+	g.Err = ErrFenced
+	g.fence = true
+	g.broken = broken
 	return g
 }
 
@@ -109,11 +111,14 @@ func (c condition) compare() *pb.Compare {
 	compare := &pb.Compare{Key: []byte(c.Key), RangeEnd: []byte(c.End)}
 	switch c.test {
 	case createdAt, present:
-		compare.Target, compare.TargetUnion = pb.Compare_CREATE, &pb.Compare_CreateRevision{CreateRevision: c.revision}
+		compare.Target = pb.Compare_CREATE
+		compare.TargetUnion = &pb.Compare_CreateRevision{CreateRevision: c.revision}
 	case modifiedAt:
-		compare.Target, compare.TargetUnion = pb.Compare_MOD, &pb.Compare_ModRevision{ModRevision: c.revision}
+		compare.Target = pb.Compare_MOD
+		compare.TargetUnion = &pb.Compare_ModRevision{ModRevision: c.revision}
 	case valueIs, valueIsNot:
-		compare.Target, compare.TargetUnion = pb.Compare_VALUE, &pb.Compare_Value{Value: []byte(c.value)}
+		compare.Target = pb.Compare_VALUE
+		compare.TargetUnion = &pb.Compare_Value{Value: []byte(c.value)}
 	}
 	if c.test == present || c.test == valueIsNot {
 		compare.Result = pb.Compare_NOT_EQUAL

@@ -54,10 +54,10 @@ func Name(key, prefix string) (string, bool) {
 type Span struct{ Key, End string }
 
 // Prefix is the span of the keys that start with prefix.
-func Prefix(prefix string) Span { return Span{prefix, clientv3.GetPrefixRangeEnd(prefix)} }
+func Prefix(prefix string) Span { return Span{Key: prefix, End: clientv3.GetPrefixRangeEnd(prefix)} }
 
 // After is the part of a range that follows key.
-func (s Span) After(key string) Span { return Span{max(s.Key, key+"\x00"), s.End} }
+func (s Span) After(key string) Span { return Span{Key: max(s.Key, key+"\x00"), End: s.End} }
 
 func (s Span) contains(key string) bool {
 	return key == s.Key || s.End != "" && s.Key < key && key < s.End

@@ -116,7 +116,8 @@ func pageOf(reply *pb.RangeResponse, revision int64) Page {
 
 func (r *Reader) page(ctx context.Context, span Span, limit int, revision int64, keysOnly bool) (Page, error) {
 	read := span.read(revision)
-	read.GetRequestRange().Limit, read.GetRequestRange().KeysOnly = int64(limit), keysOnly
+	read.GetRequestRange().Limit = int64(limit)
+	read.GetRequestRange().KeysOnly = keysOnly
 	replies, now, err := r.readAll(ctx, []*pb.RequestOp{read})
 	if err != nil {
 		return Page{}, err

@@ -35,7 +35,8 @@ func (r *Reader) pages(ctx context.Context, span Span, outlastCompaction bool) i
 		if !yield(page, err) || !page.More {
 			return
 		}
-		rest, revision := span.After(page.last()), page.Revision
+		rest := span.After(page.last())
+		revision := page.Revision
 		for more, err := range r.stream(ctx, rest, revision) {
 			if err != nil {
 				r.conn.process.Log.Debug("listing by pages", zap.String("key", rest.Key), zap.Error(err))
@@ -88,12 +89,17 @@ func (r *Reader) stream(ctx context.Context, span Span, revision int64) iter.Seq
 		chunks, err := r.conn.kv.RangeStream(ctx, span.read(revision).GetRequestRange(), rpc.Options()...)
 		for err == nil {
 			var chunk *pb.RangeStreamResponse
-			if chunk, err = chunks.Recv(); err != nil {
+			chunk, err = chunks.Recv()
+			if err != nil {
 				break
 			}
 			deadline.Stop()
 			// Only the last chunk has a header.
-			page := Page{Entries: entriesOf(chunk.GetRangeResponse()), More: chunk.GetRangeResponse().GetHeader() == nil, Revision: revision}
+			page := Page{
+				Entries:  entriesOf(chunk.GetRangeResponse()),
+				More:     chunk.GetRangeResponse().GetHeader() == nil,
+				Revision: revision,
+			}
 			if page.More && len(page.Entries) == 0 {
 				err = errors.New("a chunk is empty")
 			} else if !yield(page, nil) || !page.More {

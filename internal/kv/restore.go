@@ -41,7 +41,8 @@ func (c *conn) observeRevision(m moment, revision int64) {
 	case revision >= m.highest:
 		t.highest = max(t.highest, revision)
 	default:
-		t.highest, t.restores = revision, t.restores+1
+		t.highest = revision
+		t.restores++
 		c.process.Log.Error("etcd's revision went backwards: it was restored without a revision bump, so tokens may be issued twice",
 			zap.Int64("seen", m.highest), zap.Int64("now", revision))
 		c.process.Leases.Abandon("etcd was restored from a snapshot")

@@ -12,7 +12,7 @@ type spans struct {
 }
 
 // emptied returns an empty set that reuses the memory of s.
-func (s *spans) emptied() spans { return spans{s.all[:0], s.order[:0]} }
+func (s *spans) emptied() spans { return spans{all: s.all[:0], order: s.order[:0]} }
 
 func (s *spans) at(i int) *Span { return &s.all[s.order[i]] }
 
@@ -23,7 +23,8 @@ func (s *spans) find(span Span) (from, to int) {
 		return n, n // keys mostly come in order
 	}
 	from, _ = slices.BinarySearchFunc(s.order, span.Key, func(i int32, key string) int { return strings.Compare(s.all[i].Key, key) })
-	if to = from; from > 0 && s.at(from-1).contains(span.Key) {
+	to = from
+	if from > 0 && s.at(from-1).contains(span.Key) {
 		from--
 	}
 	for to < n && span.contains(s.at(to).Key) {
@@ -41,8 +42,9 @@ func (s *spans) overlaps(span Span) bool {
 func (s *spans) add(span Span) (overlapped bool) {
 	from, to := s.find(span)
 	for i := from; i < to; i++ {
-		span = Span{min(span.Key, s.at(i).Key), max(span.End, s.at(i).End)}
+		span = Span{Key: min(span.Key, s.at(i).Key), End: max(span.End, s.at(i).End)}
 	}
-	s.all, s.order = append(s.all, span), slices.Replace(s.order, from, to, int32(len(s.all)))
+	s.order = slices.Replace(s.order, from, to, int32(len(s.all)))
+	s.all = append(s.all, span)
 	return from < to
 }

@@ -51,7 +51,7 @@ func Delete(key string) Op { return Op{Key: key, remove: true} }
 // DeleteSpan removes a span.
 func DeleteSpan(span Span) Op { return Op{Key: span.Key, end: span.End, remove: true} }
 
-func (op Op) span() Span { return Span{op.Key, op.end} }
+func (op Op) span() Span { return Span{Key: op.Key, End: op.end} }
 
 func (op Op) stamped(position int, trace string) Op {
 	if op.Ordered && position > 0 {

@@ -117,7 +117,8 @@ func hasFolded(fields object, name string) bool {
 func mergeArrays(stored, before, after []json.RawMessage) (json.RawMessage, error) {
 	for i, element := range after {
 		if j := slices.IndexFunc(before, func(old json.RawMessage) bool { return bytes.Equal(old, element) }); j >= 0 {
-			after[i], before[j] = stored[j], nil
+			after[i] = stored[j]
+			before[j] = nil
 		}
 	}
 	return marshal(after)

@@ -105,7 +105,11 @@ func (p *Proxy) Hangup() { p.change(nil, func(c *pair) { _ = c.client.Close() })
 
 // Mend ends every fault.
 func (p *Proxy) Mend() {
-	p.change(func() { p.cut, p.frozen, p.delay = false, [2]bool{}, 0 }, func(c *pair) { c.held = [2]bool{} })
+	p.change(func() {
+		p.cut = false
+		p.frozen = [2]bool{}
+		p.delay = 0
+	}, func(c *pair) { c.held = [2]bool{} })
 }
 
 // Close stops the proxy and waits for it.
@@ -136,7 +140,8 @@ func (c *pair) close() {
 
 func (p *Proxy) serve(client net.Conn) {
 	p.mu.Lock()
-	target, cut := p.target, p.cut
+	target := p.target
+	cut := p.cut
 	p.mu.Unlock()
 	if cut {
 		_ = client.Close()
@@ -149,7 +154,8 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	c := &pair{client: client, server: server}
 	p.change(func() {
-		if p.pairs[c] = struct{}{}; p.cut {
+		p.pairs[c] = struct{}{}
+		if p.cut {
 			c.close()
 		}
 	}, nil)

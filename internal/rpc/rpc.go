@@ -86,7 +86,8 @@ func Once[T any](ctx context.Context, timeout time.Duration, call func(context.C
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reply, err := call(ctx)
-	if err = rpctypes.Error(err); errors.Is(err, rpctypes.ErrNoSpace) {
+	err = rpctypes.Error(err)
+	if errors.Is(err, rpctypes.ErrNoSpace) {
 		err = ErrNoSpace
 	}
 	return reply, err

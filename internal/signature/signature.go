@@ -118,7 +118,7 @@ func decode(encoded string) ([]byte, error) {
 func newKey(raw []byte) Key {
 	derived := hmac.New(sha256.New, raw)
 	derived.Write([]byte("tenure headers"))
-	return Key{newSigner(raw), newSigner(derived.Sum(nil))}
+	return Key{body: newSigner(raw), facts: newSigner(derived.Sum(nil))}
 }
 
 // Sign sets a delivery's headers, with a signature by each key.
@@ -132,12 +132,16 @@ func Sign(h http.Header, f Facts, payload []byte, keys ...Key) {
 	} {
 		h[name] = values[i : i+1 : i+1]
 	}
-	body, facts := make([]byte, 0, 96), make([]byte, 0, 96)
-	head, text := []byte(f.ID+"."+h[headerTimestamp][0]+"."), factsText(h)
+	body := make([]byte, 0, 96)
+	facts := make([]byte, 0, 96)
+	head := []byte(f.ID + "." + h[headerTimestamp][0] + ".")
+	text := factsText(h)
 	for _, key := range keys {
-		body, facts = key.body.sign(body, head, payload), key.facts.sign(facts, head, text)
+		body = key.body.sign(body, head, payload)
+		facts = key.facts.sign(facts, head, text)
 	}
-	h[headerSignature][0], h[headerFacts][0] = string(body), string(facts)
+	h[headerSignature][0] = string(body)
+	h[headerFacts][0] = string(facts)
 }
 
 func factsText(h http.Header) []byte {

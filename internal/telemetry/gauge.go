@@ -47,7 +47,7 @@ func (g *gauge) observe(o metric.Observer) {
 	for source := range g.sources {
 		(*source)(func(value int64, labels ...attribute.KeyValue) {
 			set := attribute.NewSet(labels...)
-			points[set.Equivalent()] = point{set, points[set.Equivalent()].value + value}
+			points[set.Equivalent()] = point{labels: set, value: points[set.Equivalent()].value + value}
 		})
 	}
 	for _, p := range points {

@@ -47,7 +47,8 @@ func Inject(ctx context.Context, h http.Header) {
 
 // StartAttempt begins the span of a job's handler, in the trace that was carried.
 func (r *Recorder) StartAttempt(ctx context.Context, carried, queue, kind, id string, number int) (_ context.Context, end func(failed bool)) {
-	if ctx = Resume(ctx, carried); r.tracer == nil {
+	ctx = Resume(ctx, carried)
+	if r.tracer == nil {
 		return ctx, func(bool) {}
 	}
 	return r.start(ctx, "process "+kind, trace.SpanKindConsumer,
@@ -56,7 +57,8 @@ func (r *Recorder) StartAttempt(ctx context.Context, carried, queue, kind, id st
 
 // StartCall is [Recorder.StartAttempt] for a call to a webhook.
 func (r *Recorder) StartCall(ctx context.Context, carried, webhook, id string, number int64) (_ context.Context, end func(failed bool)) {
-	if ctx = Resume(ctx, carried); r.tracer == nil {
+	ctx = Resume(ctx, carried)
+	if r.tracer == nil {
 		return ctx, func(bool) {}
 	}
 	return r.start(ctx, "deliver event", trace.SpanKindClient,

@@ -71,10 +71,17 @@ func Cluster(t testing.TB, n int, tune func(*embed.Config)) []*Member {
 	for i, front := range fronts {
 		free := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 		cfg := embed.NewConfig()
-		cfg.Name, cfg.Dir, cfg.InitialCluster = fmt.Sprintf("m%d", i), t.TempDir(), strings.Join(peers, ",")
-		cfg.ListenClientUrls, cfg.AdvertiseClientUrls, cfg.ListenPeerUrls = free, free, free
+		cfg.Name = fmt.Sprintf("m%d", i)
+		cfg.Dir = t.TempDir()
+		cfg.InitialCluster = strings.Join(peers, ",")
+		cfg.ListenClientUrls = free
+		cfg.AdvertiseClientUrls = free
+		cfg.ListenPeerUrls = free
 		cfg.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: front.Addr()}}
-		cfg.TickMs, cfg.ElectionMs, cfg.UnsafeNoFsync, cfg.EnableGRPCGateway = 50, 500, true, false
+		cfg.TickMs = 50
+		cfg.ElectionMs = 500
+		cfg.UnsafeNoFsync = true
+		cfg.EnableGRPCGateway = false
 		cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 		if tune != nil {
 			tune(cfg)
@@ -102,7 +109,8 @@ func Endpoints(members ...*Member) (endpoints []string) {
 // write only under prefix.
 func Restrict(t testing.TB, cfg clientv3.Config, prefix string) clientv3.Config {
 	t.Helper()
-	root, ctx := Dial(t, cfg), context.Background()
+	root := Dial(t, cfg)
+	ctx := context.Background()
 	for _, name := range []string{"root", "app"} {
 		Must(root.UserAdd(ctx, name, name+"-password"))(t)
 		Must(root.RoleAdd(ctx, name))(t)
@@ -111,6 +119,7 @@ func Restrict(t testing.TB, cfg clientv3.Config, prefix string) clientv3.Config 
 	Must(root.RoleGrantPermission(ctx, "app", prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite)))(t)
 	_, err := root.AuthEnable(ctx)
 	require.NoError(t, err)
-	cfg.Username, cfg.Password = "app", "app-password"
+	cfg.Username = "app"
+	cfg.Password = "app-password"
 	return cfg
 }

@@ -90,7 +90,8 @@ func (e *Etcd) Record() func(part string) []*clientv3.Event {
 // Reclaim does what an operator does for an etcd that has reached its quota.
 func (e *Etcd) Reclaim() {
 	e.t.Helper()
-	ctx, client := Context(e.t), e.Client()
+	ctx := Context(e.t)
+	client := e.Client()
 	_, err := client.Compact(ctx, Must(client.Get(ctx, "/testkit"))(e.t).Header.GetRevision(), clientv3.WithCompactPhysical())
 	if !errors.Is(err, rpctypes.ErrCompacted) { // by the server's own compactor
 		Must(0, err)(e.t)

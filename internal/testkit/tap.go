@@ -45,7 +45,7 @@ func (e *Etcd) Tapped(node string) (*store.Store, *Tap) {
 		}),
 		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 			stream, err := next(ctx, desc, cc, method, opts...)
-			return tappedStream{stream, tap}, err
+			return tappedStream{ClientStream: stream, tap: tap}, err
 		}),
 	}})
 	return Open(e.t, client, store.Config{Node: node, Timeout: 8 * Patience}), tap

@@ -40,7 +40,7 @@ func StartWith(t testing.TB, cfg embedded.Config) *Etcd {
 	etcd, err := embedded.Start(Context(t), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, etcd.Close()) })
-	return &Etcd{etcd, t}
+	return &Etcd{Etcd: etcd, t: t}
 }
 
 // Store opens a store for the named node. Its leases outlast any wait, so a test

@@ -30,11 +30,19 @@ type Work struct {
 
 func workOf(j scheduler.Job) Work {
 	return Work{
-		Queue: cmp.Or(j.Queue, scheduler.DefaultQueue), Kind: j.Kind, Args: asJSON(j.Args),
-		Priority: j.Priority, Key: j.Key, KeyLimit: j.KeyLimit,
-		Timeout: Duration(j.Timeout), MaxAttempts: j.MaxAttempts, MaxLost: j.MaxLost,
-		Backoff: Duration(j.Backoff), MaxBackoff: Duration(j.MaxBackoff),
-		OnFailure: followUpOf(j.OnFailure), OnCancel: followUpOf(j.OnCancel),
+		Queue:       cmp.Or(j.Queue, scheduler.DefaultQueue),
+		Kind:        j.Kind,
+		Args:        asJSON(j.Args),
+		Priority:    j.Priority,
+		Key:         j.Key,
+		KeyLimit:    j.KeyLimit,
+		Timeout:     Duration(j.Timeout),
+		MaxAttempts: j.MaxAttempts,
+		MaxLost:     j.MaxLost,
+		Backoff:     Duration(j.Backoff),
+		MaxBackoff:  Duration(j.MaxBackoff),
+		OnFailure:   followUpOf(j.OnFailure),
+		OnCancel:    followUpOf(j.OnCancel),
 	}
 }
 
@@ -54,9 +62,17 @@ func (n *NewJob) followUp() *scheduler.Job {
 
 func (w Work) job() scheduler.Job {
 	return scheduler.Job{Kind: w.Kind, Args: w.Args, Options: scheduler.Options{
-		Queue: w.Queue, Priority: w.Priority, Key: w.Key, KeyLimit: w.KeyLimit, Timeout: time.Duration(w.Timeout),
-		MaxAttempts: w.MaxAttempts, Backoff: time.Duration(w.Backoff), MaxBackoff: time.Duration(w.MaxBackoff), MaxLost: w.MaxLost,
-		OnFailure: w.OnFailure.followUp(), OnCancel: w.OnCancel.followUp(),
+		Queue:       w.Queue,
+		Priority:    w.Priority,
+		Key:         w.Key,
+		KeyLimit:    w.KeyLimit,
+		Timeout:     time.Duration(w.Timeout),
+		MaxAttempts: w.MaxAttempts,
+		Backoff:     time.Duration(w.Backoff),
+		MaxBackoff:  time.Duration(w.MaxBackoff),
+		MaxLost:     w.MaxLost,
+		OnFailure:   w.OnFailure.followUp(),
+		OnCancel:    w.OnCancel.followUp(),
 	}}
 }
 
@@ -104,9 +120,21 @@ type JobError struct {
 // JobOf converts a job. Its state says whether it is corrupt.
 func JobOf(j scheduler.JobInfo, _ error) Job {
 	job := Job{
-		ID: j.ID, State: j.State, Work: workOf(j.Job), Schedule: j.Schedule, Worker: j.Worker,
-		EnqueuedAt: j.EnqueuedAt, ScheduledAt: j.ScheduledAt, DueAt: j.DueAt, StartedAt: j.StartedAt, FinishedAt: j.FinishedAt,
-		Failures: j.Failures, Lost: j.Lost, Progress: asJSON(j.Progress), Result: asJSON(j.Result), Trimmed: j.Trimmed,
+		ID:          j.ID,
+		State:       j.State,
+		Work:        workOf(j.Job),
+		Schedule:    j.Schedule,
+		Worker:      j.Worker,
+		EnqueuedAt:  j.EnqueuedAt,
+		ScheduledAt: j.ScheduledAt,
+		DueAt:       j.DueAt,
+		StartedAt:   j.StartedAt,
+		FinishedAt:  j.FinishedAt,
+		Failures:    j.Failures,
+		Lost:        j.Lost,
+		Progress:    asJSON(j.Progress),
+		Result:      asJSON(j.Result),
+		Trimmed:     j.Trimmed,
 	}
 	for _, e := range j.Errors {
 		job.Errors = append(job.Errors, JobError(e))
@@ -148,7 +176,7 @@ func ParseStates(names []string) (states []scheduler.State, err error) {
 func ReceiptsOf(receipts ...scheduler.Receipt) []Receipt {
 	converted := make([]Receipt, len(receipts))
 	for i, r := range receipts {
-		converted[i] = Receipt{r.ID, r.Outcome.String()}
+		converted[i] = Receipt{ID: r.ID, Outcome: r.Outcome.String()}
 	}
 	return converted
 }

@@ -25,11 +25,15 @@ type QueueSpec struct {
 // Config converts them.
 func (q QueueSpec) Config() scheduler.QueueConfig {
 	return scheduler.QueueConfig{
-		Concurrency: q.Concurrency, Rate: q.Rate, Burst: q.Burst, MaxBacklog: q.MaxBacklog, Dedup: time.Duration(q.Dedup),
-		KeepSucceeded: scheduler.Retention{Age: time.Duration(q.KeepSucceeded), Count: q.KeepSucceededCount},
-		KeepFailed:    scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
-
-		KeepSucceededBytes: q.KeepSucceededBytes, KeepFailedBytes: q.KeepFailedBytes,
+		Concurrency:        q.Concurrency,
+		Rate:               q.Rate,
+		Burst:              q.Burst,
+		MaxBacklog:         q.MaxBacklog,
+		Dedup:              time.Duration(q.Dedup),
+		KeepSucceeded:      scheduler.Retention{Age: time.Duration(q.KeepSucceeded), Count: q.KeepSucceededCount},
+		KeepFailed:         scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
+		KeepSucceededBytes: q.KeepSucceededBytes,
+		KeepFailedBytes:    q.KeepFailedBytes,
 	}
 }
 
@@ -37,9 +41,18 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 	c := q.Config
 	return QueueSpec{
-		Name: q.Name, Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, MaxBacklog: c.MaxBacklog, Dedup: Duration(c.Dedup),
-		KeepSucceeded: Duration(c.KeepSucceeded.Age), KeepSucceededCount: c.KeepSucceeded.Count, KeepSucceededBytes: c.KeepSucceededBytes,
-		KeepFailed: Duration(c.KeepFailed.Age), KeepFailedCount: c.KeepFailed.Count, KeepFailedBytes: c.KeepFailedBytes,
+		Name:               q.Name,
+		Concurrency:        c.Concurrency,
+		Rate:               c.Rate,
+		Burst:              c.Burst,
+		MaxBacklog:         c.MaxBacklog,
+		Dedup:              Duration(c.Dedup),
+		KeepSucceeded:      Duration(c.KeepSucceeded.Age),
+		KeepSucceededCount: c.KeepSucceeded.Count,
+		KeepSucceededBytes: c.KeepSucceededBytes,
+		KeepFailed:         Duration(c.KeepFailed.Age),
+		KeepFailedCount:    c.KeepFailed.Count,
+		KeepFailedBytes:    c.KeepFailedBytes,
 	}
 }
 
@@ -67,8 +80,13 @@ func QueuesOf(statuses []scheduler.QueueStatus) []Queue {
 	queues := make([]Queue, len(statuses))
 	for i, s := range statuses {
 		queues[i] = Queue{
-			QueueSpec: QueueSpecOf(s.Info), Paused: s.Info.Paused, Full: s.Info.Full, Workers: []Worker{},
-			Counts: s.Counts.States, Unserved: s.Counts.Unserved, Corrupt: problem(s.Err),
+			QueueSpec: QueueSpecOf(s.Info),
+			Paused:    s.Info.Paused,
+			Full:      s.Info.Full,
+			Workers:   []Worker{},
+			Counts:    s.Counts.States,
+			Unserved:  s.Counts.Unserved,
+			Corrupt:   problem(s.Err),
 		}
 		for _, w := range s.Info.Workers {
 			queues[i].Workers = append(queues[i].Workers, Worker(w))

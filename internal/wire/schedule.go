@@ -25,8 +25,17 @@ type ScheduleSpec struct {
 // Schedule converts it.
 func (s ScheduleSpec) Schedule() scheduler.Schedule {
 	return scheduler.Schedule{
-		Name: s.Name, Cron: s.Cron, Zone: s.TZ, Job: s.job(), Start: s.Start, End: s.End, MaxTicks: s.MaxTicks, Jitter: time.Duration(s.Jitter),
-		Missed: scheduler.MissedPolicy(s.Missed), MaxMissed: s.MaxMissed, Overlap: scheduler.OverlapPolicy(s.Overlap),
+		Name:      s.Name,
+		Cron:      s.Cron,
+		Zone:      s.TZ,
+		Job:       s.job(),
+		Start:     s.Start,
+		End:       s.End,
+		MaxTicks:  s.MaxTicks,
+		Jitter:    time.Duration(s.Jitter),
+		Missed:    scheduler.MissedPolicy(s.Missed),
+		MaxMissed: s.MaxMissed,
+		Overlap:   scheduler.OverlapPolicy(s.Overlap),
 	}
 }
 
@@ -34,8 +43,17 @@ func (s ScheduleSpec) Schedule() scheduler.Schedule {
 // a stored schedule does.
 func ScheduleSpecOf(s scheduler.Schedule) ScheduleSpec {
 	return ScheduleSpec{
-		s.Name, s.Cron, s.Zone, workOf(s.Job), s.Start.UTC(), s.End.UTC(), s.MaxTicks, Duration(s.Jitter),
-		string(cmp.Or(s.Missed, scheduler.MissedLatest)), s.MaxMissed, string(cmp.Or(s.Overlap, scheduler.OverlapSkip)),
+		Name:      s.Name,
+		Cron:      s.Cron,
+		TZ:        s.Zone,
+		Work:      workOf(s.Job),
+		Start:     s.Start.UTC(),
+		End:       s.End.UTC(),
+		MaxTicks:  s.MaxTicks,
+		Jitter:    Duration(s.Jitter),
+		Missed:    string(cmp.Or(s.Missed, scheduler.MissedLatest)),
+		MaxMissed: s.MaxMissed,
+		Overlap:   string(cmp.Or(s.Overlap, scheduler.OverlapSkip)),
 	}
 }
 
@@ -68,7 +86,15 @@ type ScheduleStatus struct {
 
 // ScheduleOf converts a schedule, and the error of one that is corrupt.
 func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
-	s := Schedule{ScheduleSpecOf(info.Schedule), info.Owner, info.Paused, info.Generation, ScheduleStatus(info.Status), []time.Time{}, problem(corrupt)}
+	s := Schedule{
+		ScheduleSpec: ScheduleSpecOf(info.Schedule),
+		Owner:        info.Owner,
+		Paused:       info.Paused,
+		Generation:   info.Generation,
+		Status:       ScheduleStatus(info.Status),
+		Upcoming:     []time.Time{},
+		Corrupt:      problem(corrupt),
+	}
 	// Only a fresh status says where an interval counts from.
 	if next := info.Status.Next; info.Status.Fresh && !next.IsZero() {
 		left := 3

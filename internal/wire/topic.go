@@ -22,7 +22,12 @@ type TopicSpec struct {
 
 // Config converts them.
 func (t TopicSpec) Config() webhook.TopicConfig {
-	return webhook.TopicConfig{Retention: time.Duration(t.Retention), MaxEvents: t.MaxEvents, MaxBytes: t.MaxBytes, Dedup: time.Duration(t.Dedup)}
+	return webhook.TopicConfig{
+		Retention: time.Duration(t.Retention),
+		MaxEvents: t.MaxEvents,
+		MaxBytes:  t.MaxBytes,
+		Dedup:     time.Duration(t.Dedup),
+	}
 }
 
 // A Topic is one as it stands.
@@ -39,7 +44,21 @@ type Topic struct {
 // TopicOf converts a topic, and the error of one that is corrupt.
 func TopicOf(t webhook.TopicInfo, corrupt error) Topic {
 	c := t.Config
-	return Topic{TopicSpec{t.Name, Duration(c.Retention), c.MaxEvents, c.MaxBytes, Duration(c.Dedup)}, t.First, t.Last, t.Bytes, t.Pending, t.Full, problem(corrupt)}
+	return Topic{
+		TopicSpec: TopicSpec{
+			Name:      t.Name,
+			Retention: Duration(c.Retention),
+			MaxEvents: c.MaxEvents,
+			MaxBytes:  c.MaxBytes,
+			Dedup:     Duration(c.Dedup),
+		},
+		First:   t.First,
+		Last:    t.Last,
+		Bytes:   t.Bytes,
+		Pending: t.Pending,
+		Full:    t.Full,
+		Corrupt: problem(corrupt),
+	}
 }
 
 // Topics reads the topics as it goes.
@@ -81,9 +100,17 @@ type Event struct {
 
 // EventOf converts an event.
 func EventOf(e webhook.EventInfo, _ error) Event {
-	event := Event{e.Number, e.Time, NewEvent{e.Topic, e.Type, e.ID, e.ContentType, e.Payload, nil}}
+	event := Event{Number: e.Number, Time: e.Time, NewEvent: NewEvent{
+		Topic:       e.Topic,
+		Type:        e.Type,
+		ID:          e.ID,
+		ContentType: e.ContentType,
+		Data:        e.Payload,
+		Bytes:       nil,
+	}}
 	if !isShowable(e.Payload) || !utf8.Valid(e.Payload) {
-		event.Data, event.Bytes = nil, e.Payload
+		event.Data = nil
+		event.Bytes = e.Payload
 	}
 	return event
 }

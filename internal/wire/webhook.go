@@ -49,10 +49,24 @@ func (w WebhookSpec) Spec() webhook.Spec {
 		headers[name] = append(headers[name], strings.Trim(value, " \t"))
 	}
 	return webhook.Spec{
-		Name: w.Name, Topic: w.Topic, URL: w.URL, Types: w.Types, Secret: w.Secret, Headers: headers, Start: webhook.Position(w.Start),
-		Parallel: w.Parallel, Timeout: time.Duration(w.Timeout), Rate: w.Rate, Window: w.Window,
-		MaxAttempts: w.MaxAttempts, MaxAge: time.Duration(w.MaxAge), Backoff: time.Duration(w.Backoff), MaxBackoff: time.Duration(w.MaxBackoff),
-		DisableAfter: time.Duration(w.DisableAfter), MaxBacklog: w.MaxBacklog, AlertTopic: w.AlertTopic,
+		Name:         w.Name,
+		Topic:        w.Topic,
+		URL:          w.URL,
+		Types:        w.Types,
+		Secret:       w.Secret,
+		Headers:      headers,
+		Start:        webhook.Position(w.Start),
+		Parallel:     w.Parallel,
+		Timeout:      time.Duration(w.Timeout),
+		Rate:         w.Rate,
+		Window:       w.Window,
+		MaxAttempts:  w.MaxAttempts,
+		MaxAge:       time.Duration(w.MaxAge),
+		Backoff:      time.Duration(w.Backoff),
+		MaxBackoff:   time.Duration(w.MaxBackoff),
+		DisableAfter: time.Duration(w.DisableAfter),
+		MaxBacklog:   w.MaxBacklog,
+		AlertTopic:   w.AlertTopic,
 	}
 }
 
@@ -60,8 +74,24 @@ func (w WebhookSpec) Spec() webhook.Spec {
 // headers' values and the start.
 func WebhookSpecOf(s webhook.Spec) WebhookSpec {
 	return WebhookSpec{
-		s.Name, s.Topic, s.URL, s.Types, "", slices.Sorted(maps.Keys(s.Headers)), Position{}, s.Parallel, Duration(s.Timeout), s.Rate, s.Window,
-		s.MaxAttempts, Duration(s.MaxAge), Duration(s.Backoff), Duration(s.MaxBackoff), Duration(s.DisableAfter), s.MaxBacklog, s.AlertTopic,
+		Name:         s.Name,
+		Topic:        s.Topic,
+		URL:          s.URL,
+		Types:        s.Types,
+		Secret:       "",
+		Headers:      slices.Sorted(maps.Keys(s.Headers)),
+		Start:        Position{},
+		Parallel:     s.Parallel,
+		Timeout:      Duration(s.Timeout),
+		Rate:         s.Rate,
+		Window:       s.Window,
+		MaxAttempts:  s.MaxAttempts,
+		MaxAge:       Duration(s.MaxAge),
+		Backoff:      Duration(s.Backoff),
+		MaxBackoff:   Duration(s.MaxBackoff),
+		DisableAfter: Duration(s.DisableAfter),
+		MaxBacklog:   s.MaxBacklog,
+		AlertTopic:   s.AlertTopic,
 	}
 }
 
@@ -191,21 +221,48 @@ func (a Attempt) Answer() string {
 
 // AttemptOf converts an attempt.
 func AttemptOf(a webhook.Attempt) Attempt {
-	return Attempt{a.Number, a.Time, Duration(a.Duration.Round(100 * time.Microsecond)), a.Succeeded(), a.Code, a.Excerpt}
+	return Attempt{
+		Number:    a.Number,
+		Time:      a.Time,
+		Duration:  Duration(a.Duration.Round(100 * time.Microsecond)),
+		Succeeded: a.Succeeded(),
+		Code:      a.Code,
+		Excerpt:   a.Excerpt,
+	}
 }
 
 // WebhookOf converts a status, and the error of a webhook that is corrupt.
 func WebhookOf(s webhook.Status, corrupt error) Webhook {
 	status := WebhookStatus{
-		State: stateOf(s, corrupt, time.Now()), Fresh: s.Fresh, Generation: s.Generation, Leader: s.Leader, Token: s.Token,
-		Cursor: s.Cursor, Lag: s.Lag, NextAttempt: s.NextAttempt, Replays: s.Replays, GivenUp: s.GivenUp,
-		LastSuccess: s.LastSuccess, FailingSince: s.FailingSince, Attempts: []Attempt{},
-		GivenUpInARow: s.GivenUpInARow, WaitingSince: s.WaitingSince, Blocked: s.Blocked,
+		State:         stateOf(s, corrupt, time.Now()),
+		Fresh:         s.Fresh,
+		Generation:    s.Generation,
+		Leader:        s.Leader,
+		Token:         s.Token,
+		Cursor:        s.Cursor,
+		Lag:           s.Lag,
+		NextAttempt:   s.NextAttempt,
+		Replays:       s.Replays,
+		GivenUp:       s.GivenUp,
+		LastSuccess:   s.LastSuccess,
+		FailingSince:  s.FailingSince,
+		Attempts:      []Attempt{},
+		GivenUpInARow: s.GivenUpInARow,
+		WaitingSince:  s.WaitingSince,
+		Blocked:       s.Blocked,
 	}
 	for _, a := range s.Attempts {
 		status.Attempts = append(status.Attempts, AttemptOf(a))
 	}
-	return Webhook{WebhookSpecOf(s.Info.Spec), s.Info.Paused, s.Info.Disabled, s.Info.Incarnation, s.Info.Generation, status, problem(corrupt)}
+	return Webhook{
+		WebhookSpec: WebhookSpecOf(s.Info.Spec),
+		Paused:      s.Info.Paused,
+		Disabled:    s.Info.Disabled,
+		Incarnation: s.Info.Incarnation,
+		Generation:  s.Info.Generation,
+		Status:      status,
+		Corrupt:     problem(corrupt),
+	}
 }
 
 // GetWebhook reads one webhook, even a corrupt one.

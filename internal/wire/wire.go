@@ -125,11 +125,13 @@ func Leaders(ctx context.Context, st *store.Store) ([]Leader, error) {
 	seats, err := election.Seats(ctx, st)
 	leaders := make([]Leader, len(seats))
 	for i, s := range seats {
-		l := Leader{"election", s.Election, s.Owner, s.Leader, s.Token, s.Waiting}
+		l := Leader{Kind: "election", Name: s.Election, Owner: s.Owner, Node: s.Leader, Token: s.Token, Waiting: s.Waiting}
 		for _, kind := range []string{"queue", "topic", "webhook"} {
 			if escaped, ok := strings.CutPrefix(s.Owner, "tenure."+kind+"s/"); ok {
 				name, _ := url.PathUnescape(escaped)
-				l.Kind, l.Name, l.Owner = kind, cmp.Or(name, escaped), ""
+				l.Kind = kind
+				l.Name = cmp.Or(name, escaped)
+				l.Owner = ""
 			}
 		}
 		leaders[i] = l

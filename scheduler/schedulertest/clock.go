@@ -41,7 +41,7 @@ func (c *Clock) Advance(d time.Duration) {
 func (c *Clock) At(t time.Time, wake func()) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	a := &alarm{t, wake}
+	a := &alarm{at: t, wake: wake}
 	c.alarms[a] = struct{}{}
 	c.ring()
 	return func() {

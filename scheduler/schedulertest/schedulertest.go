@@ -49,9 +49,13 @@ type Result struct {
 func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.Job, opts Options) Result {
 	commits := &recorder{fenced: opts.Fenced}
 	call := &handler.Call{
-		ID: cmp.Or(job.ID, "test"), Kind: job.Kind, Queue: cmp.Or(job.Queue, scheduler.DefaultQueue),
-		Number: cmp.Or(opts.Number, 1), Token: cmp.Or(opts.Token, 1), ScheduledAt: cmp.Or(job.At, time.Now()),
-		Committer: commits,
+		ID:          cmp.Or(job.ID, "test"),
+		Kind:        job.Kind,
+		Queue:       cmp.Or(job.Queue, scheduler.DefaultQueue),
+		Number:      cmp.Or(opts.Number, 1),
+		Token:       cmp.Or(opts.Token, 1),
+		ScheduledAt: cmp.Or(job.At, time.Now()),
+		Committer:   commits,
 	}
 	call.Edit(func(o *handler.Output) { o.Progress = opts.Progress })
 	if job.Timeout > 0 {
@@ -71,7 +75,9 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 	result := Result{Err: err, Committed: commits.all(), Staged: output.Staged, Progress: output.Progress, Result: output.Result}
 	guarded := callback.Catch(func() error { return err })
 	if retry := handler.AsRetryError(guarded); retry != nil {
-		result.Permanent, result.Snoozed, result.Wait = retry.Permanent, retry.Snooze, retry.After
+		result.Permanent = retry.Permanent
+		result.Snoozed = retry.Snooze
+		result.Wait = retry.After
 	}
 	return result
 }

@@ -37,8 +37,11 @@ type allowance struct {
 }
 
 func (a *allowance) adjust(ctx context.Context, inUse int64) error {
-	quota, since := a.marks.quota, time.Since(a.changed)
-	isOver, isFarOver, hasPlenty := inUse > a.marks.reclaim, inUse > quota/3*2, inUse < a.marks.reclaim/2
+	quota := a.marks.quota
+	since := time.Since(a.changed)
+	isOver := inUse > a.marks.reclaim
+	isFarOver := inUse > quota/3*2
+	hasPlenty := inUse < a.marks.reclaim/2
 	bytes := a.bytes
 	switch {
 	case bytes == 0 && isOver:
@@ -57,7 +60,8 @@ func (a *allowance) adjust(ctx context.Context, inUse int64) error {
 	case a.lease != nil && a.lease.Context().Err() == nil:
 		return nil
 	}
-	a.bytes, a.changed = bytes, time.Now()
+	a.bytes = bytes
+	a.changed = time.Now()
 	return a.store(ctx)
 }
 
@@ -78,5 +82,6 @@ func (a *allowance) withdraw() {
 	if a.lease != nil {
 		_ = a.lease.Revoke() // failing that, it expires
 	}
-	a.bytes, a.lease = 0, nil
+	a.bytes = 0
+	a.lease = nil
 }

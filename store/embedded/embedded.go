@@ -73,20 +73,24 @@ func Start(ctx context.Context, cfg Config) (*Etcd, error) {
 
 func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	listen, err := loopback(cmp.Or(cfg.Listen, "127.0.0.1:0"))
-	if err = errors.Join(err, check.AtLeast("QuotaBytes", cfg.QuotaBytes, 0)); err != nil {
+	err = errors.Join(err, check.AtLeast("QuotaBytes", cfg.QuotaBytes, 0))
+	if err != nil {
 		return err
 	}
 	settings := embed.NewConfig()
-	if settings.Dir, err = e.claim(cfg.Dir); err != nil {
+	settings.Dir, err = e.claim(cfg.Dir)
+	if err != nil {
 		return err
 	}
 	settings.UnsafeNoFsync = cfg.Dir == ""
 	settings.ListenClientUrls = []url.URL{{Scheme: "http", Host: listen.String()}}
 	settings.AdvertiseClientUrls = settings.ListenClientUrls
-	settings.ListenPeerUrls = nil                  // a single member has no peers
-	settings.TickMs, settings.ElectionMs = 10, 100 // so it elects itself at once, and grants 1 s leases
+	settings.ListenPeerUrls = nil // a single member has no peers
+	settings.TickMs = 10
+	settings.ElectionMs = 100 // so it elects itself at once, and grants 1 s leases
 	if cfg.Dir != "" {
-		settings.TickMs, settings.ElectionMs = 50, 250 // it starts a moment later, and idles more cheaply
+		settings.TickMs = 50
+		settings.ElectionMs = 250 // it starts a moment later, and idles more cheaply
 	}
 	settings.EnableGRPCGateway = false
 	settings.QuotaBackendBytes = cfg.QuotaBytes
@@ -112,7 +116,8 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	}
 	e.server = server.Server
 	e.endpoint = server.Clients[0].Addr().String()
-	if e.client, err = e.dial(e.endpoint); err != nil {
+	e.client, err = e.dial(e.endpoint)
+	if err != nil {
 		return err
 	}
 	return e.compact(cfg)
@@ -135,7 +140,8 @@ func (e *Etcd) compact(cfg Config) error {
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		log, limits := cmp.Or(cfg.Logger, zap.NewNop()), compact.Config{Keep: time.Minute, MaxBytes: min(e.quota/8, 64<<20)}
+		log := cmp.Or(cfg.Logger, zap.NewNop())
+		limits := compact.Config{Keep: time.Minute, MaxBytes: min(e.quota/8, 64<<20)}
 		if err := compact.Run(ctx, client.ActiveConnection(), limits, log); err != nil {
 			log.Error("history is no longer compacted", zap.Error(err)) // its user has turned authentication on
 		}
@@ -163,7 +169,8 @@ func loopback(address string) (netip.AddrPort, error) {
 // wait for ever for one that is.
 func (e *Etcd) claim(dir string) (_ string, err error) {
 	if dir == "" {
-		if dir, err = os.MkdirTemp("", "tenure-etcd-"); err == nil {
+		dir, err = os.MkdirTemp("", "tenure-etcd-")
+		if err == nil {
 			e.onClose(func() error { return os.RemoveAll(dir) })
 		}
 		return dir, err

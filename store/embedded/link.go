@@ -26,7 +26,7 @@ func (e *Etcd) Link() (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Link{p, client}, nil
+	return &Link{proxy: p, client: client}, nil
 }
 
 // Client returns the client that reaches etcd over this link.

@@ -60,7 +60,13 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64
 	if err := errors.Join(db.Err(), check.Between("the quota", quota, 0, e.quota)); err != nil {
 		return err
 	}
-	r := &reclaimer{server: e.server, marks: marksFor(cmp.Or(quota, e.quota)), limit: e.quota, hurry: wake.New(), looked: make(chan struct{})}
+	r := &reclaimer{
+		server: e.server,
+		marks:  marksFor(cmp.Or(quota, e.quota)),
+		limit:  e.quota,
+		hurry:  wake.New(),
+		looked: make(chan struct{}),
+	}
 	if !e.reclaimer.CompareAndSwap(nil, r) {
 		return check.Refuse("KeepWithinQuota is already running")
 	}
@@ -110,12 +116,14 @@ func (r *reclaimer) look(ctx context.Context) (inUse int64, err error) {
 	defer r.announce()
 	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
 	defer cancel()
-	backend, alarms := r.server.Backend(), r.spaceAlarms()
+	backend := r.server.Backend()
+	alarms := r.spaceAlarms()
 	urgent := r.isShort() || len(alarms) > 0
 	r.admitted.Store(0)
 
 	// Unless it is urgent, a moment of history is left, so that watches need not list again.
-	upTo, now := r.previous, r.server.KV().Rev()
+	upTo := r.previous
+	now := r.server.KV().Rev()
 	isIdle := now == r.previous
 	r.previous = now
 	if urgent || upTo == 0 {
@@ -175,14 +183,16 @@ func (r *reclaimer) isShort() bool { return r.inUse() > r.marks.short || r.isFra
 
 // isFragmented reports whether the file nears the quota, and defragmenting would help.
 func (r *reclaimer) isFragmented() bool {
-	size, inUse := r.server.Backend().Size(), r.server.Backend().SizeInUse()
+	size := r.server.Backend().Size()
+	inUse := r.server.Backend().SizeInUse()
 	return size > r.marks.short && size-inUse > r.marks.quota/8
 }
 
 // isMostlyFree reports whether the file is far larger than its data. It is mapped into
 // memory, free pages and all.
 func (r *reclaimer) isMostlyFree() bool {
-	size, inUse := r.server.Backend().Size(), r.server.Backend().SizeInUse()
+	size := r.server.Backend().Size()
+	inUse := r.server.Backend().SizeInUse()
 	return inUse < smallDatabase && size-inUse > max(inUse, smallDatabase/4)
 }
 

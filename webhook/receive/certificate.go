@@ -31,7 +31,8 @@ func (c *certificate) load() (*tls.Certificate, error) {
 	if c.pair != nil && bytes.Equal(cert, c.cert) && bytes.Equal(key, c.key) {
 		return c.pair, nil
 	}
-	c.cert, c.key = cert, key
+	c.cert = cert
+	c.key = key
 	if err := errors.Join(badCert, badKey); err != nil {
 		return c.pair, err
 	}

@@ -90,8 +90,10 @@ func New(cfg Config) (*Handler, error) {
 		return nil, fmt.Errorf("new receiver: %w", err)
 	}
 	return &Handler{routes: map[string]route{}, cfg: Config{
-		MaxBody: cmp.Or(cfg.MaxBody, 1<<20), ReadTimeout: cmp.Or(cfg.ReadTimeout, 10*time.Second),
-		Tolerance: cmp.Or(cfg.Tolerance, 5*time.Minute), Logger: cmp.Or(cfg.Logger, zap.NewNop()),
+		MaxBody:     cmp.Or(cfg.MaxBody, 1<<20),
+		ReadTimeout: cmp.Or(cfg.ReadTimeout, 10*time.Second),
+		Tolerance:   cmp.Or(cfg.Tolerance, 5*time.Minute),
+		Logger:      cmp.Or(cfg.Logger, zap.NewNop()),
 	}}, nil
 }
 
@@ -109,10 +111,11 @@ func (h *Handler) Add(r Route) error {
 	if _, taken := h.routes[r.Path]; taken {
 		err = errors.Join(err, errors.New("the path already has a route"))
 	}
-	if err = errors.Join(err, check.AtLeast("Dedup", r.Dedup, 0)); err != nil {
+	err = errors.Join(err, check.AtLeast("Dedup", r.Dedup, 0))
+	if err != nil {
 		return fmt.Errorf("add route %.300q: %w", r.Path, check.Invalid(err))
 	}
-	h.routes[r.Path] = route{r, verifier, newMemory(r.Dedup)}
+	h.routes[r.Path] = route{Route: r, verifier: verifier, memory: newMemory(r.Dedup)}
 	return nil
 }
 
@@ -156,7 +159,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	h.mu.RLock()
 	r, ok := h.routes[req.URL.Path]
 	h.mu.RUnlock()
-	code, err := http.StatusNotFound, errors.New("no such route")
+	code := http.StatusNotFound
+	err := errors.New("no such route")
 	if ok {
 		code, err = h.serve(w, req, r)
 	}
@@ -193,9 +197,20 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r route) (int,
 	case fresh:
 	}
 
-	d := Delivery{f.ID, f.Time, payload, req.Header, f.Type, f.Webhook, f.Topic, f.Number, f.Token}
+	d := Delivery{
+		ID:      f.ID,
+		Time:    f.Time,
+		Payload: payload,
+		Header:  req.Header,
+		Type:    f.Type,
+		Webhook: f.Webhook,
+		Topic:   f.Topic,
+		Number:  f.Number,
+		Token:   f.Token,
+	}
 	err = callback.Catch(func() error { return r.Handle(req.Context(), d) })
-	if r.memory.release(f.Topic, f.ID, err == nil); err != nil {
+	r.memory.release(f.Topic, f.ID, err == nil)
+	if err != nil {
 		h.cfg.Logger.Error("handler failed", zap.String("id", f.ID), zap.String("type", f.Type), zap.Error(err))
 		return http.StatusInternalServerError, errors.New("the handler failed")
 	}
@@ -207,7 +222,8 @@ func (h *Handler) read(w http.ResponseWriter, req *http.Request) (payload []byte
 		w.Header().Set("Allow", http.MethodPost)
 		return nil, http.StatusMethodNotAllowed, errors.New("only POST is allowed")
 	}
-	if err = (&http.MaxBytesError{}); req.ContentLength <= h.cfg.MaxBody {
+	err = (&http.MaxBytesError{})
+	if req.ContentLength <= h.cfg.MaxBody {
 		payload, err = io.ReadAll(http.MaxBytesReader(w, req.Body, h.cfg.MaxBody))
 	}
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {

@@ -89,6 +89,7 @@ func (m *memory) release(topic, id string, succeeded bool) {
 	// It is remembered without its topic too, as it would be if it were sent again
 	// with Tenure's headers stripped.
 	for _, key := range []digest{key, digestOf("", id)} {
-		m.ids[key], m.order = handled, append(m.order, remembered{key, time.Now()})
+		m.ids[key] = handled
+		m.order = append(m.order, remembered{id: key, at: time.Now()})
 	}
 }

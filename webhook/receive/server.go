@@ -64,12 +64,14 @@ func NewServer(h *Handler, cfg ServerConfig) (*Server, error) {
 			err = errors.Join(err, fmt.Errorf("CertFile and KeyFile: %w", bad))
 		}
 		cfg.TLS = cmp.Or(cfg.TLS.Clone(), &tls.Config{})
-		cfg.TLS.Certificates, cfg.TLS.GetCertificate = nil, files.get
+		cfg.TLS.Certificates = nil
+		cfg.TLS.GetCertificate = files.get
 	}
 	if err != nil {
 		return nil, fmt.Errorf("new server: %w", check.Invalid(err))
 	}
-	cfg.Listen, cfg.Grace = cmp.Or(cfg.Listen, "127.0.0.1:0"), cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Listen = cmp.Or(cfg.Listen, "127.0.0.1:0")
+	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
 	s := &Server{handler: h, cfg: cfg, listening: make(chan struct{}), returned: wake.New(), open: map[*http.Request]struct{}{}}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	return s, nil
@@ -136,7 +138,8 @@ func (s *Server) Run(ctx context.Context) error {
 	_ = server.Shutdown(grace) // what it leaves is cut off next
 	cancel()
 	_ = server.Close()
-	if serving.Wait(); errors.Is(err, http.ErrServerClosed) {
+	serving.Wait()
+	if errors.Is(err, http.ErrServerClosed) {
 		err = nil
 	}
 	return errors.Join(err, s.awaitHandlers())

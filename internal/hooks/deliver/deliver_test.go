@@ -40,11 +40,11 @@ func TestAFullWindowIsSavedAtOnce(t *testing.T) {
 func TestBackOffDoublesToItsLimitAndHoldsAcrossHandovers(t *testing.T) {
 	w := newWorld(t, schema.Settings{Backoff: time.Second, MaxBackoff: 5 * time.Second})
 	w.publishMany(2)
-	for i, seconds := range []time.Duration{1, 2, 4, 5, 5} {
+	for i, seconds := range []int{1, 2, 4, 5, 5} {
 		require.Equal(t, i+1, w.answer(1, status(500)).Failures)
 		w.elect()
 		require.Empty(t, w.inFlight())
-		require.Equal(t, seconds*time.Second, w.sleep())
+		require.Equal(t, time.Duration(seconds)*time.Second, w.sleep())
 	}
 	w.answer(1, Verdict{Attempt: schema.Attempt{Code: 429}, RetryAfter: time.Minute})
 	require.Equal(t, time.Minute, w.sleep())

@@ -3,12 +3,14 @@ package deliver
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
+
+// statusGone is the answer by which a receiver asks for no more calls.
+const statusGone = 410
 
 // MaxRetryAfter bounds the wait that a receiver can ask for.
 const MaxRetryAfter = time.Hour
@@ -82,7 +84,7 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 
 	outOfAttempts := settings.MaxAttempts > 0 && failures >= settings.MaxAttempts
 	switch {
-	case v.Code == http.StatusGone:
+	case v.Code == statusGone:
 		d.unsaved.disable = "the receiver answered 410 Gone"
 	case d.reached(d.health.FailingSince.Add(settings.DisableAfter), now):
 		failingFor := now.Sub(d.health.FailingSince).Round(time.Second)

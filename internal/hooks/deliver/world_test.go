@@ -151,12 +151,22 @@ func (w *world) start(call *Call) {
 		for passed := w.newest + 1; passed < n; passed++ {
 			require.True(w.t, w.filtered(passed) || w.lost(passed), "event %d is called before %d", n, passed)
 		}
+		require.Less(w.t, w.unfinishedBefore(n), settings.Parallel, "event %d overtakes too many", n)
 		w.newest = n
 	}
 	if n >= w.cursor.Next && !w.unsaved[n] {
 		w.unsaved[n] = true
 		require.LessOrEqual(w.t, len(w.unsaved), settings.Window, "a crash would repeat more than a window")
 	}
+}
+
+func (w *world) unfinishedBefore(n int64) (count int) {
+	for earlier := int64(1); earlier < n; earlier++ {
+		if w.delivered[earlier] == 0 && !w.filtered(earlier) && !w.lost(earlier) {
+			count++
+		}
+	}
+	return count
 }
 
 func (w *world) lost(n int64) bool {

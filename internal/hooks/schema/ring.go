@@ -44,7 +44,8 @@ func NewRing(keys [][]byte) (ring Ring, err error) {
 			return Ring{}, err
 		}
 		id := sha256.Sum256(append([]byte("tenure key id "), key...))
-		ring.ids, ring.ciphers = append(ring.ids, hex.EncodeToString(id[:8])), append(ring.ciphers, aead)
+		ring.ids = append(ring.ids, hex.EncodeToString(id[:8]))
+		ring.ciphers = append(ring.ciphers, aead)
 	}
 	return ring, nil
 }
@@ -58,7 +59,7 @@ func (r Ring) seal(owner string, plain []byte) *Box {
 	if len(r.ids) == 0 {
 		return nil
 	}
-	return &Box{r.ids[0], r.ciphers[0].Seal(nil, nil, plain, []byte(owner))}
+	return &Box{Key: r.ids[0], Data: r.ciphers[0].Seal(nil, nil, plain, []byte(owner))}
 }
 
 // open is the inverse of [Ring.seal].

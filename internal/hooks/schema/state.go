@@ -19,7 +19,12 @@ type WebhookState struct {
 
 // StateSpans are the keys to read for [Webhook.DecodeState].
 func (w Webhook) StateSpans() []kv.Span {
-	return []kv.Span{{Key: w.key(specKey)}, {Key: w.key(cursorKey)}, {Key: w.healthKey()}, {Key: w.key(nudgeKey)}}
+	return []kv.Span{
+		{Key: w.key(specKey)},
+		{Key: w.key(cursorKey)},
+		{Key: w.healthKey()},
+		{Key: w.key(nudgeKey)},
+	}
 }
 
 // DecodeState takes what was found in each of the [Webhook.StateSpans].

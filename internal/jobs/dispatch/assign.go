@@ -46,7 +46,8 @@ func (a *Assignment) guards() int { return len(a.Jobs) + guardsPerTick*len(a.Tic
 
 // SettleAssignment ends the hold on an assignment's jobs and slots.
 func (d *Dispatcher) SettleAssignment(a Assignment) {
-	if *a.unsettled--; *a.unsettled == 0 {
+	*a.unsettled--
+	if *a.unsettled == 0 {
 		d.rounds--
 	}
 	d.release(a.Jobs...)
@@ -98,7 +99,7 @@ func (d *Dispatcher) newAssignment(w *worker) Assignment {
 func (d *Dispatcher) addToAssignment(a *Assignment, j *job, now stamp.Time) {
 	a.Retried = append(a.Retried, j.Started != 0 || j.Retry != 0)
 	if j.Revision == 0 {
-		a.Ticks = append(a.Ticks, d.schedules[j.Schedule].trial)
+		a.Ticks = append(a.Ticks, d.schedules[j.Schedule].tentativeTick)
 	}
 	d.hold(j, j.AssignedTo(a.Worker.ID, max(now, j.due())))
 	a.Jobs = append(a.Jobs, j.Job)

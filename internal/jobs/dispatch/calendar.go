@@ -31,7 +31,7 @@ type Calendar struct {
 func NewCalendar(name string, t schema.Timetable, anchor stamp.Time) (Calendar, error) {
 	expr, err := cron.Parse(t.Cron, t.Zone)
 	expr.Anchor = cmp.Or(t.Start, anchor).Time()
-	return Calendar{t, name, expr}, err
+	return Calendar{Timetable: t, name: name, expr: expr}, err
 }
 
 func (c Calendar) from(after stamp.Time) time.Time {
@@ -84,7 +84,8 @@ func (c Calendar) due(cursor, now stamp.Time) (instant stamp.Time, skipped int64
 	case c.Missed == schema.MissedSkip && (n > 1 || now.Sub(c.fireTime(first)) > tolerance):
 		keep = 0
 	}
-	if skipped, through = c.Walk(cursor, now, n-keep); keep == 0 {
+	skipped, through = c.Walk(cursor, now, n-keep)
+	if keep == 0 {
 		return 0, skipped, through
 	}
 	instant = c.Next(through)

@@ -30,7 +30,7 @@ type Dispatcher struct {
 	jobs      map[string]*job
 	timers    heap[*job]    // pending, and not yet due
 	unchecked map[*job]bool // timers that another clock set, since the last step
-	ready     readiness
+	ready     readyIndex
 	workers   map[string]*worker
 	orphans   map[string]*job // their worker is gone
 	running   int
@@ -46,13 +46,13 @@ type Dispatcher struct {
 	allowance       int64
 	firstSweep      stamp.Time
 	retentionEdited bool       // since then; whoever does that expects it to apply at once
-	doomed          heap[*job] // past retention, but their ids still deduplicate
+	keptForID       heap[*job] // past retention, but their ids still deduplicate
 	sweeping        int        // sweeps not settled
 	rounds          int        // steps with an assignment that is not settled
 
 	schedules map[string]*schedule
 	edited    []*schedule // since the last step
-	agenda    heap[*schedule]
+	nextTicks heap[*schedule]
 }
 
 // New returns a dispatcher that knows nothing, with room for about so many jobs.
@@ -65,23 +65,23 @@ func New(size int) *Dispatcher {
 	}
 	newArchive := func() archive {
 		finished := byTime(func(j *job) stamp.Time { return j.Finished })
-		bulky := finished
-		bulky.index = func(j *job) *int32 { return &j.bulkyIndex }
-		return archive{jobs: finished, bulky: bulky}
+		untrimmed := finished
+		untrimmed.index = func(j *job) *int32 { return &j.untrimmedIndex }
+		return archive{jobs: finished, untrimmed: untrimmed}
 	}
 	return &Dispatcher{
-		limits: schema.Limits{}.WithDefaults(),
-		jobs:   make(map[string]*job, size), workers: map[string]*worker{}, orphans: map[string]*job{},
-		ready:     newReadiness(),
+		limits:    schema.Limits{}.WithDefaults(),
+		jobs:      make(map[string]*job, size),
+		workers:   map[string]*worker{},
+		orphans:   map[string]*job{},
+		ready:     newReadyIndex(),
 		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
 		unchecked: map[*job]bool{},
-
 		succeeded: newArchive(),
 		failed:    newArchive(),
-		doomed:    byTime(func(j *job) stamp.Time { return j.Enqueued }),
-
+		keptForID: byTime(func(j *job) stamp.Time { return j.Enqueued }),
 		schedules: map[string]*schedule{},
-		agenda: heap[*schedule]{
+		nextTicks: heap[*schedule]{
 			less:  func(a, b *schedule) bool { return a.wake < b.wake || a.wake == b.wake && a.name < b.name },
 			index: func(s *schedule) *int32 { return &s.index },
 		},
@@ -116,11 +116,11 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	d.lastStep = now
 	d.recover(&plan)
 	d.checkTimers(now, &plan)
-	d.ripen(now, &plan)
+	d.releaseDueJobs(now, &plan)
 	if d.rounds < maxInflightRounds {
-		trials := d.tick(now, &plan)
+		tentative := d.tick(now, &plan)
 		d.assign(now, &plan)
-		d.endTrials(trials, &plan)
+		d.dropTentativeJobs(tentative, &plan)
 	}
 	d.sweep(now, &plan)
 	return plan

@@ -19,14 +19,17 @@ func (h *heap[T]) push(item T) {
 
 // remove does nothing if item is not in this heap.
 func (h *heap[T]) remove(item T) {
-	i, last := int(*h.index(item))-1, len(h.items)-1
+	i := int(*h.index(item)) - 1
+	last := len(h.items) - 1
 	if i < 0 || i > last || h.items[i] != item {
 		return
 	}
 	var none T
 	moved := h.items[last]
-	h.items[last], h.items = none, h.items[:last]
-	if *h.index(item) = 0; i < last {
+	h.items[last] = none
+	h.items = h.items[:last]
+	*h.index(item) = 0
+	if i < last {
 		h.place(moved, i)
 	}
 }

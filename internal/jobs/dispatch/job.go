@@ -10,13 +10,13 @@ import (
 // A job is a [schema.Job] and its places in the dispatcher.
 type job struct {
 	schema.Job
-	before     *schema.Record // the stored record, while a plan holds the job
-	timeIndex  int32          // in timers, an archive or doomed
-	laneIndex  int32
-	bulkyIndex int32
-	ripe       bool // it is due
-	archived   bool
-	skew       stamp.Time // how far ahead the clock was that set its time
+	stored         *schema.Record // the stored record, while a plan holds the job
+	timeIndex      int32          // in timers, an archive or keptForID
+	bucketIndex    int32
+	untrimmedIndex int32
+	isDue          bool // it is due
+	archived       bool
+	skew           stamp.Time // how far ahead the clock was that set its time
 }
 
 // due is [schema.Record.Due] by this leader's clock.
@@ -79,7 +79,8 @@ func (d *Dispatcher) SetJob(stored schema.Job) {
 	share(&j.Kind, &d.last.kind)
 	share(&j.State, &d.last.state)
 	if j.State.Final() && j.Worker == "" {
-		j.Trace, j.Body = "", nil // it will only be deleted
+		j.Trace = ""
+		j.Body = nil // it will only be deleted
 	}
 	d.link(j)
 }
@@ -103,7 +104,8 @@ func (d *Dispatcher) DropJob(id string) {
 // hold treats a job as having the given record until it is released or changes.
 func (d *Dispatcher) hold(j *job, as schema.Record) {
 	d.unlink(j)
-	j.before, j.Record = new(j.Record), as
+	j.stored = new(j.Record)
+	j.Record = as
 	d.link(j)
 }
 
@@ -111,13 +113,14 @@ func (d *Dispatcher) hold(j *job, as schema.Record) {
 func (d *Dispatcher) release(jobs ...schema.Job) {
 	for i := range jobs {
 		switch j := d.jobs[jobs[i].ID]; {
-		case j == nil || j.Revision != jobs[i].Revision || j.before == nil:
+		case j == nil || j.Revision != jobs[i].Revision || j.stored == nil:
 		case j.Revision == 0:
-			d.schedules[j.Schedule].apart = true
+			d.schedules[j.Schedule].ticksAlone = true
 			d.DropJob(j.ID) // it was never stored
 		default:
 			d.unlink(j)
-			j.Record, j.before = *j.before, nil
+			j.Record = *j.stored
+			j.stored = nil
 			d.link(j)
 		}
 	}
@@ -128,20 +131,20 @@ func (d *Dispatcher) link(j *job) {
 	d.count(j, +1)
 	switch {
 	case j.Worker != "":
-		d.employ(j)
-	case j.before != nil:
+		d.addToWorker(j)
+	case j.stored != nil:
 	case j.State.Final():
-		d.keep(j)
+		d.addToArchive(j)
 	case j.State == schema.Pending:
-		j.ripe = j.ripe || j.Due() == 0
-		if !j.ripe {
+		j.isDue = j.isDue || j.Due() == 0
+		if !j.isDue {
 			d.timers.push(j)
 			if j.skew == 0 && j.timedAt() != 0 {
 				d.unchecked[j] = true
 			}
 		}
 		// A job that is waiting to be retried keeps its place in an ordered key.
-		if j.ripe || j.Ordered() && j.Started != 0 {
+		if j.isDue || j.Ordered() && j.Started != 0 {
 			d.ready.add(j)
 		}
 	}
@@ -150,14 +153,14 @@ func (d *Dispatcher) link(j *job) {
 func (d *Dispatcher) unlink(j *job) {
 	d.count(j, -1)
 	if j.Worker != "" {
-		d.dismiss(j)
+		d.removeFromWorker(j)
 	}
-	if j.laneIndex != 0 {
+	if j.bucketIndex != 0 {
 		d.ready.remove(j)
 	}
 	d.timers.remove(j)
 	delete(d.unchecked, j)
-	d.unkeep(j)
+	d.removeFromArchive(j)
 }
 
 func (d *Dispatcher) count(j *job, delta int) {
@@ -166,14 +169,14 @@ func (d *Dispatcher) count(j *job, delta int) {
 	}
 	if j.Worker != "" {
 		d.running += delta
-		d.ready.occupy(j.Key, delta)
+		d.ready.addRunning(j.Key, delta)
 	}
 	if j.Schedule != "" {
-		d.track(j, delta > 0)
+		d.trackScheduleJob(j, delta > 0)
 	}
 }
 
-func (d *Dispatcher) ripen(now stamp.Time, plan *Plan) {
+func (d *Dispatcher) releaseDueJobs(now stamp.Time, plan *Plan) {
 	for d.timers.len() > 0 {
 		j := d.timers.top()
 		if at := j.due().Add(-d.Ahead); at > now {
@@ -181,7 +184,7 @@ func (d *Dispatcher) ripen(now stamp.Time, plan *Plan) {
 			return
 		}
 		d.unlink(j)
-		j.ripe = true
+		j.isDue = true
 		d.link(j)
 	}
 }

@@ -1,58 +1,57 @@
 package dispatch
 
-import (
-	"github.com/tenure/tenure/internal/jobs/schema"
-)
+import "github.com/tenure/tenure/internal/jobs/schema"
 
-// readiness finds the best job that may start, without looking at any that may
+// readyIndex finds the best job that may start, without looking at any that may
 // not.
 //
-// Jobs wait in lanes: one for each concurrency key, kind and degree of suspicion. Only
-// a lane whose first job may start is in its kind's heap. So any number of jobs behind a full
+// Jobs wait in buckets: one for each concurrency key, kind and degree of suspicion. Only
+// a bucket whose first job may start is in its kind's heap. So any number of jobs behind a full
 // key, or of a kind that nobody works, cost nothing.
-type readiness struct {
+type readyIndex struct {
 	keys  map[string]*key // "" holds the jobs without one
-	kinds [schema.Suspicions]map[string]*heap[*lane]
+	kinds [schema.Suspicions]map[string]*heap[*bucket]
 }
 
 type key struct {
 	running int
-	lanes   map[laneID]*lane
+	buckets map[bucketID]*bucket
 }
 
-type lane struct {
+type bucket struct {
 	jobs  heap[*job]
-	first laneID // of its first job, which says whose heap it is in
+	first bucketID // of its first job, which says whose heap it is in
 	index int32
 }
 
-// A laneID tells apart the lanes of a key. Zero is the ordered lane, which mixes all jobs.
-type laneID struct {
+// A bucketID tells apart the buckets of a key. Zero is the ordered bucket, which mixes all jobs.
+type bucketID struct {
 	kind      string
 	suspicion schema.Suspicion
 }
 
-func (j *job) laneName() laneID {
+func (j *job) bucketID() bucketID {
 	if j.Ordered() {
-		return laneID{}
+		return bucketID{}
 	}
-	return laneID{kind: j.Kind, suspicion: j.Suspicion()}
+	return bucketID{kind: j.Kind, suspicion: j.Suspicion()}
 }
 
-func newReadiness() readiness {
-	r := readiness{keys: map[string]*key{}}
+func newReadyIndex() readyIndex {
+	r := readyIndex{keys: map[string]*key{}}
 	for suspicion := range r.kinds {
-		r.kinds[suspicion] = map[string]*heap[*lane]{}
+		r.kinds[suspicion] = map[string]*heap[*bucket]{}
 	}
 	return r
 }
 
-func (r *readiness) add(j *job) {
-	r.change(j.Key, j.laneName(), func(k *key) {
-		l := k.lanes[j.laneName()]
+func (r *readyIndex) add(j *job) {
+	r.change(j.Key, j.bucketID(), func(k *key) {
+		l := k.buckets[j.bucketID()]
 		if l == nil {
-			l = &lane{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.laneIndex }}}
-			if k.lanes[j.laneName()] = l; j.Ordered() {
+			l = &bucket{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.bucketIndex }}}
+			k.buckets[j.bucketID()] = l
+			if j.Ordered() {
 				l.jobs.less = (*job).precedes
 			}
 		}
@@ -60,84 +59,84 @@ func (r *readiness) add(j *job) {
 	})
 }
 
-func (r *readiness) remove(j *job) {
-	r.change(j.Key, j.laneName(), func(k *key) { k.lanes[j.laneName()].jobs.remove(j) })
+func (r *readyIndex) remove(j *job) {
+	r.change(j.Key, j.bucketID(), func(k *key) { k.buckets[j.bucketID()].jobs.remove(j) })
 }
 
-func (r *readiness) occupy(name string, delta int) {
+func (r *readyIndex) addRunning(name string, delta int) {
 	if name == "" {
 		return
 	}
 	k := r.key(name)
 	k.running += delta
-	for laneName, l := range k.lanes {
+	for id, l := range k.buckets {
 		r.withdraw(l)
-		r.offer(k, laneName)
+		r.offer(k, id)
 	}
 	r.prune(name, k)
 }
 
-// change edits one lane while it is out of its heap, which its first job orders.
-func (r *readiness) change(name string, laneName laneID, edit func(*key)) {
+// change edits one bucket while it is out of its heap, which its first job orders.
+func (r *readyIndex) change(name string, id bucketID, edit func(*key)) {
 	k := r.key(name)
-	if l := k.lanes[laneName]; l != nil {
+	if l := k.buckets[id]; l != nil {
 		r.withdraw(l)
 	}
 	edit(k)
-	r.offer(k, laneName)
+	r.offer(k, id)
 	r.prune(name, k)
 }
 
-func (r *readiness) key(name string) *key {
+func (r *readyIndex) key(name string) *key {
 	if r.keys[name] == nil {
-		r.keys[name] = &key{lanes: map[laneID]*lane{}}
+		r.keys[name] = &key{buckets: map[bucketID]*bucket{}}
 	}
 	return r.keys[name]
 }
 
-func (r *readiness) prune(name string, k *key) {
-	if k.running == 0 && len(k.lanes) == 0 {
+func (r *readyIndex) prune(name string, k *key) {
+	if k.running == 0 && len(k.buckets) == 0 {
 		delete(r.keys, name)
 	}
 }
 
-func (r *readiness) withdraw(l *lane) {
+func (r *readyIndex) withdraw(l *bucket) {
 	if l.index == 0 {
 		return
 	}
 	kinds := r.kinds[l.first.suspicion]
-	lanes := kinds[l.first.kind]
-	lanes.remove(l)
-	if lanes.len() == 0 {
+	buckets := kinds[l.first.kind]
+	buckets.remove(l)
+	if buckets.len() == 0 {
 		delete(kinds, l.first.kind)
 	}
 }
 
-func (r *readiness) offer(k *key, laneName laneID) {
-	l := k.lanes[laneName]
+func (r *readyIndex) offer(k *key, id bucketID) {
+	l := k.buckets[id]
 	if l.jobs.len() == 0 {
-		delete(k.lanes, laneName)
+		delete(k.buckets, id)
 		return
 	}
 	first := l.jobs.top()
-	if !first.ripe || k.running >= max(1, int(first.KeyLimit)) {
+	if !first.isDue || k.running >= max(1, int(first.KeyLimit)) {
 		return
 	}
-	l.first = laneID{kind: first.Kind, suspicion: first.Suspicion()}
+	l.first = bucketID{kind: first.Kind, suspicion: first.Suspicion()}
 	kinds := r.kinds[l.first.suspicion]
 	if kinds[first.Kind] == nil {
-		kinds[first.Kind] = &heap[*lane]{
-			less:  func(a, b *lane) bool { return a.jobs.top().outranks(b.jobs.top()) },
-			index: func(l *lane) *int32 { return &l.index },
+		kinds[first.Kind] = &heap[*bucket]{
+			less:  func(a, b *bucket) bool { return a.jobs.top().outranks(b.jobs.top()) },
+			index: func(l *bucket) *int32 { return &l.index },
 		}
 	}
 	kinds[first.Kind].push(l)
 }
 
 // best returns the first job of a kind that may start, or nil.
-func (r *readiness) best(kind string, suspicion schema.Suspicion) *job {
-	if lanes := r.kinds[suspicion][kind]; lanes != nil {
-		return lanes.top().jobs.top()
+func (r *readyIndex) best(kind string, suspicion schema.Suspicion) *job {
+	if buckets := r.kinds[suspicion][kind]; buckets != nil {
+		return buckets.top().jobs.top()
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ type Recovery struct {
 // leader does what the last one left undone.
 func (d *Dispatcher) recover(plan *Plan) {
 	for _, id := range slices.Sorted(maps.Keys(d.orphans)) {
-		if j := d.orphans[id]; j.before == nil {
+		if j := d.orphans[id]; j.stored == nil {
 			plan.Recoveries = append(plan.Recoveries, Recovery{Job: j.Job, Wait: waitAfterLoss(&j.Job)})
 			d.hold(j, j.Record)
 		}

@@ -41,18 +41,18 @@ func NewSchedule(stored *schema.Schedule) (*Schedule, error) {
 
 // A schedule has an entry while it exists, or a job names it.
 type schedule struct {
-	name     string
-	spec     *Schedule // nil if it does not exist
-	position schema.Position
-	jobs     int
-	active   map[string]*job // those without an outcome, or still on a worker
-	latest   schema.Job      // the last to finish
-	trial    *schema.Tick    // during a step
-	apart    bool            // its tick may be why an assignment was refused, and goes by itself
-	held     bool
-	edited   bool
-	wake     stamp.Time
-	index    int32
+	name          string
+	spec          *Schedule // nil if it does not exist
+	position      schema.Position
+	jobs          int
+	active        map[string]*job // those without an outcome, or still on a worker
+	latest        schema.Job      // the last to finish
+	tentativeTick *schema.Tick    // during a step
+	ticksAlone    bool            // its tick may be why an assignment was refused, and goes by itself
+	held          bool
+	edited        bool
+	wake          stamp.Time
+	index         int32
 }
 
 func (d *Dispatcher) schedule(name string) *schedule {
@@ -67,20 +67,23 @@ func (d *Dispatcher) schedule(name string) *schedule {
 // edit changes a schedule's entry, and has the next step look at it.
 func (d *Dispatcher) edit(name string, change func(*schedule)) {
 	s := d.schedule(name)
-	if change(s); !s.edited {
-		s.edited, d.edited = true, append(d.edited, s)
+	change(s)
+	if !s.edited {
+		s.edited = true
+		d.edited = append(d.edited, s)
 	}
 }
 
-// review puts the schedules that were edited first on the agenda.
-func (d *Dispatcher) review() {
+// requeueEdited puts the schedules that were edited first in nextTicks.
+func (d *Dispatcher) requeueEdited() {
 	for _, s := range d.edited {
-		d.agenda.remove(s)
-		switch s.edited = false; {
+		d.nextTicks.remove(s)
+		s.edited = false
+		switch {
 		case s.held:
 		case s.spec != nil:
 			s.wake = 0
-			d.agenda.push(s)
+			d.nextTicks.push(s)
 		case s.jobs == 0 && s.position.Equal(&schema.Position{}):
 			delete(d.schedules, s.name)
 		}
@@ -95,7 +98,10 @@ func (d *Dispatcher) SetSchedule(name string, spec *Schedule) {
 
 // SetPosition takes in a schedule's position, or zero if it is gone.
 func (d *Dispatcher) SetPosition(name string, p schema.Position) {
-	d.edit(name, func(s *schedule) { s.position, s.apart = p, false })
+	d.edit(name, func(s *schedule) {
+		s.position = p
+		s.ticksAlone = false
+	})
 }
 
 // SettleTick ends the hold on a schedule.
@@ -103,16 +109,18 @@ func (d *Dispatcher) SettleTick(t schema.Tick) {
 	d.edit(t.Schedule, func(s *schedule) { s.held = false })
 }
 
-func (d *Dispatcher) track(j *job, linked bool) {
+func (d *Dispatcher) trackScheduleJob(j *job, linked bool) {
 	s := d.schedule(j.Schedule)
 	if !linked {
 		delete(s.active, j.ID)
-		if s.jobs--; s.spec == nil {
+		s.jobs--
+		if s.spec == nil {
 			d.edit(s.name, func(*schedule) {})
 		}
 		return
 	}
-	if s.jobs++; !j.State.Final() || j.Worker != "" {
+	s.jobs++
+	if !j.State.Final() || j.Worker != "" {
 		s.active[j.ID] = j
 	}
 	if j.State.Final() && j.Revision >= s.latest.Revision {
@@ -120,15 +128,16 @@ func (d *Dispatcher) track(j *job, linked bool) {
 	}
 }
 
-// tick returns the jobs that it has entered on trial, for assign to take if it can.
-func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
-	for d.review(); d.agenda.len() > 0; {
-		s := d.agenda.top()
+// tick returns the jobs that it has entered tentatively, for assign to take if it can.
+func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (tentative []*job) {
+	d.requeueEdited()
+	for d.nextTicks.len() > 0 {
+		s := d.nextTicks.top()
 		if s.wake > now {
 			plan.wakeAt(s.wake)
 			break
 		}
-		d.agenda.remove(s)
+		d.nextTicks.remove(s)
 		t := d.advance(s, now)
 		s.wake = s.spec.fireTime(t.Position.Next)
 		if t.Position.Through.FarAfter(now) {
@@ -138,54 +147,67 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (trials []*job) {
 		// An outcome alone can wait to be stored with a tick that is close.
 		quiet := t.Position
 		if s.wake != 0 && s.wake.Sub(now) <= 2*time.Second {
-			quiet.Outcome, quiet.OutcomeAt = s.position.Outcome, s.position.OutcomeAt
+			quiet.Outcome = s.position.Outcome
+			quiet.OutcomeAt = s.position.OutcomeAt
 		}
 		switch {
-		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil && !s.apart:
-			s.held, trials = true, append(trials, d.try(s, t, now))
+		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil && !s.ticksAlone:
+			s.held = true
+			tentative = append(tentative, d.addTentativeJob(s, t, now))
 		case !quiet.Equal(&s.position):
-			s.held, plan.Ticks = true, append(plan.Ticks, t)
+			s.held = true
+			plan.Ticks = append(plan.Ticks, t)
 		case s.wake != 0:
 			if s.wake <= now {
 				s.wake = now.Add(time.Second) // the queue is full
 			}
-			d.agenda.push(s)
+			d.nextTicks.push(s)
 		}
 	}
-	return trials
+	return tentative
 }
 
-// try enters the job of a tick as if it were stored, behind all that are.
-func (d *Dispatcher) try(s *schedule, t schema.Tick, now stamp.Time) *job {
-	j := &job{Job: schema.Job{Record: *s.spec.Job, ID: schema.TickID(s.name, s.spec.Incarnation, t.Instant), Created: math.MaxInt64}, ripe: true}
-	j.Enqueued, j.At = now, t.Instant
-	d.jobs[j.ID], s.trial = j, &t
+// addTentativeJob enters the job of a tick as if it were stored, behind all that are.
+func (d *Dispatcher) addTentativeJob(s *schedule, t schema.Tick, now stamp.Time) *job {
+	j := &job{Job: schema.Job{
+		Record:  *s.spec.Job,
+		ID:      schema.TickID(s.name, s.spec.Incarnation, t.Instant),
+		Created: math.MaxInt64,
+	}, isDue: true}
+	j.Enqueued = now
+	j.At = t.Instant
+	d.jobs[j.ID] = j
+	s.tentativeTick = &t
 	d.link(j)
 	return j
 }
 
-// endTrials leaves the jobs that were not assigned to be created waiting.
-func (d *Dispatcher) endTrials(trials []*job, plan *Plan) {
-	for _, j := range trials {
+// dropTentativeJobs leaves the jobs that were not assigned to be created waiting.
+func (d *Dispatcher) dropTentativeJobs(tentative []*job, plan *Plan) {
+	for _, j := range tentative {
 		s := d.schedules[j.Schedule]
-		if j.before == nil {
+		if j.stored == nil {
 			d.DropJob(j.ID)
-			plan.Ticks = append(plan.Ticks, *s.trial)
+			plan.Ticks = append(plan.Ticks, *s.tentativeTick)
 		}
-		s.trial = nil
+		s.tentativeTick = nil
 	}
 }
 
 // advance works out a schedule's position at the given time.
 func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
-	spec, t := s.spec, schema.Tick{Schedule: s.name, Position: s.position}
+	spec := s.spec
+	t := schema.Tick{Schedule: s.name, Position: s.position}
 	p := &t.Position
 	if p.Incarnation != spec.Incarnation {
 		*p = schema.Position{Incarnation: spec.Incarnation}
 	}
-	p.Generation, p.Through, p.Next = spec.Generation, max(p.Through, spec.Since), 0
+	p.Generation = spec.Generation
+	p.Through = max(p.Through, spec.Since)
+	p.Next = 0
 	if s.latest.Created > spec.Incarnation && (s.latest.Finished >= p.OutcomeAt || p.OutcomeAt.FarAfter(now)) {
-		p.Outcome, p.OutcomeAt = s.latest.State, s.latest.Finished
+		p.Outcome = s.latest.State
+		p.OutcomeAt = s.latest.Finished
 	}
 	live := func() bool { return !spec.Paused && (spec.MaxTicks == 0 || p.Ticks < spec.MaxTicks) }
 	if live() && !d.full {
@@ -202,9 +224,11 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 
 // fire applies the policy on overlap to a tick that is due.
 func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
-	p, instant := &t.Position, t.Instant
+	p := &t.Position
+	instant := t.Instant
 	if d.jobs[schema.TickID(s.name, s.spec.Incarnation, instant)] != nil {
-		p.Last, t.Instant = instant, 0 // a backfill got there first
+		p.Last = instant
+		t.Instant = 0 // a backfill got there first
 		return
 	}
 	switch s.spec.Overlap {
@@ -224,9 +248,11 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 			}
 		}
 		if t.Blocker != nil {
-			p.Skipped, t.Instant = p.Skipped+1, 0
+			p.Skipped++
+			t.Instant = 0
 			return
 		}
 	}
-	p.Last, p.Ticks = instant, p.Ticks+1
+	p.Last = instant
+	p.Ticks++
 }

@@ -19,9 +19,9 @@ const (
 
 // An archive is the finished jobs under one retention.
 type archive struct {
-	jobs  heap[*job] // within retention, oldest first
-	bulky heap[*job] // past it, and kept for their ids, but they have a Size
-	bytes int64      // the Size of all of those
+	jobs      heap[*job] // within retention, oldest first
+	untrimmed heap[*job] // past it, and kept for their ids, but they have a Size
+	bytes     int64      // the Size of all of those
 }
 
 // archive returns that of successes, or that of the other outcomes.
@@ -32,10 +32,10 @@ func (d *Dispatcher) archive(j *job) *archive {
 	return &d.failed
 }
 
-// keep enters a finished job that no worker has.
-func (d *Dispatcher) keep(j *job) {
+// addToArchive enters a finished job that no worker has.
+func (d *Dispatcher) addToArchive(j *job) {
 	if j.Trimmed {
-		d.doomed.push(j)
+		d.keptForID.push(j)
 		return
 	}
 	a := d.archive(j)
@@ -44,13 +44,13 @@ func (d *Dispatcher) keep(j *job) {
 	j.archived = true
 }
 
-// unkeep undoes keep, if that was done.
-func (d *Dispatcher) unkeep(j *job) {
-	d.doomed.remove(j)
+// removeFromArchive undoes addToArchive, if that was done.
+func (d *Dispatcher) removeFromArchive(j *job) {
+	d.keptForID.remove(j)
 	if j.archived {
 		a := d.archive(j)
 		a.jobs.remove(j)
-		a.bulky.remove(j)
+		a.untrimmed.remove(j)
 		a.bytes -= int64(j.Size)
 		j.archived = false
 	}
@@ -82,8 +82,8 @@ func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	s := sweep{Dispatcher: d, now: now, plan: plan}
 	s.applyRetention(&d.succeeded, d.limits.Succeeded)
 	s.applyRetention(&d.failed, d.limits.Failed)
-	for d.doomed.len() > 0 && s.hasRoom() && s.reached(d.doomed.top().Enqueued.Add(d.limits.Dedup)) {
-		s.remove(d.doomed.top())
+	for d.keptForID.len() > 0 && s.hasRoom() && s.reached(d.keptForID.top().Enqueued.Add(d.limits.Dedup)) {
+		s.remove(d.keptForID.top())
 	}
 	plan.Sweeps = slices.Collect(slices.Chunk(s.deletes, jobsPerSweep))
 	plan.Trims = slices.Collect(slices.Chunk(s.trims, jobsPerSweep))
@@ -94,12 +94,12 @@ func (s *sweep) applyRetention(a *archive, keep schema.Retention) {
 	for s.hasRoom() {
 		tooLarge := a.bytes > keep.Bytes || s.allowance > 0 && a.bytes+int64(a.jobs.len())*recordBytes > s.allowance
 		switch {
-		case tooLarge && a.bulky.len() > 0:
-			s.trim(a.bulky.top())
+		case tooLarge && a.untrimmed.len() > 0:
+			s.trim(a.untrimmed.top())
 		case a.jobs.len() == 0:
 			return
 		case tooLarge, a.jobs.len() > keep.Count, s.reached(a.jobs.top().Finished.Add(keep.Age)):
-			s.expire(a, a.jobs.top())
+			s.evict(a, a.jobs.top())
 		default:
 			return
 		}
@@ -120,16 +120,16 @@ func (s *sweep) reached(expiry stamp.Time) bool {
 	return expiry <= s.now
 }
 
-// expire deletes a job that is past retention, unless its id must stay taken.
-func (s *sweep) expire(a *archive, j *job) {
+// evict deletes a job that is past retention, unless its id must stay taken.
+func (s *sweep) evict(a *archive, j *job) {
 	if !j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup)) {
 		s.remove(j)
 		return
 	}
 	a.jobs.remove(j)
-	s.doomed.push(j)
+	s.keptForID.push(j)
 	if j.Size > 0 {
-		a.bulky.push(j)
+		a.untrimmed.push(j)
 	}
 }
 

@@ -27,7 +27,8 @@ func (d *Dispatcher) worker(id string) *worker {
 // SetWorker takes in a worker's key.
 func (d *Dispatcher) SetWorker(stored schema.Worker) {
 	w := d.worker(stored.ID)
-	w.Worker, w.alive = stored, true
+	w.Worker = stored
+	w.alive = true
 	for id := range w.jobs {
 		delete(d.orphans, id) // they were listed before their worker
 	}
@@ -36,13 +37,15 @@ func (d *Dispatcher) SetWorker(stored schema.Worker) {
 // DropWorker notes that a worker's key is gone.
 func (d *Dispatcher) DropWorker(id string) {
 	w := d.worker(id)
-	w.Offer, w.alive = schema.Offer{}, false
-	if maps.Copy(d.orphans, w.jobs); len(w.jobs) == 0 {
+	w.Offer = schema.Offer{}
+	w.alive = false
+	maps.Copy(d.orphans, w.jobs)
+	if len(w.jobs) == 0 {
 		delete(d.workers, id)
 	}
 }
 
-func (d *Dispatcher) employ(j *job) {
+func (d *Dispatcher) addToWorker(j *job) {
 	w := d.worker(j.Worker)
 	w.jobs[j.ID] = j
 	w.holds[j.Suspicion()]++
@@ -51,7 +54,7 @@ func (d *Dispatcher) employ(j *job) {
 	}
 }
 
-func (d *Dispatcher) dismiss(j *job) {
+func (d *Dispatcher) removeFromWorker(j *job) {
 	w := d.workers[j.Worker]
 	delete(d.orphans, j.ID)
 	delete(w.jobs, j.ID)

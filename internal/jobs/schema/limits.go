@@ -32,8 +32,10 @@ type Retention struct {
 
 // WithDefaults fills in what is zero.
 func (l Limits) WithDefaults() Limits {
-	l.Concurrency, l.Burst = cmp.Or(l.Concurrency, math.MaxInt), max(l.Burst, 1)
-	l.MaxBacklog, l.Dedup = cmp.Or(l.MaxBacklog, 1_000_000), cmp.Or(l.Dedup, time.Hour)
+	l.Concurrency = cmp.Or(l.Concurrency, math.MaxInt)
+	l.Burst = max(l.Burst, 1)
+	l.MaxBacklog = cmp.Or(l.MaxBacklog, 1_000_000)
+	l.Dedup = cmp.Or(l.Dedup, time.Hour)
 	l.Succeeded = l.Succeeded.withDefaults(24 * time.Hour)
 	l.Failed = l.Failed.withDefaults(14 * 24 * time.Hour)
 	return l

@@ -79,7 +79,8 @@ func (r *Record) ScheduledAt() stamp.Time { return cmp.Or(r.At, r.Enqueued) }
 
 // retryIn has the job wait before its next attempt.
 func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
-	r.Retry, r.RetrySet = now.Add(wait), now
+	r.Retry = now.Add(wait)
+	r.RetrySet = now
 }
 
 // Ordered reports whether the job's key lets one run at a time, in the order of

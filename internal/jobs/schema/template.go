@@ -47,8 +47,15 @@ func (b Body) encode() []byte {
 // NewJob returns the job that t makes when it is enqueued now.
 func (t *Template) NewJob(now stamp.Time) Job {
 	j := Job{ID: t.ID, Record: Record{
-		Kind: t.Kind, State: Pending, Enqueued: now, At: t.At, Named: t.ID != "",
-		Priority: t.Priority, Key: t.Key, KeyLimit: t.KeyLimit, MaxLost: t.MaxLost,
+		Kind:     t.Kind,
+		State:    Pending,
+		Enqueued: now,
+		At:       t.At,
+		Named:    t.ID != "",
+		Priority: t.Priority,
+		Key:      t.Key,
+		KeyLimit: t.KeyLimit,
+		MaxLost:  t.MaxLost,
 	}}
 	if j.ID == "" {
 		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail

@@ -38,7 +38,8 @@ func (l *lab) add(name string, detail bool, value float64) {
 	fmt.Fprintf(os.Stderr, "round %d: %s = %.5g\n", l.round+1, name, value)
 	i := slices.IndexFunc(l.series, func(s series) bool { return s.name == name })
 	if i < 0 {
-		i, l.series = len(l.series), append(l.series, series{name: name, detail: detail})
+		i = len(l.series)
+		l.series = append(l.series, series{name: name, detail: detail})
 	}
 	l.series[i].values = append(l.series[i].values, value)
 }
@@ -51,10 +52,12 @@ type side struct {
 
 // compare records ours over theirs. They take turns to go first.
 func (l *lab) compare(figure, unit string, ours, theirs side) (err error) {
-	sides, values := [2]side{ours, theirs}, [2]float64{}
+	sides := [2]side{ours, theirs}
+	values := [2]float64{}
 	for n := range sides {
 		i := (n + l.round) % 2
-		if values[i], err = sides[i].measure(); err != nil {
+		values[i], err = sides[i].measure()
+		if err != nil {
 			return fmt.Errorf("%s: %w", sides[i].name, err)
 		}
 	}

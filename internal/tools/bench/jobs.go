@@ -24,7 +24,7 @@ type payload struct {
 	Text string `json:"text"`
 }
 
-var hundredBytes = payload{strings.Repeat("x", 100-len(`{"text":""}`))}
+var hundredBytes = payload{Text: strings.Repeat("x", 100-len(`{"text":""}`))}
 
 // A queue is what Tenure and River have in common.
 type queue interface {
@@ -44,15 +44,18 @@ type contender func(ctx context.Context, slots int, handle func(due time.Time), 
 type race func(ctx context.Context, q queue, started <-chan sample) (float64, error)
 
 func (c contender) side(ctx context.Context, name string, slots int, run race) side {
-	return side{name, func() (float64, error) {
-		started := make(chan sample, 2*manyJobs)
-		return c(ctx, slots, func(due time.Time) { started <- sample{due: due, at: time.Now()} }, func(q queue) (float64, error) {
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			value, err := run(ctx, q, started)
-			cancel()
-			return value, errors.Join(err, expect("handlers that ran too often", len(started), 0))
-		})
-	}}
+	return side{
+		name: name,
+		measure: func() (float64, error) {
+			started := make(chan sample, 2*manyJobs)
+			return c(ctx, slots, func(due time.Time) { started <- sample{due: due, at: time.Now()} }, func(q queue) (float64, error) {
+				ctx, cancel := context.WithTimeout(ctx, patience)
+				value, err := run(ctx, q, started)
+				cancel()
+				return value, errors.Join(err, expect("handlers that ran too often", len(started), 0))
+			})
+		},
+	}
 }
 
 func (l *lab) vsRiver(ctx context.Context, figure, unit string, slots int, run race) error {
@@ -163,7 +166,8 @@ func latencyVsRiver(ctx context.Context, l *lab) error {
 func latenessVsRiver(ctx context.Context, l *lab) error {
 	return l.vsRiver(ctx, "lateness_vs_river", "ms", slots, func(ctx context.Context, q queue, started <-chan sample) (float64, error) {
 		// River looks for scheduled jobs every 5 s, and gets the time to see them coming.
-		due, first := make([]time.Time, timedJobs), time.Now().Add(6*time.Second)
+		due := make([]time.Time, timedJobs)
+		first := time.Now().Add(6 * time.Second)
 		for i := range due {
 			due[i] = first.Add(time.Duration(i) * 10 * time.Second / timedJobs)
 		}
@@ -175,7 +179,8 @@ func latenessVsRiver(ctx context.Context, l *lab) error {
 			return 0, err
 		}
 		late := delays(starts)
-		if _, err = done(ctx, q, timedJobs); slices.Min(late) < 0 {
+		_, err = done(ctx, q, timedJobs)
+		if slices.Min(late) < 0 {
 			err = errors.Join(err, fmt.Errorf("a job started %v early", -slices.Min(late)))
 		}
 		return milliseconds(median(late)), err
@@ -186,48 +191,55 @@ func latenessVsRiver(ctx context.Context, l *lab) error {
 func bulkVsEtcd(ctx context.Context, l *lab) error {
 	const n = 50_000
 	var records *clientv3.GetResponse
-	ours := side{"Tenure", func() (float64, error) {
-		return onEtcd(ctx, l, 1, func(s *site) (_ float64, err error) {
-			jobs := jobsDue(make([]time.Time, n))
-			began := time.Now()
-			if _, err := s.jobs.EnqueueMany(ctx, jobs); err != nil {
-				return 0, err
-			}
-			took := time.Since(began)
-			if records, err = s.Client.Get(ctx, "/tenure/queues/", clientv3.WithPrefix()); err != nil {
-				return 0, err
-			}
-			others, err := s.Client.Get(ctx, "/tenure/jobs/", clientv3.WithPrefix())
-			if err != nil {
-				return 0, err
-			}
-			return n / took.Seconds(), errors.Join(expect("records", records.Count, n), expect("other keys of jobs", others.Count, 0))
-		})
-	}}
+	ours := side{
+		name: "Tenure",
+		measure: func() (float64, error) {
+			return onEtcd(ctx, l, 1, func(s *site) (_ float64, err error) {
+				jobs := jobsDue(make([]time.Time, n))
+				began := time.Now()
+				if _, err := s.jobs.EnqueueMany(ctx, jobs); err != nil {
+					return 0, err
+				}
+				took := time.Since(began)
+				records, err = s.Client.Get(ctx, "/tenure/queues/", clientv3.WithPrefix())
+				if err != nil {
+					return 0, err
+				}
+				others, err := s.Client.Get(ctx, "/tenure/jobs/", clientv3.WithPrefix())
+				if err != nil {
+					return 0, err
+				}
+				return n / took.Seconds(), errors.Join(expect("records", records.Count, n), expect("other keys of jobs", others.Count, 0))
+			})
+		},
+	}
 	if l.round%2 == 1 { // etcd goes first, and needs the keys
 		if _, err := ours.measure(); err != nil {
 			return err
 		}
 	}
-	return l.compare("bulk_vs_etcd", "jobs/s", ours, side{"etcd", func() (float64, error) {
-		return onEtcd(ctx, l, 1, func(s *site) (float64, error) {
-			var guards []clientv3.Cmp
-			var puts []clientv3.Op
-			for _, record := range records.Kvs {
-				guards = append(guards, clientv3.Compare(clientv3.CreateRevision(string(record.Key)), "=", 0))
-				puts = append(puts, clientv3.OpPut(string(record.Key), string(record.Value)))
-			}
-			began := time.Now()
-			for i := 0; i < n; i += 100 {
-				if _, err := s.Client.Txn(ctx).If(guards[i : i+100]...).Then(puts[i : i+100]...).Commit(); err != nil {
-					return 0, err
+	return l.compare("bulk_vs_etcd", "jobs/s", ours, side{
+		name: "etcd",
+		measure: func() (float64, error) {
+			return onEtcd(ctx, l, 1, func(s *site) (float64, error) {
+				var guards []clientv3.Cmp
+				var puts []clientv3.Op
+				for _, record := range records.Kvs {
+					guards = append(guards, clientv3.Compare(clientv3.CreateRevision(string(record.Key)), "=", 0))
+					puts = append(puts, clientv3.OpPut(string(record.Key), string(record.Value)))
 				}
-			}
-			took := time.Since(began)
-			stored, _, err := s.count(ctx)
-			return n / took.Seconds(), errors.Join(err, expect("jobs", stored, n))
-		})
-	}})
+				began := time.Now()
+				for i := 0; i < n; i += 100 {
+					if _, err := s.Client.Txn(ctx).If(guards[i : i+100]...).Then(puts[i : i+100]...).Commit(); err != nil {
+						return 0, err
+					}
+				}
+				took := time.Since(began)
+				stored, _, err := s.count(ctx)
+				return n / took.Seconds(), errors.Join(err, expect("jobs", stored, n))
+			})
+		},
+	})
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

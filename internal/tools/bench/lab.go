@@ -33,10 +33,12 @@ type lab struct {
 }
 
 func (l *lab) open(ctx context.Context) (err error) {
-	if l.dir, err = os.MkdirTemp("", "tenure-bench-"); err != nil {
+	l.dir, err = os.MkdirTemp("", "tenure-bench-")
+	if err != nil {
 		return err
 	}
-	if l.etcd, err = cluster.Build(ctx, "3.7", l.dir); err != nil {
+	l.etcd, err = cluster.Build(ctx, "3.7", l.dir)
+	if err != nil {
 		return err
 	}
 	l.node = filepath.Join(l.dir, "node")
@@ -72,14 +74,17 @@ func onEtcd[T any](ctx context.Context, l *lab, members int, measure func(*site)
 			undo()
 		}
 	}()
-	if s.Cluster, err = cluster.Start(ctx, l.etcd, dir, members); err != nil {
+	s.Cluster, err = cluster.Start(ctx, l.etcd, dir, members)
+	if err != nil {
 		return value, err
 	}
 	s.undo = append(s.undo, s.Close)
-	if s.store, err = s.open(ctx); err != nil {
+	s.store, err = s.open(ctx)
+	if err != nil {
 		return value, err
 	}
-	if s.jobs, err = scheduler.New(s.store, scheduler.Config{}); err != nil {
+	s.jobs, err = scheduler.New(s.store, scheduler.Config{})
+	if err != nil {
 		return value, err
 	}
 	return measure(s)
@@ -125,7 +130,8 @@ func (s *site) lastRecord(ctx context.Context) (time.Time, error) {
 	err := until(ctx, 2*time.Millisecond, func() (bool, error) {
 		revision, err := s.Revision(ctx)
 		if len(seen) == 0 || revision != revisions[len(seen)-1] {
-			revisions, seen = append(revisions, revision), append(seen, time.Now())
+			revisions = append(revisions, revision)
+			seen = append(seen, time.Now())
 		}
 		return time.Since(seen[len(seen)-1]) > 300*time.Millisecond, err
 	})

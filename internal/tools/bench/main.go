@@ -50,7 +50,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	l := &lab{only: *only, profile: *profile}
 	err := profiled(*profile, func() error { return l.run(ctx, *rounds) })
-	if stop(); err == nil && *asJSON {
+	stop()
+	if err == nil && *asJSON {
 		err = json.NewEncoder(os.Stdout).Encode(l.medians())
 	} else if err == nil {
 		err = l.print(os.Stdout)
@@ -80,7 +81,8 @@ func (l *lab) run(ctx context.Context, rounds int) error {
 		return err
 	}
 	for _, t := range chosen {
-		for l.round = 0; l.round < rounds && (l.round == 0 || !t.long); l.round++ {
+		for round := 0; round < rounds && (round == 0 || !t.long); round++ {
+			l.round = round
 			if err := t.round(ctx, l); err != nil {
 				return fmt.Errorf("%s: %w", t.figures[0], err)
 			}

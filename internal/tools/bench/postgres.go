@@ -35,10 +35,12 @@ func startPostgres(ctx context.Context) (p *postgres, err error) {
 		return nil, errors.New("PostgreSQL is not installed: on Debian, apt-get install postgresql")
 	}
 	p = &postgres{}
-	if p.dir, err = os.MkdirTemp("", "tenure-bench-postgres-"); err != nil {
+	p.dir, err = os.MkdirTemp("", "tenure-bench-postgres-")
+	if err != nil {
 		return nil, err
 	}
-	if err = p.start(ctx, filepath.Dir(found[len(found)-1])); err != nil {
+	err = p.start(ctx, filepath.Dir(found[len(found)-1]))
+	if err != nil {
 		p.close()
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
@@ -52,7 +54,8 @@ func (p *postgres) start(ctx context.Context, bin string) error {
 	}
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(context.WithoutCancel(ctx), filepath.Join(bin, name), append(args, "-D", p.dir)...)
-		cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: owner}
+		cmd.Dir = p.dir
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner}
 		return cmd
 	}
 	if output, err := command("initdb", "-U", "bench", "-A", "trust").CombinedOutput(); err != nil {

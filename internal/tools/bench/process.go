@@ -44,7 +44,8 @@ type process struct {
 
 // spawn starts a process that is killed when the site closes, if not before.
 func (s *site) spawn(ctx context.Context, name string, args ...string) (*process, error) {
-	if args = append(args, "-name", name, "-endpoints", strings.Join(s.endpoints(), ",")); s.profile != "" {
+	args = append(args, "-name", name, "-endpoints", strings.Join(s.endpoints(), ","))
+	if s.profile != "" {
 		args = append(args, "-cpuprofile", s.profile+"."+name)
 	}
 	p := &process{name: name, cmd: exec.CommandContext(ctx, s.node, args...), ended: make(chan struct{})}
@@ -53,7 +54,8 @@ func (s *site) spawn(ctx context.Context, name string, args ...string) (*process
 	if err != nil {
 		return nil, err
 	}
-	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := p.cmd.Start(); err != nil {
@@ -69,7 +71,12 @@ func (p *process) listen(reports io.Reader) {
 	fields := make([]int64, 4)
 	for binary.Read(reports, binary.LittleEndian, fields) == nil {
 		p.mu.Lock()
-		p.samples = append(p.samples, sample{fields[0], fields[1], time.UnixMicro(fields[2]), time.UnixMicro(fields[3])})
+		p.samples = append(p.samples, sample{
+			source: fields[0],
+			number: fields[1],
+			due:    time.UnixMicro(fields[2]),
+			at:     time.UnixMicro(fields[3]),
+		})
 		p.mu.Unlock()
 	}
 	_ = p.cmd.Wait() // stop reads its state
@@ -102,7 +109,8 @@ func (p *process) kill() {
 // stop has the process drain.
 func (p *process) stop() error {
 	p.stdin.Close()
-	if <-p.ended; !p.cmd.ProcessState.Success() {
+	<-p.ended
+	if !p.cmd.ProcessState.Success() {
 		return fmt.Errorf("%s: %v", p.name, p.cmd.ProcessState)
 	}
 	return nil

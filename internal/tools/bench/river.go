@@ -26,16 +26,20 @@ type riverQueue struct {
 
 func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time), measure func(queue) (float64, error)) (_ float64, err error) {
 	if l.postgres == nil {
-		if l.postgres, err = startPostgres(ctx); err != nil {
+		l.postgres, err = startPostgres(ctx)
+		if err != nil {
 			return 0, err
 		}
 	}
 	q := riverQueue{}
-	if q.pool, err = pgxpool.New(ctx, l.postgres.url); err != nil {
+	q.pool, err = pgxpool.New(ctx, l.postgres.url)
+	if err != nil {
 		return 0, err
 	}
 	defer q.pool.Close()
-	driver, workers, quiet := riverpgxv5.New(q.pool), river.NewWorkers(), slog.New(slog.DiscardHandler)
+	driver := riverpgxv5.New(q.pool)
+	workers := river.NewWorkers()
+	quiet := slog.New(slog.DiscardHandler)
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
 	if err != nil {
 		return 0, err
@@ -48,8 +52,11 @@ func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time)
 		return nil
 	}))
 	q.client, err = river.NewClient(driver, &river.Config{
-		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: slots}}, Workers: workers,
-		FetchCooldown: 2 * time.Millisecond, FetchPollInterval: 20 * time.Millisecond, Logger: quiet,
+		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: slots}},
+		Workers:           workers,
+		FetchCooldown:     2 * time.Millisecond,
+		FetchPollInterval: 20 * time.Millisecond,
+		Logger:            quiet,
 	})
 	if err != nil {
 		return 0, err

@@ -18,10 +18,12 @@ type footprint struct{ seconds, mib float64 }
 func start(ctx context.Context, l *lab) error {
 	_, err := onEtcd(ctx, l, 1, func(few *site) (footprint, error) {
 		return onEtcd(ctx, l, 1, func(many *site) (none footprint, err error) {
-			if err = few.store100k(ctx, 1); err == nil && l.wants("growth_1m") {
+			err = few.store100k(ctx, 1)
+			if err == nil && l.wants("growth_1m") {
 				err = many.store100k(ctx, 10)
 			}
-			if err = errors.Join(err, sleep(ctx, time.Second)); err != nil { // etcd flushes what it was given
+			err = errors.Join(err, sleep(ctx, time.Second))
+			if err != nil { // etcd flushes what it was given
 				return none, err
 			}
 			before, err := few.startNode(ctx)
@@ -29,7 +31,8 @@ func start(ctx context.Context, l *lab) error {
 				return none, err
 			}
 			l.figure("start_100k_s", before.seconds)
-			if l.figure("rss_100k_mib", before.mib); !l.wants("growth_1m") {
+			l.figure("rss_100k_mib", before.mib)
+			if !l.wants("growth_1m") {
 				return none, few.expectJobs(ctx, 100_001, 1)
 			}
 			large, err := many.startNode(ctx)
@@ -53,7 +56,8 @@ func (s *site) expectJobs(ctx context.Context, all, run int) error {
 
 // store100k stores so many times 100,000 jobs, due tomorrow in no order.
 func (s *site) store100k(ctx context.Context, times int) error {
-	due, tomorrow := make([]time.Time, times*100_000), time.Now().Add(24*time.Hour)
+	due := make([]time.Time, times*100_000)
+	tomorrow := time.Now().Add(24 * time.Hour)
 	for i := range due {
 		due[i] = tomorrow.Add(time.Duration(i*7919%len(due)) * time.Millisecond)
 	}

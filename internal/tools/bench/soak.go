@@ -28,7 +28,8 @@ func soak(ctx context.Context, l *lab) error {
 			}
 			status, err := s.Client.Status(ctx, s.endpoints()[0])
 			mib, unread := resident(node.cmd.Process.Pid)
-			if err = errors.Join(err, unread); err != nil {
+			err = errors.Join(err, unread)
+			if err != nil {
 				return sizes, err
 			}
 			for i, size := range []float64{float64(status.DbSizeInUse >> 20), float64(status.DbSize >> 20), mib} {
@@ -43,7 +44,8 @@ func soak(ctx context.Context, l *lab) error {
 		}
 		l.add("soak: jobs/s", true, n/time.Since(began).Seconds())
 		mib, err := resident(s.Members[0].PID())
-		if l.add("soak: etcd's memory at the end, MiB", true, mib); err != nil {
+		l.add("soak: etcd's memory at the end, MiB", true, mib)
+		if err != nil {
 			return sizes, err
 		}
 		if _, err := s.lastRecord(ctx); err != nil {
@@ -54,7 +56,8 @@ func soak(ctx context.Context, l *lab) error {
 	})
 	for i, figure := range []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"} {
 		if quarter := len(sizes[i]) / 4; err == nil {
-			second, last := slices.Max(sizes[i][quarter:2*quarter]), slices.Max(sizes[i][3*quarter:])
+			second := slices.Max(sizes[i][quarter : 2*quarter])
+			last := slices.Max(sizes[i][3*quarter:])
 			l.add(figure, false, last/second)
 			l.add(figure+": most in the last quarter, MiB", true, last)
 		}

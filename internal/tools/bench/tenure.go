@@ -20,7 +20,13 @@ type tenureQueue struct {
 
 func (l *lab) onTenure(members int) contender {
 	return func(ctx context.Context, slots int, handle func(due time.Time), measure func(queue) (float64, error)) (float64, error) {
-		return onEtcd(ctx, l, members, func(s *site) (float64, error) { return measure(tenureQueue{s, slots, handle}) })
+		return onEtcd(ctx, l, members, func(s *site) (float64, error) {
+			return measure(tenureQueue{
+				site:   s,
+				slots:  slots,
+				handle: handle,
+			})
+		})
 	}
 }
 
@@ -49,7 +55,8 @@ func (q tenureQueue) start(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if q.jobs, err = scheduler.New(st, scheduler.Config{Capacity: q.slots / len(q.Members)}); err != nil {
+		q.jobs, err = scheduler.New(st, scheduler.Config{Capacity: q.slots / len(q.Members)})
+		if err != nil {
 			return err
 		}
 		err = scheduler.Handle(q.jobs, kind, func(_ context.Context, job *scheduler.Attempt, _ payload) error {

@@ -21,7 +21,9 @@ import (
 func (s *site) everySecond(ctx context.Context, n int, like scheduler.Schedule) error {
 	schedules := make([]scheduler.Schedule, n)
 	for i := range schedules {
-		like.Name, like.Cron, like.Job = strconv.Itoa(i), "@every 1s", kind.Job(hundredBytes)
+		like.Name = strconv.Itoa(i)
+		like.Cron = "@every 1s"
+		like.Job = kind.Job(hundredBytes)
 		schedules[i] = like
 	}
 	return s.jobs.DeclareSchedules(ctx, "bench", schedules...)
@@ -134,7 +136,8 @@ func (f *fleet) stop() (err error) {
 
 func (f *fleet) start(ctx context.Context) (err error) {
 	var url string
-	if f.receiver, url, err = f.startReceiver(ctx); err != nil {
+	f.receiver, url, err = f.startReceiver(ctx)
+	if err != nil {
 		return err
 	}
 	hooks, err := f.subscribe(ctx, url, fleetHooks, fleetTopics)
@@ -191,7 +194,8 @@ func (f *fleet) awaitRenewal(ctx context.Context) error {
 	return until(ctx, 10*time.Millisecond, func() (renewed bool, _ error) {
 		left, err := f.Client.TimeToLive(ctx, clientv3.LeaseID(key.Kvs[0].GetLease()))
 		if err == nil {
-			renewed, last = left.TTL > last, left.TTL
+			renewed = left.TTL > last
+			last = left.TTL
 		}
 		return renewed, err
 	})
@@ -207,7 +211,8 @@ func (f *fleet) watch(ctx context.Context, span time.Duration, disturb func() er
 	span += time.Second
 	var ticks, calls []sample
 	err := until(ctx, 500*time.Millisecond, func() (bool, error) {
-		ticks, calls = nil, f.receiver.seen()
+		ticks = nil
+		calls = f.receiver.seen()
 		for _, node := range f.nodes {
 			ticks = append(ticks, dueIn(node.seen(), from, span)...)
 		}

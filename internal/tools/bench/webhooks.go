@@ -54,7 +54,8 @@ func firstArrivals(calls []sample) (first []sample, _ error) {
 		if c.number > last[c.source]+1 {
 			return nil, fmt.Errorf("webhook %d got event %d after %d", c.source, c.number, last[c.source])
 		} else if c.number > last[c.source] {
-			first, last[c.source] = append(first, c), c.number
+			first = append(first, c)
+			last[c.source] = c.number
 		}
 	}
 	return first, nil
@@ -72,10 +73,12 @@ func deliverVsHTTP(figure string, webhooks, events int) func(context.Context, *l
 						return 0, err
 					}
 					send, err := prepare(s, url)
-					if err = errors.Join(err, sleep(ctx, 500*time.Millisecond)); err != nil {
+					err = errors.Join(err, sleep(ctx, 500*time.Millisecond))
+					if err != nil {
 						return 0, err
 					}
-					began, n := time.Now(), webhooks*events
+					began := time.Now()
+					n := webhooks * events
 					s.background(ctx, send)
 					if err := receiver.await(ctx, n); err != nil {
 						return 0, err
@@ -86,15 +89,21 @@ func deliverVsHTTP(figure string, webhooks, events int) func(context.Context, *l
 				})
 			}
 		}
-		return l.compare(figure, "calls/s", side{"Tenure", timed(func(s *site, url string) (func(context.Context) error, error) {
-			hooks, err := s.subscribe(ctx, url, webhooks, 1)
-			if err == nil {
-				err = backlog(ctx, hooks, webhooks, events)
-			}
-			return hooks.Run, err
-		})}, side{"HTTP", timed(func(_ *site, url string) (func(context.Context) error, error) {
-			return func(ctx context.Context) error { return postAll(context.WithoutCancel(ctx), url, webhooks, events) }, nil
-		})})
+		return l.compare(figure, "calls/s", side{
+			name: "Tenure",
+			measure: timed(func(s *site, url string) (func(context.Context) error, error) {
+				hooks, err := s.subscribe(ctx, url, webhooks, 1)
+				if err == nil {
+					err = backlog(ctx, hooks, webhooks, events)
+				}
+				return hooks.Run, err
+			}),
+		}, side{
+			name: "HTTP",
+			measure: timed(func(_ *site, url string) (func(context.Context) error, error) {
+				return func(ctx context.Context) error { return postAll(context.WithoutCancel(ctx), url, webhooks, events) }, nil
+			}),
+		})
 	}
 }
 
@@ -119,7 +128,8 @@ func backlog(ctx context.Context, hooks *webhook.Registry, webhooks, events int)
 
 // postAll is a plain loop of signed POSTs for each webhook.
 func postAll(ctx context.Context, url string, webhooks, events int) error {
-	client, payload := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: webhooks}}, event(0).Payload
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: webhooks}}
+	payload := event(0).Payload
 	defer client.CloseIdleConnections()
 	signer, err := standard.NewWebhookRaw(make([]byte, 32))
 	if err != nil {
@@ -129,7 +139,8 @@ func postAll(ctx context.Context, url string, webhooks, events int) error {
 		now := time.Now()
 		signature, unsigned := signer.Sign(id, now, payload)
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(payload))
-		if err = errors.Join(err, unsigned); err != nil {
+		err = errors.Join(err, unsigned)
+		if err != nil {
 			return err
 		}
 		req.Header = http.Header{
@@ -170,7 +181,8 @@ func idleHooks(ctx context.Context, l *lab) error {
 				seats, err := election.Seats(ctx, s.store)
 				return len(seats) == webhooks+1, errors.Join(err, node.await(ctx, 0)) // the topic has one too
 			})
-			if err = errors.Join(err, sleep(ctx, 3*time.Second)); err != nil {
+			err = errors.Join(err, sleep(ctx, 3*time.Second))
+			if err != nil {
 				return 0, err
 			}
 			mib, err := resident(node.cmd.Process.Pid)

@@ -43,14 +43,16 @@ func Start(ctx context.Context, binary, dir string, n int, flags ...string) (c *
 		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, address))
 	}
 	for i, endpoint := range addresses[:n] {
-		name, peer := fmt.Sprint("m", i), "http://"+addresses[n+i]
+		name := fmt.Sprint("m", i)
+		peer := "http://" + addresses[n+i]
 		m := &Member{Endpoint: endpoint, binary: binary, log: filepath.Join(dir, name+".log"), args: append([]string{
 			"--name", name, "--data-dir", filepath.Join(dir, name), "--log-level", "error",
 			"--listen-client-urls", "http://" + endpoint, "--advertise-client-urls", "http://" + endpoint,
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
 			"--initial-cluster", strings.Join(peers, ","), "--initial-cluster-token", dir,
 		}, flags...)}
-		c.Members, err = append(c.Members, m), errors.Join(err, m.Start())
+		c.Members = append(c.Members, m)
+		err = errors.Join(err, m.Start())
 	}
 	if err == nil {
 		c.Client, err = store.Dial(clientv3.Config{Endpoints: addresses[:n]})
@@ -104,10 +106,12 @@ func (m *Member) Kill() {
 func Insist[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	for pace := (backoff.Loop{}); ; {
+	var pace backoff.Loop
+	for {
 		once, cancel := context.WithTimeout(ctx, 5*time.Second)
 		value, err := call(once)
-		if cancel(); err == nil || !pace.Wait(ctx) {
+		cancel()
+		if err == nil || !pace.Wait(ctx) {
 			return value, err
 		}
 	}

@@ -22,47 +22,59 @@ const quota = 48 << 20
 
 // outsideFaults is what a careless tool might do to the nodes' keys.
 var outsideFaults = []fault{
-	{"delete-key", func(i *injector) error {
-		return i.withKey("elections/", func(ctx context.Context, kv *mvccpb.KeyValue) error {
-			_, err := i.etcd.Client.Delete(ctx, string(kv.GetKey()))
-			return err
-		})
-	}},
-	{"delete-election", func(i *injector) error { return i.deleteAll("elections/alone/") }},
-	{"revoke", func(i *injector) error {
-		return i.withKey([]string{"elections/", "lanes/", "groups/", "queues/east/workers/"}[i.random.IntN(4)], func(ctx context.Context, kv *mvccpb.KeyValue) error {
-			if _, err := i.etcd.Client.Revoke(ctx, clientv3.LeaseID(kv.GetLease())); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+	{
+		name: "delete-key",
+		inject: func(i *injector) error {
+			return i.withKey("elections/", func(ctx context.Context, kv *mvccpb.KeyValue) error {
+				_, err := i.etcd.Client.Delete(ctx, string(kv.GetKey()))
 				return err
-			}
-			return nil
-		})
-	}},
+			})
+		},
+	},
+	{name: "delete-election", inject: func(i *injector) error { return i.deleteAll("elections/alone/") }},
+	{
+		name: "revoke",
+		inject: func(i *injector) error {
+			return i.withKey([]string{"elections/", "lanes/", "groups/", "queues/east/workers/"}[i.random.IntN(4)], func(ctx context.Context, kv *mvccpb.KeyValue) error {
+				if _, err := i.etcd.Client.Revoke(ctx, clientv3.LeaseID(kv.GetLease())); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+					return err
+				}
+				return nil
+			})
+		},
+	},
 	// One member's watches fall behind the others', and leaders change meanwhile.
-	{"lag", func(i *injector) error {
-		member := i.random.IntN(len(i.etcd.Members))
-		for _, n := range i.nodes {
-			n.links[member].Block(proxy.Replies)
-			defer n.links[member].Mend()
-		}
-		i.wait(0.5, 1)
-		defer i.wait(2, 3)
-		return i.deleteAll("elections/@tenure.webhooks/")
-	}},
+	{
+		name: "lag",
+		inject: func(i *injector) error {
+			member := i.random.IntN(len(i.etcd.Members))
+			for _, n := range i.nodes {
+				n.links[member].Block(proxy.Replies)
+				defer n.links[member].Mend()
+			}
+			i.wait(0.5, 1)
+			defer i.wait(2, 3)
+			return i.deleteAll("elections/@tenure.webhooks/")
+		},
+	},
 }
 
 var etcdFaults = []fault{
-	{"kill-etcd-leader", func(i *injector) error {
-		leader, err := i.etcd.Leader(i.ctx)
-		if err != nil {
-			return err
-		}
-		return i.restart(leader)
-	}},
-	{"restart-etcd", func(i *injector) error { return i.restart(i.etcd.Members...) }},
-	{"compact", (*injector).compact},
-	{"quota", (*injector).fill},
+	{
+		name: "kill-etcd-leader",
+		inject: func(i *injector) error {
+			leader, err := i.etcd.Leader(i.ctx)
+			if err != nil {
+				return err
+			}
+			return i.restart(leader)
+		},
+	},
+	{name: "restart-etcd", inject: func(i *injector) error { return i.restart(i.etcd.Members...) }},
+	{name: "compact", inject: (*injector).compact},
+	{name: "quota", inject: (*injector).fill},
 	// Not a fault, but it needs the others to stand still.
-	{"quiet-restart", func(i *injector) error {
+	{name: "quiet-restart", inject: func(i *injector) error {
 		i.disturbing.RUnlock()
 		defer i.disturbing.RLock()
 		i.disturbing.Lock()
@@ -92,10 +104,12 @@ func (i *injector) withKey(prefix string, do func(context.Context, *mvccpb.KeyVa
 
 func (i *injector) deleteAll(prefixes ...string) (err error) {
 	for _, prefix := range prefixes {
-		err = errors.Join(err, i.insist(func(ctx context.Context) error {
-			_, err := i.etcd.Client.Delete(ctx, check.Prefix+prefix, clientv3.WithPrefix())
-			return err
-		}))
+		err = errors.Join(
+			err,
+			i.insist(func(ctx context.Context) error {
+				_, err := i.etcd.Client.Delete(ctx, check.Prefix+prefix, clientv3.WithPrefix())
+				return err
+			}))
 	}
 	return err
 }
@@ -128,10 +142,13 @@ func (i *injector) compact() error {
 
 // fill reaches the quota, stays there a while, and then does what an operator would.
 func (i *injector) fill() error {
-	client, ballast, n := i.etcd.Client, strings.Repeat("b", 1<<20), 0
+	client := i.etcd.Client
+	ballast := strings.Repeat("b", 1<<20)
+	n := 0
 	err := i.insist(func(ctx context.Context) (err error) {
-		for ; err == nil; n++ {
+		for err == nil {
 			_, err = client.Put(ctx, fmt.Sprint("/ballast/", n), ballast)
+			n++
 		}
 		if errors.Is(err, rpctypes.ErrNoSpace) {
 			return nil

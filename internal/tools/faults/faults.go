@@ -34,17 +34,23 @@ type injector struct {
 }
 
 var nodeFaults = []fault{
-	{"kill", func(i *injector) error {
-		i.node.kill()
-		i.wait(0, 3)
-		return i.node.start()
-	}},
-	{"restart", func(i *injector) error {
-		i.node.stop(false)
-		return i.node.start()
-	}},
+	{
+		name: "kill",
+		inject: func(i *injector) error {
+			i.node.kill()
+			i.wait(0, 3)
+			return i.node.start()
+		},
+	},
+	{
+		name: "restart",
+		inject: func(i *injector) error {
+			i.node.stop(false)
+			return i.node.start()
+		},
+	},
 	// Those above are spared the survivor.
-	{"pause", func(i *injector) error {
+	{name: "pause", inject: func(i *injector) error {
 		stopped := i.node.cmd.Process.Signal(syscall.SIGSTOP)
 		i.wait(3.5, 6) // past the lease
 		if err := errors.Join(stopped, i.node.cmd.Process.Signal(syscall.SIGCONT)); !errors.Is(err, os.ErrProcessDone) {
@@ -52,19 +58,22 @@ var nodeFaults = []fault{
 		}
 		return nil
 	}},
-	{"cut", onLinks(0.5, 5, (*proxy.Proxy).Cut)},
-	{"freeze", onLinks(0.5, 5, (*proxy.Proxy).Freeze)},
-	{"block-requests", onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Requests) })},
-	{"block-replies", onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Replies) })},
-	{"delay", onLinks(1, 3, func(p *proxy.Proxy) { p.Delay(rand.N(200 * time.Millisecond)) })},
-	{"drop-replies", hangUp(proxy.Replies, 0)},
-	{"late-requests", hangUp(proxy.Requests, 3)},
-	{"skew", func(i *injector) error {
-		i.node.order(fmt.Sprint("skew ", i.between(-10, 10)))
-		i.wait(1, 4)
-		i.node.order("skew 0s")
-		return nil
-	}},
+	{name: "cut", inject: onLinks(0.5, 5, (*proxy.Proxy).Cut)},
+	{name: "freeze", inject: onLinks(0.5, 5, (*proxy.Proxy).Freeze)},
+	{name: "block-requests", inject: onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Requests) })},
+	{name: "block-replies", inject: onLinks(0.5, 5, func(p *proxy.Proxy) { p.Block(proxy.Replies) })},
+	{name: "delay", inject: onLinks(1, 3, func(p *proxy.Proxy) { p.Delay(rand.N(200 * time.Millisecond)) })},
+	{name: "drop-replies", inject: hangUp(proxy.Replies, 0)},
+	{name: "late-requests", inject: hangUp(proxy.Requests, 3)},
+	{
+		name: "skew",
+		inject: func(i *injector) error {
+			i.node.order(fmt.Sprint("skew ", i.between(-10, 10)))
+			i.wait(1, 4)
+			i.node.order("skew 0s")
+			return nil
+		},
+	},
 }
 
 const mortal = 2 // how many of the first nodeFaults end the process
@@ -105,17 +114,19 @@ func (r *run) disturb(ctx context.Context) error {
 		return err
 	}
 	defer file.Close()
-	faultLog, end := log.New(file, "", log.Ltime|log.Lmicroseconds), time.Now().Add(r.duration)
+	faultLog := log.New(file, "", log.Ltime|log.Lmicroseconds)
+	end := time.Now().Add(r.duration)
 	injectors, ctx := errgroup.WithContext(ctx)
 	for stream, deck := range []struct {
 		faults []fault
 		rest   float64 // the longest pause, in seconds
-	}{{nodeFaults, 2}, {outsideFaults, 6}, {etcdFaults, 20}} {
+	}{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, {faults: etcdFaults, rest: 20}} {
 		i := &injector{run: r, ctx: ctx, random: rand.New(rand.NewPCG(r.seed, uint64(stream)))}
 		injectors.Go(func() error {
 			for {
 				for _, n := range i.random.Perm(len(deck.faults)) {
-					if backoff.Sleep(ctx, min(i.between(0, deck.rest), time.Until(end))); ctx.Err() != nil || !time.Now().Before(end) {
+					backoff.Sleep(ctx, min(i.between(0, deck.rest), time.Until(end)))
+					if ctx.Err() != nil || !time.Now().Before(end) {
 						return ctx.Err()
 					}
 					if err := i.deal(deck.faults[n], stream == 0, n < mortal, faultLog); err != nil {
@@ -133,7 +144,8 @@ func (i *injector) deal(f fault, ofNode, endsProcess bool, faultLog *log.Logger)
 	defer i.disturbing.RUnlock()
 	subject := ""
 	if ofNode {
-		if i.node = i.nodes[i.random.IntN(len(i.nodes))]; endsProcess {
+		i.node = i.nodes[i.random.IntN(len(i.nodes))]
+		if endsProcess {
 			i.node = i.nodes[1+i.random.IntN(len(i.nodes)-1)]
 		}
 		subject = i.node.name

@@ -18,12 +18,20 @@ type patch struct{ file, old, new string }
 
 // guards is what -without can remove. The checker must notice each.
 var guards = map[string]patch{
-	"term-fence":    {"election/term.go", "Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},", ""},
-	"attempt-fence": {"internal/jobs/schema/attempt.go", "[]kv.Guard{sessionLives, jobUnchanged},", "[]kv.Guard{sessionLives, jobUnchanged}[:0],"},
-	"bound-join":    {"election/campaign.go", "slices.Clip(e.owner.Alive),", "nil,"},
-	"lane":          {"internal/kv/commit_lane.go", "Compare: []*pb.Compare{Modified(l.key, l.stored.Modified).compare()},", ""},
-	"election-keys": {"internal/kv/ref.go", "DeleteSpan(Prefix(r.Key(Elections + scope))),", ""},
-	"catch-up":      {"internal/hooks/sender/sender.go", "Feed.Wait(ctx, term.Revision())", "Feed.Wait(ctx, 0)"},
+	"term-fence": {file: "election/term.go", old: "Guards: []kv.Guard{kv.Created(t.key, t.token).AsFence(t.depose)},", new: ""},
+	"attempt-fence": {
+		file: "internal/jobs/schema/attempt.go",
+		old:  "[]kv.Guard{sessionLives, jobUnchanged},",
+		new:  "[]kv.Guard{sessionLives, jobUnchanged}[:0],",
+	},
+	"bound-join": {file: "election/campaign.go", old: "slices.Clip(e.owner.Alive),", new: "nil,"},
+	"lane": {
+		file: "internal/kv/commit_lane.go",
+		old:  "Compare: []*pb.Compare{Modified(l.key, l.stored.Modified).compare()},",
+		new:  "",
+	},
+	"election-keys": {file: "internal/kv/ref.go", old: "DeleteSpan(Prefix(r.Key(Elections + scope))),", new: ""},
+	"catch-up":      {file: "internal/hooks/sender/sender.go", old: "Feed.Wait(ctx, term.Revision())", new: "Feed.Wait(ctx, 0)"},
 }
 
 // patched returns the path of a guard's file, and its text without the guard.
@@ -47,7 +55,8 @@ func patched(ctx context.Context, guard string) (path, text string, err error) {
 // buildNode has the compiler read a patched copy in place of the file, if a guard is
 // named. The library itself has no switch for it.
 func buildNode(ctx context.Context, dir, without string) (string, error) {
-	binary, overlay := filepath.Join(dir, "node"), struct{ Replace map[string]string }{map[string]string{}}
+	binary := filepath.Join(dir, "node")
+	overlay := struct{ Replace map[string]string }{Replace: map[string]string{}}
 	if without != "" {
 		path, text, err := patched(ctx, without)
 		if err != nil {

@@ -56,7 +56,8 @@ func (j *journal) reached() int64 {
 
 // follow records every change. The run compacts only what it has.
 func (j *journal) follow(ctx context.Context, client *clientv3.Client) error {
-	for pace := (backoff.Loop{}); pace.Wait(ctx); {
+	var pace backoff.Loop
+	for pace.Wait(ctx) {
 		for reply := range client.Watch(clientv3.WithRequireLeader(ctx), "/", clientv3.WithPrefix(), clientv3.WithRev(j.reached()+1)) {
 			if reply.CompactRevision != 0 {
 				return errors.New("history was compacted before it was recorded")
@@ -64,12 +65,16 @@ func (j *journal) follow(ctx context.Context, client *clientv3.Client) error {
 			j.edit(func(h *check.History) {
 				for _, e := range reply.Events {
 					key, ours := strings.CutPrefix(string(e.Kv.GetKey()), check.Prefix)
-					if j.revision = e.Kv.GetModRevision(); !ours {
+					j.revision = e.Kv.GetModRevision()
+					if !ours {
 						continue
 					}
 					h.Changes = append(h.Changes, check.Change{
-						Revision: j.revision, Key: key,
-						Value: string(e.Kv.GetValue()), Created: e.Kv.GetCreateRevision(), Lease: e.Kv.GetLease(),
+						Revision: j.revision,
+						Key:      key,
+						Value:    string(e.Kv.GetValue()),
+						Created:  e.Kv.GetCreateRevision(),
+						Lease:    e.Kv.GetLease(),
 					})
 				}
 			})
@@ -89,12 +94,18 @@ func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	number, _ := strconv.ParseInt(r.Header.Get("Tenure-Event-Number"), 10, 64)
 	token, _ := strconv.ParseInt(r.Header.Get("Tenure-Token"), 10, 64)
 	a := check.Arrival{
-		Webhook: r.Header.Get("Tenure-Webhook"), Path: r.URL.Path, ID: r.Header.Get("Webhook-Id"), Body: string(body),
-		Number: number, Token: token, Signed: verifier.Verify(body, r.Header) == nil,
+		Webhook: r.Header.Get("Tenure-Webhook"),
+		Path:    r.URL.Path,
+		ID:      r.Header.Get("Webhook-Id"),
+		Body:    string(body),
+		Number:  number,
+		Token:   token,
+		Signed:  verifier.Verify(body, r.Header) == nil,
 	}
 	a.Accepted = rand.IntN(30) != 0 && (a.Webhook != "lasting-picky" || number%10 != 0)
 	j.edit(func(h *check.History) { h.Arrivals = append(h.Arrivals, a) })
-	if backoff.Sleep(r.Context(), rand.N(30*time.Millisecond)); !a.Accepted {
+	backoff.Sleep(r.Context(), rand.N(30*time.Millisecond))
+	if !a.Accepted {
 		w.WriteHeader(http.StatusInternalServerError)
 	}
 }
@@ -102,8 +113,11 @@ func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (j *journal) save(o options) error {
 	h := j.history()
 	command := fmt.Appendf(nil, "-seed %d -duration %v -etcd %s -without %q\n", o.seed, o.duration, o.etcd, o.without)
-	return errors.Join(os.WriteFile(filepath.Join(o.dir, "seed"), command, 0o600),
-		saveLines(o.dir, "changes.jsonl", h.Changes), saveLines(o.dir, "reports.jsonl", h.Reports), saveLines(o.dir, "arrivals.jsonl", h.Arrivals))
+	return errors.Join(
+		os.WriteFile(filepath.Join(o.dir, "seed"), command, 0o600),
+		saveLines(o.dir, "changes.jsonl", h.Changes),
+		saveLines(o.dir, "reports.jsonl", h.Reports),
+		saveLines(o.dir, "arrivals.jsonl", h.Arrivals))
 }
 
 func saveLines[T any](dir, name string, values []T) error {

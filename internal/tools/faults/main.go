@@ -42,7 +42,8 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := o.judge(ctx)
-	if stop(); errors.Is(err, errViolated) {
+	stop()
+	if errors.Is(err, errViolated) {
 		os.Exit(1)
 	} else if err != nil {
 		log.Print(err)
@@ -65,7 +66,8 @@ func (o options) judge(ctx context.Context) (err error) {
 	r := &run{options: o, injected: map[string]int{}}
 	err = r.perform(ctx)
 	history := r.journal.history()
-	if err = errors.Join(err, r.journal.save(o)); err != nil {
+	err = errors.Join(err, r.journal.save(o))
+	if err != nil {
 		return err
 	}
 

@@ -54,7 +54,8 @@ func (n *node) start() error {
 	}
 	defer log.Close()
 	p.cmd.Stderr = log
-	if p.orders, err = p.cmd.StdinPipe(); err != nil {
+	p.orders, err = p.cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	reports, err := p.cmd.StdoutPipe()
@@ -70,7 +71,8 @@ func (n *node) start() error {
 
 func (p *process) listen(reports io.Reader, j *journal) {
 	defer close(p.finished)
-	for decoder := json.NewDecoder(reports); ; {
+	decoder := json.NewDecoder(reports)
+	for {
 		var r check.Report
 		if decoder.Decode(&r) != nil {
 			break

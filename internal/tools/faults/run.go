@@ -51,14 +51,16 @@ func (r *run) perform(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, os.RemoveAll(work))
 	}()
-	if r.nodeBinary, err = buildNode(ctx, work, r.without); err != nil {
+	r.nodeBinary, err = buildNode(ctx, work, r.without)
+	if err != nil {
 		return err
 	}
 	server, err := cluster.Build(ctx, r.options.etcd, work)
 	if err != nil {
 		return err
 	}
-	if r.etcd, err = cluster.Start(ctx, server, work, 3, "--quota-backend-bytes", fmt.Sprint(quota)); err != nil {
+	r.etcd, err = cluster.Start(ctx, server, work, 3, "--quota-backend-bytes", fmt.Sprint(quota))
+	if err != nil {
 		return err
 	}
 	defer r.etcd.Close()
@@ -78,7 +80,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 		if err := r.disturb(ctx); err != nil {
 			return err
 		}
-		return r.settle(ctx)
+		return r.drain(ctx)
 	})
 	return parts.Wait()
 }
@@ -110,8 +112,8 @@ func (r *run) removeNodes() {
 	}
 }
 
-// settle ends the load, waits for the work to finish by itself, and stops the nodes.
-func (r *run) settle(ctx context.Context) error {
+// drain ends the load, waits for the work to finish by itself, and stops the nodes.
+func (r *run) drain(ctx context.Context) error {
 	began := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, settling)
 	defer cancel()
@@ -139,7 +141,8 @@ func (r *run) settle(ctx context.Context) error {
 	for _, n := range r.nodes {
 		stopping.Go(func() { n.stop(true) })
 	}
-	if stopping.Wait(); err == nil {
+	stopping.Wait()
+	if err == nil {
 		_, err = r.catchUp(ctx)
 	}
 	return err

@@ -51,13 +51,15 @@ func main() {
 	if file, err := os.Create(*profile); err == nil {
 		_ = pprof.StartCPUProfile(file) // none is under way
 	}
-	r, run := &reporter{out: bufio.NewWriter(os.Stdout)}, work
+	r := &reporter{out: bufio.NewWriter(os.Stdout)}
+	run := work
 	if *address != "" {
 		run = receive
 	}
 	err := run(ctx, r)
 	pprof.StopCPUProfile()
-	if r.flush(); err != nil {
+	r.flush()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, *name+":", err)
 		os.Exit(1)
 	}

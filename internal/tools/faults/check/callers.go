@@ -11,7 +11,7 @@ func (j *judge) counterLostNoUpdate(c Change) {
 	if c.Key != "records/counters/shared" || c.Created == c.Revision {
 		return
 	}
-	if was, is := decode[record](j, j.state[c.Key]), decode[record](j, c); is != (record{was.Generation + 1, was.Value + 1}) {
+	if was, is := decode[record](j, j.state[c.Key]), decode[record](j, c); is != (record{Generation: was.Generation + 1, Value: was.Value + 1}) {
 		j.violate("G5", "the counter went from %s to %s", fmt.Sprint(was), fmt.Sprint(is))
 	}
 }
@@ -19,7 +19,7 @@ func (j *judge) counterLostNoUpdate(c Change) {
 // callersWereToldTheTruth is G10, and the start of G7 and G9. The load uses each name
 // once.
 func (j *judge) callersWereToldTheTruth() {
-	unsettled := map[string][]string{} // by process
+	unresolved := map[string][]string{} // by process
 	for _, r := range j.Reports {
 		if r.Told == "" {
 			continue
@@ -32,14 +32,14 @@ func (j *judge) callersWereToldTheTruth() {
 		case r.Told == Applied && (len(at) == 0 || r.Kind == Created && at[0] != r.Numbers[0]):
 			j.violate("G10", "%s was acknowledged at %s, and created at %s", r.Name, fmt.Sprint(r.Numbers), fmt.Sprint(at))
 		case r.Told == Unknown:
-			unsettled[r.Process] = append(unsettled[r.Process], r.Name)
+			unresolved[r.Process] = append(unresolved[r.Process], r.Name)
 		case r.Told == Applied && len(at) > 0:
-			for _, name := range unsettled[r.Process] {
+			for _, name := range unresolved[r.Process] {
 				if slices.ContainsFunc(j.created[name], func(late int64) bool { return late > at[0] }) {
 					j.violate("G10", "%s, which was unknown, landed after %s", name, r.Name)
 				}
 			}
-			unsettled[r.Process] = nil
+			unresolved[r.Process] = nil
 		}
 	}
 	for _, r := range j.said[ReadFresh][""] {
@@ -62,7 +62,10 @@ func (j *judge) nodesWereSound() {
 	for i, what := range []struct {
 		name  string
 		slack int64
-	}{{"goroutines", 40}, {"heap", 2 << 20}} {
+	}{
+		{name: "goroutines", slack: 40},
+		{name: "heap", slack: 2 << 20},
+	} {
 		if early, late := j.Growth(i); late > early*3/2+what.slack {
 			j.violate("growth", "the survivor's %s went from %s to %s", what.name, str(early), str(late))
 		}

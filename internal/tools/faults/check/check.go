@@ -38,9 +38,16 @@ type judge struct {
 // Judge applies every rule.
 func Judge(h History) Verdict {
 	j := &judge{
-		History: h, state: map[string]Change{}, dirs: map[string]map[string]bool{},
-		lanes: map[string]string{}, writers: map[string]string{}, created: map[string][]int64{}, said: map[Kind]map[string][]Report{},
-		terms: newTerms(), queues: newQueues(), topic: newTopic(),
+		History: h,
+		state:   map[string]Change{},
+		dirs:    map[string]map[string]bool{},
+		lanes:   map[string]string{},
+		writers: map[string]string{},
+		created: map[string][]int64{},
+		said:    map[Kind]map[string][]Report{},
+		terms:   newTerms(),
+		queues:  newQueues(),
+		topic:   newTopic(),
 	}
 	for _, r := range h.Reports {
 		if j.said[r.Kind] == nil {
@@ -87,7 +94,8 @@ func str(n int64) string { return fmt.Sprint(n) }
 
 // begin takes the next revision. A process's first commit names it, and so its lanes.
 func (j *judge) begin(rest []Change) {
-	j.revision, j.writer = rest[0].Revision, ""
+	j.revision = rest[0].Revision
+	j.writer = ""
 	n := 0
 	for n < len(rest) && rest[n].Revision == j.revision {
 		n++
@@ -115,15 +123,18 @@ func (j *judge) apply() {
 		if c.Created == 0 {
 			delete(j.state, c.Key)
 			delete(j.writers, c.Key)
-			if delete(j.dirs[dir(c.Key)], c.Key); len(j.dirs[dir(c.Key)]) == 0 {
+			delete(j.dirs[dir(c.Key)], c.Key)
+			if len(j.dirs[dir(c.Key)]) == 0 {
 				delete(j.dirs, dir(c.Key))
 			}
 			continue
 		}
-		if j.state[c.Key] = c; j.dirs[dir(c.Key)] == nil {
+		j.state[c.Key] = c
+		if j.dirs[dir(c.Key)] == nil {
 			j.dirs[dir(c.Key)] = map[string]bool{}
 		}
-		if j.dirs[dir(c.Key)][c.Key] = true; c.Created == c.Revision {
+		j.dirs[dir(c.Key)][c.Key] = true
+		if c.Created == c.Revision {
 			j.created[c.Key] = append(j.created[c.Key], c.Revision)
 		}
 		if c.Lease != 0 {

@@ -49,16 +49,17 @@ func (j *judge) followTopic(c Change) {
 	case dir(c.Key) == inbox:
 		j.Events++
 	case dir(c.Key) == "events/"+Topic+"/log/":
-		batch := decode[struct {
+		numbered := decode[struct {
 			First  int
 			Events []struct{ ID string }
 		}](j, c)
-		for i, e := range batch.Events {
+		for i, e := range numbered.Events {
 			published := j.state[inbox+e.ID].Created
-			if batch.First+i != len(j.log)+1 || published < max(j.committed, 1) {
-				j.violate("G9", "event %s, of revision %s, got number %s", e.ID, str(published), fmt.Sprint(batch.First+i))
+			if numbered.First+i != len(j.log)+1 || published < max(j.committed, 1) {
+				j.violate("G9", "event %s, of revision %s, got number %s", e.ID, str(published), fmt.Sprint(numbered.First+i))
 			}
-			j.log, j.committed = append(j.log, e.ID), published
+			j.log = append(j.log, e.ID)
+			j.committed = published
 		}
 	case part[0] == "deliveries" && part[2] == "given-up":
 		if j.givenUp[part[1]] == nil {
@@ -74,18 +75,22 @@ func (j *judge) followTopic(c Change) {
 
 // eventsArrived is G9. Webhooks whose names start with "lasting" take every event.
 func (j *judge) eventsArrived() {
-	accepted, seen, highest := map[string]map[int64]bool{}, map[string]map[int64]bool{}, map[string]int64{}
+	accepted := map[string]map[int64]bool{}
+	seen := map[string]map[int64]bool{}
+	highest := map[string]int64{}
 	for _, a := range j.Arrivals {
 		j.callWasRight(a)
 		if seen[a.Webhook] == nil {
-			accepted[a.Webhook], seen[a.Webhook] = map[int64]bool{}, map[int64]bool{}
+			accepted[a.Webhook] = map[int64]bool{}
+			seen[a.Webhook] = map[int64]bool{}
 		}
 		// A call that its sender gave up on can still be on its way.
 		late := !seen[a.Webhook][a.Number] && a.Number < highest[a.Webhook] && !j.givenUp[a.Webhook][a.Number]
 		if late && strings.HasPrefix(a.Webhook, "lasting") && j.specOf(a.Webhook).Parallel <= 1 {
 			j.violate("G9", "%s first got event %s after %s", a.Webhook, str(a.Number), str(highest[a.Webhook]))
 		}
-		seen[a.Webhook][a.Number], highest[a.Webhook] = true, max(highest[a.Webhook], a.Number)
+		seen[a.Webhook][a.Number] = true
+		highest[a.Webhook] = max(highest[a.Webhook], a.Number)
 		accepted[a.Webhook][a.Number] = accepted[a.Webhook][a.Number] || a.Accepted
 	}
 	if len(j.log) != j.Events {
@@ -112,7 +117,7 @@ func (j *judge) eventsArrived() {
 // cursor back, and replays nothing.
 func (j *judge) callWasRight(a Arrival) {
 	call := fmt.Sprintf("event %d to %s with token %d", a.Number, a.Webhook, a.Token)
-	switch s, spec := j.spells[spellID{webhookElection(a.Webhook), a.Token}], j.specOf(a.Webhook); {
+	switch s, spec := j.spells[spellID{election: webhookElection(a.Webhook), token: a.Token}], j.specOf(a.Webhook); {
 	case !a.Signed || a.Body != a.ID || a.Number < 1 || a.Number > int64(len(j.log)) || j.log[a.Number-1] != a.ID:
 		j.violate("G9", "%s was not that event, signed: %s", call, fmt.Sprintf("%+v", a))
 	case s == nil:

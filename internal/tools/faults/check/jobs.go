@@ -42,7 +42,8 @@ func unstartedKey(jobKey string) string {
 
 // byLeader is true of an assignment, a recovery and a tick.
 func (j *judge) byLeader(c Change) bool {
-	was, is := decode[job](j, j.state[c.Key]), decode[job](j, c)
+	was := decode[job](j, j.state[c.Key])
+	is := decode[job](j, c)
 	return is.State == "running" || is.Lost > was.Lost || was.State == "" && is.Schedule != ""
 }
 
@@ -61,8 +62,10 @@ func (j *judge) jobMovedRightly(c Change) {
 		return
 	}
 	before := j.state[c.Key]
-	was, is := decode[job](j, before), decode[job](j, c)
-	if delete(j.held, c.Key); is.Worker != "" {
+	was := decode[job](j, before)
+	is := decode[job](j, c)
+	delete(j.held, c.Key)
+	if is.Worker != "" {
 		j.held[c.Key] = is
 	}
 	alive := j.state[workerKey(c.Key, was.Worker)].Created != 0
@@ -70,7 +73,8 @@ func (j *judge) jobMovedRightly(c Change) {
 	switch {
 	case was.State == "":
 		assigned := is.State == "running" && is.Schedule != "" && j.state[workerKey(c.Key, is.Worker)].Created != 0
-		if right = is.State == "pending" || assigned; is.Schedule != "" {
+		right = is.State == "pending" || assigned
+		if is.Schedule != "" {
 			j.tickIsNew(c.Key, is)
 		} else {
 			j.Jobs++
@@ -133,7 +137,8 @@ func (j *judge) tickIsNew(key string, is job) {
 	schedule := j.state[strings.TrimSuffix(dir(key), "jobs/")+"schedules/"+is.Schedule]
 	instant, err := time.Parse(time.RFC3339, part[3])
 	last, ticked := j.lastTick[part[1]+":"+part[2]]
-	switch j.lastTick[part[1]+":"+part[2]] = instant; {
+	j.lastTick[part[1]+":"+part[2]] = instant
+	switch {
 	case err != nil || !instant.After(last):
 		j.violate("G8", "%s is not after the last tick, %s", key, last.String())
 	case str(schedule.Created) != part[2] || decode[struct{ Paused bool }](j, schedule).Paused:
@@ -153,10 +158,12 @@ func (j *judge) limitsHold() {
 	running := map[string]int{}
 	for key, held := range j.held {
 		config := strings.TrimSuffix(dir(key), "jobs/") + "config"
-		if running[config]++; running[config]-1 == decode[struct{ Concurrency int }](j, j.state[config]).Concurrency {
+		running[config]++
+		if running[config]-1 == decode[struct{ Concurrency int }](j, j.state[config]).Concurrency {
 			j.violate("limits", "more jobs run than %s allows", config)
 		}
-		if running[config+":"+held.Key]++; held.Key != "" && running[config+":"+held.Key] == 2 {
+		running[config+":"+held.Key]++
+		if held.Key != "" && running[config+":"+held.Key] == 2 {
 			j.violate("limits", "two jobs of key %s run at once", held.Key)
 		}
 	}

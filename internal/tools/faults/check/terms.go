@@ -24,7 +24,7 @@ type spell struct {
 	from, until int64
 }
 
-func newTerms() terms { return terms{map[string]int64{}, map[spellID]*spell{}} }
+func newTerms() terms { return terms{leading: map[string]int64{}, spells: map[spellID]*spell{}} }
 
 // holder is an election's oldest key.
 func (j *judge) holder(election string) (first Change) {
@@ -86,7 +86,8 @@ func (j *judge) followTerms() {
 		}
 		j.leading[election] = first.Created
 		if part := strings.Split(election, "/"); part[1] == "@tenure.webhooks" {
-			id, floor := spellID{election, first.Created}, j.cursorOf(part[2]).floor()
+			id := spellID{election: election, token: first.Created}
+			floor := j.cursorOf(part[2]).floor()
 			if j.spells[id] == nil {
 				j.spells[id] = &spell{url: j.specOf(part[2]).URL, from: floor}
 			}

@@ -28,7 +28,8 @@ func (n *node) load(ctx context.Context) error {
 		calls[n.random.IntN(len(calls))](ctx)
 		cancel()
 	}
-	if n.handle(); ctx.Err() == nil {
+	n.handle()
+	if ctx.Err() == nil {
 		insist(ctx, func() error { return n.hooks.Webhook("lasting-paused").Resume(ctx) })
 		n.report(check.Report{Kind: check.Calmed})
 	}
@@ -43,7 +44,9 @@ func pick[T any](n *node, choices ...T) T { return choices[n.random.IntN(len(cho
 func (n *node) told(kind check.Kind, key string, revision int64, err error) {
 	r := check.Report{Kind: kind, Name: key, Told: check.Applied, Numbers: []int64{revision}}
 	if err != nil {
-		if r.Told, r.Error = check.NotApplied, err.Error(); errors.Is(err, store.ErrUnknown) {
+		r.Told = check.NotApplied
+		r.Error = err.Error()
+		if errors.Is(err, store.ErrUnknown) {
 			r.Told = check.Unknown
 		}
 	}
@@ -59,15 +62,22 @@ func duplicate(outcome store.Outcome, err error) error {
 }
 
 func (n *node) enqueue(ctx context.Context) {
-	o := scheduler.Options{Queue: pick(n, queues...), ID: n.name(), Key: pick(n, "", "", "", "a", "b", "c"), After: pick(n, 0, 0, time.Second)}
+	o := scheduler.Options{
+		Queue: pick(n, queues...),
+		ID:    n.name(),
+		Key:   pick(n, "", "", "", "a", "b", "c"),
+		After: pick(n, 0, 0, time.Second),
+	}
 	receipt, err := n.jobs.Enqueue(ctx, pay.Job(n.random.IntN(200)).With(o))
 	key := jobKey(o.Queue, o.ID)
-	if n.told(check.Enqueued, key, 0, duplicate(receipt.Outcome, err)); n.random.IntN(5) != 0 {
+	n.told(check.Enqueued, key, 0, duplicate(receipt.Outcome, err))
+	if n.random.IntN(5) != 0 {
 		return
 	}
 	backoff.Sleep(ctx, n.upTo(100*time.Millisecond))
 	n.report(check.Report{Kind: check.Cancels, Name: key})
-	if _ = receipt.Cancel(ctx); n.random.IntN(2) == 0 {
+	_ = receipt.Cancel(ctx)
+	if n.random.IntN(2) == 0 {
 		backoff.Sleep(ctx, n.upTo(200*time.Millisecond))
 		n.report(check.Report{Kind: check.Retries, Name: key})
 		_ = receipt.Retry(ctx)
@@ -88,7 +98,8 @@ func (n *node) publish(ctx context.Context) {
 
 // createAndDelete gives a late copy of the create something to bring back.
 func (n *node) createAndDelete(ctx context.Context) {
-	scratch, name := store.NewCollection[int](n.st, "scratch"), n.name()
+	scratch := store.NewCollection[int](n.st, "scratch")
+	name := n.name()
 	revision, err := n.st.Commit(ctx, scratch.Create(name, 0))
 	n.told(check.Created, "records/scratch/"+name, revision, err)
 	if record, err := scratch.Get(ctx, name); err == nil {
@@ -110,7 +121,8 @@ func (n *node) count(ctx context.Context) {
 
 // own is a controller that carries on after its record has been deleted.
 func (n *node) own(ctx context.Context) {
-	owners, name := store.NewCollection[int](n.st, "owners"), fmt.Sprint(n.random.IntN(3))
+	owners := store.NewCollection[int](n.st, "owners")
+	name := fmt.Sprint(n.random.IntN(3))
 	_, _ = n.st.Commit(ctx, owners.Create(name, 0))
 	owner, err := owners.Get(ctx, name)
 	if err != nil {
@@ -134,7 +146,9 @@ func (n *node) editSchedule(ctx context.Context) {
 	ref := n.jobs.Queue("east").Schedule(name)
 	put := func(ctx context.Context) error {
 		return n.jobs.PutSchedule(ctx, scheduler.Schedule{
-			Name: name, Cron: pick(n, "* * * * * *", "*/2 * * * * *", "@every 1s"), Job: tick.Job(n.random.IntN(1200)),
+			Name:    name,
+			Cron:    pick(n, "* * * * * *", "*/2 * * * * *", "@every 1s"),
+			Job:     tick.Job(n.random.IntN(1200)),
 			Jitter:  pick(n, 0, time.Second),
 			Missed:  pick(n, scheduler.MissedLatest, scheduler.MissedSkip),
 			Overlap: pick(n, scheduler.OverlapSkip, scheduler.OverlapAllow, scheduler.OverlapReplace),
@@ -155,7 +169,8 @@ func (n *node) churnWebhook(ctx context.Context) {
 
 func (n *node) toggle(ctx context.Context) {
 	ref := n.hooks.Webhook("lasting-paused")
-	if _ = pick(n, ref.Pause, ref.Resume, ref.Resume)(ctx); n.random.IntN(4) == 0 {
+	_ = pick(n, ref.Pause, ref.Resume, ref.Resume)(ctx)
+	if n.random.IntN(4) == 0 {
 		scheduler.Unhandle(n.jobs, pay)
 	} else {
 		n.handle()

@@ -93,7 +93,8 @@ func (n *node) obey(stop func()) {
 
 // insist repeats a step of the start through whatever faults there are.
 func insist(ctx context.Context, step func() error) {
-	for pace := (backoff.Loop{}); ; {
+	var pace backoff.Loop
+	for {
 		if err := step(); err == nil || errors.Is(err, store.ErrExists) || !pace.Wait(ctx) {
 			return
 		}
@@ -114,7 +115,13 @@ func (n *node) run(endpoints []string) (err error) {
 	}
 	name, _, _ := strings.Cut(n.process, ".")
 	insist(ctx, func() (err error) {
-		n.st, err = store.Open(ctx, client, store.Config{Prefix: check.Prefix, Node: name, LeaseTTL: 3 * time.Second, Timeout: 3 * time.Second, Logger: logger})
+		n.st, err = store.Open(ctx, client, store.Config{
+			Prefix:   check.Prefix,
+			Node:     name,
+			LeaseTTL: 3 * time.Second,
+			Timeout:  3 * time.Second,
+			Logger:   logger,
+		})
 		return err
 	})
 	if n.st == nil {

@@ -25,8 +25,14 @@ var (
 
 func (n *node) hook(name string) webhook.Spec {
 	return webhook.Spec{
-		Name: name, Topic: check.Topic, URL: n.receiver + "/" + name, Secret: check.Secret,
-		Timeout: 2 * time.Second, Backoff: 50 * time.Millisecond, MaxBackoff: time.Second, Window: 8,
+		Name:       name,
+		Topic:      check.Topic,
+		URL:        n.receiver + "/" + name,
+		Secret:     check.Secret,
+		Timeout:    2 * time.Second,
+		Backoff:    50 * time.Millisecond,
+		MaxBackoff: time.Second,
+		Window:     8,
 	}
 }
 
@@ -43,14 +49,22 @@ func (n *node) setUp(ctx context.Context) {
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
 		insist(ctx, func() error {
-			return n.jobs.Queue(q).Configure(ctx, scheduler.QueueConfig{Concurrency: 8, KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second})
+			return n.jobs.Queue(q).Configure(ctx, scheduler.QueueConfig{
+				Concurrency:   8,
+				KeepSucceeded: keep,
+				KeepFailed:    keep,
+				Dedup:         time.Second,
+			})
 		})
 	}
 	insist(ctx, func() error {
 		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{MaxEvents: 1000, Dedup: 5 * time.Second})
 	})
-	wide, picky := n.hook("lasting-wide"), n.hook("lasting-picky")
-	wide.Parallel, picky.MaxAttempts, picky.MaxBacklog = 4, 2, 200
+	wide := n.hook("lasting-wide")
+	picky := n.hook("lasting-picky")
+	wide.Parallel = 4
+	picky.MaxAttempts = 2
+	picky.MaxBacklog = 200
 	for _, spec := range []webhook.Spec{n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky} {
 		insist(ctx, func() error {
 			_, err := n.hooks.Put(ctx, spec)
@@ -59,7 +73,12 @@ func (n *node) setUp(ctx context.Context) {
 	}
 	insist(ctx, func() error {
 		return n.jobs.PutSchedule(ctx, scheduler.Schedule{
-			Name: check.Steady, Cron: "@every 1s", Job: tick.Job(0), Missed: scheduler.MissedAll, MaxMissed: 10_000, Overlap: scheduler.OverlapAllow,
+			Name:      check.Steady,
+			Cron:      "@every 1s",
+			Job:       tick.Job(0),
+			Missed:    scheduler.MissedAll,
+			MaxMissed: 10_000,
+			Overlap:   scheduler.OverlapAllow,
 		})
 	})
 	n.handle()
@@ -100,7 +119,8 @@ func event(id string) webhook.Event {
 // lead takes part in plain elections. Each leader writes until its term is over, and
 // then once more.
 func (n *node) lead(ctx context.Context) error {
-	beats, counters := store.NewCollection[int](n.st, "beats"), store.NewCollection[int64](n.st, "counters")
+	beats := store.NewCollection[int](n.st, "beats")
+	counters := store.NewCollection[int64](n.st, "counters")
 	beat := func(ctx context.Context, term *election.Term) error {
 		for over := false; !over; {
 			over = !backoff.Sleep(ctx, 400*time.Millisecond) || rand.IntN(20) == 0

@@ -1,4 +1,4 @@
-package main
+package manifest
 
 import (
 	"cmp"
@@ -10,12 +10,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
 
-// A manifest is the file of "apply".
-type manifest struct {
+// A Manifest is a file that has been read and checked.
+type Manifest struct {
+	path      string
 	queues    []entry[wire.QueueSpec]
 	topics    []entry[wire.TopicSpec]
 	webhooks  []entry[wire.WebhookSpec]
@@ -42,6 +44,8 @@ const (
 	maxManifest = 16 << 20
 	// maxValues bounds what parsing costs, which is a few hundred bytes for each.
 	maxValues = 1_000_000
+	// maxJSON is the library's limit on a job's arguments.
+	maxJSON = 512 << 10
 	// maxExpanded bounds the file once its aliases are expanded. Each value counts for its
 	// text and valueBytes.
 	maxExpanded = 32 << 20
@@ -56,8 +60,18 @@ func (p *parser) fail(line int, err error) {
 	}
 }
 
-func parseManifest(path, text string) (m manifest, err error) {
-	text = unixLines(text)
+// Read reads and checks a file, or standard input for "-". Its error names each line that is wrong.
+func Read(path string) (Manifest, error) {
+	text, err := textfile.Read(path, maxManifest)
+	if err != nil {
+		return Manifest{}, err
+	}
+	return parse(path, text)
+}
+
+func parse(path, text string) (Manifest, error) {
+	m := Manifest{path: path}
+	text = textfile.UnixLines(text)
 	if strings.Count(text, ",")+strings.Count(text, "\n")+strings.Count(text, "[") > maxValues {
 		return m, fmt.Errorf("%s is too large: it has more than %d lines, commas and brackets; split it", path, maxValues)
 	}
@@ -70,19 +84,19 @@ func parseManifest(path, text string) (m manifest, err error) {
 		for _, section := range p.pairs(document, "the file") {
 			switch section.key.Value {
 			case "queues":
-				m.queues = append(m.queues, entries(p, section, queueFields, func(q wire.QueueSpec) (string, error) {
+				m.queues = append(m.queues, entries(p, section, QueueFields, func(q wire.QueueSpec) (string, error) {
 					return fmt.Sprintf("queue %q", q.Name), errors.Join(check.Name("name", q.Name), q.Config().Validate())
 				})...)
 			case "topics":
-				m.topics = append(m.topics, entries(p, section, topicFields, func(t wire.TopicSpec) (string, error) {
+				m.topics = append(m.topics, entries(p, section, TopicFields, func(t wire.TopicSpec) (string, error) {
 					return fmt.Sprintf("topic %q", t.Name), errors.Join(check.Name("name", t.Name), t.Config().Validate())
 				})...)
 			case "webhooks":
-				m.webhooks = append(m.webhooks, entries(p, section, webhookFields, func(w wire.WebhookSpec) (string, error) {
+				m.webhooks = append(m.webhooks, entries(p, section, WebhookFields, func(w wire.WebhookSpec) (string, error) {
 					return fmt.Sprintf("webhook %q", w.Name), w.Spec().Validate()
 				})...)
 			case "schedules":
-				m.schedules = append(m.schedules, entries(p, section, scheduleFields, func(s wire.ScheduleSpec) (string, error) {
+				m.schedules = append(m.schedules, entries(p, section, ScheduleFields, func(s wire.ScheduleSpec) (string, error) {
 					return fmt.Sprintf("schedule %q in queue %q", s.Name, cmp.Or(s.Queue, scheduler.DefaultQueue)), s.Schedule().Validate()
 				})...)
 			default:
@@ -101,7 +115,7 @@ func (p *parser) unknown(key *yaml.Node, known []string) {
 }
 
 // entries reads a section. judge names a thing, and checks it as a whole.
-func entries[T any](p *parser, section pair, fieldsOf func(*T) []field, judge func(T) (string, error)) (all []entry[T]) {
+func entries[T any](p *parser, section pair, fieldsOf func(*T) []Field, judge func(T) (string, error)) (all []entry[T]) {
 	if !isNull(section.value) && section.value.Kind != yaml.SequenceNode {
 		p.fail(section.key.Line, fmt.Errorf("%s must be a list, each item starting with \"- name:\"", section.key.Value))
 		return nil
@@ -110,7 +124,8 @@ func entries[T any](p *parser, section pair, fieldsOf func(*T) []field, judge fu
 		if p.exhausted {
 			break // that has been reported
 		}
-		e, before := entry[T]{line: item.Line}, len(p.errs)
+		e := entry[T]{line: item.Line}
+		before := len(p.errs)
 		fields := fieldsOf(&e.spec)
 		for _, setting := range p.pairs(item, "an item of "+section.key.Value) {
 			p.set(fields, setting)
@@ -122,20 +137,23 @@ func entries[T any](p *parser, section pair, fieldsOf func(*T) []field, judge fu
 		if first, twice := p.seen[name]; twice && err == nil {
 			err = fmt.Errorf("it is also on line %d", first)
 		}
-		if p.seen[name], all = e.line, append(all, e); err != nil {
+		p.seen[name] = e.line
+		all = append(all, e)
+		if err != nil {
 			p.fail(e.line, errors.New(name+": "+strings.ReplaceAll(err.Error(), "\n", "\n"+name+": ")))
 		}
 	}
 	return all
 }
 
-func (p *parser) set(fields []field, setting pair) {
-	key, node := setting.key, setting.value
-	i := slices.IndexFunc(fields, func(f field) bool { return f.key == key.Value })
+func (p *parser) set(fields []Field, setting pair) {
+	key := setting.key
+	node := setting.value
+	i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == key.Value })
 	if i < 0 {
 		var known []string
 		for _, f := range fields {
-			known = append(known, f.key)
+			known = append(known, f.Key)
 		}
 		p.unknown(key, known)
 		return
@@ -144,30 +162,30 @@ func (p *parser) set(fields []field, setting pair) {
 	set := func(node *yaml.Node, prefix string) {
 		value, err := scalarText(node)
 		if err == nil {
-			err = f.set(prefix + value)
+			err = f.Set(prefix + value)
 		}
 		if err != nil {
-			p.fail(node.Line, fmt.Errorf("%s: %w", f.key, err))
+			p.fail(node.Line, fmt.Errorf("%s: %w", f.Key, err))
 		}
 	}
 	switch {
-	case f.shape == aJSON:
+	case f.Shape == TakesJSON:
 		var out strings.Builder
 		reported := len(p.errs)
 		p.writeJSON(&out, node, 0)
-		if err := f.set(out.String()); err != nil && len(p.errs) == reported {
-			p.fail(node.Line, fmt.Errorf("%s: %w", f.key, err))
+		if err := f.Set(out.String()); err != nil && len(p.errs) == reported {
+			p.fail(node.Line, fmt.Errorf("%s: %w", f.Key, err))
 		}
-	case f.shape == aHeader:
-		for _, header := range p.pairs(node, f.key) {
+	case f.Shape == TakesHeaders:
+		for _, header := range p.pairs(node, f.Key) {
 			set(header.value, header.key.Value+":")
 		}
-	case f.shape == aList && node.Kind == yaml.SequenceNode:
+	case f.Shape == TakesList && node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			set(p.resolve(item), "")
 		}
-	case f.shape == aList:
-		p.fail(node.Line, fmt.Errorf("%s must be a list, such as [a, b]", f.key))
+	case f.Shape == TakesList:
+		p.fail(node.Line, fmt.Errorf("%s must be a list, such as [a, b]", f.Key))
 	default:
 		set(node, "")
 	}

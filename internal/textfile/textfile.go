@@ -1,4 +1,5 @@
-package main
+// Package textfile reads the files that people give to the command, however they were saved.
+package textfile
 
 import (
 	"bytes"
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// readFile reads standard input for "-".
-func readFile(path string, limit int64) ([]byte, error) {
+// ReadBytes reads a file of at most limit bytes, or standard input for "-".
+func ReadBytes(path string, limit int64) ([]byte, error) {
 	from := os.Stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -32,17 +33,18 @@ func readFile(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-func readText(path string, limit int64) (string, error) {
-	data, err := readFile(path, limit)
+// Read reads a file of at most limit bytes as text.
+func Read(path string, limit int64) (string, error) {
+	data, err := ReadBytes(path, limit)
 	if err != nil {
 		return "", err
 	}
-	return decodeText(path, data)
+	return Decode(path, data)
 }
 
-// decodeText reads UTF-8 or UTF-16, with or without a byte order mark. It does not
+// Decode reads UTF-8 or UTF-16, with or without a byte order mark. It does not
 // guess at other encodings.
-func decodeText(path string, data []byte) (string, error) {
+func Decode(path string, data []byte) (string, error) {
 	// Without a mark, UTF-16 shows in the first character, which here is ASCII.
 	big := bytes.HasPrefix(data, []byte("\xfe\xff")) || len(data) > 1 && data[0] == 0
 	if big || bytes.HasPrefix(data, []byte("\xff\xfe")) || len(data) > 1 && data[1] == 0 {
@@ -50,13 +52,14 @@ func decodeText(path string, data []byte) (string, error) {
 			return "", fmt.Errorf("%s starts as UTF-16, but is cut short or is not text", path)
 		}
 		decoded, err := unicode.UTF16(unicode.Endianness(!big), unicode.UseBOM).NewDecoder().Bytes(data)
-		if data = decoded; err != nil {
+		data = decoded
+		if err != nil {
 			return "", fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	text := strings.TrimLeft(string(data), "\ufeff")
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-		for number, line := range lines(text) {
+		for number, line := range Lines(text) {
 			if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
 				return "", fmt.Errorf("%s:%d: this is not UTF-8 or UTF-16 text: save the file as UTF-8", path, number)
 			}
@@ -65,31 +68,33 @@ func decodeText(path string, data []byte) (string, error) {
 	return text, nil
 }
 
-func unixLines(text string) string {
+// UnixLines ends every line with a line feed alone.
+func UnixLines(text string) string {
 	if !strings.Contains(text, "\r") {
 		return text // which spares a copy
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 }
 
-// lines yields those that are not blank, trimmed, with their numbers. A mark can
+// Lines yields those that are not blank, trimmed, with their numbers. A mark can
 // start any of them, where files were joined.
-func lines(text string) iter.Seq2[int, string] {
+func Lines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
-		for line := range strings.Lines(unixLines(text)) {
+		for line := range strings.Lines(UnixLines(text)) {
 			number++
-			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && !yield(number, line) {
+			line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+			if line != "" && !yield(number, line) {
 				return
 			}
 		}
 	}
 }
 
-// readSecret reads a file that holds one line.
-func readSecret(path string) (secret string, err error) {
-	text, err := readText(path, 64<<10)
-	for number, line := range lines(text) {
+// ReadSecret reads a file that holds one line.
+func ReadSecret(path string) (secret string, err error) {
+	text, err := Read(path, 64<<10)
+	for number, line := range Lines(text) {
 		if secret != "" {
 			return "", fmt.Errorf("%s:%d: the file must hold only one line", path, number)
 		}
@@ -101,8 +106,8 @@ func readSecret(path string) (secret string, err error) {
 	return secret, err
 }
 
-// checkJSON names the place in the text at which it stops being JSON.
-func checkJSON(text string) error {
+// CheckJSON names the place in the text at which it stops being JSON.
+func CheckJSON(text string) error {
 	if json.Valid([]byte(text)) {
 		return nil
 	}
@@ -117,19 +122,4 @@ func checkJSON(text string) error {
 		return fmt.Errorf("not JSON at %s: %w", where, err)
 	}
 	return err
-}
-
-// jsonOrFile returns a flag's JSON, which "@" takes from a file.
-func jsonOrFile(value string) (text string, err error) {
-	path, isFile := strings.CutPrefix(value, "@")
-	if !isFile {
-		return value, checkJSON(value)
-	}
-	if text, err = readText(path, 4<<20); err != nil {
-		return "", err
-	}
-	if err := checkJSON(text); err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	return text, nil
 }

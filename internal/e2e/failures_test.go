@@ -1,4 +1,4 @@
-package tenure_test
+package e2e_test
 
 // Each test here stages, step by step, a failure that a real system had.
 

@@ -1,4 +1,4 @@
-package main
+package manifest
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 )
 
@@ -35,7 +36,7 @@ func parseDocuments(text string) (roots []*yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return roots, nil
 		case err != nil && strings.HasPrefix(strings.TrimSpace(text), "{"):
-			return nil, checkJSON(text)
+			return nil, textfile.CheckJSON(text)
 		case err != nil:
 			return nil, explain(err, text)
 		case len(document.Content) > 0 && !isNull(document.Content[0]):
@@ -63,7 +64,8 @@ type jsonReader struct {
 
 func (r *jsonReader) node() *yaml.Node {
 	token, _ := r.decoder.Token()
-	r.line, r.offset = r.line+strings.Count(r.text[r.offset:r.decoder.InputOffset()], "\n"), r.decoder.InputOffset()
+	r.line += strings.Count(r.text[r.offset:r.decoder.InputOffset()], "\n")
+	r.offset = r.decoder.InputOffset()
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: fmt.Sprint(token)}
 	switch token := token.(type) {
 	case nil:
@@ -71,7 +73,9 @@ func (r *jsonReader) node() *yaml.Node {
 	case string:
 		node.Style = yaml.DoubleQuotedStyle
 	case json.Delim:
-		if node.Kind, node.Value = yaml.SequenceNode, ""; token == '{' {
+		node.Kind = yaml.SequenceNode
+		node.Value = ""
+		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}
 		for r.decoder.More() {
@@ -124,14 +128,16 @@ type pair struct{ key, value *yaml.Node }
 func (p *parser) pairs(node *yaml.Node, what string) []pair { return p.mergedPairs(node, what, 0) }
 
 func (p *parser) mergedPairs(node *yaml.Node, what string, depth int) (all []pair) {
-	if node = p.resolve(node); node.Kind != yaml.MappingNode || depth > maxDepth {
+	node = p.resolve(node)
+	if node.Kind != yaml.MappingNode || depth > maxDepth {
 		p.fail(node.Line, fmt.Errorf("%s must be a mapping, with lines of \"key: value\"", what))
 		return nil
 	}
 	var merged []pair
 	lines := map[string]int{}
 	for i := 0; i+1 < len(node.Content); i += 2 {
-		key, value := p.resolve(node.Content[i]), p.resolve(node.Content[i+1])
+		key := p.resolve(node.Content[i])
+		value := p.resolve(node.Content[i+1])
 		switch first, twice := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			p.fail(key.Line, errors.New("a key must be one value"))
@@ -140,7 +146,8 @@ func (p *parser) mergedPairs(node *yaml.Node, what string, depth int) (all []pai
 		case isPlain(key) && key.Value == "<<":
 			merged = append(merged, p.mergedPairs(value, "what << merges", depth+1)...)
 		default:
-			lines[key.Value], all = key.Line, append(all, pair{key, value})
+			lines[key.Value] = key.Line
+			all = append(all, pair{key: key, value: value})
 		}
 	}
 	return append(all, slices.DeleteFunc(merged, func(m pair) bool { return lines[m.key.Value] != 0 })...)
@@ -155,10 +162,12 @@ func (p *parser) writeJSON(out *strings.Builder, node *yaml.Node, depth int) {
 		quoted, _ := wire.Marshal(text, "") // any string can be written
 		out.Write(bytes.TrimSpace(quoted))
 	}
-	switch node = p.resolve(node); {
-	case depth > maxDepth || out.Len() > maxLine:
+	node = p.resolve(node)
+	switch {
+	case depth > maxDepth || out.Len() > maxJSON:
 		p.fail(node.Line, errors.New("the value is too large, too deep, or contains itself"))
-		p.budget, p.exhausted = 0, true
+		p.budget = 0
+		p.exhausted = true
 	case node.Kind == yaml.MappingNode:
 		out.WriteByte('{')
 		for i, member := range p.pairs(node, "") {
@@ -183,7 +192,8 @@ func (p *parser) writeJSON(out *strings.Builder, node *yaml.Node, depth int) {
 		p.fail(node.Line, fmt.Errorf("%.40s is ambiguous: quote it if it is text, or else write true, false or plain digits", node.Value))
 	default:
 		text, err := scalarText(node)
-		if quote(text); err != nil {
+		quote(text)
+		if err != nil {
 			p.fail(node.Line, err)
 		}
 	}

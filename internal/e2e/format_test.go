@@ -1,4 +1,4 @@
-package tenure_test
+package e2e_test
 
 import (
 	"bytes"
@@ -34,7 +34,7 @@ var dumpTo = flag.String("dump", "", "write a dump of today's format to this new
 // The dumps in testdata are what releases have stored. Never edit or remove one.
 func TestStoredWorkIsFinished(t *testing.T) {
 	t.Parallel()
-	paths := Must(filepath.Glob("testdata/format-*.tsv"))(t)
+	paths := Must(filepath.Glob("../../testdata/format-*.tsv"))(t)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {

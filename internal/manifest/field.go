@@ -1,0 +1,200 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// A Field is one setting of something, as text. The same field is a flag, a key in
+// the file of "apply", and a line of "get" and of a diff.
+type Field struct {
+	Key   string // with "-" for "_", the flag's name too
+	Shape Shape
+	Help  string
+	Set   func(text string) error
+	Get   func() string // empty for the default
+}
+
+// A Shape is what a field takes, as its flag's help names it.
+type Shape string
+
+// The shapes that are not read as one plain value.
+const (
+	TakesJSON    Shape = "JSON"
+	TakesList    Shape = "list"
+	TakesHeaders Shape = "'Name: value'"
+	TakesSecret  Shape = "secret"
+)
+
+func scalar[T comparable](key string, s Shape, at *T, help string, parse func(string) (T, error), format func(T) string) Field {
+	return Field{
+		Key:   key,
+		Shape: s,
+		Help:  help,
+		Set: func(text string) (err error) {
+			*at, err = parse(text)
+			return err
+		},
+		Get: func() string {
+			if *at == *new(T) {
+				return ""
+			}
+			return format(*at)
+		},
+	}
+}
+
+// Text is a field that takes any text.
+func Text(key string, at *string, help string) Field {
+	return scalar(key, "string", at, help, func(s string) (string, error) { return s, nil }, func(s string) string { return s })
+}
+
+// Other spellings of numbers mean different things to different readers: 010, 1,000.
+var (
+	plainWhole   = regexp.MustCompile(`^-?(0|[1-9]\d*)$`)
+	plainDecimal = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+)
+
+// Whole is a field that takes a whole number.
+func Whole[T int | int64](key string, at *T, help string) Field {
+	return scalar(key, "int", at, help, func(s string) (T, error) {
+		digits := strings.TrimSuffix(s, ".0")
+		n, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil || !plainWhole.MatchString(digits) || int64(T(n)) != n {
+			return 0, fmt.Errorf("%.40q is not a whole number in plain digits, such as 1000", s)
+		}
+		return T(n), nil
+	}, func(n T) string { return strconv.FormatInt(int64(n), 10) })
+}
+
+// Decimal is a field that takes a number.
+func Decimal(key string, at *float64, help string) Field {
+	return scalar(key, "number", at, help, func(s string) (float64, error) {
+		n, err := strconv.ParseFloat(s, 64)
+		if err != nil || !plainDecimal.MatchString(s) {
+			return 0, fmt.Errorf("%.40q is not a number in plain digits, such as 10 or 0.5", s)
+		}
+		return n, nil
+	}, func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) })
+}
+
+// Duration is a field that takes a duration with a unit.
+func Duration(key string, at *wire.Duration, help string) Field {
+	return scalar(key, "duration", at, help, func(s string) (d wire.Duration, err error) {
+		err = d.UnmarshalText([]byte(s))
+		return d, err
+	}, wire.Duration.String)
+}
+
+// Instant is a field that takes a time with a zone.
+func Instant(key string, at *time.Time, help string) Field {
+	return scalar(key, "time", at, help, func(s string) (time.Time, error) {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
+			if t, err := time.Parse(layout, strings.ToUpper(strings.Replace(s, " ", "T", 1))); err == nil {
+				return t.Truncate(time.Microsecond), nil // as finely as times are stored
+			}
+		}
+		return time.Time{}, fmt.Errorf("%.40q is not a time with a zone, such as 2027-01-04T12:00:00Z", s)
+	}, func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) })
+}
+
+// Position is a field that takes a place in a topic.
+func Position(key string, at *wire.Position, help string) Field {
+	return Field{
+		Key:   key,
+		Shape: "position",
+		Help:  help + ": now, oldest, a number or a time",
+		Set:   func(s string) error { return at.UnmarshalText([]byte(s)) },
+		Get:   func() string { return "" },
+	}
+}
+
+// JSON is a field that takes any JSON.
+func JSON(key string, at *json.RawMessage, help string) Field {
+	return Field{
+		Key:   key,
+		Shape: TakesJSON,
+		Help:  help,
+		Set: func(s string) error {
+			var compact bytes.Buffer
+			err := json.Compact(&compact, []byte(s))
+			*at = compact.Bytes()
+			return err
+		},
+		Get: func() string { return string(*at) },
+	}
+}
+
+// followUp takes a job as the API's jobs/enqueue does.
+func followUp(key string, at **wire.NewJob, help string) Field {
+	set := func(s string) error {
+		decoder := json.NewDecoder(strings.NewReader(s))
+		decoder.DisallowUnknownFields()
+		*at = nil
+		return decoder.Decode(at)
+	}
+	get := func() string {
+		if *at == nil {
+			return ""
+		}
+		data, _ := wire.Marshal(*at, "") // it was read from JSON
+		return strings.TrimSpace(string(data))
+	}
+	return Field{Key: key, Shape: TakesJSON, Help: help, Set: set, Get: get}
+}
+
+// List is set an item at a time. The first replaces those that were there.
+func List(key string, at *[]string, help string) Field {
+	var items []string
+	return Field{
+		Key:   key,
+		Shape: TakesList,
+		Help:  help,
+		Set: func(s string) error {
+			if s != "" {
+				items = append(items, s)
+			}
+			*at = items
+			return nil
+		},
+		Get: func() string { return strings.Join(*at, ", ") },
+	}
+}
+
+// headers is set a line at a time. It replaces a header that was read, which is a
+// name alone, and removes it if there is no value.
+func headers(key string, at *wire.Headers, help string) Field {
+	return Field{
+		Key:   key,
+		Shape: TakesHeaders,
+		Help:  help,
+		Set: func(line string) error {
+			name, value, ok := strings.Cut(line, ":")
+			if !ok {
+				return errors.New("a header is written 'Name: value'")
+			}
+			*at = slices.DeleteFunc(*at, func(read string) bool { return strings.EqualFold(read, name) })
+			if strings.TrimSpace(value) != "" {
+				*at = append(*at, line)
+			}
+			return nil
+		},
+		Get: func() string { return strings.Join(*at, ", ") },
+	}
+}
+
+// Secret is a field whose flag can name a file instead.
+func Secret(key string, at *string, help string) Field {
+	f := Text(key, at, help)
+	f.Shape = TakesSecret
+	return f
+}

@@ -1,0 +1,105 @@
+package manifest
+
+import (
+	"slices"
+
+	"github.com/tenure/tenure/internal/wire"
+)
+
+// QueueFields are the settings of a queue.
+func QueueFields(q *wire.QueueSpec) []Field {
+	return []Field{
+		Text("name", &q.Name, ""),
+		Whole("concurrency", &q.Concurrency, "how many jobs run at once, in all processes (0: no limit)"),
+		Decimal("rate", &q.Rate, "how many start each second (0: no limit)"),
+		Whole("burst", &q.Burst, "how many of those may start at once (default 1)"),
+		Whole("max_backlog", &q.MaxBacklog, "how many unfinished jobs make the queue full (default 1000000)"),
+		Duration("keep_succeeded", &q.KeepSucceeded, "how long successes are kept (default 1d)"),
+		Whole("keep_succeeded_count", &q.KeepSucceededCount, "how many are kept (default 100000)"),
+		Whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of them (default 134217728)"),
+		Duration("keep_failed", &q.KeepFailed, "how long failed and cancelled jobs are kept (default 14d)"),
+		Whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
+		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of them (default 134217728)"),
+		Duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
+	}
+}
+
+// WorkFields are the settings of a job, wherever it is described.
+func WorkFields(w *wire.Work) []Field {
+	return []Field{
+		Text("queue", &w.Queue, ""),
+		Text("kind", &w.Kind, "the kind of job"),
+		JSON("args", &w.Args, "the job's arguments, or @FILE"),
+		Whole("priority", &w.Priority, "higher starts first"),
+		Text("concurrency_key", &w.Key, "jobs that share it run one at a time"),
+		Whole("key_limit", &w.KeyLimit, "how many jobs of the concurrency key run at once (default 1, in order)"),
+		Duration("timeout", &w.Timeout, "the limit on each attempt"),
+		Whole("max_attempts", &w.MaxAttempts, "how many attempts may fail (default 20)"),
+		Duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
+		Duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
+		Whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
+		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good, as {"kind": …, "args": …}, or @FILE`),
+		followUp("on_cancel", &w.OnCancel, "the same, if it is cancelled"),
+	}
+}
+
+// NewJobFields are the settings of a job that is enqueued.
+func NewJobFields(j *wire.NewJob) []Field {
+	return append([]Field{
+		Text("id", &j.ID, "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …"),
+		Instant("at", &j.At, "do not start before this time, in RFC 3339"),
+		Duration("in", &j.In, "do not start for this long"),
+	}, WorkFields(&j.Work)...)
+}
+
+// ScheduleFields are the settings of a schedule.
+func ScheduleFields(s *wire.ScheduleSpec) []Field {
+	return slices.Concat([]Field{
+		Text("name", &s.Name, ""),
+		Text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, or '@every 90s'"),
+		Text("tz", &s.TZ, "an IANA zone, such as Europe/Berlin (default UTC)"),
+	}, WorkFields(&s.Work), []Field{
+		Instant("start", &s.Start, "no tick before this time"),
+		Instant("end", &s.End, "no tick after this time"),
+		Whole("max_ticks", &s.MaxTicks, "stop after this many"),
+		Duration("jitter", &s.Jitter, "delay each tick by up to this much"),
+		Text("missed", &s.Missed, "which missed ticks to run: latest (default), skip or all"),
+		Whole("max_missed", &s.MaxMissed, "how many of them, with all (default 100)"),
+		Text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue or replace"),
+	})
+}
+
+// TopicFields are the settings of a topic.
+func TopicFields(t *wire.TopicSpec) []Field {
+	return []Field{
+		Text("name", &t.Name, ""),
+		Duration("retention", &t.Retention, "how long events are kept (default 72h)"),
+		Whole("max_events", &t.MaxEvents, "the cap on events (default 1000000)"),
+		Whole("max_bytes", &t.MaxBytes, "the cap on their payloads (default 268435456)"),
+		Duration("dedup", &t.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
+	}
+}
+
+// WebhookFields are the settings of a webhook.
+func WebhookFields(w *wire.WebhookSpec) []Field {
+	return []Field{
+		Text("name", &w.Name, ""),
+		Text("topic", &w.Topic, "the topic whose events it is sent"),
+		Text("url", &w.URL, "where they are posted"),
+		Secret("secret", &w.Secret, "whsec_ and base64, or @FILE (default: generated, and shown once)"),
+		List("types", &w.Types, "the types to send, such as order.*,user.deleted (default all)"),
+		headers("headers", &w.Headers, "a header to add, or without a value to remove; can be repeated"),
+		Position("start", &w.Start, "the first event to send"),
+		Whole("parallel", &w.Parallel, "how many events are under way at once (default 1, in order)"),
+		Duration("timeout", &w.Timeout, "the limit on each call (default 15s)"),
+		Decimal("rate", &w.Rate, "how many calls start each second (0: no limit)"),
+		Whole("window", &w.Window, "how many events a crash can repeat (default 256)"),
+		Whole("max_attempts", &w.MaxAttempts, "give an event up after this many calls (0: no limit)"),
+		Duration("max_age", &w.MaxAge, "give an event up after failing for this long (default 24h)"),
+		Duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
+		Duration("max_backoff", &w.MaxBackoff, "the longest wait (default 10m)"),
+		Duration("disable_after", &w.DisableAfter, "disable the webhook after failing for this long (default 72h)"),
+		Whole("max_backlog", &w.MaxBacklog, "give up the oldest events beyond this many (0: no limit)"),
+		Text("alert_topic", &w.AlertTopic, "a topic that is told of events given up, and of disabling"),
+	}
+}
