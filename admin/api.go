@@ -25,20 +25,21 @@ type (
 		Queue string `json:"queue"`
 		ID    string `json:"id"`
 	}
-	scheduleRef struct {
+	inQueue struct {
 		Queue string `json:"queue"`
 		Name  string `json:"name"`
 	}
 	backfill struct {
-		scheduleRef
+		inQueue
 		From time.Time `json:"from"`
 		To   time.Time `json:"to"`
 	}
-	purge struct {
+	selection struct {
 		Queue    string   `json:"queue"`
 		States   []string `json:"states"`
 		Kind     string   `json:"kind"`
 		Schedule string   `json:"schedule"`
+		Tenant   string   `json:"tenant"`
 	}
 	update struct {
 		wire.WebhookSpec
@@ -81,7 +82,7 @@ func (h *Handler) newRoutes() map[string]route {
 		"nodes":    listOf(h.nodes),
 		"leaders":  listOf(func(ctx context.Context) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
 	}
-	for _, more := range []map[string]route{h.jobRoutes(), h.queueRoutes(), h.scheduleRoutes(), h.webhookRoutes(), h.topicRoutes()} {
+	for _, more := range []map[string]route{h.jobRoutes(), h.queueRoutes(), h.tenantRoutes(), h.scheduleRoutes(), h.webhookRoutes(), h.topicRoutes()} {
 		maps.Copy(routes, more)
 	}
 	return routes
@@ -91,9 +92,19 @@ func (h *Handler) jobRoutes() map[string]route {
 	on := func(do func(scheduler.JobRef, context.Context) error) route {
 		return act(func(ctx context.Context, j jobRef) error { return do(h.jobs.Queue(j.Queue).Job(j.ID), ctx) })
 	}
+	onAll := func(do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) route {
+		return write(func(ctx context.Context, s selection) (wire.Count, error) {
+			f, err := s.filter()
+			if err != nil {
+				return wire.Count{}, err
+			}
+			n, err := do(h.jobs.Queue(s.Queue), ctx, f)
+			return wire.Count{Count: int64(n)}, err
+		})
+	}
 	return map[string]route{
 		"jobs/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Job, error] {
-			f := scheduler.Filter{States: q.states, Kind: q.kind, Schedule: q.schedule, After: q.after}
+			f := scheduler.Filter{States: q.states, Kind: q.kind, Schedule: q.schedule, Tenant: q.tenant, After: q.after}
 			return wire.Map(h.listJobs(ctx, q.queue, f), func(info scheduler.JobInfo, err error) wire.Job {
 				j := wire.JobOf(info, err)
 				j.Args = nil
@@ -104,7 +115,7 @@ func (h *Handler) jobRoutes() map[string]route {
 				j.OnCancel = nil
 				return j
 			})
-		}, "queue", "state", "kind", "schedule", "after"),
+		}, "queue", "state", "kind", "schedule", "tenant", "after"),
 		"jobs/get": read(func(ctx context.Context, q query) (wire.Job, error) {
 			info, err := h.jobs.Queue(q.queue).Job(q.id).Get(ctx)
 			return wire.JobOf(info, nil), err
@@ -113,18 +124,38 @@ func (h *Handler) jobRoutes() map[string]route {
 			receipt, err := h.jobs.Enqueue(ctx, j.Job())
 			return wire.ReceiptsOf(receipt)[0], err
 		}),
-		"jobs/cancel": on(scheduler.JobRef.Cancel),
-		"jobs/retry":  on(scheduler.JobRef.Retry),
-		"jobs/delete": on(scheduler.JobRef.Delete),
-		"jobs/purge": write(func(ctx context.Context, p purge) (wire.Count, error) {
-			states, err := wire.ParseStates(p.States)
-			err = errors.Join(err, check.Name("queue", p.Queue))
-			if err != nil || len(states) == 0 {
-				return wire.Count{}, cmp.Or(err, check.Refuse("states is empty"))
-			}
-			deleted, err := h.jobs.Queue(p.Queue).Purge(ctx, scheduler.Filter{States: states, Kind: p.Kind, Schedule: p.Schedule})
-			return wire.Count{Count: int64(deleted)}, err
+		"jobs/cancel":     on(scheduler.JobRef.Cancel),
+		"jobs/retry":      on(scheduler.JobRef.Retry),
+		"jobs/delete":     on(scheduler.JobRef.Delete),
+		"jobs/purge":      onAll(scheduler.QueueRef.Purge),
+		"jobs/cancel-all": onAll(scheduler.QueueRef.CancelAll),
+	}
+}
+
+// filter refuses a selection that could be every job of a queue by mistake.
+func (s selection) filter() (scheduler.Filter, error) {
+	states, err := wire.ParseStates(s.States)
+	if err == nil && len(states) == 0 && s.Tenant == "" {
+		err = check.Refuse("states is empty, and so is tenant")
+	}
+	f := scheduler.Filter{States: states, Kind: s.Kind, Schedule: s.Schedule, Tenant: s.Tenant}
+	return f, errors.Join(err, check.Name("queue", s.Queue))
+}
+
+func (h *Handler) tenantRoutes() map[string]route {
+	on := func(do func(scheduler.TenantRef, context.Context) error) route {
+		return act(func(ctx context.Context, t inQueue) error { return do(h.jobs.Queue(t.Queue).Tenant(t.Name), ctx) })
+	}
+	return map[string]route{
+		"tenants/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Tenant, error] {
+			tenants, err := h.jobs.Queue(q.queue).Tenants(ctx)
+			return each(wire.TenantsOf(tenants), err)
+		}, "queue"),
+		"tenants/put": act(func(ctx context.Context, t wire.TenantSpec) error {
+			return h.jobs.Queue(t.Queue).Tenant(t.Name).Configure(ctx, t.Config())
 		}),
+		"tenants/pause":  on(scheduler.TenantRef.Pause),
+		"tenants/resume": on(scheduler.TenantRef.Resume),
 	}
 }
 
@@ -153,26 +184,26 @@ func (h *Handler) queueRoutes() map[string]route {
 }
 
 func (h *Handler) scheduleRoutes() map[string]route {
-	ref := func(s scheduleRef) scheduler.ScheduleRef { return h.jobs.Queue(s.Queue).Schedule(s.Name) }
+	ref := func(s inQueue) scheduler.ScheduleRef { return h.jobs.Queue(s.Queue).Schedule(s.Name) }
 	on := func(do func(scheduler.ScheduleRef, context.Context) error) route {
-		return act(func(ctx context.Context, s scheduleRef) error { return do(ref(s), ctx) })
+		return act(func(ctx context.Context, s inQueue) error { return do(ref(s), ctx) })
 	}
 	return map[string]route{
 		"schedules/list": list(h.listSchedules, "queue", "search"),
 		"schedules/get": read(func(ctx context.Context, q query) (wire.Schedule, error) {
-			info, err := ref(scheduleRef{Queue: q.queue, Name: q.name}).Get(ctx)
+			info, err := ref(inQueue{Queue: q.queue, Name: q.name}).Get(ctx)
 			return wire.ScheduleOf(info, nil), err
 		}, "queue", "name"),
 		"schedules/put":    act(func(ctx context.Context, s wire.ScheduleSpec) error { return h.jobs.PutSchedule(ctx, s.Schedule()) }),
 		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
 		"schedules/resume": on(scheduler.ScheduleRef.Resume),
 		"schedules/delete": on(scheduler.ScheduleRef.Delete),
-		"schedules/trigger": write(func(ctx context.Context, s scheduleRef) (wire.Receipt, error) {
+		"schedules/trigger": write(func(ctx context.Context, s inQueue) (wire.Receipt, error) {
 			receipt, err := ref(s).Trigger(ctx)
 			return wire.ReceiptsOf(receipt)[0], err
 		}),
 		"schedules/backfill": write(func(ctx context.Context, b backfill) ([]wire.Receipt, error) {
-			receipts, err := ref(b.scheduleRef).Backfill(ctx, b.From, b.To)
+			receipts, err := ref(b.inQueue).Backfill(ctx, b.From, b.To)
 			return wire.ReceiptsOf(receipts...), err
 		}),
 	}

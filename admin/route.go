@@ -41,6 +41,7 @@ type route struct {
 type query struct {
 	queue, topic, name, id string
 	kind, schedule, search string
+	tenant                 string
 	states                 []scheduler.State
 	after                  string
 	offset, limit          int
@@ -69,6 +70,7 @@ func parseQuery(r *http.Request, keys []string) (q query, err error) {
 		id:       values.Get("id"),
 		kind:     values.Get("kind"),
 		schedule: values.Get("schedule"),
+		tenant:   values.Get("tenant"),
 		search:   values.Get("search"),
 		after:    values.Get("after"),
 		offset:   number("offset", "0", 0, math.MaxInt32),
@@ -124,20 +126,22 @@ func list[T any](f func(context.Context, query) iter.Seq2[T, error], keys ...str
 
 // listOf is a list that is read whole.
 func listOf[T any](f func(context.Context) ([]T, error)) route {
-	return list(func(ctx context.Context, _ query) iter.Seq2[T, error] {
-		return func(yield func(T, error) bool) {
-			items, err := f(ctx)
-			if err != nil {
-				yield(*new(T), err)
+	return list(func(ctx context.Context, _ query) iter.Seq2[T, error] { return each(f(ctx)) })
+}
+
+// each yields the items, or else the error.
+func each[T any](items []T, err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err != nil {
+			yield(*new(T), err)
+			return
+		}
+		for _, item := range items {
+			if !yield(item, nil) {
 				return
 			}
-			for _, item := range items {
-				if !yield(item, nil) {
-					return
-				}
-			}
 		}
-	})
+	}
 }
 
 func write[In, Out any](f func(context.Context, In) (Out, error)) route {
@@ -227,7 +231,7 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	case is(store.ErrNotFound):
 		return http.StatusNotFound
-	case is(store.ErrExists, store.ErrConflict, scheduler.ErrState, webhook.ErrInUse):
+	case is(store.ErrExists, store.ErrConflict, store.ErrOldProcess, scheduler.ErrState, webhook.ErrInUse):
 		return http.StatusConflict
 	case is(store.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge

@@ -25,7 +25,7 @@ func Members(ctx context.Context, st *store.Store) (members []Member, err error)
 		if err != nil {
 			return nil, fmt.Errorf("list the members of groups: %w", err)
 		}
-		m, _, _ := kv.Decode[member](e) // a corrupt one is no member
+		m, _, _ := kv.Decode[kv.Member](e) // a corrupt one is no member
 		if group, ok := kv.Name(e.Key[:strings.LastIndexByte(e.Key, '/')], db.Root().Key(kv.Groups)); ok && m.Node != "" {
 			members = append(members, Member{Group: group, Node: m.Node})
 		}
@@ -35,9 +35,7 @@ func Members(ctx context.Context, st *store.Store) (members []Member, err error)
 
 // A member is a process that runs a group, as its leased key describes it.
 type member struct {
-	Node   string   `json:"node"`
-	Offers []string `json:"offers,omitempty"`
-
+	kv.Member
 	hash uint64
 }
 
@@ -76,11 +74,11 @@ func (g *Group) applyMembers(changes []kv.Entry, _ int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, e := range changes {
-		m, _, err := kv.Decode[member](e)
+		stored, _, err := kv.Decode[kv.Member](e)
 		if err != nil {
 			g.log.Error("corrupt member", zap.Error(err))
 		}
-		m.hash = hash(m.Node)
+		m := member{Member: stored, hash: hash(stored.Node)}
 		if m.Node == "" {
 			delete(g.members, e.Key)
 		} else {
@@ -113,7 +111,7 @@ func (g *Group) joinOnce(ctx context.Context, members *kv.Feed, pace *backoff.Lo
 		return err
 	}
 	defer func() { _ = own.Revoke() }() // failing that, it expires
-	put := kv.Encode(fmt.Sprintf("%s%x", g.prefix, own.ID()), g.self, nil)
+	put := kv.Encode(fmt.Sprintf("%s%x", g.prefix, own.ID()), g.self.Member, nil)
 	put.Lease = own.ID()
 	revision, err := g.db.Committer().Commit(ctx, kv.Write{Verb: "join group", Name: g.name, Ops: []kv.Op{put}})
 	if err == nil {

@@ -31,6 +31,9 @@ func (a *Attempt) Queue() string { return a.call().Queue }
 // Schedule is the name of the schedule that made the job, or empty.
 func (a *Attempt) Schedule() string { return a.call().Schedule }
 
+// Tenant is the name of the job's tenant, or empty.
+func (a *Attempt) Tenant() string { return a.call().Tenant }
+
 // Number is 1 for the first attempt, and counts those that failed or were lost.
 func (a *Attempt) Number() int { return a.call().Number }
 

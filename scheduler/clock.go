@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -26,6 +27,14 @@ func (s *Scheduler) headStart() time.Duration {
 		return assignmentTime
 	}
 	return 0
+}
+
+// lookahead is the same for jobs that wait for a rate limit.
+func (s *Scheduler) lookahead() time.Duration {
+	if s.headStart() == 0 {
+		return 0
+	}
+	return dispatch.MaxLookahead
 }
 
 func (s *Scheduler) now() stamp.Time {

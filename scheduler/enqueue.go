@@ -12,16 +12,18 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// A Receipt says what became of a job that was enqueued, and refers to it.
+// A Receipt says what became of a job that was enqueued, and refers to it. For a unique or
+// debounced job, it refers to the one that holds the key.
 type Receipt struct {
 	JobRef
 	Outcome store.Outcome
 }
 
 // Enqueue stores a job. If its queue already has one with that id, the outcome is
-// [store.Duplicate] and there is no error. It fails with [ErrQueueFull].
+// [store.Duplicate] and there is no error. It fails with [ErrQueueFull] or [ErrTenantFull].
 //
-// After [store.ErrUnknown], enqueue the job again with the receipt's id.
+// After [store.ErrUnknown], enqueue the job again with the receipt's id. A unique or debounced job
+// needs no id for that.
 func (s *Scheduler) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 	receipts, err := s.EnqueueMany(ctx, []Job{job})
 	return receipts[0], err
@@ -35,7 +37,7 @@ func (s *Scheduler) EnqueueMany(ctx context.Context, jobs []Job) ([]Receipt, err
 	writes := make([]kv.Write, len(jobs))
 	e := enqueuer{s: s, now: s.now()}
 	for i := range jobs {
-		receipts[i].JobRef, writes[i] = e.write(&jobs[i])
+		writes[i] = e.write(&jobs[i], &receipts[i])
 	}
 	return s.commitJobs(ctx, receipts, writes)
 }
@@ -43,16 +45,24 @@ func (s *Scheduler) EnqueueMany(ctx context.Context, jobs []Job) ([]Receipt, err
 func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes []kv.Write) ([]Receipt, error) {
 	outcomes, err := s.db.Committer().CommitEach(ctx, writes)
 	for i, outcome := range outcomes {
-		receipts[i].Outcome = store.Outcome(outcome)
+		r := &receipts[i]
+		if outcome == kv.Applied && r.Outcome != store.NotStored {
+			s.db.Process().Telemetry.Merged(ctx, r.queue.name, r.Outcome.String()) // its write has said what it did
+		} else {
+			r.Outcome = store.Outcome(outcome)
+		}
 	}
 	return receipts, err
 }
 
 // EnqueueWrite is the write that enqueues a job as part of any commit. An id that is
 // taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
+//
+// A unique or debounced job never fails the commit for its key. If that is held, the rest of the commit
+// applies, and the holder is left alone or replaced. A job can stage its successor under its own unique key.
 func (s *Scheduler) EnqueueWrite(job Job) store.Write {
 	e := enqueuer{s: s, now: s.now()}
-	_, w := e.write(&job)
+	w := e.write(&job, nil)
 	w.Origin = s.db.Origin()
 	return kv.Hide[store.Write](w)
 }
@@ -66,22 +76,48 @@ type enqueuer struct {
 	admit kv.Guard
 }
 
-func (e *enqueuer) write(job *Job) (JobRef, kv.Write) {
+// write makes the job's write. If receipt is not nil, it is kept referring to the job that the write
+// stores or meets, and in the second case has the outcome that the write will have if it applies.
+func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 	if name := cmp.Or(job.Queue, DefaultQueue); name != e.queue.name {
 		e.queue = e.s.Queue(name)
 		e.admit = e.queue.stored.Gate().Admit()
 	}
 	t, err := job.template()
-	if err != nil {
-		return e.queue.Job(job.ID), kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
+	j := schema.Job{ID: job.ID}
+	if err == nil {
+		j = t.NewJob(e.now)
+		err = checkExpiryAt(&t, &j)
 	}
-	j := t.NewJob(e.now)
-	return e.queue.Job(j.ID), e.queue.stored.Enqueue(j, t.Body, e.admit)
+	var report func(schema.Enqueued)
+	if receipt != nil {
+		receipt.JobRef = e.queue.Job(j.ID)
+		if j.Unique != "" || j.Debounce != "" {
+			report = receipt.update
+		}
+	}
+	if err != nil {
+		return kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
+	}
+	return e.queue.stored.Enqueue(&t, j, e.admit, report)
+}
+
+func (r *Receipt) update(e schema.Enqueued) {
+	r.ID = e.ID
+	switch {
+	case e.Duplicate:
+		r.Outcome = store.Duplicate
+	case e.Replaced:
+		r.Outcome = store.Replaced
+	default:
+		r.Outcome = store.NotStored
+	}
 }
 
 // Replace stores a job in place of the one with its id, or enqueues it if there is
 // none. The outcome is then [store.Replaced] or [store.Stored]. It fails with
-// [ErrState] if the old job has started or has an outcome.
+// [ErrState] if the old job has started or has an outcome, and with [store.ErrExists] if a third
+// job has its unique key.
 func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 	receipt := Receipt{JobRef: s.Queue(job.Queue).Job(job.ID)}
 	t, err := job.template()
@@ -108,7 +144,11 @@ func (s *Scheduler) tryReplace(ctx context.Context, r JobRef, t *schema.Template
 	} else if err != nil {
 		return outcome, err
 	}
-	w, err := r.queue.stored.Replace(old, t.NewJob(s.now()), t.Body)
+	j := t.NewJob(s.now())
+	if err := checkExpiryAt(t, &j); err != nil {
+		return outcome, err
+	}
+	w, err := r.queue.stored.Replace(old, t, j)
 	if err != nil {
 		return outcome, err
 	}

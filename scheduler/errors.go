@@ -9,6 +9,8 @@ import (
 var (
 	// ErrQueueFull means that a queue is at its [QueueConfig.MaxBacklog].
 	ErrQueueFull = schema.ErrQueueFull
+	// ErrTenantFull means that a tenant is at its [TenantConfig.MaxBacklog]. It matches [ErrQueueFull].
+	ErrTenantFull = schema.ErrTenantFull
 	// ErrState means that a job's state does not allow what was asked.
 	ErrState = schema.ErrState
 	// ErrStuck is the error of [Scheduler.Run] for each handler that had not

@@ -26,6 +26,8 @@ const (
 	Failed State = "failed"
 	// Cancelled is an outcome.
 	Cancelled State = "cancelled"
+	// Expired is the outcome of a job that could not start in time: see [Options.ExpiresAt].
+	Expired State = "expired"
 	// Corrupt is the state in listings of a job whose record does not decode. It
 	// does not run, and can be deleted.
 	Corrupt State = "corrupt"
@@ -37,7 +39,7 @@ func (s State) Final() bool { return schema.State(s).Final() }
 // JobInfo is a stored job. Times are in UTC, and zero if they have not come.
 type JobInfo struct {
 	// Job is the job as it was enqueued, with its queue and id filled in, and
-	// After turned into At.
+	// After and ExpiresAfter turned into times. Of a debounce it has only the key, while it waits.
 	Job
 	State State
 	// Schedule is the schedule that made it, or empty.
@@ -77,15 +79,19 @@ type AttemptError struct {
 
 func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 	enqueued := schema.Template{
-		Kind:     j.Kind,
-		Queue:    queue,
-		ID:       j.ID,
-		At:       j.At,
-		Priority: j.Priority,
-		Key:      j.Key,
-		KeyLimit: j.KeyLimit,
-		MaxLost:  j.MaxLost,
-		Body:     j.Work,
+		Kind:      j.Kind,
+		Queue:     queue,
+		ID:        j.ID,
+		At:        j.At,
+		Priority:  j.Priority,
+		Key:       j.Key,
+		KeyLimit:  j.KeyLimit,
+		MaxLost:   j.MaxLost,
+		Tenant:    j.Tenant,
+		ExpiresAt: j.Expires,
+		Unique:    j.Unique,
+		Debounce:  &schema.Debounce{Key: j.Debounce},
+		Body:      j.Work,
 	}
 	info := JobInfo{
 		Job:         jobOf(&enqueued),

@@ -65,13 +65,38 @@ type Options struct {
 	// stored, which is at least for [QueueConfig.Dedup]. By default it is
 	// generated. Ids that start with "tenure:" are the library's own.
 	ID string
+	// Tenant names the customer that the job is for. Within one priority, the tenants that have ready
+	// jobs share the queue's slot time by their weights: see [TenantConfig]. The jobs that name none
+	// count as one more tenant.
+	Tenant string
+
+	// UniqueKey keeps the job out while an unfinished one in its queue has that key. The receipt is
+	// then a [store.Duplicate], and refers to that job. The key is free again at the job's outcome.
+	// UniqueArgs does the same by the job's kind, tenant and arguments. Set at most one.
+	UniqueKey  string
+	UniqueArgs bool
+
+	// Debounce starts the job once no other with its DebounceKey, kind and tenant has been enqueued for
+	// this long. Each such enqueue takes the place of the waiting job, keeps its id, and is
+	// [store.Replaced]. The start is put off for no more than DebounceMax from the first, by default
+	// ten times Debounce. From then on an enqueue replaces only the arguments, the timing of attempts
+	// and the follow-ups. Enqueues that come while the job runs make one more job, which waits for it.
+	//
+	// DebounceKey is by default the Key. A debounced job cannot have an ID, At, After or a unique key.
+	Debounce, DebounceMax time.Duration
+	DebounceKey           string
 
 	// At and After hold the job back until a time, or for a while. Set at most
 	// one. A time in the past means now. Times are kept to the microsecond.
 	At    time.Time
 	After time.Duration
+	// ExpiresAt and ExpiresAfter, which counts from the enqueuing, say when it is too late to start the
+	// job or a retry of it. Its outcome is then [Expired], and its OnFailure runs. An attempt that is
+	// running is not interrupted. Set at most one, later than the job's time.
+	ExpiresAt    time.Time
+	ExpiresAfter time.Duration
 	// Priority orders the jobs that are due, highest first. Within one priority,
-	// the one that was due first starts first.
+	// a tenant's job that was due first starts first.
 	Priority int
 
 	// Key is a concurrency key: at most KeyLimit jobs of the queue that share it
@@ -96,8 +121,8 @@ type Options struct {
 	// to lose, runs beside no other that has lost any. At 1 there is no attempt to spare for
 	// that, so every job in a process that dies fails.
 	MaxLost int
-	// OnFailure is enqueued in the commit that records the job as failed for good,
-	// even if its queue is full. If its id is taken by then, it is not, and the last of
+	// OnFailure is enqueued in the commit that records the job as failed for good or
+	// expired, even if its queue is full. If its id is taken by then, it is not, and the last of
 	// the job's errors says so.
 	OnFailure *Job
 	// OnCancel is the same for the commit that cancels the job, whose handler may still be
@@ -110,20 +135,36 @@ func (o Options) with(over Options) Options {
 		o.At = over.At
 		o.After = over.After
 	}
+	if !over.ExpiresAt.IsZero() || over.ExpiresAfter != 0 {
+		o.ExpiresAt = over.ExpiresAt
+		o.ExpiresAfter = over.ExpiresAfter
+	}
+	if over.UniqueKey != "" || over.UniqueArgs {
+		o.UniqueKey = over.UniqueKey
+		o.UniqueArgs = over.UniqueArgs
+	}
 	return Options{
-		Queue:       cmp.Or(over.Queue, o.Queue),
-		ID:          cmp.Or(over.ID, o.ID),
-		At:          o.At,
-		After:       o.After,
-		Priority:    cmp.Or(over.Priority, o.Priority),
-		Key:         cmp.Or(over.Key, o.Key),
-		KeyLimit:    cmp.Or(over.KeyLimit, o.KeyLimit),
-		Timeout:     cmp.Or(over.Timeout, o.Timeout),
-		MaxAttempts: cmp.Or(over.MaxAttempts, o.MaxAttempts),
-		Backoff:     cmp.Or(over.Backoff, o.Backoff),
-		MaxBackoff:  cmp.Or(over.MaxBackoff, o.MaxBackoff),
-		MaxLost:     cmp.Or(over.MaxLost, o.MaxLost),
-		OnFailure:   cmp.Or(over.OnFailure, o.OnFailure),
-		OnCancel:    cmp.Or(over.OnCancel, o.OnCancel),
+		Tenant:       cmp.Or(over.Tenant, o.Tenant),
+		UniqueKey:    o.UniqueKey,
+		UniqueArgs:   o.UniqueArgs,
+		Debounce:     cmp.Or(over.Debounce, o.Debounce),
+		DebounceMax:  cmp.Or(over.DebounceMax, o.DebounceMax),
+		DebounceKey:  cmp.Or(over.DebounceKey, o.DebounceKey),
+		ExpiresAt:    o.ExpiresAt,
+		ExpiresAfter: o.ExpiresAfter,
+		Queue:        cmp.Or(over.Queue, o.Queue),
+		ID:           cmp.Or(over.ID, o.ID),
+		At:           o.At,
+		After:        o.After,
+		Priority:     cmp.Or(over.Priority, o.Priority),
+		Key:          cmp.Or(over.Key, o.Key),
+		KeyLimit:     cmp.Or(over.KeyLimit, o.KeyLimit),
+		Timeout:      cmp.Or(over.Timeout, o.Timeout),
+		MaxAttempts:  cmp.Or(over.MaxAttempts, o.MaxAttempts),
+		Backoff:      cmp.Or(over.Backoff, o.Backoff),
+		MaxBackoff:   cmp.Or(over.MaxBackoff, o.MaxBackoff),
+		MaxLost:      cmp.Or(over.MaxLost, o.MaxLost),
+		OnFailure:    cmp.Or(over.OnFailure, o.OnFailure),
+		OnCancel:     cmp.Or(over.OnCancel, o.OnCancel),
 	}
 }

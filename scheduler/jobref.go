@@ -98,8 +98,9 @@ func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.
 }
 
 // Retry runs the job now. One that has an outcome starts a new run, with all its
-// attempts and no progress; one that is waiting only stops waiting. It fails with
-// [ErrState] while the job's handler is running, or if it is [JobInfo.Trimmed].
+// attempts and no progress or expiry; one that is waiting only stops waiting. It fails with
+// [ErrState] while the job's handler is running, or if it is [JobInfo.Trimmed]; and with
+// [store.ErrExists] if another job now has its unique key.
 func (r JobRef) Retry(ctx context.Context) error {
 	return r.wrap("retry", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)

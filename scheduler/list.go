@@ -16,8 +16,8 @@ import (
 type Filter struct {
 	// States, if not empty, is the states wanted.
 	States []State
-	// Kind and Schedule, if not empty, must match.
-	Kind, Schedule string
+	// Kind, Schedule and Tenant, if not empty, must match.
+	Kind, Schedule, Tenant string
 	// After is the id of the last job of the previous page.
 	After string
 }
@@ -25,6 +25,7 @@ type Filter struct {
 func (f Filter) matches(j *schema.Job, now stamp.Time) bool {
 	return (len(f.States) == 0 || slices.Contains(f.States, State(j.Phase(now)))) &&
 		(f.Kind == "" || f.Kind == j.Kind) &&
+		(f.Tenant == "" || f.Tenant == j.Tenant) &&
 		(f.Schedule == "" || f.Schedule == j.Schedule)
 }
 

@@ -35,7 +35,7 @@ type QueueConfig struct {
 	// what is in flight, and while no scheduler runs. The default is a million.
 	MaxBacklog int
 	// KeepSucceeded is by default a day, and 100,000 jobs. KeepFailed, which covers
-	// cancelled jobs too, is by default 14 days, and 100,000.
+	// cancelled and expired jobs too, is by default 14 days, and 100,000.
 	KeepSucceeded, KeepFailed Retention
 	// KeepSucceededBytes and KeepFailedBytes limit those jobs by size as well: that of their
 	// arguments, errors, progress and results, where these come to 1 KiB or more. The default
@@ -44,13 +44,16 @@ type QueueConfig struct {
 	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
 	// kept, whatever the retention. The default is an hour.
 	Dedup time.Duration
+	// Tenants is the defaults for each of the queue's tenants. Jobs that name no tenant take only its Weight.
+	Tenants TenantConfig
 }
 
 // Validate returns what is wrong with the settings. It uses no etcd.
 func (c QueueConfig) Validate() error {
-	err := errors.Join(
+	return errors.Join(
 		check.AtLeast("Concurrency", c.Concurrency, 0),
-		check.Between("Burst", c.Burst, 0, 1_000_000),
+		checkRate("", c.Rate, c.Burst),
+		c.Tenants.check("Tenants."),
 		check.AtLeast("MaxBacklog", c.MaxBacklog, 0),
 		check.AtLeast("Dedup", c.Dedup, 0),
 		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0),
@@ -59,10 +62,6 @@ func (c QueueConfig) Validate() error {
 		check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0),
 		check.AtLeast("KeepSucceededBytes", c.KeepSucceededBytes, 0),
 		check.AtLeast("KeepFailedBytes", c.KeepFailedBytes, 0))
-	if c.Rate != 0 {
-		err = errors.Join(err, check.Between("Rate", c.Rate, 1e-6, 1e6))
-	}
-	return err
 }
 
 // Retention says when finished jobs are deleted: at an age, or beyond a count,
@@ -84,7 +83,7 @@ type QueueInfo struct {
 type WorkerInfo struct {
 	ID, Node string
 	Kinds    []string
-	// Capacity is zero while it drains.
+	// Capacity is zero while it drains. With a [Config.TotalCapacity] it is what the process has room for.
 	Capacity int
 }
 
@@ -140,6 +139,7 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
 	info := QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull()}
 	info.Config = QueueConfig{
+		Tenants:            tenantConfigOf(l.Tenants),
 		Concurrency:        l.Concurrency,
 		Rate:               l.Rate,
 		Burst:              l.Burst,
@@ -164,6 +164,7 @@ func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
 	}
 	return q.edit(ctx, "configure", func(l *schema.Limits) {
 		*l = schema.Limits{
+			Tenants:     c.Tenants.stored(),
 			Paused:      l.Paused,
 			Concurrency: c.Concurrency,
 			Rate:        c.Rate,

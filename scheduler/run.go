@@ -35,13 +35,15 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer s.running.Store(false)
 
 	allowance := &leader.Allowance{}
-	leading := leader.Config{DB: s.db, Clock: s.cfg.Clock, HeadStart: s.headStart(), Allowance: allowance}
+	leading := leader.Config{DB: s.db, Clock: s.cfg.Clock, HeadStart: s.headStart(), Lookahead: s.lookahead(), Allowance: allowance}
 	pool := worker.NewPool(worker.Config{
-		DB:        s.db,
-		Registry:  s.registry,
-		Clock:     s.cfg.Clock,
-		HeadStart: s.headStart(),
-		Grace:     s.cfg.Grace,
+		DB:            s.db,
+		Registry:      s.registry,
+		Clock:         s.cfg.Clock,
+		HeadStart:     s.headStart(),
+		Lookahead:     s.lookahead(),
+		TotalCapacity: s.cfg.TotalCapacity,
+		Grace:         s.cfg.Grace,
 	})
 	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), func(g gate.Gate) {
 		pool.SetQueue(g)

@@ -30,7 +30,7 @@ type Schedule struct {
 	Cron string
 	// Zone is an IANA zone, such as "Europe/Berlin". The default is UTC.
 	Zone string
-	// Job is the job to make. It cannot have an ID, At or After.
+	// Job is the job to make. It cannot have an ID, At, After or ExpiresAt, nor be unique or debounced.
 	Job Job
 
 	// Start and End, if set, bound the ticks; both are included.
@@ -132,6 +132,12 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 	}
 	if job.ID != "" || job.At != 0 || job.After != 0 {
 		errs = append(errs, errors.New("its job has an ID, At or After, which each tick sets"))
+	}
+	if job.ExpiresAt != 0 {
+		errs = append(errs, errors.New("its job has an ExpiresAt: use ExpiresAfter, or the schedule's End"))
+	}
+	if job.Unique != "" || job.Debounce != nil {
+		errs = append(errs, errors.New("its job has a UniqueKey, UniqueArgs or Debounce: use the schedule's Overlap"))
 	}
 	if job.Key != "" && (s.Overlap == OverlapQueue || s.Overlap == OverlapReplace) {
 		errs = append(errs, fmt.Errorf("its job has a Key, which Overlap %q needs for itself", s.Overlap))

@@ -22,6 +22,9 @@ type Config struct {
 	Queues []string
 	// Capacity is how many jobs of each queue it runs at once. The default is 100.
 	Capacity int
+	// TotalCapacity is how many jobs it runs at once in all queues together. Queues with ready jobs
+	// share that evenly. By default there is no such limit.
+	TotalCapacity int
 	// Grace is how long running jobs get to finish when the scheduler stops. The
 	// default of 20 s keeps a stop within Kubernetes' 30 s.
 	Grace time.Duration
@@ -44,6 +47,7 @@ type Scheduler struct {
 func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	db := (*kv.DB)(st)
 	err := errors.Join(db.Err(), check.AtLeast("Capacity", cfg.Capacity, 0), check.AtLeast("Grace", cfg.Grace, 0))
+	err = errors.Join(err, check.AtLeast("TotalCapacity", cfg.TotalCapacity, 0))
 	if slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }) {
 		err = errors.Join(err, check.Refuse("a Middleware is nil"))
 	}

@@ -23,6 +23,9 @@ type QueueStatus struct {
 	ReadySince, LastStart time.Time
 	// HeldKeys is the concurrency keys that hold back the most ready jobs, at most ten.
 	HeldKeys []HeldKey
+	// HeldTenants is the tenants that are paused or full, have corrupt settings, or have ready jobs
+	// that wait for a limit of their own.
+	HeldTenants []TenantStatus
 	// Apart is how many ready jobs must run one at a time in each process, for the
 	// attempts that they have lost: see [Options.MaxLost].
 	Apart int
@@ -43,7 +46,7 @@ type HeldKey struct {
 // [QueuesMirror].
 func (s *Scheduler) Statuses(ctx context.Context) ([]QueueStatus, error) {
 	return s.statuses(ctx, func(names []string) ([]index.Summary, error) {
-		summaries, err := index.Scan(ctx, s.db.Reader(), s.db.Root(), names, s.now())
+		summaries, err := index.Scan(ctx, s.db.Reader(), s.db.Root(), schema.AllQueuesSpan(s.db.Root()), names, s.now())
 		if err != nil {
 			return nil, fmt.Errorf("read the queues: %w", err)
 		}
@@ -73,13 +76,14 @@ func (s *Scheduler) statuses(ctx context.Context, summarise func(names []string)
 
 func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 	status := QueueStatus{
-		Info:       newQueueInfo(g, s.Limits, s.Workers),
-		Counts:     newCounts(&s.Tally, s.Workers),
-		Err:        s.LimitsErr,
-		Schedules:  s.Schedules,
-		ReadySince: s.ReadySince.Time(),
-		LastStart:  s.LastStart.Time(),
-		Apart:      s.Apart,
+		Info:        newQueueInfo(g, s.Limits, s.Workers),
+		Counts:      newCounts(&s.Tally, s.Workers),
+		Err:         s.LimitsErr,
+		Schedules:   s.Schedules,
+		ReadySince:  s.ReadySince.Time(),
+		LastStart:   s.LastStart.Time(),
+		HeldTenants: tenantStatuses(g.Name, s.Tenants(s.IsHeld)),
+		Apart:       s.Apart,
 	}
 	for _, key := range s.HeldKeys() {
 		status.HeldKeys = append(status.HeldKeys, HeldKey(key))

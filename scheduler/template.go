@@ -38,7 +38,7 @@ func (j Job) template() (schema.Template, error) {
 	if err != nil {
 		return schema.Template{}, err
 	}
-	err = errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check())
+	err = errors.Join(check.Invalid(j.err), check.Name("Kind", j.Kind), j.check(), j.checkDebounce())
 	if len(j.Args) > 0 && !json.Valid(j.Args) {
 		err = errors.Join(err, check.Refuse("the arguments are not valid JSON"))
 	}
@@ -60,6 +60,7 @@ func (j Job) template() (schema.Template, error) {
 			MaxBackoff:  j.MaxBackoff,
 		},
 	}
+	j.addFlowControl(&t)
 	var badOnFailure, badOnCancel error
 	t.OnFailure, badOnFailure = checkFollowUp(&t, "OnFailure", j.OnFailure)
 	t.OnCancel, badOnCancel = checkFollowUp(&t, "OnCancel", j.OnCancel)
@@ -100,6 +101,9 @@ func (o Options) check() error {
 		check.OptionalName("Queue", o.Queue),
 		unreserved("ID", o.ID),
 		unreserved("Key", o.Key),
+		unreserved("Tenant", o.Tenant),
+		o.checkUnique(),
+		o.checkExpiry(),
 		check.Time("At", o.At),
 		check.Between("Priority", o.Priority, math.MinInt32, math.MaxInt32),
 		check.Between("KeyLimit", o.KeyLimit, 0, math.MaxInt32),
@@ -140,6 +144,7 @@ func jobOf(t *schema.Template) Job {
 		MaxBackoff:  t.MaxBackoff,
 		MaxLost:     int(t.MaxLost),
 	}}
+	j.readFlowControl(t)
 	if t.OnFailure != nil {
 		j.OnFailure = new(jobOf(t.OnFailure))
 	}

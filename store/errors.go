@@ -33,6 +33,9 @@ var (
 	ErrTooLarge = check.ErrTooLarge
 	// ErrCorrupt means that a stored value does not decode.
 	ErrCorrupt = kv.ErrCorrupt
+	// ErrOldProcess means that a write uses a feature which the first release would get wrong,
+	// while a process of that release is live. The error names the process.
+	ErrOldProcess = kv.ErrOldProcess
 	// ErrClosed means that the store or its etcd client was closed.
 	ErrClosed = rpc.ErrClosed
 )

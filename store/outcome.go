@@ -9,11 +9,11 @@ const (
 	NotStored Outcome = iota
 	// Stored means that it was stored.
 	Stored
-	// Duplicate means that its id was taken, and nothing was changed.
+	// Duplicate means that its id or its unique key was taken, and nothing was changed.
 	Duplicate
 	// Unknown means that its commit failed with [ErrUnknown].
 	Unknown
-	// Replaced means that it was stored in place of one with its id.
+	// Replaced means that it was stored in place of one with its id, or its debounce key.
 	Replaced
 )
 

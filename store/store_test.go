@@ -264,7 +264,7 @@ func TestFormatVersion(t *testing.T) {
 	etcd := Start(t)
 	Open(t, etcd.Client(), store.Config{Prefix: "/shop"})
 	require.Equal(t, "1", etcd.Value("/shop/format"))
-	for stored, want := range map[string]string{"2": "upgrade it", "ext4": "not a format version"} {
+	for stored, want := range map[string]string{"3": "upgrade it", "ext4": "not a format version"} {
 		etcd.Put("/shop/format", stored)
 		_, err := store.Open(Context(t), etcd.Client(), store.Config{Prefix: "/shop/"})
 		require.ErrorContains(t, err, want)
@@ -278,7 +278,7 @@ func TestANewerFormatShutsOutARunningStore(t *testing.T) {
 	c := store.NewCollection[string](st, "c")
 	commit(t, st, c.Create("before", ""))
 	Must(etcd.Client().Txn(Context(t)).Then(
-		clientv3.OpPut("/tenure/format", "2"), clientv3.OpDelete("/tenure/lanes/", clientv3.WithPrefix())).Commit())(t)
+		clientv3.OpPut("/tenure/format", "3"), clientv3.OpDelete("/tenure/lanes/", clientv3.WithPrefix())).Commit())(t)
 	_, err := st.Commit(Context(t), c.Create("after", ""))
 	require.ErrorIs(t, err, store.ErrClosed)
 	require.ErrorContains(t, err, "upgrade it")

@@ -1,7 +1,7 @@
 import {action, get} from './api.js';
 import {badge, card, count, empty, facts, filter, h, href, json, link, table, when} from './dom.js';
 
-const states = ['scheduled', 'ready', 'running', 'succeeded', 'failed', 'cancelled', 'corrupt'];
+const states = ['scheduled', 'ready', 'running', 'succeeded', 'failed', 'cancelled', 'expired', 'corrupt'];
 
 export async function jobs(values) {
   const {items: queues} = await get('queues/list', {limit: 1000});
@@ -16,6 +16,7 @@ export async function jobs(values) {
       h('select', {'aria-label': 'Queue', onchange: event => { location.hash = href('jobs', {queue: event.target.value}); }},
         [...new Set([...queues.map(q => q.name), queue])].map(name => h('option', {value: name, selected: name === queue && ''}, name))),
       filter('Kind', 'jobs', {...values, queue}, 'kind'), filter('Schedule', 'jobs', {...values, queue}, 'schedule'),
+      filter('Tenant', 'jobs', {...values, queue}, 'tenant'),
       h('input', {type: 'search', placeholder: 'Go to id', 'aria-label': 'Go to id', onchange: event => { location.hash = href('job', {queue, id: event.target.value}); }})),
     h('div.bar', tab(undefined, total), states.filter(state => state !== 'corrupt' || counts.corrupt).map(state => tab(state, counts[state]))),
     card('', items.length > 0 ? jobTable(items) : total > 0 ? empty('No job matches these filters.') : empty('This queue has no jobs.', 'tenure jobs enqueue KIND --args JSON')),
@@ -48,8 +49,9 @@ export async function job({queue, id}) {
       !j.worker && remove(j)),
     h('div.grid',
       card('Job', facts([
-        ['Queue', link(j.queue, 'jobs', {queue: j.queue})], ['Kind', j.kind],
+        ['Queue', link(j.queue, 'jobs', {queue: j.queue})], ['Kind', j.kind], ['Tenant', j.tenant],
         ['Schedule', j.schedule && link(j.schedule, 'schedules', {search: j.schedule})], ['Worker', j.worker],
+        ['Expires', j.expires && when(j.expires)], ['Unique key', j.unique_key],
         ['Priority', j.priority], ['Concurrency key', j.concurrency_key], ['Timeout', j.timeout],
         ['Failed attempts', `${j.failures}${j.max_attempts ? ` of ${j.max_attempts}` : ''}`], ['Lost attempts', j.lost]])),
       card('Times', facts([['Enqueued', j.enqueued_at], ['First due', j.scheduled_at], ['Due', j.due_at !== j.scheduled_at && j.due_at], ['Started', j.started_at], ['Finished', j.finished_at]]

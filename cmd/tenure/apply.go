@@ -16,7 +16,7 @@ import (
 func (a *app) applyCommand() *cobra.Command {
 	var path string
 	var dryRun bool
-	cmd := offline("apply", "Create or update queues, topics, webhooks and schedules from YAML or JSON", func(ctx context.Context, _ string) error {
+	cmd := offline("apply", "Create or update queues, tenants, topics, webhooks and schedules from YAML or JSON", func(ctx context.Context, _ string) error {
 		m, err := manifest.Read(path)
 		if err != nil {
 			return err
@@ -37,8 +37,8 @@ func (a *app) applyCommand() *cobra.Command {
 
 It checks the whole file before it changes anything. Each entry replaces the settings
 of what it names, but undoes no pause. What the file leaves out is left alone. The keys
-of an entry are the flags of "queues set", "topics set", "webhooks create" and
-"schedules put", with "_" for "-".`
+of an entry are the flags of "queues set", "tenants set", "topics set",
+"webhooks create" and "schedules put", with "_" for "-".`
 	cmd.Flags().StringVarP(&path, "file", "f", "", "the `FILE`, or - for standard input")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would change")
 	return needs(cmd, "file")

@@ -35,6 +35,7 @@ type submission struct {
 	one      item   // or, with a path, only the start of each id
 	path     string // of a file with an item on each line
 	maxDepth int    // of a line's JSON
+	merges   bool   // the jobs are unique or debounced, so an id is not needed to try again
 	put      func([]item) ([]wire.Receipt, error)
 }
 
@@ -101,6 +102,8 @@ func (a *app) submit(ctx context.Context, s submission) error {
 	receipts, err := s.put([]item{s.one})
 	r := receipts[0]
 	switch {
+	case errors.Is(err, store.ErrUnknown) && s.merges:
+		return fmt.Errorf("%w\nit is safe to try again", err)
 	case errors.Is(err, store.ErrUnknown):
 		return fmt.Errorf("%w\nit is safe to try again with --id %q", err, r.ID)
 	case err != nil:
@@ -140,13 +143,17 @@ func (a *app) submitLines(ctx context.Context, s submission) error {
 		done += len(items)
 		_ = bar.Add(len(items))
 	}
-	return show(a.printer, all, "%s stored, %s duplicate", number(outcomes[store.Stored.String()]), number(outcomes[store.Duplicate.String()]))
+	format := "%s stored, %s duplicate"
+	if replaced := outcomes[store.Replaced.String()]; replaced > 0 {
+		format += ", " + number(replaced) + " replaced"
+	}
+	return show(a.printer, all, format, number(outcomes[store.Stored.String()]), number(outcomes[store.Duplicate.String()]))
 }
 
 // partway says how far a file got. numbers is the lines of the chunk that failed, and earlier
 // how many items came before that.
 func partway(path string, numbers []int, earlier int, outcomes map[string]int, err error) error {
-	done := outcomes[store.Stored.String()] + outcomes[store.Duplicate.String()]
+	done := outcomes[store.Stored.String()] + outcomes[store.Duplicate.String()] + outcomes[store.Replaced.String()]
 	unknown := outcomes[store.Unknown.String()]
 	where := fmt.Sprintf("%s:%d: the %d before this line are stored", path, numbers[min(done-earlier, len(numbers)-1)], done)
 	if unknown > 0 {

@@ -45,6 +45,7 @@ type app struct {
 	clientTLS *tls.Config // nil for none
 	client    *clientv3.Client
 	store     *store.Store
+	working   scheduler.Config // from the flags of "serve"
 	jobs      *scheduler.Scheduler
 	hooks     *webhook.Registry
 }
@@ -116,7 +117,7 @@ func (a *app) open(ctx context.Context, cfg store.Config, hooks webhook.Config) 
 	if err != nil {
 		return err
 	}
-	a.jobs, err = scheduler.New(a.store, scheduler.Config{})
+	a.jobs, err = scheduler.New(a.store, a.working)
 	if err != nil {
 		return err
 	}

@@ -76,6 +76,9 @@ func (s *settings[T]) declare(cmd *cobra.Command, fields func(*T) []manifest.Fie
 		if !slices.Contains(but, f.Key) {
 			s.flags[f.Key] = &flagValue{shape: f.Shape}
 			cmd.Flags().Var(s.flags[f.Key], flagName(f), f.Help)
+			if f.Shape == manifest.TakesNothing {
+				cmd.Flags().Lookup(flagName(f)).NoOptDefVal = "true"
+			}
 		}
 	}
 	cmd.Flags().SortFlags = false

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +37,7 @@ func (a *app) jobsCommand() *cobra.Command {
 			return a.describeJob(wire.JobOf(info, nil))
 		}),
 		a.waitCommand(job), a.listJobsCommand(&queue), a.purgeCommand(&queue),
-		act(a, "cancel ID", "Cancel a job, even one that is running", "cancelled", job, scheduler.JobRef.Cancel),
+		a.cancelCommand(&queue),
 		act(a, "retry ID", "Run a job now, even one that has an outcome", "retried", job, scheduler.JobRef.Retry),
 		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
 	), &queue)
@@ -59,7 +58,13 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 			receipts, err := a.jobs.EnqueueMany(ctx, jobs)
 			return wire.ReceiptsOf(receipts...), err
 		}
-		return a.submit(ctx, submission{one: item{id: given.ID, data: given.Args}, path: path, maxDepth: check.MaxDepth, put: put})
+		return a.submit(ctx, submission{
+			one:      item{id: given.ID, data: given.Args},
+			path:     path,
+			maxDepth: check.MaxDepth,
+			put:      put,
+			merges:   given.Merging != wire.Merging{},
+		})
 	})
 	flags.declare(cmd, manifest.NewJobFields, "queue", "kind")
 	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one job's arguments a line")
@@ -115,6 +120,7 @@ func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
 	states := cmd.Flags().StringSlice("state", nil, fmt.Sprint("only jobs in these states: ", wire.States()))
 	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind")
 	cmd.Flags().StringVar(&f.Schedule, "schedule", "", "only the jobs of this schedule")
+	cmd.Flags().StringVar(&f.Tenant, "tenant", "", "only the jobs of this tenant")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(
 		strings.Fields(strings.Trim(fmt.Sprint(wire.States()), "[]")), cobra.ShellCompDirectiveNoFileComp)))
 	return func() (_ scheduler.Filter, err error) {
@@ -155,8 +161,11 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 	var filter func() (scheduler.Filter, error)
 	cmd := a.online("purge", "Delete the jobs that match, but for those that are running", func(ctx context.Context, _ string) error {
 		f, err := filter()
-		if err != nil || len(f.States) == 0 {
-			return cmp.Or(err, errors.New("--state is empty"))
+		if err != nil {
+			return err
+		}
+		if len(f.States) == 0 && f.Tenant == "" {
+			return errors.New(`say which jobs to delete, with --state or --tenant`)
 		}
 		deleted, err := a.jobs.Queue(*queue).Purge(ctx, f)
 		if err != nil {
@@ -165,11 +174,38 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 		return show(a.printer, wire.Count{Count: int64(deleted)}, "%s deleted", number(deleted))
 	})
 	filter = filterFlags(cmd)
-	return needs(cmd, "state")
+	return cmd
+}
+
+func (a *app) cancelCommand(queue *string) *cobra.Command {
+	var filter func() (scheduler.Filter, error)
+	cmd := a.online("cancel [ID]", "Cancel a job, even one that is running, or all that match", func(ctx context.Context, id string) error {
+		q := a.jobs.Queue(*queue)
+		f, err := filter()
+		filtered := len(f.States) > 0 || f.Kind != "" || f.Schedule != "" || f.Tenant != ""
+		switch {
+		case err != nil:
+			return err
+		case filtered == (id != ""):
+			return errors.New("give either a job's ID, or some of --tenant, --kind, --schedule and --state")
+		case id != "":
+			if err := q.Job(id).Cancel(ctx); err != nil {
+				return err
+			}
+			return a.done(id, "cancelled")
+		}
+		cancelled, err := q.CancelAll(ctx, f)
+		if err != nil {
+			return fmt.Errorf("after cancelling %d: %w", cancelled, err)
+		}
+		return show(a.printer, wire.Count{Count: int64(cancelled)}, "%s cancelled", number(cancelled))
+	})
+	filter = filterFlags(cmd)
+	return cmd
 }
 
 func (a *app) describeJob(j wire.Job) error {
-	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}}, facts(manifest.WorkFields(&j.Work)), []fact{
+	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}}, facts(manifest.WorkFields(&j.Work)), facts(manifest.MergingFields(&j.Merging)), []fact{
 		{name: "schedule", value: j.Schedule},
 		{name: "worker", value: j.Worker},
 		{name: "enqueued", value: moment(j.EnqueuedAt)},

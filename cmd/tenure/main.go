@@ -59,7 +59,7 @@ func (a *app) hint(err error) string {
 
 func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules and webhooks on etcd",
-		a.serveCommand(), a.jobsCommand(), a.queuesCommand(), a.schedulesCommand(), a.cronCommand(),
+		a.serveCommand(), a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.schedulesCommand(), a.cronCommand(),
 		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
@@ -73,7 +73,7 @@ func (a *app) root() *cobra.Command {
 	nameVariables(root.PersistentFlags())
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset variable in a script must not widen what a command touches.
-		for _, name := range []string{"prefix", "queue", "kind", "schedule", "id", "lines"} {
+		for _, name := range []string{"prefix", "queue", "kind", "schedule", "tenant", "id", "unique-key", "debounce-key", "lines"} {
 			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
 				return fmt.Errorf("--%s is empty", name)
 			}
@@ -150,14 +150,17 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// offline is a command that needs no etcd. It takes one argument if use names one.
+// offline is a command that needs no etcd. It takes one argument if use names one, which
+// it may do in brackets.
 func offline(use, short string, run func(ctx context.Context, arg string) error) *cobra.Command {
 	return &cobra.Command{
 		Use:               use,
 		Short:             short,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != strings.Count(use, " ") || slices.Contains(args, "") {
+			most := strings.Count(use, " ")
+			least := most - strings.Count(use, " [")
+			if len(args) < least || len(args) > most || slices.Contains(args, "") {
 				return fmt.Errorf("usage: %s (an argument cannot be empty, and one with spaces needs quotes)", cmd.UseLine())
 			}
 			return nil

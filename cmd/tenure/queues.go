@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,22 +40,35 @@ func (a *app) listQueues(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	return table(a.printer, wire.QueuesOf(queues), "NAME\tSTATE\tSCHEDULED\tREADY\tRUNNING\tSUCCEEDED\tFAILED\tCANCELLED\tWORKERS\tSETTINGS", func(q wire.Queue) []string {
-		state := "active"
-		if q.Paused {
-			state = "paused"
-		}
-		if q.Full {
-			state += ", full"
-		}
-		cells := []string{q.Name, state}
-		for _, s := range wire.States() {
-			if s != scheduler.Corrupt {
-				cells = append(cells, number(q.Counts[s]))
-			}
+	states := []scheduler.State{scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled}
+	// Scripts that use no expiry keep the columns that they were written for.
+	if slices.ContainsFunc(queues, func(q scheduler.QueueStatus) bool { return q.Counts.States[scheduler.Expired] > 0 }) {
+		states = append(states, scheduler.Expired)
+	}
+	headings := []string{"NAME", "STATE"}
+	for _, s := range states {
+		headings = append(headings, strings.ToUpper(string(s)))
+	}
+	headings = append(headings, "WORKERS", "SETTINGS")
+	return table(a.printer, wire.QueuesOf(queues), strings.Join(headings, "\t"), func(q wire.Queue) []string {
+		cells := []string{q.Name, admission(q.Paused, q.Full)}
+		for _, s := range states {
+			cells = append(cells, number(q.Counts[s]))
 		}
 		return append(cells, number(len(q.Workers)), summary(manifest.QueueFields(&q.QueueSpec)[1:]))
 	})
+}
+
+// admission is the state of a queue or a tenant.
+func admission(paused, full bool) string {
+	state := "active"
+	if paused {
+		state = "paused"
+	}
+	if full {
+		state += ", full"
+	}
+	return state
 }
 
 // summary is the fields that are set, on one line.

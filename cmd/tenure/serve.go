@@ -71,6 +71,7 @@ together with its success. SIGTERM drains.`
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
 	flags.StringVar(&s.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&s.leaseTTL, "lease-ttl", wire.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
+	flags.IntVar(&a.working.TotalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
 	flags.StringVar(&s.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
 	flags.StringSliceVar(&s.hosts, "allow-host", nil, "a `NAME` by which browsers reach the dashboard")
@@ -87,7 +88,8 @@ func (s *server) serve(ctx context.Context) error {
 	level, badLevel := zapcore.ParseLevel(s.level)
 	badTTL := check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))
 	badQuota := check.AtLeast("--quota", s.quota, leastQuota)
-	if err := errors.Join(badHooks, badLevel, badTTL, badQuota); err != nil {
+	badCapacity := check.AtLeast("--total-capacity", s.working.TotalCapacity, 0)
+	if err := errors.Join(badHooks, badLevel, badTTL, badQuota, badCapacity); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx)

@@ -45,6 +45,7 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 		r.about.State = scheduler.Corrupt
 		r.add(Problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue "+name+" --state corrupt")
 	}
+	r.judgeTenants(q)
 	for _, key := range q.HeldKeys {
 		r.about = About{Queue: q.Info.Name, Job: key.Job}
 		level := Warning
@@ -73,6 +74,9 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	for _, key := range q.HeldKeys {
 		unexplained -= key.Ready
 	}
+	for _, t := range q.HeldTenants {
+		unexplained -= t.Ready
+	}
 	waited := now.Sub(q.ReadySince)
 	switch {
 	case q.Info.Paused:
@@ -90,5 +94,29 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	case q.Info.Config.Rate == 0:
 		r.add(Problem, fmt.Sprintf("%d are ready, one for %s, and none is running", ready, span(waited)),
 			`read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
+	}
+}
+
+// maxTenantFindings bounds what is said of one queue's tenants.
+const maxTenantFindings = 20
+
+func (r *report) judgeTenants(q scheduler.QueueStatus) {
+	r.about = About{Queue: q.Info.Name}
+	queue := " --queue " + word(q.Info.Name)
+	before := len(r.findings)
+	for _, t := range q.HeldTenants {
+		name := t.Info.Name
+		switch {
+		case len(r.findings) == before+maxTenantFindings:
+			r.add(Warning, "more of its tenants are held back", "tenure tenants list"+queue)
+			return
+		case t.Err != nil:
+			r.add(Problem, t.Err.Error(), "store its settings again: tenure tenants set "+word(name)+queue)
+		case t.Info.Full:
+			r.add(Problem, fmt.Sprintf("tenant %q is full, and its jobs are refused", name),
+				"work its backlog off, or raise the cap: tenure tenants set "+word(name)+queue+" --max-backlog N")
+		case t.Info.Paused:
+			r.add(Warning, fmt.Sprintf("tenant %q is paused, with %d ready", name, t.Ready), "tenure tenants resume "+word(name)+queue)
+		}
 	}
 }

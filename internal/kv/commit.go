@@ -48,12 +48,9 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 	if len(writes) == 0 {
 		return 0, check.Refuse("the commit has no writes")
 	}
-	tx, err := c.newTxn(writes, telemetry.Carry(ctx))
-	if err != nil {
-		return 0, err
-	}
+	tx, err := c.newTxn(mergeClaims(writes), telemetry.Carry(ctx))
 	deadline := c.deadlines.next(c.conn.process.Timeout)
-	for {
+	for err == nil {
 		result := c.submit(ctx, deadline, newPendingCommit(tx))
 		if result.err != nil {
 			return 0, fmt.Errorf("%s: %w", subject(writes), result.err)
@@ -61,14 +58,32 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 		if result.failedGuards == nil {
 			return result.revision, nil
 		}
-		if refusal := tx.refusal(result.failedGuards, result.revision); refusal != nil {
-			c.conn.process.Log.Debug("commit refused", zap.Error(refusal), zap.Int64("revision", result.revision))
-			if errors.Is(refusal, ErrFenced) {
-				c.conn.process.Telemetry.Fenced(ctx)
-			}
-			return 0, refusal
+		tx, err = c.afterRefusal(ctx, tx, result)
+	}
+	return 0, err
+}
+
+// afterRefusal returns the txn to send next, if the guards that failed allow another try. They do
+// for a claim that has changed hands, a seed that has come or gone, and a format that can be raised.
+func (c *Committer) afterRefusal(ctx context.Context, tx *txn, r result) (*txn, error) {
+	if writes := tx.rebuilt(r.failedGuards); writes != nil {
+		return c.newTxn(writes, tx.trace)
+	}
+	refusal := tx.refusal(r.failedGuards, r.revision)
+	if refusal == nil {
+		return tx, nil
+	}
+	if old, ok := errors.AsType[stillFormat1](refusal.Err); ok {
+		refusal.Err = c.raiseFormat(ctx, old.root)
+		if refusal.Err == nil {
+			return tx, nil
 		}
 	}
+	c.conn.process.Log.Debug("commit refused", zap.Error(refusal), zap.Int64("revision", r.revision))
+	if errors.Is(refusal, ErrFenced) {
+		c.conn.process.Telemetry.Fenced(ctx)
+	}
+	return nil, refusal
 }
 
 // subject is the write by which a whole commit is named: the first that changes

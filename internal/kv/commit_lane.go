@@ -43,7 +43,7 @@ func newLane(c *Committer, store string, number int) *lane {
 		conn:      c.conn,
 		queue:     &c.queue,
 		number:    number,
-		key:       c.conn.root.Key("lanes/" + store + "/" + strconv.Itoa(number)),
+		key:       c.conn.root.Key(newLanes + store + "/" + strconv.Itoa(number)),
 		release:   func() {},
 	}
 }

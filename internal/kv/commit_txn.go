@@ -102,7 +102,7 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 		if err := g.validate(); err != nil {
 			return err
 		}
-		if !seen.guards.add(g.Span) || !tx.has(g) {
+		if !seen.guards.add(g.Span) || g.rebuild != nil || !tx.has(g) {
 			tx.guards = append(tx.guards, txnGuard{Guard: g, write: i})
 			if g.Seed != "" {
 				tx.seeds++
@@ -120,7 +120,7 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 		}
 		stamped := op.stamped(i, tx.trace)
 		tx.ops = append(tx.ops, stamped)
-		tx.size = tx.size + len(stamped.Value) - len(op.Value)
+		tx.size += len(stamped.Value) - len(op.Value)
 	}
 	tx.width = max(len(tx.guards), len(tx.ops)+tx.seeds)
 	tx.size += w.size()
@@ -151,7 +151,7 @@ func (tx *txn) opsWithSeeds() []Op {
 // its error is fixed: when the others held, it is the one.
 func (tx *txn) guardsToProbe() int {
 	n := len(tx.guards)
-	if n > 0 && tx.guards[n-1].Explain == nil && tx.guards[n-1].Seed == "" {
+	if n > 0 && tx.guards[n-1].Explain == nil && tx.guards[n-1].Seed == "" && tx.guards[n-1].rebuild == nil {
 		n--
 	}
 	return n

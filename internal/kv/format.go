@@ -15,10 +15,11 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 )
 
-const (
-	format    = 1
-	formatKey = "format"
-)
+// Format is the latest that this release reads. A new store is in format 1, and stays in it until
+// a write [Root.NeedsFormat2].
+const Format = 2
+
+const formatKey = "format"
 
 // checkFormat reads before it writes, so that a full etcd can still be opened
 // and cleaned up.
@@ -31,7 +32,7 @@ func checkFormat(ctx context.Context, r *Reader) error {
 	stored := found[0]
 	err = checkServer(ctx, r)
 	if err == nil && !stored.Exists() {
-		stored, err = r.conn.createIfAbsent(ctx, Op{Key: key, Value: []byte(strconv.Itoa(format))})
+		stored, err = r.conn.createIfAbsent(ctx, Op{Key: key, Value: []byte("1")})
 	}
 	if err == nil {
 		err = checkReadable(r.conn.root, stored)
@@ -63,8 +64,8 @@ func checkReadable(root Root, stored Entry) error {
 	switch {
 	case err != nil || version < 1:
 		return fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", stored.Key, stored.Value)
-	case version > format:
-		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", root, version, format)
+	case version > Format:
+		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", root, version, Format)
 	}
 	return nil
 }

@@ -22,6 +22,8 @@ type condition struct {
 	test     test
 	revision int64
 	value    string
+	// readsValue has a refusal show the key's value, even if the test does not need it.
+	readsValue bool
 }
 
 // A Guard is a condition on one key, or on the emptiness of a range.
@@ -36,9 +38,10 @@ type Guard struct {
 	// and the guard then counts as held.
 	Seed string
 
-	origin bool // if it fails, the others say nothing: see [Committer.localize]
-	fence  bool
-	broken func()
+	origin  bool // if it fails, the others say nothing: see [Committer.localize]
+	fence   bool
+	broken  func()
+	rebuild func(found Entry) Write // see [Guard.OrRebuild]
 }
 
 // Absent holds while key does not exist.
@@ -130,7 +133,7 @@ func (c condition) compare() *pb.Compare {
 func (c condition) probe(revision int64) *pb.RequestOp {
 	read := c.read(revision)
 	read.GetRequestRange().Limit = 1
-	read.GetRequestRange().KeysOnly = c.test != valueIs && c.test != valueIsNot
+	read.GetRequestRange().KeysOnly = !c.readsValue && c.test != valueIs && c.test != valueIsNot
 	return read
 }
 

@@ -10,6 +10,14 @@ const (
 // Groups is the tree of the members of groups of elections.
 const Groups = "groups/"
 
+// A Member is the value of a key in [Groups].
+type Member struct {
+	Node   string   `json:"node"`
+	Offers []string `json:"offers,omitempty"`
+	// Format is the latest that the process reads. The first release leaves it out.
+	Format int `json:"format,omitempty"`
+}
+
 // A Ref names one incarnation of something that can own records and elections.
 type Ref struct {
 	DB          *DB

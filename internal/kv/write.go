@@ -17,6 +17,8 @@ type Write struct {
 	// Origin, if set, is the store that the write was made for. One on another cluster
 	// refuses it.
 	Origin *Origin
+	// Supersedes lets the write take a claim from an earlier write of the same commit.
+	Supersedes bool
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 }

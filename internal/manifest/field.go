@@ -33,6 +33,7 @@ const (
 	TakesList    Shape = "list"
 	TakesHeaders Shape = "'Name: value'"
 	TakesSecret  Shape = "secret"
+	TakesNothing Shape = "bool"
 )
 
 func scalar[T comparable](key string, s Shape, at *T, help string, parse func(string) (T, error), format func(T) string) Field {
@@ -97,14 +98,37 @@ func Duration(key string, at *wire.Duration, help string) Field {
 
 // Instant is a field that takes a time with a zone.
 func Instant(key string, at *time.Time, help string) Field {
-	return scalar(key, "time", at, help, func(s string) (time.Time, error) {
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
-			if t, err := time.Parse(layout, strings.ToUpper(strings.Replace(s, " ", "T", 1))); err == nil {
-				return t.Truncate(time.Microsecond), nil // as finely as times are stored
-			}
+	return scalar(key, "time", at, help, wire.ParseTime, func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) })
+}
+
+func expiry(key string, at *wire.Expiry, help string) Field {
+	return scalar(key, "duration|time", at, help, func(s string) (e wire.Expiry, err error) {
+		err = e.UnmarshalText([]byte(s))
+		return e, err
+	}, wire.Expiry.String)
+}
+
+func weight(key string, at *wire.Weight, help string) Field {
+	f := Whole(key, (*int)(at), help)
+	setNumber := f.Set
+	f.Set = func(text string) error {
+		if err := setNumber(text); err != nil {
+			return err
 		}
-		return time.Time{}, fmt.Errorf("%.40q is not a time with a zone, such as 2027-01-04T12:00:00Z", s)
-	}, func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) })
+		return at.Check()
+	}
+	return f
+}
+
+// Switch is a field that is on or off. Its flag needs no value.
+func Switch(key string, at *bool, help string) Field {
+	return scalar(key, TakesNothing, at, help, func(s string) (bool, error) {
+		on, err := strconv.ParseBool(s)
+		if err != nil {
+			return false, fmt.Errorf("%.40q is neither true nor false", s)
+		}
+		return on, nil
+	}, strconv.FormatBool)
 }
 
 // Position is a field that takes a place in a topic.

@@ -21,6 +21,24 @@ func QueueFields(q *wire.QueueSpec) []Field {
 		Whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
 		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of them (default 134217728)"),
 		Duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
+		weight("tenant_weight", &q.TenantWeight, "each tenant's weight, unless it has its own (default 1)"),
+		Whole("tenant_concurrency", &q.TenantConcurrency, "likewise, how many of its jobs run at once (0: no limit)"),
+		Decimal("tenant_rate", &q.TenantRate, "how many of them start each second (0: no limit)"),
+		Whole("tenant_burst", &q.TenantBurst, "how many of those may start at once (default 1)"),
+		Whole("tenant_max_backlog", &q.TenantMaxBacklog, "how many unfinished jobs make it full (0: no limit)"),
+	}
+}
+
+// TenantFields are the settings of a tenant.
+func TenantFields(t *wire.TenantSpec) []Field {
+	return []Field{
+		Text("name", &t.Name, ""),
+		Text("queue", &t.Queue, ""),
+		weight("weight", &t.Weight, "its share of the queue's slot time, against the other tenants'"),
+		Whole("concurrency", &t.Concurrency, "how many of its jobs run at once (0: the queue's default)"),
+		Decimal("rate", &t.Rate, "how many start each second (0: the queue's default)"),
+		Whole("burst", &t.Burst, "how many of those may start at once (0: the queue's default)"),
+		Whole("max_backlog", &t.MaxBacklog, "how many unfinished jobs make it full (0: the queue's default)"),
 	}
 }
 
@@ -30,6 +48,8 @@ func WorkFields(w *wire.Work) []Field {
 		Text("queue", &w.Queue, ""),
 		Text("kind", &w.Kind, "the kind of job"),
 		JSON("args", &w.Args, "the job's arguments, or @FILE"),
+		Text("tenant", &w.Tenant, "the customer that the job is for"),
+		expiry("expires", &w.Expires, "never start it after this long from its enqueuing, or after this time"),
 		Whole("priority", &w.Priority, "higher starts first"),
 		Text("concurrency_key", &w.Key, "jobs that share it run one at a time"),
 		Whole("key_limit", &w.KeyLimit, "how many jobs of the concurrency key run at once (default 1, in order)"),
@@ -38,18 +58,29 @@ func WorkFields(w *wire.Work) []Field {
 		Duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
 		Duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
 		Whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
-		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good, as {"kind": …, "args": …}, or @FILE`),
+		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good or expires, as {"kind": …, "args": …}, or @FILE`),
 		followUp("on_cancel", &w.OnCancel, "the same, if it is cancelled"),
 	}
 }
 
 // NewJobFields are the settings of a job that is enqueued.
 func NewJobFields(j *wire.NewJob) []Field {
-	return append([]Field{
+	return slices.Concat([]Field{
 		Text("id", &j.ID, "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …"),
 		Instant("at", &j.At, "do not start before this time, in RFC 3339"),
 		Duration("in", &j.In, "do not start for this long"),
-	}, WorkFields(&j.Work)...)
+	}, WorkFields(&j.Work), MergingFields(&j.Merging))
+}
+
+// MergingFields say how a job deals with an unfinished one like it.
+func MergingFields(m *wire.Merging) []Field {
+	return []Field{
+		Text("unique_key", &m.UniqueKey, "enqueue nothing while an unfinished job has this key"),
+		Switch("unique_args", &m.UniqueArgs, "enqueue nothing while an unfinished job has this kind, tenant and arguments"),
+		Duration("debounce", &m.Debounce, "start once no job with its debounce key has been enqueued for this long"),
+		Text("debounce_key", &m.DebounceKey, "the key by which it replaces a waiting job (default: the concurrency key)"),
+		Duration("debounce_max", &m.DebounceMax, "the longest that its start is put off (default: ten times --debounce)"),
+	}
 }
 
 // ScheduleFields are the settings of a schedule.

@@ -19,6 +19,7 @@ import (
 type Manifest struct {
 	path      string
 	queues    []entry[wire.QueueSpec]
+	tenants   []entry[wire.TenantSpec]
 	topics    []entry[wire.TopicSpec]
 	webhooks  []entry[wire.WebhookSpec]
 	schedules []entry[wire.ScheduleSpec]
@@ -87,6 +88,11 @@ func parse(path, text string) (Manifest, error) {
 				m.queues = append(m.queues, entries(p, section, QueueFields, func(q wire.QueueSpec) (string, error) {
 					return fmt.Sprintf("queue %q", q.Name), errors.Join(check.Name("name", q.Name), q.Config().Validate())
 				})...)
+			case "tenants":
+				m.tenants = append(m.tenants, entries(p, section, TenantFields, func(t wire.TenantSpec) (string, error) {
+					name := fmt.Sprintf("tenant %q in queue %q", t.Name, cmp.Or(t.Queue, scheduler.DefaultQueue))
+					return name, errors.Join(check.Name("name", t.Name), t.Config().Validate())
+				})...)
 			case "topics":
 				m.topics = append(m.topics, entries(p, section, TopicFields, func(t wire.TopicSpec) (string, error) {
 					return fmt.Sprintf("topic %q", t.Name), errors.Join(check.Name("name", t.Name), t.Config().Validate())
@@ -100,7 +106,7 @@ func parse(path, text string) (Manifest, error) {
 					return fmt.Sprintf("schedule %q in queue %q", s.Name, cmp.Or(s.Queue, scheduler.DefaultQueue)), s.Schedule().Validate()
 				})...)
 			default:
-				p.unknown(section.key, []string{"queues", "topics", "webhooks", "schedules"})
+				p.unknown(section.key, []string{"queues", "tenants", "topics", "webhooks", "schedules"})
 			}
 		}
 	}

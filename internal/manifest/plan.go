@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,6 +86,7 @@ type Planner struct {
 func (p Planner) Plan(ctx context.Context, m Manifest) ([]Step, error) {
 	all := &plan{path: m.path}
 	planEach(ctx, all, m.queues, p.planQueue)
+	planEach(ctx, all, m.tenants, p.planTenant)
 	planEach(ctx, all, m.topics, p.planTopic)
 	planEach(ctx, all, m.webhooks, p.planWebhook)
 	planEach(ctx, all, m.schedules, p.planSchedule)
@@ -117,6 +119,18 @@ func (p Planner) planQueue(ctx context.Context, spec wire.QueueSpec) (Step, erro
 	q := p.Jobs.Queue(spec.Name)
 	info, err := q.Get(ctx)
 	return compare("queue", QueueFields, wire.QueueSpecOf(info), err, spec, func(*Step) error { return q.Configure(ctx, spec.Config()) })
+}
+
+func (p Planner) planTenant(ctx context.Context, spec wire.TenantSpec) (Step, error) {
+	spec.Queue = cmp.Or(spec.Queue, scheduler.DefaultQueue)
+	t := p.Jobs.Queue(spec.Queue).Tenant(spec.Name)
+	info, err := t.Get(ctx)
+	if err == nil && info.Config == (scheduler.TenantConfig{}) && spec.Config() != info.Config {
+		err = store.ErrNotFound // it has no settings yet
+	}
+	s, err := compare("tenant", TenantFields, wire.TenantSpecOf(info), err, spec, func(*Step) error { return t.Configure(ctx, spec.Config()) })
+	s.Queue = spec.Queue
+	return s, err
 }
 
 func (p Planner) planTopic(ctx context.Context, spec wire.TopicSpec) (Step, error) {

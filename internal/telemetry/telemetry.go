@@ -21,13 +21,14 @@ const scope = "github.com/tenure/tenure"
 type Recorder struct {
 	tracer trace.Tracer // nil if there are no traces
 
-	measuring                            bool
-	fenced, terms, attempts, calls, lost metric.Int64Counter
-	lateness, jobTime, callTime          metric.Float64Histogram
-	depth, lag                           gauge
-	queues, kinds, webhooks, elections   label
-	full                                 atomic.Int64
-	observing                            metric.Registration
+	measuring                                             bool
+	fenced, terms, attempts, expired, merged, calls, lost metric.Int64Counter
+	lateness, jobTime, callTime                           metric.Float64Histogram
+	chunkSize                                             metric.Int64Histogram
+	depth, tenantDepth, slots, lag                        gauge
+	queues, kinds, tenants, webhooks, elections           label
+	full                                                  atomic.Int64
+	observing                                             metric.Registration
 }
 
 // New returns a recorder. Either provider may be nil.
@@ -63,6 +64,14 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.lateness = seconds("tenure.job.lateness", "From when an attempt was due until its handler started.")
 	r.jobTime = seconds("tenure.job.duration", "How long handlers ran.")
 	r.depth.instrument = level("tenure.queue.depth", "Jobs without an outcome, in the queues that this process leads.")
+	r.tenantDepth.instrument = level("tenure.tenant.depth", "Each tenant's jobs without an outcome, in the queues that this process leads.")
+	r.slots.instrument = level("tenure.process.jobs", "Jobs that hold or wait for one of the process's slots, if it has a total capacity.")
+	r.expired = counter("tenure.job.expired", "Jobs that expired before they could start.")
+	r.merged = counter("tenure.job.merged", "Enqueues that met an unfinished job with their unique or debounce key.")
+	var err error
+	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler."),
+		metric.WithExplicitBucketBoundaries(1, 2, 5, 10, 25, 50, 100, 250, 1000))
+	errs = append(errs, err)
 	r.calls = counter("tenure.webhook.calls", "Calls to webhooks, by how they ended.")
 	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took.")
 	r.lost = counter("tenure.webhook.given_up", "Events that leaders gave up.")
@@ -71,13 +80,14 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	var err error
 	r.observing, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r.depth.observe(o)
+		r.tenantDepth.observe(o)
+		r.slots.observe(o)
 		r.lag.observe(o)
 		o.ObserveInt64(full, r.full.Load())
 		return nil
-	}, r.depth.instrument, r.lag.instrument, full)
+	}, r.depth.instrument, r.tenantDepth.instrument, r.slots.instrument, r.lag.instrument, full)
 	return r, err
 }
 
@@ -112,22 +122,6 @@ func (r *Recorder) TermBegan(ctx context.Context, election string) {
 	}
 }
 
-// HandlerRan records one run of a job's handler.
-func (r *Recorder) HandlerRan(ctx context.Context, queue, kind string, late, took time.Duration) {
-	if r.measuring {
-		q := r.queues.of("queue", queue)
-		r.lateness.Record(ctx, max(late, 0).Seconds(), metric.WithAttributes(q))
-		r.jobTime.Record(ctx, took.Seconds(), metric.WithAttributes(q, r.kinds.of("kind", kind)))
-	}
-}
-
-// AttemptEnded counts an attempt whose end was recorded.
-func (r *Recorder) AttemptEnded(ctx context.Context, queue, kind, outcome string) {
-	if r.measuring {
-		r.attempts.Add(ctx, 1, metric.WithAttributes(r.queues.of("queue", queue), r.kinds.of("kind", kind), attribute.String("outcome", outcome)))
-	}
-}
-
 // Called records one call to a webhook.
 func (r *Recorder) Called(ctx context.Context, webhook string, succeeded bool, took time.Duration) {
 	if r.measuring {
@@ -152,17 +146,6 @@ func (r *Recorder) GaveUp(ctx context.Context, webhook, reason string, events in
 	if r.measuring {
 		r.lost.Add(ctx, events, metric.WithAttributes(r.webhooks.of("webhook", webhook), attribute.String("reason", reason)))
 	}
-}
-
-// TrackDepth asks read for a queue's depth at each collection, until stop is called.
-func (r *Recorder) TrackDepth(queue string, read func() (scheduled, ready, running int)) (stop func()) {
-	return r.depth.track(func(report reporter) {
-		scheduled, ready, running := read()
-		q := r.queues.of("queue", queue)
-		report(int64(scheduled), q, attribute.String("state", "scheduled"))
-		report(int64(ready), q, attribute.String("state", "ready"))
-		report(int64(running), q, attribute.String("state", "running"))
-	})
 }
 
 // TrackLag is [Recorder.TrackDepth] for the lags of some webhooks.

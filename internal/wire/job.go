@@ -16,6 +16,8 @@ type Work struct {
 	Queue       string          `json:"queue"`
 	Kind        string          `json:"kind"`
 	Args        json.RawMessage `json:"args,omitempty"`
+	Tenant      string          `json:"tenant,omitempty"`
+	Expires     Expiry          `json:"expires,omitzero"`
 	Priority    int             `json:"priority,omitempty"`
 	Key         string          `json:"concurrency_key,omitempty"`
 	KeyLimit    int             `json:"key_limit,omitempty"`
@@ -33,6 +35,8 @@ func workOf(j scheduler.Job) Work {
 		Queue:       cmp.Or(j.Queue, scheduler.DefaultQueue),
 		Kind:        j.Kind,
 		Args:        asJSON(j.Args),
+		Tenant:      j.Tenant,
+		Expires:     Expiry{After: Duration(j.ExpiresAfter), At: j.ExpiresAt.UTC()},
 		Priority:    j.Priority,
 		Key:         j.Key,
 		KeyLimit:    j.KeyLimit,
@@ -50,7 +54,7 @@ func followUpOf(j *scheduler.Job) *NewJob {
 	if j == nil {
 		return nil
 	}
-	return &NewJob{Work: workOf(*j), ID: j.ID, At: j.At.UTC(), In: Duration(j.After)}
+	return &NewJob{Work: workOf(*j), ID: j.ID, At: j.At.UTC(), In: Duration(j.After), Merging: mergingOf(*j)}
 }
 
 func (n *NewJob) followUp() *scheduler.Job {
@@ -62,17 +66,20 @@ func (n *NewJob) followUp() *scheduler.Job {
 
 func (w Work) job() scheduler.Job {
 	return scheduler.Job{Kind: w.Kind, Args: w.Args, Options: scheduler.Options{
-		Queue:       w.Queue,
-		Priority:    w.Priority,
-		Key:         w.Key,
-		KeyLimit:    w.KeyLimit,
-		Timeout:     time.Duration(w.Timeout),
-		MaxAttempts: w.MaxAttempts,
-		Backoff:     time.Duration(w.Backoff),
-		MaxBackoff:  time.Duration(w.MaxBackoff),
-		MaxLost:     w.MaxLost,
-		OnFailure:   w.OnFailure.followUp(),
-		OnCancel:    w.OnCancel.followUp(),
+		Queue:        w.Queue,
+		Tenant:       w.Tenant,
+		ExpiresAt:    w.Expires.At,
+		ExpiresAfter: time.Duration(w.Expires.After),
+		Priority:     w.Priority,
+		Key:          w.Key,
+		KeyLimit:     w.KeyLimit,
+		Timeout:      time.Duration(w.Timeout),
+		MaxAttempts:  w.MaxAttempts,
+		Backoff:      time.Duration(w.Backoff),
+		MaxBackoff:   time.Duration(w.MaxBackoff),
+		MaxLost:      w.MaxLost,
+		OnFailure:    w.OnFailure.followUp(),
+		OnCancel:     w.OnCancel.followUp(),
 	}}
 }
 
@@ -82,11 +89,40 @@ type NewJob struct {
 	ID string    `json:"id,omitempty"`
 	At time.Time `json:"at,omitzero"`
 	In Duration  `json:"in,omitempty"`
+	Merging
+}
+
+// Merging is how a job deals with an unfinished one like it.
+type Merging struct {
+	UniqueKey   string   `json:"unique_key,omitempty"`
+	UniqueArgs  bool     `json:"unique_args,omitempty"`
+	Debounce    Duration `json:"debounce,omitempty"`
+	DebounceKey string   `json:"debounce_key,omitempty"`
+	DebounceMax Duration `json:"debounce_max,omitempty"`
+}
+
+func mergingOf(j scheduler.Job) Merging {
+	return Merging{
+		UniqueKey:   j.UniqueKey,
+		UniqueArgs:  j.UniqueArgs,
+		Debounce:    Duration(j.Debounce),
+		DebounceKey: j.DebounceKey,
+		DebounceMax: Duration(j.DebounceMax),
+	}
 }
 
 // Job converts it.
 func (n NewJob) Job() scheduler.Job {
-	return n.job().With(scheduler.Options{ID: n.ID, At: n.At, After: time.Duration(n.In)})
+	return n.job().With(scheduler.Options{
+		ID:          n.ID,
+		At:          n.At,
+		After:       time.Duration(n.In),
+		UniqueKey:   n.UniqueKey,
+		UniqueArgs:  n.UniqueArgs,
+		Debounce:    time.Duration(n.Debounce),
+		DebounceKey: n.DebounceKey,
+		DebounceMax: time.Duration(n.DebounceMax),
+	})
 }
 
 // A Job is a stored one.
@@ -94,6 +130,7 @@ type Job struct {
 	ID    string          `json:"id"`
 	State scheduler.State `json:"state"`
 	Work
+	Merging
 	Schedule    string          `json:"schedule,omitempty"`
 	Worker      string          `json:"worker,omitempty"`
 	EnqueuedAt  time.Time       `json:"enqueued_at"`
@@ -123,6 +160,7 @@ func JobOf(j scheduler.JobInfo, _ error) Job {
 		ID:          j.ID,
 		State:       j.State,
 		Work:        workOf(j.Job),
+		Merging:     mergingOf(j.Job),
 		Schedule:    j.Schedule,
 		Worker:      j.Worker,
 		EnqueuedAt:  j.EnqueuedAt,
@@ -157,7 +195,8 @@ func isShowable(stored []byte) bool {
 // States is the states of a job, in the order of its life.
 func States() []scheduler.State {
 	return []scheduler.State{
-		scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled, scheduler.Corrupt,
+		scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled, scheduler.Expired,
+		scheduler.Corrupt,
 	}
 }
 

@@ -20,6 +20,11 @@ type QueueSpec struct {
 	KeepFailedCount    int      `json:"keep_failed_count,omitempty"`
 	KeepFailedBytes    int64    `json:"keep_failed_bytes,omitempty"`
 	Dedup              Duration `json:"dedup,omitempty"`
+	TenantWeight       Weight   `json:"tenant_weight,omitempty"`
+	TenantConcurrency  int      `json:"tenant_concurrency,omitempty"`
+	TenantRate         float64  `json:"tenant_rate,omitempty"`
+	TenantBurst        int      `json:"tenant_burst,omitempty"`
+	TenantMaxBacklog   int      `json:"tenant_max_backlog,omitempty"`
 }
 
 // Config converts them.
@@ -34,6 +39,13 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 		KeepFailed:         scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
 		KeepSucceededBytes: q.KeepSucceededBytes,
 		KeepFailedBytes:    q.KeepFailedBytes,
+		Tenants: scheduler.TenantConfig{
+			Weight:      int(q.TenantWeight),
+			Concurrency: q.TenantConcurrency,
+			Rate:        q.TenantRate,
+			Burst:       q.TenantBurst,
+			MaxBacklog:  q.TenantMaxBacklog,
+		},
 	}
 }
 
@@ -53,6 +65,11 @@ func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 		KeepFailed:         Duration(c.KeepFailed.Age),
 		KeepFailedCount:    c.KeepFailed.Count,
 		KeepFailedBytes:    c.KeepFailedBytes,
+		TenantWeight:       Weight(c.Tenants.Weight),
+		TenantConcurrency:  c.Tenants.Concurrency,
+		TenantRate:         c.Tenants.Rate,
+		TenantBurst:        c.Tenants.Burst,
+		TenantMaxBacklog:   c.Tenants.MaxBacklog,
 	}
 }
 

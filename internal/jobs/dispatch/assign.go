@@ -1,19 +1,17 @@
 package dispatch
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// An assignment fits one commit on a stock etcd: a job needs one guard, and its tick
-// two more.
+// An assignment fits one commit on a stock etcd. Its width counts guards or operations, whichever
+// a job needs more of.
 const (
-	guardsPerAssignment = 100
-	guardsPerTick       = 2
+	maxAssignmentWidth = 100
+	widthOfTick        = 2
 )
 
 // maxInflightRounds limits the rounds of assignments that are not yet committed. At the limit,
@@ -27,11 +25,11 @@ func (d *Dispatcher) SetLimits(l schema.Limits) {
 		d.retentionEdited = true
 	}
 	d.limits = l
+	d.tenants.setDefaults(l.Tenants)
 }
 
-// SetRate takes in the [schema.Assignment.Rate] that was last stored, so that the rate
-// limit holds across leaders.
-func (d *Dispatcher) SetRate(full stamp.Time) { d.rate = max(d.rate, full) }
+// SetRate takes in the [schema.Assignment.Rate] that was last stored.
+func (d *Dispatcher) SetRate(full stamp.Time) { d.rate.restore(full) }
 
 // An Assignment gives jobs to one worker.
 type Assignment struct {
@@ -39,16 +37,28 @@ type Assignment struct {
 	// Ticks create those of the jobs that have no revision yet.
 	Ticks []*schema.Tick
 
-	unsettled *int // how many assignments of the same round are not settled
+	width int
+	round *round
 }
 
-func (a *Assignment) guards() int { return len(a.Jobs) + guardsPerTick*len(a.Ticks) }
+// A round is the assignments of one step.
+//
+// Each stores the state that its rate limits have at the end of the round. No other round uses
+// those limits until all are settled, so that an older state is never stored over a newer.
+type round struct {
+	unsettled   int
+	rateLimited []*tenant
+}
 
 // SettleAssignment ends the hold on an assignment's jobs and slots.
 func (d *Dispatcher) SettleAssignment(a Assignment) {
-	*a.unsettled--
-	if *a.unsettled == 0 {
+	a.round.unsettled--
+	if a.round.unsettled == 0 {
 		d.rounds--
+		for _, t := range a.round.rateLimited {
+			t.storingRate = false
+			d.tenants.markChanged(t)
+		}
 	}
 	d.release(a.Jobs...)
 	for _, t := range a.Ticks {
@@ -57,100 +67,118 @@ func (d *Dispatcher) SettleAssignment(a Assignment) {
 }
 
 func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
-	rateLimited := d.limits.Rate > 0
-	// With a rate limit, rounds do not overlap, so that an older state of the
-	// limit is never stored over a newer.
-	if d.limits.Paused || rateLimited && d.rounds > 0 {
+	if d.limits.Paused || d.limits.Rate > 0 && d.rounds > 0 {
 		return
 	}
+	r := &round{}
 	filling := map[*worker]int{} // the index of each worker's last assignment in the plan
 	for d.running < d.limits.Concurrency {
-		j, w := d.match()
-		if j == nil || rateLimited && !d.takeRateToken(now, plan) {
+		j, w, start := d.nextStart(now, plan)
+		if j == nil {
 			break
 		}
 		i, ok := filling[w]
-		if !ok || plan.Assignments[i].guards() >= guardsPerAssignment {
+		if !ok || plan.Assignments[i].width >= maxAssignmentWidth {
 			i = len(plan.Assignments)
 			filling[w] = i
-			plan.Assignments = append(plan.Assignments, d.newAssignment(w))
+			plan.Assignments = append(plan.Assignments, d.newAssignment(w, r))
 		}
-		d.addToAssignment(&plan.Assignments[i], j, now)
+		d.addToAssignment(&plan.Assignments[i], j, start, now)
 	}
-	unsettled := len(plan.Assignments)
-	if unsettled == 0 {
-		return
+	r.unsettled = len(plan.Assignments)
+	if r.unsettled > 0 {
+		d.rounds++
 	}
-	d.rounds++
 	for i := range plan.Assignments {
-		plan.Assignments[i].unsettled = &unsettled
-		if rateLimited {
-			plan.Assignments[i].Rate = d.rate
-		}
+		d.addRates(&plan.Assignments[i])
 	}
 }
 
-func (d *Dispatcher) newAssignment(w *worker) Assignment {
-	_, ready, _ := d.Depth()
-	capacity := max(1, min(guardsPerAssignment, w.freeSlots(), ready))
-	return Assignment{Assignment: schema.Assignment{Worker: w.Worker, Jobs: make([]schema.Job, 0, capacity)}}
+// nextStart returns the best job that can be assigned now, its worker, and when the rate limits let
+// it start. If a rate limit is why there is none, it asks to be woken.
+func (d *Dispatcher) nextStart(now stamp.Time, plan *Plan) (_ *job, _ *worker, start stamp.Time) {
+	latest := now.Add(d.lookahead())
+	start = d.rate.next(d.limits.Rate, d.limits.Burst, now)
+	// A tenant whose turn comes after the queue's would waste the queue's turns in between. So
+	// it is admitted only if no other job can start.
+	horizon := latest
+	if d.limits.Rate > 0 {
+		horizon = min(start, latest)
+	}
+	for {
+		d.tenants.admit(horizon)
+		d.tenants.refresh(now)
+		j, w := d.classes.match()
+		turn := d.tenants.nextTurn()
+		switch {
+		case j != nil && start <= latest:
+			return j, w, max(start, j.tenant.nextStart(now))
+		case j != nil:
+			turn = start
+		case turn != 0 && turn <= latest:
+			horizon = turn
+			continue
+		}
+		if turn != 0 {
+			plan.wakeAt(turn.Add(-d.lookahead() / 2)) // by then several turns can share a commit
+		}
+		return nil, nil, 0
+	}
 }
 
-func (d *Dispatcher) addToAssignment(a *Assignment, j *job, now stamp.Time) {
-	a.Retried = append(a.Retried, j.Started != 0 || j.Retry != 0)
+func (d *Dispatcher) newAssignment(w *worker, r *round) Assignment {
+	_, ready, _ := d.Depth()
+	room := max(1, min(maxAssignmentWidth, w.freeSlots(), ready))
+	a := Assignment{round: r}
+	a.Worker = w.Worker
+	a.Jobs = make([]schema.Job, 0, room)
+	a.Starts = make([]schema.Start, 0, room)
+	return a
+}
+
+func (d *Dispatcher) addToAssignment(a *Assignment, j *job, start, now stamp.Time) {
+	a.Starts = append(a.Starts, schema.Start{Retried: j.Started != 0 || j.Retry != 0, Paced: start > now, Debounce: j.Debounce})
+	a.width++
+	if j.Debounce != "" {
+		a.width++
+	}
 	if j.Revision == 0 {
 		a.Ticks = append(a.Ticks, d.schedules[j.Schedule].tentativeTick)
+		a.width += widthOfTick
 	}
-	d.hold(j, j.AssignedTo(a.Worker.ID, max(now, j.due())))
+	start = max(start, j.due())
+	d.takeTurns(a, j.tenant, start)
+	d.tenants.chargeStart(j.tenant)
+	d.hold(j, j.AssignedTo(a.Worker.ID, start))
 	a.Jobs = append(a.Jobs, j.Job)
 }
 
-// match returns the best job that some worker has a slot for, and the worker with the most free
-// slots among those that can take it.
-func (d *Dispatcher) match() (*job, *worker) {
-	best := d.bestReadyJob()
-	if best == nil {
-		return nil, nil
+// takeTurns counts a start against the rate limits of the queue and of a tenant.
+func (d *Dispatcher) takeTurns(a *Assignment, t *tenant, start stamp.Time) {
+	if d.limits.Rate > 0 {
+		d.rate.take(d.limits.Rate, start)
 	}
-	var chosen *worker
-	for _, w := range d.workers {
-		if !slices.Contains(w.Kinds, best.Kind) || !w.admits(best.Suspicion()) {
-			continue
-		}
-		if chosen == nil || cmp.Or(cmp.Compare(w.freeSlots(), chosen.freeSlots()), cmp.Compare(chosen.ID, w.ID)) > 0 {
-			chosen = w
-		}
+	if t.limits.Rate == 0 {
+		return
 	}
-	return best, chosen
+	t.rate.take(t.limits.Rate, start)
+	if !slices.ContainsFunc(a.TenantRates, func(r schema.TenantRate) bool { return r.Tenant == t.name }) {
+		a.TenantRates = append(a.TenantRates, schema.TenantRate{Tenant: t.name})
+		a.width++
+	}
 }
 
-func (d *Dispatcher) bestReadyJob() (best *job) {
-	for _, w := range d.workers {
-		if w.freeSlots() <= 0 {
-			continue
-		}
-		for _, kind := range w.Kinds {
-			for suspicion := range schema.Suspicions {
-				j := d.ready.best(kind, suspicion)
-				if j != nil && w.admits(suspicion) && (best == nil || j.outranks(best)) {
-					best = j
-				}
-			}
+// addRates gives an assignment the states to store, once its round is complete.
+func (d *Dispatcher) addRates(a *Assignment) {
+	if d.limits.Rate > 0 {
+		a.Rate = d.rate.full
+	}
+	for i := range a.TenantRates {
+		t := d.tenants.get(a.TenantRates[i].Tenant)
+		a.TenantRates[i].Full = t.rate.full
+		if !t.storingRate {
+			t.storingRate = true
+			a.round.rateLimited = append(a.round.rateLimited, t)
 		}
 	}
-	return best
-}
-
-// takeRateToken takes one start from the rate limit, a token bucket kept as the time at
-// which it is full again.
-func (d *Dispatcher) takeRateToken(now stamp.Time, plan *Plan) bool {
-	interval := stamp.Time(math.Ceil(1e6 / d.limits.Rate))
-	depth := interval * stamp.Time(d.limits.Burst)
-	d.rate = min(max(d.rate, now), now+depth) // the limit, or the clock, may have changed
-	if next := d.rate + interval - depth; next > now {
-		plan.wakeAt(next)
-		return false
-	}
-	d.rate += interval
-	return true
 }

@@ -22,24 +22,36 @@ import (
 type Dispatcher struct {
 	// Ahead is how long before its time a job may be assigned. Its worker then waits.
 	Ahead time.Duration
+	// Lookahead is the same for a job that waits for a rate limit. It is at most [MaxLookahead].
+	Lookahead time.Duration
 
 	limits   schema.Limits
 	lastStep stamp.Time
-	rate     stamp.Time // when the rate limit's bucket is full again
+	rate     rateLimit
 
 	jobs      map[string]*job
 	timers    heap[*job]    // pending, and not yet due
 	unchecked map[*job]bool // timers that another clock set, since the last step
 	ready     readyIndex
+	tenants   *tenants
+	classes   classes
 	workers   map[string]*worker
 	orphans   map[string]*job // their worker is gone
+	freed     []*worker       // have given back a slot since the last step
 	running   int
 	backlog   int
 	last      struct {
 		kind  string
 		state schema.State
-	} // see share
+	} // see intern
 	full bool
+
+	firstReleaseWorkers int
+	updatingTenants     int // commits that are not settled
+
+	expiring heap[*job] // pending, with an expiry that has not come
+	expired  heap[*job] // pending, and waiting for their outcome to be planned
+	expiries int        // commits that are not settled
 
 	succeeded       archive
 	failed          archive // and cancelled
@@ -69,12 +81,16 @@ func New(size int) *Dispatcher {
 		untrimmed.index = func(j *job) *int32 { return &j.untrimmedIndex }
 		return archive{jobs: finished, untrimmed: untrimmed}
 	}
-	return &Dispatcher{
+	byExpiry := byTime(func(j *job) stamp.Time { return j.Expires })
+	byExpiry.index = func(j *job) *int32 { return &j.expiryIndex }
+	d := &Dispatcher{
 		limits:    schema.Limits{}.WithDefaults(),
 		jobs:      make(map[string]*job, size),
 		workers:   map[string]*worker{},
 		orphans:   map[string]*job{},
-		ready:     newReadyIndex(),
+		classes:   classes{byID: map[classID]*class{}},
+		expiring:  byExpiry,
+		expired:   byExpiry,
 		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
 		unchecked: map[*job]bool{},
 		succeeded: newArchive(),
@@ -86,6 +102,9 @@ func New(size int) *Dispatcher {
 			index: func(s *schedule) *int32 { return &s.index },
 		},
 	}
+	d.tenants = newTenants(&d.classes)
+	d.ready = readyIndex{keys: map[string]*key{}, tenants: d.tenants}
+	return d
 }
 
 // A Plan is the writes to make now. Each must be settled.
@@ -95,6 +114,8 @@ type Plan struct {
 	Sweeps      [][]schema.Job // jobs to delete, a commit's worth at a time
 	Trims       [][]schema.Job // likewise, jobs of which to keep only the record, as it should now be
 	Ticks       []schema.Tick
+	Expiries    [][]schema.Job // jobs that have expired, a commit's worth at a time
+	Tenants     [][]schema.TenantUpdate
 	// Full says whether the queue should be refusing new jobs.
 	Full bool
 	// Ahead is a time that some clock has stored as its present, if that is far ahead of now.
@@ -107,14 +128,16 @@ type Plan struct {
 // number of jobs for each that it touches.
 func (d *Dispatcher) Step(now stamp.Time) Plan {
 	var plan Plan
-	// The margin keeps a queue at its cap from opening and closing for every job.
-	d.full = d.backlog >= d.limits.MaxBacklog || d.full && d.backlog > d.limits.MaxBacklog-d.limits.MaxBacklog/10
+	d.full = isFull(d.full, d.backlog, d.limits.MaxBacklog)
 	plan.Full = d.full
 	if d.lastStep.FarAfter(now) {
 		d.clockWentBack(now)
 	}
 	d.lastStep = now
+	d.tenants.chargeEnded(now)
+	d.raiseFreedWorkers()
 	d.recover(&plan)
+	d.expire(now, &plan)
 	d.checkTimers(now, &plan)
 	d.releaseDueJobs(now, &plan)
 	if d.rounds < maxInflightRounds {
@@ -122,6 +145,7 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 		d.assign(now, &plan)
 		d.dropTentativeJobs(tentative, &plan)
 	}
+	d.updateTenants(now, &plan)
 	d.sweep(now, &plan)
 	return plan
 }
@@ -132,6 +156,9 @@ func (d *Dispatcher) clockWentBack(now stamp.Time) {
 	d.firstSweep = min(d.firstSweep, now)
 	for name := range d.schedules {
 		d.edit(name, func(*schedule) {})
+	}
+	for _, t := range d.tenants.byName {
+		d.tenants.unthrottle(t)
 	}
 	for _, j := range d.timers.items {
 		d.unchecked[j] = true

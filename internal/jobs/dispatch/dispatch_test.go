@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,26 +20,37 @@ var epoch = stamp.Of(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))
 // A world is a queue without etcd. Its leader sees changes late, its commits land
 // late and out of order, and it can be replaced at any moment.
 type world struct {
-	t        require.TestingT
-	now      stamp.Time
-	revision int64
-	limits   schema.Limits
-	rate     stamp.Time
-	jobs     map[string]schema.Job
-	workers  map[string]schema.Worker
-	schedule *Schedule
-	position schema.Position
+	t         require.TestingT
+	now       stamp.Time
+	revision  int64
+	limits    schema.Limits
+	rate      stamp.Time
+	jobs      map[string]schema.Job
+	workers   map[string]schema.Worker
+	schedule  *Schedule
+	position  schema.Position
+	tenants   map[string]schema.TenantLimits
+	rates     map[string]storedRate
+	full      map[string]bool
+	lookahead time.Duration
 
-	leader  *Dispatcher
-	unseen  []func()
-	flights []func()
-	wake    stamp.Time
-	starts  []stamp.Time
-	ticks   []stamp.Time
+	leader   *Dispatcher
+	unseen   []func()
+	flights  []func()
+	wake     stamp.Time
+	starts   []stamp.Time
+	ticks    []stamp.Time
+	startsOf map[string][]stamp.Time // by tenant
+}
+
+type storedRate struct {
+	full     stamp.Time
+	revision int64
 }
 
 func newWorld(t require.TestingT, limits schema.Limits) *world {
 	w := &world{t: t, now: epoch, limits: limits, jobs: map[string]schema.Job{}, workers: map[string]schema.Worker{}}
+	w.tenants, w.rates, w.full, w.startsOf = map[string]schema.TenantLimits{}, map[string]storedRate{}, map[string]bool{}, map[string][]stamp.Time{}
 	w.elect()
 	return w
 }
@@ -48,6 +60,16 @@ func (w *world) elect() {
 	w.leader, w.unseen, w.flights = New(0), nil, nil
 	w.leader.SetLimits(w.limits)
 	w.leader.SetRate(w.rate)
+	w.leader.Lookahead = w.lookahead
+	for name, l := range w.tenants {
+		w.leader.SetTenant(name, l)
+	}
+	for name, r := range w.rates {
+		w.leader.SetTenantRate(name, r.full, r.revision)
+	}
+	for name := range w.full {
+		w.leader.SetTenantFull(name, true)
+	}
 	for _, id := range slices.Sorted(maps.Keys(w.jobs)) {
 		w.leader.SetJob(w.jobs[id])
 	}
@@ -68,7 +90,7 @@ func (w *world) put(j schema.Job) {
 
 func (w *world) join(capacity int, kinds ...string) {
 	w.revision++
-	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
+	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity, Format: 2}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
 	w.workers[worker.ID], w.unseen = worker, append(w.unseen, func() { w.leader.SetWorker(worker) })
 }
 
@@ -106,8 +128,14 @@ func (w *world) step() {
 					}
 					require.Contains(w.t, a.Worker.Kinds, j.Kind)
 					w.put(j)
-					w.starts, w.rate = append(w.starts, decided), a.Rate
+					require.False(w.t, j.HasExpired(decided), "assigned after its expiry")
+					require.LessOrEqual(w.t, j.Started, decided.Add(w.lookahead))
+					w.starts, w.rate = append(w.starts, j.Started), a.Rate
+					w.startsOf[j.Tenant] = append(w.startsOf[j.Tenant], j.Started)
 					w.checkLimits(j)
+				}
+				for _, r := range a.TenantRates {
+					w.setRate(r.Tenant, storedRate{r.Full, w.revision})
 				}
 			}
 		}, func() { w.leader.SettleAssignment(a) })
@@ -124,6 +152,20 @@ func (w *world) step() {
 				w.put(j)
 			}
 		}, func() { w.leader.SettleRecovery(r) })
+	}
+	for _, jobs := range plan.Expiries {
+		w.fly(func() {
+			if w.current(jobs...) {
+				for _, j := range jobs {
+					require.True(w.t, j.State == schema.Pending && j.HasExpired(decided))
+					j.State, j.Finished = schema.Expired, decided
+					w.put(j)
+				}
+			}
+		}, func() { w.leader.SettleExpiry(jobs) })
+	}
+	for _, updates := range plan.Tenants {
+		w.fly(func() { w.updateTenants(updates) }, func() { w.leader.SettleTenants(updates) })
 	}
 	for _, jobs := range plan.Trims {
 		w.fly(func() {
@@ -155,6 +197,36 @@ func (w *world) step() {
 	}
 }
 
+func (w *world) setRate(tenant string, r storedRate) {
+	w.rates[tenant], w.unseen = r, append(w.unseen, func() { w.leader.SetTenantRate(tenant, r.full, r.revision) })
+	if r.revision == 0 {
+		delete(w.rates, tenant)
+	}
+}
+
+func (w *world) setTenant(name string, l schema.TenantLimits) {
+	w.tenants[name], w.unseen = l, append(w.unseen, func() { w.leader.SetTenant(name, l) })
+}
+
+func (w *world) updateTenants(updates []schema.TenantUpdate) {
+	for _, u := range updates {
+		if u.DropRate != 0 && u.DropRate != w.rates[u.Tenant].revision {
+			return
+		}
+	}
+	for _, u := range updates {
+		if u.DropRate != 0 {
+			w.setRate(u.Tenant, storedRate{})
+		}
+		if u.Full != w.full[u.Tenant] {
+			w.unseen = append(w.unseen, func() { w.leader.SetTenantFull(u.Tenant, u.Full) })
+		}
+		if w.full[u.Tenant] = true; !u.Full {
+			delete(w.full, u.Tenant)
+		}
+	}
+}
+
 func (w *world) moveOn(t schema.Tick, decided stamp.Time) {
 	w.position, w.unseen = t.Position, append(w.unseen, func() { w.leader.SetPosition("s", t.Position) })
 	if t.Instant != 0 {
@@ -164,7 +236,7 @@ func (w *world) moveOn(t schema.Tick, decided stamp.Time) {
 }
 
 func (w *world) checkLimits(started schema.Job) {
-	var all, onWorker, onKey int
+	var all, onWorker, onKey, ofTenant int
 	for _, j := range w.jobs {
 		if _, alive := w.workers[j.Worker]; alive {
 			if all++; j.Worker == started.Worker {
@@ -172,16 +244,22 @@ func (w *world) checkLimits(started schema.Job) {
 				together := j.ID != started.ID && min(j.Suspicion(), started.Suspicion()) != schema.Clear
 				require.False(w.t, together && max(j.Suspicion(), started.Suspicion()) == schema.Apart, "%s runs beside %s", started.ID, j.ID)
 			}
+			if j.Tenant == started.Tenant {
+				ofTenant++
+			}
 			if j.Key == started.Key {
 				onKey++
 			}
 		}
-		if started.Key == "ordered" && j.Key == started.Key && j.Created < started.Created && j.At == 0 && started.At == 0 {
+		if started.Key == "ordered" && j.Key == started.Key && j.Created < started.Created && j.At == 0 && started.At == 0 && !j.HasExpired(w.now) {
 			require.True(w.t, j.State.Final(), "%s overtook %s", started.ID, j.ID)
 		}
 	}
 	require.LessOrEqual(w.t, all, w.limits.WithDefaults().Concurrency)
 	require.LessOrEqual(w.t, onWorker, w.workers[started.Worker].Capacity)
+	tenant := w.tenants[started.Tenant].InQueue(started.Tenant, w.limits.Tenants)
+	require.False(w.t, tenant.Paused)
+	require.LessOrEqual(w.t, ofTenant, cmp.Or(tenant.Concurrency, all))
 	if started.Key != "" {
 		require.LessOrEqual(w.t, onKey, max(1, int(started.KeyLimit)))
 	}
@@ -238,7 +316,15 @@ func TestRandomHistories(t *testing.T) {
 			Concurrency: rapid.IntRange(0, 4).Draw(t, "concurrency"), Rate: rapid.SampledFrom([]float64{0, 0, 2}).Draw(t, "rate"), Burst: 2,
 			Succeeded: schema.Retention{Count: 2, Bytes: 3 * schema.MinSize}, Failed: schema.Retention{Age: time.Second, Bytes: schema.MinSize},
 		}
+		limits.Tenants.MaxBacklog = 3
 		w := newWorld(t, limits)
+		w.lookahead = rapid.SampledFrom([]time.Duration{0, MaxLookahead}).Draw(t, "lookahead")
+		w.tenants = map[string]schema.TenantLimits{
+			"limited": {Concurrency: 1, Weight: 5},
+			"paced":   {Rate: rapid.SampledFrom([]float64{1, 70}).Draw(t, "tenant's rate"), Burst: rapid.IntRange(1, 2).Draw(t, "burst")},
+			"paused":  {Paused: true},
+		}
+		w.elect()
 		for range rapid.IntRange(20, 400).Draw(t, "steps") {
 			switch op := rapid.IntRange(0, 19).Draw(t, "op"); {
 			case op < 4:
@@ -248,6 +334,8 @@ func TestRandomHistories(t *testing.T) {
 					At: rapid.SampledFrom([]stamp.Time{0, 0, w.now.Add(time.Second)}).Draw(t, "at"),
 				}}
 				j.Lost, j.Size = rapid.SampledFrom([]int32{0, 0, 1, schema.ApartAfter}).Draw(t, "lost"), schema.MinSize
+				j.Tenant = rapid.SampledFrom([]string{"", "", "plain", "limited", "paced", "paced", "paused"}).Draw(t, "tenant")
+				j.Expires = rapid.SampledFrom([]stamp.Time{0, 0, 0, w.now.Add(1200 * time.Millisecond)}).Draw(t, "expires")
 				j.Named = rapid.Bool().Draw(t, "named")
 				if j.Key == "pair" {
 					j.KeyLimit = 2
@@ -280,6 +368,7 @@ func TestRandomHistories(t *testing.T) {
 		// Nothing starves: with a worker for every kind, and time moving only to when
 		// the dispatcher asks to be woken, everything finishes and is swept.
 		w.join(1, "a", "b")
+		w.setTenant("paused", schema.TenantLimits{})
 		for w.quiesce(); len(w.held()) > 0 || w.wake != 0; w.quiesce() {
 			if held := w.held(); len(held) > 0 {
 				w.finish(held[0], schema.Succeeded)
@@ -290,18 +379,26 @@ func TestRandomHistories(t *testing.T) {
 		}
 		require.Empty(t, w.jobs)
 		require.Zero(t, len(w.leader.jobs)+len(w.leader.ready.keys)+w.leader.running+w.leader.backlog+len(w.leader.unchecked))
-		for _, kinds := range w.leader.ready.kinds {
-			require.Empty(t, kinds)
-		}
+		require.Empty(t, w.leader.classes.active)
+		require.Empty(t, w.rates)
+		require.Empty(t, w.full)
+		require.Subset(t, []string{"", "limited", "paced"}, slices.Collect(maps.Keys(w.leader.tenants.byName)))
 		require.Zero(t, w.leader.succeeded.bytes+w.leader.failed.bytes)
 
-		slices.Sort(w.starts)
-		for i := 0; limits.Rate > 0 && i < len(w.starts); i++ {
-			for k := i; k < len(w.starts); k++ {
-				require.LessOrEqual(t, float64(k-i+1), float64(limits.Burst)+limits.Rate*w.starts[k].Sub(w.starts[i]).Seconds()+1e-9)
+		requireWithinRate(t, w.starts, limits.Rate, limits.Burst)
+		requireWithinRate(t, w.startsOf["paced"], w.tenants["paced"].Rate, w.tenants["paced"].Burst)
+	})
+}
+
+func requireWithinRate(t require.TestingT, starts []stamp.Time, rate float64, burst int) {
+	slices.Sort(starts)
+	for i := 0; rate > 0 && i < len(starts); i++ {
+		for k := i; k < min(len(starts), i+200); k++ {
+			if float64(k-i+1) > float64(burst)+rate*starts[k].Sub(starts[i]).Seconds()+1e-9 {
+				require.Failf(t, "the rate is exceeded", "%d starts in %v", k-i+1, starts[k].Sub(starts[i]))
 			}
 		}
-	})
+	}
 }
 
 func TestTicksAreTheSameWithAndWithoutChangesOfLeader(t *testing.T) {

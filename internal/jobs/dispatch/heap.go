@@ -17,6 +17,15 @@ func (h *heap[T]) push(item T) {
 	h.place(item, len(h.items)-1)
 }
 
+func (h *heap[T]) pop() T {
+	item := h.top()
+	h.remove(item)
+	return item
+}
+
+// fix moves an item of this heap whose order has changed.
+func (h *heap[T]) fix(item T) { h.place(item, int(*h.index(item))-1) }
+
 // remove does nothing if item is not in this heap.
 func (h *heap[T]) remove(item T) {
 	i := int(*h.index(item)) - 1

@@ -11,16 +11,22 @@ import (
 type job struct {
 	schema.Job
 	stored         *schema.Record // the stored record, while a plan holds the job
+	tenant         *tenant        // nil once the job is finished and no worker has it
+	bucket         *bucket        // nil unless it is in the ready index
 	timeIndex      int32          // in timers, an archive or keptForID
 	bucketIndex    int32
+	expiryIndex    int32 // in expiring or expired
 	untrimmedIndex int32
-	isDue          bool // it is due
+	isDue          bool
+	isExpired      bool
 	archived       bool
 	skew           stamp.Time // how far ahead the clock was that set its time
 }
 
 // due is [schema.Record.Due] by this leader's clock.
 func (j *job) due() stamp.Time { return j.Due() - j.skew }
+
+func (j *job) dueOrEnqueued() stamp.Time { return cmp.Or(j.due(), j.Enqueued) }
 
 // timedAt is when the library gave the job its time, by the clock that it used for that. It is
 // none for a time that a user chose.
@@ -59,7 +65,7 @@ func (j *job) outranks(other *job) bool {
 	if j.Priority != other.Priority {
 		return j.Priority > other.Priority
 	}
-	if a, b := cmp.Or(j.due(), j.Enqueued), cmp.Or(other.due(), other.Enqueued); a != b {
+	if a, b := j.dueOrEnqueued(), other.dueOrEnqueued(); a != b {
 		return a < b
 	}
 	return j.precedes(other)
@@ -72,12 +78,15 @@ func (d *Dispatcher) SetJob(stored schema.Job) {
 		j = &job{}
 		d.jobs[stored.ID] = j
 	} else {
+		if j.Worker != "" && stored.Worker == "" {
+			d.tenants.ended = append(d.tenants.ended, endedJob{tenant: j.tenant, started: j.Started})
+		}
 		d.unlink(j)
 		stored.ID = j.ID // one copy is kept
 	}
 	*j = job{Job: stored}
-	share(&j.Kind, &d.last.kind)
-	share(&j.State, &d.last.state)
+	intern(&j.Kind, &d.last.kind)
+	intern(&j.State, &d.last.state)
 	if j.State.Final() && j.Worker == "" {
 		j.Trace = ""
 		j.Body = nil // it will only be deleted
@@ -85,8 +94,8 @@ func (d *Dispatcher) SetJob(stored schema.Job) {
 	d.link(j)
 }
 
-// share has a run of jobs keep one copy of a string that they have in common.
-func share[S ~string](own, last *S) {
+// intern has a run of jobs keep one copy of a string that they have in common.
+func intern[S ~string](own, last *S) {
 	if *own == *last {
 		*own = *last
 	}
@@ -128,6 +137,11 @@ func (d *Dispatcher) release(jobs ...schema.Job) {
 
 // link enters a job wherever its record puts it, and unlink takes it out.
 func (d *Dispatcher) link(j *job) {
+	j.tenant = nil
+	if !j.State.Final() || j.Worker != "" {
+		j.tenant = d.tenants.get(j.Tenant)
+		j.Tenant = j.tenant.name // one copy is kept
+	}
 	d.count(j, +1)
 	switch {
 	case j.Worker != "":
@@ -135,7 +149,12 @@ func (d *Dispatcher) link(j *job) {
 	case j.stored != nil:
 	case j.State.Final():
 		d.addToArchive(j)
+	case j.isExpired:
+		d.expired.push(j)
 	case j.State == schema.Pending:
+		if j.Expires != 0 {
+			d.expiring.push(j)
+		}
 		j.isDue = j.isDue || j.Due() == 0
 		if !j.isDue {
 			d.timers.push(j)
@@ -155,20 +174,27 @@ func (d *Dispatcher) unlink(j *job) {
 	if j.Worker != "" {
 		d.removeFromWorker(j)
 	}
-	if j.bucketIndex != 0 {
+	if j.bucket != nil {
 		d.ready.remove(j)
 	}
 	d.timers.remove(j)
+	d.expiring.remove(j)
+	d.expired.remove(j)
 	delete(d.unchecked, j)
 	d.removeFromArchive(j)
 }
 
 func (d *Dispatcher) count(j *job, delta int) {
+	if j.tenant != nil {
+		d.tenants.markChanged(j.tenant)
+	}
 	if !j.State.Final() {
 		d.backlog += delta
+		j.tenant.backlog += delta
 	}
 	if j.Worker != "" {
 		d.running += delta
+		j.tenant.running += delta
 		d.ready.addRunning(j.Key, delta)
 	}
 	if j.Schedule != "" {

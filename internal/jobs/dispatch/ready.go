@@ -1,16 +1,15 @@
 package dispatch
 
-import "github.com/tenure/tenure/internal/jobs/schema"
-
-// readyIndex finds the best job that may start, without looking at any that may
-// not.
+// readyIndex holds the jobs that are due, so that the best one which may start is found without
+// looking at any that may not.
 //
-// Jobs wait in buckets: one for each concurrency key, kind and degree of suspicion. Only
-// a bucket whose first job may start is in its kind's heap. So any number of jobs behind a full
-// key, or of a kind that nobody works, cost nothing.
+// Jobs wait in buckets: one for each concurrency key, tenant and class. A bucket whose first job may
+// start is in its tenant's share of that class, and the share is in the class while its tenant may
+// start jobs. So any number of jobs behind a full key, of a tenant at its limit, or of a kind that
+// nobody works, cost nothing.
 type readyIndex struct {
-	keys  map[string]*key // "" holds the jobs without one
-	kinds [schema.Suspicions]map[string]*heap[*bucket]
+	keys    map[string]*key // "" holds the jobs without one
+	tenants *tenants
 }
 
 type key struct {
@@ -20,70 +19,72 @@ type key struct {
 
 type bucket struct {
 	jobs  heap[*job]
-	first bucketID // of its first job, which says whose heap it is in
+	share *share // nil while its first job may not start
 	index int32
 }
 
 // A bucketID tells apart the buckets of a key. Zero is the ordered bucket, which mixes all jobs.
 type bucketID struct {
-	kind      string
-	suspicion schema.Suspicion
+	tenant *tenant
+	class  classID
 }
 
 func (j *job) bucketID() bucketID {
 	if j.Ordered() {
 		return bucketID{}
 	}
-	return bucketID{kind: j.Kind, suspicion: j.Suspicion()}
+	return bucketID{tenant: j.tenant, class: j.classID()}
 }
 
-func newReadyIndex() readyIndex {
-	r := readyIndex{keys: map[string]*key{}}
-	for suspicion := range r.kinds {
-		r.kinds[suspicion] = map[string]*heap[*bucket]{}
+func newBucket(ordered bool) *bucket {
+	b := &bucket{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.bucketIndex }}}
+	if ordered {
+		b.jobs.less = (*job).precedes
 	}
-	return r
+	return b
 }
 
 func (r *readyIndex) add(j *job) {
-	r.change(j.Key, j.bucketID(), func(k *key) {
-		l := k.buckets[j.bucketID()]
-		if l == nil {
-			l = &bucket{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.bucketIndex }}}
-			k.buckets[j.bucketID()] = l
-			if j.Ordered() {
-				l.jobs.less = (*job).precedes
-			}
-		}
-		l.jobs.push(j)
-	})
+	k := r.key(j.Key)
+	id := j.bucketID()
+	b := k.buckets[id]
+	if b == nil {
+		b = newBucket(j.Ordered())
+		k.buckets[id] = b
+	}
+	r.withdraw(b)
+	b.jobs.push(j)
+	j.bucket = b
+	r.offer(k, b)
 }
 
 func (r *readyIndex) remove(j *job) {
-	r.change(j.Key, j.bucketID(), func(k *key) { k.buckets[j.bucketID()].jobs.remove(j) })
+	k := r.keys[j.Key]
+	b := j.bucket
+	j.bucket = nil
+	r.withdraw(b)
+	b.jobs.remove(j)
+	if b.jobs.len() > 0 {
+		r.offer(k, b)
+		return
+	}
+	delete(k.buckets, j.bucketID())
+	r.prune(j.Key, k)
 }
 
+// addRunning counts a job of a key as running, or no longer.
 func (r *readyIndex) addRunning(name string, delta int) {
 	if name == "" {
 		return
 	}
 	k := r.key(name)
 	k.running += delta
-	for id, l := range k.buckets {
-		r.withdraw(l)
-		r.offer(k, id)
+	for _, b := range k.buckets {
+		if k.admits(b) != (b.share != nil) {
+			r.withdraw(b)
+			r.offer(k, b)
+		}
 	}
-	r.prune(name, k)
-}
-
-// change edits one bucket while it is out of its heap, which its first job orders.
-func (r *readyIndex) change(name string, id bucketID, edit func(*key)) {
-	k := r.key(name)
-	if l := k.buckets[id]; l != nil {
-		r.withdraw(l)
-	}
-	edit(k)
-	r.offer(k, id)
 	r.prune(name, k)
 }
 
@@ -100,43 +101,28 @@ func (r *readyIndex) prune(name string, k *key) {
 	}
 }
 
-func (r *readyIndex) withdraw(l *bucket) {
-	if l.index == 0 {
-		return
-	}
-	kinds := r.kinds[l.first.suspicion]
-	buckets := kinds[l.first.kind]
-	buckets.remove(l)
-	if buckets.len() == 0 {
-		delete(kinds, l.first.kind)
+// admits reports whether the first job of one of the key's buckets may start.
+func (k *key) admits(b *bucket) bool {
+	first := b.jobs.top()
+	return first.isDue && k.running < max(1, int(first.KeyLimit))
+}
+
+// withdraw takes a bucket out of its share. Its first job orders it there, and so must not
+// change while it is in.
+func (r *readyIndex) withdraw(b *bucket) {
+	if b.share != nil {
+		b.share.buckets.remove(b)
+		r.tenants.markChanged(b.share.tenant)
+		b.share = nil
 	}
 }
 
-func (r *readyIndex) offer(k *key, id bucketID) {
-	l := k.buckets[id]
-	if l.jobs.len() == 0 {
-		delete(k.buckets, id)
-		return
+// offer puts a bucket in the share of its first job, if that may start.
+func (r *readyIndex) offer(k *key, b *bucket) {
+	if k.admits(b) {
+		first := b.jobs.top()
+		b.share = first.tenant.share(first.classID())
+		b.share.buckets.push(b)
+		r.tenants.markChanged(first.tenant)
 	}
-	first := l.jobs.top()
-	if !first.isDue || k.running >= max(1, int(first.KeyLimit)) {
-		return
-	}
-	l.first = bucketID{kind: first.Kind, suspicion: first.Suspicion()}
-	kinds := r.kinds[l.first.suspicion]
-	if kinds[first.Kind] == nil {
-		kinds[first.Kind] = &heap[*bucket]{
-			less:  func(a, b *bucket) bool { return a.jobs.top().outranks(b.jobs.top()) },
-			index: func(l *bucket) *int32 { return &l.index },
-		}
-	}
-	kinds[first.Kind].push(l)
-}
-
-// best returns the first job of a kind that may start, or nil.
-func (r *readyIndex) best(kind string, suspicion schema.Suspicion) *job {
-	if buckets := r.kinds[suspicion][kind]; buckets != nil {
-		return buckets.top().jobs.top()
-	}
-	return nil
 }

@@ -14,6 +14,7 @@ import (
 type Schedule struct {
 	Calendar
 	Overlap     string
+	Tenant      string // of its jobs
 	Paused      bool
 	Since       stamp.Time // no instant up to here fires
 	Incarnation int64
@@ -32,6 +33,7 @@ func NewSchedule(stored *schema.Schedule) (*Schedule, error) {
 	return &Schedule{
 		Calendar:    calendar,
 		Overlap:     stored.Overlap,
+		Tenant:      stored.Job.Tenant,
 		Paused:      stored.Paused,
 		Since:       stored.Since,
 		Incarnation: stored.Incarnation,
@@ -159,7 +161,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (tentative []*job) {
 			plan.Ticks = append(plan.Ticks, t)
 		case s.wake != 0:
 			if s.wake <= now {
-				s.wake = now.Add(time.Second) // the queue is full
+				s.wake = now.Add(time.Second) // the queue or the tenant is full
 			}
 			d.nextTicks.push(s)
 		}
@@ -176,6 +178,9 @@ func (d *Dispatcher) addTentativeJob(s *schedule, t schema.Tick, now stamp.Time)
 	}, isDue: true}
 	j.Enqueued = now
 	j.At = t.Instant
+	if j.Expires != 0 {
+		j.Expires += now
+	}
 	d.jobs[j.ID] = j
 	s.tentativeTick = &t
 	d.link(j)
@@ -210,7 +215,7 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 		p.OutcomeAt = s.latest.Finished
 	}
 	live := func() bool { return !spec.Paused && (spec.MaxTicks == 0 || p.Ticks < spec.MaxTicks) }
-	if live() && !d.full {
+	if live() && !d.full && !d.tenants.isFull(spec.Tenant) {
 		t.Instant = spec.passDue(p, now)
 		if t.Instant != 0 {
 			d.fire(s, &t)

@@ -10,9 +10,11 @@ import (
 // A worker has an entry while it is alive, or a job names it.
 type worker struct {
 	schema.Worker
-	alive bool
-	jobs  map[string]*job
-	holds [schema.Suspicions]int // how many of them are of each degree
+	alive    bool
+	freed    bool // it is in [Dispatcher.freed]
+	openings []*opening
+	jobs     map[string]*job
+	holds    [schema.Suspicions]int // how many of them are of each degree
 }
 
 func (w *worker) freeSlots() int { return w.Capacity - len(w.jobs) }
@@ -27,8 +29,7 @@ func (d *Dispatcher) worker(id string) *worker {
 // SetWorker takes in a worker's key.
 func (d *Dispatcher) SetWorker(stored schema.Worker) {
 	w := d.worker(stored.ID)
-	w.Worker = stored
-	w.alive = true
+	d.setOffer(w, stored, true)
 	for id := range w.jobs {
 		delete(d.orphans, id) // they were listed before their worker
 	}
@@ -37,12 +38,31 @@ func (d *Dispatcher) SetWorker(stored schema.Worker) {
 // DropWorker notes that a worker's key is gone.
 func (d *Dispatcher) DropWorker(id string) {
 	w := d.worker(id)
-	w.Offer = schema.Offer{}
-	w.alive = false
+	d.setOffer(w, schema.Worker{ID: id}, false)
 	maps.Copy(d.orphans, w.jobs)
 	if len(w.jobs) == 0 {
 		delete(d.workers, id)
 	}
+}
+
+func (d *Dispatcher) setOffer(w *worker, stored schema.Worker, alive bool) {
+	if w.Capacity > 0 && w.IsFirstRelease() {
+		d.firstReleaseWorkers--
+	}
+	w.Worker = stored
+	w.alive = alive
+	if w.Capacity > 0 && w.IsFirstRelease() {
+		d.firstReleaseWorkers++
+	}
+	d.classes.setOpenings(w)
+}
+
+func (d *Dispatcher) raiseFreedWorkers() {
+	for _, w := range d.freed {
+		w.freed = false
+		raiseOpenings(w)
+	}
+	d.freed = d.freed[:0]
 }
 
 func (d *Dispatcher) addToWorker(j *job) {
@@ -59,6 +79,10 @@ func (d *Dispatcher) removeFromWorker(j *job) {
 	delete(d.orphans, j.ID)
 	delete(w.jobs, j.ID)
 	w.holds[j.Suspicion()]--
+	if !w.freed {
+		w.freed = true
+		d.freed = append(d.freed, w)
+	}
 	if !w.alive && len(w.jobs) == 0 {
 		delete(d.workers, w.ID)
 	}

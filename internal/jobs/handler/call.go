@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
 
@@ -22,9 +23,11 @@ type Call struct {
 	Kind        string
 	Queue       string
 	Schedule    string
+	Tenant      string
 	Number      int
 	Token       int64
 	ScheduledAt time.Time
+	Expires     stamp.Time
 	Committer   Committer
 
 	mu     sync.Mutex

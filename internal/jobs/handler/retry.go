@@ -22,3 +22,10 @@ func AsRetryError(err error) *RetryError {
 	retry, _ := errors.AsType[*RetryError](err)
 	return retry
 }
+
+var (
+	// ErrExited stands for the result of a handler that left by [runtime.Goexit].
+	ErrExited = errors.New("the handler's goroutine exited")
+	// ErrExpired says that the job expired while it waited for its chunk, and was left out.
+	ErrExpired = errors.New("the job has expired")
+)

@@ -25,6 +25,7 @@ type entry struct {
 	key      string
 	kind     unique.Handle[string]
 	schedule unique.Handle[string]
+	tenant   unique.Handle[string]
 	state    unique.Handle[schema.State]
 	enqueued stamp.Time
 	due      stamp.Time
@@ -48,6 +49,7 @@ func (e *entry) job() schema.Job {
 	return schema.Job{ID: e.id, Record: schema.Record{
 		Kind:     e.kind.Value(),
 		Schedule: e.schedule.Value(),
+		Tenant:   e.tenant.Value(),
 		State:    e.state.Value(),
 		Enqueued: e.enqueued,
 		At:       e.due,
@@ -72,6 +74,7 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.state = state
 	e.kind = unique.Make(j.Kind)
 	e.schedule = unique.Make(j.Schedule)
+	e.tenant = unique.Make(j.Tenant)
 	e.enqueued = j.Enqueued
 	e.due = j.Due()
 	e.started = j.Started

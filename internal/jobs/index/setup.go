@@ -14,10 +14,11 @@ type setup struct {
 	config    kv.Entry
 	workers   map[string]schema.Worker
 	schedules map[string]bool
+	tenants   map[string]schema.StoredTenant
 }
 
 func newSetup() setup {
-	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}}
+	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}}
 }
 
 func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
@@ -32,11 +33,27 @@ func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
 		s.workers[name], _ = schema.DecodeWorker(name, e) // a corrupt one offers nothing
 	case kind == schema.WorkerKey:
 		delete(s.workers, name)
+	case kind == schema.TenantKey, kind == schema.TenantFullKey:
+		s.applyTenant(kind, name, e)
+	}
+}
+
+func (s *setup) applyTenant(kind schema.KeyKind, name string, e kv.Entry) {
+	t := s.tenants[name]
+	if kind == schema.TenantKey {
+		t.Limits, t.Err = schema.DecodeTenantLimits(e)
+	} else {
+		t.Full = e.Exists()
+	}
+	if t == (schema.StoredTenant{}) {
+		delete(s.tenants, name)
+	} else {
+		s.tenants[name] = t
 	}
 }
 
 func (s *setup) isEmpty() bool {
-	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0
+	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0
 }
 
 func (s *setup) summary(jobs Tally) Summary {
@@ -47,6 +64,7 @@ func (s *setup) summary(jobs Tally) Summary {
 		LimitsErr: err,
 		Workers:   slices.SortedFunc(maps.Values(s.workers), byID),
 		Schedules: len(s.schedules),
+		tenants:   maps.Clone(s.tenants),
 		Tally:     jobs,
 	}
 }

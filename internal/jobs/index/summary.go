@@ -23,6 +23,8 @@ type Summary struct {
 	Workers   []schema.Worker // in the order of their ids
 	Schedules int
 	Tally
+
+	tenants map[string]schema.StoredTenant
 }
 
 // A Tally counts jobs as of one time.
@@ -39,6 +41,7 @@ type Tally struct {
 	readyByKind map[string]int
 	readyByKey  map[string]int // of the keys that keep their jobs in order
 	retrying    []HeldKey
+	byTenant    map[string]TenantJobs
 }
 
 // A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
@@ -56,6 +59,7 @@ func NewTally(now stamp.Time) Tally {
 		now:         now,
 		readyByKind: map[string]int{},
 		readyByKey:  map[string]int{},
+		byTenant:    map[string]TenantJobs{},
 	}
 }
 
@@ -63,6 +67,7 @@ func NewTally(now stamp.Time) Tally {
 func (t *Tally) Add(j *schema.Job) {
 	phase := j.Phase(t.now)
 	t.Phases[phase]++
+	t.addToTenant(j, phase)
 	t.LastStart = max(t.LastStart, j.Started)
 	if phase == schema.Scheduled && j.Ordered() && j.Started != 0 {
 		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time()})
@@ -105,8 +110,8 @@ func (t *Tally) HeldKeys() (held []HeldKey) {
 	return held[:min(len(held), maxHeldKeys)]
 }
 
-// Scan reads the keys of all queues, and summarises the named ones.
-func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, names []string, now stamp.Time) ([]Summary, error) {
+// Scan reads a part of [schema.AllQueuesSpan], and summarises the named queues.
+func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, span kv.Span, names []string, now stamp.Time) ([]Summary, error) {
 	type scanned struct {
 		setup setup
 		tally Tally
@@ -115,7 +120,7 @@ func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, names []string, 
 	for _, name := range names {
 		queues[name] = &scanned{setup: newSetup(), tally: NewTally(now)}
 	}
-	for e, err := range reader.Scan(ctx, schema.AllQueuesSpan(root)) {
+	for e, err := range reader.Scan(ctx, span) {
 		if err != nil {
 			return nil, err
 		}

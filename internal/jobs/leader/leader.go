@@ -25,6 +25,8 @@ type Config struct {
 	Clock clock.Clock
 	// HeadStart is how long before its time a job may be assigned.
 	HeadStart time.Duration
+	// Lookahead is the same for a job that waits for a rate limit.
+	Lookahead time.Duration
 	Allowance *Allowance
 }
 
@@ -54,7 +56,7 @@ func Prepare(ctx context.Context, cfg Config, g gate.Gate) (_ *Leader, release f
 		log:   cfg.DB.Process().Log.With(zap.String("queue", g.Name)),
 		wake:  wake.New(),
 	}
-	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, log: l.log}
+	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log}
 	l.feed = cfg.DB.Feeds().Feed(l.queue.Span(), func(u kv.Update) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -87,6 +89,7 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 		return err
 	}
 	defer l.cfg.DB.Process().Telemetry.TrackDepth(l.queue.Name, l.depth)()
+	defer l.cfg.DB.Process().Telemetry.TrackTenants(l.queue.Name, l.tenantDepths)()
 	defer l.cfg.Allowance.follow(l.wake)()
 	for {
 		next, err := l.step(ctx, w, flights)
@@ -153,4 +156,12 @@ func (l *Leader) depth() (scheduled, ready, running int) {
 		return 0, 0, 0
 	}
 	return l.mirror.dispatcher.Depth()
+}
+
+func (l *Leader) tenantDepths(report func(tenant string, waiting, running int)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.mirror.loaded {
+		l.mirror.dispatcher.TenantDepths(report)
+	}
 }

@@ -20,6 +20,7 @@ var errRelisted = errors.New("the queue's history was compacted under its leader
 type mirror struct {
 	queue     schema.Queue
 	headStart time.Duration
+	lookahead time.Duration
 	log       *zap.Logger
 
 	dispatcher     *dispatch.Dispatcher
@@ -43,6 +44,7 @@ func (m *mirror) apply(u kv.Update) {
 	if u.Reset {
 		m.dispatcher = dispatch.New(u.Size)
 		m.dispatcher.Ahead = m.headStart
+		m.dispatcher.Lookahead = m.lookahead
 		m.configRevision = 0
 		m.schedules = map[string]*schema.Schedule{}
 		m.positions = map[string]schema.PositionVersion{}
@@ -75,6 +77,16 @@ func (m *mirror) applyEntry(e kv.Entry) error {
 	case schema.RateKey:
 		rate, err := schema.DecodeRate(e)
 		m.dispatcher.SetRate(rate)
+		return err
+	case schema.TenantKey:
+		limits, err := schema.DecodeTenantLimits(e)
+		m.dispatcher.SetTenant(name, limits)
+		return err
+	case schema.TenantFullKey:
+		m.dispatcher.SetTenantFull(name, e.Exists())
+	case schema.TenantRateKey:
+		rate, err := schema.DecodeRate(e)
+		m.dispatcher.SetTenantRate(name, rate, e.Revision())
 		return err
 	}
 	return nil

@@ -39,6 +39,18 @@ func (l *Leader) commitsOf(plan dispatch.Plan, w *writer, now stamp.Time) (commi
 			settle: func() { d.SettleTick(planned) },
 		})
 	}
+	for _, jobs := range plan.Expiries {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.expire(ctx, jobs, now) },
+			settle: func() { d.SettleExpiry(jobs) },
+		})
+	}
+	for _, updates := range plan.Tenants {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.updateTenants(ctx, updates) },
+			settle: func() { d.SettleTenants(updates) },
+		})
+	}
 	for _, jobs := range plan.Sweeps {
 		commits = append(commits, commit{
 			send:   func(ctx context.Context) (int64, error) { return w.deleteJobs(ctx, jobs) },

@@ -78,8 +78,67 @@ func (w *writer) failLost(ctx context.Context, j schema.Job, now stamp.Time) (in
 	}
 	full := loaded[0]
 	full.Job = j // the guard on its revision shows whether the parts belong to it
-	change := w.queue.FailLost(full, w.db.Process().Node, now)
+	return w.commitChange(ctx, w.queue.FailLost(full, w.db.Process().Node, now))
+}
+
+// expire gives jobs the outcome [schema.Expired]. Those without a follow-up share a commit.
+func (w *writer) expire(ctx context.Context, jobs []schema.Job, now stamp.Time) (revision int64, err error) {
+	ids := make([]string, len(jobs))
+	for i := range jobs {
+		ids[i] = jobs[i].ID
+	}
+	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), ids...)
+	if err != nil {
+		return 0, err
+	}
+	var together []kv.Write
+	var counted []schema.Job
+	for i, full := range loaded {
+		full.Job = jobs[i] // the guard on its revision shows whether the parts belong to it
+		change := w.queue.Expire(full, w.db.Process().Node, now)
+		if !change.HasFollowUp() {
+			together = append(together, change.Write)
+			counted = append(counted, jobs[i])
+			continue
+		}
+		revision, err = w.commitChange(ctx, change)
+		if err != nil {
+			return 0, err
+		}
+		w.countExpired(ctx, jobs[i])
+	}
+	if len(together) == 0 {
+		return revision, nil
+	}
+	revision, err = w.commit(ctx, together...)
+	if err == nil {
+		w.countExpired(ctx, counted...)
+	}
+	return revision, err
+}
+
+func (w *writer) countExpired(ctx context.Context, jobs ...schema.Job) {
+	for i := range jobs {
+		w.db.Process().Telemetry.Expired(ctx, w.queue.Name, jobs[i].Kind)
+	}
+}
+
+func (w *writer) commitChange(ctx context.Context, change schema.Change) (int64, error) {
 	return change.Commit(w.log, func(writes ...kv.Write) (int64, error) { return w.commit(ctx, writes...) })
+}
+
+func (w *writer) updateTenants(ctx context.Context, updates []schema.TenantUpdate) (int64, error) {
+	writes := make([]kv.Write, len(updates))
+	for i, u := range updates {
+		writes[i] = w.queue.UpdateTenant(u)
+	}
+	revision, err := w.commit(ctx, writes...)
+	for _, u := range updates {
+		if err == nil && u.Full {
+			w.log.Warn(`a tenant is full, and its jobs are refused: work its backlog off, or raise the cap with "tenure tenants set"`, zap.String("tenant", u.Tenant))
+		}
+	}
+	return revision, err
 }
 
 // fire commits a tick whose job, if it has one, must wait for a worker.

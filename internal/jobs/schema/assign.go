@@ -10,6 +10,7 @@ func (r Record) AssignedTo(worker string, start stamp.Time) Record {
 	r.State = Running
 	r.Worker = worker
 	r.Started = start
+	r.Debounce = ""
 	return r
 }
 
@@ -19,10 +20,22 @@ type Assignment struct {
 	// Jobs have their records from [Record.AssignedTo]. One without a revision is the job of a
 	// tick, and is created by the assignment.
 	Jobs []Job
-	// Retried says which of the jobs have had an attempt before.
-	Retried []bool
+	// Starts has an entry for each of the jobs.
+	Starts []Start
 	// Rate is the state of the queue's rate limit to store, or zero.
 	Rate stamp.Time
+	// TenantRates is the same for the tenants that have a rate limit.
+	TenantRates []TenantRate
+}
+
+// A Start is what an assignment needs to know of a job, beyond its new record.
+type Start struct {
+	// Retried says that the job has had an attempt before.
+	Retried bool
+	// Paced says that a rate limit has put [Record.Started] in the future.
+	Paced bool
+	// Debounce is what [Record.Debounce] was. The assignment releases that claim.
+	Debounce string
 }
 
 // Assign returns the writes that mark jobs as running, and leave the worker a note. The
@@ -36,11 +49,18 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 	for i := range a.Jobs {
 		j := &a.Jobs[i]
 		w := q.putRecord("assign job", j)
+		start := a.Starts[i]
 		note.Start[i].ID = j.ID
-		if j.Body != nil && !a.Retried[i] {
+		if start.Paced {
+			note.Start[i].Start = j.Started
+		}
+		if start.Debounce != "" {
+			w.Ops = q.releaseClaim(w.Ops, &Record{Kind: j.Kind, Tenant: j.Tenant, Debounce: start.Debounce})
+		}
+		if j.Body != nil && !start.Retried {
 			note.Start[i].Record = w.Ops[0].Value
 		}
-		if j.Suspicion() == Apart && a.Worker.MarksStarts {
+		if j.Suspicion() == Apart && !a.Worker.IsFirstRelease() {
 			w.Ops = append(w.Ops, kv.Op{Key: q.partKey(j.ID, unstartedPart)})
 		}
 		writes = append(writes, w)
@@ -54,6 +74,9 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 	}
 	if a.Rate != 0 {
 		notify.Ops = append(notify.Ops, kv.Encode(q.prefix+rateKey, a.Rate, nil))
+	}
+	for _, rate := range a.TenantRates {
+		notify.Ops = append(notify.Ops, kv.Encode(q.tenantRateKey(rate.Tenant), rate.Full, nil))
 	}
 	return append(writes, notify)
 }

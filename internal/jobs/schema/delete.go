@@ -9,6 +9,7 @@ import (
 func (q Queue) DeleteJob(j *Job) kv.Write {
 	w := q.unchanged("delete job", j)
 	w.Ops = []kv.Op{kv.Delete(q.jobKey(j.ID)), kv.DeleteSpan(q.partsSpan(j.ID))}
+	w.Ops = q.releaseClaim(w.Ops, &j.Record)
 	return w
 }
 
@@ -43,5 +44,5 @@ func (q Queue) SameIncarnation(g gate.Gate) kv.Write {
 
 // FinishDelete is the last step. It fails with [kv.ErrConflict] while the queue has a job.
 func (q Queue) FinishDelete(g gate.Gate) kv.Write {
-	return g.Remove(q.JobsSpan(), q.Span(), kv.Prefix(q.parts))
+	return g.Remove(q.JobsSpan(), q.Span(), kv.Prefix(q.parts), kv.Prefix(q.claims))
 }

@@ -1,4 +1,4 @@
-// Package schema owns how queues, jobs, workers and schedules are stored. It is the only code
+// Package schema owns how queues, jobs, workers, schedules and tenants are stored. It is the only code
 // that spells their keys, builds an attempt's fence, or makes a write to a job's record.
 //
 // Each transition is one function that returns guarded writes. Its caller commits them:
@@ -13,12 +13,14 @@
 //	running -> failed                [Attempt.Fail]        worker
 //	                                 [Queue.FailLost]      leader, when the worker is gone
 //	pending or running -> cancelled  [Queue.Cancel]        scheduler, and the leader for a tick
+//	pending -> expired               [Queue.Expire]        leader
+//	running -> expired               [Attempt.Expire]      worker, before the handler starts
 //	finished -> pending              [Queue.RunNow]        scheduler
 //	finished -> trimmed or deleted   [Queue.Trim]          leader
 //	                                 [Queue.DeleteJob]     leader and scheduler
 //
-// Every final outcome goes through one function, finish in outcome.go, which also adds the
-// job's follow-up. A new kind of outcome belongs there.
+// Every final outcome goes through one function, finish in outcome.go, which also releases the
+// job's claim and adds its follow-up. A new kind of outcome belongs there.
 //
 // A write applies only if the record is still at the revision that was read. The package reads
 // no clock: times are arguments. docs/storage.md lists the keys and fields.

@@ -10,51 +10,93 @@ import (
 // maxInlineBody is the largest body that goes in a job's record.
 const maxInlineBody = 256
 
-// Enqueue is the write that stores a new job, made by [Template.NewJob]. It fails with
+// Enqueue is the write that stores j, a new job made by [Template.NewJob]. It fails with
 // [kv.ErrExists] if the id is taken. admit is a guard on the queue's gate.
-func (q Queue) Enqueue(j Job, body Body, admit kv.Guard) kv.Write {
-	return q.create(j, body.encode(), admit)
+//
+// If the job is unique or debounced, what the write does depends on the holder of its claim. report,
+// unless it is nil, is then called during the commit, and its last call says what applied.
+func (q Queue) Enqueue(t *Template, j Job, admit kv.Guard, report func(Enqueued)) kv.Write {
+	return q.withClaim(q.create(t, j, t.encode(), q.withRoom(&j, admit)...), t, j, report)
 }
 
-func (q Queue) create(j Job, body []byte, admit kv.Guard) kv.Write {
+// enqueueRegardless is [Queue.Enqueue] for a job that the library must store, whatever the caps.
+func (q Queue) enqueueRegardless(t *Template, j Job, onGate kv.Guard) kv.Write {
+	return q.withClaim(q.create(t, j, t.encode(), onGate), t, j, nil)
+}
+
+// withRoom adds to admit the guard that the job's tenant is not full.
+func (q Queue) withRoom(j *Job, admit kv.Guard) []kv.Guard {
+	if j.Tenant == "" {
+		return []kv.Guard{admit}
+	}
+	return []kv.Guard{admit, q.tenantHasRoom(j.Tenant)}
+}
+
+func (q Queue) withClaim(create kv.Write, t *Template, j Job, report func(Enqueued)) kv.Write {
+	key := q.claimKey(&j.Record)
+	if key == "" {
+		return create
+	}
+	if report == nil {
+		report = func(Enqueued) {}
+	}
+	c := &claimant{queue: q, key: key, template: new(*t), job: j, create: create, report: report}
+	return c.take(kv.Entry{})
+}
+
+// inFormat adds to w the guard that a job of the template needs, if any.
+func (q Queue) inFormat(w kv.Write, t *Template) kv.Write {
+	if t.needsFormat2() {
+		w.Guards = append(w.Guards, q.root.NeedsFormat2())
+	}
+	return w
+}
+
+func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Write {
 	ops := q.putNewJob(j, body)
 	ops[0].Ordered = true
-	return kv.Write{
-		Verb: "enqueue " + kv.Escape(j.Kind) + " job",
-		Name: j.ID,
-		// An id that is taken is reported ahead of a queue that is full.
-		Guards: []kv.Guard{kv.Absent(ops[0].Key), admit},
-		Ops:    ops,
-	}
+	w := kv.Write{Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID, Ops: ops}
+	// An id that is taken is reported ahead of a queue that is full.
+	w.Guards = append(make([]kv.Guard, 0, 1+len(admit)), kv.Absent(ops[0].Key))
+	w.Guards = append(w.Guards, admit...)
+	return q.inFormat(w, t)
 }
 
 // Replace is the write that stores a new job in place of old, which must not have started. If
 // old is nil, the id must be free. Either way a lost race fails with [kv.ErrConflict].
-func (q Queue) Replace(old *Job, j Job, body Body) (kv.Write, error) {
+func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 	if old == nil {
-		w := q.Enqueue(j, body, q.Gate().Admit())
+		w := q.create(t, j, t.encode(), q.withRoom(&j, q.Gate().Admit())...)
 		w.Guards[0].Err = kv.ErrConflict
-		return w, nil
+		return q.takeClaim(w, &j), nil
 	}
 	if old.State != Pending || old.Started != 0 {
 		return kv.Write{}, fmt.Errorf("%w: it has started, or has an outcome", ErrState)
 	}
 	j.Position = old.Position
 	w := q.unchanged("store", old)
-	w.Ops = q.putNewJob(j, body.encode())
+	w.Ops = q.putNewJob(j, t.encode())
 	if len(w.Ops) == 1 {
 		w.Ops = append(w.Ops, kv.Delete(q.partKey(j.ID, bodyPart)))
 	}
 	w.Ops = append(w.Ops, kv.Delete(q.partKey(j.ID, errorsPart))) // of a run before a manual retry
-	return w, nil
+	if j.Tenant != old.Tenant && j.Tenant != "" {
+		w.Guards = append(w.Guards, q.tenantHasRoom(j.Tenant))
+	}
+	if q.claimKey(&old.Record) != q.claimKey(&j.Record) {
+		w.Ops = q.releaseClaim(w.Ops, &old.Record)
+		w = q.takeClaim(w, &j)
+	}
+	return q.inFormat(w, t), nil
 }
 
 // putNewJob puts a job's record, and then its body if that has a key of its own.
 //
 // A key costs etcd far more than its bytes do, so a small body goes in the record. The body
-// of a job that must wait does not, since the leader keeps every record in memory.
+// of a job that must wait does not, since the leader keeps every record in memory. Nor does that
+// of a debounced job, which is rewritten without its record.
 func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
-	if len(body) <= maxInlineBody && j.At <= j.Enqueued {
+	if len(body) <= maxInlineBody && j.At <= j.Enqueued && j.Debounce == "" {
 		j.Body = body
 	}
 	record := kv.Op{Key: q.jobKey(j.ID), Value: j.encode(), Traced: true}
@@ -65,7 +107,7 @@ func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
 }
 
 // RunNow is the write that makes a job due now. A job with an outcome starts a new run, with
-// all its attempts and no progress.
+// all its attempts and no progress or expiry. If it is unique, it takes its claim again.
 func (q Queue) RunNow(j Job, now stamp.Time) (kv.Write, error) {
 	if err := j.CheckIdle(); err != nil {
 		return kv.Write{}, err
@@ -74,8 +116,10 @@ func (q Queue) RunNow(j Job, now stamp.Time) (kv.Write, error) {
 		return kv.Write{}, fmt.Errorf("%w: retention has deleted its arguments, and kept only its id", ErrState)
 	}
 	var clearLastRun []kv.Op
-	if j.State.Final() {
+	finished := j.State.Final()
+	if finished {
 		j.State = Pending
+		j.Expires = 0
 		j.Failures = 0
 		j.Lost = 0
 		j.Started = 0
@@ -86,6 +130,9 @@ func (q Queue) RunNow(j Job, now stamp.Time) (kv.Write, error) {
 	j.retryIn(0, now)
 	w := q.putRecord("store", &j)
 	w.Ops = append(clearLastRun, w.Ops...)
+	if finished {
+		w = q.takeClaim(w, &j)
+	}
 	return w, nil
 }
 

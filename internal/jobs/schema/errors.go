@@ -8,9 +8,17 @@ import (
 
 // The errors that package scheduler exports, and describes.
 var (
-	ErrQueueFull = errors.New("the queue is full")
-	ErrState     = errors.New("not possible in the job's state")
+	ErrQueueFull        = errors.New("the queue is full")
+	ErrTenantFull error = tenantFull{}
+	ErrState            = errors.New("not possible in the job's state")
 )
 
 // ErrCorrupt is [kv.ErrCorrupt], for the dispatcher, which does not import package kv.
 var ErrCorrupt = kv.ErrCorrupt
+
+type tenantFull struct{}
+
+func (tenantFull) Error() string { return "the tenant is full" }
+
+// Is lets code that backs off from a full queue do the same for a full tenant.
+func (tenantFull) Is(target error) bool { return target == ErrQueueFull }

@@ -13,17 +13,27 @@ const Reserved = "tenure:"
 const (
 	queuesDir = "queues/"
 	partsDir  = "jobs/"
+	claimsDir = "claims/"
+)
+
+// The kinds of claim: see claim.go.
+const (
+	uniqueDir   = "unique/"
+	debounceDir = "debounce/"
 )
 
 // The keys under a queue's prefix. The leader follows all of them on one watch, so it sees
 // jobs and workers as of one revision.
 const (
-	configKey    = "config"
-	rateKey      = "rate"
-	jobsDir      = "jobs/"
-	workersDir   = "workers/" // <id>/ is the worker, and <id>/<nonce> its notes
-	schedulesDir = "schedules/"
-	positionsDir = "positions/"
+	configKey      = "config"
+	rateKey        = "rate"
+	jobsDir        = "jobs/"
+	workersDir     = "workers/" // <id>/ is the worker, and <id>/<nonce> its notes
+	schedulesDir   = "schedules/"
+	positionsDir   = "positions/"
+	tenantsDir     = "tenants/"
+	tenantFullDir  = "tenants-full/"
+	tenantRatesDir = "tenant-rates/"
 )
 
 // The parts of a job: keys beside its record, which the leader does not follow.
@@ -45,12 +55,19 @@ type Queue struct {
 	root   kv.Root
 	prefix string // of the keys that the leader follows
 	parts  string // the prefix of its jobs' parts
+	claims string // the prefix of their claims
 }
 
 // NewQueue returns the named queue of a store. The queue need not exist.
 func NewQueue(root kv.Root, name string) Queue {
 	segment := kv.Escape(name) + "/"
-	return Queue{Name: name, root: root, prefix: root.Key(queuesDir + segment), parts: root.Key(partsDir + segment)}
+	return Queue{
+		Name:   name,
+		root:   root,
+		prefix: root.Key(queuesDir + segment),
+		parts:  root.Key(partsDir + segment),
+		claims: root.Key(claimsDir + segment),
+	}
 }
 
 // Gates is the list of a store's queues.
@@ -59,18 +76,21 @@ func Gates(root kv.Root) gate.Set { return gate.Set{Root: root, Noun: "queue", F
 // Gate is the queue's gate, not yet read.
 func (q Queue) Gate() gate.Gate { return Gates(q.root).Named(q.Name) }
 
-func (q Queue) configKey() string              { return q.prefix + configKey }
-func (q Queue) jobKey(id string) string        { return q.prefix + jobsDir + kv.Escape(id) }
-func (q Queue) partKey(id, part string) string { return q.parts + kv.Escape(id) + "/" + part }
-func (q Queue) partsSpan(id string) kv.Span    { return kv.Prefix(q.partKey(id, "")) }
-func (q Queue) workerKey(id string) string     { return q.prefix + workersDir + kv.Escape(id) + "/" }
-func (q Queue) scheduleKey(name string) string { return q.prefix + schedulesDir + kv.Escape(name) }
-func (q Queue) positionKey(name string) string { return q.prefix + positionsDir + kv.Escape(name) }
+func (q Queue) configKey() string                { return q.prefix + configKey }
+func (q Queue) jobKey(id string) string          { return q.prefix + jobsDir + kv.Escape(id) }
+func (q Queue) partKey(id, part string) string   { return q.parts + kv.Escape(id) + "/" + part }
+func (q Queue) partsSpan(id string) kv.Span      { return kv.Prefix(q.partKey(id, "")) }
+func (q Queue) workerKey(id string) string       { return q.prefix + workersDir + kv.Escape(id) + "/" }
+func (q Queue) scheduleKey(name string) string   { return q.prefix + schedulesDir + kv.Escape(name) }
+func (q Queue) positionKey(name string) string   { return q.prefix + positionsDir + kv.Escape(name) }
+func (q Queue) tenantKey(name string) string     { return q.prefix + tenantsDir + kv.Escape(name) }
+func (q Queue) tenantFullKey(name string) string { return q.prefix + tenantFullDir + kv.Escape(name) }
+func (q Queue) tenantRateKey(name string) string { return q.prefix + tenantRatesDir + kv.Escape(name) }
 
 // AllQueuesSpan is [Queue.Span] for all of a store's queues.
 func AllQueuesSpan(root kv.Root) kv.Span { return kv.Prefix(root.Key(queuesDir)) }
 
-// Span is all that the queue's leader follows: settings, job records, workers and schedules.
+// Span is all that the queue's leader follows: settings, job records, workers, schedules and tenants.
 func (q Queue) Span() kv.Span { return kv.Prefix(q.prefix) }
 
 // JobsSpan is the records of the queue's jobs.
@@ -96,9 +116,12 @@ const (
 	WorkerKey
 	ScheduleKey
 	PositionKey
+	TenantKey
+	TenantFullKey
+	TenantRateKey
 )
 
-// ParseKey says what a key in the queue's span holds, and of which job, worker or schedule.
+// ParseKey says what a key in the queue's span holds, and of which job, worker, schedule or tenant.
 func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
 
 // ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
@@ -126,6 +149,12 @@ func parseKey(path string) (kind KeyKind, name string) {
 		kind = ScheduleKey
 	case dir == positionsDir:
 		kind = PositionKey
+	case dir == tenantsDir:
+		kind = TenantKey
+	case dir == tenantFullDir:
+		kind = TenantFullKey
+	case dir == tenantRatesDir:
+		kind = TenantRateKey
 	case dir == workersDir && strings.HasSuffix(segment, "/"):
 		kind = WorkerKey
 		segment = strings.TrimSuffix(segment, "/")

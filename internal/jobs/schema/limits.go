@@ -21,6 +21,8 @@ type Limits struct {
 	Succeeded   Retention     `json:"succeeded,omitzero"`
 	Failed      Retention     `json:"failed,omitzero"`
 	Dedup       time.Duration `json:"dedup,omitempty"`
+	// Tenants is the defaults of the queue's tenants. It is never paused.
+	Tenants TenantLimits `json:"tenants,omitzero"`
 }
 
 // Retention says for how long finished jobs are kept, how many, and how many bytes of them.
@@ -70,7 +72,13 @@ func DecodeRate(e kv.Entry) (stamp.Time, error) {
 // EditLimits reads the queue's settings, lets change edit them, and commits that. It creates
 // the queue if need be.
 func (q Queue) EditLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, change func(*Limits)) error {
-	return kv.Edit(ctx, reader, committer, q.configKey(), change, q.Gate().Alive())
+	guards := []kv.Guard{q.Gate().Alive()}
+	var probe Limits
+	change(&probe)
+	if probe.Tenants != (TenantLimits{}) {
+		guards = append(guards, q.root.NeedsFormat2())
+	}
+	return kv.Edit(ctx, reader, committer, q.configKey(), change, guards...)
 }
 
 // SetFull is the write that closes the gate, which was read as g, or opens it again.

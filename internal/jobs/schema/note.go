@@ -33,6 +33,8 @@ type AssignedJob struct {
 	// Record is a copy of the job's record, if that is the whole job: it holds the body, and no
 	// earlier attempt has left a part.
 	Record json.RawMessage `json:"record,omitempty"`
+	// Start, if it is set, is the time that a rate limit has given to the job. The worker waits for it.
+	Start stamp.Time `json:"start,omitempty"`
 }
 
 // DecodeInto reads the copy of the record, which was assigned at the given revision.

@@ -38,6 +38,8 @@ type followUp struct {
 // finish is the one function through which a job gets a final outcome. guarded has the guards
 // that allow it: an attempt's fence, or a compare of the record's revision.
 func (q Queue) finish(guarded kv.Write, j FullJob, o outcome) Change {
+	guarded.Ops = q.releaseClaim(guarded.Ops, &j.Record)
+	j.Debounce = ""
 	j.State = o.state
 	j.Finished = o.at
 	change := Change{Write: q.storeState(guarded, &j)}
@@ -51,7 +53,7 @@ func (q Queue) finish(guarded kv.Write, j FullJob, o outcome) Change {
 // followUp returns the job that j's state calls for, if any, and the option that named it.
 func (j *FullJob) followUp() (next *Template, option string) {
 	switch j.State {
-	case Failed:
+	case Failed, Expired:
 		return j.Work.OnFailure, "OnFailure"
 	case Cancelled:
 		return j.Work.OnCancel, "OnCancel"
@@ -62,7 +64,7 @@ func (j *FullJob) followUp() (next *Template, option string) {
 func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Template, option string) *followUp {
 	target := NewQueue(q.root, next.Queue)
 	return &followUp{
-		enqueue: target.Enqueue(next.NewJob(o.at), next.Body, target.Gate().Ensure()),
+		enqueue: target.enqueueRegardless(next, next.NewJob(o.at), target.Gate().Ensure()),
 		skip: func(cause error) (kv.Write, string) {
 			why := fmt.Sprintf("its %s job was not enqueued in queue %q: %v", option, next.Queue, cause)
 			j.addError(AttemptError{Attempt: max(j.AttemptNumber()-1, 1), At: o.at, Node: o.node, Text: why})
@@ -71,6 +73,9 @@ func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Templat
 		},
 	}
 }
+
+// HasFollowUp reports whether the change is more than [Change.Write].
+func (c Change) HasFollowUp() bool { return c.followUp != nil }
 
 // OnlyRecord reports whether the change writes one key, the job's record.
 func (c Change) OnlyRecord() bool { return c.followUp == nil && len(c.Write.Ops) == 1 }

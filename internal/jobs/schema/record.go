@@ -23,10 +23,11 @@ const (
 	Succeeded State = "succeeded"
 	Failed    State = "failed"
 	Cancelled State = "cancelled"
+	Expired   State = "expired"
 )
 
 // Final reports whether the state is an outcome.
-func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled }
+func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled || s == Expired }
 
 // DefaultMaxLost is how many attempts a job may lose with their worker.
 const DefaultMaxLost = 10
@@ -42,6 +43,11 @@ type Record struct {
 	Worker   string `json:"worker,omitempty"`
 	Key      string `json:"key,omitempty"`
 	Schedule string `json:"schedule,omitempty"`
+	Tenant   string `json:"tenant,omitempty"`
+	// Unique and Debounce name the job's claim, if it has one. Debounce is cleared when the job
+	// is first assigned, or finishes.
+	Unique   string `json:"unique,omitempty"`
+	Debounce string `json:"debounce,omitempty"`
 
 	Enqueued stamp.Time `json:"enqueued"`
 	At       stamp.Time `json:"at,omitempty"`        // none means at once, whatever the clocks say
@@ -49,6 +55,7 @@ type Record struct {
 	RetrySet stamp.Time `json:"retry_set,omitempty"` // when that was decided, by the same clock
 	Started  stamp.Time `json:"started,omitempty"`
 	Finished stamp.Time `json:"finished,omitempty"`
+	Expires  stamp.Time `json:"expires,omitempty"` // no attempt starts from then on
 
 	Position int32 `json:"pos,omitempty"`
 	Priority int32 `json:"priority,omitempty"`

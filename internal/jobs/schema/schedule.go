@@ -131,7 +131,7 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 	if bytes.Equal(kv.Encode("", s.ScheduleSpec, nil).Value, kv.Encode("", old, nil).Value) {
 		return kv.Write{}, false
 	}
-	return q.putNextGeneration(s), true
+	return q.inFormat(q.putNextGeneration(s), &s.Job), true
 }
 
 // SetSchedulePaused is the write that pauses or resumes a schedule. No instant up to now fires.

@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
@@ -23,7 +25,36 @@ type Template struct {
 	Key      string        `json:"key,omitempty"`
 	KeyLimit int32         `json:"key_limit,omitempty"`
 	MaxLost  int32         `json:"max_lost,omitempty"`
+
+	Tenant       string        `json:"tenant,omitempty"`
+	ExpiresAt    stamp.Time    `json:"expires_at,omitempty"`
+	ExpiresAfter time.Duration `json:"expires_after,omitempty"`
+	Unique       string        `json:"unique,omitempty"`
+	Debounce     *Debounce     `json:"debounce,omitempty"`
 	Body
+}
+
+// A Debounce says how the enqueues of one key, kind and tenant become one job.
+type Debounce struct {
+	Key     string        `json:"key"`
+	Wait    time.Duration `json:"wait"`
+	MaxWait time.Duration `json:"max_wait,omitempty"`
+}
+
+// Longest is how far the start can be put off, counted from the first enqueue.
+func (d *Debounce) Longest() time.Duration {
+	const factor = 10
+	return cmp.Or(d.MaxWait, min(d.Wait, math.MaxInt64/factor)*factor)
+}
+
+// needsFormat2 reports whether the first release would get the job wrong, or one of its follow-ups.
+func (t *Template) needsFormat2() bool {
+	if t == nil {
+		return false
+	}
+	expires := t.ExpiresAt != 0 || t.ExpiresAfter != 0
+	claims := t.Unique != "" || t.Debounce != nil
+	return t.Tenant != "" || expires || claims || t.OnCancel != nil || t.OnFailure.needsFormat2()
 }
 
 // A Body is the part of a job that only its worker needs. It is written once.
@@ -56,12 +87,26 @@ func (t *Template) NewJob(now stamp.Time) Job {
 		Key:      t.Key,
 		KeyLimit: t.KeyLimit,
 		MaxLost:  t.MaxLost,
+		Tenant:   t.Tenant,
+		Unique:   t.Unique,
+		Expires:  t.ExpiresAt,
 	}}
 	if j.ID == "" {
 		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
 	}
 	if t.After > 0 {
 		j.At = now.Add(t.After)
+	}
+	if t.ExpiresAfter > 0 {
+		j.Expires = now.Add(t.ExpiresAfter)
+	}
+	if d := t.Debounce; d != nil {
+		j.Debounce = d.Key
+		j.At = now.Add(d.Wait)
+	}
+	if j.Debounce != "" && j.Key == "" {
+		// An enqueue during a run makes a new job, which must wait for that run.
+		j.Key = Reserved + "debounce:" + Digest(j.Kind, j.Tenant, j.Debounce)
 	}
 	return j
 }

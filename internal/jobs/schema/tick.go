@@ -34,7 +34,7 @@ func (s *Schedule) TickJob(instant, now stamp.Time) Job {
 	return j
 }
 
-// WholeRecord is the record of the schedule's jobs, without their times and with the body in it.
+// WholeRecord is the record of the schedule's jobs as if they were enqueued at time zero, with the body in it.
 // It is nil if the body needs a key of its own. Only a job that is one key can be created by its
 // assignment.
 func (s *Schedule) WholeRecord() *Record {
@@ -53,7 +53,7 @@ func (q Queue) EnqueueScheduled(s *Schedule, jobs []Job) []kv.Write {
 	body := s.Job.encode() // one copy serves them all
 	writes := make([]kv.Write, len(jobs))
 	for i, j := range jobs {
-		writes[i] = q.create(j, body, q.Gate().Admit())
+		writes[i] = q.create(&s.Job, j, body, q.withRoom(&j, q.Gate().Admit())...)
 		writes[i].Guards = append(writes[i].Guards, kv.Created(q.scheduleKey(s.Name), s.Incarnation))
 	}
 	return writes
@@ -96,7 +96,7 @@ func (q Queue) Fire(t *Tick, basis TickBasis, g gate.Gate, now stamp.Time) []kv.
 	}
 	if t.Instant != 0 {
 		s := basis.Schedule
-		writes = append(writes, q.Enqueue(s.TickJob(t.Instant, now), s.Job.Body, g.Same()))
+		writes = append(writes, q.enqueueRegardless(&s.Job, s.TickJob(t.Instant, now), g.Same()))
 	}
 	return writes
 }

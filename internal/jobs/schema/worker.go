@@ -15,9 +15,13 @@ type Offer struct {
 	Node     string   `json:"node"`
 	Kinds    []string `json:"kinds"`
 	Capacity int      `json:"capacity"`
-	// MarksStarts says that the worker records the start of a job that is [Apart].
-	MarksStarts bool `json:"marks_starts,omitempty"`
+	// Format is the latest that the worker reads. The first release leaves it out.
+	Format int `json:"format,omitempty"`
 }
+
+// IsFirstRelease reports whether the worker ignores [AssignedJob.Start], and does not record the
+// start of a job that is [Apart].
+func (o *Offer) IsFirstRelease() bool { return o.Format == 0 }
 
 // A Worker is an offer with its identity.
 type Worker struct {

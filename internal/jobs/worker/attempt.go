@@ -36,6 +36,7 @@ type attempt struct {
 	policy      Policy
 	spanCtx     context.Context // nil if no handler was called
 	endSpan     func(failed bool)
+	hasSlot     bool   // of the process's
 	releaseTurn func() // nil unless the job is a suspect
 }
 

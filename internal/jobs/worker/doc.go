@@ -4,7 +4,7 @@
 // From the outside in:
 //
 //   - The [Registry] has the process's handlers and capacities.
-//   - A [Pool] keeps one worker for each queue that the process works.
+//   - A [Pool] keeps one worker for each queue that the process works, and their shared [slots].
 //   - A worker has one session after another. A session is a lease, and a key on it.
 //   - The session's inbox reads the notes under that key, and makes an attempt for each job.
 //   - An attempt starts in one place, run in start.go, and ends in one, finish in finish.go.

@@ -16,7 +16,6 @@ var (
 
 var (
 	errJobGone = fmt.Errorf("%w: the job is no longer this attempt's", kv.ErrFenced)
-	errExited  = errors.New("the handler's goroutine exited")
 )
 
 // asFenced returns a cause that matches [kv.ErrFenced].

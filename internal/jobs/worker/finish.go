@@ -30,6 +30,7 @@ const (
 	retried    ending = "retried"
 	failed     ending = "failed" // for good
 	handedBack ending = "handed_back"
+	expired    ending = "expired"
 	fenced     ending = "fenced"
 )
 
@@ -43,6 +44,10 @@ type decision struct {
 
 // finish is the one way in which an attempt finishes. It records the result, and ends the attempt.
 func (a *attempt) finish(r result) {
+	if a.hasSlot {
+		w := a.session.worker
+		w.pool.slots.release(&w.slotUser)
+	}
 	if r.called {
 		a.job.Progress = r.output.Progress
 	}
@@ -64,6 +69,8 @@ func (a *attempt) decide(r result) decision {
 	}
 	retry := handler.AsRetryError(r.err)
 	switch {
+	case errors.Is(r.err, handler.ErrExpired):
+		return decision{ending: expired, change: writes.Expire(a.job, now)}
 	case r.wait > 0:
 		return decision{ending: handedBack, change: writes.Snooze(a.job, r.wait, now)}
 	case retry != nil && retry.Snooze:
@@ -139,6 +146,9 @@ func (a *attempt) recorded(how ending, failure error) {
 			zap.Int32("failures", a.job.Failures+1),
 			zap.Bool("final", how == failed),
 			zap.Error(failure))
+	}
+	if how == expired {
+		w.DB.Process().Telemetry.Expired(a.ctx, w.queue.Name, a.job.Kind)
 	}
 	if a.spanCtx != nil {
 		w.DB.Process().Telemetry.AttemptEnded(a.spanCtx, w.queue.Name, a.job.Kind, string(how))

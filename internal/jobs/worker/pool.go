@@ -21,6 +21,10 @@ type Config struct {
 	Clock    clock.Clock
 	// HeadStart is how long before its time a job may be assigned. The worker waits that out.
 	HeadStart time.Duration
+	// Lookahead is the same for a job that waits for a rate limit.
+	Lookahead time.Duration
+	// TotalCapacity is how many jobs run at once in all queues together, or zero for no limit.
+	TotalCapacity int
 	// Grace is how long running jobs get to finish when a worker stops.
 	Grace time.Duration
 }
@@ -29,6 +33,7 @@ type Config struct {
 type Pool struct {
 	cfg      Config
 	suspects suspects
+	slots    *slots
 
 	mu     sync.Mutex
 	queues map[string]gate.Gate // those that exist
@@ -37,7 +42,7 @@ type Pool struct {
 
 // NewPool returns a pool that knows no queue yet. It can run once.
 func NewPool(cfg Config) *Pool {
-	return &Pool{cfg: cfg, suspects: newSuspects(), queues: map[string]gate.Gate{}}
+	return &Pool{cfg: cfg, suspects: newSuspects(), slots: newSlots(cfg.TotalCapacity), queues: map[string]gate.Gate{}}
 }
 
 // SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone.
@@ -58,6 +63,9 @@ func (p *Pool) SetQueue(g gate.Gate) {
 func (p *Pool) Run(ctx context.Context, failed func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if p.cfg.TotalCapacity > 0 {
+		defer p.cfg.DB.Process().Telemetry.TrackSlots(p.slots.usage)()
+	}
 	var wg sync.WaitGroup
 	workers := map[string]*worker{} // those that have not been told to stop
 	for ctx.Err() == nil {
@@ -73,6 +81,7 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 			workers[g.Name] = w
 			wg.Go(func() {
 				defer stop()
+				defer p.slots.leave(&w.slotUser)
 				if p.keepError(w.run(workerCtx)) {
 					cancel()
 					failed()

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/wake"
 )
 
@@ -87,9 +88,9 @@ func (r *Registry) offer(node, queue string) schema.Offer {
 		capacity = r.defaultCapacity
 	}
 	return schema.Offer{
-		Node:        node,
-		Kinds:       slices.Sorted(maps.Keys(r.handlers)),
-		Capacity:    capacity,
-		MarksStarts: true,
+		Node:     node,
+		Kinds:    slices.Sorted(maps.Keys(r.handlers)),
+		Capacity: capacity,
+		Format:   kv.Format,
 	}
 }

@@ -56,7 +56,7 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 	// stop does not cut this commit short.
 	joining, cancel := context.WithTimeout(s.ctx, finalWait)
 	defer cancel()
-	offer := w.pool.offer(w.queue.Name)
+	offer := w.offer()
 	if err := s.announce(joining, offer, s.stored.Join(offer, w.gate)); err != nil {
 		s.close(err)
 		return nil, err
@@ -96,7 +96,7 @@ func (s *session) announceChanges(ctx context.Context) error {
 		return schema.ErrSessionGone
 	}
 	for ctx.Err() == nil {
-		offer := s.worker.pool.offer(s.worker.queue.Name)
+		offer := s.worker.offer()
 		if offer.Capacity != s.offer.Capacity || !slices.Equal(offer.Kinds, s.offer.Kinds) {
 			if err := s.announce(ctx, offer, s.stored.UpdateOffer(offer)); err != nil {
 				return err

@@ -15,11 +15,14 @@ import (
 func (a *attempt) run() {
 	growStack()
 	w := a.session.worker
-	if due := a.job.Due(); due != 0 {
-		time.Sleep(min(due.Sub(w.now()), w.HeadStart)) // any more is a difference of clocks
-	}
+	a.waitForTime()
 	h := w.Registry.handler(a.job.Kind)
 	if h == nil || a.forgotten || a.ctx.Err() != nil {
+		a.finish(result{})
+		return
+	}
+	a.hasSlot = w.pool.slots.acquire(a.ctx, &w.slotUser)
+	if !a.hasSlot {
 		a.finish(result{})
 		return
 	}
@@ -35,7 +38,23 @@ func (a *attempt) run() {
 		a.finish(result{})
 		return
 	}
+	if a.job.Expires != 0 && a.job.HasExpired(w.now()) {
+		a.finish(result{err: handler.ErrExpired})
+		return
+	}
 	a.callHandler(h)
+}
+
+// waitForTime waits out the time by which the job was assigned early. Any more than the leader may
+// do that by is a difference of clocks.
+func (a *attempt) waitForTime() {
+	w := a.session.worker
+	if start := a.assigned.Start; start != 0 {
+		time.Sleep(min(start.Sub(w.now()), w.Lookahead))
+	}
+	if due := a.job.Due(); due != 0 {
+		time.Sleep(min(due.Sub(w.now()), w.HeadStart))
+	}
 }
 
 // markStarted stores that the death of this process now counts against the job.
@@ -61,7 +80,7 @@ func (a *attempt) callHandler(h *Handler) {
 	call := a.newCall()
 
 	// The end is deferred, because a handler may leave by runtime.Goexit.
-	err := errExited
+	err := handler.ErrExited
 	defer func() {
 		a.inHandler.Store(false)
 		metrics.HandlerRan(ctx, w.queue.Name, j.Kind, late, time.Since(began))
@@ -85,6 +104,8 @@ func (a *attempt) newCall() *handler.Call {
 		Kind:        j.Kind,
 		Queue:       a.session.worker.queue.Name,
 		Schedule:    j.Schedule,
+		Tenant:      j.Tenant,
+		Expires:     j.Expires,
 		Number:      j.AttemptNumber(),
 		Token:       a.id.token,
 		ScheduledAt: j.ScheduledAt().Time(),

@@ -30,10 +30,12 @@ type worker struct {
 	log          *zap.Logger
 	stop         context.CancelFunc
 	offerChanged wake.Signal
+	slotUser     slotUser
 	attempts     *attemptSet // of every session, since a handler can outlive its own
 }
 
 func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
+	offerChanged := wake.New()
 	return &worker{
 		Config:       p.cfg,
 		pool:         p,
@@ -41,12 +43,20 @@ func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
 		queue:        schema.NewQueue(p.cfg.DB.Root(), g.Name),
 		log:          p.cfg.DB.Process().Log.With(zap.String("queue", g.Name)),
 		stop:         stop,
-		offerChanged: wake.New(),
+		offerChanged: offerChanged,
+		slotUser:     slotUser{offerChanged: offerChanged},
 		attempts:     newAttemptSet(),
 	}
 }
 
 func (w *worker) now() stamp.Time { return stamp.Of(w.Clock.Now()) }
+
+// offer is what the worker would announce now.
+func (w *worker) offer() schema.Offer {
+	offer := w.pool.offer(w.queue.Name)
+	offer.Capacity = w.pool.slots.offer(&w.slotUser, offer.Capacity)
+	return offer
+}
 
 // run opens a new session whenever the last is lost, until ctx ends or etcd denies the worker.
 func (w *worker) run(ctx context.Context) error {

@@ -38,6 +38,11 @@ var trials = []trial{
 	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", 100)},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
+	{figures: []string{"quiet_tenant_wait"}, round: quietTenantWait},
+	{figures: []string{"tenants_100k_cost"}, round: manyTenantsCost},
+	{figures: []string{"workers_1000_cost"}, round: manyWorkersCost},
+	{figures: []string{"rate_achieved"}, round: rateAchieved},
+	{figures: []string{"idle_queue_kib"}, round: idleQueues},
 	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
 }
 

@@ -1,0 +1,141 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+)
+
+// A classID is what decides which workers may take a job.
+type classID struct {
+	kind      string
+	suspicion schema.Suspicion
+}
+
+func (j *job) classID() classID { return classID{kind: j.Kind, suspicion: j.Suspicion()} }
+
+// A class is where the jobs and the workers of one [classID] meet. It has an entry while it has either.
+type class struct {
+	id      classID
+	shares  heap[*share]   // the tenants with a job that may start, the most deserving first
+	workers heap[*opening] // the worker with the most free slots first
+}
+
+// An opening is one worker's place in one class.
+type opening struct {
+	worker *worker
+	class  *class
+	// free is at least the worker's free slots for the class. It is lowered only once the opening
+	// is at the top, so an assignment does not have to visit each of its worker's classes.
+	free  int
+	index int32
+}
+
+func (o *opening) currentFree() int {
+	if !o.worker.admits(o.class.id.suspicion) {
+		return 0
+	}
+	return max(o.worker.freeSlots(), 0)
+}
+
+// classes finds the best job that a worker has room for, at a cost that does not grow with the
+// jobs, tenants or workers but for their logarithms.
+type classes struct {
+	byID map[classID]*class
+	// active is the classes that have both jobs and workers.
+	active []*class
+}
+
+func (cs *classes) get(id classID) *class {
+	c := cs.byID[id]
+	if c != nil {
+		return c
+	}
+	c = &class{id: id}
+	c.shares.less = (*share).precedes
+	c.shares.index = func(s *share) *int32 { return &s.index }
+	c.workers.less = func(a, b *opening) bool { return a.free > b.free || a.free == b.free && a.worker.ID < b.worker.ID }
+	c.workers.index = func(o *opening) *int32 { return &o.index }
+	cs.byID[id] = c
+	return c
+}
+
+// edit adds to a class's heaps, or removes from them.
+func (cs *classes) edit(c *class, change func()) {
+	wasActive := c.isActive()
+	change()
+	switch {
+	case !wasActive && c.isActive():
+		cs.active = append(cs.active, c)
+	case wasActive && !c.isActive():
+		cs.active = slices.DeleteFunc(cs.active, func(other *class) bool { return other == c })
+	}
+	if c.shares.len() == 0 && c.workers.len() == 0 {
+		delete(cs.byID, c.id)
+	}
+}
+
+func (c *class) isActive() bool { return c.shares.len() > 0 && c.workers.len() > 0 }
+
+// setOpenings enters a worker in the classes of the kinds that it now offers, and in no others.
+func (cs *classes) setOpenings(w *worker) {
+	for _, o := range w.openings {
+		cs.edit(o.class, func() { o.class.workers.remove(o) })
+	}
+	w.openings = nil
+	for _, kind := range w.Kinds {
+		for suspicion := range schema.Suspicions {
+			o := &opening{worker: w, class: cs.get(classID{kind: kind, suspicion: suspicion}), free: w.Capacity}
+			w.openings = append(w.openings, o)
+			cs.edit(o.class, func() { o.class.workers.push(o) })
+		}
+	}
+}
+
+// raiseOpenings takes in that a worker may have more free slots than its openings say.
+func raiseOpenings(w *worker) {
+	free := w.freeSlots()
+	for _, o := range w.openings {
+		if o.free < free {
+			o.free = free
+			o.class.workers.fix(o)
+		}
+	}
+}
+
+// bestWorker returns the worker with the most free slots for the class, or nil if none has any.
+func (c *class) bestWorker() *worker {
+	for {
+		o := c.workers.top()
+		free := o.currentFree()
+		switch {
+		case free < o.free:
+			o.free = free
+			c.workers.fix(o)
+		case free == 0:
+			return nil
+		default:
+			return o.worker
+		}
+	}
+}
+
+// match returns the best job that some worker has a slot for, and the best such worker.
+func (cs *classes) match() (*job, *worker) {
+	var best *share
+	var chosen *worker
+	for _, c := range cs.active {
+		s := c.shares.top()
+		if best != nil && !s.precedes(best) {
+			continue
+		}
+		if w := c.bestWorker(); w != nil {
+			best = s
+			chosen = w
+		}
+	}
+	if best == nil {
+		return nil, nil
+	}
+	return best.firstJob(), chosen
+}
