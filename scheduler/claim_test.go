@@ -82,7 +82,7 @@ func TestTheKeyOfACorruptJobIsFreeOnceThatIsDeleted(t *testing.T) {
 	require.NoError(t, job.Delete(Context(t)))
 	next := n.enqueue(1, options{UniqueKey: "k"})
 	require.Equal(t, next.ID, n.submit(1, options{UniqueKey: "k"}, store.Duplicate).ID)
-	require.NoError(t, n.QueueRef.Delete(Context(t)))
+	require.NoError(t, n.Delete(Context(t)))
 	require.Empty(t, etcd.Keys("/claims/"))
 }
 

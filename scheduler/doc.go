@@ -13,7 +13,7 @@
 //
 // # Guarantees
 //
-// A job that was acknowledged runs at least once, unless it is cancelled, and
+// A job that was acknowledged runs at least once, unless it is cancelled or expires, and
 // gets exactly one recorded outcome. A schedule creates at most one job for each
 // instant, and skips one only as its policies say. Handlers, queues and schedules
 // can be added and removed at any time, from any goroutine.

@@ -242,7 +242,7 @@ func (f *Feed) advance(w *watch, revision int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.watch = w
-	f.unansweredSince = (time.Time{})
+	f.unansweredSince = time.Time{}
 	if w != nil && revision != f.revision {
 		f.revision = revision
 		f.size = f.keys

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -16,11 +17,17 @@ import (
 //
 // Normally each watch has its own. A slow reader then pushes back on etcd and delays no
 // other watch. With password authentication all watches share one stream, because each
-// new stream costs etcd a login of about 100 ms.
+// new stream costs etcd a login of about 100 ms. So do the watches beyond maxOwnStreams.
 type streamPool struct {
+	own atomic.Int64 // streams that are not shared
+
 	mu      sync.Mutex
 	current *watchStream // the stream that takes new watches, if they share
 }
+
+// maxOwnStreams bounds the streams that are not shared, each of which costs two goroutines here
+// and two in etcd.
+const maxOwnStreams = 64
 
 // A watchStream is one gRPC stream, and the goroutine that hands its replies to watches.
 type watchStream struct {
@@ -47,7 +54,8 @@ func (fs *Feeds) joinStream() (*watchStream, error) {
 	pool := &fs.streams
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
-	if pool.current != nil && pool.current.join() {
+	shared := fs.conn.passwordAuth || pool.own.Load() >= maxOwnStreams
+	if shared && pool.current != nil && pool.current.join() {
 		return pool.current, nil
 	}
 	release, err := fs.conn.process.Hold()
@@ -55,23 +63,28 @@ func (fs *Feeds) joinStream() (*watchStream, error) {
 		return nil, err
 	}
 	s := &watchStream{
-		shared:   fs.conn.passwordAuth,
+		shared:   shared,
 		done:     make(chan struct{}),
 		creating: make(chan struct{}, 1),
 		watches:  map[int64]*watch{},
 		users:    1,
-		retired:  !fs.conn.passwordAuth,
+		retired:  !shared,
 	}
 	s.ctx, s.end = context.WithCancelCause(clientv3.WithRequireLeader(fs.conn.process.Context()))
 	s.creating <- struct{}{}
+	if shared {
+		pool.current = s
+	} else {
+		pool.own.Add(1)
+	}
 	go func() {
 		defer release()
 		defer close(s.done)
+		if !shared {
+			defer pool.own.Add(-1)
+		}
 		s.end(rpctypes.Error(s.run(pb.NewWatchClient(fs.conn.grpc))))
 	}()
-	if fs.conn.passwordAuth {
-		pool.current = s
-	}
 	return s, nil
 }
 

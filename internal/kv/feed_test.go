@@ -166,3 +166,29 @@ func TestWatchesShareALoginAndASlowOneDelaysNoOther(t *testing.T) {
 	require.Equal(t, want, seen)
 	require.EqualValues(t, 1, streams.Load())
 }
+
+func TestManyWatchesShareAStream(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	var streams atomic.Int64
+	client := Dial(t, clientv3.Config{Endpoints: []string{etcd.Endpoint()}, DialOptions: []grpc.DialOption{
+		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			if strings.HasSuffix(method, "/Watch") {
+				streams.Add(1)
+			}
+			return next(ctx, desc, cc, method, opts...)
+		}),
+	}})
+	db := (*kv.DB)(Open(t, client, store.Config{}))
+	var mirrors []*copied
+	for i := range 100 {
+		mirrors = append(mirrors, mirror(t, db, fmt.Sprint("/k/", i, "/")))
+	}
+	for i, m := range mirrors {
+		key := fmt.Sprint("/k/", i, "/x")
+		etcd.Put(key, "v")
+		require.NoError(t, m.CatchUp(Context(t)))
+		require.Equal(t, "v", m.get(key))
+	}
+	require.EqualValues(t, 65, streams.Load())
+}

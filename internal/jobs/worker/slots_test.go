@@ -38,7 +38,9 @@ func TestARestrictedQueueOffersWhatItHoldsUntilItLeavesASlotUnused(t *testing.T)
 		s := newSlots(2)
 		flood, late := &slotUser{offerChanged: wake.New()}, &slotUser{offerChanged: wake.New()}
 		require.Equal(t, 2, s.offer(late, 100))
-		require.True(t, s.acquire(t.Context(), flood) && s.acquire(t.Context(), flood))
+		for range 2 {
+			require.True(t, s.acquire(t.Context(), flood))
+		}
 		require.False(t, s.acquire(t.Context(), late))
 		require.Zero(t, s.offer(late, 100))
 

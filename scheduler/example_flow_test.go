@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/scheduler"
@@ -29,7 +30,8 @@ func ExampleTenantRef() {
 		started <- job.Tenant()
 		return nil
 	}))
-	fmt.Println("the bakery is among the first two:", <-started == "bakery" || <-started == "bakery")
+	firstTwo := []string{<-started, <-started}
+	fmt.Println("the bakery is among the first two:", slices.Contains(firstTwo, "bakery"))
 	// Output:
 	// acme has 100
 	// bakery has 1
