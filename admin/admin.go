@@ -19,6 +19,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tenure/tenure/internal/callback"
@@ -67,6 +68,8 @@ type Handler struct {
 	routes  map[string]route
 	origins http.CrossOriginProtection
 	mirror  atomic.Pointer[scheduler.QueuesMirror] // while it runs
+	started chan struct{}                          // closed by the first Run
+	once    sync.Once
 	checkup checkup
 	history history
 }
@@ -86,7 +89,7 @@ func New(st *store.Store, cfg Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("new admin handler: %w", err)
 	}
-	h := &Handler{cfg: cfg, st: st, jobs: jobs, hooks: cfg.Webhooks}
+	h := &Handler{cfg: cfg, st: st, jobs: jobs, hooks: cfg.Webhooks, started: make(chan struct{})}
 	h.routes = h.newRoutes()
 	return h, nil
 }

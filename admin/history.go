@@ -66,6 +66,7 @@ func (h *Handler) Run(ctx context.Context) error {
 		return check.Refuse("the admin handler is already running")
 	}
 	defer h.mirror.Store(nil)
+	h.once.Do(func() { close(h.started) })
 	tasks.Go(func() error {
 		_ = mirror.Run(ctx) // its methods report the error
 		return nil

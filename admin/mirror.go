@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"net/http"
+	"time"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/scheduler"
@@ -12,9 +13,23 @@ import (
 
 var errNotRunning = refusal{code: http.StatusServiceUnavailable, error: errors.New("jobs cannot be listed or counted until the handler's Run is called")}
 
+// startGrace is how long a request waits for Run to be called. A service starts that beside its server, and
+// either can be first.
+const startGrace = 2 * time.Second
+
+// awaitMirror returns nil if the handler is not running.
+func (h *Handler) awaitMirror(ctx context.Context) *scheduler.QueuesMirror {
+	select {
+	case <-h.started:
+	case <-ctx.Done():
+	case <-time.After(startGrace):
+	}
+	return h.mirror.Load()
+}
+
 // queues returns their statuses, from the mirror.
 func (h *Handler) queues(ctx context.Context) ([]scheduler.QueueStatus, error) {
-	m := h.mirror.Load()
+	m := h.awaitMirror(ctx)
 	if m == nil {
 		return nil, errNotRunning
 	}
@@ -31,7 +46,7 @@ func (h *Handler) queuesAnyhow(ctx context.Context) ([]scheduler.QueueStatus, er
 
 func (h *Handler) listJobs(ctx context.Context, queue string, f scheduler.Filter) iter.Seq2[scheduler.JobInfo, error] {
 	err := check.OptionalName("the queue's name", queue)
-	m := h.mirror.Load()
+	m := h.awaitMirror(ctx)
 	if err == nil && m == nil {
 		err = errNotRunning
 	}
