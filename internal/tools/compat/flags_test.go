@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	subcommandLine = regexp.MustCompile(`(?m)^  ([a-z-]+)  *\S`)
-	flagLine       = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[a-z-]+)( \S+)?.*$`)
-	flagDefault    = regexp.MustCompile(`\(default [^)]*\)|\[\$\w+\]`)
+	subcommandLine   = regexp.MustCompile(`(?m)^  ([a-z-]+)  *\S`)
+	flagLine         = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[a-z-]+)( \S+)?.*$`)
+	optionalArgument = regexp.MustCompile(`\[([A-Z]+)\]`)
+	flagDefault      = regexp.MustCompile(`\(default [^)]*\)|\[\$\w+\]`)
 )
 
 // surface lists what a script can rely on in a command and those below it: its arguments,
@@ -26,7 +27,8 @@ func surface(t *testing.T, binary string, path ...string) (facts []string) {
 	name := strings.Join(path, " ")
 	_, usage, _ := strings.Cut(help, "Usage:\n")
 	usage, _, _ = strings.Cut(usage, "\n")
-	facts = append(facts, usage)
+	// An argument that has become optional can still be given.
+	facts = append(facts, usage, optionalArgument.ReplaceAllString(usage, "$1"))
 	_, flags, _ := strings.Cut(help, "\nFlags:\n")
 	for _, flag := range flagLine.FindAllStringSubmatch(flags, -1) {
 		long := name + " " + flag[2]
