@@ -116,12 +116,21 @@ linters:
             - {pkg: github.com/tenure/tenure/internal/hooks/topic, desc: the two leaders meet only in etcd}
         scheduler:
           files: ["**/scheduler/**", "!$test"]
+          deny:
+            - *webhook
+            - *hooks
+            - &workflow {pkg: github.com/tenure/tenure/workflow, desc: imports point down}
+        workflow:
+          files: ["**/workflow/**", "!**/examples/**", "!$test"]
           deny: [*webhook, *hooks]
+        below-workflow:
+          files: ["**/internal/jobs/**", "**/internal/hooks/**", "**/webhook/**", "**/election/**", "**/store/**", "!$test"]
+          deny: [*workflow]
         webhook:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler, *jobs]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}

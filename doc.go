@@ -1,4 +1,4 @@
-// Package tenure runs jobs, cron schedules and webhook deliveries across many
+// Package tenure runs jobs, cron schedules, workflows and webhook deliveries across many
 // processes, on etcd alone. Whoever acts holds a term, and every write carries that
 // term as a condition: a process that was paused, cut off or deposed can still try
 // to write, and etcd refuses it.
@@ -8,7 +8,8 @@
 // Open one store, and build on it what you need:
 //
 //   - [github.com/tenure/tenure/store] is records, guarded writes and mirrors.
-//   - [github.com/tenure/tenure/scheduler] is jobs and schedules.
+//   - [github.com/tenure/tenure/scheduler] is jobs, batches and schedules.
+//   - [github.com/tenure/tenure/workflow] is durable functions of steps, whose runs are jobs.
 //   - [github.com/tenure/tenure/webhook] is events and their delivery.
 //   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
 //   - [github.com/tenure/tenure/admin] is a dashboard to mount in your service.
@@ -18,6 +19,7 @@
 //
 //   - [github.com/tenure/tenure/store/embedded] is a real etcd, for tests and development.
 //   - [github.com/tenure/tenure/scheduler/schedulertest] tests handlers, and moves time.
+//   - [github.com/tenure/tenure/workflow/workflowtest] tests workflows, and skips their waits.
 //   - [github.com/tenure/tenure/webhook/receive] is the other end of a webhook.
 //   - [github.com/tenure/tenure/lease] is a lease with an honest deadline.
 //

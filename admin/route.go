@@ -25,6 +25,7 @@ import (
 const (
 	maxBody      = 1 << 20
 	bodyTimeout  = 10 * time.Second
+	maxPoll      = 50 * time.Second
 	maxPage      = 1000
 	maxPageBytes = 4 << 20
 )
@@ -41,7 +42,8 @@ type route struct {
 type query struct {
 	queue, topic, name, id string
 	kind, schedule, search string
-	tenant                 string
+	tenant, batch          string
+	timeout                time.Duration
 	states                 []scheduler.State
 	after                  string
 	offset, limit          int
@@ -71,11 +73,17 @@ func parseQuery(r *http.Request, keys []string) (q query, err error) {
 		kind:     values.Get("kind"),
 		schedule: values.Get("schedule"),
 		tenant:   values.Get("tenant"),
+		batch:    values.Get("batch"),
 		search:   values.Get("search"),
 		after:    values.Get("after"),
 		offset:   number("offset", "0", 0, math.MaxInt32),
 		limit:    number("limit", "50", 1, maxPage),
 	}
+	var timeout wire.Duration
+	if bad := timeout.UnmarshalText([]byte(cmp.Or(values.Get("timeout"), "20s"))); bad != nil || timeout < 0 || time.Duration(timeout) > maxPoll {
+		err = errors.Join(err, fmt.Errorf("timeout must be a duration from 0s to %v", maxPoll))
+	}
+	q.timeout = time.Duration(timeout)
 	states, badState := wire.ParseStates(values["state"])
 	q.states = states
 	return q, errors.Join(check.Invalid(err), badState)
@@ -90,6 +98,16 @@ func read[Out any](f func(context.Context, query) (Out, error), keys ...string) 
 		out, err := f(r.Context(), q)
 		return reply(w, out, err)
 	}}
+}
+
+// longPoll is a read that first waits, for no longer than its query's timeout.
+func longPoll[Out any](wait func(context.Context, query) error, get func(context.Context, query) (Out, error), keys ...string) route {
+	return read(func(ctx context.Context, q query) (Out, error) {
+		waiting, cancel := context.WithTimeout(ctx, q.timeout)
+		defer cancel()
+		_ = wait(waiting, q) // the read says how things stand, or meets the same error
+		return get(ctx, q)
+	}, append(keys, "timeout")...)
 }
 
 // A page is part of a listing.
@@ -231,7 +249,7 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	case is(store.ErrNotFound):
 		return http.StatusNotFound
-	case is(store.ErrExists, store.ErrConflict, store.ErrOldProcess, scheduler.ErrState, webhook.ErrInUse):
+	case is(store.ErrExists, store.ErrConflict, store.ErrOldProcess, scheduler.ErrState, scheduler.ErrBatchClosed, webhook.ErrInUse):
 		return http.StatusConflict
 	case is(store.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge

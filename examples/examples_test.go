@@ -25,6 +25,7 @@ func TestExamplesRun(t *testing.T) {
 		"operator":   "status of generation 3: 1 ready",
 		"cron":       "28 Mar 03:00 CEST",
 		"ledger":     "Every balance is exact.",
+		"workflow":   "no recorded step ran again",
 		"webhooks":   "the cursor is at 3, and 0 events are waiting",
 	} {
 		t.Run(name, func(t *testing.T) {

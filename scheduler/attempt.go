@@ -34,6 +34,18 @@ func (a *Attempt) Schedule() string { return a.call().Schedule }
 // Tenant is the name of the job's tenant, or empty.
 func (a *Attempt) Tenant() string { return a.call().Tenant }
 
+// Batch is the name of the batch that the job is a member of, or empty. A job with that [Options.Batch]
+// joins the batch, even once that is closed, if this attempt commits or stages it.
+func (a *Attempt) Batch() string { return a.call().Batch }
+
+// EndedBatch returns the batch, as it ended, whose follow-up the job is. It reports false for any other job.
+func (a *Attempt) EndedBatch() (BatchInfo, bool) {
+	if b := a.call().Follows; b != nil {
+		return inside{}.BatchInfo(b), true
+	}
+	return BatchInfo{}, false
+}
+
 // Number is 1 for the first attempt, and counts those that failed or were lost.
 func (a *Attempt) Number() int { return a.call().Number }
 

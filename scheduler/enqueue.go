@@ -124,6 +124,9 @@ func (s *Scheduler) Replace(ctx context.Context, job Job) (Receipt, error) {
 	if job.ID == "" {
 		err = errors.Join(err, check.Refuse("it has no ID"))
 	}
+	if job.Batch != "" {
+		err = errors.Join(err, check.Refuse("it has a Batch, which only a new job can join"))
+	}
 	if err != nil {
 		return receipt, receipt.wrap("replace", err)
 	}

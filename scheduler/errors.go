@@ -11,7 +11,9 @@ var (
 	ErrQueueFull = schema.ErrQueueFull
 	// ErrTenantFull means that a tenant is at its [TenantConfig.MaxBacklog]. It matches [ErrQueueFull].
 	ErrTenantFull = schema.ErrTenantFull
-	// ErrState means that a job's state does not allow what was asked.
+	// ErrBatchClosed means that a batch takes no more jobs or options.
+	ErrBatchClosed = schema.ErrBatchClosed
+	// ErrState means that the state of a job or a batch does not allow what was asked.
 	ErrState = schema.ErrState
 	// ErrStuck is the error of [Scheduler.Run] for each handler that had not
 	// returned by the end of the stop. The handler is fenced off. Every package's

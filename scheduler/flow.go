@@ -69,6 +69,8 @@ func (j Job) checkDebounce() error {
 		return check.Refuse("both Debounce and ID are set: a debounced job takes the id of the one that is waiting")
 	case !j.At.IsZero() || j.After != 0:
 		return check.Refuse("Debounce is set with At or After, and itself says when the job starts")
+	case j.Batch != "":
+		return check.Refuse("both Debounce and Batch are set")
 	case j.UniqueKey != "" || j.UniqueArgs:
 		return check.Refuse("Debounce is set with UniqueKey or UniqueArgs")
 	}
@@ -78,9 +80,11 @@ func (j Job) checkDebounce() error {
 		unreserved("DebounceKey", j.DebounceKey))
 }
 
-// addFlowControl gives a template the job's tenant, expiry, uniqueness and debounce.
+// addFlowControl gives a template the job's tenant, batch, expiry, uniqueness and debounce.
 func (j Job) addFlowControl(t *schema.Template) {
 	t.Tenant = j.Tenant
+	t.Batch = j.Batch
+	t.Workflow = j.Workflow
 	t.ExpiresAt = stamp.Of(j.ExpiresAt)
 	t.ExpiresAfter = j.ExpiresAfter
 	t.Unique = j.UniqueKey
@@ -95,6 +99,8 @@ func (j Job) addFlowControl(t *schema.Template) {
 // readFlowControl is the inverse of [Job.addFlowControl].
 func (j *Job) readFlowControl(t *schema.Template) {
 	j.Tenant = t.Tenant
+	j.Batch = t.Batch
+	j.Workflow = t.Workflow
 	j.ExpiresAt = t.ExpiresAt.Time()
 	j.ExpiresAfter = t.ExpiresAfter
 	j.UniqueArgs = strings.HasPrefix(t.Unique, uniqueArgsPrefix)

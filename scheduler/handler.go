@@ -60,7 +60,7 @@ func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *w
 		}
 		return next(ctx)
 	}
-	policy := worker.Policy{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}
+	policy := handler.Policy{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}
 	return &worker.Handler{Policy: policy, Run: run}
 }
 

@@ -12,10 +12,12 @@ import (
 // A State is where a job stands.
 type State string
 
-// The states. The reader's clock tells the first two apart.
+// The states. The reader's clock tells the first three apart.
 const (
 	// Scheduled is waiting for its time, or for a retry.
 	Scheduled State = "scheduled"
+	// Waiting is a workflow's run that waits for a time, a signal or a child. It holds no slot.
+	Waiting State = "waiting"
 	// Ready is due, and waiting for a worker or a limit.
 	Ready State = "ready"
 	// Running is assigned to a worker.
@@ -50,7 +52,7 @@ type JobInfo struct {
 
 	EnqueuedAt time.Time
 	// ScheduledAt is when it was first due, and DueAt when its latest or next
-	// attempt is.
+	// attempt is. DueAt is zero for a run that waits without a time limit.
 	ScheduledAt, DueAt time.Time
 	// StartedAt is when its latest attempt was assigned.
 	StartedAt  time.Time
@@ -91,6 +93,8 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 		ExpiresAt: j.Expires,
 		Unique:    j.Unique,
 		Debounce:  &schema.Debounce{Key: j.Debounce},
+		Batch:     j.Batch,
+		Workflow:  j.Run != nil,
 		Body:      j.Work,
 	}
 	info := JobInfo{
@@ -108,6 +112,9 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 		Progress:    j.Progress,
 		Result:      j.Result,
 		Trimmed:     j.Trimmed,
+	}
+	if j.Due() == schema.Never {
+		info.DueAt = time.Time{}
 	}
 	for _, e := range j.Errors {
 		info.Errors = append(info.Errors, AttemptError{Attempt: e.Attempt, At: e.At.Time(), Node: e.Node, Text: e.Text})

@@ -70,6 +70,14 @@ type Options struct {
 	// count as one more tenant.
 	Tenant string
 
+	// Batch makes the job a member of that batch of its queue, which it opens if need be. A batch that is
+	// closed takes a job only in a commit under the fence of one of its members, and otherwise fails
+	// with [ErrBatchClosed]. A job that is a duplicate joins nothing.
+	Batch string
+	// Workflow says that the job is the run of a workflow. Package workflow sets it. A job of such a
+	// kind that lacks it gets it when it is first assigned.
+	Workflow bool
+
 	// UniqueKey keeps the job out while an unfinished one in its queue has that key. The receipt is
 	// then a [store.Duplicate], and refers to that job. The key is free again at the job's outcome.
 	// UniqueArgs does the same by the job's kind, tenant and arguments. Set at most one.
@@ -145,6 +153,8 @@ func (o Options) with(over Options) Options {
 	}
 	return Options{
 		Tenant:       cmp.Or(over.Tenant, o.Tenant),
+		Batch:        cmp.Or(over.Batch, o.Batch),
+		Workflow:     over.Workflow || o.Workflow,
 		UniqueKey:    o.UniqueKey,
 		UniqueArgs:   o.UniqueArgs,
 		Debounce:     cmp.Or(over.Debounce, o.Debounce),

@@ -391,3 +391,25 @@ func TestJobThatIsAssignedAheadDoesNotStartEarly(t *testing.T) {
 		require.LessOrEqual(t, Receive(t, early), time.Duration(0))
 	}
 }
+
+func TestManyWaitsShareAWatchAndMissNothingAcrossACompaction(t *testing.T) {
+	t.Parallel()
+	etcd, ctx := Start(t), Context(t)
+	st, link := etcd.Faulty(store.Config{Node: "client"})
+	client, n := idle(t, st, scheduler.Config{}), start(t, etcd.Store("a"), scheduler.Config{})
+	var waits []<-chan error
+	for i := range 100 {
+		job := client.enqueue(i, options{ID: fmt.Sprint(i)})
+		waits = append(waits, Go(func() error { _, err := job.Wait(ctx); return err }))
+	}
+	require.NoError(t, n.Job("99").Delete(ctx))
+	require.ErrorIs(t, Receive(t, waits[99]), store.ErrNotFound)
+	link.Cut()
+	n.handle(succeed)
+	Until(t, "all have succeeded", func() bool { return n.count(scheduler.Succeeded) == 99 })
+	etcd.Compact()
+	link.Mend()
+	for _, wait := range waits[:99] {
+		require.NoError(t, Receive(t, wait))
+	}
+}

@@ -18,6 +18,9 @@ type JobRef struct {
 	queue QueueRef
 }
 
+// Queue is the job's queue.
+func (r JobRef) Queue() QueueRef { return r.queue }
+
 func (r JobRef) wrap(verb string, err error) error {
 	if err == nil {
 		return nil
@@ -42,15 +45,15 @@ func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 
 // Get reads the job.
 func (r JobRef) Get(ctx context.Context) (JobInfo, error) {
-	info, err := r.get(ctx)
+	info, err := r.get(ctx, r.queue.s.db.Reader())
 	return info, r.wrap("get", err)
 }
 
-func (r JobRef) get(ctx context.Context) (JobInfo, error) {
+func (r JobRef) get(ctx context.Context, reader *kv.Reader) (JobInfo, error) {
 	if err := r.check(); err != nil {
 		return JobInfo{}, err
 	}
-	j, err := r.queue.stored.LoadJob(ctx, r.queue.s.db.Reader(), r.ID)
+	j, err := r.queue.stored.LoadJob(ctx, reader, r.ID)
 	if err != nil {
 		return JobInfo{}, err
 	}
@@ -61,10 +64,10 @@ func (r JobRef) get(ctx context.Context) (JobInfo, error) {
 func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 	err = r.check()
 	if err == nil {
-		err = r.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
-			info, err = r.get(ctx)
+		err = r.queue.s.db.Feeds().AwaitKey(ctx, r.queue.stored.WaitForOutcome(r.ID, func() (done bool, err error) {
+			info, err = r.get(ctx, r.queue.s.db.Reader().Gathered())
 			return info.State.Final(), err
-		}, r.queue.stored.JobSpan(r.ID))
+		}))
 	}
 	return info, r.wrap("wait for", err)
 }
@@ -72,6 +75,8 @@ func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
 // Cancel gives the job the outcome [Cancelled]. If it is running, on any node,
 // its fence breaks at once and its handler's context ends. Cancelling it again
 // does nothing. It fails with [ErrState] if the job has another outcome.
+//
+// A workflow's run that has started first runs its undo steps, and gets the outcome only then.
 func (r JobRef) Cancel(ctx context.Context) error {
 	return r.wrap("cancel", r.cancel(ctx, schema.Cancellation{}))
 }
@@ -97,35 +102,18 @@ func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.
 	})
 }
 
-// Retry runs the job now. One that has an outcome starts a new run, with all its
-// attempts and no progress or expiry; one that is waiting only stops waiting. It fails with
-// [ErrState] while the job's handler is running, or if it is [JobInfo.Trimmed]; and with
-// [store.ErrExists] if another job now has its unique key.
-func (r JobRef) Retry(ctx context.Context) error {
-	return r.wrap("retry", kv.RetryOnConflict(ctx, func() error {
-		j, err := r.record(ctx)
-		if err != nil {
-			return err
-		}
-		w, err := r.queue.stored.RunNow(j, r.queue.s.now())
-		if err != nil {
-			return err
-		}
-		return r.queue.s.commit(ctx, w)
-	}))
-}
-
 // Delete removes the job, even a corrupt one, and frees its id. It fails with
-// [ErrState] while the job's handler is running.
+// [ErrState] while the job's handler is running, or its batch has yet to count it.
 func (r JobRef) Delete(ctx context.Context) error {
 	return r.wrap("delete", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
 		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		if err := j.CheckIdle(); err != nil {
+		writes, err := r.queue.deleteWrites(ctx, &j, map[string]schema.Batch{})
+		if err != nil {
 			return err
 		}
-		return r.queue.s.commit(ctx, r.queue.stored.DeleteJob(&j))
+		return r.queue.s.commit(ctx, writes...)
 	}))
 }

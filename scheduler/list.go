@@ -16,8 +16,10 @@ import (
 type Filter struct {
 	// States, if not empty, is the states wanted.
 	States []State
-	// Kind, Schedule and Tenant, if not empty, must match.
-	Kind, Schedule, Tenant string
+	// Kind, Schedule, Tenant and Batch, if not empty, must match.
+	Kind, Schedule, Tenant, Batch string
+	// Workflows selects only the runs of workflows.
+	Workflows bool
 	// After is the id of the last job of the previous page.
 	After string
 }
@@ -26,6 +28,8 @@ func (f Filter) matches(j *schema.Job, now stamp.Time) bool {
 	return (len(f.States) == 0 || slices.Contains(f.States, State(j.Phase(now)))) &&
 		(f.Kind == "" || f.Kind == j.Kind) &&
 		(f.Tenant == "" || f.Tenant == j.Tenant) &&
+		(f.Batch == "" || f.Batch == j.Batch) &&
+		(!f.Workflows || j.Run != nil) &&
 		(f.Schedule == "" || f.Schedule == j.Schedule)
 }
 

@@ -9,11 +9,13 @@ import (
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/jobs/access"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
 // A QueueRef refers to a queue, which exists from its first use.
 type QueueRef struct {
+	grant
 	s      *Scheduler
 	name   string
 	stored schema.Queue
@@ -90,7 +92,7 @@ type WorkerInfo struct {
 // Queue refers to the named queue, or to the default one if name is empty.
 func (s *Scheduler) Queue(name string) QueueRef {
 	name = cmp.Or(name, DefaultQueue)
-	return QueueRef{s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
+	return QueueRef{grant: access.NewGrant[Job, BatchInfo](inside{s: s}), s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
 }
 
 // Queues returns the queues that exist.

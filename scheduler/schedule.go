@@ -30,7 +30,7 @@ type Schedule struct {
 	Cron string
 	// Zone is an IANA zone, such as "Europe/Berlin". The default is UTC.
 	Zone string
-	// Job is the job to make. It cannot have an ID, At, After or ExpiresAt, nor be unique or debounced.
+	// Job is the job to make. It cannot have an ID, At, After, ExpiresAt or Batch, nor be unique or debounced.
 	Job Job
 
 	// Start and End, if set, bound the ticks; both are included.
@@ -132,6 +132,9 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 	}
 	if job.ID != "" || job.At != 0 || job.After != 0 {
 		errs = append(errs, errors.New("its job has an ID, At or After, which each tick sets"))
+	}
+	if job.Batch != "" {
+		errs = append(errs, errors.New("its job has a Batch: have the job open one"))
 	}
 	if job.ExpiresAt != 0 {
 		errs = append(errs, errors.New("its job has an ExpiresAt: use ExpiresAfter, or the schedule's End"))

@@ -26,6 +26,8 @@ type QueueStatus struct {
 	// HeldTenants is the tenants that are paused or full, have corrupt settings, or have ready jobs
 	// that wait for a limit of their own.
 	HeldTenants []TenantStatus
+	// UnclosedBatches is the oldest batches that are open or have timed out, at most ten, without their counts.
+	UnclosedBatches []BatchInfo
 	// Apart is how many ready jobs must run one at a time in each process, for the
 	// attempts that they have lost: see [Options.MaxLost].
 	Apart int
@@ -39,6 +41,8 @@ type HeldKey struct {
 	Until time.Time
 	// Ready is how many jobs are behind it.
 	Ready int
+	// Waiting says that the first job is a workflow's run that waits, as it may be meant to.
+	Waiting bool
 }
 
 // Statuses returns every queue's status, in the order of their names. It reads the records
@@ -84,6 +88,9 @@ func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 		LastStart:   s.LastStart.Time(),
 		HeldTenants: tenantStatuses(g.Name, s.Tenants(s.IsHeld)),
 		Apart:       s.Apart,
+	}
+	for _, b := range s.Unclosed {
+		status.UnclosedBatches = append(status.UnclosedBatches, newBatchInfo(g.Name, b.Name, &b.BatchRecord, 0))
 	}
 	for _, key := range s.HeldKeys() {
 		status.HeldKeys = append(status.HeldKeys, HeldKey(key))

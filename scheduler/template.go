@@ -102,6 +102,7 @@ func (o Options) check() error {
 		unreserved("ID", o.ID),
 		unreserved("Key", o.Key),
 		unreserved("Tenant", o.Tenant),
+		unreserved("Batch", o.Batch),
 		o.checkUnique(),
 		o.checkExpiry(),
 		check.Time("At", o.At),

@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
@@ -28,26 +25,28 @@ func (a *app) jobsCommand() *cobra.Command {
 	var queue string
 	job := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
 	return inQueue(group("jobs", "Enqueue, inspect and steer jobs",
-		a.enqueueCommand(&queue),
+		a.enqueueCommand(&queue, "enqueue KIND", "Enqueue a job, or one for each line of a file", false),
 		a.online("get ID", "Show a job", func(ctx context.Context, id string) error {
 			info, err := job(id).Get(ctx)
 			if err != nil {
 				return err
 			}
-			return a.describeJob(wire.JobOf(info, nil))
+			return a.describeJob(ctx, info)
 		}),
-		a.waitCommand(job), a.listJobsCommand(&queue), a.purgeCommand(&queue),
+		a.waitCommand("job", job, a.describeJob),
+		a.listJobsCommand(&queue, "List jobs, in the order of their ids", false),
+		a.purgeCommand(&queue),
 		a.cancelCommand(&queue),
 		act(a, "retry ID", "Run a job now, even one that has an outcome", "retried", job, scheduler.JobRef.Retry),
 		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
 	), &queue)
 }
 
-func (a *app) enqueueCommand(queue *string) *cobra.Command {
+func (a *app) enqueueCommand(queue *string, use, short string, isWorkflow bool) *cobra.Command {
 	var flags settings[wire.NewJob]
 	var path string
-	cmd := offline("enqueue KIND", "Enqueue a job, or one for each line of a file", func(ctx context.Context, kind string) error {
-		given := flags.over(wire.NewJob{Work: wire.Work{Queue: *queue, Kind: kind}})
+	cmd := offline(use, short, func(ctx context.Context, kind string) error {
+		given := flags.over(wire.NewJob{Work: wire.Work{Queue: *queue, Kind: kind, Workflow: isWorkflow}})
 		put := func(items []item) ([]wire.Receipt, error) {
 			jobs := make([]scheduler.Job, len(items))
 			for i, it := range items {
@@ -66,53 +65,29 @@ func (a *app) enqueueCommand(queue *string) *cobra.Command {
 			merges:   given.Merging != wire.Merging{},
 		})
 	})
-	flags.declare(cmd, manifest.NewJobFields, "queue", "kind")
+	flags.declare(cmd, manifest.NewJobFields, "queue", "kind", "workflow")
 	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one job's arguments a line")
 	cmd.MarkFlagsMutuallyExclusive("at", "in")
 	cmd.MarkFlagsMutuallyExclusive("args", "lines")
 	return cmd
 }
 
-func (a *app) waitCommand(job func(string) scheduler.JobRef) *cobra.Command {
+// waitCommand waits for a job, which noun names, and then shows it.
+func (a *app) waitCommand(noun string, job func(string) scheduler.JobRef, show func(context.Context, scheduler.JobInfo) error) *cobra.Command {
 	var timeout wire.Duration
-	cmd := a.online("wait ID", "Wait for a job's outcome, and fail unless it succeeded", func(ctx context.Context, id string) error {
-		info, err := a.await(ctx, job(id), time.Duration(timeout))
+	cmd := a.online("wait ID", "Wait for a "+noun+"'s outcome, and fail unless it succeeded", func(ctx context.Context, id string) error {
+		what := fmt.Sprintf("%s %q", noun, id)
+		info, err := await(ctx, a.store, what, timeout, job(id).Wait)
 		if err != nil {
 			return err
 		}
-		err = a.describeJob(wire.JobOf(info, nil))
+		err = show(ctx, info)
 		if err == nil && info.State != scheduler.Succeeded {
-			err = fmt.Errorf("job %q did not succeed: its state is %s", id, info.State)
+			err = fmt.Errorf("%s did not succeed: its state is %s", what, info.State)
 		}
 		return err
 	})
-	cmd.Flags().TextVar(&timeout, "timeout", timeout, "give up after this `duration`; 0s means never")
-	return cmd
-}
-
-// await is Wait, but does not sit out an outage, as the library would.
-func (a *app) await(ctx context.Context, job scheduler.JobRef, timeout time.Duration) (scheduler.JobInfo, error) {
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it has no outcome after %v", timeout))
-		defer cancel()
-	}
-	var checking sync.WaitGroup
-	defer checking.Wait()
-	waiting, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	checking.Go(func() {
-		for backoff.Sleep(waiting, time.Second) {
-			if err := a.store.Check(waiting); err != nil {
-				stop(err)
-			}
-		}
-	})
-	info, err := job.Wait(waiting)
-	if err != nil && waiting.Err() != nil {
-		err = fmt.Errorf("wait for job %q: %w", job.ID, context.Cause(waiting))
-	}
-	return info, err
+	return withTimeout(cmd, &timeout)
 }
 
 func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
@@ -121,6 +96,7 @@ func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
 	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind")
 	cmd.Flags().StringVar(&f.Schedule, "schedule", "", "only the jobs of this schedule")
 	cmd.Flags().StringVar(&f.Tenant, "tenant", "", "only the jobs of this tenant")
+	cmd.Flags().StringVar(&f.Batch, "batch", "", "only the jobs of this batch")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(
 		strings.Fields(strings.Trim(fmt.Sprint(wire.States()), "[]")), cobra.ShellCompDirectiveNoFileComp)))
 	return func() (_ scheduler.Filter, err error) {
@@ -129,13 +105,14 @@ func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
 	}
 }
 
-func (a *app) listJobsCommand(queue *string) *cobra.Command {
+func (a *app) listJobsCommand(queue *string, short string, onlyWorkflows bool) *cobra.Command {
 	var filter func() (scheduler.Filter, error)
 	var limit int
 	var after string
-	cmd := a.online("list", "List jobs, in the order of their ids", func(ctx context.Context, _ string) error {
+	cmd := a.online("list", short, func(ctx context.Context, _ string) error {
 		f, err := filter()
 		f.After = after
+		f.Workflows = onlyWorkflows
 		if err != nil {
 			return err
 		}
@@ -164,8 +141,8 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if len(f.States) == 0 && f.Tenant == "" {
-			return errors.New(`say which jobs to delete, with --state or --tenant`)
+		if len(f.States) == 0 && f.Tenant == "" && f.Batch == "" {
+			return errors.New(`say which jobs to delete, with --state, --tenant or --batch`)
 		}
 		deleted, err := a.jobs.Queue(*queue).Purge(ctx, f)
 		if err != nil {
@@ -182,12 +159,12 @@ func (a *app) cancelCommand(queue *string) *cobra.Command {
 	cmd := a.online("cancel [ID]", "Cancel a job, even one that is running, or all that match", func(ctx context.Context, id string) error {
 		q := a.jobs.Queue(*queue)
 		f, err := filter()
-		filtered := len(f.States) > 0 || f.Kind != "" || f.Schedule != "" || f.Tenant != ""
+		filtered := len(f.States) > 0 || f.Kind != "" || f.Schedule != "" || f.Tenant != "" || f.Batch != ""
 		switch {
 		case err != nil:
 			return err
 		case filtered == (id != ""):
-			return errors.New("give either a job's ID, or some of --tenant, --kind, --schedule and --state")
+			return errors.New("give either a job's ID, or some of --tenant, --batch, --kind, --schedule and --state")
 		case id != "":
 			if err := q.Job(id).Cancel(ctx); err != nil {
 				return err
@@ -204,8 +181,14 @@ func (a *app) cancelCommand(queue *string) *cobra.Command {
 	return cmd
 }
 
-func (a *app) describeJob(j wire.Job) error {
+func (a *app) describeJob(_ context.Context, info scheduler.JobInfo) error {
+	j := wire.JobOf(info, nil)
+	return describe(a.printer, j, jobFacts(j))
+}
+
+func jobFacts(j wire.Job) []fact {
 	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}}, facts(manifest.WorkFields(&j.Work)), facts(manifest.MergingFields(&j.Merging)), []fact{
+		{name: "batch", value: j.Batch},
 		{name: "schedule", value: j.Schedule},
 		{name: "worker", value: j.Worker},
 		{name: "enqueued", value: moment(j.EnqueuedAt)},
@@ -223,5 +206,5 @@ func (a *app) describeJob(j wire.Job) error {
 	for _, e := range j.Errors {
 		all = append(all, fact{name: "attempt " + number(e.Attempt), value: fmt.Sprintf("%s on %s: %s", relative(e.At), e.Node, e.Text)})
 	}
-	return describe(a.printer, j, all)
+	return all
 }

@@ -41,9 +41,11 @@ func (a *app) listQueues(ctx context.Context, _ string) error {
 		return err
 	}
 	states := []scheduler.State{scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled}
-	// Scripts that use no expiry keep the columns that they were written for.
-	if slices.ContainsFunc(queues, func(q scheduler.QueueStatus) bool { return q.Counts.States[scheduler.Expired] > 0 }) {
-		states = append(states, scheduler.Expired)
+	// Scripts that use no expiry and no workflows keep the columns that they were written for.
+	for _, state := range []scheduler.State{scheduler.Expired, scheduler.Waiting} {
+		if slices.ContainsFunc(queues, func(q scheduler.QueueStatus) bool { return q.Counts.States[state] > 0 }) {
+			states = append(states, state)
+		}
 	}
 	headings := []string{"NAME", "STATE"}
 	for _, s := range states {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -27,6 +28,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/workflow"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -66,7 +70,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large,
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows,
 		},
 	})
 }
@@ -218,4 +222,27 @@ func secured(ts *testscript.TestScript, _ bool, _ []string) {
 	testkit.Restrict(t, clientv3.Config{Endpoints: []string{member.Endpoint()}, TLS: trust}, "/shop/")
 	ts.Setenv("TENURE_ENDPOINTS", member.Endpoint())
 	ts.Setenv("CA", info.CertFile)
+}
+
+// workflows works the workflow "order", in this process, on the etcd of the last "serve".
+func workflows(ts *testscript.TestScript, _ bool, _ []string) {
+	ctx, cancel := context.WithCancel(context.Background())
+	client, err := store.Dial(clientv3.Config{Endpoints: []string{ts.Getenv("TENURE_ENDPOINTS")}})
+	ts.Check(err)
+	st, err := store.Open(ctx, client, store.Config{})
+	ts.Check(err)
+	jobs, err := scheduler.New(st, scheduler.Config{})
+	ts.Check(err)
+	ts.Check(workflow.Handle(jobs, workflow.New[int, string]("order"), func(ctx context.Context, run *workflow.Run, n int) (string, error) {
+		run.Undo(ctx, "refund", func(context.Context, *workflow.Step) error { return nil })
+		if _, err := workflow.Do(ctx, run, "charge", func(context.Context, *workflow.Step) (string, error) { return fmt.Sprint("charged ", n), nil }); err != nil {
+			return "", err
+		}
+		return workflow.NewSignal[string]("shipped").Receive(ctx, run, "shipment", time.Hour)
+	}))
+	stopped := testkit.Go(func() error { return jobs.Run(ctx) })
+	ts.Defer(func() {
+		cancel()
+		ts.Check(errors.Join(<-stopped, st.Close(), client.Close()))
+	})
 }

@@ -17,6 +17,8 @@ const (
 	// A key that holds back this many jobs, or any for this long, is more than a passing retry.
 	manyHeld  = 10
 	heldGrace = time.Minute
+	// A batch that has been open for this long has probably been forgotten.
+	openGrace = time.Hour
 )
 
 // Queue judges one. led says that it has a leader.
@@ -46,8 +48,14 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 		r.add(Problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue "+name+" --state corrupt")
 	}
 	r.judgeTenants(q)
+	r.judgeBatches(q, now)
 	for _, key := range q.HeldKeys {
 		r.about = About{Queue: q.Info.Name, Job: key.Job}
+		if key.Waiting {
+			r.add(Warning, fmt.Sprintf("%d ready jobs of concurrency key %q wait behind run %q, which is waiting itself", key.Ready, key.Key, key.Job),
+				"see what it waits for: tenure workflows get "+word(key.Job)+" --queue "+name)
+			continue
+		}
 		level := Warning
 		if key.Ready >= manyHeld || key.Until.Sub(now) > heldGrace {
 			level = Problem
@@ -117,6 +125,21 @@ func (r *report) judgeTenants(q scheduler.QueueStatus) {
 				"work its backlog off, or raise the cap: tenure tenants set "+word(name)+queue+" --max-backlog N")
 		case t.Info.Paused:
 			r.add(Warning, fmt.Sprintf("tenant %q is paused, with %d ready", name, t.Ready), "tenure tenants resume "+word(name)+queue)
+		}
+	}
+}
+
+func (r *report) judgeBatches(q scheduler.QueueStatus, now time.Time) {
+	r.about = About{Queue: q.Info.Name}
+	for _, b := range q.UnclosedBatches {
+		batch := word(b.Name) + " --queue " + word(q.Info.Name)
+		switch open := now.Sub(b.OpenedAt); {
+		case b.TimedOut:
+			r.add(Warning, fmt.Sprintf("batch %q was never closed, and so fails", b.Name),
+				"close each batch once its jobs are enqueued; when this one has ended: tenure batches delete "+batch)
+		case open > openGrace:
+			r.add(Warning, fmt.Sprintf("batch %q has been open for %s, and cannot end until it is closed", b.Name, span(open)),
+				"if it has all its jobs: tenure batches close "+batch)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func (g Guard) OrRebuild(rebuild func(found Entry) Write) Guard {
 
 // claim returns the key that w claims, if any.
 func (w *Write) claim() (key string, ok bool) {
-	if len(w.Guards) == 0 || w.Guards[0].rebuild == nil {
+	if !w.Claims {
 		return "", false
 	}
 	return w.Guards[0].Key, true

@@ -49,7 +49,10 @@ type failedGuard struct {
 }
 
 // touched is the keys of a txn, while it is being made.
-type touched struct{ guards, puts, deletes spans }
+type touched struct {
+	guards, puts, deletes spans
+	waived                []string
+}
 
 func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
 	guards := 0
@@ -66,6 +69,11 @@ func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
 	}
 	limit := c.cfg.MaxTxnOps - laneWidth
 	var seen touched
+	for i := range writes {
+		if key := writes[i].Waives; key != "" && !slices.Contains(seen.waived, key) {
+			seen.waived = append(seen.waived, key)
+		}
+	}
 	for i, w := range writes {
 		err := tx.add(i, c.localize(w), &seen)
 		if err == nil && tx.width > limit {
@@ -102,6 +110,9 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 		if err := g.validate(); err != nil {
 			return err
 		}
+		if g.waivable && slices.Contains(seen.waived, g.Key) {
+			continue
+		}
 		if !seen.guards.add(g.Span) || g.rebuild != nil || !tx.has(g) {
 			tx.guards = append(tx.guards, txnGuard{Guard: g, write: i})
 			if g.Seed != "" {
@@ -110,6 +121,9 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 		}
 	}
 	for _, op := range w.Ops {
+		if op.Repeatable && seen.puts.overlaps(op.span()) {
+			continue
+		}
 		if seen.puts.overlaps(op.span()) || !op.remove && seen.deletes.overlaps(op.span()) {
 			return check.Invalid(fmt.Errorf("the commit already writes key %q", op.Key))
 		}

@@ -77,7 +77,7 @@ func startProcess(client *clientv3.Client, cfg Config) (*process.Process, error)
 }
 
 func assemble(c *conn, cfg Config) *DB {
-	reader := &Reader{conn: c}
+	reader := newReader(c)
 	feeds := &Feeds{conn: c, reader: reader}
 	committer := &Committer{conn: c, cfg: cfg, reader: reader, feeds: feeds}
 	return &DB{conn: c, reader: reader, feeds: feeds, committer: committer}

@@ -14,6 +14,7 @@ type Entry struct {
 	Value    []byte
 	Created  int64 // zero if the key was absent, or the entry reports its deletion
 	Modified int64
+	Version  int64 // how often it has been written since it was created
 	Lease    clientv3.LeaseID
 }
 
@@ -61,6 +62,7 @@ func entryOf(kv *mvccpb.KeyValue) Entry {
 		Value:    kv.GetValue(),
 		Created:  kv.GetCreateRevision(),
 		Modified: kv.GetModRevision(),
+		Version:  kv.GetVersion(),
 		Lease:    clientv3.LeaseID(kv.GetLease()),
 	}
 }

@@ -21,6 +21,7 @@ type Feeds struct {
 	conn    *conn
 	reader  *Reader
 	streams streamPool
+	waits   keyWaits
 }
 
 // An Update is a page of a listing, or whole revisions' worth of changes.
@@ -40,6 +41,8 @@ type Feed struct {
 	apply func(Update)
 	done  chan struct{}
 	quiet chan quietPeriod // see [Feed.checkQuiet]
+	// changesOnly has each listing be empty, for a consumer that reads what it needs by itself.
+	changesOnly bool
 
 	// Only Run uses these.
 	keys      int64 // in the span, as of what was applied
@@ -192,6 +195,10 @@ func growth(changes []Entry) (keys int64) {
 // listing reads the span at one revision. If compactions come faster than pages can be
 // read, it uses a single read, which none can overtake.
 func (f *Feed) listing(ctx context.Context) iter.Seq2[Page, error] {
+	if f.changesOnly {
+		now, err := f.feeds.reader.Now(ctx)
+		return func(yield func(Page, error) bool) { yield(Page{Revision: now}, err) }
+	}
 	if !f.listWhole {
 		return f.feeds.reader.Snapshot(ctx, f.span)
 	}

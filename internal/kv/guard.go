@@ -14,13 +14,14 @@ const (
 	present
 	valueIs
 	valueIsNot
+	versionBelow
 )
 
 // A condition is the part of a guard that etcd checks.
 type condition struct {
 	Span
 	test     test
-	revision int64
+	revision int64 // or a version
 	value    string
 	// readsValue has a refusal show the key's value, even if the test does not need it.
 	readsValue bool
@@ -38,10 +39,11 @@ type Guard struct {
 	// and the guard then counts as held.
 	Seed string
 
-	origin  bool // if it fails, the others say nothing: see [Committer.localize]
-	fence   bool
-	broken  func()
-	rebuild func(found Entry) Write // see [Guard.OrRebuild]
+	origin   bool // if it fails, the others say nothing: see [Committer.localize]
+	waivable bool
+	fence    bool
+	broken   func()
+	rebuild  func(found Entry) Write // see [Guard.OrRebuild]
 }
 
 // Absent holds while key does not exist.
@@ -74,6 +76,17 @@ func ValueIs(key, value string) Guard {
 // ValueIsNot holds while key exists and has another value.
 func ValueIsNot(key, value string) Guard {
 	return Guard{condition: condition{Span: Span{Key: key}, test: valueIsNot, value: value}, Err: ErrConflict}
+}
+
+// WrittenFewerThan holds while key has been written fewer than so many times since it was last absent.
+func WrittenFewerThan(key string, times int64) Guard {
+	return Guard{condition: condition{Span: Span{Key: key}, test: versionBelow, revision: times}, Err: ErrConflict}
+}
+
+// Waivable returns g such that it is left out of a commit in which some write [Write.Waives] its key.
+func (g Guard) Waivable() Guard {
+	g.waivable = true
+	return g
 }
 
 // Or returns g failing with err.
@@ -119,6 +132,10 @@ func (c condition) compare() *pb.Compare {
 	case modifiedAt:
 		compare.Target = pb.Compare_MOD
 		compare.TargetUnion = &pb.Compare_ModRevision{ModRevision: c.revision}
+	case versionBelow:
+		compare.Target = pb.Compare_VERSION
+		compare.TargetUnion = &pb.Compare_Version{Version: c.revision}
+		compare.Result = pb.Compare_LESS
 	case valueIs, valueIsNot:
 		compare.Target = pb.Compare_VALUE
 		compare.TargetUnion = &pb.Compare_Value{Value: []byte(c.value)}
@@ -144,6 +161,8 @@ func (c condition) holds(found Entry) bool {
 		return found.Created == c.revision
 	case modifiedAt:
 		return found.Modified == c.revision
+	case versionBelow:
+		return found.Version < c.revision
 	case present:
 		return found.Exists()
 	default:

@@ -10,7 +10,11 @@ import (
 
 // A Reader gets and lists keys. Every read is linearizable, and is repeated on other endpoints
 // until the store's timeout. It is safe for concurrent use.
-type Reader struct{ conn *conn }
+type Reader struct {
+	conn     *conn
+	gathered *Reader
+	gatherer *gatherer // nil unless this is the gathered reader
+}
 
 func (s Span) read(revision int64) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{
@@ -62,6 +66,13 @@ func (r *Reader) GetAll(ctx context.Context, keys ...string) ([]Entry, int64, er
 // Read returns all the keys of each span, which must be few. Each run of 128
 // spans is read at one revision.
 func (r *Reader) Read(ctx context.Context, spans ...Span) ([][]Entry, int64, error) {
+	if r.gatherer != nil && len(spans) > 0 {
+		return r.readGathered(ctx, spans)
+	}
+	return r.readAlone(ctx, spans)
+}
+
+func (r *Reader) readAlone(ctx context.Context, spans []Span) ([][]Entry, int64, error) {
 	reads := make([]*pb.RequestOp, len(spans))
 	for i, span := range spans {
 		reads[i] = span.read(0)

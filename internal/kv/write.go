@@ -17,8 +17,11 @@ type Write struct {
 	// Origin, if set, is the store that the write was made for. One on another cluster
 	// refuses it.
 	Origin *Origin
-	// Supersedes lets the write take a claim from an earlier write of the same commit.
-	Supersedes bool
+	// Claims says that the first guard is on a key that the write claims: see commit_claim.go.
+	// Supersedes lets it take that claim from an earlier write of the same commit.
+	Claims, Supersedes bool
+	// Waives is a key whose [Guard.Waivable] guards this write makes needless.
+	Waives string
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 }
@@ -42,6 +45,8 @@ type Op struct {
 	// "pos". Keys written together share a revision, so their order would otherwise
 	// be lost. Traced adds the trace context of the commit, as "trace".
 	Ordered, Traced bool
+	// Repeatable lets several writes of a commit have this put, which must then be the same in each.
+	Repeatable bool
 
 	remove bool
 	end    string

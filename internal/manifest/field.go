@@ -176,6 +176,21 @@ func followUp(key string, at **wire.NewJob, help string) Field {
 	return Field{Key: key, Shape: TakesJSON, Help: help, Set: set, Get: get}
 }
 
+// KindOrJob takes the kind of a job, or a whole job in JSON.
+func KindOrJob(key string, at **wire.NewJob, help string) Field {
+	f := followUp(key, at, help)
+	setJob := f.Set
+	f.Shape = "kind|JSON"
+	f.Set = func(s string) error {
+		if strings.HasPrefix(strings.TrimSpace(s), "{") {
+			return setJob(s)
+		}
+		*at = &wire.NewJob{Work: wire.Work{Kind: s}}
+		return nil
+	}
+	return f
+}
+
 // List is set an item at a time. The first replaces those that were there.
 func List(key string, at *[]string, help string) Field {
 	var items []string

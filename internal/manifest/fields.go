@@ -48,6 +48,7 @@ func WorkFields(w *wire.Work) []Field {
 		Text("queue", &w.Queue, ""),
 		Text("kind", &w.Kind, "the kind of job"),
 		JSON("args", &w.Args, "the job's arguments, or @FILE"),
+		Switch("workflow", &w.Workflow, "the job is the run of a workflow"),
 		Text("tenant", &w.Tenant, "the customer that the job is for"),
 		expiry("expires", &w.Expires, "never start it after this long from its enqueuing, or after this time"),
 		Whole("priority", &w.Priority, "higher starts first"),
@@ -67,6 +68,7 @@ func WorkFields(w *wire.Work) []Field {
 func NewJobFields(j *wire.NewJob) []Field {
 	return slices.Concat([]Field{
 		Text("id", &j.ID, "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …"),
+		Text("batch", &j.Batch, "a batch to join, which is opened if need be"),
 		Instant("at", &j.At, "do not start before this time, in RFC 3339"),
 		Duration("in", &j.In, "do not start for this long"),
 	}, WorkFields(&j.Work), MergingFields(&j.Merging))

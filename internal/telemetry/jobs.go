@@ -83,3 +83,17 @@ func (r *Recorder) TrackSlots(read func() (running, waiting int)) (stop func()) 
 		report(int64(waiting), attribute.String("state", "waiting"))
 	})
 }
+
+// BatchEnded counts the end of a batch.
+func (r *Recorder) BatchEnded(ctx context.Context, queue, outcome string) {
+	if r.measuring {
+		r.batches.Add(ctx, 1, metric.WithAttributes(r.queues.of("queue", queue), attribute.String("outcome", outcome)))
+	}
+}
+
+// StepRecorded counts a step of a workflow, or a failed attempt at one.
+func (r *Recorder) StepRecorded(ctx context.Context, queue, kind, outcome string) {
+	if r.measuring {
+		r.steps.Add(ctx, 1, metric.WithAttributes(r.queues.of("queue", queue), r.kinds.of("kind", kind), attribute.String("outcome", outcome)))
+	}
+}

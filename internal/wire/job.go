@@ -16,6 +16,7 @@ type Work struct {
 	Queue       string          `json:"queue"`
 	Kind        string          `json:"kind"`
 	Args        json.RawMessage `json:"args,omitempty"`
+	Workflow    bool            `json:"workflow,omitempty"`
 	Tenant      string          `json:"tenant,omitempty"`
 	Expires     Expiry          `json:"expires,omitzero"`
 	Priority    int             `json:"priority,omitempty"`
@@ -35,6 +36,7 @@ func workOf(j scheduler.Job) Work {
 		Queue:       cmp.Or(j.Queue, scheduler.DefaultQueue),
 		Kind:        j.Kind,
 		Args:        asJSON(j.Args),
+		Workflow:    j.Workflow,
 		Tenant:      j.Tenant,
 		Expires:     Expiry{After: Duration(j.ExpiresAfter), At: j.ExpiresAt.UTC()},
 		Priority:    j.Priority,
@@ -54,7 +56,7 @@ func followUpOf(j *scheduler.Job) *NewJob {
 	if j == nil {
 		return nil
 	}
-	return &NewJob{Work: workOf(*j), ID: j.ID, At: j.At.UTC(), In: Duration(j.After), Merging: mergingOf(*j)}
+	return &NewJob{Work: workOf(*j), ID: j.ID, Batch: j.Batch, At: j.At.UTC(), In: Duration(j.After), Merging: mergingOf(*j)}
 }
 
 func (n *NewJob) followUp() *scheduler.Job {
@@ -67,6 +69,7 @@ func (n *NewJob) followUp() *scheduler.Job {
 func (w Work) job() scheduler.Job {
 	return scheduler.Job{Kind: w.Kind, Args: w.Args, Options: scheduler.Options{
 		Queue:        w.Queue,
+		Workflow:     w.Workflow,
 		Tenant:       w.Tenant,
 		ExpiresAt:    w.Expires.At,
 		ExpiresAfter: time.Duration(w.Expires.After),
@@ -86,9 +89,10 @@ func (w Work) job() scheduler.Job {
 // A NewJob is a job to enqueue.
 type NewJob struct {
 	Work
-	ID string    `json:"id,omitempty"`
-	At time.Time `json:"at,omitzero"`
-	In Duration  `json:"in,omitempty"`
+	ID    string    `json:"id,omitempty"`
+	Batch string    `json:"batch,omitempty"`
+	At    time.Time `json:"at,omitzero"`
+	In    Duration  `json:"in,omitempty"`
 	Merging
 }
 
@@ -115,6 +119,7 @@ func mergingOf(j scheduler.Job) Merging {
 func (n NewJob) Job() scheduler.Job {
 	return n.job().With(scheduler.Options{
 		ID:          n.ID,
+		Batch:       n.Batch,
 		At:          n.At,
 		After:       time.Duration(n.In),
 		UniqueKey:   n.UniqueKey,
@@ -131,11 +136,12 @@ type Job struct {
 	State scheduler.State `json:"state"`
 	Work
 	Merging
+	Batch       string          `json:"batch,omitempty"`
 	Schedule    string          `json:"schedule,omitempty"`
 	Worker      string          `json:"worker,omitempty"`
 	EnqueuedAt  time.Time       `json:"enqueued_at"`
 	ScheduledAt time.Time       `json:"scheduled_at"`
-	DueAt       time.Time       `json:"due_at"`
+	DueAt       time.Time       `json:"due_at,omitzero"`
 	StartedAt   time.Time       `json:"started_at,omitzero"`
 	FinishedAt  time.Time       `json:"finished_at,omitzero"`
 	Failures    int             `json:"failures"`
@@ -161,6 +167,7 @@ func JobOf(j scheduler.JobInfo, _ error) Job {
 		State:       j.State,
 		Work:        workOf(j.Job),
 		Merging:     mergingOf(j.Job),
+		Batch:       j.Batch,
 		Schedule:    j.Schedule,
 		Worker:      j.Worker,
 		EnqueuedAt:  j.EnqueuedAt,
@@ -195,8 +202,8 @@ func isShowable(stored []byte) bool {
 // States is the states of a job, in the order of its life.
 func States() []scheduler.State {
 	return []scheduler.State{
-		scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled, scheduler.Expired,
-		scheduler.Corrupt,
+		scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Waiting,
+		scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled, scheduler.Expired, scheduler.Corrupt,
 	}
 }
 

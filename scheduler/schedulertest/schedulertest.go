@@ -53,6 +53,7 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 		Kind:        job.Kind,
 		Queue:       cmp.Or(job.Queue, scheduler.DefaultQueue),
 		Tenant:      job.Tenant,
+		Batch:       job.Batch,
 		Number:      cmp.Or(opts.Number, 1),
 		Token:       cmp.Or(opts.Token, 1),
 		ScheduledAt: cmp.Or(job.At, time.Now()),

@@ -137,8 +137,12 @@ func (d *Dispatcher) newAssignment(w *worker, r *round) Assignment {
 }
 
 func (d *Dispatcher) addToAssignment(a *Assignment, j *job, start, now stamp.Time) {
-	a.Starts = append(a.Starts, schema.Start{Retried: j.Started != 0 || j.Retry != 0, Paced: start > now, Debounce: j.Debounce})
+	woken := d.hasWake(j.ID)
+	a.Starts = append(a.Starts, schema.Start{Retried: j.Started != 0 || j.Retry != 0, Paced: start > now, Woken: woken, Debounce: j.Debounce})
 	a.width++
+	if woken {
+		a.width++
+	}
 	if j.Debounce != "" {
 		a.width++
 	}

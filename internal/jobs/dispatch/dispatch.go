@@ -51,7 +51,11 @@ type Dispatcher struct {
 
 	expiring heap[*job] // pending, with an expiry that has not come
 	expired  heap[*job] // pending, and waiting for their outcome to be planned
-	expiries int        // commits that are not settled
+	toCancel heap[*job] // unfinished, in a batch that is being cancelled
+	endings  int        // commits that are not settled
+
+	batches batches
+	wakes   wakes
 
 	succeeded       archive
 	failed          archive // and cancelled
@@ -91,6 +95,9 @@ func New(size int) *Dispatcher {
 		classes:   classes{byID: map[classID]*class{}},
 		expiring:  byExpiry,
 		expired:   byExpiry,
+		toCancel:  byExpiry,
+		batches:   newBatches(),
+		wakes:     wakes{revisions: map[string]int64{}, unneeded: map[string]bool{}},
 		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
 		unchecked: map[*job]bool{},
 		succeeded: newArchive(),
@@ -114,7 +121,9 @@ type Plan struct {
 	Sweeps      [][]schema.Job // jobs to delete, a commit's worth at a time
 	Trims       [][]schema.Job // likewise, jobs of which to keep only the record, as it should now be
 	Ticks       []schema.Tick
-	Expiries    [][]schema.Job // jobs that have expired, a commit's worth at a time
+	Endings     []Ending
+	Batches     []BatchWrite
+	Wakes       []schema.Wake // to delete
 	Tenants     [][]schema.TenantUpdate
 	// Full says whether the queue should be refusing new jobs.
 	Full bool
@@ -136,8 +145,10 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	d.lastStep = now
 	d.tenants.chargeEnded(now)
 	d.raiseFreedWorkers()
+	d.reviewBatches(&plan)
 	d.recover(&plan)
-	d.expire(now, &plan)
+	d.endJobs(now, &plan)
+	d.deleteWakes(&plan)
 	d.checkTimers(now, &plan)
 	d.releaseDueJobs(now, &plan)
 	if d.rounds < maxInflightRounds {

@@ -153,16 +153,17 @@ func (w *world) step() {
 			}
 		}, func() { w.leader.SettleRecovery(r) })
 	}
-	for _, jobs := range plan.Expiries {
+	for _, e := range plan.Endings {
+		jobs := e.Jobs
 		w.fly(func() {
 			if w.current(jobs...) {
 				for _, j := range jobs {
-					require.True(w.t, j.State == schema.Pending && j.HasExpired(decided))
-					j.State, j.Finished = schema.Expired, decided
+					require.True(w.t, e.State == schema.Cancelled || j.State == schema.Pending && j.HasExpired(decided))
+					j.State, j.Finished = e.State, decided
 					w.put(j)
 				}
 			}
-		}, func() { w.leader.SettleExpiry(jobs) })
+		}, func() { w.leader.SettleEnding(e) })
 	}
 	for _, updates := range plan.Tenants {
 		w.fly(func() { w.updateTenants(updates) }, func() { w.leader.SettleTenants(updates) })

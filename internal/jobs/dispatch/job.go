@@ -15,7 +15,8 @@ type job struct {
 	bucket         *bucket        // nil unless it is in the ready index
 	timeIndex      int32          // in timers, an archive or keptForID
 	bucketIndex    int32
-	expiryIndex    int32 // in expiring or expired
+	expiryIndex    int32 // in expiring, expired or toCancel
+	memberIndex    int32
 	untrimmedIndex int32
 	isDue          bool
 	isExpired      bool
@@ -92,6 +93,7 @@ func (d *Dispatcher) SetJob(stored schema.Job) {
 		j.Body = nil // it will only be deleted
 	}
 	d.link(j)
+	d.checkWake(j.ID)
 }
 
 // intern has a run of jobs keep one copy of a string that they have in common.
@@ -107,6 +109,7 @@ func (d *Dispatcher) DropJob(id string) {
 	if j := d.jobs[id]; j != nil {
 		d.unlink(j)
 		delete(d.jobs, id)
+		d.checkWake(id)
 	}
 }
 
@@ -143,10 +146,17 @@ func (d *Dispatcher) link(j *job) {
 		j.Tenant = j.tenant.name // one copy is kept
 	}
 	d.count(j, +1)
-	switch {
-	case j.Worker != "":
+	if j.Batch != "" {
+		d.addToBatch(j)
+	}
+	if j.Worker != "" {
 		d.addToWorker(j)
+	}
+	switch {
 	case j.stored != nil:
+	case d.mustCancel(j):
+		d.toCancel.push(j)
+	case j.Worker != "":
 	case j.State.Final():
 		d.addToArchive(j)
 	case j.isExpired:
@@ -154,6 +164,10 @@ func (d *Dispatcher) link(j *job) {
 	case j.State == schema.Pending:
 		if j.Expires != 0 {
 			d.expiring.push(j)
+		}
+		if j.IsParked() && d.hasWake(j.ID) {
+			j.Retry = min(j.Retry, j.RetrySet)
+			j.isDue = true
 		}
 		j.isDue = j.isDue || j.Due() == 0
 		if !j.isDue {
@@ -180,6 +194,10 @@ func (d *Dispatcher) unlink(j *job) {
 	d.timers.remove(j)
 	d.expiring.remove(j)
 	d.expired.remove(j)
+	d.toCancel.remove(j)
+	if j.Batch != "" {
+		d.removeFromBatch(j)
+	}
 	delete(d.unchecked, j)
 	d.removeFromArchive(j)
 }

@@ -35,13 +35,21 @@ func (d *Dispatcher) archive(j *job) *archive {
 // addToArchive enters a finished job that no worker has.
 func (d *Dispatcher) addToArchive(j *job) {
 	if j.Trimmed {
-		d.keptForID.push(j)
+		d.keepRecord(j)
 		return
 	}
 	a := d.archive(j)
 	a.jobs.push(j)
 	a.bytes += int64(j.Size)
 	j.archived = true
+}
+
+// keepRecord holds on to a job that is past retention. A member stays until its batch has counted it,
+// which links it again.
+func (d *Dispatcher) keepRecord(j *job) {
+	if d.awaitedBy(j) == nil {
+		d.keptForID.push(j)
+	}
 }
 
 // removeFromArchive undoes addToArchive, if that was done.
@@ -75,11 +83,12 @@ type sweep struct {
 }
 
 func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
+	d.firstSweep = cmp.Or(d.firstSweep, now)
+	s := sweep{Dispatcher: d, now: now, plan: plan}
+	s.sweepBatches()
 	if d.sweeping > 0 {
 		return
 	}
-	d.firstSweep = cmp.Or(d.firstSweep, now)
-	s := sweep{Dispatcher: d, now: now, plan: plan}
 	s.applyRetention(&d.succeeded, d.limits.Succeeded)
 	s.applyRetention(&d.failed, d.limits.Failed)
 	for d.keptForID.len() > 0 && s.hasRoom() && s.reached(d.keptForID.top().Enqueued.Add(d.limits.Dedup)) {
@@ -120,14 +129,14 @@ func (s *sweep) reached(expiry stamp.Time) bool {
 	return expiry <= s.now
 }
 
-// evict deletes a job that is past retention, unless its id must stay taken.
+// evict deletes a job that is past retention, unless its id must stay taken or its batch has yet to count it.
 func (s *sweep) evict(a *archive, j *job) {
-	if !j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup)) {
+	if s.awaitedBy(j) == nil && (!j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup))) {
 		s.remove(j)
 		return
 	}
 	a.jobs.remove(j)
-	s.keptForID.push(j)
+	s.keepRecord(j)
 	if j.Size > 0 {
 		a.untrimmed.push(j)
 	}

@@ -126,6 +126,36 @@ func TestPriorityComesBeforeTenants(t *testing.T) {
 	require.Equal(t, []string{"0", "1", "3"}, []string{w.held()[0].ID, w.held()[1].ID, w.held()[2].ID})
 }
 
+// Slot time says nothing yet here, since no job has ended and the clock stands still.
+func TestTheTenantThatHoldsFewerSlotsGoesFirst(t *testing.T) {
+	w := newWorld(t, schema.Limits{})
+	w.join(4, "a")
+	worker := slices.Collect(maps.Keys(w.workers))[0]
+	for i := range 3 {
+		w.put(schema.Job{ID: fmt.Sprint("held", i), Record: schema.Record{Kind: "a", State: schema.Running, Worker: worker, Tenant: "big", Started: w.now}})
+	}
+	for _, tenant := range []string{"big", "small"} {
+		w.put(schema.Job{ID: tenant, Record: schema.Record{Kind: "a", State: schema.Pending, Tenant: tenant}})
+	}
+	w.elect()
+	w.quiesce()
+	require.Equal(t, schema.Running, w.jobs["small"].State)
+}
+
+func TestATenantsRateIsStoredByOneRoundAtATime(t *testing.T) {
+	w := newWorld(t, schema.Limits{})
+	w.setTenant("t", schema.TenantLimits{Rate: 10, Burst: 10})
+	w.join(10, "a")
+	for i := range 2 {
+		w.put(schema.Job{ID: fmt.Sprint(i), Record: schema.Record{Kind: "a", State: schema.Pending, Tenant: "t"}})
+		w.see(len(w.unseen))
+		w.step()
+	}
+	require.Len(t, w.flights, 1, "two could land out of order, and store the older state over the newer")
+	w.quiesce()
+	require.Len(t, w.starts, 2)
+}
+
 // Every commit takes 10 ms here, in which a limit of 5,000 a second allows 50 starts.
 func TestARateIsReachedAndNotExceeded(t *testing.T) {
 	for name, c := range map[string]struct{ queue, tenant, want float64 }{
@@ -169,7 +199,7 @@ func TestNothingIsAssignedEarlyToAWorkerThatWouldNotWait(t *testing.T) {
 
 func TestMoreExpiriesThanARoundTakesStartNone(t *testing.T) {
 	w := newWorld(t, schema.Limits{})
-	for i := range 2 * jobsPerExpiry * expiriesAtOnce {
+	for i := range 2 * jobsPerEnding * endingsAtOnce {
 		w.put(schema.Job{ID: fmt.Sprint(i), Record: schema.Record{Kind: "a", State: schema.Pending, Expires: epoch.Add(time.Second)}})
 	}
 	w.quiesce()

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
@@ -28,6 +29,9 @@ type Call struct {
 	Token       int64
 	ScheduledAt time.Time
 	Expires     stamp.Time
+	Batch       string
+	Follows     *schema.BatchResult
+	Run         *RunInput // nil unless the job is marked as a workflow's run
 	Committer   Committer
 
 	mu     sync.Mutex
@@ -47,6 +51,8 @@ type Output struct {
 	Progress json.RawMessage
 	Result   json.RawMessage
 	Staged   []store.Write
+	// Run is set by the handler of a workflow.
+	Run *RunOutput
 }
 
 // Edit changes the output.

@@ -24,6 +24,8 @@ func AsRetryError(err error) *RetryError {
 }
 
 var (
+	// ErrTimeout is the cause of the context of an attempt, at a job or a step, that has run past its timeout.
+	ErrTimeout = errors.New("the attempt timed out")
 	// ErrExited stands for the result of a handler that left by [runtime.Goexit].
 	ErrExited = errors.New("the handler's goroutine exited")
 	// ErrExpired says that the job expired while it waited for its chunk, and was left out.

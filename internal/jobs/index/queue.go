@@ -27,6 +27,8 @@ type entry struct {
 	schedule unique.Handle[string]
 	tenant   unique.Handle[string]
 	state    unique.Handle[schema.State]
+	batch    unique.Handle[string]
+	run      *schema.RunState
 	enqueued stamp.Time
 	due      stamp.Time
 	started  stamp.Time
@@ -50,6 +52,8 @@ func (e *entry) job() schema.Job {
 		Kind:     e.kind.Value(),
 		Schedule: e.schedule.Value(),
 		Tenant:   e.tenant.Value(),
+		Batch:    e.batch.Value(),
+		Run:      e.run,
 		State:    e.state.Value(),
 		Enqueued: e.enqueued,
 		At:       e.due,
@@ -75,6 +79,8 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.kind = unique.Make(j.Kind)
 	e.schedule = unique.Make(j.Schedule)
 	e.tenant = unique.Make(j.Tenant)
+	e.batch = unique.Make(j.Batch)
+	e.run = j.Run
 	e.enqueued = j.Enqueued
 	e.due = j.Due()
 	e.started = j.Started

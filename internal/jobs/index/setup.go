@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,10 +16,11 @@ type setup struct {
 	workers   map[string]schema.Worker
 	schedules map[string]bool
 	tenants   map[string]schema.StoredTenant
+	unclosed  map[string]schema.Batch
 }
 
 func newSetup() setup {
-	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}}
+	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}, unclosed: map[string]schema.Batch{}}
 }
 
 func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
@@ -33,6 +35,8 @@ func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
 		s.workers[name], _ = schema.DecodeWorker(name, e) // a corrupt one offers nothing
 	case kind == schema.WorkerKey:
 		delete(s.workers, name)
+	case kind == schema.BatchKey:
+		s.applyBatch(name, e)
 	case kind == schema.TenantKey, kind == schema.TenantFullKey:
 		s.applyTenant(kind, name, e)
 	}
@@ -52,8 +56,25 @@ func (s *setup) applyTenant(kind schema.KeyKind, name string, e kv.Entry) {
 	}
 }
 
+func (s *setup) applyBatch(name string, e kv.Entry) {
+	b, _ := schema.DecodeBatch(name, e) // a corrupt one has no state
+	if b.State == schema.BatchOpen || b.TimedOut {
+		s.unclosed[name] = b
+	} else {
+		delete(s.unclosed, name)
+	}
+}
+
+func (s *setup) oldestUnclosed() []schema.Batch {
+	const most = 10
+	batches := slices.SortedFunc(maps.Values(s.unclosed), func(a, b schema.Batch) int {
+		return cmp.Or(cmp.Compare(a.Opened, b.Opened), strings.Compare(a.Name, b.Name))
+	})
+	return batches[:min(len(batches), most)]
+}
+
 func (s *setup) isEmpty() bool {
-	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0
+	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0 && len(s.unclosed) == 0
 }
 
 func (s *setup) summary(jobs Tally) Summary {
@@ -65,6 +86,7 @@ func (s *setup) summary(jobs Tally) Summary {
 		Workers:   slices.SortedFunc(maps.Values(s.workers), byID),
 		Schedules: len(s.schedules),
 		tenants:   maps.Clone(s.tenants),
+		Unclosed:  s.oldestUnclosed(),
 		Tally:     jobs,
 	}
 }

@@ -22,6 +22,8 @@ type Summary struct {
 	LimitsErr error
 	Workers   []schema.Worker // in the order of their ids
 	Schedules int
+	// Unclosed is some of the batches that nobody has closed, oldest first.
+	Unclosed []schema.Batch
 	Tally
 
 	tenants map[string]schema.StoredTenant
@@ -46,10 +48,11 @@ type Tally struct {
 
 // A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
 type HeldKey struct {
-	Key   string
-	Job   string
-	Until time.Time
-	Ready int
+	Key     string
+	Job     string
+	Until   time.Time
+	Ready   int
+	Waiting bool
 }
 
 // NewTally returns a tally of no jobs.
@@ -69,8 +72,8 @@ func (t *Tally) Add(j *schema.Job) {
 	t.Phases[phase]++
 	t.addToTenant(j, phase)
 	t.LastStart = max(t.LastStart, j.Started)
-	if phase == schema.Scheduled && j.Ordered() && j.Started != 0 {
-		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time()})
+	if (phase == schema.Scheduled || phase == schema.Waiting) && j.Ordered() && j.Started != 0 {
+		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time(), Waiting: phase == schema.Waiting})
 	}
 	if phase != schema.Ready {
 		return

@@ -28,7 +28,7 @@ func (t *Tally) addToTenant(j *schema.Job, phase schema.Phase) {
 	}
 	jobs := t.byTenant[j.Tenant]
 	switch phase {
-	case schema.Scheduled:
+	case schema.Scheduled, schema.Waiting:
 		jobs.Scheduled++
 	case schema.Ready:
 		jobs.Ready++

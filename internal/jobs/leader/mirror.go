@@ -69,6 +69,10 @@ func (m *mirror) applyEntry(e kv.Entry) error {
 		return m.applySchedule(name, e)
 	case schema.PositionKey:
 		return m.applyPosition(name, e)
+	case schema.BatchKey:
+		return m.applyBatch(name, e)
+	case schema.WakeKey:
+		m.dispatcher.SetWake(schema.Wake{Job: name, Revision: e.Revision()})
 	case schema.ConfigKey:
 		limits, err := schema.DecodeLimits(e)
 		m.configRevision = e.Revision()
@@ -103,6 +107,18 @@ func (m *mirror) applyJob(id string, e kv.Entry) error {
 	}
 	m.dispatcher.SetJob(m.scratch)
 	return nil
+}
+
+func (m *mirror) applyBatch(name string, e kv.Entry) error {
+	b, err := schema.DecodeBatch(name, e)
+	if err != nil {
+		b = schema.Batch{Name: name}
+	}
+	m.dispatcher.SetBatch(b)
+	if !e.Exists() {
+		return nil
+	}
+	return err
 }
 
 func (m *mirror) applyWorker(id string, e kv.Entry) error {

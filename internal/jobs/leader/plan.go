@@ -39,10 +39,22 @@ func (l *Leader) commitsOf(plan dispatch.Plan, w *writer, now stamp.Time) (commi
 			settle: func() { d.SettleTick(planned) },
 		})
 	}
-	for _, jobs := range plan.Expiries {
+	for _, e := range plan.Endings {
 		commits = append(commits, commit{
-			send:   func(ctx context.Context) (int64, error) { return w.expire(ctx, jobs, now) },
-			settle: func() { d.SettleExpiry(jobs) },
+			send:   func(ctx context.Context) (int64, error) { return w.endJobs(ctx, e, now) },
+			settle: func() { d.SettleEnding(e) },
+		})
+	}
+	for _, b := range plan.Batches {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.writeBatch(ctx, b, now) },
+			settle: func() { d.SettleBatch(b) },
+		})
+	}
+	if wakes := plan.Wakes; wakes != nil {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.deleteWakes(ctx, wakes) },
+			settle: func() { d.SettleWakes(wakes) },
 		})
 	}
 	for _, updates := range plan.Tenants {

@@ -81,48 +81,6 @@ func (w *writer) failLost(ctx context.Context, j schema.Job, now stamp.Time) (in
 	return w.commitChange(ctx, w.queue.FailLost(full, w.db.Process().Node, now))
 }
 
-// expire gives jobs the outcome [schema.Expired]. Those without a follow-up share a commit.
-func (w *writer) expire(ctx context.Context, jobs []schema.Job, now stamp.Time) (revision int64, err error) {
-	ids := make([]string, len(jobs))
-	for i := range jobs {
-		ids[i] = jobs[i].ID
-	}
-	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), ids...)
-	if err != nil {
-		return 0, err
-	}
-	var together []kv.Write
-	var counted []schema.Job
-	for i, full := range loaded {
-		full.Job = jobs[i] // the guard on its revision shows whether the parts belong to it
-		change := w.queue.Expire(full, w.db.Process().Node, now)
-		if !change.HasFollowUp() {
-			together = append(together, change.Write)
-			counted = append(counted, jobs[i])
-			continue
-		}
-		revision, err = w.commitChange(ctx, change)
-		if err != nil {
-			return 0, err
-		}
-		w.countExpired(ctx, jobs[i])
-	}
-	if len(together) == 0 {
-		return revision, nil
-	}
-	revision, err = w.commit(ctx, together...)
-	if err == nil {
-		w.countExpired(ctx, counted...)
-	}
-	return revision, err
-}
-
-func (w *writer) countExpired(ctx context.Context, jobs ...schema.Job) {
-	for i := range jobs {
-		w.db.Process().Telemetry.Expired(ctx, w.queue.Name, jobs[i].Kind)
-	}
-}
-
 func (w *writer) commitChange(ctx context.Context, change schema.Change) (int64, error) {
 	return change.Commit(w.log, func(writes ...kv.Write) (int64, error) { return w.commit(ctx, writes...) })
 }
@@ -191,6 +149,14 @@ func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error)
 	writes := make([]kv.Write, len(jobs))
 	for i, j := range jobs {
 		writes[i] = w.queue.Trim(j)
+	}
+	return w.commit(ctx, writes...)
+}
+
+func (w *writer) deleteWakes(ctx context.Context, wakes []schema.Wake) (int64, error) {
+	writes := make([]kv.Write, len(wakes))
+	for i, wake := range wakes {
+		writes[i] = w.queue.DeleteWake(wake)
 	}
 	return w.commit(ctx, writes...)
 }

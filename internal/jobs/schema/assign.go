@@ -11,6 +11,7 @@ func (r Record) AssignedTo(worker string, start stamp.Time) Record {
 	r.Worker = worker
 	r.Started = start
 	r.Debounce = ""
+	r.unpark()
 	return r
 }
 
@@ -36,6 +37,8 @@ type Start struct {
 	Paced bool
 	// Debounce is what [Record.Debounce] was. The assignment releases that claim.
 	Debounce string
+	// Woken says that the job has a wake key, which the assignment deletes.
+	Woken bool
 }
 
 // Assign returns the writes that mark jobs as running, and leave the worker a note. The
@@ -56,6 +59,9 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 		}
 		if start.Debounce != "" {
 			w.Ops = q.releaseClaim(w.Ops, &Record{Kind: j.Kind, Tenant: j.Tenant, Debounce: start.Debounce})
+		}
+		if start.Woken {
+			w.Ops = append(w.Ops, kv.Delete(q.wakeKey(j.ID)))
 		}
 		if j.Body != nil && !start.Retried {
 			note.Start[i].Record = w.Ops[0].Value

@@ -15,6 +15,7 @@ type Attempt struct {
 	// SessionToken is the create revision of the session's key.
 	SessionToken int64
 	JobID        string
+	Batch        string // that the job is a member of
 	// Token is the revision of the job's record: normally that of the assignment.
 	Token int64
 	// OnFenced is called when a commit finds that the record has changed.
@@ -28,12 +29,13 @@ func (a Attempt) fenced(verb string) kv.Write {
 	s := a.Session
 	sessionLives := kv.Created(s.key, a.SessionToken).AsFence(s.onFenced)
 	jobUnchanged := kv.Modified(s.queue.jobKey(a.JobID), a.Token).AsFence(a.OnFenced)
-	return kv.Write{
+	w := kv.Write{
 		Verb:   verb,
 		Name:   a.JobID,
 		Origin: s.origin,
 		Guards: []kv.Guard{sessionLives, jobUnchanged},
 	}
+	return s.queue.asMember(w, a.Batch)
 }
 
 const recordState = "record the state of job"

@@ -14,10 +14,12 @@ type Cancellation struct {
 	Now  stamp.Time
 	// NoFollowUp leaves out the job's OnCancel.
 	NoFollowUp bool
+	// Force ends a run at once, without its undo steps.
+	Force bool
 }
 
 // Cancel reads a job, and returns the change that gives it the outcome [Cancelled], or nil if it
-// is cancelled already. It fails with [ErrState] if the job has another outcome. If the commit
+// is cancelled already, or is a run on its way to an outcome. It fails with [ErrState] if the job has another outcome. If the commit
 // fails with [kv.ErrConflict], call Cancel again.
 //
 // The change breaks the fence of a running attempt. The worker gets a note, and its name stays
@@ -30,29 +32,35 @@ func (q Queue) Cancel(ctx context.Context, reader *kv.Reader, id string, c Cance
 	if j.State.Final() && j.State != Cancelled {
 		return nil, fmt.Errorf("%w: it has %s", ErrState, j.State)
 	}
-	var worker kv.Entry
-	if j.Worker != "" {
-		worker, _, err = reader.Get(ctx, q.workerKey(j.Worker))
-		if err != nil {
-			return nil, err
-		}
+	if j.State != Cancelled && (c.Force || !j.IsEnding()) {
+		change, err := q.CancelUnfinished(ctx, reader, j, c)
+		return &change, err
 	}
-	workerIsDead := j.Worker != "" && !worker.Exists()
-	if workerIsDead {
-		j.Worker = ""
-	}
-
-	guarded := q.unchanged("store", &j.Job)
-	if j.State == Cancelled && workerIsDead {
-		return &Change{Write: q.storeState(guarded, &j)}, nil
-	}
-	if j.State == Cancelled {
+	if j.Worker == "" || j.State == Running {
 		return nil, nil
 	}
-	if worker.Exists() {
-		guarded.Guards = append(guarded.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
-		guarded.Ops = Note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)
+	worker, _, err := reader.Get(ctx, q.workerKey(j.Worker))
+	if err != nil || worker.Exists() {
+		return nil, err
 	}
-	change := q.finish(guarded, j, outcome{state: Cancelled, at: c.Now, node: c.Node, noFollowUp: c.NoFollowUp})
-	return &change, nil
+	j.Worker = "" // it has died since the cancel
+	return &Change{Write: q.storeState(q.unchanged("store", &j.Job), &j)}, nil
+}
+
+// CancelUnfinished is [Queue.Cancel] for a job that has been read, and has no outcome.
+func (q Queue) CancelUnfinished(ctx context.Context, reader *kv.Reader, j FullJob, c Cancellation) (Change, error) {
+	guarded := q.unchanged("store", &j.Job)
+	if j.Worker != "" {
+		worker, _, err := reader.Get(ctx, q.workerKey(j.Worker))
+		switch {
+		case err != nil:
+			return Change{}, err
+		case worker.Exists():
+			guarded.Guards = append(guarded.Guards, kv.Created(worker.Key, worker.Created).Or(kv.ErrConflict))
+			guarded.Ops = Note{Cancel: j.ID, Token: j.Revision}.put(worker.Key, worker.Lease)
+		default:
+			j.Worker = ""
+		}
+	}
+	return q.finish(guarded, j, outcome{state: Cancelled, at: c.Now, node: c.Node, noFollowUp: c.NoFollowUp, skipUndo: c.Force}), nil
 }

@@ -110,6 +110,7 @@ func (c *claimant) take(found kv.Entry) kv.Write {
 	c.report(Enqueued{ID: c.job.ID})
 	held := claim{Job: c.job.ID}
 	w := c.create
+	w.Claims = true
 	if d := c.template.Debounce; d != nil {
 		held.Enqueued = c.job.Enqueued
 		held.Latest = c.job.Enqueued.Add(d.Longest())

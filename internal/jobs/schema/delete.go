@@ -13,6 +13,25 @@ func (q Queue) DeleteJob(j *Job) kv.Write {
 	return w
 }
 
+// ReportDeletion returns the write, if one is needed, that tells a parent that its child is deleted.
+// Commit it with [Queue.DeleteJob].
+func (q Queue) ReportDeletion(j *Job) []kv.Write {
+	if j.Parent == nil || j.State.Final() {
+		return nil
+	}
+	return []kv.Write{j.Parent.notify(q.root, deleted)}
+}
+
+// ReportBatchDeletion is [Queue.ReportDeletion] for a batch.
+func (q Queue) ReportBatchDeletion(b *Batch) []kv.Write {
+	if b.Parent == nil || b.State.Ended() {
+		return nil
+	}
+	return []kv.Write{b.Parent.notify(q.root, deleted)}
+}
+
+var deleted = ChildReport{State: Cancelled, Error: "it was deleted"}
+
 // WithoutParts is the record once [Queue.Trim] has applied.
 func (r Record) WithoutParts() Record {
 	r.Size = 0
@@ -44,5 +63,5 @@ func (q Queue) SameIncarnation(g gate.Gate) kv.Write {
 
 // FinishDelete is the last step. It fails with [kv.ErrConflict] while the queue has a job.
 func (q Queue) FinishDelete(g gate.Gate) kv.Write {
-	return g.Remove(q.JobsSpan(), q.Span(), kv.Prefix(q.parts), kv.Prefix(q.claims))
+	return g.Remove(q.JobsSpan(), q.Span(), kv.Prefix(q.parts), kv.Prefix(q.claims), kv.Prefix(q.batchParts()))
 }

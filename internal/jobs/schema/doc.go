@@ -1,4 +1,4 @@
-// Package schema owns how queues, jobs, workers, schedules and tenants are stored. It is the only code
+// Package schema owns how queues, jobs, workers, schedules, tenants, batches and the steps of runs are stored. It is the only code
 // that spells their keys, builds an attempt's fence, or makes a write to a job's record.
 //
 // Each transition is one function that returns guarded writes. Its caller commits them:
@@ -9,6 +9,9 @@
 //	running -> pending               [Attempt.Retry]       worker
 //	                                 [Attempt.HandBack]    worker
 //	                                 [Queue.Recover]       leader, when the worker is gone
+//	running -> pending, as a run     [Attempt.Park]        worker
+//	                                 [Attempt.Continue]    worker
+//	running -> any outcome, as a run [Attempt.EndRun]      worker, after its undo steps
 //	running -> succeeded             [Attempt.Succeed]     worker
 //	running -> failed                [Attempt.Fail]        worker
 //	                                 [Queue.FailLost]      leader, when the worker is gone
@@ -20,7 +23,7 @@
 //	                                 [Queue.DeleteJob]     leader and scheduler
 //
 // Every final outcome goes through one function, finish in outcome.go, which also releases the
-// job's claim and adds its follow-up. A new kind of outcome belongs there.
+// job's claim, tells its parent and adds its follow-up. A new kind of outcome belongs there.
 //
 // A write applies only if the record is still at the revision that was read. The package reads
 // no clock: times are arguments. docs/storage.md lists the keys and fields.

@@ -24,6 +24,12 @@ func (q Queue) enqueueRegardless(t *Template, j Job, onGate kv.Guard) kv.Write {
 	return q.withClaim(q.create(t, j, t.encode(), onGate), t, j, nil)
 }
 
+// enqueueFollowUp enqueues a job in its own queue, of the same store as q.
+func (q Queue) enqueueFollowUp(t *Template, now stamp.Time) kv.Write {
+	target := NewQueue(q.root, t.Queue)
+	return target.enqueueRegardless(t, t.NewJob(now), target.Gate().Ensure())
+}
+
 // withRoom adds to admit the guard that the job's tenant is not full.
 func (q Queue) withRoom(j *Job, admit kv.Guard) []kv.Guard {
 	if j.Tenant == "" {
@@ -59,6 +65,12 @@ func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Wri
 	// An id that is taken is reported ahead of a queue that is full.
 	w.Guards = append(make([]kv.Guard, 0, 1+len(admit)), kv.Absent(ops[0].Key))
 	w.Guards = append(w.Guards, admit...)
+	if j.Batch != "" {
+		w.Guards = append(w.Guards, q.joinBatch(&j)...)
+	}
+	if j.Run != nil {
+		w.Waives = ops[0].Key // a signal in the same commit need not look for the run
+	}
 	return q.inFormat(w, t)
 }
 
@@ -72,6 +84,12 @@ func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 	}
 	if old.State != Pending || old.Started != 0 {
 		return kv.Write{}, fmt.Errorf("%w: it has started, or has an outcome", ErrState)
+	}
+	if old.Batch != "" || old.Parent != nil {
+		return kv.Write{}, fmt.Errorf("%w: a batch or a run is waiting for it", ErrState)
+	}
+	if old.Run != nil && old.Retry != 0 {
+		return kv.Write{}, fmt.Errorf("%w: it is a run that has steps", ErrState)
 	}
 	j.Position = old.Position
 	w := q.unchanged("store", old)
@@ -108,7 +126,8 @@ func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
 
 // RunNow is the write that makes a job due now. A job with an outcome starts a new run, with
 // all its attempts and no progress or expiry. If it is unique, it takes its claim again.
-func (q Queue) RunNow(j Job, now stamp.Time) (kv.Write, error) {
+// If it is a workflow's run, fromStep can name the step to go back to.
+func (q Queue) RunNow(j Job, fromStep string, now stamp.Time) (kv.Write, error) {
 	if err := j.CheckIdle(); err != nil {
 		return kv.Write{}, err
 	}
@@ -126,6 +145,9 @@ func (q Queue) RunNow(j Job, now stamp.Time) (kv.Write, error) {
 		j.Finished = 0
 		j.Size = 0
 		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, progressPart)), kv.Delete(q.partKey(j.ID, resultPart))}
+	}
+	if finished && j.Run != nil {
+		j.Run = &RunState{Pass: j.Run.Pass + 1, From: fromStep, Bytes: j.Run.Bytes}
 	}
 	j.retryIn(0, now)
 	w := q.putRecord("store", &j)

@@ -8,9 +8,10 @@ import (
 
 // The errors that package scheduler exports, and describes.
 var (
-	ErrQueueFull        = errors.New("the queue is full")
-	ErrTenantFull error = tenantFull{}
-	ErrState            = errors.New("not possible in the job's state")
+	ErrQueueFull         = errors.New("the queue is full")
+	ErrTenantFull  error = tenantFull{}
+	ErrBatchClosed       = errors.New("the batch is closed")
+	ErrState             = errors.New("not possible in the job's state")
 )
 
 // ErrCorrupt is [kv.ErrCorrupt], for the dispatcher, which does not import package kv.

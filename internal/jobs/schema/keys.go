@@ -11,9 +11,10 @@ import (
 const Reserved = "tenure:"
 
 const (
-	queuesDir = "queues/"
-	partsDir  = "jobs/"
-	claimsDir = "claims/"
+	queuesDir     = "queues/"
+	partsDir      = "jobs/"
+	claimsDir     = "claims/"
+	batchPartsDir = "batches/"
 )
 
 // The kinds of claim: see claim.go.
@@ -34,6 +35,8 @@ const (
 	tenantsDir     = "tenants/"
 	tenantFullDir  = "tenants-full/"
 	tenantRatesDir = "tenant-rates/"
+	batchesDir     = "batches/"
+	wakesDir       = "wakes/"
 )
 
 // The parts of a job: keys beside its record, which the leader does not follow.
@@ -45,6 +48,23 @@ const (
 	// unstartedPart is written with the assignment of a job that must run apart, and deleted
 	// when its handler starts. A worker that dies in between has not died of that job.
 	unstartedPart = "unstarted"
+)
+
+// A run has more parts, which can be many. They sort after the others, and are not read with them.
+const (
+	runParts = "~"
+	stepsDir = runParts + "steps/"
+	inboxDir = runParts + "inbox/"
+	// signalCountPart is written with each signal, so its version counts them.
+	signalCountPart = runParts + "signals"
+)
+
+// The parts of a batch. The follow-ups are templates.
+const (
+	closedPart    = "closed"
+	thenPart      = "then"
+	onSuccessPart = "on-success"
+	onFailurePart = "on-failure"
 )
 
 // A Queue says where one queue is stored. Its methods return the queue's transitions, and
@@ -86,11 +106,31 @@ func (q Queue) positionKey(name string) string   { return q.prefix + positionsDi
 func (q Queue) tenantKey(name string) string     { return q.prefix + tenantsDir + kv.Escape(name) }
 func (q Queue) tenantFullKey(name string) string { return q.prefix + tenantFullDir + kv.Escape(name) }
 func (q Queue) tenantRateKey(name string) string { return q.prefix + tenantRatesDir + kv.Escape(name) }
+func (q Queue) wakeKey(id string) string         { return q.prefix + wakesDir + kv.Escape(id) }
+func (q Queue) stepsSpan(id string) kv.Span      { return kv.Prefix(q.partKey(id, stepsDir)) }
+func (q Queue) batchKey(name string) string      { return q.prefix + batchesDir + kv.Escape(name) }
+func (q Queue) batchesSpan() kv.Span             { return kv.Prefix(q.prefix + batchesDir) }
+
+// batchParts is the prefix of the parts of all the queue's batches.
+func (q Queue) batchParts() string { return q.root.Key(batchPartsDir + kv.Escape(q.Name) + "/") }
+
+func (q Queue) batchPartKey(name, part string) string {
+	return q.batchParts() + kv.Escape(name) + "/" + part
+}
+
+// ownPartsSpan is a job's parts, without those of a run.
+func (q Queue) ownPartsSpan(id string) kv.Span {
+	return kv.Span{Key: q.partKey(id, ""), End: q.partKey(id, runParts)}
+}
+
+// BatchSpan is the record of one batch.
+func (q Queue) BatchSpan(name string) kv.Span { return kv.Span{Key: q.batchKey(name)} }
 
 // AllQueuesSpan is [Queue.Span] for all of a store's queues.
 func AllQueuesSpan(root kv.Root) kv.Span { return kv.Prefix(root.Key(queuesDir)) }
 
-// Span is all that the queue's leader follows: settings, job records, workers, schedules and tenants.
+// Span is all that the queue's leader follows: settings, job records, workers, schedules,
+// tenants, batches and wake keys.
 func (q Queue) Span() kv.Span { return kv.Prefix(q.prefix) }
 
 // JobsSpan is the records of the queue's jobs.
@@ -119,9 +159,11 @@ const (
 	TenantKey
 	TenantFullKey
 	TenantRateKey
+	BatchKey
+	WakeKey
 )
 
-// ParseKey says what a key in the queue's span holds, and of which job, worker, schedule or tenant.
+// ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
 func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
 
 // ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
@@ -155,6 +197,10 @@ func parseKey(path string) (kind KeyKind, name string) {
 		kind = TenantFullKey
 	case dir == tenantRatesDir:
 		kind = TenantRateKey
+	case dir == batchesDir:
+		kind = BatchKey
+	case dir == wakesDir:
+		kind = WakeKey
 	case dir == workersDir && strings.HasSuffix(segment, "/"):
 		kind = WorkerKey
 		segment = strings.TrimSuffix(segment, "/")

@@ -75,7 +75,7 @@ func (n Note) put(workerKey string, lease clientv3.LeaseID) []kv.Op {
 func (q Queue) Remind(worker Worker, jobs []*Job, sent stamp.Time) kv.Write {
 	note := Note{Sent: sent}
 	for _, j := range jobs {
-		note.Held = append(note.Held, HeldJob{ID: j.ID, Revision: j.Revision, Cancelled: j.State == Cancelled})
+		note.Held = append(note.Held, HeldJob{ID: j.ID, Revision: j.Revision, Cancelled: j.State != Running})
 	}
 	key := q.workerKey(worker.ID)
 	return kv.Write{

@@ -18,14 +18,16 @@ type outcome struct {
 	at         stamp.Time
 	node       string // that records it
 	noFollowUp bool
+	skipUndo   bool // a run gets it at once
 }
 
 // A Change is a job's next state, ready to commit: the write of the job itself and, if the
-// state is a final outcome that calls for one, the write that enqueues its follow-up.
+// state is a final outcome, the writes that tell its parent and enqueue its follow-up.
 type Change struct {
 	// Write stores the job's state, under the guards that allow the change.
 	Write kv.Write
 
+	notify   []kv.Write // its parent, if it has one
 	followUp *followUp
 }
 
@@ -37,12 +39,28 @@ type followUp struct {
 
 // finish is the one function through which a job gets a final outcome. guarded has the guards
 // that allow it: an attempt's fence, or a compare of the record's revision.
+//
+// A run that must undo its steps first is only sent on its way to the outcome, and comes here again.
 func (q Queue) finish(guarded kv.Write, j FullJob, o outcome) Change {
+	if j.mustUndo(o) {
+		j.beginEnding(o)
+		return Change{Write: q.storeState(guarded, &j)}
+	}
+	if j.IsParked() || j.IsEnding() {
+		j.editRun(func(run *RunState) {
+			run.Parked = false
+			run.Ending = ""
+		})
+	}
+	guarded = q.asMember(guarded, j.Batch)
 	guarded.Ops = q.releaseClaim(guarded.Ops, &j.Record)
 	j.Debounce = ""
 	j.State = o.state
 	j.Finished = o.at
 	change := Change{Write: q.storeState(guarded, &j)}
+	if j.Parent != nil {
+		change.notify = []kv.Write{j.Parent.notify(q.root, j.report())}
+	}
 	next, option := j.followUp()
 	if next != nil && !o.noFollowUp {
 		change.followUp = q.newFollowUp(guarded, j, o, next, option)
@@ -62,9 +80,8 @@ func (j *FullJob) followUp() (next *Template, option string) {
 }
 
 func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Template, option string) *followUp {
-	target := NewQueue(q.root, next.Queue)
 	return &followUp{
-		enqueue: target.enqueueRegardless(next, next.NewJob(o.at), target.Gate().Ensure()),
+		enqueue: q.enqueueFollowUp(next, o.at),
 		skip: func(cause error) (kv.Write, string) {
 			why := fmt.Sprintf("its %s job was not enqueued in queue %q: %v", option, next.Queue, cause)
 			j.addError(AttemptError{Attempt: max(j.AttemptNumber()-1, 1), At: o.at, Node: o.node, Text: why})
@@ -74,28 +91,30 @@ func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Templat
 	}
 }
 
-// HasFollowUp reports whether the change is more than [Change.Write].
-func (c Change) HasFollowUp() bool { return c.followUp != nil }
+// IsOneWrite reports whether the change is no more than [Change.Write].
+func (c Change) IsOneWrite() bool { return c.followUp == nil && c.notify == nil }
 
 // OnlyRecord reports whether the change writes one key, the job's record.
-func (c Change) OnlyRecord() bool { return c.followUp == nil && len(c.Write.Ops) == 1 }
+func (c Change) OnlyRecord() bool { return c.IsOneWrite() && len(c.Write.Ops) == 1 }
 
 // Commit passes the change's writes to commit, the job's own first.
 //
 // A follow-up never stands in the way of an outcome. If it is refused, the outcome is committed
 // without it, and the job's errors say why.
 func (c Change) Commit(log *zap.Logger, commit func(writes ...kv.Write) (int64, error)) (int64, error) {
+	writes := append([]kv.Write{c.Write}, c.notify...)
 	if c.followUp == nil {
-		return commit(c.Write)
+		return commit(writes...)
 	}
-	revision, err := commit(c.Write, c.followUp.enqueue)
+	revision, err := commit(append(writes, c.followUp.enqueue)...)
 	refusal, refused := errors.AsType[*kv.Refusal](err)
 	followUpRefused := refused && refusal.Write == c.followUp.enqueue.String()
 	if !followUpRefused && !errors.Is(err, check.ErrTooLarge) {
 		return revision, err
 	}
 	alone, why := c.followUp.skip(err)
-	revision, err = commit(alone)
+	writes[0] = alone
+	revision, err = commit(writes...)
 	if err == nil {
 		log.Warn("a follow-up was not enqueued: give it an id that is free, or none", zap.String("job", alone.Name), zap.String("why", why))
 	}

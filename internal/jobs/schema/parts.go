@@ -48,7 +48,7 @@ var errNoBody = fmt.Errorf("the job is %w: its body is missing", kv.ErrCorrupt)
 func (q Queue) LoadJobs(ctx context.Context, reader *kv.Reader, ids ...string) (jobs []FullJob, jobErrs []error, err error) {
 	spans := make([]kv.Span, 0, 2*len(ids))
 	for _, id := range ids {
-		spans = append(spans, q.JobSpan(id), q.partsSpan(id))
+		spans = append(spans, q.JobSpan(id), q.ownPartsSpan(id))
 	}
 	found, _, err := reader.Read(ctx, spans...)
 	if err != nil {
@@ -101,11 +101,17 @@ func (j *FullJob) decode(id string, record kv.Entry, parts []kv.Entry) error {
 	return err
 }
 
+// ErrorText is as much of an error's text as is stored.
+func ErrorText(text string) string {
+	if len(text) > maxErrorText {
+		text = text[:maxErrorText] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
 // addError adds to the job's history, which [Queue.storeState] then stores.
 func (j *FullJob) addError(e AttemptError) {
-	if len(e.Text) > maxErrorText {
-		e.Text = strings.ToValidUTF8(e.Text[:maxErrorText], "") + "…"
-	}
+	e.Text = ErrorText(e.Text)
 	recent := j.Errors[max(0, len(j.Errors)-keptErrors+1):]
 	j.Errors = append(slices.Clip(recent), e)
 	j.newErrors = kv.Encode("", j.Errors, nil).Value
@@ -115,6 +121,9 @@ func (j *FullJob) addError(e AttemptError) {
 // size is the [Record.Size] to store.
 func (j *FullJob) size() int32 {
 	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result)
+	if j.Run != nil {
+		size += int(j.Run.Bytes)
+	}
 	if !j.State.Final() || size < MinSize {
 		return 0
 	}

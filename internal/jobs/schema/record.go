@@ -49,6 +49,12 @@ type Record struct {
 	Unique   string `json:"unique,omitempty"`
 	Debounce string `json:"debounce,omitempty"`
 
+	Batch string `json:"batch,omitempty"`
+	// BatchSince is set by a retry that has the job counted again: see [BatchRecord.Since].
+	BatchSince int64     `json:"batch_since,omitempty"`
+	Run        *RunState `json:"run,omitempty"` // nil unless the job is a workflow's run
+	Parent     *Parent   `json:"parent,omitempty"`
+
 	Enqueued stamp.Time `json:"enqueued"`
 	At       stamp.Time `json:"at,omitempty"`        // none means at once, whatever the clocks say
 	Retry    stamp.Time `json:"retry,omitempty"`     // replaces At after an attempt
@@ -94,13 +100,14 @@ func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
 // enqueuing.
 func (r *Record) Ordered() bool { return r.Key != "" && r.KeyLimit <= 1 }
 
-// A Phase is a job's state as users see it: a [State], with Pending split in two.
+// A Phase is a job's state as users see it: a [State], with Pending split in three.
 type Phase string
 
 // The phases that are not also states.
 const (
 	Scheduled Phase = "scheduled"
 	Ready     Phase = "ready"
+	Waiting   Phase = "waiting"
 	Corrupt   Phase = "corrupt"
 )
 
@@ -109,6 +116,8 @@ func (r *Record) Phase(now stamp.Time) Phase {
 	switch {
 	case r.State != Pending:
 		return cmp.Or(Phase(r.State), Corrupt)
+	case r.Due() > now && r.IsParked():
+		return Waiting
 	case r.Due() > now:
 		return Scheduled
 	}
@@ -154,6 +163,15 @@ func (q Queue) ReadJob(ctx context.Context, reader *kv.Reader, id string) (job J
 	}
 	err = job.Decode(id, e)
 	return job, err
+}
+
+// WaitForOutcome is the wait that calls done when the job may have an outcome, or be gone or corrupt.
+func (q Queue) WaitForOutcome(id string, done func() (bool, error)) kv.KeyWait {
+	matters := func(e kv.Entry) bool {
+		var j Job
+		return j.Decode(id, e) != nil || j.State.Final()
+	}
+	return kv.KeyWait{Key: q.jobKey(id), Within: q.JobsSpan(), Matters: matters, Done: done}
 }
 
 // ScanJobs yields the records whose ids come after the given one. A corrupt record has the

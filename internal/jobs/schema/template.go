@@ -31,7 +31,19 @@ type Template struct {
 	ExpiresAfter time.Duration `json:"expires_after,omitempty"`
 	Unique       string        `json:"unique,omitempty"`
 	Debounce     *Debounce     `json:"debounce,omitempty"`
+	Batch        string        `json:"batch,omitempty"`
+	Workflow     bool          `json:"workflow,omitempty"`
+	Parent       *Parent       `json:"-"` // a child is never stored as a template
 	Body
+}
+
+// Size is about what a job of the template takes in a commit.
+func (t *Template) Size() int {
+	if t == nil {
+		return 0
+	}
+	const fields = 1 << 10
+	return fields + len(t.Args) + t.OnFailure.Size() + t.OnCancel.Size()
 }
 
 // A Debounce says how the enqueues of one key, kind and tenant become one job.
@@ -54,7 +66,7 @@ func (t *Template) needsFormat2() bool {
 	}
 	expires := t.ExpiresAt != 0 || t.ExpiresAfter != 0
 	claims := t.Unique != "" || t.Debounce != nil
-	return t.Tenant != "" || expires || claims || t.OnCancel != nil || t.OnFailure.needsFormat2()
+	return t.Tenant != "" || t.Batch != "" || t.Workflow || expires || claims || t.OnCancel != nil || t.OnFailure.needsFormat2()
 }
 
 // A Body is the part of a job that only its worker needs. It is written once.
@@ -66,10 +78,12 @@ type Body struct {
 	MaxBackoff  time.Duration   `json:"max_backoff,omitempty"`
 	OnFailure   *Template       `json:"on_failure,omitempty"`
 	OnCancel    *Template       `json:"on_cancel,omitempty"`
+	// Follows is the batch whose follow-up the job is.
+	Follows *BatchResult `json:"follows,omitempty"`
 }
 
 func (b Body) encode() []byte {
-	if b.OnFailure != nil || b.OnCancel != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
+	if b.OnFailure != nil || b.OnCancel != nil || b.Follows != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
 		return kv.Encode("", b, nil).Value
 	}
 	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)
@@ -88,11 +102,16 @@ func (t *Template) NewJob(now stamp.Time) Job {
 		KeyLimit: t.KeyLimit,
 		MaxLost:  t.MaxLost,
 		Tenant:   t.Tenant,
+		Batch:    t.Batch,
+		Parent:   t.Parent,
 		Unique:   t.Unique,
 		Expires:  t.ExpiresAt,
 	}}
 	if j.ID == "" {
 		j.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand does not fail
+	}
+	if t.Workflow {
+		j.Run = &RunState{}
 	}
 	if t.After > 0 {
 		j.At = now.Add(t.After)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -33,7 +34,8 @@ type attempt struct {
 
 	// These are set as the attempt starts.
 	job         schema.FullJob
-	policy      Policy
+	batch       string // the job's, which a handler's goroutines may still read after the job has changed
+	policy      handler.Policy
 	spanCtx     context.Context // nil if no handler was called
 	endSpan     func(failed bool)
 	hasSlot     bool   // of the process's
@@ -53,6 +55,7 @@ func (a *attempt) writes() schema.Attempt {
 		Session:      a.session.stored,
 		SessionToken: a.session.token.Load(),
 		JobID:        a.id.job,
+		Batch:        a.batch,
 		Token:        a.id.token,
 		OnFenced:     a.onFenced,
 	}
@@ -75,9 +78,10 @@ func (a *attempt) Commit(ctx context.Context, progress json.RawMessage, writes [
 func (a *attempt) end() {
 	a.interrupt(nil)
 	attempts := a.session.worker.attempts
-	if cancelledAt := attempts.removeUnlessCancelled(a.id); cancelledAt != 0 {
+	cancelledAt := attempts.removeUnlessCancelled(a.id, 0)
+	for cancelledAt != 0 {
 		a.releaseCancelled(cancelledAt)
-		attempts.remove(a.id)
+		cancelledAt = attempts.removeUnlessCancelled(a.id, cancelledAt)
 	}
 	if a.releaseTurn != nil {
 		a.releaseTurn()

@@ -36,6 +36,12 @@ func (s *attemptSet) add(a *attempt) {
 func (s *attemptSet) cancel(standIn *attempt, revision int64) (added bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for id, earlier := range s.cancels {
+		if id.job == standIn.id.job && earlier == standIn.id.token {
+			s.cancels[id] = revision // a run that was asked to end has now been forced to
+			return false
+		}
+	}
 	s.cancels[standIn.id] = revision
 	if a := s.byID[standIn.id]; a != nil {
 		a.interrupt(ErrCancelled)
@@ -45,25 +51,18 @@ func (s *attemptSet) cancel(standIn *attempt, revision int64) (added bool) {
 	return true
 }
 
-// removeUnlessCancelled removes an attempt. If its job was cancelled, it instead returns the
-// revision of that, and the caller must release the job and then call remove.
-func (s *attemptSet) removeUnlessCancelled(id attemptID) (cancelledAt int64) {
+// removeUnlessCancelled removes an attempt. If its job was cancelled at a later revision than
+// released, it instead returns that. The caller must then release the job, and call again.
+func (s *attemptSet) removeUnlessCancelled(id attemptID, released int64) (cancelledAt int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if revision := s.cancels[id]; revision != 0 {
+	if revision := s.cancels[id]; revision > released {
 		return revision
 	}
 	delete(s.byID, id)
-	s.changed.Raise()
-	return 0
-}
-
-func (s *attemptSet) remove(id attemptID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.byID, id)
 	delete(s.cancels, id)
 	s.changed.Raise()
+	return 0
 }
 
 // has reports whether some attempt looks after a job that names the worker.

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 )
 
 // The causes of a handler's context, which package scheduler exports and describes.
 var (
-	ErrTimeout   = errors.New("the attempt timed out")
+	ErrTimeout   = handler.ErrTimeout
 	ErrCancelled = errors.New("the job was cancelled")
 	ErrStopping  = errors.New("the worker is stopping")
 )

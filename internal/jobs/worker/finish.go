@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/internal/telemetry"
 )
 
@@ -31,6 +32,8 @@ const (
 	failed     ending = "failed" // for good
 	handedBack ending = "handed_back"
 	expired    ending = "expired"
+	parked     ending = "parked"
+	undone     ending = "undone" // a run whose undo steps are over
 	fenced     ending = "fenced"
 )
 
@@ -63,6 +66,11 @@ func (a *attempt) finish(r result) {
 func (a *attempt) decide(r result) decision {
 	writes := a.writes()
 	now := a.session.worker.now()
+	if run := r.output.Run; run != nil {
+		if d, ok := a.decideRun(run, now); ok {
+			return d
+		}
+	}
 	if r.called && r.err == nil {
 		change := writes.Succeed(a.job, r.output.Result, now)
 		return decision{ending: succeeded, change: change, staged: kv.RevealAll(r.output.Staged)}
@@ -84,14 +92,35 @@ func (a *attempt) decide(r result) decision {
 		err = fmt.Errorf("%w after %v: %w", ErrTimeout, a.policy.Timeout, err)
 	}
 	failures := int(a.job.Failures) + 1
-	if a.policy.exhausted(failures) || retry != nil && retry.Permanent {
+	if a.policy.Exhausted(failures) || retry != nil && retry.Permanent {
 		return decision{ending: failed, change: writes.Fail(a.job, err.Error(), now), err: err}
 	}
-	wait := a.policy.delay(failures)
+	wait := a.policy.Delay(failures)
 	if retry != nil {
 		wait = retry.After
 	}
 	return decision{ending: retried, change: writes.Retry(a.job, err.Error(), wait, now), err: err}
+}
+
+// decideRun reports false if the handler of a workflow leaves the decision to its error.
+func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision, ok bool) {
+	writes := a.writes()
+	if run.Bytes != 0 {
+		a.job.SetStepBytes(run.Bytes)
+	}
+	switch {
+	case run.Become:
+		return decision{ending: handedBack, change: writes.BecomeRun(a.job), staged: []kv.Write{writes.NeedsFormat2()}}, true
+	case run.ParkUntil != 0:
+		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, now)}, true
+	case run.Continue != nil:
+		return decision{ending: parked, change: writes.Continue(a.job, run.Continue, now)}, true
+	case run.Why != "":
+		return decision{ending: failed, change: writes.EndRun(a.job, run.Outcome, run.Why, now), err: errors.New(run.Why)}, true
+	case run.Outcome != "":
+		return decision{ending: undone, change: writes.EndRun(a.job, run.Outcome, "", now)}, true
+	}
+	return decision{}, false
 }
 
 // record commits a decision by itself, and ends the attempt.
@@ -102,7 +131,7 @@ func (a *attempt) record(d decision) {
 		a.recorded(d.ending, d.err)
 	case a.isOver(err):
 		a.recorded(fenced, nil)
-	case d.ending == succeeded:
+	case d.ending == succeeded || len(d.staged) > 0:
 		a.record(a.decide(result{called: true, err: fmt.Errorf("the staged writes were refused: %w", err)}))
 	default:
 		// The job still names this worker, so the leader would wait for it for ever.
@@ -152,7 +181,7 @@ func (a *attempt) recorded(how ending, failure error) {
 	}
 	if a.spanCtx != nil {
 		w.DB.Process().Telemetry.AttemptEnded(a.spanCtx, w.queue.Name, a.job.Kind, string(how))
-		a.endSpan(how != succeeded && how != handedBack)
+		a.endSpan(how != succeeded && how != handedBack && how != parked)
 	}
 	a.end()
 }

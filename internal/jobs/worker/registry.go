@@ -17,7 +17,7 @@ import (
 // A Handler works the jobs of one kind.
 type Handler struct {
 	// Policy fills in what a job's own options leave out.
-	Policy Policy
+	Policy handler.Policy
 	// Run makes one attempt. It is user code: it may panic, or never return.
 	Run func(ctx context.Context, call *handler.Call, args json.RawMessage) error
 }

@@ -15,6 +15,7 @@ import (
 func (a *attempt) run() {
 	growStack()
 	w := a.session.worker
+	a.batch = a.job.Batch
 	a.waitForTime()
 	h := w.Registry.handler(a.job.Kind)
 	if h == nil || a.forgotten || a.ctx.Err() != nil {
@@ -70,7 +71,7 @@ func (a *attempt) callHandler(h *Handler) {
 	began := time.Now()
 	late := w.now().Sub(cmp.Or(j.Due(), j.Enqueued))
 	a.spanCtx, a.endSpan = metrics.StartAttempt(a.ctx, j.Trace, w.queue.Name, j.Kind, j.ID, j.AttemptNumber())
-	a.policy = h.Policy.forJob(&j.Work)
+	a.policy = h.Policy.ForJob(&j.Work)
 	ctx := a.spanCtx
 	if a.policy.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -106,10 +107,15 @@ func (a *attempt) newCall() *handler.Call {
 		Schedule:    j.Schedule,
 		Tenant:      j.Tenant,
 		Expires:     j.Expires,
+		Batch:       j.Batch,
+		Follows:     j.Work.Follows,
 		Number:      j.AttemptNumber(),
 		Token:       a.id.token,
 		ScheduledAt: j.ScheduledAt().Time(),
 		Committer:   a,
+	}
+	if j.Run != nil {
+		call.Run = &handler.RunInput{RunState: *j.Run, Enqueued: j.Enqueued, Started: j.Started, First: a.hasCopy()}
 	}
 	call.Edit(func(o *handler.Output) { o.Progress = j.Progress })
 	return call

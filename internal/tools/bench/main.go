@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures Tenure against River, raw etcd and plain HTTP. See
+// Bench measures Tenure against River, DBOS, raw etcd and plain HTTP. See
 // docs/performance.md.
 package main
 
@@ -43,6 +43,11 @@ var trials = []trial{
 	{figures: []string{"workers_1000_cost"}, round: manyWorkersCost},
 	{figures: []string{"rate_achieved"}, round: rateAchieved},
 	{figures: []string{"idle_queue_kib"}, round: idleQueues},
+	{figures: []string{"workflow_vs_dbos"}, round: workflowVsDBOS},
+	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
+	{figures: []string{"parked_run_kib"}, round: parkedRuns},
+	{figures: []string{"steps_growth"}, round: stepsGrowth},
+	{figures: []string{"batch_1m_s"}, round: millionMembers, long: true},
 	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
 }
 

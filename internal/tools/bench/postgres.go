@@ -26,6 +26,17 @@ type postgres struct {
 	url string
 }
 
+// postgresURL starts the lab's server, if it is not running.
+func (l *lab) postgresURL(ctx context.Context) (_ string, err error) {
+	if l.postgres == nil {
+		l.postgres, err = startPostgres(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	return l.postgres.url, nil
+}
+
 func startPostgres(ctx context.Context) (p *postgres, err error) {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if path, err := exec.LookPath("initdb"); err == nil {

@@ -25,14 +25,12 @@ type riverQueue struct {
 }
 
 func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time), measure func(queue) (float64, error)) (_ float64, err error) {
-	if l.postgres == nil {
-		l.postgres, err = startPostgres(ctx)
-		if err != nil {
-			return 0, err
-		}
+	url, err := l.postgresURL(ctx)
+	if err != nil {
+		return 0, err
 	}
 	q := riverQueue{}
-	q.pool, err = pgxpool.New(ctx, l.postgres.url)
+	q.pool, err = pgxpool.New(ctx, url)
 	if err != nil {
 		return 0, err
 	}

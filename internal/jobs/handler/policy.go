@@ -1,4 +1,4 @@
-package worker
+package handler
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ const (
 	defaultMaxBackoff  = time.Hour
 )
 
-// A Policy is how a job's attempts are timed. Zero means the default.
+// A Policy is how the attempts at a job or a step are timed. Zero means the default.
 type Policy struct {
 	Timeout     time.Duration
 	MaxAttempts int
@@ -22,8 +22,8 @@ type Policy struct {
 	MaxBackoff  time.Duration
 }
 
-// forJob returns a job's own settings, and p's where it has none.
-func (p Policy) forJob(job *schema.Body) Policy {
+// ForJob returns a job's own settings, and p's where it has none.
+func (p Policy) ForJob(job *schema.Body) Policy {
 	return Policy{
 		Timeout:     cmp.Or(job.Timeout, p.Timeout),
 		MaxAttempts: cmp.Or(job.MaxAttempts, p.MaxAttempts),
@@ -32,13 +32,13 @@ func (p Policy) forJob(job *schema.Body) Policy {
 	}
 }
 
-// exhausted reports whether so many failures end the job.
-func (p Policy) exhausted(failures int) bool {
+// Exhausted reports whether so many failures end the job.
+func (p Policy) Exhausted(failures int) bool {
 	return failures >= cmp.Or(p.MaxAttempts, defaultMaxAttempts)
 }
 
-// delay is the wait after so many failures.
-func (p Policy) delay(failures int) time.Duration {
+// Delay is the wait after so many failures.
+func (p Policy) Delay(failures int) time.Duration {
 	first := cmp.Or(p.Backoff, defaultBackoff)
 	limit := cmp.Or(p.MaxBackoff, max(first, defaultMaxBackoff))
 	return backoff.Delay(failures, first, limit)

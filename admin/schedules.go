@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+)
+
+// A backfill is the body of schedules/backfill.
+type backfill struct {
+	inQueue
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
+func (h *Handler) scheduleRoutes() map[string]route {
+	ref := func(s inQueue) scheduler.ScheduleRef { return h.jobs.Queue(s.Queue).Schedule(s.Name) }
+	on := func(do func(scheduler.ScheduleRef, context.Context) error) route {
+		return act(func(ctx context.Context, s inQueue) error { return do(ref(s), ctx) })
+	}
+	return map[string]route{
+		"schedules/list": list(h.listSchedules, "queue", "search"),
+		"schedules/get": read(func(ctx context.Context, q query) (wire.Schedule, error) {
+			info, err := ref(inQueue{Queue: q.queue, Name: q.name}).Get(ctx)
+			return wire.ScheduleOf(info, nil), err
+		}, "queue", "name"),
+		"schedules/put":    act(func(ctx context.Context, s wire.ScheduleSpec) error { return h.jobs.PutSchedule(ctx, s.Schedule()) }),
+		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
+		"schedules/resume": on(scheduler.ScheduleRef.Resume),
+		"schedules/delete": on(scheduler.ScheduleRef.Delete),
+		"schedules/trigger": write(func(ctx context.Context, s inQueue) (wire.Receipt, error) {
+			receipt, err := ref(s).Trigger(ctx)
+			return wire.ReceiptsOf(receipt)[0], err
+		}),
+		"schedules/backfill": write(func(ctx context.Context, b backfill) ([]wire.Receipt, error) {
+			receipts, err := ref(b.inQueue).Backfill(ctx, b.From, b.To)
+			return wire.ReceiptsOf(receipts...), err
+		}),
+	}
+}
+
+// listSchedules yields those of one queue or, if none is named, of all.
+func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Schedule, error] {
+	return func(yield func(wire.Schedule, error) bool) {
+		queues, err := h.queuesWithSchedules(ctx)
+		if err != nil {
+			yield(wire.Schedule{}, err)
+		}
+		for _, queue := range queues {
+			if q.queue != "" && q.queue != queue.Name() {
+				continue
+			}
+			for s, err := range wire.Map(queue.Schedules(ctx), wire.ScheduleOf) {
+				s.Queue = queue.Name()
+				if (err != nil || strings.Contains(s.Name, q.search)) && !yield(s, err) {
+					return
+				}
+			}
+		}
+	}
+}

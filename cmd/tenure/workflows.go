@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/manifest"
+	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/workflow"
+)
+
+func (a *app) workflowsCommand() *cobra.Command {
+	var queue string
+	run := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
+	return inQueue(group("workflows", "Start, inspect and steer the runs of workflows",
+		a.enqueueCommand(&queue, "start WORKFLOW", "Start a run, or one for each line of a file", true),
+		a.online("get ID", "Show a run, its steps, and what it waits for", func(ctx context.Context, id string) error {
+			return a.describeRun(ctx, run(id))
+		}),
+		a.listJobsCommand(&queue, "List runs, in the order of their ids", true),
+		a.waitCommand("run", run, func(ctx context.Context, info scheduler.JobInfo) error { return a.describeRun(ctx, run(info.ID)) }),
+		a.signalCommand(run), a.cancelRunCommand(run), a.retryRunCommand(run),
+	), &queue)
+}
+
+func (a *app) signalCommand(run func(string) scheduler.JobRef) *cobra.Command {
+	var flags settings[json.RawMessage]
+	var cmd *cobra.Command
+	cmd = a.online("signal ID SIGNAL", "Send a signal to a run", func(ctx context.Context, _ string) error {
+		id := cmd.Flags().Arg(0)
+		if err := wire.SendSignal(ctx, run(id), cmd.Flags().Arg(1), flags.over(nil)); err != nil {
+			return err
+		}
+		return a.done(id, "signalled")
+	})
+	return flags.declare(cmd, func(payload *json.RawMessage) []manifest.Field {
+		return []manifest.Field{manifest.JSON("payload", payload, "the signal's payload, or @FILE")}
+	})
+}
+
+func (a *app) cancelRunCommand(run func(string) scheduler.JobRef) *cobra.Command {
+	var force bool
+	cmd := a.online("cancel ID", "Cancel a run and its children, and have it run its undo steps", func(ctx context.Context, id string) error {
+		cancel := func(ctx context.Context, run scheduler.JobRef) error { return run.Cancel(ctx) }
+		done := "cancel_requested"
+		if force {
+			cancel = workflow.ForceCancel
+			done = "cancelled"
+		}
+		if err := cancel(ctx, run(id)); err != nil {
+			return err
+		}
+		return a.done(id, done)
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "end it at once, without its undo steps")
+	return cmd
+}
+
+func (a *app) retryRunCommand(run func(string) scheduler.JobRef) *cobra.Command {
+	var from string
+	cmd := act(a, "retry ID", "Have a run go on from its failed step", "retried", run, func(run scheduler.JobRef, ctx context.Context) error {
+		return workflow.Retry(ctx, run, from)
+	})
+	cmd.Flags().StringVar(&from, "from", "", "run this `STEP` again, and all that began after it")
+	return cmd
+}
+
+func (a *app) describeRun(ctx context.Context, ref scheduler.JobRef) error {
+	run, err := wire.GetRun(ctx, ref)
+	if err != nil {
+		return err
+	}
+	all := jobFacts(run.Job)
+	if run.Ending != "" {
+		all = append(all, fact{name: "ending", value: string(run.Ending) + ", once its children have ended and its undo steps have run"})
+	}
+	for _, s := range run.Steps {
+		if s.State == scheduler.Waiting {
+			all = append(all, fact{name: "waits for", value: waitsFor(s)})
+		}
+	}
+	for _, s := range run.Signals {
+		all = append(all, fact{name: "not received", value: fmt.Sprintf("signal %q, sent %s: %s", s.Name, relative(s.SentAt), shorten(string(s.Payload)))})
+	}
+	if err := describe(a.printer, run, all); err != nil || a.json || len(run.Steps) == 0 {
+		return err
+	}
+	fmt.Fprintln(a.out)
+	return table(a.printer, run.Steps, "STEP\tKIND\tSTATE\tSTARTED\tTOOK\tATTEMPTS\tRESULT OR ERROR", stepRow)
+}
+
+func stepRow(s wire.Step) []string {
+	state := string(s.State)
+	if s.Unused {
+		state += " (unused)"
+	}
+	var took, attempts string
+	if !s.FinishedAt.IsZero() {
+		took = wire.Duration(s.FinishedAt.Sub(s.StartedAt).Round(time.Millisecond)).String()
+	}
+	if s.Attempts > 0 {
+		attempts = number(s.Attempts)
+	}
+	detail := s.Error
+	if s.State == scheduler.Succeeded {
+		detail = string(s.Result)
+	}
+	return []string{s.Name, string(s.Kind), state, s.StartedAt.Format(time.RFC3339), took, attempts, shorten(detail)}
+}
+
+// waitsFor says what a waiting step needs.
+func waitsFor(s wire.Step) string {
+	what := fmt.Sprintf("attempt %d", s.Attempts+1)
+	switch s.Kind {
+	case workflow.SleepStep:
+		what = "the end of its sleep"
+	case workflow.SignalStep:
+		what = "signal " + strings.Join(s.Signals, " or ")
+	case workflow.ChildStep:
+		what = fmt.Sprintf("job %q in queue %q", s.Child, s.ChildQueue)
+	case workflow.BatchStep:
+		what = fmt.Sprintf("batch %q in queue %q", s.Child, s.ChildQueue)
+	}
+	what += fmt.Sprintf(", in step %q", s.Name)
+	if !s.Until.IsZero() {
+		what += ", until " + moment(s.Until)
+	}
+	return what
+}

@@ -1,0 +1,98 @@
+// Workflow fulfils an order in three steps, and stops its node in the middle of the second. Another node
+// finishes the run, without charging the card again. The workflow itself is in order.go.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/store/embedded"
+	"github.com/tenure/tenure/workflow"
+)
+
+func main() {
+	if err := run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	etcd, err := embedded.Start(ctx, embedded.Config{}) // in production: store.Dial
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	provider := &cards{}
+
+	packing := make(chan struct{}, 1)
+	first, err := startNode(ctx, etcd, &shop{node: "node a", cards: provider, packing: packing})
+	if err != nil {
+		return err
+	}
+	defer first.stop()
+	order := Order{ID: "o-1", Cents: 4200}
+	if _, err := first.jobs.Enqueue(ctx, fulfil.Job(order).With(scheduler.Options{ID: order.ID})); err != nil {
+		return err
+	}
+	<-packing
+	fmt.Println("node a stops")
+	if err := first.stop(); err != nil {
+		return err
+	}
+
+	second, err := startNode(ctx, etcd, &shop{node: "node b", cards: provider})
+	if err != nil {
+		return err
+	}
+	defer second.stop()
+	job := second.jobs.Queue("").Job(order.ID)
+	if err := shipped.Send(ctx, job, "DHL-7"); err != nil {
+		return err
+	}
+	receipt, err := fulfil.Wait(ctx, job)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s has shipped as %s\n", order.ID, receipt.Tracking)
+
+	if charges, refunds := provider.charges.Load(), provider.refunds.Load(); charges != 1 || refunds != 0 {
+		return fmt.Errorf("the card was charged %d times, and refunded %d times", charges, refunds)
+	}
+	fmt.Println("The card was charged once: no recorded step ran again.")
+	return nil
+}
+
+// A node stands for one process.
+type node struct {
+	jobs *scheduler.Scheduler
+	stop func() error
+}
+
+func startNode(ctx context.Context, etcd *embedded.Etcd, s *shop) (node, error) {
+	st, err := store.Open(ctx, etcd.Client(), store.Config{Node: s.node})
+	if err != nil {
+		return node{}, err
+	}
+	s.ledger = store.NewCollection[int](st, "ledger")
+	jobs, err := scheduler.New(st, scheduler.Config{Grace: time.Millisecond})
+	if err == nil {
+		err = workflow.Handle(jobs, fulfil, s.fulfil)
+	}
+	if err != nil {
+		return node{}, errors.Join(err, st.Close())
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	go func() { stopped <- jobs.Run(ctx) }()
+	stop := sync.OnceValue(func() error {
+		cancel()
+		return errors.Join(<-stopped, st.Close())
+	})
+	return node{jobs: jobs, stop: stop}, nil
+}

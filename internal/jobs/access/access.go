@@ -1,0 +1,38 @@
+// Package access lets package workflow use the inside of a scheduler, without that being exported.
+//
+// A scheduler.QueueRef embeds a [Grant], whose only method is unexported. Users cannot call or see it,
+// and [Open] can.
+package access
+
+import (
+	"context"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Scheduler is that inside. J is scheduler.Job, and B is scheduler.BatchInfo.
+type Scheduler[J, B any] interface {
+	DB() *kv.DB
+	Now() stamp.Time
+	Stored(queue string) schema.Queue
+	// Template checks a job.
+	Template(job J) (schema.Template, error)
+	BatchInfo(result *schema.BatchResult) B
+	// Cancel cancels a job or, without force, asks a run to undo its steps.
+	Cancel(ctx context.Context, queue, id string, force bool) error
+	CancelBatch(ctx context.Context, queue, name string) error
+	RetryFrom(ctx context.Context, queue, id, step string) error
+}
+
+// A Grant holds a [Scheduler].
+type Grant[J, B any] struct{ scheduler Scheduler[J, B] }
+
+// NewGrant returns a grant of s.
+func NewGrant[J, B any](s Scheduler[J, B]) Grant[J, B] { return Grant[J, B]{scheduler: s} }
+
+func (g Grant[J, B]) open() Scheduler[J, B] { return g.scheduler }
+
+// Open returns the scheduler of a value that embeds a [Grant]. It is nil for a zero one.
+func Open[J, B any](holder interface{ open() Scheduler[J, B] }) Scheduler[J, B] { return holder.open() }

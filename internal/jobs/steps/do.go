@@ -1,0 +1,172 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/store"
+)
+
+// A Try is one attempt at a step.
+type Try struct {
+	Call   *handler.Call
+	Name   string
+	ID     string
+	Number int
+
+	mu     sync.Mutex
+	staged []store.Write
+}
+
+// Stage adds writes to commit with the step's result.
+func (t *Try) Stage(writes ...store.Write) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.staged = append(t.staged, writes...)
+}
+
+func (t *Try) stagedWrites() []store.Write {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.staged)
+}
+
+// A StepFunc is the work of a step. It returns its result as JSON.
+type StepFunc func(ctx context.Context, try *Try) (json.RawMessage, error)
+
+// Do returns the recorded result of a step, and first makes an attempt at the step if one is due.
+func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, f StepFunc) (json.RawMessage, error) {
+	record, err := r.take(ctx, name, schema.FuncStep, func(s *step) error { return s.try(ctx, policy, f) })
+	return record.Result, err
+}
+
+// try makes one attempt, and records it. The wait before the next parks the run.
+func (s *step) try(ctx context.Context, policy handler.Policy, f StepFunc) error {
+	r := s.run
+	if s.Until > r.now() {
+		return s.park(s.Until)
+	}
+	call := r.Call
+	try := &Try{
+		Call:   call,
+		Name:   s.Name,
+		ID:     schema.Digest(call.Queue, call.ID, strconv.FormatInt(int64(call.Run.Enqueued), 10), strconv.Itoa(int(r.idPass)), s.Name),
+		Number: s.Attempts + 1,
+	}
+	result, err := s.invoke(ctx, policy.Timeout, try, f)
+	switch {
+	case err != nil && r.ctx.Err() != nil:
+		return r.abandon(context.Cause(r.ctx)) // no fault of the step's
+	case err != nil && isCancelled(ctx):
+		return context.Cause(ctx)
+	case err == nil:
+		err = s.succeed(result, try)
+	}
+	if err == nil || err == ErrParked { //nolint:errorlint // a step's own error is wrapped
+		return err
+	}
+	return s.retryOrFail(err, policy)
+}
+
+func (s *step) succeed(result json.RawMessage, try *Try) error {
+	before := s.StepRecord
+	s.State = schema.Succeeded
+	s.Result = result
+	s.Attempts++
+	s.Until = 0
+	err := s.save(Entry{Staged: try.stagedWrites()})
+	if refused, ok := errors.AsType[*Refused](err); ok {
+		s.StepRecord = before
+		return fmt.Errorf("the staged writes were refused: %w", refused.Err)
+	}
+	return err
+}
+
+func (s *step) retryOrFail(cause error, policy handler.Policy) error {
+	retry := handler.AsRetryError(cause)
+	if retry == nil || !retry.Snooze {
+		s.Attempts++
+		s.Error = schema.ErrorText(cause.Error())
+		final := policy.Exhausted(s.Attempts) || retry != nil && retry.Permanent
+		s.run.Log.Warn("step failed",
+			zap.String("queue", s.run.Call.Queue),
+			zap.String("job", s.run.Call.ID),
+			zap.String("step", s.Name),
+			zap.Int("failures", s.Attempts),
+			zap.Bool("final", final),
+			zap.Error(cause))
+		if final {
+			s.Until = 0
+			return s.fail(cause.Error())
+		}
+	}
+	wait := policy.Delay(s.Attempts)
+	if retry != nil {
+		wait = retry.After
+	}
+	s.Until = s.run.now().Add(wait)
+	return cmp.Or(s.save(Entry{}), s.park(s.Until))
+}
+
+// invoke calls the step's function.
+func (s *step) invoke(ctx context.Context, timeout time.Duration, try *Try, f StepFunc) (result json.RawMessage, err error) {
+	r := s.run
+	if r.Intercept != nil {
+		if err := r.Intercept(s.Name); err != nil {
+			return nil, callback.Catch(func() error { return err })
+		}
+	}
+	if ctx.Done() != r.ctx.Done() {
+		var release func()
+		ctx, release = r.outlastParking(ctx)
+		defer release()
+	}
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, handler.ErrTimeout)
+		defer cancel()
+	}
+	ctx = context.WithValue(ctx, branchKey{}, &branch{run: r, step: s.Name})
+	err = callback.Catch(func() (err error) {
+		result, err = f(ctx, try)
+		return err
+	})
+	if err != nil && errors.Is(context.Cause(ctx), handler.ErrTimeout) && !errors.Is(err, handler.ErrTimeout) {
+		err = fmt.Errorf("%w after %v: %w", handler.ErrTimeout, timeout, err)
+	}
+	return result, err
+}
+
+// outlastParking returns a context that ends with the attempt, and with ctx unless the cause of that is
+// [ErrParked]. An errgroup ends its context in that way when one of its goroutines parks, and the steps
+// of the others are to finish.
+func (r *Run) outlastParking(ctx context.Context) (_ context.Context, release func()) {
+	inner, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stopAttempt := context.AfterFunc(r.ctx, func() { cancel(context.Cause(r.ctx)) })
+	stopCaller := context.AfterFunc(ctx, func() {
+		if isCancelled(ctx) {
+			cancel(context.Cause(ctx))
+		}
+	})
+	return inner, func() {
+		stopAttempt()
+		stopCaller()
+		cancel(nil)
+	}
+}
+
+func isCancelled(ctx context.Context) bool {
+	return ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrParked)
+}

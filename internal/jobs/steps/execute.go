@@ -1,0 +1,145 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Func is a workflow's function. It returns its result as JSON.
+type Func func(ctx context.Context, run *Run) (json.RawMessage, error)
+
+// Config is what an attempt at a run needs.
+type Config struct {
+	Call    *handler.Call
+	Journal Journal
+	Log     *zap.Logger
+	// Intercept, if set, is called before each attempt at a step or an undo. An error takes the place of that attempt.
+	Intercept func(step string) error
+}
+
+// An attempt is what the calls of the function in one [Execute] share.
+type attempt struct {
+	Config
+	ctx     context.Context
+	fn      Func
+	history *history
+	inbox   inbox
+	idPass  int32
+}
+
+// Execute is the handler of a run's job. It leaves in the call's output what becomes of the run.
+func Execute(ctx context.Context, cfg Config, fn Func) error {
+	call := cfg.Call
+	if call.Run == nil {
+		call.Edit(func(o *handler.Output) { o.Run = &handler.RunOutput{Become: true} })
+		return nil
+	}
+	var stored []schema.Step
+	if !call.Run.First {
+		var err error
+		stored, err = cfg.Journal.ReadSteps(ctx)
+		if err != nil {
+			return fmt.Errorf("read the run's steps: %w", err)
+		}
+	}
+	a := &attempt{Config: cfg, ctx: ctx, fn: fn, history: newHistory(cfg.Journal, stored), inbox: inbox{journal: cfg.Journal}}
+	output, err := a.run()
+	output.Bytes = a.history.size()
+	call.Edit(func(o *handler.Output) { o.Run = &output })
+	return err
+}
+
+func (a *attempt) run() (handler.RunOutput, error) {
+	notes := a.history.notes
+	if notes.Pass != a.Call.Run.Pass {
+		live, _ := a.history.live()
+		notes = rewind(live, notes, a.Call.Run.RunState)
+		if err := a.history.saveNotes(a.ctx, notes); err != nil {
+			return handler.RunOutput{}, err
+		}
+	}
+	a.idPass = notes.IDPass
+	if ending := cmp.Or(notes.Undoing, a.Call.Run.Ending); ending != "" {
+		return a.end(ending)
+	}
+	return a.advance()
+}
+
+// now is never before the leader's time at the assignment. Otherwise a worker whose clock is behind
+// would park a run again and again that its leader finds due.
+func (a *attempt) now() stamp.Time { return max(a.Journal.Now(), a.Call.Run.Started) }
+
+// advance takes the run as far as it can go.
+func (a *attempt) advance() (handler.RunOutput, error) {
+	r := a.newRun(advancing)
+	result, err := r.call()
+	switch {
+	case r.broken != nil:
+		return handler.RunOutput{}, r.broken
+	case r.fatal != nil:
+		return a.fail(r, r.fatal)
+	case r.parkUntil != 0:
+		return handler.RunOutput{ParkUntil: r.parkUntil}, nil
+	case r.next != nil:
+		return handler.RunOutput{Continue: r.next}, nil
+	case err == nil:
+		a.Call.Edit(func(o *handler.Output) { o.Result = result })
+		return handler.RunOutput{}, a.report(r, nil)
+	}
+	if retry := handler.AsRetryError(err); a.ctx.Err() != nil || retry != nil && !retry.Permanent {
+		return handler.RunOutput{}, err // the job is attempted again
+	}
+	return a.fail(r, err)
+}
+
+// fail ends a run whose function has failed. If there is anything to undo, the job's failure sends the
+// run on its way to that outcome, and the next attempt carries it out.
+func (a *attempt) fail(r *Run, cause error) (handler.RunOutput, error) {
+	live, _ := a.history.live()
+	if err := a.report(r, r.fatalSteps(live, cause)); err != nil {
+		return handler.RunOutput{}, err
+	}
+	err := &handler.RetryError{Err: cause, Permanent: true}
+	if len(r.undos) > 0 || r.unasked() > 0 || slices.ContainsFunc(live, hasChild) {
+		return handler.RunOutput{}, err
+	}
+	return handler.RunOutput{Outcome: schema.Failed, Why: cmp.Or(cause.Error(), "it gave no reason")}, err
+}
+
+// report stores which steps ended the run, and which its code never asked for.
+func (a *attempt) report(r *Run, fatal []int32) error {
+	if len(fatal) == 0 && r.unasked() == 0 {
+		return nil
+	}
+	live, notes := a.history.live()
+	var unused []int32
+	var names []string
+	for _, s := range live {
+		if !r.asked[s.Name] && s.Kind != schema.UndoStep {
+			unused = append(unused, s.Seq)
+			names = append(names, s.Name)
+		}
+	}
+	if slices.Equal(fatal, notes.Fatal) && slices.Equal(unused, notes.Unused) {
+		return nil
+	}
+	notes.Fatal = fatal
+	notes.Unused = unused
+	if len(names) > 0 {
+		a.Log.Warn("a run has recorded steps that its code did not ask for: a step that was renamed has run again",
+			zap.String("queue", a.Call.Queue),
+			zap.String("job", a.Call.ID),
+			zap.Int("count", len(names)),
+			zap.Strings("steps", names[:min(len(names), 10)]))
+	}
+	return a.history.saveNotes(a.ctx, notes)
+}

@@ -1,0 +1,108 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// Sleep waits until the time that end gives, from the time at which the step began.
+func (r *Run) Sleep(ctx context.Context, name string, end func(start stamp.Time) stamp.Time) error {
+	_, err := r.take(ctx, name, schema.SleepStep, func(s *step) error {
+		if s.isNew {
+			s.Until = min(max(end(s.Started), s.Started), schema.Never)
+		}
+		if s.Until <= r.now() {
+			s.State = schema.Succeeded
+			return s.save(Entry{})
+		}
+		if s.isNew {
+			return cmp.Or(s.save(Entry{}), s.park(s.Until))
+		}
+		return s.park(s.Until)
+	})
+	return err
+}
+
+// A Case is a signal that a step waits for.
+type Case struct {
+	Signal string
+	// Check says why a payload cannot be received.
+	Check func(payload json.RawMessage) error
+}
+
+// Receive waits for the first of some signals, without a time limit if timeout is zero. It returns the
+// name and the payload of the one that it received.
+func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, cases []Case) (signal string, payload json.RawMessage, err error) {
+	record, err := r.take(ctx, name, schema.SignalStep, func(s *step) error {
+		if s.isNew && timeout != 0 {
+			s.Until = s.Started.Add(timeout)
+		}
+		return s.receive(cases)
+	})
+	if err != nil || len(record.Signals) == 0 {
+		return "", nil, err
+	}
+	return record.Signals[0], record.Result, nil
+}
+
+func (s *step) receive(cases []Case) error {
+	var problem string
+	signal, inbox, err := s.run.inbox.take(s.run.ctx, func(signal *schema.Signal) bool {
+		i := slices.IndexFunc(cases, func(c Case) bool { return c.Signal == signal.Name })
+		if i < 0 {
+			return false
+		}
+		err := callback.Catch(func() error { return cases[i].Check(signal.Payload) })
+		if err != nil {
+			problem = schema.ErrorText(fmt.Sprintf("a signal %q was passed over, as its payload does not decode: %v", signal.Name, err))
+		}
+		return err == nil
+	})
+	if err != nil {
+		return s.run.abandon(err)
+	}
+	if signal != nil {
+		s.State = schema.Succeeded
+		s.Signals = []string{signal.Name}
+		s.Result = signal.Payload
+		s.Error = ""
+		return s.save(Entry{Received: signal})
+	}
+
+	var names []string
+	for _, c := range cases {
+		names = append(names, c.Signal)
+	}
+	changed := s.Error != problem || !slices.Equal(s.Signals, names)
+	s.Signals = names
+	s.Error = problem
+	switch {
+	case s.Until != 0 && s.Until <= s.run.now():
+		return s.timeOut(inbox)
+	case changed:
+		return cmp.Or(s.save(Entry{}), s.park(s.Until))
+	}
+	return s.park(s.Until)
+}
+
+// timeOut records the timeout, unless a signal has come since the inbox was read. That may be the one that
+// the step waits for, so the next attempt looks again.
+func (s *step) timeOut(inbox *schema.Inbox) error {
+	s.State = schema.Failed
+	s.TimedOut = true
+	s.Error = fmt.Sprintf("no signal came within %v", max(s.Until.Sub(s.Started), 0))
+	err := s.save(Entry{Unchanged: inbox})
+	if _, refused := errors.AsType[*Refused](err); refused {
+		return s.park(s.run.now())
+	}
+	return err
+}

@@ -1,0 +1,176 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/store"
+)
+
+// A BatchRef refers to a batch: a set of jobs in one queue, with follow-ups for when all of them have
+// an outcome. Jobs join it through [Options.Batch], and the first opens it.
+type BatchRef struct {
+	queue QueueRef
+	name  string
+}
+
+// BatchOptions say what a batch does. Those that are zero stay as they are.
+type BatchOptions struct {
+	// Then is enqueued when the batch ends, however it ends. OnSuccess is enqueued if every member
+	// has succeeded, and OnFailure otherwise. Each is enqueued at most once, in the commit that ends
+	// the batch, even if its queue is full. Its handler can read [Attempt.EndedBatch].
+	Then, OnSuccess, OnFailure *Job
+	// CancelOnFailure cancels the other members once one has failed for good, or expired.
+	CancelOnFailure bool
+	// OpenFor is the time from its opening within which the batch must be closed, by default a day.
+	// After that it is closed for you, and ends as failed once its members have finished.
+	OpenFor time.Duration
+}
+
+func (o BatchOptions) setup(closing bool) (schema.BatchSetup, error) {
+	setup := schema.BatchSetup{CancelOnFailure: o.CancelOnFailure, OpenFor: o.OpenFor, Close: closing}
+	none := &schema.Template{}
+	var badThen, badOnSuccess, badOnFailure error
+	setup.Then, badThen = checkFollowUp(none, "Then", o.Then)
+	setup.OnSuccess, badOnSuccess = checkFollowUp(none, "OnSuccess", o.OnSuccess)
+	setup.OnFailure, badOnFailure = checkFollowUp(none, "OnFailure", o.OnFailure)
+	return setup, errors.Join(badThen, badOnSuccess, badOnFailure, check.AtLeast("OpenFor", o.OpenFor, 0))
+}
+
+// Batch refers to one of the queue's batches.
+func (q QueueRef) Batch(name string) BatchRef { return BatchRef{queue: q, name: name} }
+
+// Name is the batch's name.
+func (b BatchRef) Name() string { return b.name }
+
+func (b BatchRef) check() error {
+	return errors.Join(b.queue.check(), check.Name("the batch's name", b.name))
+}
+
+func (b BatchRef) wrap(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s batch %.300q in queue %.300q: %w", verb, b.name, b.queue.name, err)
+}
+
+func (b BatchRef) read(ctx context.Context) (schema.Batch, error) {
+	if err := b.check(); err != nil {
+		return schema.Batch{}, err
+	}
+	return b.queue.stored.ReadBatch(ctx, b.queue.s.db.Reader(), b.name)
+}
+
+// Open opens the batch with options, or gives them to one that is open. It is needed only for options
+// that must hold before the batch is closed. It fails with [ErrBatchClosed].
+func (b BatchRef) Open(ctx context.Context, o BatchOptions) error {
+	return b.wrap("open", b.queue.s.commit(ctx, b.setUp(o, false)))
+}
+
+// Close says that the batch has all its jobs, but for those that its running members add. It ends once
+// every member has an outcome: at once, if it is empty or was never opened.
+//
+// Closing it again with the same options does nothing. Otherwise that fails with [ErrBatchClosed].
+func (b BatchRef) Close(ctx context.Context, o BatchOptions) error {
+	return b.wrap("close", b.queue.s.commit(ctx, b.setUp(o, true)))
+}
+
+// CloseWrite is [BatchRef.Close] as part of any commit, such as the one that enqueues the members.
+func (b BatchRef) CloseWrite(o BatchOptions) store.Write {
+	w := b.setUp(o, true)
+	w.Origin = b.queue.s.db.Origin()
+	return kv.Hide[store.Write](w)
+}
+
+func (b BatchRef) setUp(o BatchOptions, closing bool) kv.Write {
+	setup, err := o.setup(closing)
+	if err := errors.Join(cmp.Or(b.check(), unreserved("the batch's name", b.name)), err); err != nil {
+		return kv.Write{Verb: "store batch", Name: b.name, Err: err}
+	}
+	return b.queue.stored.SetUpBatch(b.name, setup, b.queue.s.now())
+}
+
+// Cancel closes the batch, and has the queue's leader cancel the members that have no outcome. It does
+// not wait for that. It fails with [ErrState] if the batch has ended otherwise than by a cancel.
+func (b BatchRef) Cancel(ctx context.Context) error {
+	return b.wrap("cancel", kv.RetryOnConflict(ctx, func() error {
+		stored, err := b.read(ctx)
+		switch {
+		case err != nil || stored.Cancelled:
+			return err
+		case stored.State.Ended():
+			return fmt.Errorf("%w: the batch has %s", ErrState, stored.State)
+		}
+		return b.queue.s.commit(ctx, b.queue.stored.CancelBatch(stored, b.queue.s.now()))
+	}))
+}
+
+// Retry is [JobRef.Retry] for each member that has failed, expired or been cancelled, and returns how
+// many those were. It takes many commits, so it can fail part-way.
+//
+// A batch that has not ended waits for them. One that has ended runs again, and at its next end enqueues
+// only a follow-up that it has not enqueued before. Either way it no longer cancels on a failure.
+func (b BatchRef) Retry(ctx context.Context) (retried int, err error) {
+	err = kv.RetryOnConflict(ctx, func() error {
+		for jobs, err := range chunks(b.unsuccessful(ctx), 25) {
+			jobs = slices.DeleteFunc(jobs, func(j schema.Job) bool { return j.Worker != "" || j.Trimmed })
+			if err == nil && len(jobs) > 0 {
+				err = b.queue.retry(ctx, jobs, "")
+			}
+			if err != nil {
+				return err
+			}
+			retried += len(jobs)
+		}
+		return nil
+	})
+	return retried, b.wrap("retry", err)
+}
+
+// Failed yields the members that have failed, expired or been cancelled, for as long as retention
+// keeps them. It keeps every member at least until the batch ends. An error ends the listing.
+func (b BatchRef) Failed(ctx context.Context) iter.Seq2[JobInfo, error] {
+	return b.queue.inFull(ctx, b.unsuccessfulFilter(), b.unsuccessful(ctx))
+}
+
+func (b BatchRef) unsuccessfulFilter() Filter {
+	return Filter{Batch: b.name, States: []State{Failed, Expired, Cancelled}}
+}
+
+func (b BatchRef) unsuccessful(ctx context.Context) iter.Seq2[schema.Job, error] {
+	return func(yield func(schema.Job, error) bool) {
+		stored, err := b.read(ctx)
+		if err != nil {
+			yield(schema.Job{}, err)
+			return
+		}
+		for j, err := range b.queue.records(ctx, b.unsuccessfulFilter()) {
+			if (err != nil || stored.Has(&j)) && !yield(j, err) {
+				return
+			}
+		}
+	}
+}
+
+// Delete removes a batch that has ended or is corrupt, and frees its name. Its members stay until their
+// own retention. It fails with [ErrState] for any other batch: cancel that first.
+func (b BatchRef) Delete(ctx context.Context) error {
+	return b.wrap("delete", kv.RetryOnConflict(ctx, func() error {
+		stored, err := b.read(ctx)
+		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
+			return err
+		}
+		if !stored.State.Ended() {
+			return fmt.Errorf("%w: the batch has not ended; cancel it, and wait for it", ErrState)
+		}
+		return b.queue.s.commit(ctx, b.queue.stored.DeleteBatch(&stored))
+	}))
+}

@@ -1,0 +1,149 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// A BatchState is where a batch stands.
+type BatchState string
+
+// The states of a batch.
+const (
+	// BatchOpen takes jobs.
+	BatchOpen BatchState = "open"
+	// BatchClosed waits for its members.
+	BatchClosed BatchState = "closed"
+	// BatchSucceeded has ended, and all its members have succeeded.
+	BatchSucceeded BatchState = "succeeded"
+	// BatchFailed has ended with a member that did not succeed, or was never closed.
+	BatchFailed BatchState = "failed"
+	// BatchCancelled has ended after [BatchRef.Cancel].
+	BatchCancelled BatchState = "cancelled"
+	// BatchCorrupt is the state in listings of a batch whose record does not decode. It can be deleted.
+	BatchCorrupt BatchState = "corrupt"
+)
+
+// BatchInfo is a batch and its progress. Times are in UTC, and zero if they have not come.
+type BatchInfo struct {
+	Queue, Name string
+	State       BatchState
+	// Total is the number of its members, and the sum of the five counts below.
+	Total                                             int
+	Unfinished, Succeeded, Failed, Cancelled, Expired int
+
+	OpenedAt, ClosedAt, FinishedAt time.Time
+	// CloseBy is its time limit, and TimedOut says that it was still open then.
+	CloseBy         time.Time
+	TimedOut        bool
+	CancelOnFailure bool
+	// Problem says why a follow-up was not enqueued, as when its id was taken.
+	Problem string
+}
+
+func newBatchInfo(queue, name string, b *schema.BatchRecord, unfinished int) BatchInfo {
+	return BatchInfo{
+		Queue:           queue,
+		Name:            name,
+		State:           cmp.Or(BatchState(b.State), BatchCorrupt),
+		Total:           unfinished + b.Counted.Succeeded + b.Counted.Unsuccessful(),
+		Unfinished:      unfinished,
+		Succeeded:       b.Counted.Succeeded,
+		Failed:          b.Counted.Failed,
+		Cancelled:       b.Counted.Cancelled,
+		Expired:         b.Counted.Expired,
+		OpenedAt:        b.Opened.Time(),
+		ClosedAt:        b.Closed.Time(),
+		FinishedAt:      b.Finished.Time(),
+		CloseBy:         b.Deadline.Time(),
+		TimedOut:        b.TimedOut,
+		CancelOnFailure: b.CancelOnFailure,
+		Problem:         b.Problem,
+	}
+}
+
+// Get reads the batch. To count one that has not ended, it reads the records of all the queue's jobs.
+// It fails with [store.ErrNotFound].
+func (b BatchRef) Get(ctx context.Context) (info BatchInfo, err error) {
+	err = kv.RetryOnConflict(ctx, func() error {
+		stored, err := b.read(ctx)
+		if err != nil {
+			return err
+		}
+		infos, err := b.queue.countMembers(ctx, []schema.Batch{stored})
+		if err != nil {
+			return err
+		}
+		info = infos[0]
+		after, err := b.read(ctx)
+		if err == nil && after.Revision != stored.Revision {
+			return kv.ErrConflict // it may have ended, and lost members to retention
+		}
+		return err
+	})
+	return info, b.wrap("get", err)
+}
+
+// Wait returns the batch once it has ended. That it failed is not an error.
+func (b BatchRef) Wait(ctx context.Context) (BatchInfo, error) {
+	var stored schema.Batch
+	err := b.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
+		stored, err = b.read(ctx)
+		return err == nil && stored.State.Ended(), err
+	}, b.queue.stored.BatchSpan(b.name))
+	if err != nil {
+		return BatchInfo{}, b.wrap("wait for", err)
+	}
+	return newBatchInfo(b.queue.name, b.name, &stored.BatchRecord, 0), nil
+}
+
+// Batches returns the queue's batches, in the order of their names. Unless all have ended, it reads the
+// records of all the queue's jobs.
+func (q QueueRef) Batches(ctx context.Context) ([]BatchInfo, error) {
+	if err := q.check(); err != nil {
+		return nil, q.wrap("list the batches of", err)
+	}
+	var batches []schema.Batch
+	for b, err := range q.stored.ScanBatches(ctx, q.s.db.Reader()) {
+		if err != nil {
+			return nil, q.wrap("list the batches of", err)
+		}
+		batches = append(batches, b)
+	}
+	infos, err := q.countMembers(ctx, batches)
+	return infos, q.wrap("list the batches of", err)
+}
+
+func (q QueueRef) countMembers(ctx context.Context, batches []schema.Batch) ([]BatchInfo, error) {
+	running := map[string]*schema.Batch{}
+	for i := range batches {
+		if b := &batches[i]; !b.State.Ended() {
+			running[b.Name] = b
+		}
+	}
+	unfinished := map[string]int{}
+	if len(running) > 0 {
+		for j, err := range q.records(ctx, Filter{}) {
+			b := running[j.Batch]
+			switch {
+			case err != nil:
+				return nil, err
+			case b == nil || !b.Awaits(&j):
+			case j.State.Final():
+				b.Counted.Add(j.State, 1)
+			default:
+				unfinished[b.Name]++
+			}
+		}
+	}
+	infos := make([]BatchInfo, len(batches))
+	for i := range batches {
+		b := &batches[i]
+		infos[i] = newBatchInfo(q.name, b.Name, &b.BatchRecord, unfinished[b.Name])
+	}
+	return infos, nil
+}

@@ -1,0 +1,66 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/scheduler"
+)
+
+// Call is a step that enqueues a job, once, and waits for its result. The job can be a run of another workflow,
+// or an ordinary one that uses [scheduler.SetResult]. Any outcome but success is a [*StepError].
+//
+// The child has the run's tenant, unless it names one. It is enqueued even if its queue or its tenant is full,
+// and is cancelled if the run fails or is cancelled. It cannot be unique or debounced.
+func Call[T any](ctx context.Context, run *Run, name string, job scheduler.Job) (result T, err error) {
+	template, err := childTemplate(job)
+	if err != nil {
+		return result, run.refuse(name, err)
+	}
+	data, err := run.inner().CallJob(ctx, name, template)
+	if err != nil {
+		return result, stepError(err)
+	}
+	return decode[T](run, name, data)
+}
+
+// CallBatch is [Call] for any number of jobs of one queue. It enqueues them as a new batch, and waits for that to
+// end. If any has not succeeded, it returns the batch and a [*StepError].
+//
+// It takes one step, however many the jobs are. They are enqueued in many commits, and an attempt goes on where
+// the last has stopped, so the list must be the same on each call of the function.
+func CallBatch(ctx context.Context, run *Run, name string, jobs []scheduler.Job) (scheduler.BatchInfo, error) {
+	queue := run.Queue()
+	templates := make([]schema.Template, len(jobs))
+	for i, job := range jobs {
+		var err error
+		templates[i], err = childTemplate(job)
+		queue = templates[0].Queue
+		if err == nil && (job.Batch != "" || templates[i].Queue != queue) {
+			err = check.Refuse("it has a Batch, or another Queue than the first")
+		}
+		if err != nil {
+			return scheduler.BatchInfo{}, run.refuse(name, fmt.Errorf("job %d: %w", i, err))
+		}
+	}
+	data, failure := run.inner().CallBatch(ctx, name, queue, templates)
+	if data == nil {
+		return scheduler.BatchInfo{}, stepError(failure)
+	}
+	result, err := decode[schema.BatchResult](run, name, data)
+	return withoutStore.BatchInfo(&result), cmp.Or(err, stepError(failure))
+}
+
+// withoutStore serves for what needs no etcd.
+var withoutStore = insideOf(new(scheduler.Scheduler).Queue(""))
+
+func childTemplate(job scheduler.Job) (schema.Template, error) {
+	t, err := withoutStore.Template(job)
+	if err == nil && (t.Unique != "" || t.Debounce != nil) {
+		err = check.Refuse("a child cannot be unique or debounced, as it would then be another's job")
+	}
+	return t, err
+}

@@ -1,0 +1,188 @@
+package workflow_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/store/embedded"
+	"github.com/tenure/tenure/workflow"
+)
+
+// startNode runs a scheduler on an embedded etcd, until stop is called.
+func startNode() (ctx context.Context, jobs *scheduler.Scheduler, stop func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	etcd := must(embedded.Start(ctx, embedded.Config{}))
+	st := must(store.Open(ctx, etcd.Client(), store.Config{}))
+	jobs = must(scheduler.New(st, scheduler.Config{}))
+	stopped := make(chan error)
+	go func() { stopped <- jobs.Run(ctx) }()
+	return ctx, jobs, func() {
+		cancel()
+		check(errors.Join(<-stopped, st.Close(), etcd.Close()))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func Example() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	welcome := workflow.New[string, string]("welcome")
+	check(workflow.Handle(jobs, welcome, func(ctx context.Context, run *workflow.Run, name string) (string, error) {
+		account, err := workflow.Do(ctx, run, "create account", func(context.Context, *workflow.Step) (string, error) {
+			fmt.Println("creating an account, once")
+			return "account of " + name, nil
+		})
+		if err != nil {
+			return "", err
+		}
+		return account, run.Sleep(ctx, "pause", 50*time.Millisecond)
+	}))
+	receipt := must(jobs.Enqueue(ctx, welcome.Job("ann")))
+	fmt.Println(must(welcome.Wait(ctx, receipt.JobRef)))
+	// Output:
+	// creating an account, once
+	// account of ann
+}
+
+func ExampleSelect() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	review := workflow.New[string, string]("review")
+	approved := workflow.NewSignal[struct{}]("approved")
+	rejected := workflow.NewSignal[string]("rejected")
+	check(workflow.Handle(jobs, review, func(ctx context.Context, run *workflow.Run, _ string) (string, error) {
+		var reason string
+		signal, err := workflow.Select(ctx, run, "verdict", 72*time.Hour, approved.Into(nil), rejected.Into(&reason))
+		switch {
+		case errors.Is(err, workflow.ErrTimeout):
+			return "nobody answered", nil
+		case err != nil:
+			return "", err
+		case signal == rejected.Name():
+			return "rejected: " + reason, nil
+		}
+		return "approved", nil
+	}))
+	receipt := must(jobs.Enqueue(ctx, review.Job("expenses")))
+	check(rejected.Send(ctx, receipt.JobRef, "no receipts"))
+	fmt.Println(must(review.Wait(ctx, receipt.JobRef)))
+	// Output: rejected: no receipts
+}
+
+func ExampleRun_Undo() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	say := func(text string) func(context.Context, *workflow.Step) error {
+		return func(context.Context, *workflow.Step) error {
+			fmt.Println(text)
+			return nil
+		}
+	}
+	trip := workflow.New[string, struct{}]("trip")
+	check(workflow.Handle(jobs, trip, func(ctx context.Context, run *workflow.Run, _ string) (none struct{}, _ error) {
+		for _, part := range []string{"flight", "hotel"} {
+			run.Undo(ctx, "cancel "+part, say("cancelled the "+part))
+			if err := run.Do(ctx, "book "+part, say("booked the "+part)); err != nil {
+				return none, err
+			}
+		}
+		return none, run.Do(ctx, "pay", func(context.Context, *workflow.Step) error {
+			return scheduler.Permanent(errors.New("the card was declined"))
+		})
+	}))
+	receipt := must(jobs.Enqueue(ctx, trip.Job("Oslo").With(scheduler.Options{ID: "trip-1"})))
+	_, err := trip.Wait(ctx, receipt.JobRef)
+	fmt.Println(err)
+	// Output:
+	// booked the flight
+	// booked the hotel
+	// cancelled the hotel
+	// cancelled the flight
+	// run "trip-1" has the outcome failed: step "pay": the card was declined
+}
+
+func ExampleAll() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	quote := scheduler.NewKind[string]("quote")
+	check(scheduler.Handle(jobs, quote, func(_ context.Context, job *scheduler.Attempt, carrier string) error {
+		return scheduler.SetResult(job, 100*len(carrier))
+	}))
+	cheapest := workflow.New[[]string, int]("cheapest")
+	check(workflow.Handle(jobs, cheapest, func(ctx context.Context, run *workflow.Run, carriers []string) (int, error) {
+		prices := make([]int, len(carriers))
+		var calls []func(context.Context) error
+		for i, carrier := range carriers {
+			calls = append(calls, func(ctx context.Context) (err error) {
+				prices[i], err = workflow.Call[int](ctx, run, "ask "+carrier, quote.Job(carrier))
+				return err
+			})
+		}
+		if err := workflow.All(ctx, run, calls...); err != nil {
+			return 0, err
+		}
+		return slices.Min(prices), nil
+	}))
+	receipt := must(jobs.Enqueue(ctx, cheapest.Job([]string{"post", "van", "courier"})))
+	fmt.Println(must(cheapest.Wait(ctx, receipt.JobRef)))
+	// Output: 300
+}
+
+func ExampleCallBatch() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	resize := scheduler.NewKind[int]("resize")
+	check(scheduler.Handle(jobs, resize, func(context.Context, *scheduler.Attempt, int) error { return nil }))
+	album := workflow.New[int, int]("album")
+	check(workflow.Handle(jobs, album, func(ctx context.Context, run *workflow.Run, photos int) (int, error) {
+		var members []scheduler.Job
+		for photo := range photos {
+			members = append(members, resize.Job(photo))
+		}
+		batch, err := workflow.CallBatch(ctx, run, "resize all", members)
+		return batch.Succeeded, err
+	}))
+	receipt := must(jobs.Enqueue(ctx, album.Job(250)))
+	fmt.Println(must(album.Wait(ctx, receipt.JobRef)))
+	// Output: 250
+}
+
+func ExampleWorkflow_Continue() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	countdown := workflow.New[int, string]("countdown")
+	check(workflow.Handle(jobs, countdown, func(ctx context.Context, run *workflow.Run, left int) (string, error) {
+		if left == 0 {
+			return "lift-off", nil
+		}
+		if err := run.Sleep(ctx, "tick", time.Millisecond); err != nil {
+			return "", err
+		}
+		return "", countdown.Continue(run, left-1)
+	}))
+	receipt := must(jobs.Enqueue(ctx, countdown.Job(3)))
+	fmt.Println(must(countdown.Wait(ctx, receipt.JobRef)))
+	// Output: lift-off
+}

@@ -1,0 +1,84 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/steps"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Run is one call of a workflow's function. It is safe for concurrent use.
+//
+// Each step has a name of 1 to 256 bytes, by which it is found again. A name that is used twice in a run
+// fails the run.
+type Run kv.Opaque[*steps.Run]
+
+func (r *Run) inner() *steps.Run { return kv.Reveal(*r) }
+
+// ID is the id of the run's job.
+func (r *Run) ID() string { return r.inner().Call.ID }
+
+// Queue is the name of the run's queue.
+func (r *Run) Queue() string { return r.inner().Call.Queue }
+
+// Tenant is the name of the run's tenant, or empty.
+func (r *Run) Tenant() string { return r.inner().Call.Tenant }
+
+// ScheduledAt is when the run was first due. For a schedule's run it is the tick's instant.
+func (r *Run) ScheduledAt() time.Time { return r.inner().Call.ScheduledAt }
+
+// Sleep is a step that waits for a time, which counts from when the run first reaches it.
+func (r *Run) Sleep(ctx context.Context, name string, d time.Duration) error {
+	return stepError(r.inner().Sleep(ctx, name, func(start stamp.Time) stamp.Time { return start.Add(d) }))
+}
+
+// SleepUntil is a step that waits until a time. The first that it is given stands.
+func (r *Run) SleepUntil(ctx context.Context, name string, t time.Time) error {
+	if err := check.Time("its time", t); err != nil {
+		return r.refuse(name, err)
+	}
+	return stepError(r.inner().Sleep(ctx, name, func(stamp.Time) stamp.Time { return stamp.NotBefore(t) }))
+}
+
+// Undo registers a step that runs if the run fails for good, expires or is cancelled. Undos run last first,
+// after the run's children have ended.
+//
+// Register it before the step that it undoes, which can have its effect without being recorded. So an undo
+// must do no harm if that step never ran. One that fails for good does not stop the others, and gives the run
+// the outcome [scheduler.Failed].
+func (r *Run) Undo(ctx context.Context, name string, undo func(ctx context.Context, step *Step) error, options ...StepOptions) {
+	policy, err := policyOf(options)
+	if err != nil {
+		_ = r.refuse(name, err) // the next step reports it
+		return
+	}
+	r.inner().Undo(ctx, name, policy, withoutResult(undo))
+}
+
+// All calls the functions side by side, and waits for every one. It returns their errors, joined. Each must
+// use the context that it is given.
+//
+// A function that waits holds back no other. Steps can also run in goroutines of your own, but then the first
+// to wait or to back off keeps those that have not begun from starting, until the run is woken.
+func All(ctx context.Context, run *Run, functions ...func(ctx context.Context) error) error {
+	return run.inner().All(ctx, functions)
+}
+
+// refuse fails the run for a step that is not valid.
+func (r *Run) refuse(step string, err error) error {
+	return r.inner().Refuse(fmt.Errorf("step %.300q: %w", step, err))
+}
+
+// decode returns what a step has recorded.
+func decode[T any](run *Run, step string, data json.RawMessage) (T, error) {
+	value, err := steps.Decode[T](data)
+	if err != nil {
+		return value, run.inner().Undecodable(step, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,122 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/jobs/steps"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+// A Signal is a type of message to a run, whose payload is a T, stored as JSON.
+//
+// A signal waits in the run's inbox until a step receives it, so it can be sent before the wait begins. Those of
+// one name are received in the order of their sending. One whose payload does not decode is passed over, and
+// the waiting step says so.
+type Signal[T any] struct{ name string }
+
+// NewSignal returns the signal of that name: 1 to 256 bytes of any UTF-8.
+func NewSignal[T any](name string) Signal[T] { return Signal[T]{name: name} }
+
+// Name is the signal's name.
+func (s Signal[T]) Name() string { return s.name }
+
+func (s Signal[T]) check() error {
+	if strings.HasPrefix(s.name, schema.Reserved) {
+		return check.Invalid(fmt.Errorf("the signal's name starts with %q, which is reserved", schema.Reserved))
+	}
+	return check.Name("the signal's name", s.name)
+}
+
+// Send sends the signal to a run. It fails with [store.ErrNotFound], with [scheduler.ErrState] if the run has an
+// outcome, and with [store.ErrTooLarge] past the limits. After [store.ErrUnknown], sending again may send it twice.
+func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) error {
+	w := s.write(run, payload)
+	if w.Err != nil {
+		return fmt.Errorf("%s: %w", w, w.Err)
+	}
+	_, err := insideOf(run.Queue()).DB().Committer().Commit(ctx, w)
+	return err
+}
+
+// Write is [Signal.Send] as part of any commit, even the one that enqueues the run.
+func (s Signal[T]) Write(run scheduler.JobRef, payload T) store.Write {
+	return kv.Hide[store.Write](s.write(run, payload))
+}
+
+func (s Signal[T]) write(run scheduler.JobRef, payload T) kv.Write {
+	in, queue, err := open(run)
+	data, badPayload := steps.Encode("the payload", payload)
+	if err := errors.Join(err, s.check(), badPayload); err != nil {
+		return kv.Write{Verb: "signal run", Name: run.ID, Err: err}
+	}
+	w := queue.SendSignal(run.ID, schema.Signal{Name: s.name, Sent: in.Now(), Payload: data})
+	w.Origin = in.DB().Origin()
+	return w
+}
+
+// Receive is a step that waits for the signal, and returns its payload. If none comes within the timeout, the
+// error matches [ErrTimeout]. A timeout of zero is none.
+func (s Signal[T]) Receive(ctx context.Context, run *Run, name string, timeout time.Duration) (payload T, err error) {
+	_, err = Select(ctx, run, name, timeout, s.Into(&payload))
+	return payload, err
+}
+
+// A Case is one of the signals that [Select] waits for.
+type Case struct {
+	inner   steps.Case
+	deliver func(payload json.RawMessage) error
+	err     error
+}
+
+// Into returns the case that receives the signal's payload into a variable. nil discards the payload.
+func (s Signal[T]) Into(payload *T) Case {
+	return Case{
+		err: s.check(),
+		inner: steps.Case{Signal: s.name, Check: func(data json.RawMessage) error {
+			_, err := steps.Decode[T](data)
+			return err
+		}},
+		deliver: func(data json.RawMessage) (err error) {
+			if payload != nil {
+				*payload, err = steps.Decode[T](data)
+			}
+			return err
+		},
+	}
+}
+
+// Select is [Signal.Receive] for the first of several signals. It returns the name of the one that it received.
+// The others stay in the inbox.
+func Select(ctx context.Context, run *Run, name string, timeout time.Duration, cases ...Case) (signal string, err error) {
+	inner := make([]steps.Case, len(cases))
+	for i, c := range cases {
+		inner[i] = c.inner
+		err = errors.Join(err, c.err)
+	}
+	if len(cases) == 0 || slices.ContainsFunc(cases, func(c Case) bool { return c.deliver == nil }) {
+		err = check.Refuse("it has no case, or one that is zero")
+	}
+	if err != nil {
+		return "", run.refuse(name, err)
+	}
+	signal, payload, err := run.inner().Receive(ctx, name, timeout, inner)
+	if err != nil {
+		return "", stepError(err)
+	}
+	if i := slices.IndexFunc(cases, func(c Case) bool { return c.inner.Signal == signal }); i >= 0 {
+		if err := cases[i].deliver(payload); err != nil {
+			return "", run.inner().Undecodable(name, err)
+		}
+	}
+	return signal, nil
+}

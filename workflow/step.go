@@ -1,0 +1,104 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/jobs/steps"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+// A Step is one attempt at a step. It is safe for concurrent use.
+type Step kv.Opaque[*steps.Try]
+
+func (s *Step) try() *steps.Try { return kv.Reveal(*s) }
+
+// ID is an idempotency key: 32 characters that are the same for every attempt at this step of this run.
+// Only a [Retry] that does again what had succeeded or was undone gives steps new ones.
+func (s *Step) ID() string { return s.try().ID }
+
+// Attempt is 1 for the first, and counts those that have failed.
+func (s *Step) Attempt() int { return s.try().Number }
+
+// Token is [scheduler.Attempt.Token] for the run.
+func (s *Step) Token() int64 { return s.try().Call.Token }
+
+// Fence is a guard that holds only while the run is this worker's.
+func (s *Step) Fence() store.Write { return s.try().Call.Committer.Fence() }
+
+// OnSuccess stages writes to commit together with the step's result. If one of them is refused, none
+// applies, and the attempt has failed with that cause.
+func (s *Step) OnSuccess(writes ...store.Write) { s.try().Stage(writes...) }
+
+// StepOptions are the timeout and the retries of a step. They mean what they do in [scheduler.Options], and have
+// the same defaults: no timeout, 20 attempts, and a back-off from a second to an hour.
+type StepOptions struct {
+	Timeout             time.Duration
+	MaxAttempts         int
+	Backoff, MaxBackoff time.Duration
+}
+
+// policyOf merges options. A later one wins, where it is not zero.
+func policyOf(options []StepOptions) (policy handler.Policy, err error) {
+	for _, o := range options {
+		policy = policy.ForJob(&schema.Body{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff})
+	}
+	return policy, errors.Join(
+		check.AtLeast("Timeout", policy.Timeout, 0),
+		check.AtLeast("MaxAttempts", policy.MaxAttempts, 0),
+		check.AtLeast("Backoff", policy.Backoff, 0),
+		check.AtLeast("MaxBackoff", policy.MaxBackoff, 0))
+}
+
+// Do runs a step, unless it is recorded, and returns its result. That has been through JSON even the first time.
+//
+// An error or a panic is a failed attempt, and the run is parked until the next. [scheduler.Permanent],
+// [scheduler.RetryAfter] and [scheduler.Snooze] steer that as they do for a job. A step that has failed for
+// good returns a [*StepError].
+func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context.Context, step *Step) (T, error), options ...StepOptions) (result T, err error) {
+	policy, err := policyOf(options)
+	if err != nil {
+		return result, run.refuse(name, err)
+	}
+	data, err := run.inner().Do(ctx, name, policy, func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
+		value, err := step(ctx, new(kv.Hide[Step](try)))
+		if err != nil {
+			return nil, err
+		}
+		data, err := steps.Encode("the result", value)
+		if err == nil {
+			_, err = steps.Decode[T](data)
+		}
+		if err != nil {
+			return nil, scheduler.Permanent(err) // another attempt would only repeat the effect
+		}
+		return data, nil
+	})
+	if err != nil {
+		return result, stepError(err)
+	}
+	return decode[T](run, name, data)
+}
+
+// Do is [Do] for a step that has no result.
+func (r *Run) Do(ctx context.Context, name string, step func(ctx context.Context, step *Step) error, options ...StepOptions) error {
+	policy, err := policyOf(options)
+	if err != nil {
+		return r.refuse(name, err)
+	}
+	_, err = r.inner().Do(ctx, name, policy, withoutResult(step))
+	return stepError(err)
+}
+
+func withoutResult(step func(context.Context, *Step) error) steps.StepFunc {
+	return func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
+		return nil, step(ctx, new(kv.Hide[Step](try)))
+	}
+}

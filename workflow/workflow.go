@@ -1,0 +1,96 @@
+package workflow
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/steps"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+// A Workflow is a type of run, whose arguments are an A and whose result is an R. Both are stored as JSON.
+type Workflow[A, R any] struct {
+	kind scheduler.Kind[A]
+}
+
+// New returns the workflow of that name, which is the kind of its jobs.
+func New[A, R any](name string) Workflow[A, R] {
+	return Workflow[A, R]{kind: scheduler.NewKind[A](name).With(scheduler.Options{Workflow: true})}
+}
+
+// Name is the workflow's name.
+func (w Workflow[A, R]) Name() string { return w.kind.Name() }
+
+// With returns the workflow with defaults for its runs. The options for timeouts and retries are those of the
+// function as a whole, from one wait to the next. Steps have [StepOptions] of their own.
+func (w Workflow[A, R]) With(o scheduler.Options) Workflow[A, R] {
+	w.kind = w.kind.With(o)
+	return w
+}
+
+// Job returns the job that is a run of this workflow. Enqueue it, schedule it, or pass it to [Call].
+func (w Workflow[A, R]) Job(args A) scheduler.Job { return w.kind.Job(args) }
+
+// A Func is the code of a workflow. It passes on the errors of its steps, unless it means to deal with a
+// [*StepError].
+//
+// An error that it returns fails the run for good, since its steps have had their retries. A panic only fails
+// the attempt, as do [scheduler.RetryAfter] and [scheduler.Snooze], so a deploy can still mend the run.
+type Func[A, R any] func(ctx context.Context, run *Run, args A) (R, error)
+
+// Handle has this process work the runs of a workflow, as [scheduler.Handle] does for a kind.
+func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) error {
+	if f == nil {
+		return scheduler.Handle(s, w.kind, nil)
+	}
+	return scheduler.Handle(s, w.kind, func(ctx context.Context, job *scheduler.Attempt, args A) error {
+		call := kv.Reveal(*job)
+		in := insideOf(s.Queue(call.Queue))
+		cfg := steps.Config{
+			Call:    call,
+			Journal: &journal{inside: in, queue: in.Stored(call.Queue), call: call},
+			Log:     in.DB().Process().Log,
+		}
+		return steps.Execute(ctx, cfg, steps.Typed(func(ctx context.Context, run *steps.Run) (R, error) {
+			return f(ctx, new(kv.Hide[Run](run)), args)
+		}))
+	})
+}
+
+// Unhandle stops this process taking runs of a workflow.
+func Unhandle[A, R any](s *scheduler.Scheduler, w Workflow[A, R]) { scheduler.Unhandle(s, w.kind) }
+
+// Continue has the run start afresh with new arguments, under the same id. Return its error from the function.
+// The run's steps and undos are forgotten, and the signals that it has not received stay.
+func (w Workflow[A, R]) Continue(run *Run, args A) error {
+	job := w.Job(args)
+	err := job.Validate()
+	if kind := run.inner().Call.Kind; kind != w.Name() {
+		err = check.Invalid(fmt.Errorf("it is a run of %q, not of %q", kind, w.Name()))
+	}
+	if err != nil {
+		return run.inner().Refuse(fmt.Errorf("continue the run: %w", err))
+	}
+	return run.inner().Continue(job.Args)
+}
+
+// Wait returns the result of a run, once it has an outcome. Any but success is a [*RunError].
+func (w Workflow[A, R]) Wait(ctx context.Context, run scheduler.JobRef) (result R, err error) {
+	info, err := run.Wait(ctx)
+	switch {
+	case err != nil:
+		return result, err
+	case info.State != scheduler.Succeeded:
+		return result, &RunError{JobInfo: info}
+	case info.Trimmed:
+		return result, fmt.Errorf("the result of run %q is %w: retention has deleted it", run.ID, store.ErrNotFound)
+	}
+	result, err = steps.Decode[R](info.Result)
+	if err != nil {
+		return result, fmt.Errorf("the result of run %q does not decode: %w", run.ID, err)
+	}
+	return result, nil
+}
