@@ -7,8 +7,10 @@ import (
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/store"
 )
 
@@ -25,7 +27,13 @@ type Receipt struct {
 // After [store.ErrUnknown], enqueue the job again with the receipt's id. A unique or debounced job
 // needs no id for that.
 func (s *Scheduler) Enqueue(ctx context.Context, job Job) (Receipt, error) {
-	receipts, err := s.EnqueueMany(ctx, []Job{job})
+	receipts := make([]Receipt, 1)
+	e := enqueuer{s: s, now: s.now(), pool: s.pool.Load(), trace: telemetry.Carry(ctx)}
+	w := e.write(&job, &receipts[0])
+	if e.release != nil {
+		defer e.release()
+	}
+	receipts, err := s.commitJobs(ctx, receipts, []kv.Write{w})
 	return receipts[0], err
 }
 
@@ -74,6 +82,11 @@ type enqueuer struct {
 	now   stamp.Time
 	queue QueueRef
 	admit kv.Guard
+
+	// With a pool, a job is assigned at once if that has an idle worker for it. Call release after the commit.
+	pool    *worker.Pool
+	trace   string
+	release func()
 }
 
 // write makes the job's write. If receipt is not nil, it is kept referring to the job that the write
@@ -98,6 +111,13 @@ func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 	}
 	if err != nil {
 		return kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
+	}
+	if e.pool != nil && j.NeedsNoLeader() {
+		if direct, release := e.pool.Reserve(e.queue.name, j.Kind); release != nil {
+			e.release = release
+			j.Trace = e.trace
+			return e.queue.stored.EnqueueAssigned(&t, j, e.admit, direct, stamp.Now())
+		}
 	}
 	return e.queue.stored.Enqueue(&t, j, e.admit, report)
 }

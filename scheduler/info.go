@@ -20,7 +20,7 @@ const (
 	Waiting State = "waiting"
 	// Ready is due, and waiting for a worker or a limit.
 	Ready State = "ready"
-	// Running is assigned to a worker.
+	// Running is assigned to a worker, where it may wait briefly for a slot.
 	Running State = "running"
 	// Succeeded is an outcome.
 	Succeeded State = "succeeded"

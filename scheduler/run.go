@@ -45,6 +45,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		TotalCapacity: s.cfg.TotalCapacity,
 		Grace:         s.cfg.Grace,
 	})
+	s.pool.Store(pool)
+	defer s.pool.Store(nil)
 	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), func(g gate.Gate) {
 		pool.SetQueue(g)
 		if g.Incarnation != 0 { // the group drops the election of a queue that is gone

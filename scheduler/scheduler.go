@@ -41,6 +41,7 @@ type Scheduler struct {
 	cfg      Config
 	registry *worker.Registry
 	running  atomic.Bool
+	pool     atomic.Pointer[worker.Pool] // while it runs
 }
 
 // New returns a scheduler on a store. It does not contact etcd.

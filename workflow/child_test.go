@@ -58,12 +58,16 @@ func TestARunCallsJobsRunsAndBatchesEvenWhenItsTenantIsFull(t *testing.T) {
 	require.Equal(t, 1000+len("acme")+99, Must(flow.Wait(n.ctx, job))(t))
 }
 
+func (n *node) handleChild() {
+	require.NoError(n.t, workflow.Handle(n.Scheduler, child, func(ctx context.Context, r run, _ int) (int, error) {
+		return 0, n.do(ctx, r, "undo child", "wait")
+	}))
+}
+
 // family starts a run that waits for a child run, a job and a batch, none of which would ever end.
 func family(t *testing.T) (n *node, parent, childRun scheduler.JobRef) {
 	n = single(t)
-	require.NoError(t, workflow.Handle(n.Scheduler, child, func(ctx context.Context, r run, _ int) (int, error) {
-		return 0, n.do(ctx, r, "undo child", "wait")
-	}))
+	n.handleChild()
 	n.deploy(func(ctx context.Context, r run, _ int) (int, error) {
 		call := func(job scheduler.Job) func(context.Context) error {
 			return func(ctx context.Context) error { _, err := workflow.Call[int](ctx, r, job.Kind, job); return err }
@@ -82,7 +86,14 @@ func family(t *testing.T) (n *node, parent, childRun scheduler.JobRef) {
 
 func TestACancelReachesTheChildrenBeforeTheParentIsUndone(t *testing.T) {
 	n, parent, _ := family(t)
+	workflow.Unhandle(n.Scheduler, child)
 	require.NoError(t, parent.Cancel(n.ctx))
+	Until(t, "the parent waits or has ended", func() bool {
+		info := Must(workflow.Get(n.ctx, parent))(t)
+		return info.State.Final() || info.State == scheduler.Waiting
+	})
+	n.requireRan()
+	n.handleChild()
 	n.outcome(parent, scheduler.Cancelled)
 	n.requireRan("undo child", "undo parent")
 	require.Equal(t, 3, Must(n.Queue("").Counts(n.ctx))(t).States[scheduler.Cancelled])

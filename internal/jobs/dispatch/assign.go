@@ -91,6 +91,7 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 	}
 	for i := range plan.Assignments {
 		d.addRates(&plan.Assignments[i])
+		plan.Assignments[i].Calm = len(d.classes.active) == 0
 	}
 }
 
@@ -108,7 +109,7 @@ func (d *Dispatcher) nextStart(now stamp.Time, plan *Plan) (_ *job, _ *worker, s
 	for {
 		d.tenants.admit(horizon)
 		d.tenants.refresh(now)
-		j, w := d.classes.match()
+		j, w := d.classes.match(d.mayGoAhead)
 		turn := d.tenants.nextTurn()
 		switch {
 		case j != nil && start <= latest:
@@ -126,9 +127,15 @@ func (d *Dispatcher) nextStart(now stamp.Time, plan *Plan) (_ *job, _ *worker, s
 	}
 }
 
+// mayGoAhead reports whether a job may be assigned ahead of a free slot. One under a rate limit may not, since jobs
+// that have waited for slots could then start closer together than the limit allows.
+func (d *Dispatcher) mayGoAhead(j *job) bool {
+	return d.limits.Rate == 0 && j.tenant.limits.Rate == 0 && j.MayWaitAtWorker()
+}
+
 func (d *Dispatcher) newAssignment(w *worker, r *round) Assignment {
 	_, ready, _ := d.Depth()
-	room := max(1, min(maxAssignmentWidth, w.freeSlots(), ready))
+	room := max(1, min(maxAssignmentWidth, w.places(), ready))
 	a := Assignment{round: r}
 	a.Worker = w.Worker
 	a.Jobs = make([]schema.Job, 0, room)

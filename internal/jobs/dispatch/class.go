@@ -25,7 +25,7 @@ type class struct {
 type opening struct {
 	worker *worker
 	class  *class
-	// free is at least the worker's free slots for the class. It is lowered only once the opening
+	// free is at least the worker's room for the class. It is lowered only once the opening
 	// is at the top, so an assignment does not have to visit each of its worker's classes.
 	free  int
 	index int32
@@ -35,7 +35,7 @@ func (o *opening) currentFree() int {
 	if !o.worker.admits(o.class.id.suspicion) {
 		return 0
 	}
-	return max(o.worker.freeSlots(), 0)
+	return o.worker.room()
 }
 
 // classes finds the best job that a worker has room for, at a cost that does not grow with the
@@ -85,7 +85,7 @@ func (cs *classes) setOpenings(w *worker) {
 	w.openings = nil
 	for _, kind := range w.Kinds {
 		for suspicion := range schema.Suspicions {
-			o := &opening{worker: w, class: cs.get(classID{kind: kind, suspicion: suspicion}), free: w.Capacity}
+			o := &opening{worker: w, class: cs.get(classID{kind: kind, suspicion: suspicion}), free: w.room()}
 			w.openings = append(w.openings, o)
 			cs.edit(o.class, func() { o.class.workers.push(o) })
 		}
@@ -94,7 +94,7 @@ func (cs *classes) setOpenings(w *worker) {
 
 // raiseOpenings takes in that a worker may have more free slots than its openings say.
 func raiseOpenings(w *worker) {
-	free := w.freeSlots()
+	free := w.room()
 	for _, o := range w.openings {
 		if o.free < free {
 			o.free = free
@@ -103,7 +103,7 @@ func raiseOpenings(w *worker) {
 	}
 }
 
-// bestWorker returns the worker with the most free slots for the class, or nil if none has any.
+// bestWorker returns the worker with the most room for the class, or nil if none has any.
 func (c *class) bestWorker() *worker {
 	for {
 		o := c.workers.top()
@@ -120,8 +120,19 @@ func (c *class) bestWorker() *worker {
 	}
 }
 
-// match returns the best job that some worker has a slot for, and the best such worker.
-func (cs *classes) match() (*job, *worker) {
+// match returns the best job that some worker has room for, and the best such worker.
+//
+// If that job needs a free slot and there is none, no other job is assigned ahead either. Otherwise those could
+// keep every slot taken for ever.
+func (cs *classes) match(mayGoAhead func(*job) bool) (*job, *worker) {
+	j, w := cs.best(1)
+	if j != nil && w.freeSlots() <= 0 && !mayGoAhead(j) {
+		return cs.best(aFreeSlot)
+	}
+	return j, w
+}
+
+func (cs *classes) best(leastRoom int) (*job, *worker) {
 	var best *share
 	var chosen *worker
 	for _, c := range cs.active {
@@ -129,7 +140,7 @@ func (cs *classes) match() (*job, *worker) {
 		if best != nil && !s.precedes(best) {
 			continue
 		}
-		if w := c.bestWorker(); w != nil {
+		if w := c.bestWorker(); w != nil && w.room() >= leastRoom {
 			best = s
 			chosen = w
 		}

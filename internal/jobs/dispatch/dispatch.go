@@ -66,9 +66,10 @@ type Dispatcher struct {
 	sweeping        int        // sweeps not settled
 	rounds          int        // steps with an assignment that is not settled
 
-	schedules map[string]*schedule
-	edited    []*schedule // since the last step
-	nextTicks heap[*schedule]
+	schedules     map[string]*schedule
+	edited        []*schedule // since the last step
+	nextTicks     heap[*schedule]
+	heldSchedules int
 }
 
 // New returns a dispatcher that knows nothing, with room for about so many jobs.

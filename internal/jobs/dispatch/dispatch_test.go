@@ -33,6 +33,7 @@ type world struct {
 	rates     map[string]storedRate
 	full      map[string]bool
 	lookahead time.Duration
+	ahead     int // that workers ask for
 
 	leader   *Dispatcher
 	unseen   []func()
@@ -90,7 +91,7 @@ func (w *world) put(j schema.Job) {
 
 func (w *world) join(capacity int, kinds ...string) {
 	w.revision++
-	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity, Format: 2}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
+	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity, Ahead: w.ahead, Format: 2}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
 	w.workers[worker.ID], w.unseen = worker, append(w.unseen, func() { w.leader.SetWorker(worker) })
 }
 
@@ -257,7 +258,7 @@ func (w *world) checkLimits(started schema.Job) {
 		}
 	}
 	require.LessOrEqual(w.t, all, w.limits.WithDefaults().Concurrency)
-	require.LessOrEqual(w.t, onWorker, w.workers[started.Worker].Capacity)
+	require.LessOrEqual(w.t, onWorker, w.workers[started.Worker].Capacity+w.workers[started.Worker].Ahead)
 	tenant := w.tenants[started.Tenant].InQueue(started.Tenant, w.limits.Tenants)
 	require.False(w.t, tenant.Paused)
 	require.LessOrEqual(w.t, ofTenant, cmp.Or(tenant.Concurrency, all))
@@ -319,6 +320,7 @@ func TestRandomHistories(t *testing.T) {
 		}
 		limits.Tenants.MaxBacklog = 3
 		w := newWorld(t, limits)
+		w.ahead = rapid.IntRange(0, 3).Draw(t, "ahead")
 		w.lookahead = rapid.SampledFrom([]time.Duration{0, MaxLookahead}).Draw(t, "lookahead")
 		w.tenants = map[string]schema.TenantLimits{
 			"limited": {Concurrency: 1, Weight: 5},

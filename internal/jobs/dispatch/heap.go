@@ -26,13 +26,18 @@ func (h *heap[T]) pop() T {
 // fix moves an item of this heap whose order has changed.
 func (h *heap[T]) fix(item T) { h.place(item, int(*h.index(item))-1) }
 
+func (h *heap[T]) has(item T) bool {
+	i := int(*h.index(item)) - 1
+	return i >= 0 && i < len(h.items) && h.items[i] == item
+}
+
 // remove does nothing if item is not in this heap.
 func (h *heap[T]) remove(item T) {
-	i := int(*h.index(item)) - 1
-	last := len(h.items) - 1
-	if i < 0 || i > last || h.items[i] != item {
+	if !h.has(item) {
 		return
 	}
+	i := int(*h.index(item)) - 1
+	last := len(h.items) - 1
 	var none T
 	moved := h.items[last]
 	h.items[last] = none

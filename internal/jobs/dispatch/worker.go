@@ -19,6 +19,21 @@ type worker struct {
 
 func (w *worker) freeSlots() int { return w.Capacity - len(w.jobs) }
 
+// aFreeSlot is what having a free slot adds to a worker's room. So any free slot is filled before any job is
+// assigned ahead of one.
+const aFreeSlot = 1 << 30
+
+// room ranks the workers. It is zero if the worker can be given nothing more.
+func (w *worker) room() int {
+	if free := w.freeSlots(); free > 0 {
+		return aFreeSlot + free
+	}
+	return w.places()
+}
+
+// places is how many more jobs the worker can be given, with those ahead of a free slot.
+func (w *worker) places() int { return max(w.freeSlots()+w.Ahead, 0) }
+
 func (d *Dispatcher) worker(id string) *worker {
 	if d.workers[id] == nil {
 		d.workers[id] = &worker{Worker: schema.Worker{ID: id}, jobs: map[string]*job{}}

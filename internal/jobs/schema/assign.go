@@ -23,6 +23,8 @@ type Assignment struct {
 	Jobs []Job
 	// Starts has an entry for each of the jobs.
 	Starts []Start
+	// Calm says that no other job is left waiting for a worker.
+	Calm bool
 	// Rate is the state of the queue's rate limit to store, or zero.
 	Rate stamp.Time
 	// TenantRates is the same for the tenants that have a rate limit.
@@ -48,7 +50,7 @@ type Start struct {
 // queue's settings, which were read at configRevision, so a pause takes effect at once.
 func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.Write {
 	writes := make([]kv.Write, 0, len(a.Jobs)+2) // the caller adds its fence
-	note := Note{Start: make([]AssignedJob, len(a.Jobs)), Sent: sent}
+	note := Note{Start: make([]AssignedJob, len(a.Jobs)), Sent: sent, Calm: a.Calm}
 	for i := range a.Jobs {
 		j := &a.Jobs[i]
 		w := q.putRecord("assign job", j)
@@ -71,13 +73,7 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 		}
 		writes = append(writes, w)
 	}
-	workerKey := q.workerKey(a.Worker.ID)
-	notify := kv.Write{
-		Verb:   "assign to worker",
-		Name:   a.Worker.ID,
-		Guards: []kv.Guard{kv.Modified(workerKey, a.Worker.Revision), kv.Modified(q.configKey(), configRevision)},
-		Ops:    note.put(workerKey, a.Worker.Lease),
-	}
+	notify := q.notifyWorker(a.Worker, note, configRevision)
 	if a.Rate != 0 {
 		notify.Ops = append(notify.Ops, kv.Encode(q.prefix+rateKey, a.Rate, nil))
 	}
@@ -85,4 +81,15 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 		notify.Ops = append(notify.Ops, kv.Encode(q.tenantRateKey(rate.Tenant), rate.Full, nil))
 	}
 	return append(writes, notify)
+}
+
+// notifyWorker has two guards: on the worker's offer, and then on the queue's settings.
+func (q Queue) notifyWorker(worker Worker, note Note, configRevision int64) kv.Write {
+	workerKey := q.workerKey(worker.ID)
+	return kv.Write{
+		Verb:   "assign to worker",
+		Name:   worker.ID,
+		Guards: []kv.Guard{kv.Modified(workerKey, worker.Revision), kv.Modified(q.configKey(), configRevision)},
+		Ops:    note.put(workerKey, worker.Lease),
+	}
 }

@@ -5,6 +5,7 @@
 //
 //	transition                       function              caller
 //	new -> pending                   [Queue.Enqueue]       scheduler, and the leader for a tick
+//	new -> running                   [Queue.EnqueueAssigned] scheduler, for its own idle worker
 //	pending -> running               [Queue.Assign]        leader
 //	running -> pending               [Attempt.Retry]       worker
 //	                                 [Attempt.HandBack]    worker

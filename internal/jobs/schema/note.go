@@ -16,6 +16,7 @@ import (
 type Note struct {
 	Start  []AssignedJob `json:"start,omitempty"`
 	Sent   stamp.Time    `json:"sent,omitempty"`   // by the leader's wall clock
+	Calm   bool          `json:"calm,omitempty"`   // no other job was left waiting for a worker
 	Cancel string        `json:"cancel,omitempty"` // the id of a job that was cancelled
 	Token  int64         `json:"token,omitempty"`  // of the attempt that was cancelled
 	Held   []HeldJob     `json:"held,omitempty"`   // see [Queue.Remind]

@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -15,8 +16,15 @@ type Offer struct {
 	Node     string   `json:"node"`
 	Kinds    []string `json:"kinds"`
 	Capacity int      `json:"capacity"`
+	// Ahead is how many more jobs it may be given, to wait for a slot.
+	Ahead int `json:"ahead,omitempty"`
 	// Format is the latest that the worker reads. The first release leaves it out.
 	Format int `json:"format,omitempty"`
+}
+
+// Equal reports whether two offers of one worker are the same.
+func (o *Offer) Equal(other *Offer) bool {
+	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && slices.Equal(o.Kinds, other.Kinds)
 }
 
 // IsFirstRelease reports whether the worker ignores [AssignedJob.Start], and does not record the

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -32,12 +33,16 @@ type attempt struct {
 	// forgotten says that the job names this worker, which knew nothing of it. It is handed back.
 	forgotten bool
 
+	waitingSince    time.Time // for a slot
+	began, returned time.Time // its handler
+
 	// These are set as the attempt starts.
 	job         schema.FullJob
 	batch       string // the job's, which a handler's goroutines may still read after the job has changed
 	policy      handler.Policy
 	spanCtx     context.Context // nil if no handler was called
 	endSpan     func(failed bool)
+	inLine      bool   // it has one of the session's slots
 	hasSlot     bool   // of the process's
 	releaseTurn func() // nil unless the job is a suspect
 }

@@ -80,6 +80,12 @@ func (s *attemptSet) has(job schema.HeldJob) bool {
 	return false
 }
 
+func (s *attemptSet) isEmpty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.byID) == 0
+}
+
 // count returns how many attempts there are, and the jobs of those that are in their handler.
 func (s *attemptSet) count() (all int, inHandler []string) {
 	s.mu.Lock()

@@ -24,7 +24,7 @@ func confirmAndStart(s *session, attempts []*attempt) {
 			continue
 		}
 		a.job = jobs[i]
-		go a.run()
+		s.line.add(a)
 	}
 }
 
@@ -37,7 +37,7 @@ func startFromCopies(attempts []*attempt, after int64) (rest []*attempt) {
 			continue
 		}
 		a.assigned.DecodeInto(&a.job, a.id.token)
-		go a.run()
+		a.session.line.add(a)
 	}
 	return rest
 }

@@ -7,6 +7,7 @@
 //   - A [Pool] keeps one worker for each queue that the process works, and their shared [slots].
 //   - A worker has one session after another. A session is a lease, and a key on it.
 //   - The session's inbox reads the notes under that key, and makes an attempt for each job.
+//   - The session's line starts each attempt when it has a slot. Its pace says how many jobs may wait there.
 //   - An attempt starts in one place, run in start.go, and ends in one, finish in finish.go.
 //
 // Every write of an attempt comes from package schema, and carries the attempt's fence. So at

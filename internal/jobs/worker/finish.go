@@ -51,6 +51,9 @@ func (a *attempt) finish(r result) {
 		w := a.session.worker
 		w.pool.slots.release(&w.slotUser)
 	}
+	if a.inLine {
+		a.session.line.release(a)
+	}
 	if r.called {
 		a.job.Progress = r.output.Progress
 	}
@@ -180,6 +183,7 @@ func (a *attempt) recorded(how ending, failure error) {
 		w.DB.Process().Telemetry.Expired(a.ctx, w.queue.Name, a.job.Kind)
 	}
 	if a.spanCtx != nil {
+		a.session.pace.add(a.began, a.returned, time.Now())
 		w.DB.Process().Telemetry.AttemptEnded(a.spanCtx, w.queue.Name, a.job.Kind, string(how))
 		a.endSpan(how != succeeded && how != handedBack && how != parked)
 	}

@@ -46,6 +46,9 @@ func (in *inbox) apply(changes []kv.Entry, revision int64) {
 		if err != nil {
 			s.end(err) // the leader then recovers whatever the note was about
 		}
+		if len(note.Start) > 0 && !note.Calm {
+			s.direct.holdOff(calmAfter)
+		}
 		noteKeys = append(noteKeys, e.Key)
 		allFresh = allFresh && stamp.Now().Sub(note.Sent).Abs() < freshNote
 		attempts = append(attempts, in.readNote(note, e.Modified)...)

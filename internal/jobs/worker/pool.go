@@ -35,14 +35,15 @@ type Pool struct {
 	suspects suspects
 	slots    *slots
 
-	mu     sync.Mutex
-	queues map[string]gate.Gate // those that exist
-	errs   []error              // of the workers that have returned
+	mu       sync.Mutex
+	queues   map[string]gate.Gate // those that exist
+	sessions map[string]*session  // that take jobs, by queue
+	errs     []error              // of the workers that have returned
 }
 
 // NewPool returns a pool that knows no queue yet. It can run once.
 func NewPool(cfg Config) *Pool {
-	return &Pool{cfg: cfg, suspects: newSuspects(), slots: newSlots(cfg.TotalCapacity), queues: map[string]gate.Gate{}}
+	return &Pool{cfg: cfg, suspects: newSuspects(), slots: newSlots(cfg.TotalCapacity), queues: map[string]gate.Gate{}, sessions: map[string]*session{}}
 }
 
 // SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone.

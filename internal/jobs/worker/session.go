@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,6 +29,9 @@ type session struct {
 
 	feed      *kv.Feed
 	stopFeed  func()
+	pace      pace
+	line      *line
+	direct    directAssigner
 	successes successQueue
 	wg        sync.WaitGroup // the goroutines that call no handler
 
@@ -44,7 +46,9 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 		proc.NoteIfFull(err)
 		return nil, err
 	}
-	s := &session{worker: w, lease: granted}
+	s := &session{worker: w, lease: granted, pace: pace{offerChanged: w.offerChanged}}
+	s.line = newLine(&s.pace)
+	s.direct.holdOff(calmAfter)
 	s.stored = w.queue.NewSession(proc.Node, granted.ID(), w.DB.Origin(), func() { s.end(schema.ErrSessionGone) })
 	s.ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.handlerCtx, s.interruptHandlers = context.WithCancelCause(s.ctx)
@@ -56,13 +60,28 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 	// stop does not cut this commit short.
 	joining, cancel := context.WithTimeout(s.ctx, finalWait)
 	defer cancel()
-	offer := w.offer()
+	offer := s.nextOffer()
 	if err := s.announce(joining, offer, s.stored.Join(offer, w.gate)); err != nil {
 		s.close(err)
 		return nil, err
 	}
 	w.log.Info("worker joined", zap.String("worker", s.stored.ID), zap.Int64("revision", s.offerRevision))
 	return s, nil
+}
+
+// nextOffer is what the session would announce now.
+//
+// With one slot, jobs start strictly in order, which two assignments that overtake each other would upset. With
+// a cap on the process, jobs wait for its slots already. So in neither case is any asked for ahead.
+func (s *session) nextOffer() schema.Offer {
+	w := s.worker
+	offer := w.pool.offer(w.queue.Name)
+	s.line.setCapacity(offer.Capacity)
+	if offer.Capacity > 1 && w.TotalCapacity == 0 {
+		offer.Ahead = s.pace.offer(offer.Capacity)
+	}
+	offer.Capacity = w.pool.slots.offer(&w.slotUser, offer.Capacity)
+	return offer
 }
 
 // announce commits the write that stores an offer.
@@ -73,6 +92,7 @@ func (s *session) announce(ctx context.Context, offer schema.Offer, w kv.Write) 
 	}
 	s.offer = offer
 	s.offerRevision = revision
+	s.direct.setOffer(schema.Worker{Offer: offer, ID: s.stored.ID, Revision: revision, Lease: s.lease.ID()})
 	return nil
 }
 
@@ -81,6 +101,7 @@ func (s *session) keepOfferCurrent(stop context.Context) error {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	defer context.AfterFunc(stop, cancel)()
+	defer s.worker.pool.track(s)()
 	err := s.announceChanges(ctx)
 	if s.ctx.Err() == nil && stop.Err() != nil {
 		return nil
@@ -96,8 +117,8 @@ func (s *session) announceChanges(ctx context.Context) error {
 		return schema.ErrSessionGone
 	}
 	for ctx.Err() == nil {
-		offer := s.worker.offer()
-		if offer.Capacity != s.offer.Capacity || !slices.Equal(offer.Kinds, s.offer.Kinds) {
+		offer := s.nextOffer()
+		if !offer.Equal(&s.offer) {
 			if err := s.announce(ctx, offer, s.stored.UpdateOffer(offer)); err != nil {
 				return err
 			}

@@ -70,6 +70,12 @@ func (s *slots) offer(u *slotUser, capacity int) int {
 	return u.capacity
 }
 
+func (s *slots) hasFree() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.total == 0 || s.free > 0
+}
+
 // acquire reports whether it got a slot, which the caller must then release.
 func (s *slots) acquire(ctx context.Context, u *slotUser) bool {
 	if s.total == 0 {

@@ -68,7 +68,7 @@ func (a *attempt) callHandler(h *Handler) {
 	w := a.session.worker
 	j := &a.job
 	metrics := w.DB.Process().Telemetry
-	began := time.Now()
+	a.began = time.Now()
 	late := w.now().Sub(cmp.Or(j.Due(), j.Enqueued))
 	a.spanCtx, a.endSpan = metrics.StartAttempt(a.ctx, j.Trace, w.queue.Name, j.Kind, j.ID, j.AttemptNumber())
 	a.policy = h.Policy.ForJob(&j.Work)
@@ -84,7 +84,8 @@ func (a *attempt) callHandler(h *Handler) {
 	err := handler.ErrExited
 	defer func() {
 		a.inHandler.Store(false)
-		metrics.HandlerRan(ctx, w.queue.Name, j.Kind, late, time.Since(began))
+		a.returned = time.Now()
+		metrics.HandlerRan(ctx, w.queue.Name, j.Kind, late, a.returned.Sub(a.began))
 		a.finish(result{called: true, err: err, cause: context.Cause(ctx), output: call.Output()})
 	}()
 	a.inHandler.Store(true)
@@ -127,6 +128,6 @@ func (a *attempt) newCall() *handler.Call {
 //
 //go:noinline
 func growStack() {
-	var room [5 << 10]byte
+	var room [9 << 10]byte
 	runtime.KeepAlive(&room)
 }

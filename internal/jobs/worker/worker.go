@@ -51,13 +51,6 @@ func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
 
 func (w *worker) now() stamp.Time { return stamp.Of(w.Clock.Now()) }
 
-// offer is what the worker would announce now.
-func (w *worker) offer() schema.Offer {
-	offer := w.pool.offer(w.queue.Name)
-	offer.Capacity = w.pool.slots.offer(&w.slotUser, offer.Capacity)
-	return offer
-}
-
 // run opens a new session whenever the last is lost, until ctx ends or etcd denies the worker.
 func (w *worker) run(ctx context.Context) error {
 	var pace backoff.Loop

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 )
 
@@ -18,7 +19,9 @@ type series struct {
 	values []float64
 }
 
-func (l *lab) wants(figure string) bool { return l.only == "" || l.only == figure }
+func (l *lab) wants(figure string) bool {
+	return l.only == "" || slices.Contains(strings.Split(l.only, ","), figure)
+}
 
 // figure records this round's value of a figure, if it was asked for.
 func (l *lab) figure(name string, value float64) {

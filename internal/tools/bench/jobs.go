@@ -15,9 +15,11 @@ import (
 )
 
 const (
-	slots     = 2000
+	slots     = 100 // the default
+	manySlots = 2000
 	manyJobs  = 20_000
 	timedJobs = 2000
+	warmJobs  = 640 // open the connections
 )
 
 type payload struct {
@@ -26,7 +28,7 @@ type payload struct {
 
 var hundredBytes = payload{Text: strings.Repeat("x", 100-len(`{"text":""}`))}
 
-// A queue is what Tenure and River have in common.
+// A queue is what Tenure and its peers have in common.
 type queue interface {
 	enqueue(context.Context) error
 	// fill stores a job for each time. Zero means now.
@@ -60,6 +62,21 @@ func (c contender) side(ctx context.Context, name string, slots int, run race) s
 
 func (l *lab) vsRiver(ctx context.Context, figure, unit string, slots int, run race) error {
 	return l.compare(figure, unit, l.onTenure(1).side(ctx, "Tenure", slots, run), contender(l.onRiver).side(ctx, "River", slots, run))
+}
+
+func (l *lab) vsAsynq(ctx context.Context, figure string, run race) error {
+	return l.compare(figure, "jobs/s", l.onTenure(1).side(ctx, "Tenure", slots, run), contender(l.onAsynq).side(ctx, "asynq", slots, run))
+}
+
+// taking returns the contender with handlers that take so long.
+func (c contender) taking(d time.Duration) contender {
+	return func(ctx context.Context, slots int, handle func(time.Time), measure func(queue) (float64, error)) (float64, error) {
+		slow := func(due time.Time) {
+			time.Sleep(d)
+			handle(due)
+		}
+		return c(ctx, slots, slow, measure)
+	}
 }
 
 func take(ctx context.Context, started <-chan sample, n int) ([]sample, error) {
@@ -106,6 +123,37 @@ func drainVsRiver(figure string, slots int) func(context.Context, *lab) error {
 	return func(ctx context.Context, l *lab) error { return l.vsRiver(ctx, figure, "jobs/s", slots, drain) }
 }
 
+func drainSlowVsRiver(ctx context.Context, l *lab) error {
+	const takes = 10 * time.Millisecond
+	return l.compare("drain_10ms_vs_river", "jobs/s",
+		l.onTenure(1).taking(takes).side(ctx, "Tenure", slots, drain),
+		contender(l.onRiver).taking(takes).side(ctx, "River", slots, drain))
+}
+
+func drainVsAsynq(ctx context.Context, l *lab) error { return l.vsAsynq(ctx, "drain_vs_asynq", drain) }
+
+// flowVsRiver enqueues while the queue works.
+func flowVsRiver(ctx context.Context, l *lab) error {
+	return l.vsRiver(ctx, "flow_vs_river", "jobs/s", slots, func(ctx context.Context, q queue, started <-chan sample) (float64, error) {
+		flow := func(n int) error {
+			if err := inParallel(n, func(int) error { return q.enqueue(ctx) }); err != nil {
+				return err
+			}
+			_, err := take(ctx, started, n)
+			return err
+		}
+		if err := errors.Join(q.start(ctx), flow(warmJobs)); err != nil {
+			return 0, err
+		}
+		began := time.Now()
+		if err := flow(manyJobs); err != nil {
+			return 0, err
+		}
+		end, err := done(ctx, q, warmJobs+manyJobs)
+		return manyJobs / end.Sub(began).Seconds(), err
+	})
+}
+
 func drainThreeNodes(ctx context.Context, l *lab) error {
 	return l.compare("drain_3_nodes_vs_1", "jobs/s", l.onTenure(3).side(ctx, "three", slots, drain), l.onTenure(1).side(ctx, "one", slots, drain))
 }
@@ -125,16 +173,21 @@ func inParallel(n int, call func(i int) error) error {
 }
 
 func enqueueVsRiver(ctx context.Context, l *lab) error {
-	const warm = 640 // opens the connections
-	return l.vsRiver(ctx, "enqueue_vs_river", "jobs/s", slots, func(ctx context.Context, q queue, _ <-chan sample) (float64, error) {
-		enqueue := func(int) error { return q.enqueue(ctx) }
-		cold := inParallel(warm, enqueue)
-		began := time.Now()
-		failed := inParallel(manyJobs, enqueue)
-		took := time.Since(began)
-		stored, _, err := q.count(ctx)
-		return manyJobs / took.Seconds(), errors.Join(cold, failed, err, expect("jobs", stored, warm+manyJobs))
-	})
+	return l.vsRiver(ctx, "enqueue_vs_river", "jobs/s", slots, enqueueAlone)
+}
+
+func enqueueVsAsynq(ctx context.Context, l *lab) error {
+	return l.vsAsynq(ctx, "enqueue_vs_asynq", enqueueAlone)
+}
+
+func enqueueAlone(ctx context.Context, q queue, _ <-chan sample) (float64, error) {
+	enqueue := func(int) error { return q.enqueue(ctx) }
+	cold := inParallel(warmJobs, enqueue)
+	began := time.Now()
+	failed := inParallel(manyJobs, enqueue)
+	took := time.Since(began)
+	stored, _, err := q.count(ctx)
+	return manyJobs / took.Seconds(), errors.Join(cold, failed, err, expect("jobs", stored, warmJobs+manyJobs))
 }
 
 func latencyVsRiver(ctx context.Context, l *lab) error {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -25,6 +27,8 @@ const patience = 10 * time.Minute
 // A lab is the programs, the folder and the results of one run.
 type lab struct {
 	only, profile string
+	distance      time.Duration
+	relays        []net.Listener
 	round         int
 	series        []series
 
@@ -47,6 +51,9 @@ func (l *lab) open(ctx context.Context) (err error) {
 }
 
 func (l *lab) close() {
+	for _, relay := range l.relays {
+		relay.Close()
+	}
 	if l.postgres != nil {
 		l.postgres.close()
 	}
@@ -90,7 +97,12 @@ func onEtcd[T any](ctx context.Context, l *lab, members int, measure func(*site)
 	return measure(s)
 }
 
-func (s *site) endpoints() []string { return s.Client.Endpoints() }
+func (s *site) endpoints() (addresses []string) {
+	for _, endpoint := range s.Client.Endpoints() {
+		addresses = append(addresses, s.distant(strings.TrimPrefix(endpoint, "http://")))
+	}
+	return addresses
+}
 
 // open returns a store with a connection of its own.
 func (s *site) open(ctx context.Context) (*store.Store, error) {

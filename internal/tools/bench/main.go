@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures Tenure against River, DBOS, raw etcd and plain HTTP. See
+// Bench measures Tenure against River, asynq, DBOS, raw etcd and plain HTTP. See
 // docs/performance.md.
 package main
 
@@ -25,17 +25,22 @@ type trial struct {
 }
 
 var trials = []trial{
-	{figures: []string{"drain_vs_river"}, round: drainVsRiver("drain_vs_river", slots)},
+	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", slots)},
+	{figures: []string{"drain_10ms_vs_river"}, round: drainSlowVsRiver},
+	{figures: []string{"drain_vs_river"}, round: drainVsRiver("drain_vs_river", manySlots)},
+	{figures: []string{"drain_vs_asynq"}, round: drainVsAsynq},
+	{figures: []string{"flow_vs_river"}, round: flowVsRiver},
+	{figures: []string{"enqueue_vs_asynq"}, round: enqueueVsAsynq},
 	{figures: []string{"enqueue_vs_river"}, round: enqueueVsRiver},
 	{figures: []string{"bulk_vs_etcd"}, round: bulkVsEtcd},
 	{figures: []string{"latency_vs_river"}, round: latencyVsRiver},
 	{figures: []string{"lateness_vs_river"}, round: latenessVsRiver},
 	{figures: []string{"ticks_on_time"}, round: ticksOnTime},
+	{figures: []string{"overload_vs_peak"}, round: overloadVsPeak},
 	{figures: []string{"start_100k_s", "rss_100k_mib", "growth_1m"}, round: start},
 	{figures: []string{"handover_ms", "failover_over_ttl_s"}, round: handover},
 	{figures: []string{"deliver_vs_http"}, round: deliverVsHTTP("deliver_vs_http", 1, 20_000)},
 	{figures: []string{"idle_hook_kib"}, round: idleHooks},
-	{figures: []string{"drain_100_slots_vs_river"}, round: drainVsRiver("drain_100_slots_vs_river", 100)},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
 	{figures: []string{"quiet_tenant_wait"}, round: quietTenantWait},
@@ -53,12 +58,13 @@ var trials = []trial{
 
 func main() {
 	asJSON := flag.Bool("json", false, "print one object of the medians")
-	only := flag.String("only", "", "measure only this `figure`")
+	only := flag.String("only", "", "measure only these `figures`, with commas between them")
 	rounds := flag.Int("rounds", 3, "how often to measure each")
 	profile := flag.String("cpuprofile", "", "write this process's profile to `file`, and each node's beside it")
+	distance := flag.Duration("distance", 0, "add this to each round trip between a contender and its server")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	l := &lab{only: *only, profile: *profile}
+	l := &lab{only: *only, profile: *profile, distance: *distance}
 	err := profiled(*profile, func() error { return l.run(ctx, *rounds) })
 	stop()
 	if err == nil && *asJSON {

@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,9 +22,10 @@ import (
 
 // A postgres is a server with its default settings, and so with fsync on.
 type postgres struct {
-	dir string
-	cmd *exec.Cmd
-	url string
+	dir     string
+	cmd     *exec.Cmd
+	address string
+	url     string
 }
 
 // postgresURL starts the lab's server, if it is not running.
@@ -34,7 +36,7 @@ func (l *lab) postgresURL(ctx context.Context) (_ string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return l.postgres.url, nil
+	return strings.Replace(l.postgres.url, l.postgres.address, l.distant(l.postgres.address), 1), nil
 }
 
 func startPostgres(ctx context.Context) (p *postgres, err error) {
@@ -73,6 +75,7 @@ func (p *postgres) start(ctx context.Context, bin string) error {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	address := cluster.FreeAddresses(ctx, 1)[0]
+	p.address = address
 	p.url = fmt.Sprintf("postgres://bench@%s/postgres?sslmode=disable&pool_max_conns=64", address)
 	server := command("postgres", "-h", "127.0.0.1", "-p", address[len("127.0.0.1:"):], "-k", p.dir)
 	if err := server.Start(); err != nil {

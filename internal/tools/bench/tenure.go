@@ -55,7 +55,7 @@ func (q tenureQueue) start(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		q.jobs, err = scheduler.New(st, scheduler.Config{Capacity: q.slots / len(q.Members)})
+		q.jobs, err = scheduler.New(st, scheduler.Config{Capacity: q.slots})
 		if err != nil {
 			return err
 		}

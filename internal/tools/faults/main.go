@@ -85,6 +85,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	goroutines, goroutinesLater := history.Growth(0)
 	heap, heapLater := history.Growth(1)
 	log.Printf("injected %v", r.injected)
+	log.Printf("%d jobs were assigned ahead of a free slot, and %d as they were enqueued", verdict.Ahead, verdict.AtEnqueue)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
 		len(history.Changes), len(history.Reports), len(history.Arrivals), goroutines, goroutinesLater, heap>>10, heapLater>>10)
 	fmt.Printf("seed=%d faults=%d jobs=%d ticks=%d events=%d violations=%d\n", o.seed, faults, verdict.Jobs, verdict.Ticks, verdict.Events, len(verdict.Violations))

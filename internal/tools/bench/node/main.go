@@ -100,7 +100,7 @@ func work(ctx context.Context, r *reporter) error {
 		return err
 	}
 	parts, ctx := errgroup.WithContext(ctx)
-	s, _ := scheduler.New(st, scheduler.Config{Capacity: 2000}) // the settings are valid
+	s, _ := scheduler.New(st, scheduler.Config{}) // the settings are valid
 	_ = scheduler.Handle(s, scheduler.NewKind[json.RawMessage]("nothing"), func(_ context.Context, job *scheduler.Attempt, _ json.RawMessage) error {
 		r.report(job.Schedule(), "", job.ScheduledAt().UnixMicro())
 		if *mortal {

@@ -13,6 +13,8 @@ type Verdict struct {
 	// Unfinished is the work from before the calm that is still not done.
 	Unfinished          []string
 	Jobs, Ticks, Events int
+	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
+	Ahead, AtEnqueue int
 }
 
 // A judge replays a history one revision at a time. Rules see the state before it.

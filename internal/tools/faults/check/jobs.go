@@ -40,11 +40,11 @@ func unstartedKey(jobKey string) string {
 	return "jobs/" + strings.Split(jobKey, "/")[1] + "/" + base(jobKey) + "/unstarted"
 }
 
-// byLeader is true of an assignment, a recovery and a tick.
+// byLeader is true of an assignment, a recovery and a tick; but not of a job that is assigned as it is enqueued.
 func (j *judge) byLeader(c Change) bool {
 	was := decode[job](j, j.state[c.Key])
 	is := decode[job](j, c)
-	return is.State == "running" || is.Lost > was.Lost || was.State == "" && is.Schedule != ""
+	return is.State == "running" && was.State != "" || is.Lost > was.Lost || was.State == "" && is.Schedule != ""
 }
 
 // attemptOf reads a key that a handler wrote, whose name is "queue:id:token".
@@ -68,11 +68,15 @@ func (j *judge) jobMovedRightly(c Change) {
 	if is.Worker != "" {
 		j.held[c.Key] = is
 	}
+	if is.State == "running" && was.State != "running" {
+		j.countEarly(c.Key, was, is)
+	}
 	alive := j.state[workerKey(c.Key, was.Worker)].Created != 0
 	var right bool
 	switch {
 	case was.State == "":
-		assigned := is.State == "running" && is.Schedule != "" && j.state[workerKey(c.Key, is.Worker)].Created != 0
+		assigned := is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
+		assigned = assigned && (is.Schedule != "" || j.needsNoLeader(c.Key, is))
 		right = is.State == "pending" || assigned
 		if is.Schedule != "" {
 			j.tickIsNew(c.Key, is)
@@ -103,6 +107,32 @@ func (j *judge) jobMovedRightly(c Change) {
 	if is.State == "succeeded" && is.Kind == "pay" {
 		j.successIsWhole(c.Key, before.Revision)
 	}
+}
+
+func (j *judge) countEarly(key string, was, is job) {
+	if was.State == "" && is.Schedule == "" {
+		j.AtEnqueue++
+	}
+	onWorker := 0
+	for _, held := range j.held {
+		if held.Worker == is.Worker {
+			onWorker++
+		}
+	}
+	if onWorker > decode[struct{ Capacity int }](j, j.state[workerKey(key, is.Worker)]).Capacity {
+		j.Ahead++
+	}
+}
+
+// needsNoLeader is true of a job that its own worker's process enqueues, if no limit applies to it.
+func (j *judge) needsNoLeader(key string, is job) bool {
+	type limits struct {
+		Paused      bool
+		Concurrency int
+		Rate        float64
+	}
+	config := decode[limits](j, j.state[strings.TrimSuffix(dir(key), "jobs/")+"config"])
+	return config == limits{} && is.Key == "" && j.writers[workerKey(key, is.Worker)] == j.writer
 }
 
 // attemptHeld checks a handler's write. One that was staged must come with the success.
@@ -159,7 +189,7 @@ func (j *judge) limitsHold() {
 	for key, held := range j.held {
 		config := strings.TrimSuffix(dir(key), "jobs/") + "config"
 		running[config]++
-		if running[config]-1 == decode[struct{ Concurrency int }](j, j.state[config]).Concurrency {
+		if limit := decode[struct{ Concurrency int }](j, j.state[config]).Concurrency; limit > 0 && running[config] == limit+1 {
 			j.violate("limits", "more jobs run than %s allows", config)
 		}
 		running[config+":"+held.Key]++

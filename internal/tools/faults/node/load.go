@@ -19,7 +19,7 @@ import (
 func (n *node) load(ctx context.Context) error {
 	calls := []func(context.Context){
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
-		n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
+		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 	}
 	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(250*time.Millisecond)) {
 		// Short deadlines make unknown outcomes.
@@ -81,6 +81,18 @@ func (n *node) enqueue(ctx context.Context) {
 		backoff.Sleep(ctx, n.upTo(200*time.Millisecond))
 		n.report(check.Report{Kind: check.Retries, Name: key})
 		_ = receipt.Retry(ctx)
+	}
+}
+
+// flood enqueues jobs that are short enough to be assigned ahead.
+func (n *node) flood(ctx context.Context) {
+	jobs := make([]scheduler.Job, pick(n, 1, 1, 80))
+	for i := range jobs {
+		jobs[i] = tick.Job(pick(n, 0, 0, 0, 2)).With(scheduler.Options{Queue: unlimited, ID: n.name()})
+	}
+	receipts, err := n.jobs.EnqueueMany(ctx, jobs)
+	for _, r := range receipts {
+		n.told(check.Enqueued, jobKey(unlimited, r.ID), 0, duplicate(r.Outcome, err))
 	}
 }
 

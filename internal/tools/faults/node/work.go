@@ -17,8 +17,11 @@ import (
 	"github.com/tenure/tenure/webhook"
 )
 
+// unlimited is a queue without limits, whose jobs can be assigned ahead of a free slot or as they are enqueued.
+const unlimited = "west"
+
 var (
-	queues = []string{"east", "west"}
+	queues = []string{"east", unlimited}
 	pay    = scheduler.NewKind[int]("pay").With(scheduler.Options{MaxAttempts: 3, Backoff: 100 * time.Millisecond, MaxLost: 4})
 	tick   = scheduler.NewKind[int]("tick").With(scheduler.Options{Queue: "east", MaxLost: 4})
 )
@@ -48,14 +51,11 @@ func (n *node) setUp(ctx context.Context) {
 	create("counters", "shared")
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
-		insist(ctx, func() error {
-			return n.jobs.Queue(q).Configure(ctx, scheduler.QueueConfig{
-				Concurrency:   8,
-				KeepSucceeded: keep,
-				KeepFailed:    keep,
-				Dedup:         time.Second,
-			})
-		})
+		config := scheduler.QueueConfig{KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second}
+		if q != unlimited {
+			config.Concurrency = 8
+		}
+		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
 	}
 	insist(ctx, func() error {
 		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{MaxEvents: 1000, Dedup: 5 * time.Second})
