@@ -52,7 +52,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         foundations:
-          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/wire/*.go", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/wire/*.go", "!**/internal/runner/*.go", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
           deny:
             - *store
             - *election
@@ -130,7 +130,7 @@ linters:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler, *jobs]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/httpjob/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}

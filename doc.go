@@ -10,6 +10,7 @@
 //   - [github.com/tenure/tenure/store] is records, guarded writes and mirrors.
 //   - [github.com/tenure/tenure/scheduler] is jobs, batches and schedules.
 //   - [github.com/tenure/tenure/workflow] is durable functions of steps, whose runs are jobs.
+//   - [github.com/tenure/tenure/httpjob] is a kind of job that calls a URL.
 //   - [github.com/tenure/tenure/webhook] is events and their delivery.
 //   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
 //   - [github.com/tenure/tenure/admin] is a dashboard to mount in your service.

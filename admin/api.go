@@ -3,7 +3,9 @@ package admin
 import (
 	"context"
 	"maps"
+	"sync"
 
+	"github.com/tenure/tenure/internal/openapi"
 	"github.com/tenure/tenure/internal/wire"
 )
 
@@ -44,5 +46,8 @@ func (h *Handler) newRoutes() map[string]route {
 	for _, more := range groups {
 		maps.Copy(routes, more)
 	}
+	described := maps.Clone(routes)
+	document := sync.OnceValue(func() *openapi.Document { return describe(described) })
+	routes[documentRoute] = read(func(context.Context, query) (*openapi.Document, error) { return document(), nil })
 	return routes
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/tenure/tenure/internal/check"
@@ -35,23 +36,53 @@ func (h *Handler) jobRoutes() map[string]route {
 		})
 	}
 	return map[string]route{
-		"jobs/list": h.jobList(false),
-		"jobs/get": read(func(ctx context.Context, q query) (wire.Job, error) {
-			info, err := h.jobs.Queue(q.queue).Job(q.id).Get(ctx)
-			return wire.JobOf(info, nil), err
-		}, "queue", "id"),
-		"jobs/enqueue":    write(h.enqueue),
-		"jobs/cancel":     on(scheduler.JobRef.Cancel),
-		"jobs/retry":      on(scheduler.JobRef.Retry),
-		"jobs/delete":     on(scheduler.JobRef.Delete),
-		"jobs/purge":      onAll(scheduler.QueueRef.Purge),
-		"jobs/cancel-all": onAll(scheduler.QueueRef.CancelAll),
+		"jobs/list":         h.jobList(false),
+		"jobs/get":          read(h.getJob, "queue", "id"),
+		"jobs/wait":         longPoll(h.waitForJob, h.getJob, "queue", "id"),
+		"jobs/enqueue-many": write(h.enqueueMany),
+		"jobs/enqueue":      write(h.enqueue),
+		"jobs/cancel":       on(scheduler.JobRef.Cancel),
+		"jobs/retry":        on(scheduler.JobRef.Retry),
+		"jobs/delete":       on(scheduler.JobRef.Delete),
+		"jobs/purge":        onAll(scheduler.QueueRef.Purge),
+		"jobs/cancel-all":   onAll(scheduler.QueueRef.CancelAll),
 	}
 }
 
 func (h *Handler) enqueue(ctx context.Context, j wire.NewJob) (wire.Receipt, error) {
 	receipt, err := h.jobs.Enqueue(ctx, j.Job())
 	return wire.ReceiptsOf(receipt)[0], err
+}
+
+// manyJobs is the body of jobs/enqueue-many.
+type manyJobs struct {
+	Jobs []wire.NewJob `json:"jobs"`
+}
+
+func (h *Handler) enqueueMany(ctx context.Context, many manyJobs) ([]wire.Receipt, error) {
+	jobs := make([]scheduler.Job, len(many.Jobs))
+	for i, j := range many.Jobs {
+		jobs[i] = j.Job()
+		if err := jobs[i].Validate(); err != nil {
+			return nil, fmt.Errorf("jobs[%d]: %w", i, err)
+		}
+	}
+	stored, err := h.jobs.EnqueueMany(ctx, jobs)
+	receipts := wire.ReceiptsOf(stored...)
+	if err != nil {
+		err = partWay{error: err, receipts: receipts}
+	}
+	return receipts, err
+}
+
+func (h *Handler) getJob(ctx context.Context, q query) (wire.Job, error) {
+	info, err := h.jobs.Queue(q.queue).Job(q.id).Get(ctx)
+	return wire.JobOf(info, nil), err
+}
+
+func (h *Handler) waitForJob(ctx context.Context, q query) error {
+	_, err := h.jobs.Queue(q.queue).Job(q.id).Wait(ctx)
+	return err
 }
 
 // jobList lists jobs without the parts that can be large.

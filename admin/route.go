@@ -11,6 +11,7 @@ import (
 	"iter"
 	"math"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -36,6 +37,10 @@ const (
 type route struct {
 	write bool
 	serve func(http.ResponseWriter, *http.Request) error
+
+	// These describe it.
+	keys    []string // of its query
+	in, out reflect.Type
 }
 
 // A query is what a read can be asked.
@@ -90,7 +95,7 @@ func parseQuery(r *http.Request, keys []string) (q query, err error) {
 }
 
 func read[Out any](f func(context.Context, query) (Out, error), keys ...string) route {
-	return route{serve: func(w http.ResponseWriter, r *http.Request) error {
+	return route{keys: keys, out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
 		q, err := parseQuery(r, keys)
 		if err != nil {
 			return err
@@ -119,7 +124,7 @@ type page struct {
 // list is a read that yields. Its query's offset and limit choose the page, which ends
 // sooner if it is large.
 func list[T any](f func(context.Context, query) iter.Seq2[T, error], keys ...string) route {
-	return read(func(ctx context.Context, q query) (page, error) {
+	r := read(func(ctx context.Context, q query) (page, error) {
 		p := page{Items: []json.RawMessage{}}
 		skip := q.offset
 		size := 0
@@ -140,6 +145,11 @@ func list[T any](f func(context.Context, query) iter.Seq2[T, error], keys ...str
 		}
 		return p, nil
 	}, append(keys, "limit", "offset")...)
+	r.out = reflect.TypeFor[struct {
+		Items []T  `json:"items"`
+		More  bool `json:"more"`
+	}]()
+	return r
 }
 
 // listOf is a list that is read whole.
@@ -163,7 +173,7 @@ func each[T any](items []T, err error) iter.Seq2[T, error] {
 }
 
 func write[In, Out any](f func(context.Context, In) (Out, error)) route {
-	return route{write: true, serve: func(w http.ResponseWriter, r *http.Request) error {
+	return route{write: true, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
 		var in In
 		if err := decode(w, r, &in); err != nil {
 			return err
@@ -171,11 +181,8 @@ func write[In, Out any](f func(context.Context, In) (Out, error)) route {
 		out, err := f(r.Context(), in)
 		if errors.Is(err, store.ErrUnknown) {
 			// It has the generated id to try again with, or the secret that may be in force.
-			type doubt struct {
-				Error   string `json:"error"`
-				Unknown Out    `json:"unknown"`
-			}
-			return send(w, statusOf(err), doubt{Error: err.Error(), Unknown: out})
+			unknown, _ := wire.Marshal(out, "") // without it, the error still says what happened
+			return send(w, statusOf(err), failure{Error: err.Error(), Unknown: unknown})
 		}
 		return reply(w, out, err)
 	}}
@@ -231,11 +238,26 @@ type refusal struct {
 	error
 }
 
+// A failure is the answer to any request that has failed.
+type failure struct {
+	Error string `json:"error"`
+	// Unknown is what the answer would have been, if the write may have been applied.
+	Unknown json.RawMessage `json:"unknown,omitempty"`
+	// Receipts says which jobs were stored before the failure.
+	Receipts []wire.Receipt `json:"receipts,omitempty"`
+}
+
+// A partWay is the error of a write of many jobs.
+type partWay struct {
+	error
+	receipts []wire.Receipt
+}
+
+func (p partWay) Unwrap() error { return p.error }
+
 func fail(w http.ResponseWriter, err error) {
-	type failure struct {
-		Error string `json:"error"`
-	}
-	_ = send(w, statusOf(err), failure{Error: err.Error()}) // a string can always be written
+	part, _ := errors.AsType[partWay](err)
+	_ = send(w, statusOf(err), failure{Error: err.Error(), Receipts: part.receipts}) // strings can always be written
 }
 
 func statusOf(err error) int {

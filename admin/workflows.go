@@ -31,14 +31,10 @@ func (h *Handler) workflowRoutes() map[string]route {
 	get := func(ctx context.Context, q query) (wire.Run, error) {
 		return wire.GetRun(ctx, h.jobs.Queue(q.queue).Job(q.id))
 	}
-	wait := func(ctx context.Context, q query) error {
-		_, err := h.jobs.Queue(q.queue).Job(q.id).Wait(ctx)
-		return err
-	}
 	return map[string]route{
 		"workflows/list": h.jobList(true),
 		"workflows/get":  read(get, "queue", "id"),
-		"workflows/wait": longPoll(wait, get, "queue", "id"),
+		"workflows/wait": longPoll(h.waitForJob, get, "queue", "id"),
 		"workflows/start": write(func(ctx context.Context, j wire.NewJob) (wire.Receipt, error) {
 			j.Workflow = true
 			return h.enqueue(ctx, j)

@@ -5,7 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
@@ -56,6 +59,12 @@ func (a *Attempt) ScheduledAt() time.Time { return a.call().ScheduledAt }
 // Token is larger than that of any earlier attempt at this job. Have an outside
 // system keep the largest that it has seen for the job, and refuse smaller ones.
 func (a *Attempt) Token() int64 { return a.call().Token }
+
+// Logger is the store's logger, of either kind, with the job's queue, kind, id, attempt and tenant.
+func (a *Attempt) Logger() *slog.Logger { return a.call().Logger() }
+
+// ZapLogger is [Attempt.Logger] for code that uses zap.
+func (a *Attempt) ZapLogger() *zap.Logger { return a.call().ZapLogger() }
 
 // Fence is a guard that holds only while the job is this attempt's.
 func (a *Attempt) Fence() store.Write { return a.call().Committer.Fence() }

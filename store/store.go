@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -32,8 +33,9 @@ type Config struct {
 	// MaxTxnOps and MaxRequestBytes are etcd's settings of those names, if you
 	// have raised them. The defaults are etcd's: 128 and 1.5 MiB.
 	MaxTxnOps, MaxRequestBytes int
-	// Logger is used by everything built on the store. Nil means no logs.
+	// Logger or Slog is used by everything built on the store. Set at most one. With neither there are no logs.
 	Logger *zap.Logger
+	Slog   *slog.Logger
 	// MeterProvider and TracerProvider get the metrics and the spans of everything
 	// built on the store. Nil means none. Even so, the trace context of a commit's
 	// ctx reaches the handlers of its jobs and the receivers of its events.
@@ -57,6 +59,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, err
 		MaxTxnOps:       cfg.MaxTxnOps,
 		MaxRequestBytes: cfg.MaxRequestBytes,
 		Logger:          cfg.Logger,
+		Slog:            cfg.Slog,
 		MeterProvider:   cfg.MeterProvider,
 		TracerProvider:  cfg.TracerProvider,
 	})

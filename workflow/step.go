@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -29,6 +30,11 @@ func (s *Step) Attempt() int { return s.try().Number }
 
 // Token is [scheduler.Attempt.Token] for the run.
 func (s *Step) Token() int64 { return s.try().Call.Token }
+
+// Logger is [scheduler.Attempt.Logger], with the step's name.
+func (s *Step) Logger() *slog.Logger {
+	return s.try().Call.Logger().With(slog.String("step", s.try().Name))
+}
 
 // Fence is a guard that holds only while the run is this worker's.
 func (s *Step) Fence() store.Write { return s.try().Call.Committer.Fence() }

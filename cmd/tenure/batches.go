@@ -31,7 +31,7 @@ func (a *app) batchesCommand() *cobra.Command {
 		a.waitForBatchCommand(batch),
 		act(a, "cancel NAME", "Close a batch, and cancel its unfinished jobs", "cancelled", batch, scheduler.BatchRef.Cancel),
 		a.online("retry NAME", "Retry a batch's jobs that did not succeed", func(ctx context.Context, name string) error {
-			retried, err := batch(name).Retry(ctx)
+			retried, err := withProgress(ctx, batchStatus(batch(name)), batch(name).Retry)
 			if err != nil {
 				return fmt.Errorf("after retrying %d: %w", retried, err)
 			}
@@ -95,7 +95,7 @@ func (a *app) setUpBatchCommand(queue *string, use, short, done string, do func(
 func (a *app) waitForBatchCommand(batch func(string) scheduler.BatchRef) *cobra.Command {
 	var timeout wire.Duration
 	cmd := a.online("wait NAME", "Wait for a batch to end, and fail unless all its jobs succeeded", func(ctx context.Context, name string) error {
-		info, err := await(ctx, a.store, fmt.Sprintf("batch %q", name), timeout, batch(name).Wait)
+		info, err := await(ctx, a.store, fmt.Sprintf("batch %q", name), timeout, batchStatus(batch(name)), batch(name).Wait)
 		if err != nil {
 			return err
 		}

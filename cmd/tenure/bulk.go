@@ -4,13 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
-	"os"
-	"time"
-
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/textfile"
@@ -126,7 +120,7 @@ func (a *app) submitLines(ctx context.Context, s submission) error {
 	}
 	all := []wire.Receipt{}
 	outcomes := map[string]int{}
-	bar := progress(count)
+	bar := newBar(terminal(), max(count, 1))
 	done := 0
 	for items, numbers := range s.chunks(text) {
 		receipts, err := s.put(items)
@@ -160,13 +154,4 @@ func partway(path string, numbers []int, earlier int, outcomes map[string]int, e
 		where += fmt.Sprintf(", the next %d may be", unknown)
 	}
 	return fmt.Errorf("%w\n%s, and the rest are not", err, where)
-}
-
-func progress(total int) *progressbar.ProgressBar {
-	to := io.Discard
-	if term.IsTerminal(int(os.Stderr.Fd())) {
-		to = os.Stderr
-	}
-	return progressbar.NewOptions(max(total, 1), progressbar.OptionSetWriter(to), progressbar.OptionShowCount(),
-		progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish())
 }

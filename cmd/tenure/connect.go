@@ -45,7 +45,7 @@ type app struct {
 	clientTLS *tls.Config // nil for none
 	client    *clientv3.Client
 	store     *store.Store
-	working   scheduler.Config // from the flags of "serve"
+	working   scheduler.Config // from the flags of "serve" or "work"
 	jobs      *scheduler.Scheduler
 	hooks     *webhook.Registry
 }
@@ -65,7 +65,7 @@ func (a *app) declare(flags *pflag.FlagSet) {
 }
 
 func (a *app) declareAllowNet(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&a.allowNets, "allow-net", nil, "a loopback or private range that webhooks may call, as a `CIDR`")
+	flags.StringSliceVar(&a.allowNets, "allow-net", nil, "a loopback or private range that webhooks and tenure.http jobs may call, as a `CIDR`")
 }
 
 func (a *app) etcdEndpoints() []string {

@@ -77,7 +77,7 @@ func (a *app) waitCommand(noun string, job func(string) scheduler.JobRef, show f
 	var timeout wire.Duration
 	cmd := a.online("wait ID", "Wait for a "+noun+"'s outcome, and fail unless it succeeded", func(ctx context.Context, id string) error {
 		what := fmt.Sprintf("%s %q", noun, id)
-		info, err := await(ctx, a.store, what, timeout, job(id).Wait)
+		info, err := await(ctx, a.store, what, timeout, jobStatus(job(id)), job(id).Wait)
 		if err != nil {
 			return err
 		}
@@ -144,7 +144,8 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 		if len(f.States) == 0 && f.Tenant == "" && f.Batch == "" {
 			return errors.New(`say which jobs to delete, with --state, --tenant or --batch`)
 		}
-		deleted, err := a.jobs.Queue(*queue).Purge(ctx, f)
+		q := a.jobs.Queue(*queue)
+		deleted, err := withProgress(ctx, queueStatus("deleting", q), func(ctx context.Context) (int, error) { return q.Purge(ctx, f) })
 		if err != nil {
 			return fmt.Errorf("after deleting %d: %w", deleted, err)
 		}
@@ -171,7 +172,7 @@ func (a *app) cancelCommand(queue *string) *cobra.Command {
 			}
 			return a.done(id, "cancelled")
 		}
-		cancelled, err := q.CancelAll(ctx, f)
+		cancelled, err := withProgress(ctx, queueStatus("cancelling", q), func(ctx context.Context) (int, error) { return q.CancelAll(ctx, f) })
 		if err != nil {
 			return fmt.Errorf("after cancelling %d: %w", cancelled, err)
 		}

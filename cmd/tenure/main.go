@@ -59,7 +59,8 @@ func (a *app) hint(err error) string {
 
 func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules, workflows and webhooks on etcd",
-		a.serveCommand(), a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(),
+		a.serveCommand(), a.workCommand(), reapCommand(),
+		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(),
 		a.schedulesCommand(), a.cronCommand(),
 		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8

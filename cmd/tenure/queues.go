@@ -32,7 +32,12 @@ func (a *app) queuesCommand() *cobra.Command {
 		flags.declare(set, manifest.QueueFields, "name"),
 		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.QueueRef.Pause),
 		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.QueueRef.Resume),
-		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, scheduler.QueueRef.Delete))
+		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, deleteQueue))
+}
+
+func deleteQueue(q scheduler.QueueRef, ctx context.Context) error { //nolint:revive // it stands in for a method
+	defer showProgress(ctx, terminal(), queueStatus("deleting", q))()
+	return q.Delete(ctx)
 }
 
 func (a *app) listQueues(ctx context.Context, _ string) error {

@@ -70,7 +70,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows,
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone,
 		},
 	})
 }
@@ -244,5 +244,33 @@ func workflows(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Defer(func() {
 		cancel()
 		ts.Check(errors.Join(<-stopped, st.Close(), client.Close()))
+	})
+}
+
+// work NAME ARGS starts "tenure work ARGS", which halt stops.
+func work(ts *testscript.TestScript, _ bool, args []string) {
+	s := stageOf(ts)
+	cmd := exec.CommandContext(context.Background(), s.binary, append([]string{"work"}, args[1:]...)...)
+	cmd.Dir = ts.MkAbs(".")
+	for _, name := range []string{"PATH", "TENURE_ENDPOINTS", "TENURE_SECRET", "ETCDCTL_PASSWORD"} {
+		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+	}
+	stdout, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	s.servers[args[0]] = cmd
+	_, err = bufio.NewReader(stdout).ReadString('\n')
+	ts.Check(err)
+}
+
+// gone FILE waits until the process whose id is in the file has ended. "! gone FILE" waits until there is such a file.
+func gone(ts *testscript.TestScript, started bool, args []string) {
+	eventually(ts, "^yes$", func() string {
+		id, _ := os.ReadFile(ts.MkAbs(args[0]))
+		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(string(id)) + "/stat")
+		if ended := err != nil || strings.Contains(string(stat), ") Z "); len(id) > 0 && ended != started {
+			return "yes"
+		}
+		return string(stat)
 	})
 }

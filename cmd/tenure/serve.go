@@ -7,28 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/spf13/cobra"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
-	exporter "go.opentelemetry.io/otel/exporters/prometheus"
-	"go.opentelemetry.io/otel/sdk/metric"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/compactor"
+	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/lease"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 	"github.com/tenure/tenure/webhook"
 )
@@ -38,20 +30,17 @@ const leastQuota = 32 << 20
 
 // A server is the flags of "serve".
 type server struct {
-	*app
+	node
 	etcd             embedded.Config
 	quota            int64
 	ownEtcd          *embedded.Etcd // nil with --endpoints
-	listen, name     string
-	leaseTTL         wire.Duration
-	tokenFile, level string
-	hosts            []string
+	credentialsFile  string
 	uiOnly, readOnly bool
 	compact          bool
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	s := &server{app: a}
+	s := &server{node: node{app: a}}
 	var cmd *cobra.Command
 	cmd = offline("serve", "Run a node with the dashboard, and without --endpoints an etcd too", func(ctx context.Context, _ string) error {
 		if len(a.endpoints) > 0 && (cmd.Flags().Changed("data-dir") || cmd.Flags().Changed("etcd-listen") || cmd.Flags().Changed("quota")) {
@@ -61,35 +50,33 @@ func (a *app) serveCommand() *cobra.Command {
 	})
 	cmd.Long = cmd.Short + `.
 
-It delivers webhooks and, in every queue, works jobs of the kind "publish". Their
-arguments are {"topic": …, "type": …, "data": any JSON}, and each publishes its event
-together with its success. SIGTERM drains.`
+It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains.
+
+  publish      {"topic": …, "type": …, "data": any JSON} publishes an event with its success
+  tenure.http  {"url": …, "method": …, "headers": {…}, "body": …, "credential": …} makes a call`
 	flags := cmd.Flags()
 	flags.StringVar(&s.etcd.Dir, "data-dir", "tenure-data", "the embedded etcd's folder")
 	flags.StringVar(&s.etcd.Listen, "etcd-listen", defaultEndpoint, "the embedded etcd's address, on loopback")
 	flags.Int64Var(&s.quota, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
-	flags.StringVar(&s.name, "name", "", "this node's name (default: the host's, and a random suffix)")
-	flags.TextVar(&s.leaseTTL, "lease-ttl", wire.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
 	flags.IntVar(&a.working.TotalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
-	flags.StringVar(&s.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
 	flags.StringSliceVar(&s.hosts, "allow-host", nil, "a `NAME` by which browsers reach the dashboard")
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead and work nothing")
 	flags.BoolVar(&s.compact, "compact", false, "compact the history of the etcd at --endpoints, all of it; the embedded one does that itself")
 	flags.BoolVar(&s.readOnly, "read-only", false, "let the dashboard and its API change nothing")
-	flags.StringVar(&s.level, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&s.credentialsFile, "credentials-file", "", "credentials that jobs of the kind tenure.http can name, one a line: NAME ORIGIN Header: value")
+	s.declare(flags)
 	nameVariables(flags)
 	return cmd
 }
 
 func (s *server) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
-	level, badLevel := zapcore.ParseLevel(s.level)
-	badTTL := check.AtLeast("--lease-ttl", s.leaseTTL, wire.Duration(time.Second))
+	credentials, badCredentials := readCredentials(s.credentialsFile)
 	badQuota := check.AtLeast("--quota", s.quota, leastQuota)
 	badCapacity := check.AtLeast("--total-capacity", s.working.TotalCapacity, 0)
-	if err := errors.Join(badHooks, badLevel, badTTL, badQuota, badCapacity); err != nil {
+	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badQuota, badCapacity); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx)
@@ -109,21 +96,11 @@ func (s *server) serve(ctx context.Context) error {
 		s.endpoints = []string{etcd.Endpoint()}
 	}
 
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
-	if err != nil {
+	defer s.close() // before the embedded etcd, so that the leases are revoked
+	if err := s.join(ctx, hooks); err != nil {
 		return err
 	}
-	log := s.logger(level)
-	defer s.close() // before the embedded etcd, so that the leases are revoked
-	err = s.open(ctx, store.Config{
-		Node:          s.name,
-		LeaseTTL:      time.Duration(s.leaseTTL),
-		Logger:        log,
-		MeterProvider: metric.NewMeterProvider(metric.WithReader(reader)),
-	}, hooks)
-	if err != nil {
+	if err := httpjob.Handle(s.jobs, httpjob.Config{AllowNets: hooks.AllowNets, Credentials: credentials}); err != nil {
 		return err
 	}
 	dashboard, err := admin.New(s.store, admin.Config{Writes: !s.readOnly, Hosts: s.hosts, Webhooks: s.hooks})
@@ -133,25 +110,7 @@ func (s *server) serve(ctx context.Context) error {
 	if err := s.announce(listener.Addr()); err != nil {
 		return err
 	}
-	return s.run(ctx, listener, dashboard, &http.Server{
-		Handler:           s.routes(ctx, dashboard, registry, token),
-		ErrorLog:          zap.NewStdLog(log),
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-	})
-}
-
-func (s *server) logger(level zapcore.Level) *zap.Logger {
-	cfg := zap.NewProductionEncoderConfig()
-	cfg.EncodeTime = zapcore.ISO8601TimeEncoder
-	cfg.EncodeDuration = zapcore.StringDurationEncoder
-	encoder := zapcore.NewConsoleEncoder(cfg)
-	if s.json {
-		encoder = zapcore.NewJSONEncoder(cfg)
-	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(escaper{to: os.Stderr})), level))
+	return s.run(ctx, listener, dashboard, token)
 }
 
 // etcdQuota is --quota, unless the database has reached that already. etcd would then refuse the
@@ -187,8 +146,7 @@ func (s *server) announce(addr net.Addr) error {
 	return show(s.printer, r, "node %s is up: etcd at %s, dashboard at %s", r.Node, strings.Join(r.Endpoints, ","), r.Dashboard)
 }
 
-// run keeps answering HTTP until the node has drained.
-func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admin.Handler, web *http.Server) error {
+func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admin.Handler, token string) error {
 	if err := scheduler.Handle(s.jobs, scheduler.NewKind[json.RawMessage]("publish"), s.publish); err != nil {
 		return err
 	}
@@ -196,28 +154,17 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 	if err != nil {
 		return err
 	}
-	node := []func(context.Context) error{dashboard.Run}
+	parts := []func(context.Context) error{dashboard.Run}
 	if !s.uiOnly {
-		node = append(node, s.jobs.Run, s.hooks.Run)
+		parts = append(parts, s.jobs.Run, s.hooks.Run)
 	}
 	if s.ownEtcd != nil {
-		node = append(node, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.store, s.quota) })
+		parts = append(parts, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.store, s.quota) })
 	}
 	if s.compact {
-		node = append(node, history.Run)
+		parts = append(parts, history.Run)
 	}
-	return tenure.Run(ctx, func(context.Context) error {
-		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	}, func(ctx context.Context) error {
-		err := tenure.Run(ctx, node...)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = web.Shutdown(grace) // what it leaves is cut off
-		return errors.Join(err, web.Close())
-	})
+	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, token), parts...)
 }
 
 // publish is the handler of the built-in kind.

@@ -52,7 +52,7 @@ func TestRecoverSpaceOnThreeMembers(t *testing.T) {
 	}
 	ready := func() string {
 		w := httptest.NewRecorder()
-		(&server{app: a}).routes(ctx, nil, prometheus.NewRegistry(), "").ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
+		(&node{app: a, metrics: prometheus.NewRegistry()}).routes(ctx, nil, "").ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
 		return fmt.Sprint(w.Code, " ", w.Body)
 	}
 

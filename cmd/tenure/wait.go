@@ -20,7 +20,7 @@ func withTimeout(cmd *cobra.Command, timeout *wire.Duration) *cobra.Command {
 }
 
 // await calls wait, but does not sit out an outage, as the library would. what is the thing that it waits for.
-func await[T any](ctx context.Context, st *store.Store, what string, timeout wire.Duration, wait func(context.Context) (T, error)) (T, error) {
+func await[T any](ctx context.Context, st *store.Store, what string, timeout wire.Duration, progress status, wait func(context.Context) (T, error)) (T, error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(timeout), fmt.Errorf("it has no outcome after %v", time.Duration(timeout)))
@@ -37,7 +37,7 @@ func await[T any](ctx context.Context, st *store.Store, what string, timeout wir
 			}
 		}
 	})
-	result, err := wait(waiting)
+	result, err := withProgress(waiting, progress, wait)
 	if err != nil && waiting.Err() != nil {
 		err = fmt.Errorf("wait for %s: %w", what, context.Cause(waiting))
 	}

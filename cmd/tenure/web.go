@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
@@ -20,36 +19,36 @@ import (
 )
 
 // bind opens the dashboard's port, and reads the token that guards it.
-func (s *server) bind(ctx context.Context) (_ net.Listener, token string, err error) {
-	if s.tokenFile != "" {
-		token, err = textfile.ReadSecret(s.tokenFile)
+func (n *node) bind(ctx context.Context) (_ net.Listener, token string, err error) {
+	if n.tokenFile != "" {
+		token, err = textfile.ReadSecret(n.tokenFile)
 		if err != nil {
 			return nil, "", err
 		}
 	}
-	host, _, err := net.SplitHostPort(s.listen)
+	host, _, err := net.SplitHostPort(n.listen)
 	if err != nil {
 		return nil, "", fmt.Errorf("--listen: %w", err)
 	}
 	addr := net.ParseIP(host)
 	if token == "" && host != "localhost" && !addr.IsLoopback() {
-		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anyone who reaches it could change anything: set --token-file", s.listen)
+		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anyone who reaches it could change anything: set --token-file", n.listen)
 	}
 	if host != "" && addr == nil {
-		s.hosts = append(s.hosts, host)
+		n.hosts = append(n.hosts, host)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", n.listen)
 	return listener, token, err
 }
 
-// routes is all that "serve" answers. It is not ready once running has ended.
-func (s *server) routes(running context.Context, dashboard http.Handler, metrics prometheus.Gatherer, token string) http.Handler {
+// routes is all that a node answers. It is not ready once running has ended.
+func (n *node) routes(running context.Context, dashboard http.Handler, token string) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 900*time.Millisecond) // probes wait a second
 		defer cancel()
-		switch err := s.checkEtcd(ctx); {
+		switch err := n.checkEtcd(ctx); {
 		case running.Err() != nil:
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
 		case errors.Is(err, store.ErrNoSpace):
@@ -60,16 +59,16 @@ func (s *server) routes(running context.Context, dashboard http.Handler, metrics
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	mux.Handle("GET /metrics", bearing(token, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})))
+	mux.Handle("GET /metrics", bearing(token, promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})))
 	mux.Handle("/", bearing(token, dashboard))
 	return mux
 }
 
 // checkEtcd does not ask for room on behalf of a user who may only read.
-func (s *server) checkEtcd(ctx context.Context) error {
-	err := s.store.CheckSpace(ctx)
+func (n *node) checkEtcd(ctx context.Context) error {
+	err := n.store.CheckSpace(ctx)
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
-		return s.store.Check(ctx)
+		return n.store.Check(ctx)
 	}
 	return err
 }

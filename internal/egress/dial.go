@@ -16,6 +16,8 @@ import (
 // unable marks an error as one of this process, not of the receiver.
 type unable struct{ error }
 
+func (u unable) Unwrap() error { return u.error }
+
 // Unable reports whether a call was not made because of this client's own settings or proxy,
 // so that one with another [Client.Reach] might make it.
 func Unable(err error) bool {
@@ -58,7 +60,7 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 		return err
 	}
 	conn, err := dialer.DialContext(ctx, network, address)
-	if Unable(err) && dialled.Load() {
+	if Refused(err) && dialled.Load() {
 		// The dialer reports only the first of a name's addresses.
 		return nil, errors.New("none of the host's allowed addresses accepted a connection")
 	}

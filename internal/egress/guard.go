@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -19,17 +20,26 @@ func newGuard(allow []netip.Prefix) guard {
 	return guard{allow: slices.Clone(allow), public: ssrf.New()}
 }
 
+type refused struct{ error }
+
+// Refused reports whether a call was not made because the guard refuses its address.
+func Refused(err error) bool {
+	_, is := errors.AsType[refused](err)
+	return is
+}
+
 // check refuses link-local addresses whatever is allowed, since clouds serve
 // their credentials there.
 func (g guard) check(addr netip.Addr) error {
 	addr = addr.Unmap().WithZone("")
 	switch {
 	case addr.IsLinkLocalUnicast(), addr.IsLinkLocalMulticast():
-		return fmt.Errorf("address %s is refused: it is link-local, which cannot be allowed", addr)
+		return refused{error: fmt.Errorf("address %s is refused: it is link-local, which cannot be allowed", addr)}
 	case slices.ContainsFunc(g.allow, func(net netip.Prefix) bool { return net.Contains(addr) }), g.public.SafeAddr(addr) == nil:
 		return nil
 	}
-	return unable{error: fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)}
+	err := fmt.Errorf("address %s is refused: it is not public, and AllowNets (or --allow-net) does not cover it", addr)
+	return unable{error: refused{error: err}}
 }
 
 // control runs for each address that a name resolved to, just before it is

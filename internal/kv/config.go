@@ -3,6 +3,7 @@ package kv
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/process"
 )
 
 // Config is store.Config, where its fields are described.
@@ -23,6 +25,7 @@ type Config struct {
 	MaxTxnOps       int
 	MaxRequestBytes int
 	Logger          *zap.Logger
+	Slog            *slog.Logger
 	MeterProvider   metric.MeterProvider
 	TracerProvider  trace.TracerProvider
 }
@@ -42,8 +45,13 @@ func (c Config) withDefaults() (Config, error) {
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
 	c.MaxTxnOps = cmp.Or(c.MaxTxnOps, stockTxnOps)
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, stockRequestBytes)
-	c.Logger = cmp.Or(c.Logger, zap.NewNop()).With(zap.String("node", c.Node))
+	var twoLoggers error
+	if c.Logger != nil && c.Slog != nil {
+		twoLoggers = check.Refuse("both Logger and Slog are set")
+	}
+	c.Logger, c.Slog = process.Loggers(c.Logger, c.Slog, c.Node)
 	return c, errors.Join(
+		twoLoggers,
 		check.Name("Prefix", c.Prefix),
 		check.Name("Node", c.Node),
 		check.AtLeast("LeaseTTL", c.LeaseTTL, 0),

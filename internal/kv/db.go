@@ -71,7 +71,7 @@ func startProcess(client *clientv3.Client, cfg Config) (*process.Process, error)
 	if err != nil {
 		return nil, errors.Join(err, leases.Close())
 	}
-	proc := &process.Process{Node: cfg.Node, Log: cfg.Logger, Telemetry: recorder, Leases: leases, Timeout: cfg.Timeout}
+	proc := &process.Process{Node: cfg.Node, Log: cfg.Logger, Slog: cfg.Slog, Telemetry: recorder, Leases: leases, Timeout: cfg.Timeout}
 	proc.Start(client)
 	return proc, nil
 }

@@ -5,6 +5,7 @@ package process
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"reflect"
 	"sync"
 	"time"
@@ -24,6 +25,7 @@ import (
 type Process struct {
 	Node      string
 	Log       *zap.Logger
+	Slog      *slog.Logger // the same, for handlers
 	Telemetry *telemetry.Recorder
 	Leases    *lease.Keeper
 	// Timeout bounds each call to etcd.

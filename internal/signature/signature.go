@@ -144,6 +144,14 @@ func Sign(h http.Header, f Facts, payload []byte, keys ...Key) {
 	h[headerFacts][0] = string(facts)
 }
 
+// SignBody sets only the headers that Standard Webhooks lays down.
+func SignBody(h http.Header, id string, at time.Time, payload []byte, key Key) {
+	timestamp := strconv.FormatInt(at.Unix(), 10)
+	h.Set(headerID, id)
+	h.Set(headerTimestamp, timestamp)
+	h.Set(headerSignature, string(key.body.sign(nil, []byte(id+"."+timestamp+"."), payload)))
+}
+
 func factsText(h http.Header) []byte {
 	return []byte(strings.Join([]string{h.Get(headerType), h.Get(headerNumber), h.Get(headerToken), h.Get(headerWebhook), h.Get(headerTopic)}, "\n"))
 }

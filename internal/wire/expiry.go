@@ -19,6 +19,11 @@ func (e Expiry) String() string {
 	return e.At.UTC().Format(time.RFC3339Nano)
 }
 
+// Syntax describes it in the OpenAPI document.
+func (Expiry) Syntax() string {
+	return "a duration from the enqueuing, such as 10m, or a time in RFC 3339"
+}
+
 // MarshalText implements [encoding.TextMarshaler].
 func (e Expiry) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
 

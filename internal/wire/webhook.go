@@ -98,6 +98,9 @@ func WebhookSpecOf(s webhook.Spec) WebhookSpec {
 // A Position is read from "now", "oldest", a number or a time.
 type Position webhook.Position
 
+// Syntax describes it in the OpenAPI document.
+func (Position) Syntax() string { return "now, oldest, an event's number, or a time in RFC 3339" }
+
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (p *Position) UnmarshalText(text []byte) error {
 	number, notNumber := strconv.ParseUint(string(text), 10, 63)

@@ -35,6 +35,9 @@ func (d Duration) String() string {
 	return text
 }
 
+// Syntax describes it in the OpenAPI document.
+func (Duration) Syntax() string { return "a duration with a unit, such as 90s, 2h or 7d" }
+
 // MarshalText implements [encoding.TextMarshaler].
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 

@@ -5,12 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/clock"
@@ -122,7 +119,7 @@ func (e *Endpoint) post(ctx context.Context, m schema.Message, token int64) deli
 		v.Blocked = egress.Unable(err)
 	case !v.Succeeded():
 		v.Excerpt = excerpt(string(reply.Body), e.secrets)
-		v.RetryAfter = retryAfter(reply.Header.Get("Retry-After"), now)
+		v.RetryAfter = egress.RetryAfter(reply.Header.Get("Retry-After"), now, deliver.MaxRetryAfter)
 	}
 	return v
 }
@@ -144,16 +141,4 @@ func (e *Endpoint) newRequest(ctx context.Context, m schema.Message, token int64
 	facts := signature.Facts{ID: m.ID, Time: now, Type: m.Type, Webhook: e.name, Topic: e.topic, Number: m.Number, Token: token}
 	signature.Sign(req.Header, facts, m.Payload, keys...)
 	return req, nil
-}
-
-// retryAfter reads seconds or a date, and returns zero for anything else.
-func retryAfter(value string, now time.Time) time.Duration {
-	seconds, err := strconv.ParseUint(strings.TrimSpace(value), 10, 31)
-	if err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, deliver.MaxRetryAfter)
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return min(max(at.Sub(now), 0), deliver.MaxRetryAfter)
-	}
-	return 0
 }

@@ -8,15 +8,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
 
 func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	require.Equal(t, time.Minute, retryAfter(now.Add(time.Minute).Format(http.TimeFormat), now))
+	require.Equal(t, time.Minute, egress.RetryAfter(now.Add(time.Minute).Format(http.TimeFormat), now, time.Hour))
 	for _, useless := range []string{"", "-5", "soon", now.Add(-time.Minute).Format(http.TimeFormat)} {
-		require.Zero(t, retryAfter(useless, now))
+		require.Zero(t, egress.RetryAfter(useless, now, time.Hour))
 	}
 }
 

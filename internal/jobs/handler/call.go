@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/process"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
@@ -33,6 +34,7 @@ type Call struct {
 	Follows     *schema.BatchResult
 	Run         *RunInput // nil unless the job is marked as a workflow's run
 	Committer   Committer
+	Process     *process.Process // for its loggers; nil in a test
 
 	mu     sync.Mutex
 	output Output

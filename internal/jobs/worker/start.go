@@ -114,6 +114,7 @@ func (a *attempt) newCall() *handler.Call {
 		Token:       a.id.token,
 		ScheduledAt: j.ScheduledAt().Time(),
 		Committer:   a,
+		Process:     a.session.worker.DB.Process(),
 	}
 	if j.Run != nil {
 		call.Run = &handler.RunInput{RunState: *j.Run, Enqueued: j.Enqueued, Started: j.Started, First: a.hasCopy()}

@@ -13,7 +13,7 @@ import (
 
 // fillBatch stores jobs in a batch and closes it, or stores them in none.
 func (s *site) fillBatch(ctx context.Context, name string, n int) error {
-	jobs := slices.Repeat([]scheduler.Job{kind.Job(hundredBytes).With(scheduler.Options{Batch: name})}, 10_000)
+	jobs := slices.Repeat([]scheduler.Job{kind.Job(hundredBytes).With(scheduler.Options{Batch: name})}, min(n, 10_000))
 	for range n / len(jobs) {
 		if _, err := s.jobs.EnqueueMany(ctx, jobs); err != nil {
 			return err

@@ -52,6 +52,7 @@ var trials = []trial{
 	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
 	{figures: []string{"parked_run_kib"}, round: parkedRuns},
 	{figures: []string{"steps_growth"}, round: stepsGrowth},
+	{figures: []string{"work_vs_exec"}, round: workVsExec},
 	{figures: []string{"batch_1m_s"}, round: millionMembers, long: true},
 	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
 }

@@ -1,0 +1,46 @@
+# Prometheus rules. Scrape /metrics of every node, with its token, and etcd's own.
+groups:
+  - name: tenure
+    rules:
+      - alert: TenureJobsStartLate
+        expr: histogram_quantile(0.99, sum by (le, queue) (rate(tenure_job_lateness_seconds_bucket[5m]))) > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Jobs of queue {{ $labels.queue }} start over a minute late. Add workers."}
+      - alert: TenureQueueStalled
+        expr: max by (queue) (tenure_queue_depth{state="ready"}) > 0 unless sum by (queue) (rate(tenure_job_attempts_total[15m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Queue {{ $labels.queue }} has ready jobs, and runs none. Run tenure doctor."}
+      - alert: TenureJobFailed
+        # A counter appears with its first count, which increase does not see.
+        expr: >-
+          increase(tenure_job_attempts_total{outcome="failed"}[15m]) > 0
+          or (tenure_job_attempts_total{outcome="failed"} unless tenure_job_attempts_total{outcome="failed"} offset 15m)
+        labels: {severity: warning}
+        annotations: {summary: "A job of kind {{ $labels.kind }} has failed for good. Run tenure jobs list --state failed."}
+      - alert: TenureWebhookBehind
+        expr: tenure_webhook_lag > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Webhook {{ $labels.webhook }} is falling behind. Run tenure webhooks get."}
+      - alert: TenureEventsGivenUp
+        expr: >-
+          increase(tenure_webhook_given_up_total[15m]) > 0
+          or (tenure_webhook_given_up_total unless tenure_webhook_given_up_total offset 15m)
+        labels: {severity: warning}
+        annotations: {summary: "Webhook {{ $labels.webhook }} has given events up. Run tenure webhooks given-up."}
+      - alert: TenureLeasesKeepBeingLost
+        expr: min_over_time(sum(rate(tenure_terms_total[5m]))[30m:1m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Leaders have kept changing for half an hour. Look at etcd's latency and the network."}
+      - alert: TenureEtcdFull
+        expr: tenure_etcd_full > 0
+        labels: {severity: critical}
+        annotations: {summary: "etcd is at its quota, and refuses writes. Run tenure recover-space."}
+      - alert: TenureEtcdFillingUp
+        expr: etcd_mvcc_db_total_size_in_bytes / etcd_server_quota_backend_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "etcd is past 80% of its quota. Run tenure doctor."}

@@ -1,0 +1,26 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a queue that stands still, beside one that works
+    interval: 1m
+    input_series:
+      - {series: 'tenure_queue_depth{queue="stuck",state="ready"}', values: 5x30}
+      - {series: 'tenure_queue_depth{queue="busy",state="ready"}', values: 5x30}
+      - {series: 'tenure_job_attempts_total{queue="busy",kind="k",outcome="succeeded"}', values: 0+10x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: TenureQueueStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: stuck}
+            exp_annotations: {summary: "Queue stuck has ready jobs, and runs none. Run tenure doctor."}
+  - name: the very first failure
+    interval: 1m
+    input_series:
+      - {series: 'tenure_job_attempts_total{queue="q",kind="k",outcome="failed"}', values: _x20 1x40}
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: TenureJobFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: q, kind: k, outcome: failed}
+            exp_annotations: {summary: "A job of kind k has failed for good. Run tenure jobs list --state failed."}
+      - {eval_time: 50m, alertname: TenureJobFailed, exp_alerts: []}

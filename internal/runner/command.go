@@ -1,0 +1,126 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/telemetry"
+	"github.com/tenure/tenure/scheduler"
+)
+
+// The exit codes that steer a job. They are those of sysexits.h.
+const (
+	ExitPermanent = 65
+	ExitLater     = 75
+)
+
+// A Command is run once for each attempt at a job.
+type Command struct {
+	// Later is the wait after [ExitLater].
+	Later time.Duration
+	// KillAfter is the time from TERM to KILL.
+	KillAfter time.Duration
+	// Reaper, unless it is nil, is told of each process group.
+	Reaper *Reaper
+
+	path string
+	args []string
+	env  []string
+}
+
+// NewCommand looks a program up. args has its name, and then its arguments.
+func NewCommand(args []string) (*Command, error) {
+	path, err := exec.LookPath(args[0])
+	if err != nil {
+		return nil, fmt.Errorf("the command cannot be run: %w", err)
+	}
+	return &Command{path: path, args: args, env: slices.DeleteFunc(os.Environ(), isWorkersOwn)}, nil
+}
+
+// isWorkersOwn reports whether a variable could hold a credential of the worker, or describe another job. Those
+// that only say where the store is stay, so that a script can call the command line.
+func isWorkersOwn(variable string) bool {
+	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+	if slices.Contains([]string{"TENURE_ENDPOINTS", "TENURE_PREFIX", "TENURE_CACERT"}, name) {
+		return false
+	}
+	return strings.HasPrefix(name, "TENURE_") || strings.HasPrefix(name, "ETCDCTL_") || name == "TRACEPARENT" || name == "TRACESTATE"
+}
+
+func jobVariables(ctx context.Context, job *scheduler.Attempt) []string {
+	parent, state, _ := strings.Cut(telemetry.Carry(ctx), " ")
+	variables := []string{
+		"TENURE_JOB_ID=" + job.ID(),
+		"TENURE_JOB_KIND=" + job.Kind(),
+		"TENURE_JOB_QUEUE=" + job.Queue(),
+		"TENURE_JOB_TENANT=" + job.Tenant(),
+		"TENURE_JOB_BATCH=" + job.Batch(),
+		"TENURE_JOB_SCHEDULE=" + job.Schedule(),
+		"TENURE_JOB_ATTEMPT=" + strconv.Itoa(job.Number()),
+		"TENURE_JOB_TOKEN=" + strconv.FormatInt(job.Token(), 10),
+		"TENURE_JOB_SCHEDULED_AT=" + job.ScheduledAt().Format(time.RFC3339Nano),
+		"TENURE_JOB_TRACE=" + parent,
+	}
+	if parent != "" {
+		variables = append(variables, "TRACEPARENT="+parent, "TRACESTATE="+state) // which OpenTelemetry reads
+	}
+	for i := range variables {
+		variables[i] = strings.ReplaceAll(variables[i], "\x00", "\uFFFD") // no variable can hold that
+	}
+	return variables
+}
+
+// Handle is a [scheduler.Handler]. When it returns, no process of the command's group is left.
+func (c *Command) Handle(ctx context.Context, job *scheduler.Attempt, args json.RawMessage) error {
+	var stdout head
+	var stderr tail
+	cmd := exec.CommandContext(ctx, c.path)
+	cmd.Args = c.args
+	cmd.Env = slices.Concat(c.env, jobVariables(ctx, job))
+	cmd.Stdin = strings.NewReader(cmp.Or(string(args), "null") + "\n")
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.SysProcAttr = ownGroup()
+	cmd.Cancel = func() error { return terminateGroup(cmd.Process) }
+	cmd.WaitDelay = c.KillAfter
+
+	err := c.run(cmd)
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it has succeeded, and left a process behind
+		return stdout.setResult(job)
+	}
+	code := cmd.ProcessState.ExitCode()
+	if text := stderr.String(); text != "" {
+		err = fmt.Errorf("%w: %s", err, text)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return err
+	case code == ExitPermanent:
+		return scheduler.Permanent(err)
+	case code == ExitLater:
+		return scheduler.Snooze(c.Later)
+	}
+	return err
+}
+
+func (c *Command) run(cmd *exec.Cmd) error {
+	// Linux takes the end of the thread that started the command for the end of its parent.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer c.Reaper.watch(cmd.Process.Pid)()
+	defer killGroup(cmd.Process.Pid)
+	return cmd.Wait()
+}

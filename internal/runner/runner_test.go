@@ -1,0 +1,88 @@
+package runner_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/runner"
+	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/telemetry"
+	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/scheduler/schedulertest"
+)
+
+func TestMain(m *testing.M) { Main(m) }
+
+var kind = scheduler.NewKind[json.RawMessage]("k")
+
+func TestAServiceIsPostedASignedJobAndItsAnswerDecides(t *testing.T) {
+	secret := signature.Generate()
+	verifier := Must(standard.NewWebhook(secret))(t)
+	for name, c := range map[string]struct {
+		status       int
+		header, body string
+		result, err  string
+		permanent    bool
+		wait         time.Duration
+	}{
+		"JSON":         {status: 200, body: ` {"a": 1}`, result: `{"a":1}`},
+		"text":         {status: 201, body: "done\r\n", result: `"done"`},
+		"nothing":      {status: 204},
+		"too deep":     {status: 200, body: strings.Repeat("[", 2000) + strings.Repeat("]", 2000), result: `"[[[`},
+		"long":         {status: 200, body: strings.Repeat("€", 30_000), result: `€\n[cut: the output has 90000 bytes, and a result at most 65536]"`},
+		"long escaped": {status: 200, body: strings.Repeat("\x01", 20_000), result: `[cut: the output has 20000 bytes`},
+		"bad JSON":     {status: 200, body: "\"a\xff\"", result: `is not UTF-8`},
+		"busy":         {status: 429, header: "Retry-After: 120", err: "status 429", wait: 2 * time.Minute},
+		"down":         {status: 503, body: "later", err: "status 503 Service Unavailable: later"},
+		"refused":      {status: 422, err: "status 422", permanent: true},
+		"moved":        {status: 307, header: "Location: /elsewhere", err: "redirects are not followed", permanent: true},
+		"broken off":   {status: 200, header: "Content-Length: 100", body: "x", err: "broke off"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				assert.NoError(t, verifier.Verify(body, r.Header))
+				assert.Equal(t, "a%0Ab", r.Header.Get("Webhook-Id"))
+				assert.Contains(t, string(body), `"args":[1]`)
+				if key, value, ok := strings.Cut(c.header, ": "); ok {
+					w.Header().Set(key, value)
+				}
+				w.WriteHeader(c.status)
+				fmt.Fprint(w, c.body)
+			}))
+			defer server.Close()
+			service := Must(runner.NewService(server.URL, secret, 1))(t)
+			got := schedulertest.Run(t.Context(), service.Handle, kind.Job([]byte("[1]")).With(scheduler.Options{ID: "a\nb"}), schedulertest.Options{})
+			require.NoError(t, service.Close())
+			if c.err != "" {
+				require.ErrorContains(t, got.Err, c.err)
+			} else {
+				require.NoError(t, got.Err)
+			}
+			require.Contains(t, string(got.Result), c.result)
+			require.Equal(t, c.result == "", got.Result == nil)
+			require.Equal(t, c.permanent, got.Permanent)
+			require.Equal(t, c.wait, got.Wait)
+		})
+	}
+}
+
+func TestACommandGetsTheTraceAndNeedNotReadItsInput(t *testing.T) {
+	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+	command := Must(runner.NewCommand([]string{"printenv", "TRACEPARENT"}))(t)
+	job := kind.Job([]byte(`"` + strings.Repeat("x", 500_000) + `"`)).With(scheduler.Options{ID: "a\x00b"})
+	got := schedulertest.Run(telemetry.Resume(t.Context(), parent), command.Handle, job, schedulertest.Options{})
+	require.NoError(t, got.Err)
+	require.JSONEq(t, `"`+parent+`"`, string(got.Result))
+}
