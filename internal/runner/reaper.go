@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"time"
 )
 
 // A Reaper is a second process that kills the commands' process groups if the worker dies. The kernel can do that for
@@ -52,7 +53,7 @@ func (r *Reaper) Close() error { return errors.Join(r.input.Close(), r.cmd.Wait(
 // Reap is the reaper's own work.
 func Reap(input io.Reader) {
 	groups := map[int]bool{}
-	lines := bufio.NewScanner(input)
+	lines := bufio.NewScanner(unhurried{input: input})
 	for lines.Scan() {
 		id, _ := strconv.Atoi(lines.Text())
 		if id > 1 { // to a kill, the lower ones mean every process
@@ -63,4 +64,12 @@ func Reap(input io.Reader) {
 	for id := range groups {
 		killGroup(id)
 	}
+}
+
+// unhurried lets input gather between reads, so that the reaper is not woken twice for each job.
+type unhurried struct{ input io.Reader }
+
+func (u unhurried) Read(data []byte) (int, error) {
+	time.Sleep(10 * time.Millisecond)
+	return u.input.Read(data)
 }
