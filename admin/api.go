@@ -41,7 +41,8 @@ func (h *Handler) newRoutes() map[string]route {
 		"leaders":  listOf(func(ctx context.Context) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
 	}
 	groups := []map[string]route{
-		h.jobRoutes(), h.queueRoutes(), h.tenantRoutes(), h.batchRoutes(), h.workflowRoutes(), h.scheduleRoutes(), h.webhookRoutes(), h.topicRoutes(),
+		h.jobRoutes(), h.queueRoutes(), h.tenantRoutes(), h.batchRoutes(), h.workflowRoutes(),
+		h.scheduleRoutes(), h.calendarRoutes(), h.webhookRoutes(), h.topicRoutes(),
 	}
 	for _, more := range groups {
 		maps.Copy(routes, more)

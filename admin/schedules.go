@@ -28,7 +28,9 @@ func (h *Handler) scheduleRoutes() map[string]route {
 			info, err := ref(inQueue{Queue: q.queue, Name: q.name}).Get(ctx)
 			return wire.ScheduleOf(info, nil), err
 		}, "queue", "name"),
-		"schedules/put":    act(func(ctx context.Context, s wire.ScheduleSpec) error { return h.jobs.PutSchedule(ctx, s.Schedule()) }),
+		"schedules/put": write(func(ctx context.Context, s wire.ScheduleSpec) (wire.Warnings, error) {
+			return wire.Warnings{Warnings: s.Schedule().Warnings()}, h.jobs.PutSchedule(ctx, s.Schedule())
+		}),
 		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
 		"schedules/resume": on(scheduler.ScheduleRef.Resume),
 		"schedules/delete": on(scheduler.ScheduleRef.Delete),
@@ -61,5 +63,26 @@ func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Sch
 				}
 			}
 		}
+	}
+}
+
+func (h *Handler) calendarRoutes() map[string]route {
+	return map[string]route{
+		"calendars/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Calendar, error] {
+			infos, err := h.jobs.Queue(q.queue).Calendars(ctx)
+			return each(wire.CalendarsOf(infos...), err)
+		}, "queue"),
+		"calendars/get": read(func(ctx context.Context, q query) (wire.Calendar, error) {
+			info, err := h.jobs.Queue(q.queue).Calendar(q.name).Get(ctx)
+			return wire.CalendarsOf(info)[0], err
+		}, "queue", "name"),
+		"calendars/put": act(func(ctx context.Context, spec wire.CalendarSpec) error {
+			c, err := spec.Calendar()
+			if err != nil {
+				return err
+			}
+			return h.jobs.Queue(spec.Queue).Calendar(spec.Name).Put(ctx, c)
+		}),
+		"calendars/delete": act(func(ctx context.Context, c inQueue) error { return h.jobs.Queue(c.Queue).Calendar(c.Name).Delete(ctx) }),
 	}
 }

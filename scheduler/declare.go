@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/check"
@@ -20,6 +21,7 @@ func (s *Scheduler) PutSchedule(ctx context.Context, schedule Schedule) error {
 	r := s.Queue(schedule.Job.Queue).Schedule(schedule.Name)
 	stored, err := schedule.stored("")
 	if err == nil {
+		r.logWarnings(schedule)
 		err = r.put(ctx, stored)
 	}
 	return r.wrap("put", err)
@@ -43,6 +45,7 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 		if _, twice := declared[id]; twice {
 			invalid = errors.Join(invalid, check.Refuse("it is declared twice"))
 		}
+		r.logWarnings(schedule)
 		declared[id] = spec
 		errs = append(errs, r.wrap("declare", invalid))
 	}
@@ -85,11 +88,21 @@ func (s *Scheduler) dropUndeclared(ctx context.Context, owner string, declared m
 	return nil
 }
 
+func (r ScheduleRef) logWarnings(s Schedule) {
+	for _, warning := range s.Warnings() {
+		r.queue.s.db.Process().Log.Warn("a schedule may not mean what its author meant",
+			zap.String("queue", r.queue.name), zap.String("schedule", r.name), zap.String("why", warning))
+	}
+}
+
 func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec) error {
 	return kv.RetryOnConflict(ctx, func() error {
 		s, err := r.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) && !errors.Is(err, kv.ErrCorrupt) {
 			return err
+		}
+		if wanted.ZoneErr != nil && s.Revision == 0 {
+			return wanted.ZoneErr // one that the first release has stored can still be put at each start
 		}
 		w, changes := r.queue.stored.PutSchedule(s.Schedule, wanted, r.queue.s.now())
 		if !changes {

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"errors"
+
 	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
@@ -15,6 +17,8 @@ var (
 	ErrBatchClosed = schema.ErrBatchClosed
 	// ErrState means that the state of a job or a batch does not allow what was asked.
 	ErrState = schema.ErrState
+	// ErrCalendarInUse means that a schedule names the calendar.
+	ErrCalendarInUse = errors.New("the calendar is in use")
 	// ErrStuck is the error of [Scheduler.Run] for each handler that had not
 	// returned by the end of the stop. The handler is fenced off. Every package's
 	// ErrStuck is the same error.

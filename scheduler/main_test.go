@@ -19,6 +19,10 @@ func TestMain(m *testing.M) {
 	if endpoint := os.Getenv(workerEtcd); endpoint != "" {
 		exitingWorker(endpoint)
 	}
+	// This host has a zone of its own, HostOnly, and wrong rules for Asia/Tokyo. Both files are UTC's.
+	if err := os.Setenv("ZONEINFO", "testdata/zoneinfo"); err != nil {
+		panic(err)
+	}
 	Main(m)
 }
 

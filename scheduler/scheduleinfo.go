@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
+	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -22,7 +24,43 @@ type ScheduleInfo struct {
 	// Generation grows with each edit, pause and resumption.
 	Generation int64
 	Status     ScheduleStatus
+	// Upcoming is its next three ticks, with its calendar applied. It is empty while the status is stale.
+	Upcoming []time.Time
+	// Recent is what became of its latest ticks, oldest first: at most ten stretches.
+	Recent []TickStretch
+	// CalendarEnds is its calendar's [CalendarInfo.LastDate].
+	CalendarEnds time.Time
+	// ZoneProblem says why nodes may disagree about its times, or is empty.
+	ZoneProblem string
 }
+
+// A TickStretch is ticks in a row that had one fate.
+type TickStretch struct {
+	Fate        TickFate
+	First, Last time.Time
+	Count       int64
+}
+
+// A TickFate is what became of a tick.
+type TickFate string
+
+// The fates.
+const (
+	// TickFired made a job.
+	TickFired TickFate = "fired"
+	// TickReplaced made a job, and cancelled an earlier one.
+	TickReplaced TickFate = "replaced"
+	// TickMoved made a job on another day, since the calendar blocked its own.
+	TickMoved TickFate = "moved"
+	// TickMissed was passed over by the [MissedPolicy].
+	TickMissed TickFate = "missed"
+	// TickOverlapped was skipped, since an earlier job had not finished.
+	TickOverlapped TickFate = "overlapped"
+	// TickBlocked fell on the calendar. It is noted with the next tick.
+	TickBlocked TickFate = "blocked"
+	// TickRepeated was skipped, since it had fired on another day before the calendar was edited.
+	TickRepeated TickFate = "repeated"
+)
 
 // ScheduleStatus is what the queue's leader has done about a schedule. Times are
 // in UTC, without jitter, and zero if there is none.
@@ -97,6 +135,9 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 	info.Schedule = Schedule{
 		Name:      s.Name,
 		Cron:      s.Cron,
+		Dialect:   Dialect(s.Dialect),
+		Calendar:  s.Timetable.Calendar,
+		Blocked:   BlockedPolicy(s.Blocked),
 		Zone:      s.Zone,
 		Job:       jobOf(&s.Job),
 		Start:     s.Start.Time(),
@@ -107,7 +148,7 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 		MaxMissed: int(s.MaxMissed),
 		Overlap:   OverlapPolicy(s.Overlap),
 	}
-	calendar, err := dispatch.NewSchedule(&s.Schedule)
+	instants, err := dispatch.NewSchedule(&s.Schedule, s.Calendar)
 	if err != nil {
 		return info, err
 	}
@@ -121,18 +162,43 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 		Ticks:       p.Ticks,
 		Skipped:     p.Skipped,
 	}
-	cursor := max(calendar.Cursor(p, now), s.Since)
-	if next := calendar.Next(cursor); next <= now && !s.Paused && !s.IsSpent() {
+	cursor := max(instants.Cursor(p, now), instants.Since)
+	if next := instants.Next(cursor); next <= now && !s.Paused && !s.IsSpent() {
 		info.Status.Overdue = next.Time()
 	}
 	if p.Last != 0 {
 		info.Status.LastJob = schema.TickID(s.Name, s.Incarnation, p.Last)
 	}
 	if p.Skipped > 0 {
-		info.Status.SkippedInARow, _ = calendar.Walk(max(p.Last, s.Since), cursor, p.Skipped)
+		info.Status.SkippedInARow, _ = instants.Walk(max(p.Last, instants.Since), cursor, p.Skipped)
 	}
 	if p.Through.FarAfter(now) {
 		info.Status.Ahead = p.Through.Time()
 	}
+	info.addTicks(s, instants, cursor)
 	return info, nil
+}
+
+func (info *ScheduleInfo) addTicks(s *schema.ScheduleState, instants *dispatch.Schedule, cursor stamp.Time) {
+	p := &s.Position
+	left := int64(3)
+	if s.MaxTicks > 0 {
+		left = min(left, s.MaxTicks-p.Ticks)
+	}
+	if info.Status.Fresh && !s.Paused {
+		for at := instants.Next(cursor); at != 0 && int64(len(info.Upcoming)) < left; at = instants.Next(at) {
+			info.Upcoming = append(info.Upcoming, at.Time())
+		}
+	}
+	for _, r := range p.Recent {
+		info.Recent = append(info.Recent, TickStretch{Fate: TickFate(r.Fate), First: r.First.Time(), Last: r.Last.Time(), Count: r.Count})
+	}
+	if s.Calendar != nil {
+		info.CalendarEnds = lastDate(s.Calendar)
+	}
+	if err := instants.Expr().ZoneErr; err != nil {
+		info.ZoneProblem = err.Error()
+	} else if p.ZoneRules != "" && p.ZoneRules != cron.ZoneRules {
+		info.ZoneProblem = fmt.Sprintf("its leader has release %.20s of the zones' rules, and this program has %s", p.ZoneRules, cron.ZoneRules)
+	}
 }

@@ -102,8 +102,8 @@ func mayYetFire(s *schema.ScheduleState, instant, now stamp.Time) bool {
 	if s.Paused || s.IsSpent() || instant <= s.Since || dispatch.Passed(&s.Position, instant, now) {
 		return false
 	}
-	calendar, err := dispatch.NewSchedule(&s.Schedule)
-	return err == nil && calendar.Next(instant-1) == instant
+	instants, err := dispatch.NewSchedule(&s.Schedule, s.Calendar)
+	return err == nil && instants.Next(instant-1) == instant
 }
 
 // Backfill enqueues a job for each instant from one time to another, both
@@ -119,7 +119,7 @@ func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Recei
 	if err != nil {
 		return nil, err
 	}
-	calendar, err := dispatch.NewSchedule(&s.Schedule)
+	instants, err := dispatch.NewSchedule(&s.Schedule, s.Calendar)
 	now := r.queue.s.now()
 	switch {
 	case err != nil:
@@ -127,14 +127,14 @@ func (r ScheduleRef) backfill(ctx context.Context, from, to stamp.Time) ([]Recei
 	case from <= 0 || to < from || to > now:
 		return nil, check.Refuse("the range must run forwards, and lie between 1970 and now")
 	}
-	n, _ := calendar.Walk(from-1, to, math.MaxInt64)
+	n, _ := instants.Walk(from-1, to, math.MaxInt64)
 	if err := check.Between("the number of instants in the range", n, 0, maxBacklogTicks); err != nil {
 		return nil, err
 	}
 	jobs := make([]schema.Job, n)
 	at := from - 1
 	for i := range jobs {
-		at = calendar.Next(at)
+		at = instants.Next(at)
 		jobs[i] = s.TickJob(at, now)
 	}
 	return r.enqueue(ctx, &s.Schedule, jobs...)

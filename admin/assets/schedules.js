@@ -15,7 +15,7 @@ const state = s => s.corrupt ? 'corrupt' : s.paused ? 'paused' : s.status.fresh 
 
 const scheduleTable = items => table(items, [
   ['Schedule', s => [link(s.name, 'jobs', {queue: s.queue, schedule: s.name}), h('div.dim', `${s.kind} in ${s.queue}`)]],
-  ['Cron', s => [h('code', s.cron), h('div.dim', s.tz ?? 'UTC')]],
+  ['Cron', s => [h('code', s.cron), h('div.dim', s.meaning)]],
   ['State', s => [badge(state(s), s.corrupt), stale(s)]],
   ['Next ticks', s => s.upcoming.length === 0 ? when() : [when(s.upcoming[0]), h('div.dim', s.upcoming.slice(1).map((tick, i) => [i ? ', ' : 'then ', when(tick)]))]],
   ['Last tick', s => [when(s.status.last), ' ', badge(s.status.last_outcome)]],

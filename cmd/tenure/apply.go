@@ -9,39 +9,79 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 )
 
+// applyFlags is the flags of "apply".
+type applyFlags struct {
+	path, owner           string
+	dryRun, strict, prune bool
+}
+
 func (a *app) applyCommand() *cobra.Command {
-	var path string
-	var dryRun bool
-	cmd := offline("apply", "Create or update queues, tenants, topics, webhooks and schedules from YAML or JSON", func(ctx context.Context, _ string) error {
-		m, err := manifest.Read(path)
-		if err != nil {
-			return err
-		}
-		if err := a.connect(ctx); err != nil {
-			return err
-		}
-		steps, err := manifest.Planner{Jobs: a.jobs, Hooks: a.hooks}.Plan(ctx, m)
-		if err != nil {
-			return err
-		}
-		if dryRun {
-			return a.printSteps(steps, true)
-		}
-		return a.applySteps(steps)
+	var flags applyFlags
+	cmd := offline("apply", "Create or update queues, tenants, topics, webhooks, calendars and schedules from YAML or JSON", func(ctx context.Context, _ string) error {
+		return a.apply(ctx, flags)
 	})
 	cmd.Long = cmd.Short + `.
 
-It checks the whole file before it changes anything. Each entry replaces the settings
-of what it names, but undoes no pause. What the file leaves out is left alone. The keys
-of an entry are the flags of "queues set", "tenants set", "topics set",
-"webhooks create" and "schedules put", with "_" for "-".`
-	cmd.Flags().StringVarP(&path, "file", "f", "", "the `FILE`, or - for standard input")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would change")
+It checks the whole file before it changes anything, and warns of likely slips. Each entry
+replaces the settings of what it names, but undoes no pause. Without --prune, what the file
+leaves out is left alone. The keys of an entry are the flags of "queues set", "tenants set",
+"topics set", "webhooks create", "calendars put" and "schedules put", with "_" for "-".`
+	cmd.Flags().StringVarP(&flags.path, "file", "f", "", "the `FILE`, or - for standard input")
+	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would change")
+	cmd.Flags().BoolVar(&flags.strict, "strict", false, "fail, and change nothing, if there is a warning")
+	cmd.Flags().StringVar(&flags.owner, "owner", "", "record that what the file lists belongs to this `NAME`")
+	cmd.Flags().BoolVar(&flags.prune, "prune", false, "remove what belongs to --owner and is no longer listed; queues, topics and tenants only lose their settings")
 	return needs(cmd, "file")
+}
+
+func (a *app) planner() manifest.Planner {
+	return manifest.Planner{Store: a.store, Jobs: a.jobs, Hooks: a.hooks}
+}
+
+func (a *app) apply(ctx context.Context, flags applyFlags) error {
+	if flags.prune && flags.owner == "" {
+		return errors.New("--prune needs an --owner, so that it removes only what this file has listed")
+	}
+	m, err := manifest.Read(flags.path)
+	if err := errors.Join(err, check.OptionalName("--owner", flags.owner)); err != nil {
+		return err
+	}
+	if err := a.connect(ctx); err != nil {
+		return err
+	}
+	planner := a.planner()
+	steps, err := planner.Plan(ctx, m)
+	if err != nil {
+		return err
+	}
+	warnings, err := planner.Slips(ctx, m)
+	if err != nil {
+		return err
+	}
+	warn(warnings...)
+	if flags.strict && len(warnings) > 0 {
+		return errors.New("nothing was changed, since --strict allows no warning")
+	}
+	var removals []manifest.Step
+	if flags.prune {
+		removals, err = planner.Prune(ctx, flags.owner, steps)
+	}
+	if err == nil && flags.owner != "" && !flags.dryRun {
+		err = planner.Own(ctx, flags.owner, steps)
+	}
+	if err != nil {
+		return err
+	}
+	steps = append(steps, removals...)
+	if flags.dryRun {
+		return a.printSteps(steps, true)
+	}
+	return a.applySteps(steps)
 }
 
 // applySteps prints what was done even if a step fails, since that may include generated secrets.
@@ -81,10 +121,18 @@ func (a *app) printSteps(steps []manifest.Step, dryRun bool) error {
 			fmt.Fprintf(&out, "             its secret, shown only now: %s\n", s.Secret)
 		}
 	}
-	format := "%d created, %d updated, %d unchanged\n"
+	format := "%d created, %d updated, %d unchanged"
+	removed := " removed"
+	end := "\n"
 	if dryRun {
-		format = "%d to create, %d to update, %d unchanged; this was a dry run\n"
+		format = "%d to create, %d to update, %d unchanged"
+		removed = " to remove"
+		end = "; this was a dry run\n"
 	}
+	if n := actions[manifest.Delete] + actions[manifest.Reset]; n > 0 {
+		format += ", " + number(n) + removed
+	}
+	format += end
 	_, err := fmt.Fprintf(a.out, "%s"+format, &out, actions[manifest.Create], actions[manifest.Update], actions[manifest.Unchanged])
 	return err
 }

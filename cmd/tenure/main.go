@@ -61,7 +61,7 @@ func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules, workflows and webhooks on etcd",
 		a.serveCommand(), a.workCommand(), reapCommand(),
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(),
-		a.schedulesCommand(), a.cronCommand(),
+		a.schedulesCommand(), a.calendarsCommand(), a.cronCommand(), a.exportCommand(), a.importCommand(),
 		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
@@ -75,7 +75,7 @@ func (a *app) root() *cobra.Command {
 	nameVariables(root.PersistentFlags())
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset variable in a script must not widen what a command touches.
-		for _, name := range []string{"prefix", "queue", "kind", "schedule", "tenant", "batch", "from", "id", "unique-key", "debounce-key", "lines"} {
+		for _, name := range []string{"prefix", "queue", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines"} {
 			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
 				return fmt.Errorf("--%s is empty", name)
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -62,6 +63,13 @@ func show[T any](p printer, value T, format string, words ...string) error {
 	}
 	_, err := fmt.Fprintln(p.out, line+rest)
 	return err
+}
+
+// warn prints on standard error, so that it spoils no JSON.
+func warn(warnings ...string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, "tenure: warning:", wire.Printable(warning))
+	}
 }
 
 func (p printer) done(name, what string) error {

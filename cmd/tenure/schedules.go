@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +35,7 @@ func (a *app) schedulesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		warn(s.Warnings()...)
 		return a.done(name, "stored")
 	})
 
@@ -103,7 +106,17 @@ func (a *app) describeSchedule(s wire.Schedule) error {
 	for _, tick := range s.Upcoming {
 		upcoming = append(upcoming, moment(tick))
 	}
+	var recent []string
+	for _, r := range slices.Backward(s.Recent) {
+		line := fmt.Sprintf("%s: %s", r.Last.Format(time.RFC3339), r.Fate)
+		if r.Count > 1 {
+			line += fmt.Sprintf(", %d in a row from %s", r.Count, r.First.Format(time.RFC3339))
+		}
+		recent = append(recent, line)
+	}
 	return describe(a.printer, s, append(facts(manifest.ScheduleFields(&s.ScheduleSpec)), []fact{
+		{name: "means", value: s.Meaning},
+		{name: "warning", value: strings.Join(s.Warnings, "\n")},
 		{name: "owner", value: s.Owner},
 		{name: "state", value: scheduleState(s)},
 		{name: "next", value: strings.Join(upcoming, "\n")},
@@ -112,34 +125,6 @@ func (a *app) describeSchedule(s wire.Schedule) error {
 		{name: "last outcome", value: string(s.Status.LastOutcome)},
 		{name: "ticks", value: number(s.Status.Ticks)},
 		{name: "skipped", value: number(s.Status.Skipped)},
+		{name: "recent", value: strings.Join(recent, "\n")},
 	}...))
-}
-
-func (a *app) cronCommand() *cobra.Command {
-	var flags settings[period]
-	var zone string
-	var n int
-	cmd := offline("cron EXPR", "Preview the ticks of a cron expression, without etcd", func(_ context.Context, expr string) error {
-		ticks, err := scheduler.Schedule{Cron: expr, Zone: zone}.Preview(flags.over(period{from: time.Now().Truncate(time.Second)}).from, n)
-		if err != nil {
-			return err
-		}
-		// The expression may name its own zone, which has then been checked.
-		if first, _, _ := strings.Cut(strings.TrimSpace(expr), " "); strings.Contains(first, "TZ=") {
-			_, zone, _ = strings.Cut(first, "=")
-		}
-		local, err := time.LoadLocation(zone)
-		if err != nil {
-			return err
-		}
-		return table(a.printer, ticks, "UTC\tLOCAL\tWHEN", func(t time.Time) []string {
-			return []string{t.Format(time.RFC3339Nano), t.In(local).Format("Mon 2 Jan 2006 15:04:05 MST"), relative(t)}
-		})
-	})
-	flags.declare(cmd, func(p *period) []manifest.Field {
-		return []manifest.Field{manifest.Instant("from", &p.from, "show the ticks after this time (default now)")}
-	})
-	cmd.Flags().StringVar(&zone, "tz", "", "an IANA zone, such as Europe/Berlin (default UTC)")
-	cmd.Flags().IntVarP(&n, "count", "n", 5, "how many ticks")
-	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,10 +18,10 @@ import (
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store/embedded"
-	"github.com/tenure/tenure/webhook"
 )
 
 // leastQuota leaves room for the largest writes, and for the time that it takes to free space.
@@ -147,7 +146,7 @@ func (s *server) announce(addr net.Addr) error {
 }
 
 func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admin.Handler, token string) error {
-	if err := scheduler.Handle(s.jobs, scheduler.NewKind[json.RawMessage]("publish"), s.publish); err != nil {
+	if err := scheduler.Handle(s.jobs, scheduler.NewKind[json.RawMessage](manifest.PublishKind), s.publish); err != nil {
 		return err
 	}
 	history, err := compactor.New(s.store, compactor.Config{})
@@ -169,21 +168,9 @@ func (s *server) run(ctx context.Context, listener net.Listener, dashboard *admi
 
 // publish is the handler of the built-in kind.
 func (s *server) publish(_ context.Context, job *scheduler.Attempt, args json.RawMessage) error {
-	var p struct {
-		Topic string          `json:"topic"`
-		Type  string          `json:"type"`
-		Data  json.RawMessage `json:"data"`
-	}
-	decoder := json.NewDecoder(bytes.NewReader(args))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&p)
-	var event webhook.Event
-	if err == nil {
-		event, _ = wire.NewEvent{Topic: p.Topic, Type: p.Type, Data: p.Data}.Event() // it has only one payload
-		err = event.Validate()
-	}
+	event, err := wire.ParsePublish(args)
 	if err != nil {
-		return scheduler.Permanent(fmt.Errorf(`the arguments must be {"topic": …, "type": …, "data": …}: %w`, err))
+		return scheduler.Permanent(err)
 	}
 	job.OnSuccess(s.hooks.PublishWrite(event))
 	return nil

@@ -58,7 +58,7 @@ func TestCases(t *testing.T) {
 
 func TestErrorNamesTheFieldAndTheReason(t *testing.T) {
 	for text, want := range map[string]string{
-		"60 * * * *":    `the minute field "60": .*above maximum`,
+		"60 * * * *":    `the minute field "60": 60 is not from 0 to 59`,
 		"0 0 * FOO *":   `the month field "FOO"`,
 		"61 0 0 * * *":  `the second field "61"`,
 		"0 0 * * MON,":  `the day-of-week field "MON,": a list has an empty item`,
@@ -97,10 +97,17 @@ func FuzzParse(f *testing.F) {
 	for _, row := range cases(f) {
 		f.Add(row[0], row[1])
 	}
+	for _, text := range []string{"cron(0 8 ? * 6L 2028)", "rate(5 minutes)", "0 0 12 LW * ? 2030/2", "DTSTART:20270105 RRULE:FREQ=MONTHLY;INTERVAL=2;BYDAY=MO,2TU;BYSETPOS=-1;COUNT=3"} {
+		f.Add(text, "Europe/Berlin")
+	}
 	from := time.Date(2027, 3, 14, 6, 59, 59, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, text, zone string) {
-		if e, err := Parse(text, zone); err == nil {
-			require.True(t, e.Next(from).After(from))
+		for _, dialect := range []string{"", AWS, Quartz, Spring, Kubernetes} {
+			if e, err := (Spec{Text: text, Zone: zone, Dialect: dialect}).Parse(); err == nil {
+				next := e.Next(from)
+				require.True(t, next.After(from) || next.IsZero() && e.IsNew)
+				require.NotEmpty(t, e.Describe(), e.Warnings())
+			}
 		}
 	})
 }

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -22,7 +23,7 @@ func (e Expr) Next(after time.Time) time.Time {
 		return after.Truncate(time.Microsecond).Add(e.every - time.Duration(past)*time.Microsecond)
 	}
 	// Within one period of the zone, wall time is UTC plus a constant.
-	horizon := after.AddDate(searchYears, 0, 0)
+	horizon := e.horizon(after)
 	for p := e.period(after); after.Before(horizon); p = e.period(p.end) {
 		from := after.Add(p.offset)
 		if e.fixed && !p.start.IsZero() {
@@ -31,7 +32,7 @@ func (e Expr) Next(after time.Time) time.Time {
 				from = seen
 			}
 		}
-		wall := e.match.Next(from)
+		wall := e.nextWall(from)
 		switch at := wall.Add(-p.offset); {
 		case wall.IsZero():
 			return wall
@@ -43,6 +44,51 @@ func (e Expr) Next(after time.Time) time.Time {
 		after = p.end.Add(-1)
 	}
 	return time.Time{}
+}
+
+// horizon is how far to search.
+func (e Expr) horizon(after time.Time) time.Time {
+	if e.rule != nil || e.years != nil {
+		return after.AddDate(400, 0, 0) // nextWall says when there is no more
+	}
+	return after.AddDate(searchYears, 0, 0)
+}
+
+// nextWall is [Expr.Next] on wall-clock times.
+func (e Expr) nextWall(after time.Time) time.Time {
+	if e.rule != nil {
+		return e.rule.next(after)
+	}
+	for {
+		wall := e.match.Next(after)
+		i, allowed := slices.BinarySearch(e.years, wall.Year())
+		switch {
+		case e.years == nil || allowed || wall.IsZero():
+			return wall
+		case i == len(e.years):
+			return time.Time{}
+		}
+		after = time.Date(e.years[i], time.January, 1, 0, 0, -1, 0, time.UTC)
+	}
+}
+
+// WallTime returns what a zone's clocks show at an instant, as if that were in UTC.
+func WallTime(at time.Time, zone *time.Location) time.Time {
+	_, offset := at.In(zone).Zone()
+	return at.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// FirstInstant is the inverse of [WallTime], by the rule that [Expr.Next] has for a fixed time.
+func FirstInstant(wall time.Time, zone *time.Location) time.Time {
+	e := Expr{zone: zone}
+	for p := e.period(wall.Add(-day)); ; p = e.period(p.end) {
+		switch at := wall.Add(-p.offset); {
+		case at.Before(p.start):
+			return p.start
+		case p.end.IsZero() || at.Before(p.end):
+			return at
+		}
+	}
 }
 
 // A period is a stretch of time with one offset. A zero bound is open.
@@ -84,6 +130,9 @@ func (e Expr) stride(last, next, until time.Time, limit int64) (int64, time.Time
 	if e.every > 0 {
 		more := min(limit-1, int64(until.Sub(next)/e.every))
 		return more + 1, next.Add(time.Duration(more) * e.every)
+	}
+	if e.rule != nil {
+		return 1, next // it fires at most once a minute
 	}
 	p := e.period(next)
 	seconds := e.match.Second &^ star

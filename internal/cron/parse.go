@@ -1,21 +1,21 @@
 // Package cron turns an expression into instants.
 //
-// A library parses the fields and matches them in UTC. Zones, macros, intervals
-// and daylight saving are handled here.
+// A library matches the fields in UTC. Zones, macros, intervals, dialects, recurrence rules and daylight
+// saving are handled here. An expression that the first release accepted keeps its meaning.
 package cron
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
-	_ "time/tzdata" // so that zones work in a bare container
 
 	fields "github.com/netresearch/go-cron"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (
@@ -30,72 +30,159 @@ const (
 
 var lastWeekday = regexp.MustCompile(`(?i)([0-7]|[a-z]{3})L(,|$)`)
 
+// A Spec is an expression, and what is needed to read it.
+type Spec struct {
+	Text string
+	// Zone is an IANA zone, or empty for UTC. A "CRON_TZ=" or "TZ=" prefix, or a rule's TZID, overrides it.
+	Zone    string
+	Dialect string
+	// Start is what a recurrence rule counts from, if it has no DTSTART.
+	Start time.Time
+}
+
 // An Expr is a parsed expression.
 type Expr struct {
 	// Anchor is an instant of an "@every" expression, which has no others to
 	// count from.
 	Anchor time.Time
+	// ZoneErr says that the zone is not built in, and comes from this host's files.
+	ZoneErr error
+	// IsNew says that the first release cannot read the expression.
+	IsNew bool
 
+	// It has one of these three.
 	every time.Duration
+	rule  *rule
 	match *fields.SpecSchedule
-	zone  *time.Location
-	fixed bool // it names a time of day, and does not just follow the clock
+
+	fields []string // of match, seconds first
+	years  []int    // sorted; nil for all
+	zone   *time.Location
+	fixed  bool // it names a time of day, and does not just follow the clock
+
+	written    []string // the fields, if no dialect was named
+	hadSeconds bool
 }
 
-// Parse reads an expression for an IANA zone, or UTC if zone is empty. A
-// "CRON_TZ=" or "TZ=" prefix overrides the zone.
-func Parse(text, zone string) (Expr, error) {
-	e, err := parse(text, zone)
-	if err != nil {
-		return Expr{}, fmt.Errorf("cron expression %.300q: %w", text, err)
+// Zone is the zone in which the expression is read.
+func (e Expr) Zone() *time.Location { return e.zone }
+
+// Parse is [Spec.Parse] without a dialect.
+func Parse(text, zone string) (Expr, error) { return Spec{Text: text, Zone: zone}.Parse() }
+
+// Parse reads the expression.
+func (s Spec) Parse() (Expr, error) {
+	var e Expr
+	if err := e.parse(s); err != nil {
+		return Expr{}, fmt.Errorf("cron expression %.300q: %w", s.Text, err)
 	}
 	return e, nil
 }
 
-func parse(text, zone string) (e Expr, err error) {
-	if err := check.Name("it", text); err != nil {
-		return e, err
+func (e *Expr) parse(s Spec) error {
+	if err := check.Name("it", s.Text); err != nil {
+		return err
 	}
-	words := strings.Fields(text)
+	words := strings.Fields(s.Text)
 	if len(words) > 0 {
 		if name, ok := strings.CutPrefix(strings.TrimPrefix(words[0], "CRON_"), "TZ="); ok {
-			zone = name
+			s.Zone = name
 			words = words[1:]
 			if name == "" {
-				return e, errors.New("the zone prefix names no zone")
+				return errors.New("the zone prefix names no zone")
 			}
 		}
 	}
-	e.zone, err = time.LoadLocation(cmp.Or(zone, "UTC"))
-	if err != nil || zone == "Local" {
-		return e, fmt.Errorf("zone %.64q is not an IANA zone, such as Europe/Berlin", zone)
+	if err := e.loadZone(s.Zone); err != nil {
+		return err
 	}
+	text := strings.Join(words, " ")
+	call := awsCall.FindStringSubmatch(text)
+	e.IsNew = true
+	switch {
+	case call != nil && (s.Dialect == "" || s.Dialect == AWS):
+		return e.parseAWSCall(call[1], call[2])
+	case s.Dialect != "":
+		return e.parseDialect(s.Dialect, words)
+	case ruleStart.MatchString(text):
+		return e.parseRule(words, s.Start)
+	}
+	e.IsNew = false
+	if err := e.parseOwn(words); err != nil {
+		return fmt.Errorf("%w%s", err, advise(words))
+	}
+	return nil
+}
+
+// parseOwn reads Tenure's own dialect.
+func (e *Expr) parseOwn(words []string) error {
 	switch {
 	case len(words) > 0 && words[0] == "@every":
-		e.every, err = parseInterval(words[1:])
-		return e, err
+		return e.parseInterval(strings.Join(words[1:], " "))
 	case len(words) == 1 && strings.HasPrefix(words[0], "@"):
 		words = strings.Fields(macro(words[0]))
 		if len(words) == 0 {
-			return e, errors.New("no such macro: use @yearly, @monthly, @weekly, @daily, @hourly or @every")
+			return errors.New("no such macro: use @yearly, @monthly, @weekly, @daily, @hourly or @every")
 		}
 	}
+	e.hadSeconds = len(words) == 6
 	switch len(words) {
 	case 5:
 		words = append([]string{"0"}, words...)
 	case 6:
+		words = slices.Clone(words)
 	default:
-		return e, fmt.Errorf("it has %d fields, and must have 5, or 6 with seconds first", len(words))
+		return fmt.Errorf("it has %d fields, and must have 5, or 6 with seconds first", len(words))
 	}
-	e.match, err = parseFields(words)
+	for _, i := range []int{month, dayOfWeek} {
+		short := abbreviate(words[i])
+		e.IsNew = e.IsNew || short != words[i]
+		words[i] = short
+	}
+	e.written = words
+	e.fixed = !isStar(words[minute]) && !isStar(words[hour])
+	// The two day fields are ORed unless one of them is a star.
+	return e.setFields(words, !isStar(words[dayOfMonth]) && !isStar(words[dayOfWeek]))
+}
+
+func (e *Expr) parseInterval(text string) (err error) {
+	e.every, err = time.ParseDuration(text)
 	if err != nil {
-		return e, err
+		e.IsNew = true
+		e.every, err = stamp.ParseDuration(text)
 	}
-	e.fixed = !isStar(words[1]) && !isStar(words[2])
+	switch {
+	case err != nil:
+		return errors.New("@every needs one duration, such as 90s, 36h or 5d")
+	case e.every%time.Millisecond != 0:
+		return errors.New("the interval must be whole milliseconds")
+	}
+	return check.AtLeast("the interval", e.every, MinInterval)
+}
+
+// setFields takes six fields, seconds first. eitherDay says that a day need match only one of the two day fields.
+func (e *Expr) setFields(words []string, eitherDay bool) error {
+	// Each field is tried alone first, so that the error can name it.
+	for i, f := range unixFields {
+		alone := []string{"*", "*", "*", "*", "*", "*"}
+		alone[i] = words[i]
+		if _, err := match(alone); err != nil {
+			return f.explain(words[i], f.problemWith(words[i]))
+		}
+	}
+	spec, err := match(words)
+	if err != nil {
+		return errors.New("the day-of-month and month fields name a day that never comes")
+	}
+	spec.Dom &^= star
+	spec.Dow &^= star
+	spec.DowOrDom = eitherDay
+	e.match = spec
+	e.fields = words
 	if e.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return e, errors.New("it never fires")
+		return errors.New("it never fires")
 	}
-	return e, nil
+	return nil
 }
 
 func macro(name string) string {
@@ -114,41 +201,8 @@ func macro(name string) string {
 	return ""
 }
 
-func parseInterval(words []string) (time.Duration, error) {
-	every, err := time.ParseDuration(strings.Join(words, " "))
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("@every needs one duration, such as 90s or 36h: %w", err)
-	case every%time.Millisecond != 0:
-		return 0, errors.New("the interval must be whole milliseconds")
-	}
-	return every, check.AtLeast("the interval", every, MinInterval)
-}
-
 // isStar follows Vixie cron: a field is a star if it starts with one.
 func isStar(field string) bool { return field[0] == '*' || field[0] == '?' }
-
-func parseFields(words []string) (*fields.SpecSchedule, error) {
-	// Each field is tried alone first, so that the error can name it.
-	for i, name := range [...]string{"second", "minute", "hour", "day-of-month", "month", "day-of-week"} {
-		alone := []string{"*", "*", "*", "*", "*", "*"}
-		alone[i] = words[i]
-		if _, err := match(alone); err != nil {
-			return nil, fmt.Errorf("the %s field %q: %w", name, words[i], err)
-		}
-	}
-	spec, err := match(words)
-	if err != nil {
-		return nil, fmt.Errorf("the day-of-month and month fields: %w", err)
-	}
-	// The two day fields are ORed unless one of them is a star.
-	spec.Dom &^= star
-	spec.Dow &^= star
-	if isStar(words[3]) || isStar(words[5]) {
-		spec.DowOrDom = false
-	}
-	return spec, nil
-}
 
 func match(words []string) (*fields.SpecSchedule, error) {
 	for item := range strings.SplitSeq(strings.Join(words, ","), ",") {

@@ -15,6 +15,8 @@ const (
 	tickPatience = time.Minute
 	// A job that outlasts a tick or two is what the policy on overlap is for.
 	manySkipped = 3
+	// CalendarNotice is how long before a calendar's last date it is said to run out.
+	CalendarNotice = 60 * 24 * time.Hour
 )
 
 func (e Examiner) schedules(ctx context.Context, queue scheduler.QueueInfo, led bool) (found []Finding, err error) {
@@ -73,6 +75,13 @@ func (s Schedule) Judge(now time.Time) []Finding {
 	case status.SkippedInARow >= manySkipped:
 		r.judgeSkipping(s, now)
 	}
+	if s.ZoneProblem != "" {
+		r.add(Warning, "nodes may disagree about its times: "+s.ZoneProblem, "run one release on all nodes, and put the schedule with a zone that is built in")
+	}
+	if ends := s.CalendarEnds; !ends.IsZero() && ends.Sub(now) < CalendarNotice && !s.Paused && !ended {
+		r.add(Warning, fmt.Sprintf("its calendar %q runs out: the last date is %s", s.Calendar, ends.Format(time.DateOnly)),
+			"add the dates that follow: tenure calendars put "+word(s.Calendar)+" --queue "+word(s.Queue.Name)+" --file FILE")
+	}
 	return r.findings
 }
 
@@ -97,7 +106,7 @@ func (r *report) judgeSkipping(s Schedule, now time.Time) {
 	switch job.State {
 	case scheduler.Scheduled:
 		r.add(Problem, behind+", which is tried again in "+span(job.DueAt.Sub(now)),
-			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named)
+			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named+"; --overlap replace-waiting avoids this")
 	case scheduler.Ready:
 		r.add(Problem, behind+", which is ready and does not start", "see to its queue, or run: tenure jobs cancel "+named)
 	case scheduler.Running:

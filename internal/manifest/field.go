@@ -209,6 +209,9 @@ func List(key string, at *[]string, help string) Field {
 	}
 }
 
+// keepValue stands for a header's stored value, as it does for a URL's user.
+const keepValue = "xxxxx"
+
 // headers is set a line at a time. It replaces a header that was read, which is a
 // name alone, and removes it if there is no value.
 func headers(key string, at *wire.Headers, help string) Field {
@@ -222,7 +225,11 @@ func headers(key string, at *wire.Headers, help string) Field {
 				return errors.New("a header is written 'Name: value'")
 			}
 			*at = slices.DeleteFunc(*at, func(read string) bool { return strings.EqualFold(read, name) })
-			if strings.TrimSpace(value) != "" {
+			switch strings.TrimSpace(value) {
+			case "":
+			case keepValue:
+				*at = append(*at, name)
+			default:
 				*at = append(*at, line)
 			}
 			return nil

@@ -85,12 +85,27 @@ func MergingFields(m *wire.Merging) []Field {
 	}
 }
 
+// DialectHelp describes a schedule's dialect.
+const DialectHelp = "read the expression as aws, quartz, spring or kubernetes does"
+
+// CalendarFields are the settings of a calendar.
+func CalendarFields(c *wire.CalendarSpec) []Field {
+	return []Field{
+		Text("name", &c.Name, ""),
+		Text("queue", &c.Queue, ""),
+		List("dates", &c.Dates, "dates such as 2027-12-25, and ranges of dates or of times, with .. between their ends"),
+	}
+}
+
 // ScheduleFields are the settings of a schedule.
 func ScheduleFields(s *wire.ScheduleSpec) []Field {
 	return slices.Concat([]Field{
 		Text("name", &s.Name, ""),
-		Text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, or '@every 90s'"),
+		Text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, '@every 90s', cron(…), rate(…) or RRULE:…"),
+		Text("dialect", &s.Dialect, DialectHelp),
 		Text("tz", &s.TZ, "an IANA zone, such as Europe/Berlin (default UTC)"),
+		Text("calendar", &s.Calendar, "a calendar of the queue, on whose dates it does not fire"),
+		Text("blocked", &s.Blocked, "a tick on such a date is: skip (default), or moved to the next or previous free day"),
 	}, WorkFields(&s.Work), []Field{
 		Instant("start", &s.Start, "no tick before this time"),
 		Instant("end", &s.End, "no tick after this time"),
@@ -98,7 +113,8 @@ func ScheduleFields(s *wire.ScheduleSpec) []Field {
 		Duration("jitter", &s.Jitter, "delay each tick by up to this much"),
 		Text("missed", &s.Missed, "which missed ticks to run: latest (default), skip or all"),
 		Whole("max_missed", &s.MaxMissed, "how many of them, with all (default 100)"),
-		Text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue or replace"),
+		Text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue, replace or replace-waiting"),
+		Switch("start_paused", &s.StartPaused, "if it is new, create it paused"),
 	})
 }
 

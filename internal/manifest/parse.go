@@ -22,6 +22,7 @@ type Manifest struct {
 	tenants   []entry[wire.TenantSpec]
 	topics    []entry[wire.TopicSpec]
 	webhooks  []entry[wire.WebhookSpec]
+	calendars []entry[wire.CalendarSpec]
 	schedules []entry[wire.ScheduleSpec]
 }
 
@@ -101,12 +102,17 @@ func parse(path, text string) (Manifest, error) {
 				m.webhooks = append(m.webhooks, entries(p, section, WebhookFields, func(w wire.WebhookSpec) (string, error) {
 					return fmt.Sprintf("webhook %q", w.Name), w.Spec().Validate()
 				})...)
+			case "calendars":
+				m.calendars = append(m.calendars, entries(p, section, CalendarFields, func(c wire.CalendarSpec) (string, error) {
+					_, err := c.Calendar()
+					return fmt.Sprintf("calendar %q in queue %q", c.Name, cmp.Or(c.Queue, scheduler.DefaultQueue)), errors.Join(check.Name("name", c.Name), err)
+				})...)
 			case "schedules":
 				m.schedules = append(m.schedules, entries(p, section, ScheduleFields, func(s wire.ScheduleSpec) (string, error) {
 					return fmt.Sprintf("schedule %q in queue %q", s.Name, cmp.Or(s.Queue, scheduler.DefaultQueue)), s.Schedule().Validate()
 				})...)
 			default:
-				p.unknown(section.key, []string{"queues", "tenants", "topics", "webhooks", "schedules"})
+				p.unknown(section.key, []string{"queues", "tenants", "topics", "webhooks", "calendars", "schedules"})
 			}
 		}
 	}

@@ -91,3 +91,15 @@ func TestManifestThatExpandsTooFarIsRefused(t *testing.T) {
 	_, err = parse("file", "["+strings.Repeat("1,", maxValues)+"1]")
 	require.ErrorContains(t, err, "split it")
 }
+
+func FuzzImport(f *testing.F) {
+	f.Add("CRON_TZ=Asia/Tokyo\n@daily cd /x && ./run %a")
+	f.Add("kind: List\nitems: [{kind: CronJob, metadata: {name: 'no'}, spec: {schedule: '* * * * *', suspend: true}}]")
+	f.Add("kind: List\nitems: &a [{kind: List, items: *a}]")
+	f.Fuzz(func(t *testing.T, source string) {
+		if text, _, err := importText("f", source, ""); err == nil {
+			_, err = parse("imported", text)
+			require.NoError(t, err)
+		}
+	})
+}

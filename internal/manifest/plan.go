@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
@@ -42,6 +43,8 @@ const (
 	Create    Action = "create"
 	Update    Action = "update"
 	Unchanged Action = "unchanged"
+	Delete    Action = "delete"
+	Reset     Action = "reset"
 )
 
 // Apply carries the step out, unless there is nothing to change.
@@ -77,6 +80,7 @@ func compare[T any](kind string, fieldsOf func(*T) []Field, stored T, unread err
 
 // A Planner compares a manifest with what is stored.
 type Planner struct {
+	Store *store.Store
 	Jobs  *scheduler.Scheduler
 	Hooks *webhook.Registry
 }
@@ -89,7 +93,13 @@ func (p Planner) Plan(ctx context.Context, m Manifest) ([]Step, error) {
 	planEach(ctx, all, m.tenants, p.planTenant)
 	planEach(ctx, all, m.topics, p.planTopic)
 	planEach(ctx, all, m.webhooks, p.planWebhook)
-	planEach(ctx, all, m.schedules, p.planSchedule)
+	planEach(ctx, all, m.calendars, p.planCalendar)
+	planEach(ctx, all, m.schedules, func(ctx context.Context, spec wire.ScheduleSpec) (Step, error) {
+		if err := p.checkCalendar(ctx, m, spec); err != nil {
+			return Step{}, err
+		}
+		return p.planSchedule(ctx, spec)
+	})
 	return all.steps, all.err
 }
 
@@ -139,10 +149,34 @@ func (p Planner) planTopic(ctx context.Context, spec wire.TopicSpec) (Step, erro
 	return compare("topic", TopicFields, wire.TopicOf(info, nil).TopicSpec, err, spec, func(*Step) error { return t.Configure(ctx, spec.Config()) })
 }
 
+func (p Planner) planCalendar(ctx context.Context, spec wire.CalendarSpec) (Step, error) {
+	wanted, _ := spec.Calendar() // it has been checked
+	spec = wire.CalendarSpecOf(spec.Queue, spec.Name, wanted)
+	c := p.Jobs.Queue(spec.Queue).Calendar(spec.Name)
+	info, err := c.Get(ctx)
+	s, err := compare("calendar", CalendarFields, wire.CalendarsOf(info)[0].CalendarSpec, err, spec, func(*Step) error { return c.Put(ctx, wanted) })
+	s.Queue = spec.Queue
+	return s, err
+}
+
+// checkCalendar fails if a schedule names one that is neither in the file nor stored.
+func (p Planner) checkCalendar(ctx context.Context, m Manifest, s wire.ScheduleSpec) error {
+	queue := p.Jobs.Queue(s.Queue)
+	inFile := slices.ContainsFunc(m.calendars, func(e entry[wire.CalendarSpec]) bool {
+		return e.spec.Name == s.Calendar && p.Jobs.Queue(e.spec.Queue).Name() == queue.Name()
+	})
+	if s.Calendar == "" || inFile {
+		return nil
+	}
+	_, err := queue.Calendar(s.Calendar).Get(ctx)
+	return err
+}
+
 func (p Planner) planSchedule(ctx context.Context, spec wire.ScheduleSpec) (Step, error) {
 	schedule := spec.Schedule()
 	info, err := p.Jobs.Queue(spec.Queue).Schedule(spec.Name).Get(ctx)
 	spec = wire.ScheduleSpecOf(schedule)
+	info.StartPaused = spec.StartPaused // which changes nothing that exists
 	s, err := compare("schedule", ScheduleFields, wire.ScheduleSpecOf(info.Schedule), err, spec, func(*Step) error { return p.Jobs.PutSchedule(ctx, schedule) })
 	s.Queue = spec.Queue
 	return s, err

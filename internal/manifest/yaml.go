@@ -23,9 +23,7 @@ const maxDepth = 100
 func parseDocuments(text string) (roots []*yaml.Node, err error) {
 	if json.Valid([]byte(text)) {
 		// Not all JSON is YAML: tabs, and some escapes, are not.
-		reader := &jsonReader{text: text, decoder: json.NewDecoder(strings.NewReader(text)), line: 1}
-		reader.decoder.UseNumber()
-		return []*yaml.Node{reader.node()}, nil
+		return []*yaml.Node{parseJSON(text)}, nil
 	}
 	if start := strings.TrimSpace(text); strings.HasPrefix(start, "//") || strings.HasPrefix(start, "```") {
 		return nil, fmt.Errorf("it starts with %.3s, which is neither YAML nor JSON", start)
@@ -60,6 +58,12 @@ type jsonReader struct {
 	decoder *json.Decoder
 	offset  int64
 	line    int
+}
+
+func parseJSON(text string) *yaml.Node {
+	reader := &jsonReader{text: text, decoder: json.NewDecoder(strings.NewReader(text)), line: 1}
+	reader.decoder.UseNumber()
+	return reader.node()
 }
 
 func (r *jsonReader) node() *yaml.Node {

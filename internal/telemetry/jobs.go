@@ -84,6 +84,13 @@ func (r *Recorder) TrackSlots(read func() (running, waiting int)) (stop func()) 
 	})
 }
 
+// Ticked counts ticks that had one fate.
+func (r *Recorder) Ticked(ctx context.Context, queue, fate string, count int64) {
+	if r.measuring {
+		r.ticks.Add(ctx, count, metric.WithAttributes(r.queues.of("queue", queue), attribute.String("fate", fate)))
+	}
+}
+
 // BatchEnded counts the end of a batch.
 func (r *Recorder) BatchEnded(ctx context.Context, queue, outcome string) {
 	if r.measuring {

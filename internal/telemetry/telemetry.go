@@ -24,7 +24,7 @@ type Recorder struct {
 	measuring                                             bool
 	fenced, terms, attempts, expired, merged, calls, lost metric.Int64Counter
 	lateness, jobTime, callTime                           metric.Float64Histogram
-	batches, steps                                        metric.Int64Counter
+	batches, steps, ticks                                 metric.Int64Counter
 	chunkSize                                             metric.Int64Histogram
 	depth, tenantDepth, slots, lag                        gauge
 	queues, kinds, tenants, webhooks, elections           label
@@ -69,6 +69,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.slots.instrument = level("tenure.process.jobs", "Jobs that hold or wait for one of the process's slots, if it has a total capacity.")
 	r.expired = counter("tenure.job.expired", "Jobs that expired before they could start.")
 	r.merged = counter("tenure.job.merged", "Enqueues that met an unfinished job with their unique or debounce key.")
+	r.ticks = counter("tenure.ticks", "Ticks of schedules, by what became of them.")
 	r.batches = counter("tenure.batches", "Batches, by how they ended.")
 	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by how they ended.")
 	var err error

@@ -9,51 +9,66 @@ import (
 
 // ScheduleSpec is a schedule to put.
 type ScheduleSpec struct {
-	Name string `json:"name"`
-	Cron string `json:"cron"`
-	TZ   string `json:"tz,omitempty"`
+	Name     string `json:"name"`
+	Cron     string `json:"cron"`
+	TZ       string `json:"tz,omitempty"`
+	Dialect  string `json:"dialect,omitempty"`
+	Calendar string `json:"calendar,omitempty"`
+	Blocked  string `json:"blocked,omitempty"`
 	Work
-	Start     time.Time `json:"start,omitzero"`
-	End       time.Time `json:"end,omitzero"`
-	MaxTicks  int       `json:"max_ticks,omitempty"`
-	Jitter    Duration  `json:"jitter,omitempty"`
-	Missed    string    `json:"missed"`
-	MaxMissed int       `json:"max_missed,omitempty"`
-	Overlap   string    `json:"overlap"`
+	Start       time.Time `json:"start,omitzero"`
+	End         time.Time `json:"end,omitzero"`
+	MaxTicks    int       `json:"max_ticks,omitempty"`
+	Jitter      Duration  `json:"jitter,omitempty"`
+	Missed      string    `json:"missed"`
+	MaxMissed   int       `json:"max_missed,omitempty"`
+	Overlap     string    `json:"overlap"`
+	StartPaused bool      `json:"start_paused,omitempty"`
 }
 
 // Schedule converts it.
 func (s ScheduleSpec) Schedule() scheduler.Schedule {
 	return scheduler.Schedule{
-		Name:      s.Name,
-		Cron:      s.Cron,
-		Zone:      s.TZ,
-		Job:       s.job(),
-		Start:     s.Start,
-		End:       s.End,
-		MaxTicks:  s.MaxTicks,
-		Jitter:    time.Duration(s.Jitter),
-		Missed:    scheduler.MissedPolicy(s.Missed),
-		MaxMissed: s.MaxMissed,
-		Overlap:   scheduler.OverlapPolicy(s.Overlap),
+		Name:        s.Name,
+		Cron:        s.Cron,
+		Zone:        s.TZ,
+		Dialect:     scheduler.Dialect(s.Dialect),
+		Calendar:    s.Calendar,
+		Blocked:     scheduler.BlockedPolicy(s.Blocked),
+		StartPaused: s.StartPaused,
+		Job:         s.job(),
+		Start:       s.Start,
+		End:         s.End,
+		MaxTicks:    s.MaxTicks,
+		Jitter:      time.Duration(s.Jitter),
+		Missed:      scheduler.MissedPolicy(s.Missed),
+		MaxMissed:   s.MaxMissed,
+		Overlap:     scheduler.OverlapPolicy(s.Overlap),
 	}
 }
 
 // ScheduleSpecOf is the inverse of [ScheduleSpec.Schedule], and spells defaults as
 // a stored schedule does.
 func ScheduleSpecOf(s scheduler.Schedule) ScheduleSpec {
+	if s.Blocked == scheduler.BlockedSkip {
+		s.Blocked = ""
+	}
 	return ScheduleSpec{
-		Name:      s.Name,
-		Cron:      s.Cron,
-		TZ:        s.Zone,
-		Work:      workOf(s.Job),
-		Start:     s.Start.UTC(),
-		End:       s.End.UTC(),
-		MaxTicks:  s.MaxTicks,
-		Jitter:    Duration(s.Jitter),
-		Missed:    string(cmp.Or(s.Missed, scheduler.MissedLatest)),
-		MaxMissed: s.MaxMissed,
-		Overlap:   string(cmp.Or(s.Overlap, scheduler.OverlapSkip)),
+		Name:        s.Name,
+		Cron:        s.Cron,
+		TZ:          s.Zone,
+		Dialect:     string(s.Dialect),
+		Calendar:    s.Calendar,
+		Blocked:     string(s.Blocked),
+		StartPaused: s.StartPaused,
+		Work:        workOf(s.Job),
+		Start:       s.Start.UTC(),
+		End:         s.End.UTC(),
+		MaxTicks:    s.MaxTicks,
+		Jitter:      Duration(s.Jitter),
+		Missed:      string(cmp.Or(s.Missed, scheduler.MissedLatest)),
+		MaxMissed:   s.MaxMissed,
+		Overlap:     string(cmp.Or(s.Overlap, scheduler.OverlapSkip)),
 	}
 }
 
@@ -67,6 +82,23 @@ type Schedule struct {
 	// Upcoming is the next ticks, worked out from the spec.
 	Upcoming []time.Time `json:"upcoming"`
 	Corrupt  string      `json:"corrupt,omitempty"`
+	// Meaning is when it fires, in words.
+	Meaning  string        `json:"meaning"`
+	Warnings []string      `json:"warnings,omitempty"`
+	Recent   []TickStretch `json:"recent,omitempty"`
+}
+
+// A TickStretch is scheduler.TickStretch.
+type TickStretch struct {
+	Fate  scheduler.TickFate `json:"fate"`
+	First time.Time          `json:"first"`
+	Last  time.Time          `json:"last"`
+	Count int64              `json:"count"`
+}
+
+// Warnings is the answer to a put that has succeeded, though it may not mean what its author meant.
+type Warnings struct {
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ScheduleStatus is scheduler.ScheduleStatus.
@@ -92,17 +124,13 @@ func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
 		Paused:       info.Paused,
 		Generation:   info.Generation,
 		Status:       ScheduleStatus(info.Status),
-		Upcoming:     []time.Time{},
+		Upcoming:     append([]time.Time{}, info.Upcoming...),
+		Meaning:      info.Describe(),
+		Warnings:     info.Warnings(),
 		Corrupt:      problem(corrupt),
 	}
-	// Only a fresh status says where an interval counts from.
-	if next := info.Status.Next; info.Status.Fresh && !next.IsZero() {
-		left := 3
-		if info.MaxTicks > 0 {
-			left = min(left, info.MaxTicks-int(info.Status.Ticks))
-		}
-		later, _ := info.Preview(next, max(left-1, 0)) // it was checked when it was put
-		s.Upcoming = append([]time.Time{next}, later...)
+	for _, stretch := range info.Recent {
+		s.Recent = append(s.Recent, TickStretch(stretch))
 	}
 	return s
 }

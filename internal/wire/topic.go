@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"iter"
 	"time"
 	"unicode/utf8"
@@ -113,4 +115,24 @@ func EventOf(e webhook.EventInfo, _ error) Event {
 		event.Bytes = e.Payload
 	}
 	return event
+}
+
+// ParsePublish reads the arguments of a job of the kind "publish".
+func ParsePublish(args json.RawMessage) (event webhook.Event, _ error) {
+	var p struct {
+		Topic string          `json:"topic"`
+		Type  string          `json:"type"`
+		Data  json.RawMessage `json:"data"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&p)
+	if err == nil {
+		event, _ = NewEvent{Topic: p.Topic, Type: p.Type, Data: p.Data}.Event() // it has only one payload
+		err = event.Validate()
+	}
+	if err != nil {
+		return event, fmt.Errorf(`the arguments must be {"topic": …, "type": …, "data": …}: %w`, err)
+	}
+	return event, nil
 }

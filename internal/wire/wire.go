@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"net/url"
 	"slices"
@@ -19,10 +18,11 @@ import (
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
 
-// A Duration is written as "1m30s". It is also read as "14d" or "1d12h".
+// A Duration is written as "1m30s". It is also read as "14d", "1d12h" or "2w".
 type Duration time.Duration
 
 func (d Duration) String() string {
@@ -43,20 +43,11 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(text []byte) error {
-	days, rest, hasDays := strings.Cut(string(text), "d")
-	if !hasDays {
-		days, rest = "0", days
-	} else if rest == "" {
-		rest = "0"
+	parsed, err := stamp.ParseDuration(string(text))
+	if err == nil {
+		*d = Duration(parsed)
 	}
-	whole, badDays := strconv.ParseUint(days, 10, 16)
-	part, badRest := time.ParseDuration(rest)
-	sum := time.Duration(whole)*24*time.Hour + part
-	if badDays != nil || badRest != nil || hasDays && (part < 0 || sum < 0) {
-		return fmt.Errorf("%.40q is not a duration with a unit, such as 30s, 5m, 2h or 7d", text)
-	}
-	*d = Duration(sum)
-	return nil
+	return err
 }
 
 // maxIndented bounds what indenting adds to each value.

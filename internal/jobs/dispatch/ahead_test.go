@@ -91,7 +91,7 @@ func TestPastItsCapacityALeaderWritesOnlyTicksThatRunAndSkipsEvenly(t *testing.T
 	for i := range 1000 {
 		stored := &schema.Schedule{Name: fmt.Sprint(i), Incarnation: 1}
 		stored.Cron, stored.Anchor, stored.Since = "@every 1s", epoch, epoch
-		s, err := NewSchedule(stored)
+		s, err := NewSchedule(stored, nil)
 		require.NoError(t, err)
 		s.Job = &schema.Record{Kind: "a", State: schema.Pending, Schedule: stored.Name}
 		d.SetSchedule(stored.Name, s)

@@ -156,6 +156,9 @@ func (d *Dispatcher) addToAssignment(a *Assignment, j *job, start, now stamp.Tim
 	if j.Revision == 0 {
 		a.Ticks = append(a.Ticks, d.schedules[j.Schedule].tentativeTick)
 		a.width += widthOfTick
+		if d.schedules[j.Schedule].spec.Calendar != "" {
+			a.width++
+		}
 	}
 	start = max(start, j.due())
 	d.takeTurns(a, j.tenant, start)

@@ -2,9 +2,8 @@ package dispatch
 
 import (
 	"cmp"
-	"hash/fnv"
-	"math"
-	"strconv"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/cron"
@@ -12,91 +11,151 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-const (
-	// DefaultMaxMissed bounds the ticks that [schema.MissedAll] makes up.
-	DefaultMaxMissed = 100
-	// A lone tick that is later than this counts as missed.
-	tolerance = time.Minute
-)
+// MaxMoveDays is how far a tick is moved to find a free day. If there is none so near, it is skipped.
+const MaxMoveDays = 31
 
-// A Calendar is a timetable that is ready to be asked.
-type Calendar struct {
-	schema.Timetable
-	name string
-	expr cron.Expr
+// reach is the same as a duration, with room for a change of offset.
+const reach = (MaxMoveDays + 1) * 24 * time.Hour
+
+// A calendar is the times at which a schedule must not fire: sorted, and with gaps between them.
+type calendar []schema.TimeRange
+
+func newCalendar(spec *schema.CalendarSpec, zone *time.Location) calendar {
+	all := slices.Clone(spec.Ranges)
+	for _, text := range spec.Dates {
+		if date, err := time.Parse(time.DateOnly, text); err == nil {
+			all = append(all, schema.TimeRange{From: startOfDay(date, zone), To: startOfDay(date.AddDate(0, 0, 1), zone)})
+		}
+	}
+	slices.SortFunc(all, func(a, b schema.TimeRange) int { return cmp.Compare(a.From, b.From) })
+	var merged calendar
+	for _, r := range all {
+		if last := len(merged) - 1; last >= 0 && r.From <= merged[last].To {
+			merged[last].To = max(merged[last].To, r.To)
+		} else {
+			merged = append(merged, r)
+		}
+	}
+	return merged
 }
 
-// NewCalendar parses the timetable of the named schedule. Intervals count from
-// its start or, if it has none, from anchor.
-func NewCalendar(name string, t schema.Timetable, anchor stamp.Time) (Calendar, error) {
-	expr, err := cron.Parse(t.Cron, t.Zone)
-	expr.Anchor = cmp.Or(t.Start, anchor).Time()
-	return Calendar{Timetable: t, name: name, expr: expr}, err
+func startOfDay(date time.Time, zone *time.Location) stamp.Time {
+	return stamp.Of(cron.FirstInstant(date, zone))
 }
 
-func (c Calendar) from(after stamp.Time) time.Time {
-	return time.UnixMicro(int64(max(after, c.Start-1)))
+// from returns the ranges that end after a time.
+func (c calendar) from(at stamp.Time) calendar {
+	i, _ := slices.BinarySearchFunc(c, at+1, func(r schema.TimeRange, at stamp.Time) int { return cmp.Compare(r.To, at) })
+	return c[i:]
 }
 
-// Next returns the first instant after the given one, or none.
-func (c Calendar) Next(after stamp.Time) stamp.Time {
-	next := stamp.Of(c.expr.Next(c.from(after)))
-	if c.End != 0 && next > c.End {
-		return 0
-	}
-	return next
+func (c calendar) blocks(at stamp.Time) bool {
+	later := c.from(at)
+	return len(later) > 0 && later[0].From <= at
 }
 
-// Walk is [cron.Expr.Walk] between the timetable's start and end.
-func (c Calendar) Walk(after, until stamp.Time, limit int64) (int64, stamp.Time) {
-	n, last := c.expr.Walk(c.from(after), stamp.Earliest(until, c.End).Time(), limit)
-	return n, stamp.Of(last)
+// nextFree returns the first instant of the expression, after a time, that the calendar does not block.
+func (c Instants) nextFree(after stamp.Time) stamp.Time {
+	for {
+		next := c.nextPlain(after)
+		if next == 0 || !c.calendar.blocks(next) {
+			return next
+		}
+		after = c.calendar.from(next)[0].To - 1
+	}
 }
 
-// fireTime is when the tick of an instant becomes a job. Jitter never carries it
-// past the next instant, so ticks stay in order.
-func (c Calendar) fireTime(instant stamp.Time) stamp.Time {
-	if c.Jitter <= 0 || instant == 0 {
-		return instant
+// moves yields the blocked instants from one time to another, each with where the policy moves it.
+func (c Instants) moves(from, to stamp.Time) iter.Seq2[stamp.Time, stamp.Time] {
+	return func(yield func(origin, moved stamp.Time) bool) {
+		for _, r := range c.calendar.from(from) {
+			if r.From > to {
+				return
+			}
+			for at := c.nextPlain(max(r.From, from) - 1); at != 0 && at < min(r.To, to+1); at = c.nextPlain(at) {
+				if moved := c.move(at); moved != 0 && !yield(at, moved) {
+					return
+				}
+			}
+		}
 	}
-	room := c.Jitter
-	if next := c.Next(instant); next != 0 {
-		room = min(room, next.Sub(instant))
-	}
-	return instant.Add(spread(c.name, int64(instant), room))
 }
 
-// due applies the policy on missed ticks to those after cursor. It returns the
-// instant to fire now, or none; how many to pass over; and the new cursor.
-func (c Calendar) due(cursor, now stamp.Time) (instant stamp.Time, skipped int64, through stamp.Time) {
-	first := c.Next(cursor)
-	if first == 0 || c.fireTime(first) > now {
-		return 0, 0, cursor
+// move returns the same time of day on the nearest day on which that is free, or none.
+func (c Instants) move(at stamp.Time) stamp.Time {
+	direction := 1
+	if c.Blocked == schema.BlockedPrevious {
+		direction = -1
 	}
-	n, last := c.Walk(cursor, now, math.MaxInt64)
-	if c.fireTime(last) > now {
-		n--
+	wall := cron.WallTime(at.Time(), c.expr.Zone())
+	for days := 1; days <= MaxMoveDays; days++ {
+		moved := stamp.Of(cron.FirstInstant(wall.AddDate(0, 0, direction*days), c.expr.Zone()))
+		if !c.calendar.blocks(moved) {
+			return moved
+		}
 	}
-	keep := int64(1)
-	switch {
-	case c.Missed == schema.MissedAll:
-		keep = min(n, cmp.Or(c.MaxMissed, DefaultMaxMissed))
-	case c.Missed == schema.MissedSkip && (n > 1 || now.Sub(c.fireTime(first)) > tolerance):
-		keep = 0
-	}
-	skipped, through = c.Walk(cursor, now, n-keep)
-	if keep == 0 {
-		return 0, skipped, through
-	}
-	instant = c.Next(through)
-	return instant, skipped, instant
+	return 0
 }
 
-// spread is a duration below limit that looks random, and is the same on every
-// node for the same name and number.
-func spread(name string, n int64, limit time.Duration) time.Duration {
-	h := fnv.New64a()
-	_, _ = h.Write(append(strconv.AppendInt(nil, n, 10), name...)) // never fails
-	x := h.Sum64() * 0x9e3779b97f4a7c15
-	return time.Duration((x ^ x>>32) % uint64(max(limit, 1)))
+// nextWithMoves is the first of the free instants and the moved ones. Ticks that meet are one.
+func (c Instants) nextWithMoves(after stamp.Time) stamp.Time {
+	best := c.nextFree(after)
+	for origin, moved := range c.moves(after.Add(-reach), schema.Never) {
+		if best != 0 && origin > best.Add(reach) {
+			break
+		}
+		if moved > after && moved >= c.Start && (c.End == 0 || moved <= c.End) {
+			best = stamp.Earliest(best, moved)
+		}
+	}
+	return best
+}
+
+// walkFree is [Instants.Walk] for a schedule that skips its blocked instants.
+func (c Instants) walkFree(after, until stamp.Time, limit int64) (n int64, last stamp.Time) {
+	last = after
+	walk := func(from, to stamp.Time) {
+		if count, end := c.walkPlain(from, to, limit-n); count > 0 {
+			n += count
+			last = end
+		}
+	}
+	for _, r := range c.calendar.from(after) {
+		if r.From > until {
+			break
+		}
+		walk(after, r.From-1)
+		after = r.To - 1
+	}
+	walk(after, until)
+	return n, last
+}
+
+// isRepeat reports whether an instant is only here because an edit of the calendar has moved, or moved back, a tick that
+// has fired. Otherwise it notes the ticks that fire early with it.
+//
+// A tick that is moved to a later day has fired if a tick at or after its own time had before the edit.
+func (s *Schedule) isRepeat(p *schema.Position, instant stamp.Time) bool {
+	if s.Calendar == "" {
+		return false
+	}
+	early := slices.DeleteFunc(slices.Clone(p.Early), func(origin stamp.Time) bool { return origin.Add(reach) < instant })
+	p.Early = nil
+	if len(early) > 0 {
+		p.Early = early
+	}
+	if s.nextPlain(instant-1) == instant {
+		return slices.Contains(early, instant)
+	}
+	repeat := true
+	for origin, moved := range s.moves(instant.Add(-reach), instant.Add(reach)) {
+		if moved != instant || slices.Contains(early, origin) || origin <= min(p.Last, s.calendarEdited) {
+			continue
+		}
+		repeat = false
+		if origin > instant {
+			p.Early = append(p.Early, origin)
+		}
+	}
+	return repeat
 }

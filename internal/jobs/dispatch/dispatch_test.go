@@ -406,14 +406,14 @@ func requireWithinRate(t require.TestingT, starts []stamp.Time, rate float64, bu
 
 func TestTicksAreTheSameWithAndWithoutChangesOfLeader(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		calendar, err := NewCalendar("s", schema.Timetable{
+		instants, err := NewInstants("s", schema.Timetable{
 			Cron:   rapid.SampledFrom([]string{"@every 7s", "*/5 * * * * *", "* * * * *"}).Draw(t, "cron"),
 			Jitter: rapid.SampledFrom([]time.Duration{0, 3 * time.Second, time.Hour}).Draw(t, "jitter"),
 			Missed: rapid.SampledFrom([]string{"", schema.MissedSkip, schema.MissedAll}).Draw(t, "missed"), MaxMissed: 3,
 			MaxTicks: rapid.SampledFrom([]int64{0, 5}).Draw(t, "max"),
 		}, epoch)
 		require.NoError(t, err)
-		schedule := &Schedule{Calendar: calendar, Since: epoch, Incarnation: 1, Generation: 1, Overlap: rapid.SampledFrom([]string{"", schema.OverlapAllow}).Draw(t, "overlap")}
+		schedule := &Schedule{Instants: instants, Since: epoch, Incarnation: 1, Generation: 1, Overlap: rapid.SampledFrom([]string{"", schema.OverlapAllow}).Draw(t, "overlap")}
 		steady, shaky, capacity := newWorld(t, schema.Limits{}), newWorld(t, schema.Limits{}), rapid.IntRange(1, 10).Draw(t, "capacity")
 		for _, w := range []*world{steady, shaky} {
 			w.schedule, w.revision = new(*schedule), 1
@@ -442,8 +442,8 @@ func TestTicksAreTheSameWithAndWithoutChangesOfLeader(t *testing.T) {
 		require.Equal(t, steady.position.Skipped, shaky.position.Skipped)
 		require.True(t, slices.IsSorted(steady.ticks))
 		require.Len(t, slices.Compact(slices.Clone(steady.ticks)), len(steady.ticks))
-		if calendar.MaxTicks == 0 {
-			instants, _ := calendar.Walk(epoch, steady.position.Through, 1<<40)
+		if instants.MaxTicks == 0 {
+			instants, _ := instants.Walk(epoch, steady.position.Through, 1<<40)
 			require.Equal(t, instants, int64(len(steady.ticks))+steady.position.Skipped, "each instant fired or was counted")
 		} else {
 			require.LessOrEqual(t, len(steady.ticks), 5)
@@ -465,9 +465,9 @@ func TestTickIsCreatedAssignedOnlyIfNothingStandsInItsWay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, c.limits)
-			calendar, err := NewCalendar("s", schema.Timetable{Cron: "@every 1s"}, epoch)
+			instants, err := NewInstants("s", schema.Timetable{Cron: "@every 1s"}, epoch)
 			require.NoError(t, err)
-			w.schedule, w.revision = &Schedule{Calendar: calendar, Since: epoch, Incarnation: 1, Job: &schema.Record{Kind: "a", State: schema.Pending, Schedule: "s", Key: "k"}}, 1
+			w.schedule, w.revision = &Schedule{Instants: instants, Since: epoch, Incarnation: 1, Job: &schema.Record{Kind: "a", State: schema.Pending, Schedule: "s", Key: "k"}}, 1
 			if w.join(9, "a"); c.other != nil {
 				w.put(schema.Job{ID: "other", Record: *c.other})
 			}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -69,6 +70,7 @@ func (s *Schedule) passDue(p *schema.Position, now stamp.Time) stamp.Time {
 		}
 		addGap(p, gap)
 	}
+	s.noteUnfired(p, through, instant, skipped)
 	p.Through = through
 	p.Skipped += skipped
 	return instant
@@ -76,7 +78,7 @@ func (s *Schedule) passDue(p *schema.Position, now stamp.Time) stamp.Time {
 
 func (s *Schedule) passDueInGap(p *schema.Position, i int, now stamp.Time) stamp.Time {
 	gap := p.Gaps[i]
-	within := s.Calendar
+	within := s.Instants
 	within.End = stamp.Earliest(within.End, gap.Through)
 	cursor := max(gap.After, s.Since)
 	instant, skipped, through := within.due(cursor, now)
@@ -87,4 +89,21 @@ func (s *Schedule) passDueInGap(p *schema.Position, i int, now stamp.Time) stamp
 	p.Gaps[i] = schema.Gap{After: through, Through: gap.Through, Reopened: true}
 	p.Skipped += skipped - gap.Skipped
 	return instant
+}
+
+// noteUnfired records why the instants that the position is about to pass made no job, but for the one that is to fire.
+func (s *Schedule) noteUnfired(p *schema.Position, through, instant stamp.Time, missed int64) {
+	if missed > 0 {
+		_, last := s.Walk(p.Through, through, missed)
+		p.Note(schema.Stretch{Fate: schema.Missed, First: s.Next(p.Through), Last: last, Count: missed})
+	}
+	for _, r := range s.calendar.from(p.Through) {
+		if r.From > through || instant == 0 && missed == 0 {
+			break
+		}
+		after := max(r.From-1, p.Through)
+		if count, last := s.walkPlain(after, min(r.To-1, through), math.MaxInt64); count > 0 {
+			p.Note(schema.Stretch{Fate: schema.Blocked, First: s.nextPlain(after), Last: last, Count: count})
+		}
+	}
 }

@@ -24,13 +24,13 @@ func lead(spec *Schedule, p *schema.Position, now stamp.Time) (fired []stamp.Tim
 
 func TestNoInstantFiresTwiceWhateverTheClocks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		calendar, err := NewCalendar("s", schema.Timetable{
+		instants, err := NewInstants("s", schema.Timetable{
 			Cron:   rapid.SampledFrom([]string{"@every 7s", "* * * * *", "@hourly"}).Draw(t, "cron"),
 			Jitter: rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "jitter"),
 			Missed: rapid.SampledFrom([]string{"", schema.MissedSkip, schema.MissedAll}).Draw(t, "missed"), MaxMissed: 3,
 		}, epoch)
 		require.NoError(t, err)
-		spec, p := &Schedule{Calendar: calendar, Since: epoch}, &schema.Position{Through: epoch}
+		spec, p := &Schedule{Instants: instants, Since: epoch}, &schema.Position{Through: epoch}
 		now, seen := epoch, map[stamp.Time]bool{}
 		for range 100 {
 			now = now.Add(rapid.SampledFrom([]time.Duration{time.Second, 40 * time.Second, 10 * time.Minute}).Draw(t, "step"))
@@ -50,9 +50,9 @@ func TestNoInstantFiresTwiceWhateverTheClocks(t *testing.T) {
 }
 
 func TestScheduleGoesOnHoweverOftenAFastClockComesBack(t *testing.T) {
-	calendar, err := NewCalendar("s", schema.Timetable{Cron: "* * * * *"}, epoch)
+	instants, err := NewInstants("s", schema.Timetable{Cron: "* * * * *"}, epoch)
 	require.NoError(t, err)
-	spec, p, now := &Schedule{Calendar: calendar}, &schema.Position{Through: epoch}, epoch
+	spec, p, now := &Schedule{Instants: instants}, &schema.Position{Through: epoch}, epoch
 	for range 3 * maxGaps {
 		require.Len(t, lead(spec, p, now.Add(365*24*time.Hour)), 1)
 		for range 5 {

@@ -9,7 +9,7 @@ import (
 
 // A Schedule is what the dispatcher needs of one.
 type Schedule struct {
-	Calendar
+	Instants
 	Overlap     string
 	Tenant      string // of its jobs
 	Paused      bool
@@ -19,22 +19,35 @@ type Schedule struct {
 	// Job is the record of its jobs, but for their times, if that is all there is to
 	// them. One that can start at once is then created assigned.
 	Job *schema.Record
+
+	calendarEdited stamp.Time
 }
 
-// NewSchedule prepares a stored schedule. It fails if the timetable does not parse.
-func NewSchedule(stored *schema.Schedule) (*Schedule, error) {
-	calendar, err := NewCalendar(stored.Name, stored.Timetable, stored.Anchor)
+// NewSchedule prepares a stored schedule, with the calendar that it names, if any. It fails if the timetable does not parse, or the
+// calendar is missing: it is better not to fire than to fire on a holiday.
+func NewSchedule(stored *schema.Schedule, calendar *schema.Calendar) (*Schedule, error) {
+	instants, err := NewInstants(stored.Name, stored.Timetable, stored.Anchor)
+	var edited stamp.Time
+	switch {
+	case err != nil || stored.Calendar == "":
+	case calendar == nil || calendar.Err != nil:
+		err = fmt.Errorf("its calendar %q is missing or corrupt: put that again", stored.Calendar)
+	default:
+		instants = instants.WithCalendar(&calendar.CalendarSpec)
+		edited = calendar.Since
+	}
 	if err != nil {
 		return nil, fmt.Errorf("schedule %.300q is %w: %w", stored.Name, schema.ErrCorrupt, err)
 	}
 	return &Schedule{
-		Calendar:    calendar,
-		Overlap:     stored.Overlap,
-		Tenant:      stored.Job.Tenant,
-		Paused:      stored.Paused,
-		Since:       stored.Since,
-		Incarnation: stored.Incarnation,
-		Generation:  stored.Generation,
+		Instants:       instants,
+		Overlap:        stored.Overlap,
+		Tenant:         stored.Job.Tenant,
+		Paused:         stored.Paused,
+		Since:          max(stored.Since, edited),
+		calendarEdited: edited,
+		Incarnation:    stored.Incarnation,
+		Generation:     stored.Generation,
 	}, nil
 }
 

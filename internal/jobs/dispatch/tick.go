@@ -1,10 +1,12 @@
 package dispatch
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -65,7 +67,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (tentative []*job) {
 			quiet.OutcomeAt = s.position.OutcomeAt
 		}
 		switch {
-		case t.Instant != 0 && t.Cancel == nil && s.spec.Job != nil && !s.ticksAlone:
+		case t.Instant != 0 && t.Cancel == nil && t.Waiting == nil && s.spec.Job != nil && !s.ticksAlone:
 			d.holdSchedule(s)
 			tentative = append(tentative, d.addTentativeJob(s, t, now))
 		case !quiet.Equal(&s.position):
@@ -122,6 +124,10 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 	p.Generation = spec.Generation
 	p.Through = max(p.Through, spec.Since)
 	p.Next = 0
+	p.ZoneRules = ""
+	if spec.expr.Zone() != time.UTC {
+		p.ZoneRules = cron.ZoneRules
+	}
 	if s.latest.Created > spec.Incarnation && (s.latest.Finished >= p.OutcomeAt || p.OutcomeAt.FarAfter(now)) {
 		p.Outcome = s.latest.State
 		p.OutcomeAt = s.latest.Finished
@@ -148,28 +154,49 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 		t.Instant = 0 // a backfill got there first
 		return
 	}
-	switch s.spec.Overlap {
-	case schema.OverlapAllow, schema.OverlapQueue:
-	case schema.OverlapReplace:
-		for id, j := range s.active {
-			if !j.State.Final() {
-				t.Cancel = append(t.Cancel, id)
-			}
-		}
-		slices.Sort(t.Cancel)
-	default:
-		for _, j := range s.active {
-			// Missed ticks that are being made up do not skip each other.
-			if j.Enqueued < instant && (t.Blocker == nil || j.ID < t.Blocker.ID) {
-				t.Blocker = new(j.Job)
-			}
-		}
-		if t.Blocker != nil {
-			p.Skipped++
-			t.Instant = 0
-			return
-		}
+	fate := schema.Repeated
+	if !s.spec.isRepeat(p, instant) {
+		fate = s.meetEarlierJobs(t)
+	}
+	if fate == schema.Fired && s.spec.movesTicks() && s.spec.nextPlain(instant-1) != instant {
+		fate = schema.Moved
+	}
+	p.Note(schema.Stretch{Fate: fate, First: instant, Last: instant, Count: 1})
+	if fate == schema.Repeated || fate == schema.Overlapped {
+		p.Skipped++
+		t.Instant = 0
+		return
 	}
 	p.Last = instant
 	p.Ticks++
+}
+
+// meetEarlierJobs gives a tick the jobs that it replaces, or the one for which it is skipped.
+func (s *schedule) meetEarlierJobs(t *schema.Tick) schema.Fate {
+	overlap := s.spec.Overlap
+	if overlap == schema.OverlapAllow || overlap == schema.OverlapQueue || len(s.active) == 0 {
+		return schema.Fired
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.active)) {
+		j := s.active[id]
+		// A run that is parked or ending is under way, though no worker has it.
+		onlyWaits := j.Worker == "" && (j.Run == nil || j.Started == 0)
+		switch {
+		case overlap == schema.OverlapReplace:
+			if !j.State.Final() {
+				t.Cancel = append(t.Cancel, id)
+			}
+		case j.Enqueued >= t.Instant: // missed ticks that are being made up do not skip each other
+		case overlap == schema.OverlapReplaceWaiting && onlyWaits:
+			t.Waiting = append(t.Waiting, j.Job)
+		default:
+			t.Waiting = nil
+			t.Blocker = new(j.Job)
+			return schema.Overlapped
+		}
+	}
+	if t.Cancel != nil || t.Waiting != nil {
+		return schema.Replaced
+	}
+	return schema.Fired
 }

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -26,6 +27,7 @@ type mirror struct {
 	dispatcher     *dispatch.Dispatcher
 	configRevision int64
 	schedules      map[string]*schema.Schedule
+	calendars      map[string]*schema.Calendar
 	positions      map[string]schema.PositionVersion
 	scratch        schema.Job // saves an allocation for each record
 
@@ -47,6 +49,7 @@ func (m *mirror) apply(u kv.Update) {
 		m.dispatcher.Lookahead = m.lookahead
 		m.configRevision = 0
 		m.schedules = map[string]*schema.Schedule{}
+		m.calendars = map[string]*schema.Calendar{}
 		m.positions = map[string]schema.PositionVersion{}
 	}
 	for _, e := range u.Entries {
@@ -67,6 +70,8 @@ func (m *mirror) applyEntry(e kv.Entry) error {
 		return m.applyWorker(name, e)
 	case schema.ScheduleKey:
 		return m.applySchedule(name, e)
+	case schema.CalendarKey:
+		return m.applyCalendar(name, e)
 	case schema.PositionKey:
 		return m.applyPosition(name, e)
 	case schema.BatchKey:
@@ -141,14 +146,31 @@ func (m *mirror) applySchedule(name string, e kv.Entry) error {
 	if err != nil {
 		return err
 	}
-	spec, err := dispatch.NewSchedule(&stored)
-	if err != nil {
-		return err
-	}
-	spec.Job = stored.WholeRecord()
 	m.schedules[name] = &stored
-	m.dispatcher.SetSchedule(name, spec)
-	return nil
+	return m.prepareSchedule(&stored)
+}
+
+func (m *mirror) prepareSchedule(stored *schema.Schedule) error {
+	spec, err := dispatch.NewSchedule(stored, m.calendars[stored.Calendar])
+	if err == nil {
+		spec.Job = stored.WholeRecord()
+	}
+	m.dispatcher.SetSchedule(stored.Name, spec)
+	return err
+}
+
+// applyCalendar also has the schedules that name it worked out anew. A listing has it before them.
+func (m *mirror) applyCalendar(name string, e kv.Entry) (err error) {
+	delete(m.calendars, name)
+	if e.Exists() {
+		m.calendars[name] = new(schema.DecodeCalendar(name, e))
+	}
+	for _, stored := range m.schedules {
+		if stored.Calendar == name {
+			err = cmp.Or(m.prepareSchedule(stored), err)
+		}
+	}
+	return err
 }
 
 func (m *mirror) applyPosition(name string, e kv.Entry) error {
@@ -164,5 +186,9 @@ func (m *mirror) applyPosition(name string, e kv.Entry) error {
 
 // withBasis pairs a planned tick with the schedule and position that the mirror shows now.
 func (m *mirror) withBasis(t *schema.Tick) tick {
-	return tick{Tick: t, basis: schema.TickBasis{Schedule: m.schedules[t.Schedule], Position: m.positions[t.Schedule]}}
+	basis := schema.TickBasis{Schedule: m.schedules[t.Schedule], Position: m.positions[t.Schedule]}
+	if calendar := m.calendars[basis.Schedule.Calendar]; calendar != nil {
+		basis.CalendarRevision = calendar.Revision
+	}
+	return tick{Tick: t, basis: basis}
 }

@@ -51,7 +51,7 @@ func (w *writer) assign(ctx context.Context, a schema.Assignment, ticks []tick, 
 		line.Write(zap.String("worker", a.Worker.ID), zap.Strings("jobs", ids), zap.Int64("revision", revision), zap.Error(err))
 	}
 	for _, t := range ticks {
-		w.logTick(t, revision, err)
+		w.reportTick(ctx, t, revision, err)
 	}
 	return revision, err
 }
@@ -107,9 +107,31 @@ func (w *writer) fire(ctx context.Context, t tick, now stamp.Time) (int64, error
 			return 0, err
 		}
 	}
+	for _, j := range t.Waiting {
+		if _, err := w.cancelWaiting(ctx, j, t.basis.Schedule, now); err != nil {
+			return 0, err // if it has started, the tick is planned again, and skipped
+		}
+	}
 	revision, err := w.commit(ctx, w.queue.Fire(t.Tick, t.basis, w.gate, now)...)
-	w.logTick(t, revision, err)
+	w.reportTick(ctx, t, revision, err)
 	return revision, err
+}
+
+// cancelWaiting cancels a job only if it is as the leader saw it.
+func (w *writer) cancelWaiting(ctx context.Context, j schema.Job, s *schema.Schedule, now stamp.Time) (int64, error) {
+	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), j.ID)
+	if err != nil {
+		return 0, err
+	}
+	full := loaded[0]
+	full.Job = j // the guard on its revision shows whether the parts belong to it
+	change, err := w.queue.CancelUnfinished(ctx, w.db.Reader(), full, schema.Cancellation{Node: w.db.Process().Node, Now: now})
+	if err != nil {
+		return 0, err
+	}
+	return change.Commit(w.log, func(writes ...kv.Write) (int64, error) {
+		return w.commit(ctx, append(writes, w.queue.ScheduleUnedited(s))...)
+	})
 }
 
 // cancelReplaced cancels a job that a tick of the schedule replaces.
@@ -126,7 +148,12 @@ func (w *writer) cancelReplaced(ctx context.Context, id string, s *schema.Schedu
 	return err
 }
 
-func (w *writer) logTick(t tick, revision int64, err error) {
+func (w *writer) reportTick(ctx context.Context, t tick, revision int64, err error) {
+	if err == nil {
+		for _, s := range t.basis.Position.NotedIn(&t.Position) {
+			w.db.Process().Telemetry.Ticked(ctx, w.queue.Name, string(s.Fate), s.Count)
+		}
+	}
 	if line := w.log.Check(zap.DebugLevel, "schedule moved on"); line != nil {
 		line.Write(
 			zap.String("schedule", t.Schedule),

@@ -31,6 +31,7 @@ const (
 	jobsDir        = "jobs/"
 	workersDir     = "workers/" // <id>/ is the worker, and <id>/<nonce> its notes
 	schedulesDir   = "schedules/"
+	calendarsDir   = "calendars/"
 	positionsDir   = "positions/"
 	tenantsDir     = "tenants/"
 	tenantFullDir  = "tenants-full/"
@@ -102,6 +103,7 @@ func (q Queue) partKey(id, part string) string   { return q.parts + kv.Escape(id
 func (q Queue) partsSpan(id string) kv.Span      { return kv.Prefix(q.partKey(id, "")) }
 func (q Queue) workerKey(id string) string       { return q.prefix + workersDir + kv.Escape(id) + "/" }
 func (q Queue) scheduleKey(name string) string   { return q.prefix + schedulesDir + kv.Escape(name) }
+func (q Queue) calendarKey(name string) string   { return q.prefix + calendarsDir + kv.Escape(name) }
 func (q Queue) positionKey(name string) string   { return q.prefix + positionsDir + kv.Escape(name) }
 func (q Queue) tenantKey(name string) string     { return q.prefix + tenantsDir + kv.Escape(name) }
 func (q Queue) tenantFullKey(name string) string { return q.prefix + tenantFullDir + kv.Escape(name) }
@@ -130,7 +132,7 @@ func (q Queue) BatchSpan(name string) kv.Span { return kv.Span{Key: q.batchKey(n
 func AllQueuesSpan(root kv.Root) kv.Span { return kv.Prefix(root.Key(queuesDir)) }
 
 // Span is all that the queue's leader follows: settings, job records, workers, schedules,
-// tenants, batches and wake keys.
+// calendars, tenants, batches and wake keys.
 func (q Queue) Span() kv.Span { return kv.Prefix(q.prefix) }
 
 // JobsSpan is the records of the queue's jobs.
@@ -161,6 +163,7 @@ const (
 	TenantRateKey
 	BatchKey
 	WakeKey
+	CalendarKey
 )
 
 // ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
@@ -199,6 +202,8 @@ func parseKey(path string) (kind KeyKind, name string) {
 		kind = TenantRateKey
 	case dir == batchesDir:
 		kind = BatchKey
+	case dir == calendarsDir:
+		kind = CalendarKey
 	case dir == wakesDir:
 		kind = WakeKey
 	case dir == workersDir && strings.HasSuffix(segment, "/"):

@@ -19,6 +19,10 @@ const (
 	OverlapAllow   = "allow"
 	OverlapQueue   = "queue"
 	OverlapReplace = "replace"
+	// OverlapReplaceWaiting replaces the earlier jobs if none has a worker, and otherwise skips.
+	OverlapReplaceWaiting = "replace-waiting"
+	BlockedNext           = "next"
+	BlockedPrevious       = "previous"
 )
 
 // A Timetable is when a schedule fires.
@@ -31,6 +35,9 @@ type Timetable struct {
 	Jitter    time.Duration `json:"jitter,omitempty"`
 	Missed    string        `json:"missed,omitempty"`
 	MaxMissed int64         `json:"max_missed,omitempty"`
+	Dialect   string        `json:"dialect,omitempty"`
+	Calendar  string        `json:"calendar,omitempty"`
+	Blocked   string        `json:"blocked,omitempty"` // what becomes of a tick that the calendar blocks
 }
 
 // A ScheduleSpec is the value of a schedule's key.
@@ -43,6 +50,10 @@ type ScheduleSpec struct {
 	Since   stamp.Time `json:"since"`  // no instant up to here fires: it was edited or resumed then
 	Anchor  stamp.Time `json:"anchor"` // where an interval counts from
 	Job     Template   `json:"job"`
+	// NewExpression, in a spec to put, says that the first release cannot read its Cron.
+	NewExpression bool `json:"-"`
+	// ZoneErr, in a spec to put, says that its zone is known only from this host's files.
+	ZoneErr error `json:"-"`
 }
 
 // A Schedule is a spec with its identity, as it was read.
@@ -70,6 +81,8 @@ type ScheduleState struct {
 	// Position is zero if there is none. One that is corrupt, or of an earlier schedule of the
 	// same name, counts as none until the leader replaces it.
 	Position Position
+	// Calendar is the one that it names, if any, read a moment later.
+	Calendar *Calendar
 	// Err matches [kv.ErrNotFound] or [kv.ErrCorrupt] if the schedule cannot be used.
 	Err error
 }
@@ -96,7 +109,23 @@ func (q Queue) ReadSchedules(ctx context.Context, reader *kv.Reader, names ...st
 			state.Position = position
 		}
 	}
-	return states, nil
+	return states, q.addCalendars(ctx, reader, states)
+}
+
+func (q Queue) addCalendars(ctx context.Context, reader *kv.Reader, states []ScheduleState) error {
+	calendars := map[string]*Calendar{}
+	for i := range states {
+		name := states[i].Timetable.Calendar
+		if name != "" && calendars[name] == nil {
+			c, err := q.ReadCalendar(ctx, reader, name)
+			if err != nil {
+				return err
+			}
+			calendars[name] = &c
+		}
+		states[i].Calendar = calendars[name]
+	}
+	return nil
 }
 
 // ScanScheduleNames yields the names of the queue's schedules, in order. An error ends it.
@@ -115,9 +144,12 @@ func (q Queue) ScanScheduleNames(ctx context.Context, reader *kv.Reader) iter.Se
 }
 
 // PutSchedule is the write that gives a schedule, as it was read, the wanted timetable, overlap
-// policy, job and owner. A pause stays. It reports false if nothing would change.
+// policy, job and owner. Only a new schedule gets the wanted pause. It reports false if nothing would change.
 func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w kv.Write, changes bool) {
 	old := s.ScheduleSpec
+	if s.Revision == 0 {
+		s.Paused = wanted.Paused
+	}
 	s.Timetable = wanted.Timetable
 	s.Overlap = wanted.Overlap
 	s.Job = wanted.Job
@@ -131,7 +163,14 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 	if bytes.Equal(kv.Encode("", s.ScheduleSpec, nil).Value, kv.Encode("", old, nil).Value) {
 		return kv.Write{}, false
 	}
-	return q.inFormat(q.putNextGeneration(s), &s.Job), true
+	w = q.inFormat(q.putNextGeneration(s), &s.Job)
+	if wanted.NewExpression || s.Calendar != "" || s.Overlap == OverlapReplaceWaiting {
+		w.Guards = append(w.Guards, q.root.NeedsFormat2())
+	}
+	if s.Calendar != "" {
+		w.Guards = append(w.Guards, q.calendarExists(s.Calendar))
+	}
+	return w, true
 }
 
 // SetSchedulePaused is the write that pauses or resumes a schedule. No instant up to now fires.

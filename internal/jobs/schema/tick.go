@@ -65,25 +65,31 @@ type Tick struct {
 	Position Position
 	Instant  stamp.Time // of the job to create, or zero
 	Cancel   []string   // the jobs that it replaces, which the leader cancels first
+	Waiting  []Job      // the same, but only if they are still as the leader saw them
 	Blocker  *Job       // the unfinished job for which it is skipped, as the leader saw it
 }
 
 // A TickBasis is the schedule and the position from which a tick was planned.
 type TickBasis struct {
-	Schedule *Schedule
-	Position PositionVersion
+	Schedule         *Schedule
+	Position         PositionVersion
+	CalendarRevision int64
 }
 
 // MovePosition is the write of a tick's position, if its basis is unchanged. So no instant fires
 // twice. Commit it with the assignment that creates the tick's job.
 func (q Queue) MovePosition(t *Tick, basis TickBasis) kv.Write {
 	key := q.positionKey(t.Schedule)
-	return kv.Write{
+	w := kv.Write{
 		Verb:   "move on schedule",
 		Name:   t.Schedule,
 		Guards: []kv.Guard{q.scheduleUnchanged(basis.Schedule), kv.Modified(key, basis.Position.revision)},
-		Ops:    []kv.Op{{Key: key, Value: lossless.EncodeFlat(&t.Position, basis.Position.unknown, 224)}},
+		Ops:    []kv.Op{{Key: key, Value: lossless.EncodeFlat(&t.Position, basis.Position.unknown, 320)}},
 	}
+	if name := basis.Schedule.Calendar; name != "" {
+		w.Guards = append(w.Guards, kv.Modified(q.calendarKey(name), basis.CalendarRevision))
+	}
+	return w
 }
 
 // Fire returns the writes of a tick whose job, if it has one, must wait for a worker. g is the

@@ -1,0 +1,90 @@
+package schema
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A CalendarSpec is the value of a calendar's key.
+type CalendarSpec struct {
+	// Dates is whole days, in the zone of whichever schedule uses them, as "2027-12-25". It is sorted.
+	Dates  []string    `json:"dates,omitempty"`
+	Ranges []TimeRange `json:"ranges,omitempty"`
+	// Since is when it was last edited. No instant up to there fires.
+	Since stamp.Time `json:"since"`
+}
+
+// A TimeRange includes its start, and not its end.
+type TimeRange struct {
+	From stamp.Time `json:"from"`
+	To   stamp.Time `json:"to"`
+}
+
+// A Calendar is a spec with its identity, as it was read.
+type Calendar struct {
+	CalendarSpec
+	Name     string
+	Revision int64 // zero if the calendar does not exist
+	// Err matches [kv.ErrNotFound] or [kv.ErrCorrupt] if the calendar cannot be used.
+	Err error
+
+	unknown lossless.Unknown
+}
+
+// DecodeCalendar reads a calendar's key.
+func DecodeCalendar(name string, e kv.Entry) Calendar {
+	spec, unknown, err := kv.Decode[CalendarSpec](e)
+	if !e.Exists() {
+		err = kv.ErrNotFound
+	}
+	return Calendar{CalendarSpec: spec, Name: name, Revision: e.Revision(), Err: err, unknown: unknown}
+}
+
+// ReadCalendar reads one calendar.
+func (q Queue) ReadCalendar(ctx context.Context, reader *kv.Reader, name string) (Calendar, error) {
+	e, _, err := reader.Get(ctx, q.calendarKey(name))
+	return DecodeCalendar(name, e), err
+}
+
+// ReadCalendars reads the queue's calendars, in the order of their names.
+func (q Queue) ReadCalendars(ctx context.Context, reader *kv.Reader) (calendars []Calendar, _ error) {
+	for e, err := range reader.Scan(ctx, kv.Prefix(q.prefix+calendarsDir)) {
+		if err != nil {
+			return nil, err
+		}
+		if kind, name := q.ParseKey(e.Key); kind == CalendarKey {
+			calendars = append(calendars, DecodeCalendar(name, e))
+		}
+	}
+	return calendars, nil
+}
+
+// PutCalendar is the write that gives a calendar, as it was read, new dates and ranges. It reports false if
+// nothing would change.
+func (q Queue) PutCalendar(c Calendar, wanted CalendarSpec, now stamp.Time) (w kv.Write, changes bool) {
+	if c.Err == nil && slices.Equal(c.Dates, wanted.Dates) && slices.Equal(c.Ranges, wanted.Ranges) {
+		return kv.Write{}, false
+	}
+	wanted.Since = now
+	return kv.Write{
+		Verb:   "store calendar",
+		Name:   c.Name,
+		Guards: []kv.Guard{kv.Modified(q.calendarKey(c.Name), c.Revision), q.Gate().Alive(), q.root.NeedsFormat2()},
+		Ops:    []kv.Op{kv.Encode(q.calendarKey(c.Name), wanted, c.unknown)},
+	}, true
+}
+
+// DeleteCalendar is the write that deletes a calendar.
+func (q Queue) DeleteCalendar(name string) kv.Write {
+	key := q.calendarKey(name)
+	return kv.Write{Verb: "delete calendar", Name: name, Guards: []kv.Guard{kv.Present(key)}, Ops: []kv.Op{kv.Delete(key)}}
+}
+
+func (q Queue) calendarExists(name string) kv.Guard {
+	return kv.Present(q.calendarKey(name)).Or(fmt.Errorf("calendar %q is %w in queue %q: put it first", name, kv.ErrNotFound, q.Name))
+}

@@ -1,0 +1,103 @@
+package scheduler_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/tenure/tenure/internal/cron"
+	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+func TestATickReplacesAWaitingRetryAndSkipsForARunningJob(t *testing.T) {
+	_, n, clock := single(t)
+	calls := n.puppet(false)
+	n.put(scheduler.Schedule{Cron: "* * * * *", Overlap: scheduler.OverlapReplaceWaiting, Job: work.With(options{Backoff: 20 * time.Minute}).Job(0)})
+	clock.Advance(time.Minute)
+	first := Receive(t, calls)
+	clock.Advance(time.Minute)
+	require.Equal(t, int64(1), n.caughtUp(clock).Skipped)
+	require.NoError(t, first.ctx.Err())
+
+	first.result <- errors.New("no")
+	n.released(n.Job(first.ID()))
+	n.barrier()
+	clock.Advance(time.Minute)
+	require.Equal(t, noon.Add(3*time.Minute), Receive(t, calls).ScheduledAt())
+	n.outcome(n.Job(first.ID()), scheduler.Cancelled)
+	require.Equal(t, []string{"fired 1", "overlapped 1", "replaced 1"}, n.fates())
+}
+
+func TestRecentTicksAreBoundedAndSayWhichWereMissed(t *testing.T) {
+	_, n, clock := single(t)
+	n.put(everyMinute)
+	for range 8 {
+		clock.Advance(4 * time.Minute)
+		n.caughtUp(clock)
+	}
+	require.Equal(t, slices.Repeat([]string{"missed 3", "fired 1"}, 5), n.fates())
+	last := Must(n.Schedule("s").Get(Context(t)))(t).Recent[8]
+	require.Equal(t, []time.Time{noon.Add(29 * time.Minute), noon.Add(31 * time.Minute)}, []time.Time{last.First, last.Last})
+}
+
+func TestARuleAndADialectFireOnALeader(t *testing.T) {
+	t.Parallel()
+	for _, s := range []scheduler.Schedule{
+		{Cron: "RRULE:FREQ=DAILY;INTERVAL=2;COUNT=2", Start: noon.Add(24 * time.Hour)},
+		{Cron: "0 0 12 ? * 3,5", Dialect: scheduler.DialectQuartz},
+	} {
+		t.Run(s.Cron, func(t *testing.T) {
+			_, n, clock := single(t)
+			s.Overlap = scheduler.OverlapAllow
+			n.put(s)
+			require.Equal(t, []int{5, 7}, n.passDays(clock, 6))
+		})
+	}
+}
+
+func TestAPutLogsItsWarnings(t *testing.T) {
+	t.Parallel()
+	core, logs := observer.New(zap.WarnLevel)
+	st := Must(store.Open(Context(t), Start(t).Client(), store.Config{Logger: zap.New(core)}))(t)
+	defer func() { require.NoError(t, st.Close()) }()
+	n := idle(t, st, scheduler.Config{})
+	require.NoError(t, n.PutSchedule(Context(t), everyMinute))
+	require.Zero(t, logs.Len())
+	require.NoError(t, n.PutSchedule(Context(t), scheduler.Schedule{Name: "s", Cron: "*/75 * * * *", Job: work.Job(0)}))
+	require.Contains(t, logs.All()[0].ContextMap()["why"], "@every 75m")
+	require.Contains(t, scheduler.Schedule{Cron: "at(2026-02-01T00:00:00)"}.Warnings()[0], "in the past")
+}
+
+func TestALeaderWithOtherZoneRulesIsReported(t *testing.T) {
+	etcd, n, _ := single(t)
+	n.put(scheduler.Schedule{Cron: "@daily", Zone: "Europe/Berlin"})
+	require.Empty(t, Must(n.Schedule("s").Get(Context(t)))(t).ZoneProblem)
+	require.NoError(t, n.stop())
+	key := etcd.Keys("/positions/")[0]
+	Must(etcd.Client().Put(Context(t), key, strings.Replace(etcd.Value(key), cron.ZoneRules, "2019a", 1)))(t)
+	require.Contains(t, Must(n.Schedule("s").Get(Context(t)))(t).ZoneProblem, "2019a")
+}
+
+func TestAZoneThatOnlyThisHostHasIsRefusedForANewScheduleAndReportedForAnOldOne(t *testing.T) {
+	etcd, n, _ := single(t)
+	s := everyMinute
+	s.Zone = "HostOnly"
+	require.Error(t, s.Validate())
+	require.ErrorIs(t, n.PutSchedule(Context(t), s), store.ErrInvalid)
+
+	s.Zone = "Europe/Berlin"
+	n.put(s)
+	key := etcd.Keys("/schedules/")[0]
+	Must(etcd.Client().Put(Context(t), key, strings.Replace(etcd.Value(key), "Europe/Berlin", "HostOnly", 1)))(t)
+	s.Zone = "HostOnly"
+	require.NoError(t, n.PutSchedule(Context(t), s))
+	require.Contains(t, Must(n.Schedule("s").Get(Context(t)))(t).ZoneProblem, "not an IANA zone")
+}
