@@ -4,7 +4,7 @@
 // A [Deliverer] is a pure state machine. Changes go in through its Set methods, the outcome of
 // each call through [Deliverer.Answered], and the time through [Deliverer.Step]. Calls, reads and
 // saves come out as a [Plan]. It does no I/O, starts no goroutine and reads no clock, and is not
-// safe for concurrent use.
+// safe for concurrent use. verdict.go decides what follows a failure, and [Config.Backoff] how long the wait is.
 //
 // It guarantees, provided that each plan is carried out:
 //

@@ -9,6 +9,9 @@
 // changes or the caller settles it. The caller settles only once the write has a
 // verdict and the mirror has passed that, so no limit is exceeded by a write that
 // is still in flight.
+//
+// assign.go gives jobs to workers, ending.go expires them, and retention.go removes finished ones.
+// tick.go fires schedules, at the times of instants.go, but for those that calendar.go blocks.
 package dispatch
 
 import (

@@ -5,7 +5,10 @@
 //
 //	transition                       function              caller
 //	new -> pending                   [Queue.Enqueue]       scheduler, and the leader for a tick
+//	                                 [Queue.EnqueueChild]  workflow, for a run's child
 //	new -> running                   [Queue.EnqueueAssigned] scheduler, for its own idle worker
+//	pending -> pending               [Queue.Replace]       scheduler
+//	                                 [Queue.Enqueue]       scheduler, for a debounce
 //	pending -> running               [Queue.Assign]        leader
 //	running -> pending               [Attempt.Retry]       worker
 //	                                 [Attempt.HandBack]    worker

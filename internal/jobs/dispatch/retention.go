@@ -119,14 +119,14 @@ func (s *sweep) hasRoom() bool { return len(s.deletes)+len(s.trims) < jobsPerRou
 
 // reached reports whether an age has been reached, and otherwise asks to be woken then. One
 // that was long past when the term began counts only after [stamp.Probation].
-func (s *sweep) reached(expiry stamp.Time) bool {
-	if s.firstSweep.FarAfter(expiry) && !s.retentionEdited {
-		expiry = s.firstSweep.Add(stamp.Probation)
+func (s *sweep) reached(keptUntil stamp.Time) bool {
+	if s.firstSweep.FarAfter(keptUntil) && !s.retentionEdited {
+		keptUntil = s.firstSweep.Add(stamp.Probation)
 	}
-	if expiry > s.now {
-		s.plan.wakeAt(expiry)
+	if keptUntil > s.now {
+		s.plan.wakeAt(keptUntil)
 	}
-	return expiry <= s.now
+	return keptUntil <= s.now
 }
 
 // evict deletes a job that is past retention, unless its id must stay taken or its batch has yet to count it.

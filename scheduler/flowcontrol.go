@@ -13,6 +13,8 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
+// This file checks and stores the options of expiry, uniqueness and debounce.
+
 // uniqueArgsPrefix starts the unique key of a job with [Options.UniqueArgs].
 const uniqueArgsPrefix = schema.Reserved + "args:"
 
