@@ -206,6 +206,9 @@ func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type == reflect.TypeFor[wire.Duration]() {
+			err = fmt.Errorf(`%s is a duration, which is text such as "30s"`, wrong.Field)
+		}
 		return check.Invalid(fmt.Errorf("the body is not the JSON that this route takes: %w", err))
 	}
 	if !json.Valid(body) {

@@ -62,13 +62,13 @@ func secretsMayChange(was, next schema.Settings, given schema.Secrets) (bool, er
 	moved := before.Scheme != after.Scheme || before.Host != after.Host
 	keepsUser := given.User == schema.Hidden
 	if keepsUser && (before.User == nil || moved) {
-		return false, check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is", schema.Hidden))
+		return false, check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is: give the real one", schema.Hidden))
 	}
 	userChanges := !keepsUser && (given.User != "" || before.User != nil)
 	changes := given.Secret != "" || userChanges || !slices.Equal(was.Headers, next.Headers)
 	for name, values := range given.Headers {
 		if moved && len(values) == 0 {
-			return false, check.Invalid(fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is", name))
+			return false, check.Invalid(fmt.Errorf("header %q has no value, which keeps what is stored for the same host, and nothing is: give the real one", name))
 		}
 		changes = changes || len(values) > 0
 	}

@@ -69,7 +69,7 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 	}
 	var removals []manifest.Step
 	if flags.prune {
-		removals, err = planner.Prune(ctx, flags.owner, steps)
+		removals, err = planner.Prune(ctx, flags.owner, m, steps)
 	}
 	if err == nil && flags.owner != "" && !flags.dryRun {
 		err = planner.Own(ctx, flags.owner, steps)

@@ -24,7 +24,7 @@ func (e Expr) Describe() string {
 			describeMonths(valuesOf(e.match.Month)),
 		}
 		if e.years != nil {
-			parts = append(parts, "in "+runsOf(e.years, strconv.Itoa))
+			parts = append(parts, describeYears(e.years))
 		}
 	}
 	text := strings.Join(slices.DeleteFunc(append(parts, e.zone.String()), func(part string) bool { return part == "" }), ", ")
@@ -133,6 +133,18 @@ func describeTimes(hours, minutes, seconds []int) string {
 	return strings.Join(parts, " ")
 }
 
+func describeYears(years []int) string {
+	last := len(years) - 1
+	even := last > 3 && years[1]-years[0] > 1
+	for i := 2; even && i <= last; i++ {
+		even = years[i]-years[i-1] == years[1]-years[0]
+	}
+	if even {
+		return fmt.Sprintf("every %d years from %d to %d", years[1]-years[0], years[0], years[last])
+	}
+	return "in " + runsOf(years, strconv.Itoa)
+}
+
 func describeMonths(months []int) string {
 	if len(months) == 0 || len(months) == 12 {
 		return ""
@@ -235,6 +247,8 @@ func (r *rule) describe() []string {
 	}
 	if r.frequency >= daily {
 		parts = append(parts, describeTimes(r.hours, r.minutes, []int{r.second}))
+	} else if r.frequency == hourly && len(r.hours) == 24 {
+		parts = append(parts, "at minute "+runsOf(r.minutes, strconv.Itoa))
 	} else if len(r.minutes) < 60 || len(r.hours) < 24 {
 		parts = append(parts, "only "+describeTimes(r.hours, r.minutes, []int{r.second}))
 	}
@@ -253,7 +267,9 @@ func (r *rule) describe() []string {
 	if days != nil {
 		parts = append(parts, "on "+listOf(days))
 	}
-	if r.monthDays != nil {
+	if r.monthDays != nil && r.frequency == yearly && r.months == nil {
+		parts = append(parts, "on "+ordinals(r.monthDays)+" day of each month")
+	} else if r.monthDays != nil {
 		parts = append(parts, "on "+ordinals(r.monthDays)+" day of the month")
 	}
 	if r.yearDays != nil {

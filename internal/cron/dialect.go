@@ -121,6 +121,8 @@ func (e *Expr) parseDialect(name string, words []string) error {
 // springWeekdays has a week run from Monday to Sunday, but for a range that starts on a Sunday.
 var springWeekdays = strings.NewReplacer("*/", "1-7/", "?/", "1-7/", "7-", "0-", "SUN-", "0-", "SUN", "7")
 
+var weekdayNearLast = regexp.MustCompile(`(?i)^L-\d+W$`)
+
 func (d *dialect) spellOut(place int, text string) (string, error) {
 	f := d.fields[place]
 	if text == "*" || text == "?" && (place == dayOfMonth || place == dayOfWeek) {
@@ -140,6 +142,9 @@ func (d *dialect) spellOut(place int, text string) (string, error) {
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
+		if d.hasSpecials && weekdayNearLast.MatchString(item) {
+			return "", errors.New("the weekday nearest to a day that is counted from the end is not supported")
+		}
 		if d.hasSpecials && place == dayOfMonth && specialDay.MatchString(item) {
 			items = append(items, item)
 			continue

@@ -81,6 +81,7 @@ func TestErrorsAreInOurWords(t *testing.T) {
 		{"", "cron(0 12 * * * *)", "must be ?"},
 		{AWS, "0 12 * * ?", "it has 5 fields"},
 		{Quartz, "0 0 12 ? * 0", "0 is not from 1 to 7"},
+		{Quartz, "0 0 0 L-3W * ?", "is not supported"},
 		{Quartz, "0 */75 * * * ?", "its step"},
 		{Kubernetes, "0 0 * * 7", "7 is not from 0 to 6"},
 		{Kubernetes, "0 0 L * *", "is not a number"},
@@ -130,7 +131,10 @@ func TestDescribe(t *testing.T) {
 		"0 0 L 2 *":                     "At 00:00, on the last day of the month, in February, UTC",
 		"0 9 * * 0,6":                   "At 09:00, on Saturday and Sunday, UTC",
 		"cron(0 8 ? * 6L 2028)":         "At 08:00, on the last Friday of the month, in 2028, UTC",
-		"@every 36h":                    "Every 36 hours",
+		"cron(0 0 1 1 ? */2)":           "At 00:00, on day 1 of the month, in January, every 2 years from 1970 to 2198, UTC",
+		"FREQ=YEARLY;BYMONTHDAY=15":     "Every year, at 00:00, on the 15th day of each month, UTC",
+		"TZ=Asia/Tokyo DTSTART:20270105T093000Z FREQ=HOURLY;INTERVAL=3": "Every 3 hours, at minute 30, from 5 January 2027, UTC",
+		"@every 36h": "Every 36 hours",
 		"DTSTART:20270105T090000 RRULE:FREQ=WEEKLY;INTERVAL=2": "Every 2 weeks, at 09:00, on Tuesday, from 5 January 2027, UTC",
 	} {
 		e, err := Parse(text, "")

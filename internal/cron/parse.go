@@ -33,7 +33,7 @@ var lastWeekday = regexp.MustCompile(`(?i)([0-7]|[a-z]{3})L(,|$)`)
 // A Spec is an expression, and what is needed to read it.
 type Spec struct {
 	Text string
-	// Zone is an IANA zone, or empty for UTC. A "CRON_TZ=" or "TZ=" prefix, or a rule's TZID, overrides it.
+	// Zone is an IANA zone, or empty for UTC. A "CRON_TZ=" or "TZ=" prefix, or the zone of a rule's DTSTART, overrides it.
 	Zone    string
 	Dialect string
 	// Start is what a recurrence rule counts from, if it has no DTSTART.
@@ -180,6 +180,9 @@ func (e *Expr) setFields(words []string, eitherDay bool) error {
 	e.match = spec
 	e.fields = words
 	if e.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		if e.years != nil {
+			return errors.New("it never fires: its years are past, or have no such day")
+		}
 		return errors.New("it never fires")
 	}
 	return nil

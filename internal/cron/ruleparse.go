@@ -56,6 +56,9 @@ func (e *Expr) parseRuleStart(word string) (time.Time, error) {
 			}
 		}
 	}
+	if strings.HasSuffix(strings.ToUpper(value), "Z") {
+		e.zone = time.UTC
+	}
 	return parseRuleTime("DTSTART", value, e.zone)
 }
 

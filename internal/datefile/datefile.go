@@ -35,13 +35,17 @@ func parse(text string, now time.Time) ([]string, error) {
 	return parseList(text)
 }
 
+const monthName = `\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
+
 var (
 	// A line has one entry, in any column, and perhaps a name.
 	rangeEntry = regexp.MustCompile(`\d{4}-\d\d-\d\d(?:[T ][\d:.]+?(?:Z|[-+]\d\d:?\d\d))? ?\.\. ?\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[-+]\d\d:?\d\d))?`)
 	dateEntry  = regexp.MustCompile(`(?i)\b(\d{1,4}[-./]\d{1,2}[-./]\d{1,4}|\d{8}|\d{1,2}(?:st|nd|rd|th|\.)?[ -][a-z]{3,9}\.?,?[ -]\d{4}|[a-z]{3,9}\.? \d{1,2}(?:st|nd|rd|th)?,? \d{4})(?:[T ]00:00(?::00)?Z?)?\b`)
 	timeOfDay  = regexp.MustCompile(`\d:\d\d`)
 	// dateLike is what a heading does not have, and a mistyped date does.
-	dateLike   = regexp.MustCompile(`\d[-./]\d+[-./]\d|^\W*\d{5,}`)
+	dateLike = regexp.MustCompile(`(?i)\d[-./]\d+[-./]\d|^\W*\d{5,}|\b\d\d?(st|nd|rd|th|\.)? ` + monthName + `|` + monthName + `\.? \d\d?(st|nd|rd|th)?\b`)
+	// shortRange is a range with only one whole date, which has been replaced by a NUL.
+	shortRange = regexp.MustCompile(`(?i)\d(st|nd|rd|th|\.)? ?(-|–|to|&|and|\.\.) ?\x00|\x00 ?(\.\.|(-|–|to|until|&|and) ?\d\d?(\b|(st|nd|rd|th)$))`)
 	decoration = regexp.MustCompile(`(?i)(\d)(?:st|nd|rd|th)\b|([a-z])\.|(\d)\. |,`)
 )
 
@@ -61,8 +65,8 @@ func parseList(text string) (entries []string, _ error) {
 			continue // a title or a heading
 		case len(found) == 0:
 			err = fmt.Errorf("%.60q has no date such as 2027-12-25", line)
-		case len(found) > 1:
-			err = errors.New("it has two dates: write one a line, or a range as 2027-12-24..2027-12-26")
+		case len(found) > 1 || shortRange.MatchString(strings.Replace(line, found[0][0], "\x00", 1)):
+			err = errors.New("it seems to have two dates: write one a line, or a range as 2027-12-24..2027-12-26")
 		case timeOfDay.MatchString(strings.Replace(line, found[0][0], "", 1)):
 			err = errors.New("it has a time of day: write a date alone, or a range as 2027-12-24T12:00:00Z..2027-12-24T18:00:00Z")
 		default:

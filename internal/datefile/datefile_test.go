@@ -13,7 +13,7 @@ var now = time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC)
 func TestAListAsPeopleTypeIt(t *testing.T) {
 	for _, line := range []string{
 		"2027-12-25", "2027-12-25,Christmas", `"Christmas";"25.12.2027"`, "Sat\t12/25/2027", "25/12/2027", "20271225", "2027/12/25",
-		"25 December 2027", "December 25th, 2027", "25-Dec-2027", "2027-12-25 00:00:00", "2027-12-25 # Christmas",
+		"25 December 2027", "December 25th, 2027", "25-Dec-2027", "2027-12-25 00:00:00", "2027-12-25 # Christmas", "2027-12-25 - 1st day of Christmas",
 	} {
 		entries, err := parse("Holidays 2027\ndate,name\n,\n\n"+line+"\n# the end", now)
 		require.NoError(t, err, line)
@@ -29,6 +29,15 @@ func TestAListAsPeopleTypeIt(t *testing.T) {
 	} {
 		_, err := parse("2027-01-01\n"+line, now)
 		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestNoDateIsDroppedWithoutAWord(t *testing.T) {
+	for _, line := range []string{
+		"2027-12-24..26", "2027-12-24 to 26", "2027-12-24..", "24-26 Dec 2027", "24.-26.12.2027", "24th and 25th December 2027", "Dec 24-26 2027", "Christmas 25 Dec",
+	} {
+		_, err := parse(line+"\n2028-01-01", now)
+		require.ErrorContains(t, err, "1: ", line)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -14,8 +15,11 @@ import (
 var (
 	crontabVariable = regexp.MustCompile(`^([A-Za-z_]\w*)\s*=\s*["']?(.*?)["']?$`)
 	crontabEntry    = regexp.MustCompile(`^(@\w+|(?:\S+\s+){4}\S+)\s+(\S.*)$`)
-	// commandName finds the program in a command, past a change of folder, a user, variables and an interpreter.
-	commandName = regexp.MustCompile(`^(?:root\s+)?(?:cd \S+ *(?:&&|;) *)?(?:\w+=\S*\s+)*(?:(?:\S*/)?(?:ba|z)?sh\s+|(?:\S*/)?(?:python|php|perl|ruby|node)[\d.]*\s+)?(?:\S*/)?(\w[\w-]{0,60})`)
+	// usualUser finds the column that a system's crontab has before the command. Nothing but its name tells it from a program.
+	usualUser = regexp.MustCompile(`^(root|www-data|nobody|daemon|apache|nginx|ubuntu|ec2-user|deploy|postgres)\s+(\S.*)$`)
+	anyUser   = regexp.MustCompile(`^(\S+)\s+(\S.*)$`)
+	// commandName finds the program in a command, past a change of folder, variables and an interpreter.
+	commandName = regexp.MustCompile(`^(?:cd \S+ *(?:&&|;) *)?(?:\w+=\S*\s+)*(?:(?:\S*/)?(?:ba|z)?sh\s+|(?:\S*/)?(?:python|php|perl|ruby|node)[\d.]*\s+)?(?:\S*/)?(\w[\w-]{0,60})`)
 )
 
 func (im *importer) crontab(source string) error {
@@ -59,6 +63,14 @@ func (im *importer) crontab(source string) error {
 func (im *importer) crontabEntry(line int, expression, command, zone string) error {
 	s := wire.ScheduleSpec{Name: "job", Cron: strings.Join(strings.Fields(expression), " "), TZ: zone, Missed: "skip", Overlap: "allow"}
 	s.MaxAttempts = 1
+	user := usualUser
+	if im.path == "/etc/crontab" || filepath.Base(filepath.Dir(im.path)) == "cron.d" {
+		user = anyUser
+	}
+	if part := user.FindStringSubmatch(command); part != nil {
+		im.note(line, "the user "+part[1]+": run its worker as that user")
+		command = part[2]
+	}
 	if part := commandName.FindStringSubmatch(command); part != nil {
 		s.Name = part[1]
 	}

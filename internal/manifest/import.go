@@ -80,6 +80,9 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
+	if wire.Printable(text) != text {
+		return "$'" + wire.Printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
+	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -70,7 +71,7 @@ func (s *Step) mark() mark { return mark{kind: s.Kind, queue: s.Queue, name: s.N
 // Prune returns a step for each thing that the owner's file has listed, and that the given steps do not.
 //
 // A queue and a topic hold work, so they are not deleted. They, and tenants, only lose their settings.
-func (p Planner) Prune(ctx context.Context, owner string, listed []Step) (steps []Step, _ error) {
+func (p Planner) Prune(ctx context.Context, owner string, file Manifest, listed []Step) (steps []Step, _ error) {
 	marks, err := p.readMarks(ctx, owner)
 	if err != nil {
 		return nil, err
@@ -87,7 +88,36 @@ func (p Planner) Prune(ctx context.Context, owner string, listed []Step) (steps 
 			}
 		}
 	}
-	return steps, nil
+	return steps, p.checkCalendarsUnused(ctx, file, steps)
+}
+
+// checkCalendarsUnused fails if a calendar that is to be removed would still be named by a schedule.
+func (p Planner) checkCalendarsUnused(ctx context.Context, file Manifest, removals []Step) error {
+	uses := map[mark]string{} // the calendar of each schedule that the file or a removal changes
+	for _, e := range file.schedules {
+		uses[mark{kind: "schedule", queue: p.Jobs.Queue(e.spec.Queue).Name(), name: e.spec.Name}] = e.spec.Calendar
+	}
+	for _, removal := range removals {
+		if removal.Kind != "calendar" {
+			uses[removal.mark()] = ""
+			continue
+		}
+		for s, err := range p.Jobs.Queue(removal.Queue).Schedules(ctx) {
+			if err != nil && !errors.Is(err, store.ErrCorrupt) {
+				return err
+			}
+			m := mark{kind: "schedule", queue: removal.Queue, name: s.Name}
+			if _, changes := uses[m]; !changes {
+				uses[m] = s.Calendar
+			}
+		}
+		for m, calendar := range uses {
+			if m.queue == removal.Queue && calendar == removal.Name {
+				return fmt.Errorf("nothing was changed, since calendar %q would be pruned, and schedule %q uses it: list it again", calendar, m.name)
+			}
+		}
+	}
+	return nil
 }
 
 func (p Planner) removal(ctx context.Context, owner string, m mark) Step {

@@ -186,7 +186,7 @@ func TestAnOperatorFindsAndFixesWhatIsStuck(t *testing.T) {
 	Until(t, "it is filtered", func() bool { return !strings.Contains(b.text("main"), "reminder") })
 	b.sees("live other ready")
 
-	b.visit("schedules", "30 2 * * * Europe/Berlin active in ")
+	b.visit("schedules", "30 2 * * * At 02:30, Europe/Berlin active in ")
 	b.click("Run now", "month-end")
 	b.sees("Enqueued job")
 	b.click("Pause", "month-end")
