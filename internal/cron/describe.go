@@ -245,11 +245,12 @@ func (r *rule) describe() []string {
 		}
 		return "the " + listOf(items)
 	}
-	if r.frequency >= daily {
+	switch {
+	case r.frequency >= daily:
 		parts = append(parts, describeTimes(r.hours, r.minutes, []int{r.second}))
-	} else if r.frequency == hourly && len(r.hours) == 24 {
+	case r.frequency == hourly && len(r.hours) == 24:
 		parts = append(parts, "at minute "+runsOf(r.minutes, strconv.Itoa))
-	} else if len(r.minutes) < 60 || len(r.hours) < 24 {
+	case len(r.minutes) < 60 || len(r.hours) < 24:
 		parts = append(parts, "only "+describeTimes(r.hours, r.minutes, []int{r.second}))
 	}
 	var plain []int
