@@ -74,7 +74,7 @@ func release(t *testing.T) (dir, version, cache string) {
 // use does in a fresh module what the README says.
 func use(t *testing.T, version string, env ...string) {
 	bin := t.TempDir()
-	user := shell{t, t.TempDir(), append(env, "GOSUMDB=off", "GOFLAGS=-modcacherw", "GOBIN="+bin)}
+	user := shell{t, t.TempDir(), append(env, "GOSUMDB=off", "GOFLAGS=-modcacherw "+os.Getenv("GOFLAGS"), "GOBIN="+bin)}
 	readme := Must(os.ReadFile(filepath.Join(checkout, "README.md")))(t)
 	write(t, filepath.Join(user.dir, "main.go"), regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(readme)[1])
 	user.run("go", "mod", "init", "example.com/shop")
