@@ -14,9 +14,6 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// maxCalendarEntries bounds a calendar's dates and ranges together.
-const maxCalendarEntries = 5000
-
 // A Calendar is times at which schedules must not fire, such as public holidays and maintenance windows. The schedules
 // of its queue can name it in [Schedule.Calendar]. It has at most 5,000 dates and ranges.
 type Calendar struct {
@@ -35,8 +32,8 @@ func (c Calendar) Validate() error {
 }
 
 func (c Calendar) stored() (spec schema.CalendarSpec, _ error) {
-	if n := len(c.Dates) + len(c.Ranges); n > maxCalendarEntries {
-		return spec, fmt.Errorf("the calendar is %w: it has %d dates and ranges, and the limit is %d", check.ErrTooLarge, n, maxCalendarEntries)
+	if n := len(c.Dates) + len(c.Ranges); n > check.MaxCalendarEntries {
+		return spec, fmt.Errorf("the calendar is %w: it has %d dates and ranges, and the limit is %d", check.ErrTooLarge, n, check.MaxCalendarEntries)
 	}
 	for _, text := range c.Dates {
 		if date, err := time.Parse(time.DateOnly, text); err != nil || date.Year() < 1970 {

@@ -19,6 +19,9 @@ var (
 	ErrTooLarge = Refuse("too large")
 )
 
+// MaxCalendarEntries bounds a calendar's dates and ranges together.
+const MaxCalendarEntries = 5000
+
 // Invalid returns err, with its own words, as one that matches [ErrInvalid]. It
 // returns nil for nil.
 func Invalid(err error) error {

@@ -69,6 +69,13 @@ func TestICalendar(t *testing.T) {
 	}
 }
 
+// The calendar refuses so many entries. With fewer it would take them, and lack the later ones.
+func TestExcludedDatesDoNotHideThatAnEventRecursTooOften(t *testing.T) {
+	entries, err := parse(calendarOf("DTSTART:20270101T000000Z|DURATION:PT10M|RRULE:FREQ=HOURLY|EXDATE:20270102T000000Z,20270103T000000Z"), now)
+	require.NoError(t, err)
+	require.Greater(t, len(entries), 5000)
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("date\n25 Dec 2027\n2027-12-24..2027-12-26")
 	f.Add(calendarOf("DTSTART:20271225|RRULE:FREQ=YEARLY|EXDATE:20281225"))

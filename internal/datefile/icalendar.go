@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -17,7 +18,7 @@ const (
 	// recurFor is for how many years from now an event that recurs is spelt out.
 	recurFor = 10
 	// maxEntries is just over what a calendar takes, so that the library says so.
-	maxEntries = 5001
+	maxEntries = check.MaxCalendarEntries + 1
 )
 
 // A property is one line of a file, unfolded.
@@ -177,6 +178,11 @@ func (e event) length(start moment, calendarZone string) (time.Duration, error) 
 }
 
 func (e event) occurrences(start moment, calendarZone string, now time.Time) ([]time.Time, error) {
+	added, badAdded := e.times("RDATE", calendarZone)
+	excluded, badExcluded := e.times("EXDATE", calendarZone)
+	if err := cmp.Or(badAdded, badExcluded); err != nil {
+		return nil, err
+	}
 	starts := []time.Time{start.Time}
 	if p := e.get("RRULE"); p.name != "" {
 		expr, err := cron.Spec{Text: "RRULE:" + p.value, Zone: start.Location().String(), Start: start.Time}.Parse()
@@ -186,13 +192,24 @@ func (e event) occurrences(start moment, calendarZone string, now time.Time) ([]
 		horizon := now.AddDate(recurFor, 0, 0)
 		// Years that are long past would only use up the calendar's room.
 		from := slices.MaxFunc([]time.Time{start.Time, now.AddDate(-1, 0, 0)}, time.Time.Compare)
-		for at := expr.Next(from); !at.IsZero() && at.Before(horizon) && len(starts) < maxEntries; at = expr.Next(at) {
+		// A rule that is cut off here must still have too many times once those are excluded.
+		most := maxEntries + len(excluded)
+		for at := expr.Next(from); !at.IsZero() && at.Before(horizon) && len(starts) < most; at = expr.Next(at) {
 			starts = append(starts, at)
 		}
 	}
-	var excluded []time.Time
+	starts = append(starts, added...)
+	slices.SortFunc(excluded, time.Time.Compare)
+	return slices.DeleteFunc(starts, func(at time.Time) bool {
+		_, found := slices.BinarySearchFunc(excluded, at, time.Time.Compare)
+		return found
+	}), nil
+}
+
+// times returns all that the event's properties of one name list.
+func (e event) times(name, calendarZone string) (times []time.Time, _ error) {
 	for _, p := range e {
-		if p.name != "RDATE" && p.name != "EXDATE" {
+		if p.name != name {
 			continue
 		}
 		for text := range strings.SplitSeq(p.value, ",") {
@@ -200,12 +217,8 @@ func (e event) occurrences(start moment, calendarZone string, now time.Time) ([]
 			if err != nil {
 				return nil, err
 			}
-			if p.name == "RDATE" {
-				starts = append(starts, at.Time)
-			} else {
-				excluded = append(excluded, at.Time)
-			}
+			times = append(times, at.Time)
 		}
 	}
-	return slices.DeleteFunc(starts, func(at time.Time) bool { return slices.ContainsFunc(excluded, at.Equal) }), nil
+	return times, nil
 }

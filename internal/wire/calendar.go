@@ -20,7 +20,6 @@ type CalendarSpec struct {
 
 // Calendar converts it. Two dates with ".." between them stand for all from the one to the other.
 func (s CalendarSpec) Calendar() (c scheduler.Calendar, _ error) {
-	const mostDays = 5000
 	for _, entry := range s.Dates {
 		fromText, toText, isRange := strings.Cut(entry, "..")
 		if !isRange {
@@ -30,7 +29,7 @@ func (s CalendarSpec) Calendar() (c scheduler.Calendar, _ error) {
 		first, badFirst := time.Parse(time.DateOnly, strings.TrimSpace(fromText))
 		last, badLast := time.Parse(time.DateOnly, strings.TrimSpace(toText))
 		if badFirst == nil && badLast == nil && !last.Before(first) {
-			for date := first; !date.After(last) && len(c.Dates) <= mostDays; date = date.AddDate(0, 0, 1) {
+			for date := first; !date.After(last) && len(c.Dates) <= check.MaxCalendarEntries; date = date.AddDate(0, 0, 1) {
 				c.Dates = append(c.Dates, date.Format(time.DateOnly))
 			}
 			continue
