@@ -15,6 +15,7 @@ import (
 
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/scheduler/schedulertest"
 	"github.com/tenure/tenure/store"
 )
 
@@ -29,8 +30,8 @@ func offers(etcd *Etcd) (values []string) {
 }
 
 // turningSlow starts a node of four slots whose handlers are fast until it has been given jobs ahead, and then never return.
-func turningSlow(t *testing.T, etcd *Etcd, st *store.Store, o options) (n *node, stuck <-chan string) {
-	n = start(t, st, scheduler.Config{Capacity: 4})
+func turningSlow(t *testing.T, etcd *Etcd, clock scheduler.Clock, o options) (n *node, stuck <-chan string) {
+	n = start(t, etcd.Store("a"), scheduler.Config{Capacity: 4, Clock: clock})
 	var slow atomic.Bool
 	var running atomic.Int64
 	ids := make(chan string, 100)
@@ -56,7 +57,7 @@ func TestJobsAheadOfAHandlerThatTurnsSlowGoToAnotherWorker(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
 	changes := etcd.Record()
-	n, stuck := turningSlow(t, etcd, etcd.Store("a"), options{})
+	n, stuck := turningSlow(t, etcd, nil, options{})
 	for range 4 {
 		Receive(t, stuck)
 	}
@@ -72,6 +73,62 @@ func TestJobsAheadOfAHandlerThatTurnsSlowGoToAnotherWorker(t *testing.T) {
 		return e.IsModify() && bytes.Contains(e.Kv.GetValue(), []byte(`"state":"pending"`))
 	})
 	require.True(t, handedBack, "no job had waited")
+}
+
+// A fullWorker has four handlers that do not return, and jobs that wait for their slots.
+type fullWorker struct {
+	*node
+	clock   *schedulertest.Clock
+	started <-chan string
+	stuck   []string
+	waiting []string
+}
+
+// fillWorker starts afresh if it finds that the jobs have been handed back already. They expire in a minute.
+func fillWorker(t *testing.T) (w fullWorker) {
+	Until(t, "jobs wait at a worker", func() bool {
+		w = fullWorker{clock: schedulertest.NewClock(noon)}
+		w.node, w.started = turningSlow(t, Start(t), w.clock, options{ExpiresAfter: time.Minute})
+		for range 4 {
+			w.stuck = append(w.stuck, Receive(t, w.started))
+		}
+		for _, job := range w.list(scheduler.Filter{States: []scheduler.State{scheduler.Running}}) {
+			if !slices.Contains(w.stuck, job.ID) {
+				w.waiting = append(w.waiting, job.ID)
+			}
+		}
+		return len(w.waiting) > 0
+	})
+	return w
+}
+
+// nextToStart frees a slot, and returns the job that takes it.
+func (w fullWorker) nextToStart() string {
+	require.NoError(w.t, w.Job(w.stuck[0]).Cancel(Context(w.t)))
+	w.enqueue(0, options{ID: "last", Priority: -1})
+	return Receive(w.t, w.started)
+}
+
+func TestAJobThatExpiresWhileItWaitsAtItsWorkerDoesNotStart(t *testing.T) {
+	t.Parallel()
+	w := fillWorker(t)
+	w.clock.Advance(time.Minute)
+	require.Equal(t, "last", w.nextToStart())
+}
+
+func TestAJobThatIsCancelledWhileItWaitsAtItsWorkerDoesNotStart(t *testing.T) {
+	t.Parallel()
+	w := fillWorker(t)
+	var cancels []<-chan error
+	for _, id := range w.waiting {
+		cancels = append(cancels, Go(func() error { return w.Job(id).Cancel(Context(t)) }))
+	}
+	for _, done := range cancels {
+		if err := Receive(t, done); err != nil {
+			require.ErrorIs(t, err, scheduler.ErrState) // one of the last fast ones
+		}
+	}
+	require.NotContains(t, w.waiting, w.nextToStart())
 }
 
 // assignedAtOnce enqueues a job, waits for it, and reports whether its first record named a worker.
