@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -203,9 +203,7 @@ func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 		return check.Invalid(fmt.Errorf("the body: %w", err))
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	if err := lossless.UnmarshalStrict(body, into); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type == reflect.TypeFor[wire.Duration]() {
 			err = fmt.Errorf(`%s is a duration, which is text such as "30s"`, wrong.Field)
 		}

@@ -65,7 +65,7 @@ func Handle(s *scheduler.Scheduler, cfg Config) error {
 }
 
 func (c *caller) call(ctx context.Context, job *scheduler.Attempt, args json.RawMessage) error {
-	request, err := Parse(args)
+	request, err := runner.DecodeRequest[Request](args)
 	if err != nil {
 		return scheduler.Permanent(err)
 	}

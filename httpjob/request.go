@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/runner"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -72,16 +73,13 @@ func (r Request) build(ctx context.Context) (*http.Request, error) {
 	return req, r.Headers.addTo(req.Header)
 }
 
-// parseURL does not quote the URL, whose path may be a secret.
+// parseURL also refuses a user, who would be stored with the job.
 func parseURL(field, text string) (*url.URL, error) {
-	target, err := url.Parse(text)
-	switch {
-	case err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https":
-		return nil, check.Refuse(field + " must start with http:// or https://, and name a host")
-	case target.User != nil:
+	target, err := runner.ParseURL(field, text)
+	if err == nil && target.User != nil {
 		return nil, check.Refuse(field + " has a user in it: give the nodes a credential, and name that")
 	}
-	return target, nil
+	return target, err
 }
 
 // ofTheConnection is the headers that could send a request to another site, or smuggle one in.
@@ -98,14 +96,4 @@ func (h Headers) addTo(header http.Header) error {
 		header.Set(name, h[name])
 	}
 	return nil
-}
-
-// Parse reads a job's arguments. A key that is misspelt is an error.
-func Parse(args json.RawMessage) (r Request, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(args))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&r); err != nil {
-		return r, check.Invalid(fmt.Errorf(`the arguments must be {"url": …}, perhaps with "method", "headers", "body" and "credential": %w`, err))
-	}
-	return r, r.Validate()
 }

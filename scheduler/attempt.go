@@ -1,16 +1,13 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
@@ -85,7 +82,7 @@ func (a *Attempt) OnSuccess(writes ...store.Write) {
 // SetResult sets what is stored with the job if this attempt succeeds: at most
 // 64 KiB of JSON.
 func SetResult[R any](a *Attempt, result R) error {
-	data, err := encodeOutput("the result", result)
+	data, err := handler.EncodeOutput("the result", result)
 	if err == nil {
 		a.call().Edit(func(o *handler.Output) { o.Result = data })
 	}
@@ -95,7 +92,7 @@ func SetResult[R any](a *Attempt, result R) error {
 // SaveProgress stores at most 64 KiB of JSON for later attempts to read. It
 // commits at once, under the fence, together with any further writes.
 func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...store.Write) error {
-	data, err := encodeOutput("the progress", progress)
+	data, err := handler.EncodeOutput("the progress", progress)
 	if err != nil {
 		return err
 	}
@@ -115,12 +112,4 @@ func Progress[P any](a *Attempt) (progress P, err error) {
 		}
 	}
 	return progress, err
-}
-
-func encodeOutput[T any](what string, value T) (json.RawMessage, error) {
-	data, err := lossless.Encode(value, nil)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
-	}
-	return data, cmp.Or(check.Size(what, len(data), maxOutput), check.Depth(what, data, check.MaxDepth))
 }

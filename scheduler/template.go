@@ -15,7 +15,6 @@ import (
 
 const (
 	maxArgs      = 512 << 10
-	maxOutput    = 64 << 10 // a result, or progress
 	maxFollowUps = 4
 )
 

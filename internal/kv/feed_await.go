@@ -97,7 +97,8 @@ func (fs *Feeds) joinWatch(w *keyWaiter) (_ *Feed, leave func()) {
 	}
 	watch.waits[w.Key] = append(watch.waits[w.Key], w)
 	return watch.feed, func() {
-		if last := all.remove(span, w); last {
+		last := all.remove(span, w)
+		if last {
 			watch.stop()
 		}
 	}

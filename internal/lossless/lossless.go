@@ -30,6 +30,13 @@ func Decode[T any](data []byte) (T, Unknown, error) {
 	return lenient, data, nil
 }
 
+// UnmarshalStrict reads the first value of what a user has written. A key that T lacks is an error.
+func UnmarshalStrict[T any](data []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
 // Unmarshal is [json.Unmarshal] for a user's type. A panic in its methods is an error.
 func Unmarshal[T any](data []byte, into *T) error {
 	return callback.Catch(func() error { return json.Unmarshal(data, into) })

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/wire"
 )
 
@@ -161,10 +163,8 @@ func JSON(key string, at *json.RawMessage, help string) Field {
 // followUp takes a job as the API's jobs/enqueue does.
 func followUp(key string, at **wire.NewJob, help string) Field {
 	set := func(s string) error {
-		decoder := json.NewDecoder(strings.NewReader(s))
-		decoder.DisallowUnknownFields()
 		*at = nil
-		return decoder.Decode(at)
+		return lossless.UnmarshalStrict([]byte(s), at)
 	}
 	get := func() string {
 		if *at == nil {
@@ -210,7 +210,7 @@ func List(key string, at *[]string, help string) Field {
 }
 
 // keepValue stands for a header's stored value, as it does for a URL's user.
-const keepValue = "xxxxx"
+const keepValue = schema.Hidden
 
 // headers is set a line at a time. It replaces a header that was read, which is a
 // name alone, and removes it if there is no value.

@@ -51,8 +51,9 @@ type jobSpec struct {
 }
 
 func (im *importer) kubernetes(source string) error {
-	if strings.Contains(source, "{{") && !json.Valid([]byte(source)) && helmAction.MatchString(source) {
-		return fmt.Errorf("%s:%d: it is a template: import the output of \"helm template\"", im.path, 1+strings.Count(source[:helmAction.FindStringIndex(source)[0]], "\n"))
+	if action := helmAction.FindStringIndex(source); action != nil && !json.Valid([]byte(source)) {
+		line := 1 + strings.Count(source[:action[0]], "\n")
+		return fmt.Errorf("%s:%d: it is a template: import the output of \"helm template\"", im.path, line)
 	}
 	documents, err := parseDocuments(source)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/health"
+	"github.com/tenure/tenure/internal/runner"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -30,9 +31,13 @@ func checkBuiltIn(kind string, args json.RawMessage) (topic string, err error) {
 		event, err := wire.ParsePublish(args)
 		return event.Topic, err
 	case httpjob.Kind.Name():
-		_, err = httpjob.Parse(args)
+		request, err := runner.DecodeRequest[httpjob.Request](args)
+		if err != nil {
+			return "", err
+		}
+		return "", request.Validate()
 	}
-	return "", err
+	return "", nil
 }
 
 // CalendarWarnings says if a calendar has run out, or is about to.

@@ -10,16 +10,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
 
-const (
-	// maxResult is the library's limit on a result.
-	maxResult = 64 << 10
-	// maxErrorText leaves room within the library's limit on an error for what is said before it.
-	maxErrorText = 4 << 10
-)
+// maxErrorText leaves room within the library's limit on an error for what is said before it.
+const maxErrorText = 4 << 10
 
 // A head keeps the start of what is written to it, and counts the rest.
 type head struct {
@@ -28,7 +25,7 @@ type head struct {
 }
 
 func (h *head) Write(data []byte) (int, error) {
-	h.kept = append(h.kept, data[:min(len(data), maxResult-len(h.kept))]...)
+	h.kept = append(h.kept, data[:min(len(data), handler.MaxOutput-len(h.kept))]...)
 	h.total += int64(len(data))
 	return len(data), nil
 }
@@ -71,7 +68,7 @@ func (h *head) setResult(job *scheduler.Attempt) error {
 }
 
 func (h *head) tooLong() string {
-	return fmt.Sprintf("\n[cut: the output has %d bytes, and a result at most %d]", h.total, maxResult)
+	return fmt.Sprintf("\n[cut: the output has %d bytes, and a result at most %d]", h.total, handler.MaxOutput)
 }
 
 func validPrefix(data []byte) []byte {

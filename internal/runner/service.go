@@ -42,9 +42,9 @@ type posted struct {
 
 // NewService checks a URL and a secret. capacity is how many calls are made at once. Its errors quote neither.
 func NewService(address, secret string, capacity int) (*Service, error) {
-	target, err := url.Parse(address)
-	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return nil, check.Refuse("the URL must start with http:// or https://, and name a host")
+	target, err := ParseURL("the URL", address)
+	if err != nil {
+		return nil, err
 	}
 	key, err := signature.Parse(secret)
 	if err != nil {

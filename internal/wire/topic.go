@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -124,9 +124,7 @@ func ParsePublish(args json.RawMessage) (event webhook.Event, _ error) {
 		Type  string          `json:"type"`
 		Data  json.RawMessage `json:"data"`
 	}
-	decoder := json.NewDecoder(bytes.NewReader(args))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&p)
+	err := lossless.UnmarshalStrict(args, &p)
 	if err == nil {
 		event, _ = NewEvent{Topic: p.Topic, Type: p.Type, Data: p.Data}.Event() // it has only one payload
 		err = event.Validate()

@@ -21,7 +21,7 @@ type batch struct {
 	outcomes   schema.Outcomes
 	cancelling bool
 
-	changed   bool // it is in changedBatches
+	changed   bool // it is in batches.changed
 	held      bool // a write to it is in flight
 	timeIndex int32
 }

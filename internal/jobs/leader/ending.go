@@ -13,18 +13,13 @@ import (
 
 // endJobs gives jobs an outcome. Those for which that is a single write share a commit.
 func (w *writer) endJobs(ctx context.Context, e dispatch.Ending, now stamp.Time) (revision int64, err error) {
-	ids := make([]string, len(e.Jobs))
-	for i := range e.Jobs {
-		ids[i] = e.Jobs[i].ID
-	}
-	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), ids...)
+	loaded, err := w.withParts(ctx, e.Jobs...)
 	if err != nil {
 		return 0, err
 	}
 	var together []kv.Write
 	var counted []schema.Job
-	for i, full := range loaded {
-		full.Job = e.Jobs[i] // the guard on its revision shows whether the parts belong to it
+	for _, full := range loaded {
 		change, err := w.ending(ctx, full, e.State, now)
 		if err != nil {
 			return 0, err

@@ -72,13 +72,28 @@ func (w *writer) recover(ctx context.Context, r dispatch.Recovery, now stamp.Tim
 }
 
 func (w *writer) failLost(ctx context.Context, j schema.Job, now stamp.Time) (int64, error) {
-	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), j.ID)
+	loaded, err := w.withParts(ctx, j)
 	if err != nil {
 		return 0, err
 	}
-	full := loaded[0]
-	full.Job = j // the guard on its revision shows whether the parts belong to it
-	return w.commitChange(ctx, w.queue.FailLost(full, w.db.Process().Node, now))
+	return w.commitChange(ctx, w.queue.FailLost(loaded[0], w.db.Process().Node, now))
+}
+
+// withParts reads the parts of jobs, and keeps each record as the leader saw it. The guard on that
+// record's revision then shows whether the parts belong to it.
+func (w *writer) withParts(ctx context.Context, jobs ...schema.Job) ([]schema.FullJob, error) {
+	ids := make([]string, len(jobs))
+	for i := range jobs {
+		ids[i] = jobs[i].ID
+	}
+	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), ids...)
+	if err != nil {
+		return nil, err
+	}
+	for i := range loaded {
+		loaded[i].Job = jobs[i]
+	}
+	return loaded, nil
 }
 
 func (w *writer) commitChange(ctx context.Context, change schema.Change) (int64, error) {
@@ -119,13 +134,11 @@ func (w *writer) fire(ctx context.Context, t tick, now stamp.Time) (int64, error
 
 // cancelWaiting cancels a job only if it is as the leader saw it.
 func (w *writer) cancelWaiting(ctx context.Context, j schema.Job, s *schema.Schedule, now stamp.Time) (int64, error) {
-	loaded, _, err := w.queue.LoadJobs(ctx, w.db.Reader(), j.ID)
+	loaded, err := w.withParts(ctx, j)
 	if err != nil {
 		return 0, err
 	}
-	full := loaded[0]
-	full.Job = j // the guard on its revision shows whether the parts belong to it
-	change, err := w.queue.CancelUnfinished(ctx, w.db.Reader(), full, schema.Cancellation{Node: w.db.Process().Node, Now: now})
+	change, err := w.ending(ctx, loaded[0], schema.Cancelled, now)
 	if err != nil {
 		return 0, err
 	}

@@ -86,7 +86,7 @@ func (q Queue) SendSignal(id string, s Signal) kv.Write {
 		w.Guards = []kv.Guard{unchanged, kv.WrittenFewerThan(countKey, MaxSignals).Or(tooMany), q.root.NeedsFormat2()}
 		return w
 	}
-	return whileRecordIsAt(-1)
+	return whileRecordIsAt(UnknownRevision)
 }
 
 // TakeSignal is the write that removes a signal from its inbox. Commit it with the step that receives it.

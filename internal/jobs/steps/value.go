@@ -5,23 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/lossless"
 )
 
-// maxOutput is the size limit of a result and of a signal's payload.
-const maxOutput = 64 << 10
-
 // Encode returns a result or a payload as it is stored.
 func Encode[T any](what string, value T) (json.RawMessage, error) {
-	data, err := lossless.Encode(value, nil)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
-	}
-	if err := check.Size(what, len(data), maxOutput); err != nil {
+	data, err := handler.EncodeOutput(what, value)
+	if len(data) > handler.MaxOutput {
 		return nil, fmt.Errorf("%w; store it elsewhere, and pass its key", err)
 	}
-	return data, check.Depth(what, data, check.MaxDepth)
+	return data, err
 }
 
 // Decode is the inverse of [Encode]. Nothing decodes as the zero T.

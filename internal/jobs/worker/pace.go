@@ -27,7 +27,8 @@ const (
 	maxPatience        = 500 * time.Millisecond
 )
 
-// A pace measures how many jobs a worker finishes in a round trip or two. The worker asks its leader for that many ahead of a free slot. With slow handlers that is none.
+// A pace measures how many jobs a worker finishes in a round trip or two. The worker asks its leader for
+// that many ahead of a free slot. With slow handlers that is none.
 type pace struct {
 	offerChanged wake.Signal
 
