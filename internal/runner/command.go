@@ -84,17 +84,17 @@ func jobVariables(ctx context.Context, job *scheduler.Attempt) []string {
 func (c *Command) Handle(ctx context.Context, job *scheduler.Attempt, args json.RawMessage) error {
 	var stdout head
 	var stderr tail
-	cmd := exec.CommandContext(ctx, c.path)
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), c.path) // see endWith
 	cmd.Args = c.args
 	cmd.Env = slices.Concat(c.env, jobVariables(ctx, job))
-	cmd.Stdin = strings.NewReader(cmp.Or(string(args), "null") + "\n")
-	cmd.Stdout = &stdout
-	cmd.Stderr = &stderr
 	cmd.SysProcAttr = ownGroup()
-	cmd.Cancel = func() error { return terminateGroup(cmd.Process) }
 	cmd.WaitDelay = c.KillAfter
 
-	err := c.run(cmd)
+	pipes, err := connect(cmd, []byte(cmp.Or(string(args), "null")+"\n"), &stdout, &stderr)
+	if err != nil {
+		return err
+	}
+	err = c.run(ctx, cmd, pipes)
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // it has succeeded, and left a process behind
 		return stdout.setResult(job)
 	}
@@ -113,7 +113,12 @@ func (c *Command) Handle(ctx context.Context, job *scheduler.Attempt, args json.
 	return err
 }
 
-func (c *Command) run(cmd *exec.Cmd) error {
+// run fails if ctx ends first, even for a command that then exits with 0.
+func (c *Command) run(ctx context.Context, cmd *exec.Cmd, pipes *streams) error {
+	defer pipes.close()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	// Linux takes the end of the thread that started the command for the end of its parent.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -122,5 +127,33 @@ func (c *Command) run(cmd *exec.Cmd) error {
 	}
 	defer c.Reaper.watch(cmd.Process.Pid)()
 	defer killGroup(cmd.Process.Pid)
-	return cmd.Wait()
+	exited := c.endWith(ctx, cmd.Process)
+	copyErr := pipes.copy(ctx, cmd)
+	pipes.close()
+	waitErr := cmd.Wait()
+	interrupted := exited()
+	if interrupted && cmd.ProcessState.Success() {
+		return ctx.Err()
+	}
+	return errors.Join(copyErr, waitErr)
+}
+
+// endWith sends TERM to a process's group when ctx ends, and KILL to the process if that is not enough. Call exited
+// once the process has exited. Unlike [exec.Cmd.Cancel], this costs no goroutine until ctx ends.
+func (c *Command) endWith(ctx context.Context, process *os.Process) (exited func() (interrupted bool)) {
+	gone := make(chan struct{})
+	done := make(chan error, 1)
+	stop := context.AfterFunc(ctx, func() {
+		err := terminateGroup(process)
+		select {
+		case <-time.After(c.KillAfter):
+			_ = process.Kill() // it may just have exited
+		case <-gone:
+		}
+		done <- err
+	})
+	return func() bool {
+		close(gone)
+		return !stop() && !errors.Is(<-done, os.ErrProcessDone)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -28,14 +27,6 @@ func (h *head) Write(data []byte) (int, error) {
 	h.kept = append(h.kept, data[:min(len(data), handler.MaxOutput-len(h.kept))]...)
 	h.total += int64(len(data))
 	return len(data), nil
-}
-
-// ReadFrom spares the large buffer that [io.Copy] would make for each job, which mostly prints little.
-func (h *head) ReadFrom(from io.Reader) (int64, error) { return copySmall(h, from) }
-
-func copySmall(to io.Writer, from io.Reader) (int64, error) {
-	type onlyWriter struct{ io.Writer }
-	return io.CopyBuffer(onlyWriter{Writer: to}, from, make([]byte, 2<<10))
 }
 
 // setResult stores output as JSON if it is that, and otherwise as text, which is cut to fit and then says so.
@@ -96,9 +87,6 @@ func (t *tail) Write(data []byte) (int, error) {
 	}
 	return len(data), nil
 }
-
-// ReadFrom is like [head.ReadFrom].
-func (t *tail) ReadFrom(from io.Reader) (int64, error) { return copySmall(t, from) }
 
 func (t *tail) String() string {
 	text := strings.TrimSpace(strings.ToValidUTF8(string(t.kept), "\uFFFD"))

@@ -1,11 +1,14 @@
 package runner_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -85,4 +88,46 @@ func TestACommandGetsTheTraceAndNeedNotReadItsInput(t *testing.T) {
 	got := schedulertest.Run(telemetry.Resume(t.Context(), parent), command.Handle, job, schedulertest.Options{})
 	require.NoError(t, got.Err)
 	require.JSONEq(t, `"`+parent+`"`, string(got.Result))
+}
+
+func TestACommandsStreamsAreServedTogether(t *testing.T) {
+	// It fills both outputs before it reads, and each is larger than a pipe holds.
+	command := Must(runner.NewCommand([]string{"sh", "-c", "head -c 300000 /dev/zero >&2; yes '' | head -c 1000; wc -c"}))(t)
+	got := schedulertest.Run(t.Context(), command.Handle, kind.Job([]byte(`"`+strings.Repeat("x", 500_000)+`"`)), schedulertest.Options{})
+	require.NoError(t, got.Err)
+	require.JSONEq(t, "500003", string(got.Result))
+}
+
+func TestAProcessThatIsLeftBehindDoesNotHoldTheJob(t *testing.T) {
+	for name, script := range map[string]string{"quiet": "sleep 600 & echo 1", "noisy": "yes >&2 & echo 1"} {
+		t.Run(name, func(t *testing.T) {
+			command := Must(runner.NewCommand([]string{"sh", "-c", script}))(t)
+			command.KillAfter = 100 * time.Millisecond
+			got := schedulertest.Run(t.Context(), command.Handle, kind.Job([]byte("1")), schedulertest.Options{})
+			require.NoError(t, got.Err)
+			require.JSONEq(t, "1", string(got.Result))
+		})
+	}
+}
+
+func TestAnInterruptedCommandFails(t *testing.T) {
+	for name, c := range map[string]struct{ trap, err string }{
+		"exits with 0": {trap: "exit 0", err: "context canceled"},
+		"ignores TERM": {trap: "", err: "killed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ready := filepath.Join(t.TempDir(), "ready")
+			command := Must(runner.NewCommand([]string{"sh", "-c", `trap "$1" TERM; : >"$2"; while :; do sleep 0.01; done`, "sh", c.trap, ready}))(t)
+			command.KillAfter = time.Second
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			errs := make(chan error, 1)
+			go func() {
+				errs <- schedulertest.Run(ctx, command.Handle, kind.Job([]byte("1")), schedulertest.Options{}).Err
+			}()
+			Until(t, "it has set its trap", func() bool { _, err := os.Stat(ready); return err == nil })
+			cancel()
+			require.ErrorContains(t, <-errs, c.err)
+		})
+	}
 }

@@ -1,0 +1,24 @@
+//go:build !linux
+
+package runner
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os/exec"
+)
+
+// streams leaves a command's pipes to package exec, which serves them until [exec.Cmd.Wait] returns.
+type streams struct{}
+
+func connect(cmd *exec.Cmd, input []byte, stdout, stderr io.Writer) (*streams, error) {
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	return &streams{}, nil
+}
+
+func (*streams) copy(context.Context, *exec.Cmd) error { return nil }
+
+func (*streams) close() {}
