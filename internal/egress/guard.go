@@ -29,12 +29,18 @@ func Refused(err error) bool {
 }
 
 // check refuses link-local addresses whatever is allowed, since clouds serve
-// their credentials there.
+// their credentials there. A cloud's other addresses must be allowed one by one,
+// so that a wide range does not let them through unnoticed.
 func (g guard) check(addr netip.Addr) error {
 	addr = addr.Unmap().WithZone("")
 	switch {
 	case addr.IsLinkLocalUnicast(), addr.IsLinkLocalMulticast():
 		return refused{error: fmt.Errorf("address %s is refused: it is link-local, which cannot be allowed", addr)}
+	case slices.Contains(g.allow, netip.PrefixFrom(addr, addr.BitLen())):
+		return nil
+	case isPlatform(addr):
+		err := fmt.Errorf("address %s is refused: it is a cloud platform's own, and AllowNets (or --allow-net) does not have that very address", addr)
+		return unable{error: refused{error: err}}
 	case slices.ContainsFunc(g.allow, func(net netip.Prefix) bool { return net.Contains(addr) }), g.public.SafeAddr(addr) == nil:
 		return nil
 	}
