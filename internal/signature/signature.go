@@ -3,21 +3,14 @@
 package signature
 
 import (
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"hash"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
 // The headers of a delivery.
@@ -34,7 +27,8 @@ const (
 	headerFacts   = "Tenure-Signature"
 )
 
-const secretPrefix = "whsec_"
+// HeaderOrderingKey has an event's ordering key, percent-escaped. No signature covers it.
+const HeaderOrderingKey = "Tenure-Ordering-Key"
 
 // Facts is what the headers say about a delivery.
 type Facts struct {
@@ -47,55 +41,29 @@ type Facts struct {
 }
 
 // A Key signs with one secret.
-type Key struct {
-	body *signer
-	// facts has a key of its own, so that no payload's signature can pass for that
-	// of a set of headers.
-	facts *signer
+type Key struct{ body, facts signer }
+
+type signer interface {
+	// sign appends the signature of head and payload to a list of them.
+	sign(list, head, payload []byte) []byte
 }
 
-// A signer verifies with the standard's own library. It signs by itself, five times as
-// fast, by keeping its last hash for the next call.
-type signer struct {
-	*standard.Webhook
-	raw   []byte
-	spare atomic.Pointer[hash.Hash]
-}
-
-func newSigner(raw []byte) *signer {
-	verifier, _ := standard.NewWebhookRaw(raw) // fails only for an empty key
-	return &signer{Webhook: verifier, raw: raw}
-}
-
-// sign appends the signature of head and payload to a list of them.
-func (s *signer) sign(list, head, payload []byte) []byte {
-	mac := s.spare.Swap(nil)
-	if mac == nil {
-		mac = new(hmac.New(sha256.New, s.raw))
-	}
-	(*mac).Write(head)
-	(*mac).Write(payload)
+func appendSignature(list []byte, version string, signature []byte) []byte {
 	if len(list) > 0 {
 		list = append(list, ' ')
 	}
-	list = base64.StdEncoding.AppendEncode(append(list, "v1,"...), (*mac).Sum(nil))
-	(*mac).Reset()
-	s.spare.Store(mac)
-	return list
+	return base64.StdEncoding.AppendEncode(append(list, version...), signature)
 }
 
-// Generate returns a new secret.
-func Generate() string {
-	secret := make([]byte, 32)
-	rand.Read(secret)
-	return secretPrefix + base64.StdEncoding.EncodeToString(secret)
-}
-
-// Parse returns the key of a secret. Its error does not quote the secret.
+// Parse returns the key of a shared secret, or of a private key. Its error does not quote the secret.
 func Parse(secret string) (Key, error) {
+	if encoded, ok := strings.CutPrefix(secret, privatePrefix); ok {
+		private, err := parsePrivate(encoded)
+		return Key{body: privateSigner{key: private}, facts: privateSigner{key: private, context: headersContext}}, err
+	}
 	encoded, ok := strings.CutPrefix(secret, secretPrefix)
 	if !ok {
-		return Key{}, fmt.Errorf("the secret must start with %q", secretPrefix)
+		return Key{}, fmt.Errorf("the secret must start with %q, or with %q if it is an ed25519 private key", secretPrefix, privatePrefix)
 	}
 	raw, err := decode(encoded)
 	if err != nil {
@@ -104,7 +72,8 @@ func Parse(secret string) (Key, error) {
 	if len(raw) < 24 || len(raw) > 64 {
 		return Key{}, fmt.Errorf("the secret holds %d bytes, and must hold 24 to 64", len(raw))
 	}
-	return newKey(raw), nil
+	shared := newSharedKey(raw)
+	return Key{body: shared.body, facts: shared.facts}, nil
 }
 
 func decode(encoded string) ([]byte, error) {
@@ -113,12 +82,6 @@ func decode(encoded string) ([]byte, error) {
 		return nil, errors.New("the secret is not base64 after its prefix")
 	}
 	return raw, nil
-}
-
-func newKey(raw []byte) Key {
-	derived := hmac.New(sha256.New, raw)
-	derived.Write([]byte("tenure headers"))
-	return Key{body: newSigner(raw), facts: newSigner(derived.Sum(nil))}
 }
 
 // Sign sets a delivery's headers, with a signature by each key.

@@ -1,6 +1,8 @@
 package signature
 
 import (
+	"crypto/ed25519"
+	"encoding/base64"
 	"net/http"
 	"testing"
 	"time"
@@ -16,17 +18,54 @@ func FuzzVerify(f *testing.F) {
 			f.Add(uint8(i), value)
 		}
 	}
-	secret := Generate()
-	key, _ := Parse(secret)
-	verifier, err := NewVerifier([]string{secret, "whpk_" + Generate()[len(secretPrefix):]})
+	secret, private := Generate(), GeneratePrivate()
+	verifier, err := NewVerifier([]string{secret, PublicKey(private)})
 	require.NoError(f, err)
 	signed := Facts{ID: "id", Time: time.Unix(1_800_000_000, 0), Type: "x", Webhook: "a b", Topic: "t", Number: 1, Token: 2}
 	f.Fuzz(func(t *testing.T, header uint8, value string) {
-		h := http.Header{}
-		Sign(h, signed, []byte("{}"), key)
-		h.Set(names[int(header)%len(names)], value)
-		if facts, err := verifier.Verify(h, []byte("{}")); err == nil {
-			require.Contains(t, []Facts{signed, {ID: signed.ID, Time: signed.Time}}, facts)
+		for _, secret := range []string{secret, private} {
+			key, _ := Parse(secret)
+			h := http.Header{}
+			Sign(h, signed, []byte("{}"), key)
+			facts, err := verifier.Verify(h, []byte("{}"))
+			require.NoError(t, err)
+			require.Equal(t, signed, facts)
+			h.Set(names[int(header)%len(names)], value)
+			if facts, err := verifier.Verify(h, []byte("{}")); err == nil {
+				require.Contains(t, []Facts{signed, {ID: signed.ID, Time: signed.Time}}, facts)
+			}
 		}
 	})
+}
+
+func TestAPrivateKeySignsAsTheStandardSays(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	encode := base64.StdEncoding.EncodeToString
+	for _, raw := range [][]byte{private, private.Seed()} {
+		secret := "whsk_" + encode(raw)
+		require.Equal(t, "whpk_"+encode(public), PublicKey(secret))
+		key, err := Parse(secret)
+		require.NoError(t, err)
+		h := http.Header{}
+		Sign(h, Facts{ID: "id", Time: time.Unix(7, 0)}, []byte("{}"), key)
+		require.Equal(t, "v1a,"+encode(ed25519.Sign(private, []byte("id.7.{}"))), h.Get(headerSignature))
+
+		// The signature of the headers is none of a payload with the same text.
+		verifier, err := NewVerifier([]string{PublicKey(secret)})
+		require.NoError(t, err)
+		forged := http.Header{headerID: {"id"}, headerTimestamp: {"7"}, headerSignature: h[headerFacts]}
+		_, err = verifier.Verify(forged, factsText(h))
+		require.ErrorContains(t, err, "no signature matches")
+	}
+	for secret, why := range map[string]string{
+		"whsk_" + encode(make([]byte, 64)): "not its public key",
+		"whsk_" + encode(make([]byte, 31)): "31 bytes",
+		"whpk_" + encode(public):           "must start with",
+	} {
+		_, err := Parse(secret)
+		require.ErrorContains(t, err, why)
+	}
+	_, err = NewVerifier([]string{GeneratePrivate()})
+	require.ErrorContains(t, err, "private key")
 }

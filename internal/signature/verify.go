@@ -1,7 +1,6 @@
 package signature
 
 import (
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,30 +14,46 @@ import (
 // maxSignatures bounds the work that one request can ask for.
 const maxSignatures = 8
 
-// A Verifier accepts what any of its keys signed.
-type Verifier struct {
-	secret []Key
-	public []ed25519.PublicKey
+// A message is what one header's signatures are of.
+type message struct {
+	id, timestamp, signatures string
+	payload                   []byte
 }
+
+// A verifyingKey is a shared secret or a public key.
+type verifyingKey interface {
+	signedBody(message) bool
+	signedFacts(message) bool
+}
+
+// A Verifier accepts what any of its keys signed.
+type Verifier struct{ keys []verifyingKey }
 
 // NewVerifier takes secrets as other senders give them too: of any length, with or
 // without their prefix, or as a "whpk_" public key.
 func NewVerifier(secrets []string) (v Verifier, err error) {
 	for _, secret := range secrets {
-		encoded, public := strings.CutPrefix(secret, "whpk_")
-		raw, err := decode(strings.TrimPrefix(encoded, secretPrefix))
-		switch {
-		case err != nil:
+		key, err := parseVerifying(secret)
+		if err != nil {
 			return Verifier{}, err
-		case !public:
-			v.secret = append(v.secret, newKey(raw))
-		case len(raw) == ed25519.PublicKeySize:
-			v.public = append(v.public, raw)
-		default:
-			return Verifier{}, fmt.Errorf("the public key holds %d bytes, and must hold %d", len(raw), ed25519.PublicKeySize)
 		}
+		v.keys = append(v.keys, key)
 	}
 	return v, nil
+}
+
+func parseVerifying(secret string) (verifyingKey, error) {
+	if strings.HasPrefix(secret, privatePrefix) {
+		return nil, fmt.Errorf("the secret is the sender's private key: a receiver takes the public one, which starts with %q", publicPrefix)
+	}
+	if encoded, ok := strings.CutPrefix(secret, publicPrefix); ok {
+		return parsePublic(encoded)
+	}
+	raw, err := decode(strings.TrimPrefix(secret, secretPrefix))
+	if err != nil {
+		return nil, err
+	}
+	return newSharedKey(raw), nil
 }
 
 // Verify returns the facts that are signed. It leaves their time to the caller.
@@ -48,15 +63,16 @@ func (v Verifier) Verify(h http.Header, payload []byte) (Facts, error) {
 	if err != nil || f.ID == "" {
 		return Facts{}, errors.New("webhook-id or webhook-timestamp is missing or malformed")
 	}
-	i := slices.IndexFunc(v.secret, func(key Key) bool { return key.body.VerifyIgnoringTimestamp(payload, h) == nil })
+	body := message{id: f.ID, timestamp: h.Get(headerTimestamp), signatures: h.Get(headerSignature), payload: payload}
+	i := slices.IndexFunc(v.keys, func(key verifyingKey) bool { return key.signedBody(body) })
 	switch {
-	case i < 0 && !v.signedAsymmetrically(h, payload):
+	case i < 0:
 		return Facts{}, errors.New("no signature matches")
-	case i < 0 || h.Get(headerFacts) == "":
+	case h.Get(headerFacts) == "":
 		return f, nil
 	}
-	signed := http.Header{headerID: {f.ID}, headerTimestamp: {h.Get(headerTimestamp)}, headerSignature: {h.Get(headerFacts)}}
-	if v.secret[i].facts.VerifyIgnoringTimestamp(factsText(h), signed) != nil {
+	facts := message{id: body.id, timestamp: body.timestamp, signatures: h.Get(headerFacts), payload: factsText(h)}
+	if !v.keys[i].signedFacts(facts) {
 		return Facts{}, errors.New("the Tenure headers do not match their signature")
 	}
 	// The sender signed these, so they are well formed.
@@ -66,17 +82,4 @@ func (v Verifier) Verify(h http.Header, payload []byte) (Facts, error) {
 	f.Number, _ = strconv.ParseInt(h.Get(headerNumber), 10, 64)
 	f.Token, _ = strconv.ParseInt(h.Get(headerToken), 10, 64)
 	return f, nil
-}
-
-func (v Verifier) signedAsymmetrically(h http.Header, payload []byte) bool {
-	for _, key := range v.public {
-		message := append([]byte(h.Get(headerID)+"."+h.Get(headerTimestamp)+"."), payload...)
-		for _, field := range strings.SplitN(h.Get(headerSignature), " ", maxSignatures) {
-			encoded, ok := strings.CutPrefix(field, "v1a,")
-			if raw, err := decode(encoded); ok && err == nil && ed25519.Verify(key, message, raw) {
-				return true
-			}
-		}
-	}
-	return false
 }
