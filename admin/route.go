@@ -1,18 +1,15 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"math"
 	"net/http"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -41,57 +38,6 @@ type route struct {
 	// These describe it.
 	keys    []string // of its query
 	in, out reflect.Type
-}
-
-// A query is what a read can be asked.
-type query struct {
-	queue, topic, name, id string
-	kind, schedule, search string
-	tenant, batch          string
-	timeout                time.Duration
-	states                 []scheduler.State
-	after                  string
-	offset, limit          int
-}
-
-// parseQuery refuses the keys that a route does not take, so that a later release
-// can give them a meaning.
-func parseQuery(r *http.Request, keys []string) (q query, err error) {
-	values := r.URL.Query()
-	for key := range values {
-		if !slices.Contains(keys, key) {
-			return q, check.Invalid(fmt.Errorf("the query has %.40q, and this route takes only %q", key, keys))
-		}
-	}
-	number := func(name, otherwise string, least, most int) int {
-		n, bad := strconv.Atoi(cmp.Or(values.Get(name), otherwise))
-		if bad != nil || n < least || n > most {
-			err = errors.Join(err, fmt.Errorf("%s must be a number from %d to %d", name, least, most))
-		}
-		return n
-	}
-	q = query{
-		queue:    values.Get("queue"),
-		topic:    values.Get("topic"),
-		name:     values.Get("name"),
-		id:       values.Get("id"),
-		kind:     values.Get("kind"),
-		schedule: values.Get("schedule"),
-		tenant:   values.Get("tenant"),
-		batch:    values.Get("batch"),
-		search:   values.Get("search"),
-		after:    values.Get("after"),
-		offset:   number("offset", "0", 0, math.MaxInt32),
-		limit:    number("limit", "50", 1, maxPage),
-	}
-	var timeout wire.Duration
-	if bad := timeout.UnmarshalText([]byte(cmp.Or(values.Get("timeout"), "20s"))); bad != nil || timeout < 0 || time.Duration(timeout) > maxPoll {
-		err = errors.Join(err, fmt.Errorf("timeout must be a duration from 0s to %v", maxPoll))
-	}
-	q.timeout = time.Duration(timeout)
-	states, badState := wire.ParseStates(values["state"])
-	q.states = states
-	return q, errors.Join(check.Invalid(err), badState)
 }
 
 func read[Out any](f func(context.Context, query) (Out, error), keys ...string) route {

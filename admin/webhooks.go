@@ -6,7 +6,6 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
@@ -35,8 +34,11 @@ type (
 	}
 	rotation struct {
 		named
-		Secret  string         `json:"secret"`
-		Overlap *wire.Duration `json:"overlap"`
+		wire.Rotation
+	}
+	resend struct {
+		ID      string `json:"id"`
+		Webhook string `json:"webhook"`
 	}
 )
 
@@ -47,7 +49,7 @@ func (h *Handler) webhookRoutes() map[string]route {
 	store := func(do func(context.Context, webhook.Spec) (string, error)) route {
 		return write(func(ctx context.Context, w wire.WebhookSpec) (wire.Secret, error) {
 			secret, err := do(ctx, w.Spec())
-			return wire.Secret{Name: w.Name, Secret: secret}, err
+			return wire.SecretOf(w.Name, secret), err
 		})
 	}
 	return map[string]route{
@@ -66,6 +68,10 @@ func (h *Handler) webhookRoutes() map[string]route {
 		"webhooks/given-up": list(func(ctx context.Context, q query) iter.Seq2[webhook.GivenUp, error] {
 			return h.hooks.Webhook(q.name).GivenUp(ctx)
 		}, "name"),
+		"webhooks/log": list(func(ctx context.Context, q query) iter.Seq2[wire.LogEntry, error] {
+			filter := webhook.LogFilter{ID: q.id, Type: q.eventType, Outcome: q.outcome, Since: q.since, Until: q.until}
+			return wire.Map(h.hooks.Webhook(q.name).Log(ctx, filter), wire.LogEntryOf)
+		}, "name", "id", "type", "outcome", "since", "until"),
 		"webhooks/create": store(h.hooks.Create),
 		"webhooks/put":    store(h.hooks.Put),
 		"webhooks/update": act(func(ctx context.Context, u update) error {
@@ -90,8 +96,8 @@ func (h *Handler) webhookRoutes() map[string]route {
 			return wire.Count{Count: events}, err
 		}),
 		"webhooks/rotate": write(func(ctx context.Context, r rotation) (wire.Secret, error) {
-			secret, err := h.hooks.Webhook(r.Name).Rotate(ctx, r.Secret, time.Duration(*cmp.Or(r.Overlap, new(wire.DefaultOverlap))))
-			return wire.Secret{Name: r.Name, Secret: secret}, err
+			secret, err := r.Do(ctx, h.hooks.Webhook(r.Name))
+			return wire.SecretOf(r.Name, secret), err
 		}),
 		"webhooks/test": write(func(ctx context.Context, n named) (wire.Attempt, error) {
 			attempt, err := h.hooks.Webhook(n.Name).Test(ctx)
@@ -116,6 +122,17 @@ func (h *Handler) topicRoutes() map[string]route {
 			}
 			return wire.Map(h.hooks.Topic(q.topic).Events(ctx, after), wire.EventOf)
 		}, "topic", "after"),
+		"events/get": read(func(ctx context.Context, q query) (wire.Event, error) {
+			return wire.FindEvent(ctx, h.hooks, q.topic, q.id)
+		}, "id", "topic"),
+		"events/fates": list(func(ctx context.Context, q query) iter.Seq2[wire.Fate, error] {
+			event, err := wire.FindEvent(ctx, h.hooks, q.topic, q.id)
+			if err != nil {
+				return each[wire.Fate](nil, err)
+			}
+			return wire.Fates(ctx, h.hooks, event, q.webhook)
+		}, "id", "topic", "webhook"),
+		"events/resend": act(func(ctx context.Context, r resend) error { return h.hooks.Webhook(r.Webhook).Resend(ctx, r.ID) }),
 		"events/publish": write(func(ctx context.Context, e wire.NewEvent) (wire.Receipt, error) {
 			event, err := e.Event()
 			if err != nil {

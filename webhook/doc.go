@@ -6,14 +6,16 @@
 // order. [Registry.Create] subscribes a URL to a topic. Each webhook has an
 // elected leader too, which posts the events from the webhook's cursor on, and
 // moves the cursor under its fence. [Registry.Run] takes a share of both kinds of
-// leading. Package receive is the other end.
+// leading. [Ref.Log] and [TopicRef.Fates] say what was sent, and what the answer
+// was. Package receive is the other end.
 //
 // # Guarantees
 //
 // An event that was acknowledged reaches each webhook subscribed to it at least
 // once, or is recorded there as given up. Replays aside, first arrivals keep the
-// order of publishing, unless the webhook allows parallel calls. A handover that
-// drains in time repeats nothing, and a crash at most [Spec.Window] events.
+// order of publishing, unless the webhook allows parallel calls. With
+// [Spec.OrderedByKey], those of each ordering key do, whatever the parallelism. A
+// handover that drains in time repeats nothing, and a crash at most [Spec.Window] events.
 //
 // [Ref.Delete] is one transaction, which takes the webhook's state and election
 // keys with it. Nothing of that webhook is written again, and one of the same

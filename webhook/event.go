@@ -45,6 +45,9 @@ type Event struct {
 	// is up to 256 visible ASCII characters other than ".". By default it is
 	// generated.
 	ID string
+	// OrderingKey, if set, names what the event is about, such as an order: up to 256 bytes
+	// of any UTF-8. See [Spec.OrderedByKey].
+	OrderingKey string
 	// Payload is the body of each call, byte for byte: at most 512 KiB.
 	Payload []byte
 	// ContentType is application/json by default.
@@ -65,7 +68,7 @@ func (e Event) Validate() error {
 			err = errors.Join(err, fmt.Errorf("ContentType %.100q is not a media type", e.ContentType))
 		}
 	}
-	return check.Invalid(errors.Join(err, check.OptionalName("ContentType", e.ContentType)))
+	return check.Invalid(errors.Join(err, check.OptionalName("ContentType", e.ContentType), check.OptionalName("OrderingKey", e.OrderingKey)))
 }
 
 // checkWord refuses text that would not cross a header unchanged.

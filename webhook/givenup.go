@@ -31,8 +31,8 @@ type GivenUp struct {
 	Last   int64     `json:"last"`
 	Reason Reason    `json:"reason"`
 	Time   time.Time `json:"time"`
-	// The rest is set for [Exhausted], whose runs are of one event. Error is what
-	// its last attempt came to.
+	// The rest is set for [Exhausted]. Error is what the last attempt came to. ID and
+	// Type are set if that call had one event.
 	ID       string `json:"id,omitempty"`
 	Type     string `json:"type,omitempty"`
 	Attempts int    `json:"attempts,omitempty"`
@@ -55,7 +55,8 @@ type Notice struct {
 }
 
 // GivenUp yields the runs that the webhook has given up and that have not been
-// retried, oldest first. The latest 10,000 are kept. An error ends it.
+// retried, oldest first. The latest 10,000 records are kept, each of one or more runs.
+// An error ends it.
 func (w Ref) GivenUp(ctx context.Context) iter.Seq2[GivenUp, error] {
 	return func(yield func(GivenUp, error) bool) {
 		const verb = "list what was given up by"
@@ -68,8 +69,10 @@ func (w Ref) GivenUp(ctx context.Context) iter.Seq2[GivenUp, error] {
 			if err == nil {
 				loss, err = schema.DecodeLoss(e)
 			}
-			if !yield(newGivenUp(loss), w.wrap(verb, err)) || err != nil {
-				return
+			for _, run := range loss.Runs() {
+				if !yield(newGivenUp(run), w.wrap(verb, err)) || err != nil {
+					return
+				}
 			}
 		}
 	}

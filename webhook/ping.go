@@ -23,6 +23,6 @@ func (w Ref) Test(ctx context.Context) (Attempt, error) {
 		return Attempt{}, w.wrap("test", err)
 	}
 	m := schema.Message{Payload: []byte(`{"type":"` + TypeTest + `"}`)}
-	m.Envelope = schema.Envelope{ID: schema.NewID(), Type: TypeTest, Trace: telemetry.Carry(ctx)}
-	return newAttempt(endpoint.Call(ctx, m, 0).Attempt), nil
+	m.Metadata = schema.Metadata{ID: schema.NewID(), Type: TypeTest, Trace: telemetry.Carry(ctx)}
+	return newAttempt(endpoint.Call(ctx, []schema.Message{m}, 0).Attempt), nil
 }

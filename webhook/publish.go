@@ -52,7 +52,7 @@ func (r *Registry) publish(event Event) kv.Write {
 		return kv.Write{Verb: "publish event", Name: event.ID, Err: err}
 	}
 	topic := r.Topic(event.Topic).stored()
-	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, Payload: event.Payload}
+	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, OrderingKey: event.OrderingKey, Payload: event.Payload}
 	w := topic.Publish(checked, topic.Gate().Admit())
 	w.Origin = r.db.Origin()
 	return w

@@ -7,13 +7,13 @@ import (
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/signature"
 )
 
 // Create adds a webhook. It fails with [store.ErrExists].
 //
 // If the spec has no secret, it returns the one that it generated, even with
-// [store.ErrUnknown]. That cannot be read later.
+// [store.ErrUnknown]. That cannot be read later. For [Ed25519] it returns the public
+// key instead, which can: it is [Info.PublicKey].
 func (r *Registry) Create(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
 	secret, err = w.create(ctx, spec)
@@ -22,8 +22,11 @@ func (r *Registry) Create(ctx context.Context, spec Spec) (secret string, err er
 
 func (w Ref) create(ctx context.Context, spec Spec) (generated string, err error) {
 	if spec.Secret == "" {
-		generated = signature.Generate()
-		spec.Secret = generated
+		spec.Secret, err = NewSecret(spec.Signing)
+		if err != nil {
+			return "", err
+		}
+		generated = forReceiver(spec.Secret)
 	}
 	h := schema.Hook{Record: schema.Record{Generation: 1}, Name: w.name}
 	if err := w.r.revise(&h, spec, false); err != nil {
@@ -62,8 +65,8 @@ func (r *Registry) Put(ctx context.Context, spec Spec) (secret string, err error
 // [store.ErrConflict] or [store.ErrNotFound]. The edit reaches the leader at once,
 // and ends a back-off.
 //
-// If the webhook's key is lost, give all its secrets anew: the Secret, each header's value and
-// any user info. That needs no key. [Registry.Put] does not do this, so that a process which
+// If the webhook's key is lost, give all its secrets anew: the Secret, each header's value,
+// any user info and any client secret. That needs no key. [Registry.Put] does not do this, so that a process which
 // starts without the key cannot undo the encryption.
 func (r *Registry) Update(ctx context.Context, info Info) error {
 	w := r.Webhook(info.Name)

@@ -24,13 +24,15 @@ type Info struct {
 	Paused bool
 	// Disabled says why the webhook was disabled, or is empty.
 	Disabled string
+	// PublicKey, "whpk_…", verifies the calls of a webhook that signs by [Ed25519].
+	PublicKey string
 	// Incarnation tells it from an earlier webhook of the same name. Generation
 	// starts at 1, and grows with each edit, pause, resumption or disabling.
 	Incarnation, Generation int64
 }
 
 func newInfo(h *schema.Hook) Info {
-	return Info{Spec: newSpec(h), Paused: h.Paused, Disabled: h.Disabled, Incarnation: h.Incarnation, Generation: h.Generation}
+	return Info{Spec: newSpec(h), Paused: h.Paused, Disabled: h.Disabled, PublicKey: h.PublicKey, Incarnation: h.Incarnation, Generation: h.Generation}
 }
 
 // Webhook refers to the named webhook.

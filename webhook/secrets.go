@@ -17,13 +17,13 @@ import (
 )
 
 // isComplete reports whether the secrets of a spec keep nothing of those that are stored.
-func isComplete(given schema.Secrets) bool {
+func isComplete(s *schema.Settings, given schema.Secrets) bool {
 	for _, values := range given.Headers {
 		if len(values) == 0 {
 			return false
 		}
 	}
-	return given.Secret != "" && given.User != schema.Hidden
+	return given.Secret != "" && given.User != schema.Hidden && (s.OAuth.TokenURL == "" || given.ClientSecret != "")
 }
 
 // revise gives a record a spec's settings, and those secrets that it gives. It needs
@@ -39,16 +39,26 @@ func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
 	if h.Topic != "" && h.Topic != next.Topic {
 		return check.Invalid(fmt.Errorf("its Topic is %q, and cannot be changed: delete it, and create another", h.Topic))
 	}
+	if h.Topic != "" && spec.Signing != "" && spec.Secret == "" && spec.Signing != signingOf(h) {
+		return check.Invalid(fmt.Errorf("it signs by %s: to change that without a gap, rotate it to a secret for %s", signingOf(h), spec.Signing))
+	}
 	mayChange, err := secretsMayChange(h.Settings, next, given)
+	clientMayChange, badClient := clientSecretMayChange(h.Settings, next, given)
+	if h.Topic != "" && !slices.Equal(h.Types, next.Types) {
+		h.TypesEdited = r.now()
+	}
 	h.Settings = next
-	if err != nil || !mayChange {
+	if err := errors.Join(err, badClient); err != nil || !mayChange && !clientMayChange {
 		return err
 	}
 	old, unknown, err := r.caller.Ring.Secrets(h)
-	if err != nil && (!isComplete(given) || errors.Is(err, ErrNoKey) && !overLostKey) {
+	if err != nil && (!isComplete(&next, given) || errors.Is(err, ErrNoKey) && !overLostKey) {
 		return err
 	}
 	merged, err := mergeSecrets(old, given, r.now())
+	if next.OAuth.TokenURL != "" {
+		merged.ClientSecret = cmp.Or(given.ClientSecret, old.ClientSecret)
+	}
 	if err == nil && !reflect.DeepEqual(merged, old) {
 		r.caller.Ring.SetSecrets(h, merged, unknown)
 	}
@@ -58,8 +68,7 @@ func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
 // secretsMayChange refuses an edit that would take stored secrets to another host.
 func secretsMayChange(was, next schema.Settings, given schema.Secrets) (bool, error) {
 	before := was.ParsedURL()
-	after := next.ParsedURL()
-	moved := before.Scheme != after.Scheme || before.Host != after.Host
+	moved := !sameOrigin(was.URL, next.URL)
 	keepsUser := given.User == schema.Hidden
 	if keepsUser && (before.User == nil || moved) {
 		return false, check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is: give the real one", schema.Hidden))
@@ -75,6 +84,21 @@ func secretsMayChange(was, next schema.Settings, given schema.Secrets) (bool, er
 	return changes, nil
 }
 
+// clientSecretMayChange refuses an edit that would take a stored client secret, or its tokens, to another host.
+func clientSecretMayChange(was, next schema.Settings, given schema.Secrets) (bool, error) {
+	switch {
+	case next.OAuth.TokenURL == "":
+		return was.OAuth.TokenURL != "", nil
+	case given.ClientSecret != "":
+		return true, nil
+	case was.OAuth.TokenURL == "":
+		return false, check.Refuse("OAuth.ClientSecret is empty")
+	case !sameOrigin(was.OAuth.TokenURL, next.OAuth.TokenURL) || !sameOrigin(was.URL, next.URL):
+		return false, check.Refuse("OAuth.ClientSecret is empty, which keeps what is stored only for the same hosts: give it again")
+	}
+	return false, nil
+}
+
 // mergeSecrets takes from old whatever given leaves as it is. It does not undo a rotation during
 // its overlap.
 func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, error) {
@@ -83,6 +107,7 @@ func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, er
 	if given.Secret != "" && given.Secret != old.Secret && !rotatedOut {
 		merged = schema.Secrets{Secret: given.Secret}
 	}
+	merged.ClientSecret = ""
 	merged.User = given.User
 	if given.User == schema.Hidden {
 		merged.User = old.User
@@ -100,18 +125,24 @@ func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, er
 	return merged, nil
 }
 
-// Rotate makes secret, or a generated one if that is empty, the webhook's secret,
-// and returns it. For the overlap, calls carry a signature by the old secret as
-// well, so that the receiver can change over at its own pace. Rotating to the
-// secret that it already has changes nothing.
+// Rotate makes secret the webhook's secret, or else a generated one of the kind that it
+// has. It returns what the receiver needs: the secret, or the public key of one for
+// [Ed25519]. For the overlap, calls carry a signature by the old secret as well, so that
+// the receiver can change over at its own pace, even to another [Signing]. Rotating to
+// the secret that it already has changes nothing.
 func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (string, error) {
-	secret = cmp.Or(secret, signature.Generate())
-	_, err := signature.Parse(secret)
-	err = errors.Join(check.Invalid(err), check.AtLeast("the overlap", overlap, 0))
+	err := check.AtLeast("the overlap", overlap, 0)
+	if secret != "" {
+		_, badSecret := signature.Parse(secret)
+		err = errors.Join(check.Invalid(badSecret), err)
+	}
 	if err != nil {
 		return "", w.wrap("rotate", err)
 	}
 	err = w.edit(ctx, func(h *schema.Hook) error {
+		if secret == "" {
+			secret, _ = NewSecret(signingOf(h)) // which is valid
+		}
 		s, unknown, err := w.r.caller.Ring.Secrets(h)
 		if err != nil || s.Secret == secret {
 			return err
@@ -126,7 +157,7 @@ func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (
 		w.r.caller.Ring.SetSecrets(h, s, unknown)
 		return nil
 	})
-	return unlessRefused(secret, err), w.wrap("rotate", err)
+	return unlessRefused(forReceiver(secret), err), w.wrap("rotate", err)
 }
 
 // unlessRefused returns a secret that was, or may have been, stored.

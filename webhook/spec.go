@@ -29,25 +29,43 @@ type Spec struct {
 	// Types is the types of event to send, in which "*" is any run of characters, as
 	// in "order.*". By default all are sent.
 	Types []string
-	// Secret signs the calls: "whsec_", then 24 to 64 bytes in base64. By default it
-	// is generated. To change it without a gap, use [Ref.Rotate].
+	// Secret signs the calls: "whsec_", then 24 to 64 bytes in base64; or "whsk_", then an
+	// ed25519 private key. By default it is generated. To change it without a gap, use
+	// [Ref.Rotate].
 	Secret string
+	// Signing is the kind of secret. By default that follows from the secret, and one that is
+	// generated is for [HMAC]. In a spec that was read, it is [Ed25519] or empty.
+	Signing Signing
 	// Headers are added to each call, at most 8 KiB in all. They cannot replace
 	// those of the delivery or of HTTP itself.
 	Headers http.Header
+	// OAuth, if set, adds a bearer token.
+	OAuth OAuth
 	// Start is where a new webhook's cursor is placed. It is not stored.
 	Start Position
 
-	// Parallel is how many events may be under way at once, at most 64. At the
-	// default of 1 they are sent in order, and one that fails holds back the rest.
+	// Parallel is how many calls may be under way at once, at most 64. At the default
+	// of 1 the events are sent in order, and one that fails holds back the rest.
 	Parallel int
+	// OrderedByKey sends the events of each [Event.OrderingKey] in order, and the others
+	// in none. An event that fails holds back only the later ones of its key, and takes no
+	// slot while it waits. Once 10,000 events wait or are held, or 256 calls and one for
+	// each slot are failing, the webhook takes up no new event until one is finished.
+	OrderedByKey bool
+	// CallEvents, if it is more than 1, has each call carry an envelope of up to that many
+	// events, at most 1,000. They succeed or fail together. CallBytes bounds the envelope,
+	// unless it has one event: 1 MiB by default, and at most 4. CallWait is how long an
+	// event waits for others to join it: by default it does not, and at most an hour.
+	CallEvents int
+	CallBytes  int64
+	CallWait   time.Duration
 	// Timeout bounds each call. The default is 15 s.
 	Timeout time.Duration
 	// Rate is how many calls may start each second. By default there is no limit.
 	Rate float64
 	// Window is how many events the leader may send ahead of the stored cursor, and
-	// so how many a crash can repeat. The default is 256. At most half of
-	// MaxBacklog is used.
+	// so how many a crash can repeat. The default is 256, or four times Parallel
+	// times CallEvents if that is more. At most half of MaxBacklog is used.
 	Window int
 
 	// MaxAttempts and MaxAge say when an event is given up: after that many calls,
@@ -57,7 +75,8 @@ type Spec struct {
 	MaxAge      time.Duration
 	// Backoff is the longest wait after an event's first failure. It doubles after
 	// each, up to MaxBackoff, and jitter takes off up to half. The defaults are a
-	// second and ten minutes. A Retry-After header can ask for up to an hour.
+	// second and ten minutes. A Retry-After header pauses the whole webhook, for up
+	// to an hour, and never shortens a wait.
 	Backoff, MaxBackoff time.Duration
 	// DisableAfter disables the webhook at a failure that long after the first of an
 	// unbroken run; a long spell without calls breaks one too. The default is 72 h.
@@ -71,6 +90,12 @@ type Spec struct {
 	// AlertTopic, if set, gets a [Notice] in each commit that gives events up or
 	// disables the webhook, even if it is full.
 	AlertTopic string
+
+	// LogCount and LogBytes bound the delivery log: see [Ref.Log]. By default it has up to
+	// 1,000 entries, in 256 KiB or 256 bytes for each. The most is 100,000 and 32 MiB. NoLog
+	// turns it off, and deletes it.
+	LogCount, LogBytes int64
+	NoLog              bool
 }
 
 func newSpec(h *schema.Hook) Spec {
@@ -91,6 +116,17 @@ func newSpec(h *schema.Hook) Spec {
 		DisableAfter: s.DisableAfter,
 		MaxBacklog:   s.MaxBacklog,
 		AlertTopic:   s.AlertTopic,
+		OAuth:        newOAuth(s.OAuth),
+		OrderedByKey: s.OrderedByKey,
+		CallEvents:   s.CallEvents,
+		CallBytes:    s.CallBytes,
+		CallWait:     s.CallWait,
+		LogCount:     s.LogCount,
+		LogBytes:     s.LogBytes,
+		NoLog:        s.NoLog,
+	}
+	if signingOf(h) == Ed25519 {
+		spec.Signing = Ed25519
 	}
 	if len(s.Headers) > 0 {
 		spec.Headers = http.Header{}
@@ -115,18 +151,24 @@ func (r *Registry) Validate(spec Spec) error {
 		return err
 	}
 	target, _ := url.Parse(spec.URL) // it is valid
-	return check.Invalid(r.caller.Client.Foresee(target))
+	tokenTarget, _ := url.Parse(spec.OAuth.TokenURL)
+	return check.Invalid(errors.Join(r.caller.Client.Foresee(target), r.caller.Client.Foresee(tokenTarget)))
 }
 
 // split checks a spec, and parts it from the secrets that it gives.
 func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 	target, user, badURL := splitURL(s.URL)
 	headers, badHeaders := canonical(s.Headers)
+	oauth, badOAuth := s.OAuth.settings()
 	err := errors.Join(
 		check.Name("Name", s.Name),
 		check.Name("Topic", s.Topic),
 		badURL,
 		badHeaders,
+		badOAuth,
+		s.checkSigning(),
+		s.checkCalls(),
+		s.checkLog(),
 		s.Start.check(),
 		check.Between("Parallel", s.Parallel, 0, schema.MaxParallel),
 		check.AtLeast("Timeout", s.Timeout, 0),
@@ -152,6 +194,9 @@ func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 	if _, both := headers["Authorization"]; both && user != "" {
 		err = errors.Join(err, errors.New("the URL has user info, so Headers cannot have Authorization"))
 	}
+	if _, header := headers["Authorization"]; (header || user != "") && s.OAuth.isSet() {
+		err = errors.Join(err, errors.New("OAuth sets the Authorization header, so neither Headers nor the URL's user info can"))
+	}
 	settings := schema.Settings{
 		Topic:        s.Topic,
 		URL:          target,
@@ -168,8 +213,34 @@ func (s Spec) split() (schema.Settings, schema.Secrets, error) {
 		DisableAfter: s.DisableAfter,
 		MaxBacklog:   s.MaxBacklog,
 		AlertTopic:   s.AlertTopic,
+		OAuth:        oauth,
+		OrderedByKey: s.OrderedByKey,
+		CallEvents:   s.CallEvents,
+		CallBytes:    s.CallBytes,
+		CallWait:     s.CallWait,
+		LogCount:     s.LogCount,
+		LogBytes:     s.LogBytes,
+		NoLog:        s.NoLog,
 	}
-	return settings, schema.Secrets{Secret: s.Secret, User: user, Headers: headers}, check.Invalid(err)
+	return settings, schema.Secrets{Secret: s.Secret, User: user, Headers: headers, ClientSecret: s.OAuth.ClientSecret}, check.Invalid(err)
+}
+
+func (s Spec) checkCalls() error {
+	if s.CallEvents <= 1 && (s.CallBytes != 0 || s.CallWait != 0) {
+		return errors.New("CallBytes and CallWait are for calls of many events, so CallEvents must be more than 1")
+	}
+	return errors.Join(
+		check.Between("CallEvents", s.CallEvents, 0, schema.MaxCallEvents),
+		check.Between("CallBytes", s.CallBytes, 0, schema.MaxCallBytes),
+		check.Between("CallWait", s.CallWait, 0, schema.MaxCallWait))
+}
+
+func (s Spec) checkLog() error {
+	err := check.Between("LogCount", s.LogCount, 0, schema.MaxLogCount)
+	if s.LogBytes != 0 {
+		err = errors.Join(err, check.Between("LogBytes", s.LogBytes, schema.MinLogBytes, schema.MaxLogBytes))
+	}
+	return err
 }
 
 func checkTypes(patterns []string) error {

@@ -28,12 +28,18 @@ type Status struct {
 	// Cursor is the number up to which every event is finished, as last saved. Lag
 	// is how many have been published since, of any type.
 	Cursor, Lag int64
-	// NextAttempt is when the event after Cursor is tried again, if it has failed.
+	// Held is how many events wait behind an earlier one of their ordering key. AtBound says
+	// that so much waits that the webhook takes up no new event: see [Spec.OrderedByKey].
+	Held    int64
+	AtBound bool
+	// NextAttempt is when the event after Cursor is tried again, if it has failed, or
+	// when a pause that the receiver asked for ends.
 	NextAttempt time.Time
 	// Replays is how many replays are waiting or under way.
 	Replays int64
-	// GivenUp counts all events that were ever given up: see [Ref.GivenUp].
-	GivenUp int64
+	// GivenUp counts all events that were ever given up: see [Ref.GivenUp]. One that is
+	// retried and given up again counts once. Recovered is how many of them a retry has finished.
+	GivenUp, Recovered int64
 	// GivenUpInARow is how many have used up their attempts since the last success or edit.
 	GivenUpInARow int64
 	// WaitingSince is when the event after Cursor got its number, if it has one.
@@ -43,7 +49,10 @@ type Status struct {
 	Blocked string
 
 	LastSuccess time.Time
-	// FailingSince is the first of the current run of failures.
+	// Failing says what is wrong, or is empty: the last call failed, some event waits for a
+	// retry, or events were given up in the last hour, not by hand, and have not been retried.
+	// FailingSince is when that began.
+	Failing      string
 	FailingSince time.Time
 	// Attempts is the last ten, oldest first.
 	Attempts []Attempt
@@ -51,23 +60,24 @@ type Status struct {
 
 // An Attempt is one call.
 type Attempt struct {
-	// Number is the event's, or zero for a test.
+	// Number is the event's, or the first event's, or zero for a test.
 	Number   int64
 	Time     time.Time
 	Duration time.Duration
 	// Code is the answer's status, or zero if there was none.
 	Code int
-	// Excerpt is up to 256 bytes of the answer's body, if the call failed, or of the
-	// error if there was no answer. What the receiver echoes of the URL and the
-	// headers is blanked out.
+	// Excerpt is up to 256 bytes of the answer's body, or of the error if there was no
+	// answer. What the receiver echoes of the URL, the headers and the secrets is blanked out.
 	Excerpt string
+	// Events is how many the call's envelope had, or zero if it had none.
+	Events int
 }
 
 // Succeeded reports whether the answer was a 2xx.
 func (a Attempt) Succeeded() bool { return a.Code/100 == 2 }
 
 func newAttempt(a schema.Attempt) Attempt {
-	return Attempt{Number: a.Number, Time: a.Time.Time(), Duration: a.Duration, Code: a.Code, Excerpt: a.Excerpt}
+	return Attempt{Number: a.Number, Time: a.Time.Time(), Duration: a.Duration, Code: a.Code, Excerpt: a.Excerpt, Events: a.Events}
 }
 
 // Status reads the webhook's status.

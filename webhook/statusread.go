@@ -15,6 +15,7 @@ type statusRead struct {
 	Status
 	ref       Ref
 	hadReplay bool
+	losing    schema.Losing
 	err       error // it does not exist, or is corrupt
 }
 
@@ -77,24 +78,24 @@ func (w Ref) decodeStatus(found [][]kv.Entry) *statusRead {
 		Token:       leader.Created,
 		Cursor:      cursor.Floor(),
 		GivenUp:     cursor.GivenUp,
+		Recovered:   cursor.Recovered,
+		Held:        int64(cursor.HeldCount()),
+		AtBound:     cursor.AtBound(new(h.WithDefaults())),
 		LastSuccess: health.LastSuccess.Time(),
 	}
-	if health.Generation == cursor.Generation {
-		s.FailingSince = health.FailingSince.Time()
-		s.GivenUpInARow = health.GivenUpInARow
-	}
+	s.addFailingCalls(&cursor, &health)
 	if health.Blocked.Token == s.Token && health.Blocked.Generation == h.Generation {
 		s.Blocked = health.Blocked.Reason
 	}
 	if !h.Active() {
 		s.Fresh = !leader.Exists()
-	} else if len(cursor.Open) > 0 {
-		s.NextAttempt = cursor.Open[0].Due.Time()
+	} else {
+		s.NextAttempt = cursor.NextAttempt(w.r.now()).Time()
 	}
 	for _, a := range health.Attempts {
 		s.Attempts = append(s.Attempts, newAttempt(a))
 	}
-	return &statusRead{Status: s, ref: w, hadReplay: state.HadReplay}
+	return &statusRead{Status: s, ref: w, hadReplay: state.HadReplay, losing: cursor.Losing}
 }
 
 func (r *Registry) addLags(ctx context.Context, statuses []*statusRead) error {
@@ -116,7 +117,7 @@ func (r *Registry) addLags(ctx context.Context, statuses []*statusRead) error {
 	return nil
 }
 
-// addWaiting reads the replays, and the event after the cursor, of those that have any.
+// addWaiting reads the replays, the event after the cursor, and the latest loss, of those that have any.
 func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error {
 	var spans []kv.Span
 	var readers []func(kv.Page)
@@ -124,6 +125,14 @@ func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error
 		if s.hadReplay {
 			spans = append(spans, s.ref.stored().ReplaysSpan())
 			readers = append(readers, func(replays kv.Page) { s.Replays = replays.Count })
+		}
+		if s.losing.Recent(r.now()) {
+			spans = append(spans, s.ref.stored().LossSpan(s.losing.Record))
+			readers = append(readers, func(record kv.Page) {
+				if loss, _ := schema.DecodeLoss(record.First()); loss.Reason != "" { // unless it has been retried
+					s.addRecentLoss(loss, s.losing.Since)
+				}
+			})
 		}
 		if s.Lag > 0 {
 			next := s.Cursor + 1

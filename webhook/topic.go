@@ -189,7 +189,7 @@ func (t TopicRef) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, 
 }
 
 func (t TopicRef) newEventInfo(m schema.Message) EventInfo {
-	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, Payload: m.Payload, ContentType: m.ContentType}
+	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, OrderingKey: m.OrderingKey, Payload: m.Payload, ContentType: m.ContentType}
 	return EventInfo{Event: event, Number: m.Number, Time: m.TimeAt(t.r.now()).Time()}
 }
 

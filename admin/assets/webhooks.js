@@ -7,7 +7,7 @@ const answer = a => [a.code, a.excerpt].filter(Boolean).join(' ');
 function trouble({corrupt, disabled, status}) {
   if (status.state === 'leaderless') return 'no process that delivers webhooks is running, or none has its key';
   if (status.state === 'stalled') return 'an event is waiting, and no call has been answered lately';
-  return corrupt ?? disabled ?? status.blocked ?? answer(status.attempts.findLast(a => !a.succeeded) ?? {});
+  return corrupt ?? disabled ?? status.blocked ?? status.failing;
 }
 
 // A URL's path and query can hold a token, so a list shows only its host.

@@ -117,6 +117,9 @@ func (a *app) printSteps(steps []manifest.Step, dryRun bool) error {
 			}
 			fmt.Fprintf(&out, "             %s: %s\n", c.Field, wire.Printable(from+cmp.Or(c.To, "(default)")))
 		}
+		if s.PublicKey != "" {
+			fmt.Fprintf(&out, "             its public key: %s\n", s.PublicKey)
+		}
 		if s.Secret != "" {
 			fmt.Fprintf(&out, "             its secret, shown only now: %s\n", s.Secret)
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) eventsCommand() *cobra.Command {
-	return group("events", "Publish and list events", a.publishCommand(), a.listEventsCommand())
+	return group("events", "Publish events, and see what became of them", a.publishCommand(), a.listEventsCommand(), a.getEventCommand(), a.resendCommand())
 }
 
 func (a *app) publishCommand() *cobra.Command {
@@ -48,6 +48,7 @@ func (a *app) publishCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&e.Type, "type", "", "the event's type, such as order.paid")
 	cmd.Flags().StringVar(&e.ID, "id", "", "an id, which deduplicates; with --lines, the start of each: ID-1, ID-2, …")
+	cmd.Flags().StringVar(&e.OrderingKey, "ordering-key", "", "what the event is about; a webhook with --ordered-by-key keeps such events in order")
 	cmd.Flags().StringVar(&data, "data", "", "the payload, as `JSON` or @FILE; it is sent as given")
 	cmd.Flags().StringVar(&path, "lines", "", "a `FILE` of JSON Lines, or - for standard input: one payload a line")
 	cmd.Flags().StringVar(&e.ContentType, "content-type", "", "the payload's media type, if it is not JSON")
@@ -89,11 +90,7 @@ func (a *app) listEventsCommand() *cobra.Command {
 			}
 		}
 		return table(a.printer, events, "TOPIC\tNUMBER\tTYPE\tID\tWHEN\tPAYLOAD", func(e wire.Event) []string {
-			var compact bytes.Buffer
-			if json.Compact(&compact, e.Data) != nil {
-				compact.WriteString(number(len(e.Bytes)) + " bytes")
-			}
-			return []string{e.Topic, number(e.Number), e.Type, e.ID, relative(e.Time), shorten(compact.String())}
+			return []string{e.Topic, number(e.Number), e.Type, e.ID, relative(e.Time), shorten(payloadSummary(e))}
 		})
 	})
 	cmd.Args = cobra.MaximumNArgs(1)
@@ -101,4 +98,13 @@ func (a *app) listEventsCommand() *cobra.Command {
 	cmd.Flags().Int64Var(&after, "after", 0, "start after the event of this `NUMBER`")
 	cmd.Flags().IntVar(&limit, "limit", 0, "list at most this many of each topic (default all)")
 	return cmd
+}
+
+// payloadSummary is JSON on one line, or the size of anything else.
+func payloadSummary(e wire.Event) string {
+	var compact bytes.Buffer
+	if json.Compact(&compact, e.Data) != nil {
+		return number(len(e.Bytes)) + " bytes"
+	}
+	return compact.String()
 }

@@ -24,7 +24,8 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 Applying the file to the same store changes nothing. In another store each webhook gets
-a new secret, and needs its headers' values and its URL's user filled in.`
+a new secret, and needs its headers' values, its URL's user and its OAuth client
+secret filled in.`
 	return cmd
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +21,7 @@ func (a *app) webhooksCommand() *cobra.Command {
 		a.createWebhookCommand(), a.updateWebhookCommand(),
 		a.online("get NAME", "Show a webhook, and how it is doing", a.describeWebhook),
 		a.online("list", "List the webhooks", a.listWebhooks),
+		a.webhookLogCommand(),
 		a.online("given-up NAME", "List the events that a webhook gave up", a.listGivenUp),
 		act(a, "pause NAME", "Stop a webhook's calls, and keep its backlog", "paused", a.webhook, webhook.Ref.Pause),
 		act(a, "resume NAME", "Undo a pause or a disabling", "resumed", a.webhook, webhook.Ref.Resume),
@@ -34,17 +34,20 @@ func (a *app) webhooksCommand() *cobra.Command {
 }
 
 // showSecret prints a secret even if it only may have been stored.
-func (a *app) showSecret(name, done, secret string, err error) error {
+func (a *app) showSecret(name, done, forReceiver string, err error) error {
+	s := wire.SecretOf(name, forReceiver)
+	if err != nil {
+		done = "may have been " + done
+	}
 	switch {
-	case secret != "":
-		if err != nil {
-			done = "may have been " + done
-		}
-		return errors.Join(err, show(a.printer, wire.Secret{Name: name, Secret: secret}, "%s: %s. Its secret is shown only now:\n%s", name, done, secret))
+	case s.Secret != "":
+		return errors.Join(err, show(a.printer, s, "%s: %s. Its secret is shown only now:\n%s", name, done, s.Secret))
+	case s.PublicKey != "":
+		return errors.Join(err, show(a.printer, s, "%s: %s. Its receiver needs this public key:\n%s", name, done, s.PublicKey))
 	case err != nil:
 		return err
 	}
-	return show(a.printer, wire.Secret{Name: name}, "%s: %s", name, done)
+	return show(a.printer, s, "%s: %s", name, done)
 }
 
 func (a *app) createWebhookCommand() *cobra.Command {
@@ -63,7 +66,13 @@ func (a *app) updateWebhookCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		info.Spec = flags.over(wire.WebhookSpecOf(info.Spec)).Spec()
+		stored := wire.WebhookSpecOf(info.Spec)
+		stored.Signing = "" // so that a new secret can be of either kind
+		edited := flags.over(stored)
+		if stored.TokenURL != "" && edited.TokenURL == "" {
+			edited.OAuth = wire.OAuth{}
+		}
+		info.Spec = edited.Spec()
 		return a.hooks.Update(ctx, info)
 	})
 	return flags.declare(cmd, manifest.WebhookFields, "name", "topic", "start")
@@ -138,14 +147,14 @@ func (a *app) testCommand() *cobra.Command {
 
 func (a *app) rotateCommand() *cobra.Command {
 	type rotation struct {
-		secret  string
-		overlap wire.Duration
+		secret, signing string
+		overlap         wire.Duration
 	}
 	var flags settings[rotation]
 	cmd := a.online("rotate NAME", "Change a webhook's secret; for a while both sign", func(ctx context.Context, name string) error {
 		r := flags.over(rotation{overlap: wire.DefaultOverlap})
-		secret, err := a.webhook(name).Rotate(ctx, r.secret, time.Duration(r.overlap))
-		if r.secret != "" {
+		secret, err := wire.Rotation{Secret: r.secret, Signing: r.signing, Overlap: &r.overlap}.Do(ctx, a.webhook(name))
+		if secret == r.secret {
 			secret = ""
 		}
 		return a.showSecret(name, "rotated", secret, err)
@@ -153,6 +162,7 @@ func (a *app) rotateCommand() *cobra.Command {
 	return flags.declare(cmd, func(r *rotation) []manifest.Field {
 		return []manifest.Field{
 			manifest.Secret("secret", &r.secret, "the new secret, or @FILE (default: generated, and shown once)"),
+			manifest.Text("signing", &r.signing, "the kind of secret to generate: hmac or ed25519 (default: the kind that it has)"),
 			manifest.Duration("overlap", &r.overlap, "how long the old one signs too (default 24h)"),
 		}
 	})
@@ -173,13 +183,15 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 		leader = fmt.Sprintf("%s (token %d)", s.Leader, s.Token)
 	}
 	return describe(a.printer, w, append(facts(manifest.WebhookFields(&w.WebhookSpec)), []fact{
+		{name: "public key", value: w.PublicKey},
 		{name: "state", value: marked(string(s.State), s.Fresh)},
-		{name: "why", value: w.Corrupt + w.Disabled + s.Blocked},
+		{name: "why", value: cmp.Or(w.Corrupt, w.Disabled, s.Blocked, s.Failing)},
 		{name: "generation", value: number(w.Generation)},
 		{name: "leader", value: leader},
 		{name: "cursor", value: number(s.Cursor)},
 		{name: "lag", value: number(s.Lag)},
-		{name: "given up", value: number(s.GivenUp)},
+		{name: "held", value: held(s)},
+		{name: "given up", value: number(s.GivenUp - s.Recovered)},
 		{name: "replays", value: number(s.Replays)},
 		{name: "last success", value: moment(s.LastSuccess)},
 		{name: "failing since", value: moment(s.FailingSince)},
@@ -188,14 +200,31 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 	}...))
 }
 
+func held(s wire.WebhookStatus) string {
+	switch {
+	case s.AtBound:
+		return number(s.Held) + ", and no new event is taken up until one is finished"
+	case s.Held > 0:
+		return number(s.Held) + ", behind earlier events of their keys"
+	}
+	return ""
+}
+
 func (a *app) listWebhooks(ctx context.Context, _ string) error {
 	webhooks, err := collect(wire.Map(a.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf), 0)
 	if err != nil {
 		return err
 	}
-	return table(a.printer, webhooks, "NAME\tTOPIC\tSTATE\tCURSOR\tLAG\tGIVEN UP\tLAST SUCCESS\tLEADER", func(w wire.Webhook) []string {
+	return table(a.printer, webhooks, "NAME\tTOPIC\tSTATE\tCURSOR\tLAG\tGIVEN UP\tLAST SUCCESS\tLEADER\tWHY", func(w wire.Webhook) []string {
 		s := w.Status
-		return []string{w.Name, w.Topic, marked(string(s.State), s.Fresh), number(s.Cursor), number(s.Lag), number(s.GivenUp), relative(s.LastSuccess), s.Leader}
+		why := cmp.Or(w.Corrupt, w.Disabled, s.Blocked)
+		if s.State == wire.WebhookFailing {
+			why = "began " + relative(s.FailingSince) + ": " + s.Failing
+		}
+		return []string{
+			w.Name, w.Topic, marked(string(s.State), s.Fresh), number(s.Cursor), number(s.Lag),
+			number(s.GivenUp - s.Recovered), relative(s.LastSuccess), s.Leader, shorten(why),
+		}
 	})
 }
 

@@ -88,17 +88,39 @@ func (c *Client) Foresee(target *url.URL) error {
 	return nil
 }
 
-// Do makes one call. Its error does not quote the URL.
-func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
+// RoundTrip implements [http.RoundTripper].
+func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	// A proxy resolves names itself, so only an address can be checked here.
 	if c.proxied {
 		if err := c.Foresee(req.URL); err != nil {
-			return Reply{}, err
+			return nil, err
 		}
 	}
+	return c.transport.RoundTrip(req)
+}
+
+// Standard returns the client for a library that calls seldom, and bounds its own reading. It keeps no connection open.
+func (c *Client) Standard() *http.Client {
+	return &http.Client{Transport: closing{c: c}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+type closing struct{ c *Client }
+
+func (t closing) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Close = true
+	resp, err := t.c.RoundTrip(req)
+	if err == nil && resp.StatusCode < http.StatusOK { // after a 101 the body is the connection itself, which no context ends
+		return nil, errors.Join(fmt.Errorf("status %d", resp.StatusCode), resp.Body.Close())
+	}
+	return resp, err
+}
+
+// Do makes one call. Its error does not quote the URL.
+func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
 	ctx, cancel := context.WithTimeout(req.Context(), timeout)
 	defer cancel()
-	resp, err := c.transport.RoundTrip(req.WithContext(ctx))
+	resp, err := c.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		if ctx.Err() != nil && req.Context().Err() == nil {
 			err = fmt.Errorf("no answer within %v", timeout)

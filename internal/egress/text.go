@@ -26,6 +26,11 @@ func RetryAfter(value string, now time.Time, longest time.Duration) time.Duratio
 
 // Redact puts a mask in place of the secrets that error pages like to echo.
 func Redact(text string, secrets []string, mask string) string {
+	return Redactor(secrets, mask).Replace(text)
+}
+
+// Redactor is [Redact] for many texts.
+func Redactor(secrets []string, mask string) *strings.Replacer {
 	// A secret may come back whole, or as the words between its punctuation.
 	pieces := slices.Clone(secrets)
 	for _, secret := range secrets {
@@ -38,7 +43,7 @@ func Redact(text string, secrets []string, mask string) string {
 			pairs = append(pairs, piece, mask)
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(text)
+	return strings.NewReplacer(pairs...)
 }
 
 // HeaderText percent-escapes "%", and the bytes that a header's value may not have or could lose.

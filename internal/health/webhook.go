@@ -13,11 +13,6 @@ func Webhook(w wire.Webhook, now time.Time) []Finding {
 	s := w.Status
 	name := word(w.Name)
 	r := report{subject: fmt.Sprintf("webhook %q", w.Name), about: About{Webhook: w.Name}}
-	mend := "mend the receiver; or run: tenure webhooks update " + name + " --url URL"
-	var lastAnswer string
-	if n := len(s.Attempts); n > 0 {
-		lastAnswer = s.Attempts[n-1].Answer()
-	}
 	switch s.State {
 	case wire.WebhookCorrupt:
 		r.add(Problem, w.Corrupt, "for a cursor, run: tenure webhooks seek "+name+" --to oldest; for a spec, delete the webhook and create it again")
@@ -32,17 +27,33 @@ func Webhook(w wire.Webhook, now time.Time) []Finding {
 		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, and node %q cannot call it: %s", s.Lag, s.Leader, s.Blocked),
 			"for an address, start a node whose --allow-net covers it, or change the URL; for secrets, run: tenure webhooks update "+name+" --secret SECRET")
 	case wire.WebhookFailing:
-		if s.Lag+s.Replays == 0 {
-			r.add(Problem, fmt.Sprintf("it has given up its last %d events: %s", s.GivenUpInARow, lastAnswer), mend+"; then: tenure webhooks replay "+name+" --given-up")
-			break
-		}
-		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, and began to fail %s ago: %s", s.Lag, span(now.Sub(s.FailingSince)), lastAnswer),
-			mend+"; or: tenure webhooks skip "+name)
+		r.addFailing(w, now)
 	case wire.WebhookStalled:
 		r.add(Problem, fmt.Sprintf("it is stalled, %d behind: event %d has waited for %s, and no call has been answered lately", s.Lag, s.Cursor+1, span(now.Sub(s.WaitingSince))),
 			"see whether the receiver hangs, and shorten the wait for it: tenure webhooks update "+name+" --timeout 10s")
 	}
 	return r.findings
+}
+
+func (r *report) addFailing(w wire.Webhook, now time.Time) {
+	s := w.Status
+	name := word(w.Name)
+	began := span(now.Sub(s.FailingSince))
+	mend := "see what it answers: tenure webhooks log " + name + "; mend the receiver, or run: tenure webhooks update " + name + " --url URL"
+	retry := mend + "; then: tenure webhooks replay " + name + " --given-up"
+	skip := mend + "; or: tenure webhooks skip " + name
+	switch {
+	case s.AtBound:
+		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, since it can hold back no more events, and began to fail %s ago: %s", s.Lag, began, s.Failing), skip)
+	case s.Lag == 0 && s.GivenUpInARow > 0:
+		r.add(Problem, fmt.Sprintf("it has given up its last %d events, and began to fail %s ago: %s", s.GivenUpInARow, began, s.Failing), retry)
+	case s.Lag == 0 || s.NextAttempt.IsZero():
+		r.add(Problem, fmt.Sprintf("it began to fail %s ago, and is %d behind: %s", began, s.Lag, s.Failing), retry)
+	case w.OrderedByKey:
+		r.add(Problem, fmt.Sprintf("it began to fail %s ago, and %d events are held behind their keys: %s", began, s.Held, s.Failing), skip)
+	default:
+		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, and began to fail %s ago: %s", s.Lag, began, s.Failing), skip)
+	}
 }
 
 func topic(t webhook.TopicInfo, corrupt error, led bool) []Finding {

@@ -50,9 +50,20 @@ func (r *Reader) Get(ctx context.Context, key string) (Entry, int64, error) {
 
 // GetAll is [Reader.Get] for many keys. Each run of 128 is read at one revision.
 func (r *Reader) GetAll(ctx context.Context, keys ...string) ([]Entry, int64, error) {
+	return r.getAll(ctx, keys, false)
+}
+
+// StatAll is [Reader.GetAll] without the values and leases.
+func (r *Reader) StatAll(ctx context.Context, keys ...string) ([]Entry, error) {
+	entries, _, err := r.getAll(ctx, keys, true)
+	return entries, err
+}
+
+func (r *Reader) getAll(ctx context.Context, keys []string, keysOnly bool) ([]Entry, int64, error) {
 	reads := make([]*pb.RequestOp, len(keys))
 	for i, key := range keys {
 		reads[i] = Span{Key: key}.read(0)
+		reads[i].GetRequestRange().KeysOnly = keysOnly
 	}
 	replies, revision, err := r.readAll(ctx, reads)
 	entries := make([]Entry, len(replies))

@@ -24,3 +24,9 @@ func EncodeFlat[T any](value *T, unknown Unknown, size int) []byte {
 	data, _ := fast.Append(make([]byte, 0, size), value, fast.TrustRawMessage)
 	return data
 }
+
+// AppendFlat is [EncodeFlat] for a new value, at the end of a buffer.
+func AppendFlat[T any](buffer []byte, value *T) []byte {
+	buffer, _ = fast.Append(buffer, value, fast.TrustRawMessage)
+	return buffer
+}

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/tenure/tenure/internal/signature"
+
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -18,12 +20,13 @@ import (
 
 // A Step is what "apply" does about one entry.
 type Step struct {
-	Kind    string   `json:"kind"`
-	Name    string   `json:"name"`
-	Queue   string   `json:"queue,omitempty"`
-	Action  Action   `json:"action"`
-	Changes []Change `json:"changes,omitempty"`
-	Secret  string   `json:"secret,omitempty"` // if one was generated
+	Kind      string   `json:"kind"`
+	Name      string   `json:"name"`
+	Queue     string   `json:"queue,omitempty"`
+	Action    Action   `json:"action"`
+	Changes   []Change `json:"changes,omitempty"`
+	Secret    string   `json:"secret,omitempty"`     // if one was generated
+	PublicKey string   `json:"public_key,omitempty"` // likewise
 
 	do func(*Step) error
 }
@@ -204,12 +207,16 @@ func (p Planner) planWebhook(ctx context.Context, given wire.WebhookSpec) (Step,
 		shown.URL = u.String()
 	}
 	info, err := p.Hooks.Webhook(spec.Name).Get(ctx)
-	s, err := compare("webhook", WebhookFields, wire.WebhookSpecOf(info.Spec), err, wire.WebhookSpecOf(shown), func(s *Step) (err error) {
-		s.Secret, err = p.Hooks.Put(ctx, spec)
+	shown.Signing = signingAfter(spec, info)
+	s, err := compare("webhook", WebhookFields, wire.WebhookSpecOf(info.Spec), err, wire.WebhookSpecOf(shown), func(s *Step) error {
+		generated, err := p.Hooks.Put(ctx, spec)
+		forReceiver := wire.SecretOf(spec.Name, generated)
+		s.Secret = forReceiver.Secret
+		s.PublicKey = forReceiver.PublicKey
 		return err
 	})
 	for i, c := range s.Changes {
-		if c.Field == "url" { // this output tends to reach logs
+		if c.Field == "url" || c.Field == "oauth_token_url" { // this output tends to reach logs
 			s.Changes[i].From = queryValue.ReplaceAllString(c.From, "${1}xxxxx")
 			s.Changes[i].To = queryValue.ReplaceAllString(c.To, "${1}xxxxx")
 		}
@@ -219,4 +226,15 @@ func (p Planner) planWebhook(ctx context.Context, given wire.WebhookSpec) (Step,
 		s.Changes = []Change{{Field: "secrets", From: "(hidden)", To: "(hidden)"}}
 	}
 	return s, err
+}
+
+// signingAfter is a webhook's Signing as it would be read back after a put.
+func signingAfter(spec webhook.Spec, stored webhook.Info) webhook.Signing {
+	switch {
+	case spec.Signing == webhook.Ed25519, signature.PublicKey(spec.Secret) != "":
+		return webhook.Ed25519
+	case spec.Signing == "" && spec.Secret == "":
+		return stored.Signing
+	}
+	return ""
 }

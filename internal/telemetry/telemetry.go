@@ -7,7 +7,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -24,9 +23,9 @@ type Recorder struct {
 	measuring                                             bool
 	fenced, terms, attempts, expired, merged, calls, lost metric.Int64Counter
 	lateness, jobTime, callTime                           metric.Float64Histogram
-	batches, steps, ticks                                 metric.Int64Counter
+	batches, steps, ticks, delivered                      metric.Int64Counter
 	chunkSize                                             metric.Int64Histogram
-	depth, tenantDepth, slots, lag                        gauge
+	depth, tenantDepth, slots, lag, held, failing         gauge
 	queues, kinds, tenants, webhooks, elections           label
 	full                                                  atomic.Int64
 	observing                                             metric.Registration
@@ -78,8 +77,11 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	errs = append(errs, err)
 	r.calls = counter("tenure.webhook.calls", "Calls to webhooks, by how they ended.")
 	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took.")
+	r.delivered = counter("tenure.webhook.delivered", "Events that receivers accepted.")
 	r.lost = counter("tenure.webhook.given_up", "Events that leaders gave up.")
 	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, for the topics that this process leads.")
+	r.held.instrument = level("tenure.webhook.held", "Events that wait behind an earlier one of their ordering key, for the topics that this process leads.")
+	r.failing.instrument = level("tenure.webhook.failing", "1 while a webhook has a call that waits for a retry, or has given up events in the last hour, for the topics that this process leads.")
 	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -89,9 +91,11 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 		r.tenantDepth.observe(o)
 		r.slots.observe(o)
 		r.lag.observe(o)
+		r.held.observe(o)
+		r.failing.observe(o)
 		o.ObserveInt64(full, r.full.Load())
 		return nil
-	}, r.depth.instrument, r.tenantDepth.instrument, r.slots.instrument, r.lag.instrument, full)
+	}, r.depth.instrument, r.tenantDepth.instrument, r.slots.instrument, r.lag.instrument, r.held.instrument, r.failing.instrument, full)
 	return r, err
 }
 
@@ -124,39 +128,6 @@ func (r *Recorder) TermBegan(ctx context.Context, election string) {
 	if r.measuring {
 		r.terms.Add(ctx, 1, metric.WithAttributes(r.elections.of("election", election)))
 	}
-}
-
-// Called records one call to a webhook.
-func (r *Recorder) Called(ctx context.Context, webhook string, succeeded bool, took time.Duration) {
-	if r.measuring {
-		outcome := attribute.String("outcome", "failed")
-		if succeeded {
-			outcome = attribute.String("outcome", "succeeded")
-		}
-		r.calls.Add(ctx, 1, metric.WithAttributes(r.webhooks.of("webhook", webhook), outcome))
-		r.callTime.Record(ctx, took.Seconds(), metric.WithAttributes(outcome))
-	}
-}
-
-// CallBlocked counts a call that this process could not make.
-func (r *Recorder) CallBlocked(ctx context.Context, webhook string) {
-	if r.measuring {
-		r.calls.Add(ctx, 1, metric.WithAttributes(r.webhooks.of("webhook", webhook), attribute.String("outcome", "blocked")))
-	}
-}
-
-// GaveUp counts events that were given up.
-func (r *Recorder) GaveUp(ctx context.Context, webhook, reason string, events int64) {
-	if r.measuring {
-		r.lost.Add(ctx, events, metric.WithAttributes(r.webhooks.of("webhook", webhook), attribute.String("reason", reason)))
-	}
-}
-
-// TrackLag is [Recorder.TrackDepth] for the lags of some webhooks.
-func (r *Recorder) TrackLag(read func(report func(webhook string, lag int64))) (stop func()) {
-	return r.lag.track(func(report reporter) {
-		read(func(webhook string, lag int64) { report(lag, r.webhooks.of("webhook", webhook)) })
-	})
 }
 
 // maxValues bounds the values of a label, since users choose the names.

@@ -74,6 +74,7 @@ type NewEvent struct {
 	Topic       string          `json:"topic"`
 	Type        string          `json:"type"`
 	ID          string          `json:"id"`
+	OrderingKey string          `json:"ordering_key,omitempty"`
 	ContentType string          `json:"content_type,omitempty"`
 	Data        json.RawMessage `json:"data,omitempty"`
 	Bytes       []byte          `json:"data_base64,omitempty"`
@@ -81,7 +82,7 @@ type NewEvent struct {
 
 // Event converts it.
 func (e NewEvent) Event() (webhook.Event, error) {
-	event := webhook.Event{Topic: e.Topic, Type: e.Type, ID: e.ID, ContentType: e.ContentType, Payload: e.Data}
+	event := webhook.Event{Topic: e.Topic, Type: e.Type, ID: e.ID, OrderingKey: e.OrderingKey, ContentType: e.ContentType, Payload: e.Data}
 	switch {
 	case e.Data != nil && e.Bytes != nil:
 		return event, check.Refuse("the event has both data and data_base64")
@@ -93,10 +94,10 @@ func (e NewEvent) Event() (webhook.Event, error) {
 	return event, nil
 }
 
-// An Event is a retained one.
+// An Event is a retained one. Until it has a number, that is zero, and it has no time.
 type Event struct {
 	Number int64     `json:"number"`
-	Time   time.Time `json:"time"`
+	Time   time.Time `json:"time,omitzero"`
 	NewEvent
 }
 
@@ -106,6 +107,7 @@ func EventOf(e webhook.EventInfo, _ error) Event {
 		Topic:       e.Topic,
 		Type:        e.Type,
 		ID:          e.ID,
+		OrderingKey: e.OrderingKey,
 		ContentType: e.ContentType,
 		Data:        e.Payload,
 		Bytes:       nil,
@@ -120,13 +122,14 @@ func EventOf(e webhook.EventInfo, _ error) Event {
 // ParsePublish reads the arguments of a job of the kind "publish".
 func ParsePublish(args json.RawMessage) (event webhook.Event, _ error) {
 	var p struct {
-		Topic string          `json:"topic"`
-		Type  string          `json:"type"`
-		Data  json.RawMessage `json:"data"`
+		Topic       string          `json:"topic"`
+		Type        string          `json:"type"`
+		Data        json.RawMessage `json:"data"`
+		OrderingKey string          `json:"ordering_key"`
 	}
 	err := lossless.UnmarshalStrict(args, &p)
 	if err == nil {
-		event, _ = NewEvent{Topic: p.Topic, Type: p.Type, Data: p.Data}.Event() // it has only one payload
+		event, _ = NewEvent{Topic: p.Topic, Type: p.Type, OrderingKey: p.OrderingKey, Data: p.Data}.Event() // it has only one payload
 		err = event.Validate()
 	}
 	if err != nil {

@@ -36,6 +36,25 @@ type WebhookSpec struct {
 	DisableAfter Duration `json:"disable_after,omitempty"`
 	MaxBacklog   int64    `json:"max_backlog,omitempty"`
 	AlertTopic   string   `json:"alert_topic,omitempty"`
+
+	Signing      string   `json:"signing,omitempty"`
+	OrderedByKey bool     `json:"ordered_by_key,omitempty"`
+	CallEvents   int      `json:"call_events,omitempty"`
+	CallBytes    int64    `json:"call_bytes,omitempty"`
+	CallWait     Duration `json:"call_wait,omitempty"`
+	LogCount     int64    `json:"log_count,omitempty"`
+	LogBytes     int64    `json:"log_bytes,omitempty"`
+	NoLog        bool     `json:"no_log,omitempty"`
+	OAuth
+}
+
+// OAuth is webhook.OAuth.
+type OAuth struct {
+	TokenURL     string   `json:"oauth_token_url,omitempty"`
+	ClientID     string   `json:"oauth_client_id,omitempty"`
+	ClientSecret string   `json:"oauth_client_secret,omitempty"`
+	Scopes       []string `json:"oauth_scopes,omitempty"`
+	Audience     string   `json:"oauth_audience,omitempty"`
 }
 
 // Headers is lines of "Name: value". A name alone keeps the value that is stored.
@@ -67,12 +86,22 @@ func (w WebhookSpec) Spec() webhook.Spec {
 		DisableAfter: time.Duration(w.DisableAfter),
 		MaxBacklog:   w.MaxBacklog,
 		AlertTopic:   w.AlertTopic,
+		Signing:      webhook.Signing(w.Signing),
+		OrderedByKey: w.OrderedByKey,
+		CallEvents:   w.CallEvents,
+		CallBytes:    w.CallBytes,
+		CallWait:     time.Duration(w.CallWait),
+		LogCount:     w.LogCount,
+		LogBytes:     w.LogBytes,
+		NoLog:        w.NoLog,
+		OAuth:        webhook.OAuth(w.OAuth),
 	}
 }
 
-// WebhookSpecOf is the inverse of [WebhookSpec.Spec], without the secret, the
+// WebhookSpecOf is the inverse of [WebhookSpec.Spec], without the secrets, the
 // headers' values and the start.
 func WebhookSpecOf(s webhook.Spec) WebhookSpec {
+	s.OAuth.ClientSecret = ""
 	return WebhookSpec{
 		Name:         s.Name,
 		Topic:        s.Topic,
@@ -92,6 +121,15 @@ func WebhookSpecOf(s webhook.Spec) WebhookSpec {
 		DisableAfter: Duration(s.DisableAfter),
 		MaxBacklog:   s.MaxBacklog,
 		AlertTopic:   s.AlertTopic,
+		Signing:      string(s.Signing),
+		OrderedByKey: s.OrderedByKey,
+		CallEvents:   s.CallEvents,
+		CallBytes:    s.CallBytes,
+		CallWait:     Duration(s.CallWait),
+		LogCount:     s.LogCount,
+		LogBytes:     s.LogBytes,
+		NoLog:        s.NoLog,
+		OAuth:        OAuth(s.OAuth),
 	}
 }
 
@@ -135,103 +173,11 @@ type Webhook struct {
 	WebhookSpec
 	Paused      bool          `json:"paused"`
 	Disabled    string        `json:"disabled,omitempty"`
+	PublicKey   string        `json:"public_key,omitempty"`
 	Incarnation int64         `json:"incarnation"`
 	Generation  int64         `json:"generation"`
 	Status      WebhookStatus `json:"status"`
 	Corrupt     string        `json:"corrupt,omitempty"`
-}
-
-// WebhookStatus is webhook.Status.
-type WebhookStatus struct {
-	State        WebhookState `json:"state"`
-	Fresh        bool         `json:"fresh"`
-	Generation   int64        `json:"generation"`
-	Leader       string       `json:"leader,omitempty"`
-	Token        int64        `json:"token,omitempty"`
-	Cursor       int64        `json:"cursor"`
-	Lag          int64        `json:"lag"`
-	NextAttempt  time.Time    `json:"next_attempt,omitzero"`
-	Replays      int64        `json:"replays"`
-	GivenUp      int64        `json:"given_up"`
-	LastSuccess  time.Time    `json:"last_success,omitzero"`
-	FailingSince time.Time    `json:"failing_since,omitzero"`
-	Attempts     []Attempt    `json:"attempts"`
-
-	GivenUpInARow int64     `json:"given_up_in_a_row,omitempty"`
-	WaitingSince  time.Time `json:"waiting_since,omitzero"`
-	Blocked       string    `json:"blocked,omitempty"`
-}
-
-// A WebhookState sums up a status.
-type WebhookState string
-
-// A webhook's state is the first of these that applies.
-const (
-	WebhookCorrupt    WebhookState = "corrupt"
-	WebhookDisabled   WebhookState = "disabled"
-	WebhookPaused     WebhookState = "paused"
-	WebhookLeaderless WebhookState = "leaderless"
-	WebhookBlocked    WebhookState = "blocked" // its leader cannot make a call
-	WebhookFailing    WebhookState = "failing"
-	WebhookStalled    WebhookState = "stalled" // an event waits, and nothing has failed or succeeded
-	WebhookActive     WebhookState = "active"
-)
-
-// stallPatience is how long an event may wait without any call succeeding.
-const stallPatience = 10 * time.Second
-
-func stateOf(s webhook.Status, corrupt error, now time.Time) WebhookState {
-	patience := stallPatience
-	if s.Info.Rate > 0 {
-		patience += time.Duration(float64(time.Second) / s.Info.Rate)
-	}
-	switch {
-	case corrupt != nil:
-		return WebhookCorrupt
-	case s.Info.Disabled != "":
-		return WebhookDisabled
-	case s.Info.Paused:
-		return WebhookPaused
-	case s.Token == 0:
-		return WebhookLeaderless
-	case s.Blocked != "":
-		return WebhookBlocked
-	case !s.FailingSince.IsZero() && s.Lag+s.Replays+s.GivenUpInARow > 0:
-		return WebhookFailing
-	case !s.WaitingSince.IsZero() && now.Sub(s.WaitingSince) > patience && now.Sub(s.LastSuccess) > patience:
-		return WebhookStalled
-	}
-	return WebhookActive
-}
-
-// An Attempt is one call.
-type Attempt struct {
-	Number    int64     `json:"number"`
-	Time      time.Time `json:"time"`
-	Duration  Duration  `json:"duration"`
-	Succeeded bool      `json:"succeeded"`
-	Code      int       `json:"code,omitempty"`
-	Excerpt   string    `json:"excerpt,omitempty"`
-}
-
-// Answer is what the call came to, in a few words.
-func (a Attempt) Answer() string {
-	if a.Code == 0 {
-		return a.Excerpt
-	}
-	return strings.TrimSpace(fmt.Sprintf("%d in %v %s", a.Code, a.Duration, a.Excerpt))
-}
-
-// AttemptOf converts an attempt.
-func AttemptOf(a webhook.Attempt) Attempt {
-	return Attempt{
-		Number:    a.Number,
-		Time:      a.Time,
-		Duration:  Duration(a.Duration.Round(100 * time.Microsecond)),
-		Succeeded: a.Succeeded(),
-		Code:      a.Code,
-		Excerpt:   a.Excerpt,
-	}
 }
 
 // WebhookOf converts a status, and the error of a webhook that is corrupt.
@@ -253,6 +199,10 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 		GivenUpInARow: s.GivenUpInARow,
 		WaitingSince:  s.WaitingSince,
 		Blocked:       s.Blocked,
+		Failing:       s.Failing,
+		Held:          s.Held,
+		AtBound:       s.AtBound,
+		Recovered:     s.Recovered,
 	}
 	for _, a := range s.Attempts {
 		status.Attempts = append(status.Attempts, AttemptOf(a))
@@ -261,6 +211,7 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 		WebhookSpec: WebhookSpecOf(s.Info.Spec),
 		Paused:      s.Info.Paused,
 		Disabled:    s.Info.Disabled,
+		PublicKey:   s.Info.PublicKey,
 		Incarnation: s.Info.Incarnation,
 		Generation:  s.Info.Generation,
 		Status:      status,
@@ -277,16 +228,22 @@ func GetWebhook(ctx context.Context, w webhook.Ref) (Webhook, error) {
 	return WebhookOf(status, nil), err
 }
 
-// A Secret is shown once.
+// A Secret is what a receiver needs: a secret, which is shown once, or a public key.
 type Secret struct {
-	Name   string `json:"name"`
-	Secret string `json:"secret,omitempty"`
+	Name      string `json:"name"`
+	Secret    string `json:"secret,omitempty"`
+	PublicKey string `json:"public_key,omitempty"`
+}
+
+// SecretOf takes what the library returns for a webhook's receiver.
+func SecretOf(name, forReceiver string) Secret {
+	if strings.HasPrefix(forReceiver, "whpk_") {
+		return Secret{Name: name, PublicKey: forReceiver}
+	}
+	return Secret{Name: name, Secret: forReceiver}
 }
 
 // A Count is how many things an operation touched.
 type Count struct {
 	Count int64 `json:"count"`
 }
-
-// DefaultOverlap is how long both secrets sign after a rotation that names no time.
-const DefaultOverlap = Duration(24 * time.Hour)

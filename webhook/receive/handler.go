@@ -12,9 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/envelope"
+
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/signature"
 )
@@ -41,8 +42,12 @@ type Route struct {
 	Secrets []string
 	// Handle is called for each delivery that is accepted, perhaps concurrently. Nil
 	// is answered with 204. An error or a panic is logged, and answered with 500, so
-	// that the sender tries again.
+	// that the sender tries again. A call of many events is unpacked, and its events are
+	// handled in order until one fails.
 	Handle func(ctx context.Context, d Delivery) error
+	// HandleMany can stand instead of Handle. It gets all the events of a call, but for
+	// the repeats that Dedup drops, as for one bulk insert.
+	HandleMany func(ctx context.Context, deliveries []Delivery) error
 	// Dedup, if set, is how long an id is remembered once it has been handled, for
 	// the latest 100,000, by topic. A repeat, even one replayed on purpose, is then answered
 	// with 204 and not handled; or with 409 while the first is being handled.
@@ -51,22 +56,6 @@ type Route struct {
 	// seen from its webhook: its sender has been deposed. Only Tenure sends tokens,
 	// so other senders are then refused.
 	RefuseStale bool
-}
-
-// A Delivery is a request whose signature holds.
-type Delivery struct {
-	// ID is the same for every attempt at an event. Time is when this one was signed.
-	ID   string
-	Time time.Time
-	// Payload is the body, byte for byte.
-	Payload []byte
-	// Header is the request's. No signature covers it as a whole.
-	Header http.Header
-
-	// The rest is signed too, and zero unless the sender is Tenure. A test event has
-	// no Number and no Token.
-	Type, Webhook, Topic string
-	Number, Token        int64
 }
 
 // A Handler is an [http.Handler] for deliveries. It is safe for concurrent use.
@@ -103,8 +92,11 @@ func (h *Handler) Add(r Route) error {
 	if !strings.HasPrefix(r.Path, "/") {
 		err = errors.Join(err, errors.New(`its Path must start with "/"`))
 	}
-	if r.Handle == nil {
+	if r.Handle == nil && r.HandleMany == nil {
 		err = errors.Join(err, errors.New("its Handle is nil"))
+	}
+	if r.Handle != nil && r.HandleMany != nil {
+		err = errors.Join(err, errors.New("it has both Handle and HandleMany"))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -189,32 +181,15 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r route) (int,
 	case r.RefuseStale && r.memory.stale(f.Webhook, f.Token):
 		return http.StatusConflict, errors.New("the token is stale")
 	}
-	switch r.memory.claim(f.Topic, f.ID) {
-	case handled:
-		return http.StatusNoContent, nil
-	case handling:
-		return http.StatusConflict, errors.New("this id is being handled")
-	case fresh:
-	}
-
-	d := Delivery{
-		ID:      f.ID,
-		Time:    f.Time,
-		Payload: payload,
-		Header:  req.Header,
-		Type:    f.Type,
-		Webhook: f.Webhook,
-		Topic:   f.Topic,
-		Number:  f.Number,
-		Token:   f.Token,
-	}
-	err = callback.Catch(func() error { return r.Handle(req.Context(), d) })
-	r.memory.release(f.Topic, f.ID, err == nil)
+	deliveries, err := unpack(req.Header, f, payload)
 	if err != nil {
-		h.cfg.Logger.Error("handler failed", zap.String("id", f.ID), zap.String("type", f.Type), zap.Error(err))
-		return http.StatusInternalServerError, errors.New("the handler failed")
+		return http.StatusBadRequest, err
 	}
-	return http.StatusNoContent, nil
+	if f.Type == envelope.Type && r.memory.claim("", f.ID) == fresh {
+		// Otherwise the envelope could be sent again without Tenure's headers, and pass as one event.
+		r.memory.release("", f.ID, true)
+	}
+	return h.handleAll(req.Context(), r, deliveries)
 }
 
 func (h *Handler) read(w http.ResponseWriter, req *http.Request) (payload []byte, code int, err error) {

@@ -110,7 +110,7 @@ func TestDeliveryFromTenureCarriesItsFacts(t *testing.T) {
 	d := Receive(t, got)
 	token := Must(hooks.Webhook("crm é/1").Status(Context(t)))(t).Token
 	require.Equal(t, receive.Delivery{
-		ID: "e-1", Time: d.Time, Payload: []byte("x"), Header: d.Header, Type: "paid", Webhook: "crm é/1", Topic: "or\nders", Number: 1, Token: token,
+		ID: "e-1", Time: d.Time, Payload: []byte("x"), ContentType: "application/json", Header: d.Header, Type: "paid", Webhook: "crm é/1", Topic: "or\nders", Number: 1, Token: token,
 	}, d)
 	require.True(t, Must(hooks.Webhook("crm é/1").Test(Context(t)))(t).Succeeded(), "a test has no token, and is not stale")
 }

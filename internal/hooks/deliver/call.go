@@ -1,26 +1,24 @@
 package deliver
 
 import (
-	"time"
+	"slices"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// A Call is one attempt to deliver an event.
+// A Call is one attempt to deliver some events.
 type Call struct {
-	Message schema.Message
+	// Messages has at least one, in order.
+	Messages []schema.Message
 
 	track      *track
+	isReplay   bool
+	keys       []schema.KeyDigest
 	generation int64
 }
 
-const (
-	// A track prefetches when prefetchAt events are left of its last fetch, if that was made
-	// within prefetchIfWithin: the backlog is then going fast.
-	prefetchAt       = schema.FetchEvents / 2
-	prefetchIfWithin = 250 * time.Millisecond
-)
+func (c *Call) last() int64 { return c.Messages[len(c.Messages)-1].Number }
 
 // planCalls starts the calls that may start, or asks for what the next one needs.
 func (d *Deliverer) planCalls(now Time, plan *Plan) {
@@ -28,7 +26,7 @@ func (d *Deliverer) planCalls(now Time, plan *Plan) {
 		plan.Request = d.replays.read()
 		return
 	}
-	longestWait := max(d.settings.Backoff, d.settings.MaxBackoff, MaxRetryAfter)
+	longestWait := max(d.settings.Backoff, d.settings.MaxBackoff, MaxRetryAfter, schema.MaxCallWait)
 	for _, t := range d.tracks() {
 		t.setGeneration(d.hook.Generation)
 		t.forgetFuture(now.Wall, longestWait)
@@ -37,93 +35,150 @@ func (d *Deliverer) planCalls(now Time, plan *Plan) {
 	if !d.mayCall(now, plan) {
 		return
 	}
-	for !d.unsaved.urgent && d.calling < d.settings.Parallel {
-		if now.Wall < d.pace.nextCall {
-			plan.Wake = d.pace.nextCall
-			return
+	for plan.Request == nil && !d.unsaved.urgent && d.calling < d.settings.Parallel {
+		if next := d.pace.next(); now.Wall < next {
+			plan.Wake = next
+			break
 		}
-		t, number, due := d.pick(now.Wall)
-		if t == nil {
-			plan.Wake = due
-			return
-		}
-		m, fetched := t.fetched[number]
-		switch {
-		case !fetched:
-			plan.Request = Fetch{Range: t.toFetch(number, d.end), track: t}
-			return
-		case m.Filtered:
-			t.open(number)
-			t.finish(number)
-		case m.Gone:
-			t.open(number)
-			t.finish(number)
-			d.lose(t, schema.Loss{First: number, Last: number, Reason: schema.Expired})
-		case !d.health.loaded:
-			plan.Request = ReadHealth{}
-			return
-		default:
-			d.start(t, m, now, plan)
+		if !d.advance(now, plan) {
+			d.dropBuffersIfStuck()
+			break
 		}
 	}
 }
 
-// pick returns the event to call now, or else when one is next due.
-func (d *Deliverer) pick(now stamp.Time) (_ *track, number int64, due stamp.Time) {
+// advance takes one step towards a call, on the first track that can. If none can, it reports false.
+func (d *Deliverer) advance(now Time, plan *Plan) bool {
+	var wake stamp.Time
 	for _, t := range d.tracks() {
-		number, next := t.pick(&d.settings, d.end, now)
-		if number != 0 {
-			return t, number, 0
+		open, retryAt := d.pick(t, now.Wall)
+		if open != nil {
+			d.prepare(t, open, now, plan)
+			return true
 		}
-		due = stamp.Earliest(due, next)
+		if d.gather(t, now, plan) {
+			return true
+		}
+		stopped, waitsUntil := t.stopWaiting(now.Wall)
+		if stopped {
+			return true
+		}
+		wake = stamp.Earliest(wake, stamp.Earliest(retryAt, waitsUntil))
 	}
-	return nil, 0, due
+	plan.Wake = wake
+	return false
 }
 
-func (d *Deliverer) start(t *track, m schema.Message, now Time, plan *Plan) {
-	call := &Call{Message: m, track: t, generation: d.hook.Generation}
-	t.open(m.Number)
-	t.calls[m.Number] = call
+// dropBuffersIfStuck frees the payloads of a webhook that may now wait for hours.
+func (d *Deliverer) dropBuffersIfStuck() {
+	for _, t := range d.tracks() {
+		waitsForSave := t.delivered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
+		if d.calling == 0 && !waitsForSave && t.filling.first == 0 {
+			t.buffer = buffer{}
+		}
+	}
+}
+
+// pick returns an open call to make now, or else when one is next due.
+func (d *Deliverer) pick(t *track, now stamp.Time) (_ *schema.OpenCall, due stamp.Time) {
+	s := &d.settings
+	candidates := t.Open
+	if !s.OrderedByKey {
+		candidates = t.Open[:min(len(t.Open), s.Parallel)] // a split, or an edit, can leave more
+	}
+	filling := t.fillingCall()
+	for i := range candidates {
+		open := &candidates[i]
+		switch {
+		case open == filling || t.calls[open.Last()] != nil:
+		case open.Due > now:
+			due = stamp.Earliest(due, open.Due)
+		case s.OrderedByKey && d.mustWait(t, i):
+		case t.hasRoom(min(open.Size(), s.EventsPerCall()), s):
+			return open, 0
+		}
+	}
+	return nil, due
+}
+
+// mustWait reports whether a track's ith open call has a key of an earlier one, or of a call under way.
+// That call's own events may have been given up meanwhile.
+func (d *Deliverer) mustWait(t *track, i int) bool {
+	for _, key := range t.Open[i].Keys {
+		hasKey := func(earlier schema.OpenCall) bool { return slices.Contains(earlier.Keys, key) }
+		if d.callingKeys[key] > 0 || t.openKeys[key] > 1 && slices.ContainsFunc(t.Open[:i], hasKey) {
+			return true
+		}
+	}
+	return false
+}
+
+// prepare starts an open call, or takes the next step that it needs first.
+func (d *Deliverer) prepare(t *track, open *schema.OpenCall, now Time, plan *Plan) {
+	events := open.Events()
+	messages := make([]schema.Message, len(events))
+	for i, number := range events {
+		m, fetched := t.buffer.messages[number]
+		if !fetched {
+			plan.Request = t.fetchAgain(events[i:])
+			return
+		}
+		if d.pass(t, &m) {
+			t.leaveOut(open, number)
+			return
+		}
+		messages[i] = m
+	}
+	switch {
+	case len(messages) > 1 && (len(messages) > d.settings.EventsPerCall() || callSize(messages) > d.callBytes):
+		t.splitInHalf(open, messages)
+	case !d.health.loaded:
+		plan.Request = ReadHealth{}
+	default:
+		d.start(&Call{Messages: messages, track: t, isReplay: t != d.main, keys: open.Keys, generation: d.hook.Generation}, now, plan)
+	}
+}
+
+func callSize(messages []schema.Message) (bytes int64) {
+	for i := range messages {
+		bytes += messages[i].CallSize()
+	}
+	return bytes
+}
+
+func (d *Deliverer) start(call *Call, now Time, plan *Plan) {
+	t := call.track
+	for _, m := range call.Messages {
+		t.buffer.drop(m.Number)
+	}
+	t.calls[call.last()] = call
 	d.calling++
+	for _, key := range call.keys {
+		if d.callingKeys == nil {
+			d.callingKeys = map[schema.KeyDigest]int{}
+		}
+		d.callingKeys[key]++
+	}
 	d.replays.goesFirst = t == d.main
 	d.pace.called(d.settings.Rate, now.Wall)
 	plan.Calls = append(plan.Calls, call)
-
-	next := Range{From: t.Next + prefetchAt, To: min(t.last, d.end)}
-	if len(t.fetched) == prefetchAt && next.From <= next.To && now.Elapsed-t.fetchedAt < prefetchIfWithin {
+	if next := t.toPrefetch(d.end, now); next != (Range{}) {
 		plan.Prefetch = next
 	}
 }
 
-// Fetched takes in the answer to a [Fetch].
-func (d *Deliverer) Fetched(f Fetch, result schema.Fetched, now Time) {
-	t := f.track
-	t.addFetched(result.Messages, now.Elapsed)
-	d.lose(t, t.raiseFloor(min(result.Trimmed, t.last))...)
-}
-
-// pace is the earliest time for the next call, whichever event that is for.
-type pace struct {
-	nextCall stamp.Time
-	lastLook stamp.Time
-}
-
-// called applies the rate limit.
-func (p *pace) called(rate float64, now stamp.Time) {
-	if rate <= 0 {
-		return
+// ended takes in that a call is no longer under way. It reports false if the call was cut off.
+func (d *Deliverer) ended(call *Call) (counts bool) {
+	d.calling--
+	for _, key := range call.keys {
+		d.callingKeys[key]--
+		if d.callingKeys[key] == 0 {
+			delete(d.callingKeys, key)
+		}
 	}
-	// A timer that is a little late does not slow the pace.
-	if now.Sub(p.nextCall) > 10*time.Millisecond {
-		p.nextCall = now
+	if call.track.calls[call.last()] != call {
+		return false
 	}
-	p.nextCall = p.nextCall.Add(time.Duration(float64(time.Second) / rate))
-}
-
-// forgetFuture drops a pause that this process set while its clock was far ahead.
-func (p *pace) forgetFuture(now stamp.Time) {
-	if p.lastLook.FarAfter(now) {
-		p.nextCall = 0
-	}
-	p.lastLook = now
+	delete(call.track.calls, call.last())
+	return true
 }

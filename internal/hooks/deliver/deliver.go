@@ -41,12 +41,16 @@ type Deliverer struct {
 	main    *track              // nil while the cursor is unknown or corrupt
 	replays replays
 
-	calling int     // calls that have not been answered, even if they were cut off
-	cutOff  []*Call // since the last step
-	pace    pace
-	block   block
-	health  health
-	unsaved unsaved
+	callBytes int64 // the setting, or less once the receiver has found a call too large
+
+	calling     int                      // calls that have not been answered, even if they were cut off
+	callingKeys map[schema.KeyDigest]int // of those calls
+	cutOff      []*Call                  // since the last step
+	pace        pace
+	block       block
+	health      health
+	log         schema.LogTail
+	unsaved     unsaved
 }
 
 // New returns a deliverer that knows nothing yet.
@@ -85,13 +89,14 @@ type Save struct{ schema.Save }
 type Fetch struct {
 	Range
 	track *track
+	only  schema.Numbers // the events to keep; nil for new ones
 }
 
 // ReadReplay asks for the replay with a key, or for the first if Key is empty. Report it to
 // [Deliverer.SetReplay].
 type ReadReplay struct{ Key string }
 
-// ReadHealth asks for the stored health. Report it to [Deliverer.SetHealth].
+// ReadHealth asks for the stored health, and the end of the delivery log. Report it to [Deliverer.SetHealth].
 type ReadHealth struct{}
 
 // CheckWaiting asks whether another process is waiting to lead. If one is, end the term.
@@ -130,12 +135,16 @@ func (p *Plan) wakeAtElapsed(t time.Duration) {
 func (d *Deliverer) SetHook(h schema.Hook) {
 	if h.Generation != d.hook.Generation {
 		d.unsaved.disable = ""
-		d.pace.nextCall = 0
+		d.pace = pace{}
 		d.block = block{}
+		d.callBytes = h.WithDefaults().CallBytes
 	}
 	d.hook = h
 	d.settings = h.WithDefaults()
 	d.callable = h.Active()
+	if h.NoLog {
+		d.log.Clear() // the edit has deleted it, but a save may have come after
+	}
 }
 
 // Suspend stops calls until the next [Deliverer.SetHook]. It is for a webhook that was deleted,
@@ -155,6 +164,9 @@ func (d *Deliverer) SetCursor(c schema.StoredCursor) {
 		d.drop(d.main)
 		d.main = newTrack(c.Progress, math.MaxInt64)
 		d.pace.nextCall = 0
+		if c.Generation == d.hook.Generation {
+			d.pace.notBefore = max(d.pace.notBefore, c.NotBefore)
+		}
 	default:
 		// Someone may have given up events. One that was skipped by hand is dropped at once.
 		// For one that the topic's leader gave up, the pending back-off still applies, and its
@@ -162,7 +174,7 @@ func (d *Deliverer) SetCursor(c schema.StoredCursor) {
 		// or finish a call.
 		d.pace.nextCall = max(d.pace.nextCall, d.main.lastDue(c.Skipped, c.Floor()))
 		d.cutOff = append(d.cutOff, d.main.removeCalls(c.Skipped)...)
-		d.main.givenUpByOthers(c.Floor())
+		d.main.givenUpByOthers(c.Skipped, c.Floor())
 	}
 	d.cursor = c
 }

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -46,9 +47,55 @@ func TestBackOffDoublesToItsLimitAndHoldsAcrossHandovers(t *testing.T) {
 		require.Empty(t, w.inFlight())
 		require.Equal(t, time.Duration(seconds)*time.Second, w.sleep())
 	}
-	w.answer(1, Verdict{Attempt: schema.Attempt{Code: 429}, RetryAfter: time.Minute})
+	w.answer(1, busy(time.Minute))
 	require.Equal(t, time.Minute, w.sleep())
 	require.NotContains(t, w.called, int64(2))
+}
+
+func busy(wait time.Duration) Verdict {
+	return Verdict{Attempt: schema.Attempt{Code: 429}, RetryAfter: wait}
+}
+
+func TestRetryAfterPausesTheWholeWebhook(t *testing.T) {
+	for name, s := range map[string]schema.Settings{
+		"when the event is given up": {MaxAttempts: 1},
+		"in parallel":                {Parallel: 4},
+		"by key":                     {Parallel: 4, OrderedByKey: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, s)
+			w.publishMany(1)
+			w.answer(1, busy(2*time.Minute))
+			w.publishMany(4)
+			w.addReplay(1, 1)
+			require.Empty(t, w.inFlight())
+			w.elect()
+			require.Equal(t, []int64{1}, w.called)
+			require.Equal(t, 2*time.Minute, w.sleep())
+			require.NotEmpty(t, w.inFlight())
+
+			w.answerCall(0, busy(time.Hour))
+			called := len(w.called)
+			w.edit(func(*schema.Hook) {})
+			w.elect()
+			require.Greater(t, len(w.called), called, "an edit ends the pause")
+		})
+	}
+}
+
+func TestAShortRetryAfterDoesNotShortenTheBackOff(t *testing.T) {
+	w := newWorld(t, schema.Settings{})
+	w.publishMany(1)
+	for range 8 {
+		w.answer(1, status(503))
+		w.sleep()
+	}
+	for _, want := range []time.Duration{256 * time.Second, 512 * time.Second} {
+		w.answer(1, busy(time.Second))
+		require.Equal(t, time.Second, w.sleep())
+		require.Empty(t, w.inFlight())
+		require.Equal(t, want-time.Second, w.sleep())
+	}
 }
 
 func TestAnEditEndsABackOffAndExcusesTheCallUnderWay(t *testing.T) {
@@ -224,11 +271,15 @@ func TestADrainWaitsForCallsAndSaves(t *testing.T) {
 func TestAnyHistoryKeepsTheGuaranteesAndEnds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t, schema.Settings{
-			Types:       schema.Patterns{"a"},
-			Parallel:    rapid.IntRange(1, 4).Draw(t, "parallel"),
-			Window:      rapid.IntRange(1, 6).Draw(t, "window"),
-			MaxAttempts: rapid.IntRange(0, 3).Draw(t, "attempts"),
-			Rate:        rapid.SampledFrom([]float64{0, 0, 2}).Draw(t, "rate"),
+			Types:        schema.Patterns{"a"},
+			Parallel:     rapid.IntRange(1, 4).Draw(t, "parallel"),
+			Window:       rapid.IntRange(1, 9).Draw(t, "window"),
+			OrderedByKey: rapid.Bool().Draw(t, "keyed"),
+			CallEvents:   rapid.SampledFrom([]int{1, 1, 3, 5}).Draw(t, "events"),
+			CallBytes:    rapid.SampledFrom([]int64{0, 500}).Draw(t, "bytes"),
+			CallWait:     rapid.SampledFrom([]time.Duration{0, time.Second}).Draw(t, "wait"),
+			MaxAttempts:  rapid.IntRange(0, 3).Draw(t, "attempts"),
+			Rate:         rapid.SampledFrom([]float64{0, 0, 2}).Draw(t, "rate"),
 		})
 		w.publishMany(8)
 		someEvent := func(t *rapid.T) int64 { return rapid.Int64Range(1, int64(len(w.types))).Draw(t, "event") }
@@ -237,7 +288,7 @@ func TestAnyHistoryKeepsTheGuaranteesAndEnds(t *testing.T) {
 				w.advance(2 * time.Second)
 				return
 			}
-			verdict := rapid.SampledFrom([]Verdict{status(200), status(200), status(200), status(500), status(500), status(410), {Blocked: true, Attempt: schema.Attempt{Excerpt: "no"}}})
+			verdict := rapid.SampledFrom([]Verdict{status(200), status(200), status(200), status(500), status(500), status(410), status(413), busy(time.Second), {Blocked: true, Attempt: schema.Attempt{Excerpt: "no"}}})
 			w.answerCall(rapid.IntRange(0, len(w.calls)-1).Draw(t, "call"), verdict.Draw(t, "verdict"))
 		}
 		t.Repeat(map[string]func(*rapid.T){
@@ -250,12 +301,14 @@ func TestAnyHistoryKeepsTheGuaranteesAndEnds(t *testing.T) {
 			"publish": func(t *rapid.T) {
 				w.publish(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a", "b"}), 1, 9).Draw(t, "types")...)
 			},
-			"wait":   func(t *rapid.T) { w.advance(time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * time.Millisecond) },
-			"crash":  func(*rapid.T) { w.elect() },
-			"sync":   func(*rapid.T) { w.sync() },
-			"resume": func(*rapid.T) { w.edit(func(h *schema.Hook) { h.Disabled = "" }) },
-			"skip":   func(*rapid.T) { w.raise(min(w.cursor.Floor()+1, int64(len(w.types))), schema.Skipped) },
-			"seek":   func(t *rapid.T) { w.seek(max(someEvent(t), w.trimmed+1)) },
+			"publish keys": func(t *rapid.T) { w.publishKeys(rapid.StringMatching("[xxyz ]{1,12}").Draw(t, "keys")) },
+			"toggle order": func(*rapid.T) { w.edit(func(h *schema.Hook) { h.OrderedByKey = !h.OrderedByKey }) },
+			"wait":         func(t *rapid.T) { w.advance(time.Duration(rapid.IntRange(1, 3000).Draw(t, "ms")) * time.Millisecond) },
+			"crash":        func(*rapid.T) { w.elect() },
+			"sync":         func(*rapid.T) { w.sync() },
+			"resume":       func(*rapid.T) { w.edit(func(h *schema.Hook) { h.Disabled = "" }) },
+			"skip":         func(*rapid.T) { w.raise(min(w.cursor.Floor()+1, int64(len(w.types))), schema.Skipped) },
+			"seek":         func(t *rapid.T) { w.seek(max(someEvent(t), w.trimmed+1)) },
 			"trim": func(t *rapid.T) {
 				w.trimmed = max(w.trimmed, someEvent(t)/2)
 				w.raise(w.trimmed, schema.Expired)
@@ -270,13 +323,7 @@ func TestAnyHistoryKeepsTheGuaranteesAndEnds(t *testing.T) {
 		// Once the receiver is well, everything gets through without another nudge.
 		w.edit(func(h *schema.Hook) { h.Disabled = "" })
 		w.sync()
-		for len(w.calls) > 0 || w.plan.Wake != 0 || w.plan.WakeElapsed != 0 {
-			if len(w.calls) > 0 {
-				w.answerCall(0, status(200))
-			} else {
-				w.sleep()
-			}
-		}
+		w.deliverAll()
 		require.EqualValues(t, len(w.types), w.cursor.Floor())
 		require.Empty(t, w.replays)
 	})
@@ -287,6 +334,8 @@ func FuzzCursor(f *testing.F) {
 	for _, seed := range []string{
 		`{"next":3}`, `{"next":5,"open":[{"number":2,"failures":1},{"number":4}]}`, `{"next":2,"open":[{"number":7},{"number":7}]}`,
 		`{"next":2,"open":[{"number":0}]}`, `{"next":9,"open":[{"number":5},{"number":-3}]}`, `{}`,
+		`{"next":9,"open":[{"number":2,"with":[4,1],"keys":["k"]}],"held":{"k":[6,2],"":[3]}}`, `{"next":9,"held":{"k":[]}}`,
+		`{"next":9,"open":[{"number":2,"keys":["k","k",""]}],"held":{"k":[3],"":[4]}}`, `{"next":9,"held":{"a":[3],"b":[3]}}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -295,16 +344,21 @@ func FuzzCursor(f *testing.F) {
 		if c.Err != nil || c.Next > 20 {
 			return
 		}
-		tr, floor := newTrack(c.Progress, 20), c.Floor()
-		for range 20 {
-			if number, _ := tr.pick(new(schema.Settings{}.WithDefaults()), 20, stamp.Time(1<<63-1)); number != 0 {
-				require.Equal(t, floor+1, number)
-				tr.open(number)
-				tr.finish(number)
-				require.Greater(t, tr.Floor(), floor)
-				floor = tr.Floor()
+		for _, keyed := range []bool{false, true} {
+			w := newWorld(t, schema.Settings{OrderedByKey: keyed, Parallel: 64, CallEvents: 20})
+			w.wasKeyed = true
+			w.cursor = c
+			w.cursor.NotBefore, w.cursor.Generation = 0, 0
+			w.types = slices.Repeat([]string{"a"}, 20)
+			for n := int64(1); n <= 20; n++ {
+				if c.Finished(n) {
+					w.delivered[n] = 1
+				}
 			}
+			w.cursor.Revision = 2
+			w.elect()
+			w.deliverAll()
+			require.EqualValues(t, 20, w.cursor.Floor())
 		}
-		require.EqualValues(t, 20, floor)
 	})
 }

@@ -17,8 +17,12 @@ type health struct {
 }
 
 // SetHealth takes in the answer to a [ReadHealth].
-func (d *Deliverer) SetHealth(stored schema.StoredHealth) {
+func (d *Deliverer) SetHealth(stored schema.StoredHealth, log schema.LogTail) {
 	d.health = health{StoredHealth: stored, loaded: true}
+	d.log = log
+	if d.settings.NoLog {
+		d.log.Clear()
+	}
 }
 
 // edit prepares for a change under the given generation. A new one starts the counts again.

@@ -35,6 +35,7 @@ func (d *Deliverer) SetReplay(found *schema.StoredReplay) {
 		r.end()
 	case found != nil && r.track == nil:
 		r.track = newTrack(found.Progress, found.Last)
+		r.track.isRetry = found.Retry
 		r.stored = *found
 	}
 }

@@ -24,11 +24,11 @@ func (d *Deliverer) planSave(now Time, plan *Plan) {
 	if d.main == nil {
 		return
 	}
-	changed := false
-	atOnce := d.unsaved.urgent || d.unsaved.encrypt
+	changed, muchLogged := d.log.Unsaved()
+	atOnce := d.unsaved.urgent || d.unsaved.encrypt || changed && muchLogged
 	for _, t := range d.tracks() {
 		changed = changed || t.changed
-		windowIsFull := t.delivered > 0 && t.delivered+len(t.Open) >= d.settings.Window
+		windowIsFull := t.delivered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
 		atOnce = atOnce || windowIsFull || t.done()
 	}
 	drained := d.draining && d.calling == 0
@@ -46,9 +46,10 @@ func (d *Deliverer) planSave(now Time, plan *Plan) {
 // newSave returns all that has happened since the last save. It shares the deliverer's memory,
 // so it must be encoded before the next input.
 func (d *Deliverer) newSave() *Save {
-	s := schema.Save{Hook: d.hook, Cursor: d.cursor, Disable: d.unsaved.disable, Encrypt: d.unsaved.encrypt}
+	s := schema.Save{Hook: d.hook, Cursor: d.cursor, Log: &d.log, Disable: d.unsaved.disable, Encrypt: d.unsaved.encrypt}
 	s.Cursor.Progress = d.main.Progress
 	s.Cursor.Saves++
+	s.Cursor.NotBefore = d.pace.notBefore
 	s.Cursor.Unable = d.unable()
 	for _, t := range d.tracks() {
 		s.Losses = append(s.Losses, t.losses...)
@@ -56,6 +57,7 @@ func (d *Deliverer) newSave() *Save {
 	if t := d.replays.track; t != nil {
 		s.Replay = new(d.replays.stored)
 		s.Replay.Progress = t.Progress
+		s.Cursor.Recovered += int64(t.recovered)
 	}
 	d.health.Blocked = schema.Blocked{}
 	if d.block.reason != "" {
@@ -72,6 +74,7 @@ func (d *Deliverer) newSave() *Save {
 func (d *Deliverer) Saved(now Time) {
 	for _, t := range d.tracks() {
 		t.delivered = 0
+		t.recovered = 0
 		t.losses = nil
 		t.changed = false
 	}
@@ -81,6 +84,7 @@ func (d *Deliverer) Saved(now Time) {
 	if d.unsaved.disable != "" {
 		d.callable = false
 	}
+	d.log.Saved()
 	d.unsaved = unsaved{notUntil: now.Elapsed + saveEvery}
 }
 

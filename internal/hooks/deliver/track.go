@@ -12,34 +12,72 @@ import (
 // A track is a run of events that is being sent: those from the cursor on, or those of a replay.
 type track struct {
 	schema.Progress
-	last      int64                    // the last event of the run
-	fetched   map[int64]schema.Message // and not yet called
-	fetchedAt time.Duration
-	calls     map[int64]*Call
+	last    int64           // the last event of the run
+	isRetry bool            // its events were given up before
+	calls   map[int64]*Call // under way, by their last event
+	buffer  buffer
+	filling filling
+
+	// These follow from the progress: see reindex.
+	unfinished int                      // events that are open or held
+	openKeys   map[schema.KeyDigest]int // how many open calls have each key
+	released   []schema.KeyDigest       // keys whose held events may be free to go, in turn
 
 	// Since the last save.
 	delivered int
+	recovered int // events of a retry that are finished, and not lost again
 	losses    []schema.Loss
 	changed   bool
 }
 
 func newTrack(p schema.Progress, last int64) *track {
-	p.Open = slices.Clone(p.Open)
-	return &track{Progress: p, last: last, calls: map[int64]*Call{}}
+	t := &track{Progress: p.Clone(), last: last, calls: map[int64]*Call{}}
+	t.reindex()
+	return t
 }
 
-func (t *track) done() bool { return t.Floor() >= t.last }
+func (t *track) reindex() {
+	t.unfinished = t.HeldCount()
+	t.openKeys = nil
+	for _, open := range t.Open {
+		t.unfinished += open.Size()
+		t.countKeys(open.Keys...)
+	}
+	t.released = slices.SortedFunc(maps.Keys(t.Held), func(a, b schema.KeyDigest) int { return int(t.Held[a][0] - t.Held[b][0]) })
+	t.filling = filling{}
+}
 
-// setGeneration starts the open events' counts again, if the webhook has been edited.
+func (t *track) countKeys(keys ...schema.KeyDigest) {
+	for _, key := range keys {
+		if t.openKeys == nil {
+			t.openKeys = map[schema.KeyDigest]int{}
+		}
+		t.openKeys[key]++
+	}
+}
+
+func (t *track) done() bool { return t.Next > t.last && t.unfinished == 0 }
+
+// hasRoom reports whether the window can take a call of so many events.
+func (t *track) hasRoom(events int, s *schema.Settings) bool {
+	repeatable := t.delivered
+	for _, call := range t.calls {
+		repeatable += len(call.Messages)
+	}
+	return repeatable == 0 || repeatable+events <= s.Window
+}
+
+// setGeneration starts the open calls' counts again, if the webhook has been edited.
 func (t *track) setGeneration(generation int64) {
 	if t.Generation == generation {
 		return
 	}
-	for i := range t.Open {
-		t.Open[i] = schema.OpenEvent{Number: t.Open[i].Number}
+	for i, open := range t.Open {
+		t.Open[i] = schema.OpenCall{Number: open.Number, With: open.With, Keys: open.Keys}
 	}
 	t.Generation = generation
-	t.fetched = nil // the filter may have changed
+	t.buffer = buffer{} // the filter may have changed
+	t.filling = filling{}
 	t.changed = true
 }
 
@@ -58,92 +96,83 @@ func (t *track) forgetFuture(now stamp.Time, longest time.Duration) {
 	}
 }
 
-// pick returns the event to call now, or else zero and when one is next due. end is the topic's
-// last event.
-func (t *track) pick(s *schema.Settings, end int64, now stamp.Time) (number int64, due stamp.Time) {
-	for _, open := range t.Open {
-		switch {
-		case t.calls[open.Number] != nil:
-		case open.Due <= now:
-			return open.Number, 0
-		default:
-			due = stamp.Earliest(due, open.Due)
+// finish closes an open call, and releases the events that it held back.
+func (t *track) finish(open *schema.OpenCall) {
+	for _, key := range open.Keys {
+		t.openKeys[key]--
+		if t.openKeys[key] > 0 {
+			continue
+		}
+		delete(t.openKeys, key)
+		if len(t.Held[key]) > 0 {
+			t.released = append(t.released, key)
 		}
 	}
-	if t.Next <= min(t.last, end) && len(t.Open) < s.Parallel && t.delivered+len(t.Open) < s.Window {
-		return t.Next, 0
-	}
-	return 0, due
-}
-
-// toFetch is an event that is tried again, or a new one and those after it.
-func (t *track) toFetch(number, end int64) Range {
-	if number == t.Next {
-		return Range{From: number, To: min(t.last, end)}
-	}
-	return Range{From: number, To: number}
-}
-
-func (t *track) addFetched(messages []schema.Message, now time.Duration) {
-	if t.fetched == nil {
-		t.fetched = make(map[int64]schema.Message, len(messages))
-	}
-	for _, m := range messages {
-		t.fetched[m.Number] = m
-	}
-	t.fetchedAt = now
-}
-
-// open uses up the fetched message of an event that was picked. A new event becomes open.
-func (t *track) open(number int64) {
-	delete(t.fetched, number)
-	if len(t.fetched) == 0 {
-		t.fetched = nil
-	}
-	if number == t.Next {
-		t.Open = append(t.Open, schema.OpenEvent{Number: number})
-		t.Next++
-	}
-}
-
-// finish closes an open event.
-func (t *track) finish(number int64) {
-	t.Open = slices.DeleteFunc(t.Open, func(open schema.OpenEvent) bool { return open.Number == number })
+	t.unfinished -= open.Size()
+	number := open.Number
+	t.Open = slices.DeleteFunc(t.Open, func(c schema.OpenCall) bool { return c.Number == number })
 	t.changed = true
 }
 
-// raiseFloor leaves behind every event up to floor, and returns those that were not finished, as
-// expired. Their calls go on.
-func (t *track) raiseFloor(floor int64) []schema.Loss {
-	maps.DeleteFunc(t.fetched, func(number int64, _ schema.Message) bool { return number <= floor })
-	return t.RaiseFloor(floor, schema.Expired)
+// leaveOut takes one event out of an open call.
+func (t *track) leaveOut(open *schema.OpenCall, number int64) {
+	if open.Size() == 1 {
+		t.finish(open)
+		return
+	}
+	open.SetEvents(slices.DeleteFunc(open.Events(), func(n int64) bool { return n == number }))
+	t.SortOpen()
+	t.unfinished--
+	t.changed = true
 }
 
-// givenUpByOthers takes in that every event up to floor is finished or recorded as lost already.
-func (t *track) givenUpByOthers(floor int64) {
-	t.raiseFloor(floor)
-	t.losses = slices.DeleteFunc(t.losses, func(l schema.Loss) bool { return l.Last <= floor })
-	for i := range t.losses {
-		t.losses[i].First = max(t.losses[i].First, floor+1)
+// recover counts events that need no retry any more.
+func (t *track) recover(events int) {
+	if t.isRetry {
+		t.recovered += events
 	}
 }
 
-// lastDue is the latest retry of the open events after one number, and up to another.
+// raiseFloor leaves behind every event up to floor, and returns those that were not finished.
+// Their calls go on.
+func (t *track) raiseFloor(floor int64, reason schema.Reason) []schema.Loss {
+	losses := t.RaiseFloor(floor, reason)
+	if len(losses) > 0 {
+		t.buffer.dropUpTo(floor)
+		t.reindex()
+	}
+	return losses
+}
+
+// givenUpByOthers takes in a stored cursor, up to whose floor every event is finished or recorded as lost already.
+func (t *track) givenUpByOthers(skipped, floor int64) {
+	t.raiseFloor(skipped, schema.Skipped)
+	t.raiseFloor(floor, schema.Expired)
+	unrecorded := t.losses
+	t.losses = nil
+	for _, l := range unrecorded {
+		if rest, found := l.Between(floor+1, l.Last); found {
+			t.losses = append(t.losses, rest)
+		}
+	}
+}
+
+// lastDue is the latest retry of the open calls whose events end after one number, and by another.
 func (t *track) lastDue(after, upTo int64) (due stamp.Time) {
 	for _, open := range t.Open {
-		if after < open.Number && open.Number <= upTo {
+		if after < open.Last() && open.Last() <= upTo && open.Failures > 0 {
 			due = max(due, open.Due)
 		}
 	}
 	return due
 }
 
-// removeCalls forgets the calls for events up to a number, and returns them.
+// removeCalls forgets the calls that have an event up to a number, and returns them.
 func (t *track) removeCalls(upTo int64) (removed []*Call) {
-	for _, number := range slices.Sorted(maps.Keys(t.calls)) {
-		if number <= upTo {
-			removed = append(removed, t.calls[number])
-			delete(t.calls, number)
+	for _, last := range slices.Sorted(maps.Keys(t.calls)) {
+		if call := t.calls[last]; call.Messages[0].Number <= upTo {
+			removed = append(removed, call)
+			delete(t.calls, last)
 		}
 	}
 	return removed

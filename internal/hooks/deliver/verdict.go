@@ -9,8 +9,11 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// statusGone is the answer by which a receiver asks for no more calls.
-const statusGone = 410
+// The answers by which a receiver asks for no more calls, or for smaller ones.
+const (
+	statusGone     = 410
+	statusTooLarge = 413
+)
 
 // MaxRetryAfter bounds the wait that a receiver can ask for.
 const MaxRetryAfter = time.Hour
@@ -18,6 +21,8 @@ const MaxRetryAfter = time.Hour
 // A Verdict is what a call came to.
 type Verdict struct {
 	schema.Attempt
+	// CallID is the id of an envelope.
+	CallID string
 	// RetryAfter is the wait that the receiver asked for, or zero.
 	RetryAfter time.Duration
 	// Blocked says that this process could not make the call at all. Excerpt says why.
@@ -28,53 +33,88 @@ type Verdict struct {
 
 // An Effect is what a verdict led to, for the log.
 type Effect struct {
-	// Failures is how often the event has now failed, or zero if this call does not count.
+	// Failures is how often the call has now failed, or zero if this call does not count.
 	Failures int
 	// NewlyBlocked says that this was the first call in a row that could not be made.
 	NewlyBlocked bool
 }
 
-// Answered takes in the verdict on a call. A failure is not held against the event if this
+// Answered takes in the verdict on a call. A failure is not held against its events if this
 // process ended the call, or the webhook has been edited since the call began.
 func (d *Deliverer) Answered(call *Call, v Verdict, now Time) Effect {
-	t := call.track
-	number := call.Message.Number
-	d.calling--
-	if t.calls[number] != call {
-		return Effect{} // it was cut off
+	if !v.Blocked {
+		d.addToLog(call, &v)
 	}
-	delete(t.calls, number)
 	edited := call.generation != d.hook.Generation
-	if v.Aborted && !v.Succeeded() || v.Blocked && edited {
+	if !d.ended(call) || v.Aborted && !v.Succeeded() || v.Blocked && edited {
 		return Effect{}
 	}
 	if v.Blocked {
 		return Effect{NewlyBlocked: d.callBlocked(v.Excerpt, now)}
 	}
 
+	t := call.track
 	d.block = block{reached: true}
 	d.health.record(v.Attempt, d.hook.Generation, &d.settings)
 	t.changed = true
 	switch {
 	case v.Succeeded():
-		t.finish(number)
-		t.delivered++
-	case !edited:
-		return Effect{Failures: d.fail(call, v, now.Wall)}
+		d.succeed(call)
+		return Effect{}
+	case edited:
+		return Effect{}
 	}
-	return Effect{}
+	if v.RetryAfter > 0 {
+		// That is about the receiver, so it holds for every event, and even if these are given up.
+		d.pace.notBefore = max(d.pace.notBefore, now.Wall.Add(v.RetryAfter))
+		d.unsaved.urgent = true
+	}
+	if v.Code == statusTooLarge && len(call.Messages) > 1 {
+		d.tooLarge(call)
+		return Effect{}
+	}
+	return Effect{Failures: d.fail(call, v, now.Wall)}
 }
 
-// fail decides what follows a failed attempt, and returns how many the event has had. That is
+// open returns what is left of a call: nothing, if someone else gave all its events up meanwhile.
+func (c *Call) open() (_ *schema.OpenCall, left []schema.Message) {
+	open := c.track.Find(c.last())
+	if open == nil {
+		return nil, nil
+	}
+	return open, c.Messages[len(c.Messages)-open.Size():]
+}
+
+func (d *Deliverer) succeed(call *Call) {
+	t := call.track
+	t.delivered += len(call.Messages)
+	if open, left := call.open(); open != nil {
+		t.finish(open)
+		t.recover(len(left))
+	}
+}
+
+// tooLarge splits a call, which uses up no attempt. The calls that follow are no larger than its halves.
+func (d *Deliverer) tooLarge(call *Call) {
+	d.callBytes = min(d.callBytes, callSize(call.Messages)/2)
+	open, left := call.open()
+	for _, m := range left {
+		call.track.buffer.add(m)
+	}
+	if len(left) > 1 {
+		call.track.splitInHalf(open, left)
+	}
+}
+
+// fail decides what follows a failed attempt, and returns how many the call has had. That is
 // saved before the next call, so that limits hold across handovers.
 func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	t := call.track
-	event := call.Message.Event
 	settings := &d.settings
-	open := t.Find(event.Number)
-	givenUp := open == nil // by someone else, during the call
+	open, left := call.open()
+	givenUp := open == nil
 	if givenUp {
-		open = &schema.OpenEvent{}
+		open = &schema.OpenCall{}
 	}
 	open.Failures++
 	open.Since = cmp.Or(open.Since, now)
@@ -90,30 +130,38 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 		failingFor := now.Sub(d.health.FailingSince).Round(time.Second)
 		d.unsaved.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failingFor, v.Summary())
 	case !givenUp && (outOfAttempts || d.reached(open.Since.Add(settings.MaxAge), now)):
-		d.health.GivenUpInARow++
-		d.lose(t, schema.Loss{
-			First:    event.Number,
-			Last:     event.Number,
-			Reason:   schema.Exhausted,
-			ID:       event.ID,
-			Type:     event.Type,
-			Attempts: failures,
-			Error:    v.Summary(),
-		})
-		t.finish(event.Number)
+		d.exhaust(t, open, left, v)
 		return failures
-	case v.RetryAfter > 0:
-		open.Due = now.Add(max(v.RetryAfter, settings.Backoff))
 	default:
-		open.Due = now.Add(d.cfg.Backoff(failures, settings.Backoff, settings.MaxBackoff))
+		open.Due = now.Add(max(v.RetryAfter, d.cfg.Backoff(failures, settings.Backoff, settings.MaxBackoff)))
 	}
 	if givenUp {
 		d.pace.nextCall = max(d.pace.nextCall, open.Due)
+		return failures
 	}
-	if len(t.Open) >= settings.Parallel {
-		t.fetched = nil // the track may be stuck for hours, and should hold no payloads
+	for _, key := range open.Keys {
+		for _, number := range t.Held[key] {
+			t.buffer.drop(number) // it may now wait for hours
+		}
+	}
+	if settings.OrderedByKey && len(t.Open) < schema.MaxFailing {
+		t.splitByKey(open, left)
 	}
 	return failures
+}
+
+// exhaust gives up the events of a call that has had its last attempt.
+func (d *Deliverer) exhaust(t *track, open *schema.OpenCall, messages []schema.Message, v Verdict) {
+	loss := schema.LossOf(open.Events(), schema.Exhausted)
+	loss.Attempts = open.Failures
+	loss.Error = v.Summary()
+	if len(messages) == 1 {
+		loss.ID = messages[0].ID
+		loss.Type = messages[0].Type
+	}
+	d.health.GivenUpInARow += loss.Count()
+	d.lose(t, loss)
+	t.finish(open)
 }
 
 // reached reports whether a limit on failing has been reached. One that was long past when the
@@ -130,7 +178,10 @@ func (d *Deliverer) lose(t *track, losses ...schema.Loss) {
 	if len(losses) == 0 {
 		return
 	}
-	t.losses = append(t.losses, losses...)
+	for _, l := range losses {
+		l.Again = t.isRetry
+		t.losses = append(t.losses, l)
+	}
 	t.changed = true
 	d.unsaved.urgent = true
 }

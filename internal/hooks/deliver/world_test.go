@@ -3,7 +3,10 @@ package deliver
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/tenure/tenure/internal/kv"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,6 +30,8 @@ type world struct {
 	replays []schema.StoredReplay
 	losses  []schema.Loss
 	types   []string // of each event, from number 1
+	keys    map[int64]string
+	times   []stamp.Time
 	trimmed int64
 	saves   int
 
@@ -36,15 +41,17 @@ type world struct {
 	unsaved      map[int64]bool
 	someoneWaits bool
 	madeWay      bool
+	wasKeyed     bool
 
 	// What the receiver has seen.
 	called    []int64
+	wasCalled map[int64]bool
 	delivered map[int64]int
 	newest    int64 // of the events that were called for the cursor, since the last seek
 }
 
 func newWorld(t require.TestingT, s schema.Settings) *world {
-	w := &world{t: t, now: Time{Wall: epoch, Elapsed: 1}, delivered: map[int64]int{}}
+	w := &world{t: t, now: Time{Wall: epoch, Elapsed: 1}, delivered: map[int64]int{}, keys: map[int64]string{}, wasCalled: map[int64]bool{}}
 	w.hook = schema.Hook{Record: schema.Record{Settings: s, Generation: 1}}
 	w.cursor = schema.StoredCursor{Cursor: schema.Cursor{Progress: schema.Progress{Next: 1}}, Revision: 1}
 	w.elect()
@@ -69,16 +76,20 @@ func (w *world) sync() {
 func (w *world) show() {
 	if w.leader.hook.Generation != w.hook.Generation {
 		w.leader.SetHook(w.hook)
+		w.wasKeyed = w.wasKeyed || w.hook.OrderedByKey
 	}
 	if w.leader.cursor.Revision != w.cursor.Revision {
 		w.leader.SetCursor(w.cursor)
+	}
+	for len(w.times) < len(w.types) {
+		w.times = append(w.times, w.now.Wall)
 	}
 	w.leader.SetEnd(int64(len(w.types)))
 }
 
 // run steps until the leader has nothing more to ask for.
 func (w *world) run() {
-	for range 10_000 {
+	for range 100_000 {
 		w.plan = w.leader.Step(w.now)
 		for _, call := range w.plan.Calls {
 			w.start(call)
@@ -93,7 +104,7 @@ func (w *world) run() {
 		case ReadHealth:
 			health := w.health
 			health.Attempts = slices.Clone(health.Attempts)
-			w.leader.SetHealth(health)
+			w.leader.SetHealth(health, schema.LogTail{})
 		case ReadReplay:
 			w.leader.SetReplay(w.replay(r.Key))
 		case CheckWaiting:
@@ -110,7 +121,11 @@ func (w *world) run() {
 func (w *world) fetch(r Range) schema.Fetched {
 	fetched := schema.Fetched{Trimmed: w.trimmed}
 	for n := r.From; n <= min(r.To, r.From+schema.FetchEvents-1); n++ {
-		event := schema.Event{Number: n, Envelope: schema.Envelope{ID: fmt.Sprint("e", n), Type: w.types[n-1]}}
+		event := schema.Event{Number: n, Metadata: schema.Metadata{ID: fmt.Sprint("e", n), Type: w.types[n-1], OrderingKey: w.keys[n]}}
+		if w.hook.CallWait > 0 { // which counts from the event's time
+			segment := schema.Segment{First: n, Time: w.times[n-1], Events: []schema.Metadata{event.Metadata}}
+			event, _ = schema.DecodeEvent(kv.Entry{Value: kv.Encode("", segment, nil).Value, Created: 1}, n)
+		}
 		fetched.Messages = append(fetched.Messages, schema.Message{Event: event, Gone: n <= w.trimmed, Filtered: w.filtered(n)})
 	}
 	return fetched
@@ -127,32 +142,45 @@ func (w *world) replay(key string) *schema.StoredReplay {
 	return nil
 }
 
+func numbers(call *Call) (all []int64) {
+	for _, m := range call.Messages {
+		all = append(all, m.Number)
+	}
+	return all
+}
+
 func (w *world) start(call *Call) {
-	n := call.Message.Number
 	settings := w.leader.settings
 	w.calls = append(w.calls, call)
-	w.called = append(w.called, n)
 	require.LessOrEqual(w.t, len(w.calls), settings.Parallel, "too many calls at once")
-	require.False(w.t, w.filtered(n), "event %d is not wanted", n)
-	if call.track != w.leader.main {
-		return
+	require.LessOrEqual(w.t, len(call.Messages), settings.CallEvents, "too many events in a call")
+	require.True(w.t, len(call.Messages) == 1 || callSize(call.Messages) <= settings.CallBytes, "too many bytes in a call")
+	require.True(w.t, slices.IsSorted(numbers(call)))
+	if w.cursor.Generation == w.leader.hook.Generation {
+		require.LessOrEqual(w.t, w.cursor.NotBefore, w.now.Wall, "a call is made during the pause that the receiver asked for")
 	}
-	if w.leader.cursor.Revision != w.cursor.Revision {
-		w.newest = max(w.newest, n) // the leader has yet to see a skip or a seek
-		return
+	for _, n := range numbers(call) {
+		require.False(w.t, w.filtered(n), "event %d is not wanted", n)
+		// A leader that has yet to see a skip or a seek is not held to it.
+		if call.track == w.leader.main && w.leader.cursor.Revision == w.cursor.Revision {
+			w.checkLimits(n)
+			w.checkOrder(n, call)
+		}
+		w.called = append(w.called, n)
+		if call.track == w.leader.main {
+			w.wasCalled[n] = true
+			w.newest = max(w.newest, n)
+		}
 	}
-	if open := w.cursor.Find(n); open != nil && w.cursor.Generation == w.leader.hook.Generation {
+}
+
+func (w *world) checkLimits(n int64) {
+	settings := w.leader.settings
+	if open := w.cursor.Find(n); open != nil && open.Failures > 0 && w.cursor.Generation == w.leader.hook.Generation {
 		require.LessOrEqual(w.t, open.Due, w.now.Wall, "event %d is called during its back-off", n)
 		if settings.MaxAttempts > 0 {
 			require.Less(w.t, open.Failures, settings.MaxAttempts, "event %d has no attempt left", n)
 		}
-	}
-	if n > w.newest {
-		for passed := w.newest + 1; passed < n; passed++ {
-			require.True(w.t, w.filtered(passed) || w.lost(passed), "event %d is called before %d", n, passed)
-		}
-		require.Less(w.t, w.unfinishedBefore(n), settings.Parallel, "event %d overtakes too many", n)
-		w.newest = n
 	}
 	if n >= w.cursor.Next && !w.unsaved[n] {
 		w.unsaved[n] = true
@@ -160,17 +188,33 @@ func (w *world) start(call *Call) {
 	}
 }
 
-func (w *world) unfinishedBefore(n int64) (count int) {
-	for earlier := int64(1); earlier < n; earlier++ {
-		if w.delivered[earlier] == 0 && !w.filtered(earlier) && !w.lost(earlier) {
-			count++
+func (w *world) checkOrder(n int64, call *Call) {
+	settings := w.leader.settings
+	if w.wasCalled[n] {
+		return
+	}
+	overtaken := 0
+	for earlier := w.cursor.Floor() + 1; earlier < n; earlier++ {
+		if w.finished(earlier) || slices.Contains(numbers(call), earlier) {
+			continue
+		}
+		overtaken++
+		if settings.OrderedByKey && w.keys[n] != "" {
+			require.NotEqual(w.t, w.keys[n], w.keys[earlier], "event %d overtakes %d, of the same key", n, earlier)
+		}
+		if !w.wasKeyed && settings.CallEvents == 1 {
+			require.True(w.t, w.wasCalled[earlier], "event %d is called before %d", n, earlier)
 		}
 	}
-	return count
+	if !w.wasKeyed {
+		require.LessOrEqual(w.t, overtaken, (settings.Parallel-1)*settings.CallEvents, "event %d overtakes too many", n)
+	}
 }
 
+func (w *world) finished(n int64) bool { return w.delivered[n] > 0 || w.filtered(n) || w.lost(n) }
+
 func (w *world) lost(n int64) bool {
-	return slices.ContainsFunc(w.losses, func(l schema.Loss) bool { return l.First <= n && n <= l.Last })
+	return slices.ContainsFunc(w.losses, func(l schema.Loss) bool { return l.Has(n) })
 }
 
 func (w *world) save(s *schema.Save) {
@@ -190,7 +234,7 @@ func (w *world) save(s *schema.Save) {
 	if s.Replay != nil {
 		stored := w.replay(s.Replay.Key)
 		*stored = *s.Replay
-		stored.Open = slices.Clone(stored.Open)
+		stored.Progress = stored.Clone()
 		w.replays = slices.DeleteFunc(w.replays, func(r schema.StoredReplay) bool { return r.Done() })
 	}
 	if s.Disable != "" {
@@ -203,13 +247,17 @@ func (w *world) save(s *schema.Save) {
 }
 
 func (w *world) putCursor(c schema.StoredCursor) {
-	c.Open = slices.Clone(c.Open)
+	c.Progress = c.Clone()
 	c.Revision++
 	w.cursor = c
 	clear(w.unsaved)
+	require.NoError(w.t, schema.DecodeCursor(kv.Entry{Value: kv.Encode("", c.Cursor, nil).Value, Created: 1}).Err)
+	unfinished := c.Unfinished()
+	require.LessOrEqual(w.t, len(unfinished), schema.MaxUnfinished)
 	for n := int64(1); n < c.Next; n++ {
-		finished := w.delivered[n] > 0 || w.filtered(n) || w.lost(n)
-		require.True(w.t, finished || c.Find(n) != nil, "event %d was passed without a record", n)
+		if !unfinished.Has(n) && !w.finished(n) {
+			require.Fail(w.t, "an event was passed without a record", "event %d", n)
+		}
 	}
 }
 
@@ -218,15 +266,33 @@ func (w *world) publish(types ...string) {
 	w.sync()
 }
 
+// publishKeys publishes an event for each letter, which is its ordering key. A space is none.
+func (w *world) publishKeys(keys string) {
+	for _, key := range keys {
+		w.types = append(w.types, "a")
+		w.keys[int64(len(w.types))] = strings.TrimSpace(string(key))
+	}
+	w.sync()
+}
+
+func (w *world) callsInFlight() (calls [][]int64) {
+	for _, call := range w.calls {
+		calls = append(calls, numbers(call))
+	}
+	return calls
+}
+
 func (w *world) publishMany(n int) { w.publish(slices.Repeat([]string{"a"}, n)...) }
 
 func (w *world) answerCall(i int, v Verdict) Effect {
 	call := w.calls[i]
 	w.calls = slices.Delete(w.calls, i, i+1)
-	v.Number = call.Message.Number
+	v.Number = call.Messages[0].Number
 	v.Time = w.now.Wall
-	if v.Succeeded() {
-		w.delivered[v.Number]++
+	for _, n := range numbers(call) {
+		if v.Succeeded() {
+			w.delivered[n]++
+		}
 	}
 	effect := w.leader.Answered(call, v, w.now)
 	w.run()
@@ -235,7 +301,7 @@ func (w *world) answerCall(i int, v Verdict) Effect {
 
 // answer answers the call for an event.
 func (w *world) answer(number int64, v Verdict) Effect {
-	i := slices.IndexFunc(w.calls, func(c *Call) bool { return c.Message.Number == number })
+	i := slices.IndexFunc(w.calls, func(c *Call) bool { return c.Messages[0].Number == number })
 	require.GreaterOrEqual(w.t, i, 0, "event %d is not being called", number)
 	return w.answerCall(i, v)
 }
@@ -244,7 +310,7 @@ func status(code int) Verdict { return Verdict{Attempt: schema.Attempt{Code: cod
 
 func (w *world) inFlight() (numbers []int64) {
 	for _, call := range w.calls {
-		numbers = append(numbers, call.Message.Number)
+		numbers = append(numbers, call.Messages[0].Number)
 	}
 	return numbers
 }
@@ -285,7 +351,7 @@ func (w *world) seek(next int64) {
 	w.raise(next-1, schema.Skipped)
 	c := w.cursor
 	c.Epoch++
-	c.Skipped, c.Next, c.Open = 0, next, nil
+	c.Skipped, c.Next, c.Open, c.Held = 0, next, nil, nil
 	w.putCursor(c)
 }
 
@@ -294,4 +360,15 @@ func (w *world) addReplay(first, last int64) {
 	w.replays = append(w.replays, schema.StoredReplay{Replay: replay, Key: fmt.Sprint(w.now.Elapsed, len(w.called), len(w.replays), first, last)})
 	w.advance(1)
 	w.leader.ReplaysChanged()
+}
+
+// deliverAll accepts every call, until the leader has nothing left to do.
+func (w *world) deliverAll() {
+	for len(w.calls) > 0 || w.plan.Wake != 0 || w.plan.WakeElapsed != 0 {
+		if len(w.calls) > 0 {
+			w.answerCall(0, status(200))
+		} else {
+			w.sleep()
+		}
+	}
 }

@@ -21,11 +21,34 @@ type Cursor struct {
 	// Saves counts the leaders' writes, so that one whose reply was lost can be told from
 	// anyone else's.
 	Saves int64 `json:"saves,omitempty"`
-	// GivenUp counts the events given up, and Losses the records of that.
-	GivenUp int64 `json:"given_up,omitempty"`
-	Losses  int64 `json:"losses,omitempty"`
+	// Start is the earliest event at which it was ever placed, or zero if that is not known.
+	Start int64 `json:"start,omitempty"`
+	// GivenUp counts the events given up, and Losses the records of that. Recovered counts
+	// those of the events that a retry has since finished.
+	GivenUp   int64  `json:"given_up,omitempty"`
+	Losses    int64  `json:"losses,omitempty"`
+	Recovered int64  `json:"recovered,omitempty"`
+	Losing    Losing `json:"losing,omitzero"`
+	// NotBefore is the end of a pause that the receiver asked for, under the progress's generation.
+	NotBefore stamp.Time `json:"not_before,omitempty"`
 	// Unable is here because every process mirrors the cursor.
 	Unable Unable `json:"unable,omitzero"`
+}
+
+// NextAttempt is when the first open call is tried again, or when the receiver's pause ends, or zero.
+func (c *Cursor) NextAttempt(now stamp.Time) (next stamp.Time) {
+	if c.NotBefore > now {
+		next = c.NotBefore
+	}
+	if len(c.Open) > 0 && c.Open[0].Failures > 0 {
+		next = max(next, c.Open[0].Due)
+	}
+	return next
+}
+
+// AtBound reports whether a webhook that orders by key has no room for a new event. The settings must have their defaults.
+func (c *Cursor) AtBound(s *Settings) bool {
+	return s.OrderedByKey && (len(c.Open) >= MaxFailing+s.Parallel || len(c.Unfinished()) >= MaxUnfinished)
 }
 
 // Unable lists the reaches from which one generation of a webhook could not be called. A reach
@@ -99,6 +122,7 @@ func (w Webhook) Seek(ctx context.Context, reader *kv.Reader, h *Hook, topic Top
 	if c.Err == nil {
 		writes = w.giveUp(h, &c.Cursor, c.RaiseFloor(next-1, Skipped), now)
 	} else {
+		c.Start = next
 		c.Losses, err = w.lastLoss(ctx, reader)
 		if err != nil {
 			return nil, err
@@ -108,6 +132,8 @@ func (w Webhook) Seek(ctx context.Context, reader *kv.Reader, h *Hook, topic Top
 	c.Skipped = 0
 	c.Next = next
 	c.Open = nil
+	c.Held = nil
+	c.Start = min(c.Start, next)
 	alive := kv.Write{Verb: "seek", Guards: []kv.Guard{w.alive(h)}}
 	return append(writes, w.putCursor(&c), topic.placeCursor(next), alive), nil
 }

@@ -11,12 +11,13 @@
 //	a webhook is created                [Webhook.Create]         webhook
 //	edited, or deleted                  [Webhook.Put]            webhook
 //	                                    [Webhook.Delete]         webhook
-//	its cursor follows deliveries       [Webhook.Save]           sender
+//	its cursor and log follow the calls [Webhook.Save]           sender
 //	is raised past what will be trimmed [Webhook.Abandon]        topic
 //	is moved by hand                    [Webhook.Seek]           webhook
 //	                                    [Webhook.Skip]           webhook
 //	replays are added or dropped        [Webhook.AddReplay]      webhook
 //	                                    [Webhook.RetryLosses]    webhook
+//	                                    [Webhook.RetryEvent]     webhook
 //	                                    [Webhook.CancelReplays]  webhook
 //
 // Every event that is given up goes through one function, giveUp in loss.go, which records and

@@ -1,6 +1,10 @@
 package schema
 
 import (
+	"cmp"
+	"strings"
+
+	"github.com/tenure/tenure/internal/envelope"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -15,12 +19,13 @@ const (
 	maxLatest = 4
 )
 
-// An Envelope is all of an event but its payload.
-type Envelope struct {
+// Metadata is all of an event but its payload.
+type Metadata struct {
 	Position    int    `json:"pos,omitempty"` // in its commit; only in the inbox
 	ID          string `json:"id,omitempty"`  // in the inbox, the key has it
 	Type        string `json:"type"`
 	ContentType string `json:"content_type,omitempty"`
+	OrderingKey string `json:"ordering_key,omitempty"`
 	Size        int    `json:"size"`
 	Chosen      bool   `json:"chosen,omitempty"` // the publisher chose the id
 	Trace       string `json:"trace,omitempty"`  // added by the commit
@@ -32,7 +37,7 @@ type Segment struct {
 	First  int64      `json:"first"`
 	Offset int64      `json:"offset"` // the bytes of all earlier payloads
 	Time   stamp.Time `json:"time"`
-	Events []Envelope `json:"events"`
+	Events []Metadata `json:"events"`
 	// Clock is what the leader's own clock said, if that was far behind Time, which never
 	// goes back. Either that clock was wrong, or an earlier leader's.
 	Clock stamp.Time `json:"clock,omitempty"`
@@ -41,18 +46,18 @@ type Segment struct {
 // between returns the segment's events from one number to another, both included.
 func (s Segment) between(from, to int64) (events []Event) {
 	offset := s.Offset
-	for i, envelope := range s.Events {
+	for i, metadata := range s.Events {
 		if n := s.First + int64(i); from <= n && n <= to {
-			events = append(events, Event{Envelope: envelope, Number: n, Offset: offset, time: s.Time, clock: s.Clock})
+			events = append(events, Event{Metadata: metadata, Number: n, Offset: offset, time: s.Time, clock: s.Clock})
 		}
-		offset += int64(envelope.Size)
+		offset += int64(metadata.Size)
 	}
 	return events
 }
 
 // An Event is one event of a segment.
 type Event struct {
-	Envelope
+	Metadata
 	Number int64
 	Offset int64 // the bytes of all earlier payloads
 
@@ -66,6 +71,25 @@ func (e Event) TimeAt(now stamp.Time) stamp.Time {
 		return e.clock
 	}
 	return e.time
+}
+
+// Head describes the event in a call of many.
+func (e *Event) Head() envelope.Head {
+	parent, _, _ := strings.Cut(e.Trace, " ")
+	return envelope.Head{
+		ID:          e.ID,
+		Type:        e.Type,
+		Number:      e.Number,
+		OrderingKey: e.OrderingKey,
+		ContentType: cmp.Or(e.ContentType, DefaultContentType),
+		Traceparent: parent,
+	}
+}
+
+// CallSize is at least what the event adds to the body of a call of many.
+func (e *Event) CallSize() int64 {
+	head := e.Head()
+	return int64(head.Size(e.Size) + envelope.Overhead)
 }
 
 // A Message is an event with its payload.

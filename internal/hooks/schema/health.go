@@ -36,6 +36,7 @@ type Attempt struct {
 	Duration time.Duration `json:"duration"`
 	Code     int           `json:"code,omitempty"`
 	Excerpt  string        `json:"excerpt,omitempty"`
+	Events   int           `json:"events,omitempty"`
 }
 
 // Succeeded reports whether the answer was a 2xx.
@@ -58,9 +59,13 @@ type StoredHealth struct {
 	unknown lossless.Unknown
 }
 
-// ReadHealth reads the webhook's health. If that is absent or corrupt, it starts afresh.
-func (w Webhook) ReadHealth(ctx context.Context, reader *kv.Reader) (StoredHealth, error) {
-	e, _, err := reader.Get(ctx, w.healthKey())
-	health, unknown, _ := kv.Decode[Health](e)
-	return StoredHealth{Health: health, unknown: unknown}, err
+// ReadHealth reads the webhook's health, and the end of its delivery log. What is absent or
+// corrupt starts afresh.
+func (w Webhook) ReadHealth(ctx context.Context, reader *kv.Reader, s Settings) (StoredHealth, LogTail, error) {
+	found, err := reader.FirstPages(ctx, 1, kv.Span{Key: w.healthKey()}, w.logSpan())
+	if err != nil {
+		return StoredHealth{}, LogTail{}, err
+	}
+	health, unknown, _ := kv.Decode[Health](found[0].First())
+	return StoredHealth{Health: health, unknown: unknown}, w.decodeTail(found[1].First(), new(s.WithDefaults())), nil
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/tenure/tenure/internal/stamp"
+
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
@@ -16,6 +18,10 @@ type Record struct {
 	Generation int64  `json:"generation"`
 	Paused     bool   `json:"paused,omitempty"`
 	Disabled   string `json:"disabled,omitempty"` // why
+	// TypesEdited is when Types was last changed. An event from before then may have met another filter.
+	TypesEdited stamp.Time `json:"types_edited,omitempty"`
+	// PublicKey is that of the secret, if that is a private key.
+	PublicKey string `json:"public_key,omitempty"`
 	// It has one of these. See [Ring.Secrets].
 	Secrets Secrets `json:"secrets,omitzero"`
 	Sealed  *Box    `json:"sealed,omitempty"`
@@ -84,10 +90,10 @@ func (w Webhook) Ref(db *kv.DB, h *Hook) kv.Ref {
 // Create returns the writes that store a new webhook, with its cursor at the given event of its
 // topic. They fail with [kv.ErrExists] if the name is taken.
 func (w Webhook) Create(r Record, topic TopicState, first int64) []kv.Write {
-	cursor := Cursor{Progress: Progress{Next: first}}
+	cursor := Cursor{Progress: Progress{Next: first}, Start: first}
 	create := kv.Write{
 		Verb:   "store",
-		Guards: []kv.Guard{kv.Absent(w.key(specKey))},
+		Guards: append(w.formatGuards(&r), kv.Absent(w.key(specKey))),
 		Ops:    []kv.Op{kv.Encode(w.key(specKey), r, nil), kv.Encode(w.key(cursorKey), cursor, nil)},
 	}
 	return []kv.Write{create, topic.placeCursor(first)}
@@ -96,11 +102,23 @@ func (w Webhook) Create(r Record, topic TopicState, first int64) []kv.Write {
 // Put is the write that stores h's record, if that is still at h's revision.
 func (w Webhook) Put(h *Hook) kv.Write {
 	key := w.key(specKey)
-	return kv.Write{
+	put := kv.Write{
 		Verb:   "store",
-		Guards: []kv.Guard{kv.Modified(key, h.Revision)},
+		Guards: append(w.formatGuards(&h.Record), kv.Modified(key, h.Revision)),
 		Ops:    []kv.Op{kv.Encode(key, h.Record, h.unknown)},
 	}
+	if h.NoLog {
+		put.Ops = append(put.Ops, kv.DeleteSpan(w.logSpan()))
+	}
+	return put
+}
+
+// formatGuards keeps a record from the first release, if that would call the webhook wrongly.
+func (w Webhook) formatGuards(r *Record) []kv.Guard {
+	if r.OrderedByKey || r.SendsEnvelopes() || r.PublicKey != "" || r.OAuth.TokenURL != "" {
+		return []kv.Guard{w.root.NeedsFormat2()}
+	}
+	return nil
 }
 
 // Delete is the write that removes the webhook, all its state, and its election's keys.

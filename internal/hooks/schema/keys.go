@@ -83,6 +83,7 @@ func (w Webhook) deliveriesDir() string { return w.root.Key("deliveries/") + kv.
 func (w Webhook) healthKey() string     { return w.deliveriesDir() + "health" }
 func (w Webhook) replaysDir() string    { return w.deliveriesDir() + "replays/" }
 func (w Webhook) lossesDir() string     { return w.deliveriesDir() + "given-up/" }
+func (w Webhook) logDir() string        { return w.deliveriesDir() + "log/" }
 func (w Webhook) scope() string         { return kv.Scope("tenure.webhooks", w.Name) }
 
 // MirroredSpan is what every running process follows, of all topics and webhooks.

@@ -32,6 +32,20 @@ type noticeLoss struct {
 	Error    string    `json:"error,omitempty"`
 }
 
+// maxNoticeRuns keeps a notice small. A loss with more runs is announced as one, from its first event to its last.
+const maxNoticeRuns = 16
+
+func newNoticeLosses(l Loss) (announced []noticeLoss) {
+	runs := l.Runs()
+	if len(runs) > maxNoticeRuns {
+		runs = []Loss{l}
+	}
+	for _, run := range runs {
+		announced = append(announced, newNoticeLoss(run))
+	}
+	return announced
+}
+
 func newNoticeLoss(l Loss) noticeLoss {
 	return noticeLoss{
 		First:    l.First,

@@ -11,7 +11,7 @@ import (
 
 // A PendingEvent is an event in the inbox.
 type PendingEvent struct {
-	Envelope
+	Metadata
 	key      string
 	revision int64
 }
@@ -22,12 +22,12 @@ func (t Topic) DecodeInbox(inbox []kv.Entry) (events []PendingEvent, corrupt err
 	dir := t.key(inboxDir)
 	events = make([]PendingEvent, len(inbox))
 	for i, e := range inbox {
-		envelope, _, err := kv.Decode[Envelope](e)
+		metadata, _, err := kv.Decode[Metadata](e)
 		if err != nil {
 			corrupt = errors.Join(corrupt, err)
 		}
-		envelope.ID, _ = kv.Name(e.Key, dir)
-		events[i] = PendingEvent{Envelope: envelope, key: e.Key, revision: e.Created}
+		metadata.ID, _ = kv.Name(e.Key, dir)
+		events[i] = PendingEvent{Metadata: metadata, key: e.Key, revision: e.Created}
 	}
 	slices.SortFunc(events, func(a, b PendingEvent) int {
 		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.Position, b.Position), cmp.Compare(a.ID, b.ID))
@@ -57,7 +57,7 @@ func (t Topic) Number(head kv.Entry, pending []PendingEvent, now stamp.Time) (Nu
 	var ops []kv.Op
 	for _, e := range pending[:min(len(pending), maxSegment)] {
 		e.Position = 0
-		segment.Events = append(segment.Events, e.Envelope)
+		segment.Events = append(segment.Events, e.Metadata)
 		ops = append(ops, kv.Delete(e.key))
 		end.Last++
 		end.Bytes += int64(e.Size)

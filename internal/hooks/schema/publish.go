@@ -13,6 +13,7 @@ type NewEvent struct {
 	ID          string // generated, if it is empty
 	Type        string
 	ContentType string
+	OrderingKey string
 	Payload     []byte
 }
 
@@ -26,19 +27,23 @@ func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 //
 // It writes no key but the event's own, so publishers share requests.
 func (t Topic) Publish(e NewEvent, admit kv.Guard) kv.Write {
-	envelope := Envelope{Type: e.Type, ContentType: e.ContentType, Size: len(e.Payload), Chosen: e.ID != ""}
+	metadata := Metadata{Type: e.Type, ContentType: e.ContentType, OrderingKey: e.OrderingKey, Size: len(e.Payload), Chosen: e.ID != ""}
 	if e.ID == "" {
 		e.ID = NewID()
 	}
-	entry := kv.Encode(t.key(inboxDir)+kv.Escape(e.ID), envelope, nil)
+	entry := kv.Encode(t.key(inboxDir)+kv.Escape(e.ID), metadata, nil)
 	entry.Ordered = true
 	entry.Traced = true
 	// The caller may reuse its buffer before the write is committed.
 	payload := kv.Op{Key: t.payloadKey(e.ID), Value: bytes.Clone(e.Payload)}
-	return kv.Write{
+	w := kv.Write{
 		Verb:   "publish event",
 		Name:   e.ID,
 		Guards: []kv.Guard{kv.Absent(payload.Key), admit},
 		Ops:    []kv.Op{payload, entry},
 	}
+	if e.OrderingKey != "" { // which the first release would drop when it numbers the event
+		w.Guards = append(w.Guards, t.root.NeedsFormat2())
+	}
+	return w
 }

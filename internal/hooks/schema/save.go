@@ -12,6 +12,7 @@ type Save struct {
 	Losses []Loss
 	Replay *StoredReplay // with the new progress, or nil
 	Health *StoredHealth // nil if it has not changed
+	Log    *LogTail
 	// Disable, if not empty, disables the webhook for that reason.
 	Disable string
 	// Encrypt seals secrets that a process without a key has stored in the clear.
@@ -28,6 +29,7 @@ func (w Webhook) Save(s *Save, ring Ring, now stamp.Time) ([]kv.Write, StoredCur
 	if s.Health != nil {
 		move.Ops = append(move.Ops, kv.Encode(w.healthKey(), s.Health.Health, s.Health.unknown))
 	}
+	move.Ops = append(move.Ops, w.saveLog(s.Log, new(s.Hook.WithDefaults()))...)
 	writes := append([]kv.Write{move}, losses...)
 	if s.Replay != nil {
 		writes = append(writes, saveReplay(s.Replay))

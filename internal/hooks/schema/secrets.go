@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/tenure/tenure/internal/signature"
+
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/stamp"
@@ -21,6 +23,7 @@ type Secrets struct {
 	PreviousUntil stamp.Time  `json:"previous_until,omitempty"`
 	User          string      `json:"user,omitempty"` // "name:password"
 	Headers       http.Header `json:"headers,omitempty"`
+	ClientSecret  string      `json:"client_secret,omitempty"` // for OAuth
 }
 
 // Secrets returns a webhook's secrets, and the fields of them that this release does not know.
@@ -44,6 +47,7 @@ func (r Ring) Secrets(h *Hook) (Secrets, lossless.Unknown, error) {
 func (r Ring) SetSecrets(h *Hook, s Secrets, unknown lossless.Unknown) {
 	h.Sealed = r.seal(h.Name, kv.Encode("", s, unknown).Value)
 	h.Secrets = s
+	h.PublicKey = signature.PublicKey(s.Secret)
 	if h.Sealed != nil {
 		h.Secrets = Secrets{}
 	}

@@ -6,8 +6,16 @@ import (
 	"time"
 )
 
-// MaxParallel bounds [Settings.Parallel].
-const MaxParallel = 64
+// The bounds on [Settings].
+const (
+	MaxParallel   = 64
+	MaxCallEvents = 1000
+	MaxCallBytes  = 4 << 20
+	MaxCallWait   = time.Hour
+	MaxLogCount   = 100_000
+	MinLogBytes   = 8 << 10
+	MaxLogBytes   = 32 << 20
+)
 
 // Settings is the part of a webhook that is no secret. webhook.Spec describes the fields.
 type Settings struct {
@@ -26,12 +34,38 @@ type Settings struct {
 	DisableAfter time.Duration `json:"disable_after,omitempty"`
 	MaxBacklog   int64         `json:"max_backlog,omitempty"`
 	AlertTopic   string        `json:"alert_topic,omitempty"`
+	OrderedByKey bool          `json:"ordered_by_key,omitempty"`
+	CallEvents   int           `json:"call_events,omitempty"`
+	CallBytes    int64         `json:"call_bytes,omitempty"`
+	CallWait     time.Duration `json:"call_wait,omitempty"`
+	NoLog        bool          `json:"no_log,omitempty"`
+	LogCount     int64         `json:"log_count,omitempty"`
+	LogBytes     int64         `json:"log_bytes,omitempty"`
+	OAuth        OAuth         `json:"oauth,omitzero"`
 }
+
+// OAuth says how to get a bearer token, but for the client's secret.
+type OAuth struct {
+	TokenURL string   `json:"token_url"`
+	ClientID string   `json:"client_id"`
+	Scopes   []string `json:"scopes,omitempty"`
+	Audience string   `json:"audience,omitempty"`
+}
+
+// SendsEnvelopes reports whether each call is an envelope, even one that has a single event.
+func (s *Settings) SendsEnvelopes() bool { return s.CallEvents > 1 }
+
+// EventsPerCall is the most events in one call. The settings must have their defaults.
+func (s *Settings) EventsPerCall() int { return min(s.CallEvents, s.Window) }
 
 // WithDefaults fills in what is zero.
 func (s Settings) WithDefaults() Settings {
 	s.Parallel = min(max(s.Parallel, 1), MaxParallel)
-	s.Window = cmp.Or(max(s.Window, 0), 256)
+	s.CallEvents = min(max(s.CallEvents, 1), MaxCallEvents)
+	s.CallBytes = cmp.Or(s.CallBytes, 1<<20)
+	s.LogCount = cmp.Or(max(s.LogCount, 0), 1000)
+	s.LogBytes = cmp.Or(max(s.LogBytes, 0), max(256<<10, 256*s.LogCount))
+	s.Window = cmp.Or(max(s.Window, 0), max(256, 4*s.Parallel*s.CallEvents))
 	if s.MaxBacklog > 0 {
 		// The backlog is counted from the saved cursor, which must not trail so far that
 		// events which were sent are given up.

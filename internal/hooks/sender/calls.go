@@ -27,7 +27,7 @@ func (c *calls) start(e *Endpoint, planned []*deliver.Call) {
 	for _, call := range planned {
 		ctx, cancel := context.WithCancel(c.ctx)
 		c.cancels[call] = cancel
-		go func() { c.answers <- answer{call: call, verdict: e.Call(ctx, call.Message, c.token)} }()
+		go func() { c.answers <- answer{call: call, verdict: e.Call(ctx, call.Messages, c.token)} }()
 	}
 }
 

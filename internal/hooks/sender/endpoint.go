@@ -1,14 +1,19 @@
 package sender
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/oauth2"
 
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/egress"
@@ -34,11 +39,15 @@ type Endpoint struct {
 	name          string
 	topic         string
 	timeout       time.Duration
-	target        string // the URL without its user info
+	envelopes     bool
+	target        *url.URL // without its user info
 	headers       http.Header
 	keys          []signature.Key // the current one first
 	previousUntil stamp.Time
-	secrets       []string // what no excerpt may show
+	tokens        *tokenSource // nil without OAuth
+
+	secrets  []string // what no excerpt may show
+	redactor func() *strings.Replacer
 }
 
 // Endpoint opens a webhook's secrets. It fails with [schema.ErrNoKey] or [kv.ErrCorrupt].
@@ -58,7 +67,8 @@ func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 		name:          h.Name,
 		topic:         h.Topic,
 		timeout:       h.WithDefaults().Timeout,
-		target:        target.String(),
+		envelopes:     h.SendsEnvelopes(),
+		target:        target,
 		headers:       s.Headers.Clone(),
 		keys:          []signature.Key{key},
 		previousUntil: s.PreviousUntil,
@@ -71,12 +81,17 @@ func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 		e.headers = orEmpty(e.headers)
 		e.headers.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(s.User)))
 	}
+	if h.OAuth.TokenURL != "" {
+		e.tokens = newTokenSource(h.OAuth, s.ClientSecret, c.Client)
+		e.secrets = append(e.secrets, e.tokens.secrets()...)
+	}
 	if query, err := url.QueryUnescape(target.RawQuery); err == nil {
 		e.secrets = append(e.secrets, query)
 	}
 	for _, values := range e.headers {
 		e.secrets = append(e.secrets, values...)
 	}
+	e.redactor = sync.OnceValue(func() *strings.Replacer { return egress.Redactor(e.secrets, schema.Hidden) })
 	return e, nil
 }
 
@@ -87,58 +102,107 @@ func orEmpty(h http.Header) http.Header {
 	return h
 }
 
-// Call posts one event. A token of zero is for a call that no leader makes.
-func (e *Endpoint) Call(ctx context.Context, m schema.Message, token int64) deliver.Verdict {
+// Call posts some events. A token of zero is for a call that no leader makes.
+func (e *Endpoint) Call(ctx context.Context, messages []schema.Message, token int64) deliver.Verdict {
 	metrics := e.caller.Telemetry
-	ctx, endSpan := metrics.StartCall(ctx, m.Trace, e.name, m.ID, m.Number)
-	v := e.post(ctx, m, token)
+	b := e.newBody(messages)
+	ctx, endSpan := metrics.StartCall(ctx, b.trace, e.name, b.id, b.number)
+	v := e.post(ctx, &b, token)
+	if e.envelopes {
+		v.CallID = b.id
+		v.Events = len(messages)
+	}
 	if v.Blocked {
 		metrics.CallBlocked(ctx, e.name)
 	} else {
-		metrics.Called(ctx, e.name, v.Succeeded(), v.Duration)
+		metrics.Called(ctx, e.name, len(messages), v.Succeeded(), v.Duration)
 	}
 	endSpan(!v.Succeeded())
 	return v
 }
 
-func (e *Endpoint) post(ctx context.Context, m schema.Message, token int64) deliver.Verdict {
+func (e *Endpoint) post(ctx context.Context, b *body, token int64) deliver.Verdict {
 	now := e.caller.Clock.Now()
 	began := time.Now()
-	v := deliver.Verdict{Attempt: schema.Attempt{Number: m.Number, Time: stamp.Of(now)}}
-	req, err := e.newRequest(ctx, m, token, now)
-	if err != nil {
-		v.Excerpt = "the URL is malformed"
-		return v
+	send := func(bearer *oauth2.Token) (egress.Reply, error) {
+		return e.caller.Client.Do(e.newRequest(ctx, b, token, bearer, now), e.timeout)
 	}
-	reply, err := e.caller.Client.Do(req, e.timeout)
-	v.Duration = time.Since(began)
-	v.Code = reply.Code
+	var reply egress.Reply
+	var bearers []string
+	var err error
+	if e.tokens == nil {
+		reply, err = send(nil)
+	} else {
+		reply, bearers, err = e.sendWithToken(ctx, send)
+	}
+
+	v := deliver.Verdict{Attempt: schema.Attempt{Number: b.number, Time: stamp.Of(now), Duration: time.Since(began), Code: reply.Code}}
 	switch {
+	case err != nil && ctx.Err() != nil:
+		v.Excerpt = "the call was cut off"
 	case err != nil:
-		v.Excerpt = excerpt(err.Error(), e.secrets)
+		v.Excerpt = e.excerpt(err.Error(), bearers)
 		v.Blocked = egress.Unable(err)
-	case !v.Succeeded():
-		v.Excerpt = excerpt(string(reply.Body), e.secrets)
+	default:
+		v.Excerpt = e.excerpt(string(reply.Body), bearers)
+	}
+	if noToken, ok := errors.AsType[*tokenError](err); ok {
+		reply.Header = noToken.header
+	}
+	if !v.Succeeded() {
 		v.RetryAfter = egress.RetryAfter(reply.Header.Get("Retry-After"), now, deliver.MaxRetryAfter)
 	}
 	return v
 }
 
-func (e *Endpoint) newRequest(ctx context.Context, m schema.Message, token int64, now time.Time) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.target, bytes.NewReader(m.Payload))
-	if err != nil {
-		return nil, err
+// sendWithToken sends once more, with a new token, if one that it had kept is answered with 401.
+// It also returns the tokens that it has sent.
+func (e *Endpoint) sendWithToken(ctx context.Context, send func(*oauth2.Token) (egress.Reply, error)) (_ egress.Reply, sent []string, _ error) {
+	var refused *oauth2.Token
+	for {
+		getting, cancel := context.WithTimeout(ctx, e.timeout)
+		bearer, isNew, err := e.tokens.get(getting, refused)
+		cancel()
+		if err != nil {
+			return egress.Reply{}, sent, newTokenError(err)
+		}
+		sent = append(sent, bearer.AccessToken)
+		reply, err := send(bearer)
+		if reply.Code != http.StatusUnauthorized || isNew || refused != nil {
+			return reply, sent, err
+		}
+		refused = bearer
 	}
+}
+
+func (e *Endpoint) excerpt(text string, bearers []string) string {
+	switch {
+	case text == "":
+		return ""
+	case len(bearers) > 0:
+		return excerpt(text, egress.Redactor(slices.Concat(e.secrets, bearers), schema.Hidden))
+	}
+	return excerpt(text, e.redactor())
+}
+
+func (e *Endpoint) newRequest(ctx context.Context, b *body, token int64, bearer *oauth2.Token, now time.Time) *http.Request {
+	req := b.newRequest(ctx, e.target)
 	req.Close = token == 0 // no Run may be there to close the connection
 	req.Header = orEmpty(e.headers.Clone())
-	req.Header.Set("Content-Type", cmp.Or(m.ContentType, schema.DefaultContentType))
-	req.Header.Set("User-Agent", cmp.Or(req.Header.Get("User-Agent"), "Tenure"))
+	req.Header["Content-Type"] = []string{b.contentType}
+	req.Header["User-Agent"] = []string{cmp.Or(req.Header.Get("User-Agent"), "Tenure")}
+	if b.orderingKey != "" {
+		req.Header.Set(signature.HeaderOrderingKey, url.PathEscape(b.orderingKey))
+	}
+	if bearer != nil {
+		bearer.SetAuthHeader(req)
+	}
 	telemetry.Inject(ctx, req.Header)
 	keys := e.keys
 	if stamp.Of(now) >= e.previousUntil {
 		keys = keys[:1]
 	}
-	facts := signature.Facts{ID: m.ID, Time: now, Type: m.Type, Webhook: e.name, Topic: e.topic, Number: m.Number, Token: token}
-	signature.Sign(req.Header, facts, m.Payload, keys...)
-	return req, nil
+	facts := signature.Facts{ID: b.id, Time: now, Type: b.eventType, Webhook: e.name, Topic: e.topic, Number: b.number, Token: token}
+	signature.Sign(req.Header, facts, b.payload, keys...)
+	return req
 }

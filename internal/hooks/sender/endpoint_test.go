@@ -22,7 +22,7 @@ func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 }
 
 func TestAnExcerptEndsBetweenCharacters(t *testing.T) {
-	require.Len(t, excerpt(strings.Repeat("€", 1000), nil), 255)
+	require.Len(t, excerpt(strings.Repeat("€", 1000), strings.NewReplacer()), 255)
 }
 
 func FuzzRecord(f *testing.F) {

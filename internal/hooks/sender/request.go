@@ -73,11 +73,13 @@ func (s *sender) saved(save *schema.Save) {
 }
 
 func (s *sender) readHealth(ctx context.Context) error {
-	health, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() (schema.StoredHealth, error) {
-		return s.webhook.ReadHealth(ctx, s.DB.Reader())
+	var log schema.LogTail
+	health, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() (health schema.StoredHealth, err error) {
+		health, log, err = s.webhook.ReadHealth(ctx, s.DB.Reader(), s.follower.hook.Settings)
+		return health, err
 	})
 	if err == nil {
-		s.deliverer.SetHealth(health)
+		s.deliverer.SetHealth(health, log)
 	}
 	return err
 }

@@ -3,7 +3,10 @@ package topic
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/tenure/tenure/internal/telemetry"
 
 	"go.uber.org/zap"
 
@@ -55,7 +58,7 @@ func Lead(ctx context.Context, cfg Config, name string, term *election.Term) err
 	}
 	l.fence.Guards = append(l.fence.Guards, topic.NotDeleting())
 	defer cfg.Mirror.FollowTopic(name, l.changed)()
-	defer proc.Telemetry.TrackLag(l.reportLags)()
+	defer proc.Telemetry.TrackWebhooks(l.levels)()
 
 	var pace backoff.Loop
 	for {
@@ -132,10 +135,18 @@ func (l *leader) commit(ctx context.Context, writes ...kv.Write) error {
 	return err
 }
 
-func (l *leader) reportLags(report func(webhook string, lag int64)) {
+func (l *leader) levels() []telemetry.WebhookLevels {
 	state, hooks := l.Mirror.Topic(l.topic.Name)
 	head, _ := schema.DecodeHead(state.Head)
-	for _, w := range hooks {
-		report(w.Hook.Name, max(head.Last+int64(state.Pending)-w.Cursor.Floor(), 0))
+	levels := make([]telemetry.WebhookLevels, len(hooks))
+	for i, w := range hooks {
+		retrying := slices.ContainsFunc(w.Cursor.Open, func(open schema.OpenCall) bool { return open.Failures > 0 })
+		levels[i] = telemetry.WebhookLevels{
+			Name:    w.Hook.Name,
+			Lag:     max(head.Last+int64(state.Pending)-w.Cursor.Floor(), 0),
+			Held:    int64(w.Cursor.HeldCount()),
+			Failing: retrying || w.Cursor.Losing.Recent(l.now()),
+		}
 	}
+	return levels
 }

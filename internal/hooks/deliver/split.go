@@ -1,0 +1,58 @@
+package deliver
+
+import (
+	"slices"
+
+	"github.com/tenure/tenure/internal/hooks/schema"
+)
+
+// splitInHalf makes two calls of one that is too large. messages are its events, at least two.
+func (t *track) splitInHalf(open *schema.OpenCall, messages []schema.Message) {
+	half := len(messages) / 2
+	t.replace(open, messages[:half], messages[half:])
+}
+
+// splitByKey makes two calls of one that has failed, each with half its keys. After a few failures
+// the key that causes them is alone. An event without a key counts as having its own.
+func (t *track) splitByKey(open *schema.OpenCall, messages []schema.Message) {
+	var halves [2][]schema.Message
+	halfOf := map[string]int{}
+	keys := 0
+	for _, m := range messages {
+		half, seen := halfOf[m.OrderingKey]
+		if !seen || m.OrderingKey == "" {
+			half = keys % 2
+			halfOf[m.OrderingKey] = half
+			keys++
+		}
+		halves[half] = append(halves[half], m)
+	}
+	if keys > 1 {
+		t.replace(open, halves[0], halves[1])
+	}
+}
+
+// replace puts two calls in the place of one. Each keeps its failures and its time.
+func (t *track) replace(open *schema.OpenCall, first, second []schema.Message) {
+	other := withEvents(*open, second)
+	*open = withEvents(*open, first)
+	t.Open = append(t.Open, other)
+	t.SortOpen()
+	filling := t.filling
+	t.reindex()
+	t.filling = filling
+	t.changed = true
+}
+
+func withEvents(open schema.OpenCall, messages []schema.Message) schema.OpenCall {
+	var events schema.Numbers
+	open.Keys = nil
+	for _, m := range messages {
+		events = append(events, m.Number)
+		if key := m.Key(); key != "" && !slices.Contains(open.Keys, key) {
+			open.Keys = append(open.Keys, key)
+		}
+	}
+	open.SetEvents(events)
+	return open
+}

@@ -1,0 +1,79 @@
+package sender
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/hooks/schema"
+)
+
+// A tokenSource gets a webhook's bearer token by OAuth 2 client credentials, and keeps it until it
+// expires or is refused. It is safe for concurrent use.
+type tokenSource struct {
+	config *clientcredentials.Config
+	client *egress.Client
+
+	// current holds the token, or nil, while nobody has taken it out. Taking it is the lock, which a call
+	// that has been cut off can stop waiting for.
+	current chan *oauth2.Token
+}
+
+func newTokenSource(o schema.OAuth, secret string, client *egress.Client) *tokenSource {
+	config := &clientcredentials.Config{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: secret, Scopes: o.Scopes}
+	if o.Audience != "" {
+		config.EndpointParams = url.Values{"audience": {o.Audience}}
+	}
+	s := &tokenSource{config: config, client: client, current: make(chan *oauth2.Token, 1)}
+	s.current <- nil
+	return s
+}
+
+// secrets is the client's secret, in each form in which it is sent.
+func (s *tokenSource) secrets() []string {
+	escaped := url.QueryEscape(s.config.ClientSecret)
+	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(s.config.ClientID) + ":" + escaped))
+	return []string{s.config.ClientSecret, escaped, basic}
+}
+
+// get returns a token other than refused, which may be nil. It also reports whether the token was just issued.
+func (s *tokenSource) get(ctx context.Context, refused *oauth2.Token) (token *oauth2.Token, isNew bool, err error) {
+	select {
+	case token = <-s.current:
+	case <-ctx.Done():
+		return nil, false, ctx.Err()
+	}
+	defer func() { s.current <- token }()
+	if token.Valid() && token != refused {
+		return token, false, nil
+	}
+	token, err = s.config.Token(context.WithValue(ctx, oauth2.HTTPClient, s.client.Standard()))
+	return token, true, err
+}
+
+// A tokenError says why no token could be had. Its status is the token endpoint's, and so says nothing of the events.
+type tokenError struct {
+	cause  error
+	header http.Header // of the endpoint's answer, if there was one
+}
+
+func newTokenError(err error) *tokenError {
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return &tokenError{cause: fmt.Errorf("status %d: %s", refusal.Response.StatusCode, refusal.Body), header: refusal.Response.Header}
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err // which does not quote the URL
+	}
+	return &tokenError{cause: err}
+}
+
+func (e *tokenError) Error() string { return "no OAuth token: " + e.cause.Error() }
+
+func (e *tokenError) Unwrap() error { return e.cause }
