@@ -24,6 +24,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Webhook {{ $labels.webhook }} is falling behind. Run tenure webhooks get."}
+      - alert: TenureWebhookFailing
+        expr: tenure_webhook_failing > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Webhook {{ $labels.webhook }} is failing. Run tenure webhooks log."}
       - alert: TenureEventsGivenUp
         expr: >-
           increase(tenure_webhook_given_up_total[15m]) > 0

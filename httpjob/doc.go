@@ -1,7 +1,8 @@
 // Package httpjob is the job kind "tenure.http", which makes one HTTP call, with retries. On a schedule, it calls a
 // URL every night. "tenure serve" works this kind, and a service opts into it with [Handle].
 //
-// A 2xx status is success. 408, 429, 5xx and network errors are retried, after any Retry-After. Any other status fails the
+// A 2xx status is success. 408, 429, 5xx and network errors are retried, after the back-off or a longer Retry-After.
+// Any other status fails the
 // job for good, and no redirect is followed.
 //
 // A call can be made more than once. Each has the job's id as its Idempotency-Key.

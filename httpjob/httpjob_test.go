@@ -30,7 +30,7 @@ func start(t *testing.T, cfg httpjob.Config) func(id, args string) scheduler.Job
 	require.NoError(t, httpjob.Handle(s, cfg))
 	Run(t, s.Run)
 	return func(id, args string) (info scheduler.JobInfo) {
-		job := Must(s.Enqueue(ctx, scheduler.Job{Kind: "tenure.http", Args: []byte(args), Options: scheduler.Options{ID: id, Backoff: 10 * time.Hour}}))(t)
+		job := Must(s.Enqueue(ctx, scheduler.Job{Kind: "tenure.http", Args: []byte(args), Options: scheduler.Options{ID: id, Backoff: 10 * time.Minute}}))(t)
 		Until(t, "an attempt has ended", func() bool { info = Must(job.Get(ctx))(t); return info.State.Final() || info.Failures > 0 })
 		return info
 	}
@@ -66,8 +66,10 @@ func TestTheStatusDecides(t *testing.T) {
 		require.Contains(t, info.Errors[0].Text, "status "+status)
 	}
 	require.EqualValues(t, 8, calls.Load(), "a redirect was followed")
-	info := run("", `{"url":"`+url+`/503?wait=120"}`)
-	require.Equal(t, 2*time.Minute, info.DueAt.Sub(info.Errors[0].At))
+	info := run("", `{"url":"`+url+`/503?wait=1200"}`)
+	require.Equal(t, 20*time.Minute, info.DueAt.Sub(info.Errors[0].At))
+	info = run("", `{"url":"`+url+`/429?wait=1"}`)
+	require.GreaterOrEqual(t, info.DueAt.Sub(info.Errors[0].At), 5*time.Minute, "the back-off is longer")
 
 	closed := Proxy(t, "127.0.0.1:0")
 	closed.Cut()

@@ -86,6 +86,9 @@ func TestMetrics(t *testing.T) {
 		"tenure.queue.depth queue=default,state=scheduled":             1,
 		"tenure.webhook.calls outcome=succeeded,webhook=crm":           2,
 		"tenure.webhook.duration outcome=succeeded":                    2,
+		"tenure.webhook.delivered webhook=crm":                         2,
+		"tenure.webhook.held webhook=crm":                              0,
+		"tenure.webhook.failing webhook=crm":                           0,
 		"tenure.webhook.lag webhook=crm":                               1,
 	})
 	Until(t, "the metrics are "+want, func() bool { return fmt.Sprint(collect(t, reader)) == want })

@@ -1,8 +1,8 @@
 package schema
 
 import (
-	"encoding/json"
 	"context"
+	"encoding/json"
 	"iter"
 	"math"
 	"slices"

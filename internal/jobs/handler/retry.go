@@ -11,6 +11,7 @@ type RetryError struct {
 	Permanent bool          // do not retry
 	Snooze    bool          // this was no failure
 	After     time.Duration // the wait before the next attempt
+	AtLeast   bool          // the back-off applies instead, if it is longer
 }
 
 func (e *RetryError) Error() string { return e.Err.Error() }

@@ -99,7 +99,7 @@ func (a *attempt) decide(r result) decision {
 		return decision{ending: failed, change: writes.Fail(a.job, err.Error(), now), err: err}
 	}
 	wait := a.policy.Delay(failures)
-	if retry != nil {
+	if retry != nil && (!retry.AtLeast || retry.After > wait) {
 		wait = retry.After
 	}
 	return decision{ending: retried, change: writes.Retry(a.job, err.Error(), wait, now), err: err}

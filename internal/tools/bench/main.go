@@ -40,6 +40,8 @@ var trials = []trial{
 	{figures: []string{"start_100k_s", "rss_100k_mib", "growth_1m"}, round: start},
 	{figures: []string{"handover_ms", "failover_over_ttl_s"}, round: handover},
 	{figures: []string{"deliver_vs_http"}, round: deliverVsHTTP("deliver_vs_http", 1, 20_000)},
+	{figures: []string{"keyed_vs_parallel"}, round: keyedVsParallel},
+	{figures: []string{"many_per_call_vs_single"}, round: manyPerCallVsSingle},
 	{figures: []string{"idle_hook_kib"}, round: idleHooks},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},

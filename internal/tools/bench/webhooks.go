@@ -94,7 +94,7 @@ func deliverVsHTTP(figure string, webhooks, events int) func(context.Context, *l
 			measure: timed(func(s *site, url string) (func(context.Context) error, error) {
 				hooks, err := s.subscribe(ctx, url, webhooks, 1)
 				if err == nil {
-					err = backlog(ctx, hooks, webhooks, events)
+					err = backlog(ctx, hooks, webhooks, slices.Repeat([]webhook.Event{event(0)}, events))
 				}
 				return hooks.Run, err
 			}),
@@ -108,18 +108,18 @@ func deliverVsHTTP(figure string, webhooks, events int) func(context.Context, *l
 }
 
 // backlog publishes events while the webhooks are paused, and lets them be numbered.
-func backlog(ctx context.Context, hooks *webhook.Registry, webhooks, events int) error {
+func backlog(ctx context.Context, hooks *webhook.Registry, webhooks int, events []webhook.Event) error {
 	if err := inParallel(webhooks, func(i int) error { return hooks.Webhook(strconv.Itoa(i)).Pause(ctx) }); err != nil {
 		return err
 	}
 	running, stop := context.WithCancel(ctx)
 	var run errgroup.Group
 	run.Go(func() error { return hooks.Run(running) })
-	_, err := hooks.PublishMany(ctx, slices.Repeat([]webhook.Event{event(0)}, events))
+	_, err := hooks.PublishMany(ctx, events)
 	if err == nil {
 		err = until(ctx, 50*time.Millisecond, func() (bool, error) {
 			topic, err := hooks.Topic("0").Get(ctx)
-			return topic.Last == int64(events), err
+			return topic.Last == int64(len(events)), err
 		})
 	}
 	stop()

@@ -21,6 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/envelope"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
@@ -121,12 +123,26 @@ func work(ctx context.Context, r *reporter) error {
 	return errors.Join(parts.Wait(), st.Close())
 }
 
-// receive takes the time of publishing from the payload.
+// receive takes the time of publishing from the payload. It answers after the delay in the query, if there is one.
 func receive(ctx context.Context, r *reporter) error {
 	server := &http.Server{Addr: *address, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
 		payload, _ := io.ReadAll(req.Body)
-		due, _ := strconv.ParseInt(string(bytes.TrimSpace(payload)), 10, 64)
-		r.report(req.URL.Path[1:], req.Header.Get("Tenure-Event-Number"), due)
+		report := func(number string, payload []byte) {
+			due, _ := strconv.ParseInt(string(bytes.TrimSpace(payload)), 10, 64)
+			r.report(req.URL.Path[1:], number, due)
+		}
+		if req.Header.Get("Tenure-Event-Type") == envelope.Type {
+			events, _ := envelope.Decode(payload) // the benchmark misses them
+			for _, e := range events {
+				report(strconv.FormatInt(e.Number, 10), e.Payload)
+			}
+		} else {
+			report(req.Header.Get("Tenure-Event-Number"), payload)
+		}
+		if text, slow := strings.CutPrefix(req.URL.RawQuery, "delay="); slow {
+			delay, _ := time.ParseDuration(text)
+			time.Sleep(delay)
+		}
 	})}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.ListenAndServe(); ctx.Err() == nil {
