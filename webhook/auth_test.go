@@ -37,7 +37,8 @@ func TestAReceiverWithOnlyAPublicKeyFollowsRotations(t *testing.T) {
 			target := receiver(t, receive.Config{}, receive.Route{Secrets: []string{key}, RefuseStale: true, Handle: func(context.Context, receive.Delivery) error { return nil }})
 			req := Must(http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(call.body)))(t)
 			req.Header, req.Close = call.Header, true
-			resp := Must(http.DefaultClient.Do(req))(t)
+			resp, err := http.DefaultClient.Do(req)
+			require.NoError(t, err)
 			require.NoError(t, resp.Body.Close())
 			if resp.StatusCode == http.StatusNoContent {
 				accepted = append(accepted, key)

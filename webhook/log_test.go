@@ -137,9 +137,9 @@ func (n *node) fates(id string) string {
 	return strings.Join(fates, ", ")
 }
 
-func (n *node) fatesBecome(id, want string) {
+func (n *node) fatesBecome(want string) {
 	n.t.Helper()
-	Until(n.t, id+" is "+want, func() bool { return n.fates(id) == want })
+	Until(n.t, "e1 is "+want, func() bool { return n.fates("e1") == want })
 }
 
 func TestAnEventsFateAtEachWebhook(t *testing.T) {
@@ -151,17 +151,17 @@ func TestAnEventsFateAtEachWebhook(t *testing.T) {
 	n.create(spec{Name: "other", Topic: "users", URL: ok})
 	n.publishIDs("order.paid", "e1")
 	n.create(spec{Name: "late", URL: ok})
-	n.fatesBecome("e1", "crm waiting, filter filtered, late before_start, nolog delivered")
+	n.fatesBecome("crm waiting, filter filtered, late before_start, nolog delivered")
 	Receive(t, requests).say(422, "no such order")
-	n.fatesBecome("e1", "crm given_up exhausted, filter filtered, late before_start, nolog delivered")
+	n.fatesBecome("crm given_up exhausted, filter filtered, late before_start, nolog delivered")
 	require.Equal(t, "no such order", Must(n.crm.Fate(ctx, "e1"))(t).Attempts[0].Excerpt)
 
 	require.NoError(t, n.crm.Resend(ctx, "e1"))
 	require.Empty(t, n.givenUp())
-	n.fatesBecome("e1", "crm waiting, filter filtered, late before_start, nolog delivered")
+	n.fatesBecome("crm waiting, filter filtered, late before_start, nolog delivered")
 	expect(t, requests, 200, 1)
 	require.NoError(t, n.Webhook("late").Resend(ctx, "e1"))
-	n.fatesBecome("e1", "crm delivered, filter filtered, late delivered, nolog delivered")
+	n.fatesBecome("crm delivered, filter filtered, late delivered, nolog delivered")
 	require.True(t, Must(n.crm.Fate(ctx, "e1"))(t).Attempts[0].Replay)
 	require.ErrorContains(t, n.Webhook("filter").Resend(ctx, "e1"), "Types")
 	require.ErrorIs(t, n.Webhook("other").Resend(ctx, "e1"), store.ErrNotFound)

@@ -217,7 +217,7 @@ func TestRetryAfterHoldsForTheNextEventAndTheNextLeader(t *testing.T) {
 	a.publish(5)
 	Receive(t, requests).answer <- func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Retry-After", "120")
-		w.WriteHeader(429)
+		w.WriteHeader(http.StatusTooManyRequests)
 	}
 	require.InDelta(t, 2*time.Minute, a.backingOff(), float64(time.Microsecond))
 	require.NoError(t, a.stop())

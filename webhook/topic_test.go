@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -287,5 +288,26 @@ func TestWebhookOfANewTopicGetsNothingThatWasReadForTheOld(t *testing.T) {
 		require.Equal(t, payload, string(Receive(t, requests).body))
 		require.NoError(t, n.crm.Delete(Context(t)))
 		require.NoError(t, n.orders.Delete(Context(t)))
+	}
+}
+
+// Ids are generated when a write is made, which can be long before its commit.
+func TestEachEventHasItsOwnPayloadWhateverTheOrderOfTheirIDs(t *testing.T) {
+	_, n := single(t)
+	var writes []store.Write
+	for i := range 400 {
+		writes = append(writes, n.PublishWrite(event{Topic: "orders", Type: strconv.Itoa(i), Payload: []byte(strconv.Itoa(i))}))
+	}
+	writes[0], writes[399] = writes[399], writes[0] // far apart
+	writes[200], writes[205] = writes[205], writes[200]
+	writes[253], writes[255] = writes[255], writes[253] // across the end of a fetch
+	for chunk := range slices.Chunk(writes, 20) {
+		Must(n.st.Commit(Context(t), chunk...))(t)
+	}
+	n.numbered(400)
+	events := all(t, n.orders.Events(Context(t), 0))
+	require.Len(t, events, 400)
+	for _, e := range events {
+		require.Equal(t, e.Type, string(e.Payload))
 	}
 }

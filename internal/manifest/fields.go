@@ -147,7 +147,7 @@ func WebhookFields(w *wire.WebhookSpec) []Field {
 		Duration("call_wait", &w.CallWait, "how long an event waits for others to join its call (default 0s)"),
 		Duration("timeout", &w.Timeout, "the limit on each call (default 15s)"),
 		Decimal("rate", &w.Rate, "how many calls start each second (0: no limit)"),
-		Whole("window", &w.Window, "how many events a crash can repeat (default 256, or more with --call-events)"),
+		Whole("window", &w.Window, "how many events a crash can repeat; --call-events can raise it (default 256)"),
 		Whole("max_attempts", &w.MaxAttempts, "give an event up after this many calls (0: no limit)"),
 		Duration("max_age", &w.MaxAge, "give an event up after failing for this long (default 24h)"),
 		Duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),

@@ -58,11 +58,12 @@ func TestACallThatFailsIsSplitUntilTheFailingKeyIsAlone(t *testing.T) {
 	w := newWorld(t, schema.Settings{CallEvents: 8, OrderedByKey: true})
 	w.publishKeys("wxyzwxyz")
 	for len(w.delivered) < 6 {
-		if len(w.calls) == 0 {
+		switch {
+		case len(w.calls) == 0:
 			w.sleep()
-		} else if w.calls[0].Messages[0].OrderingKey == "w" {
+		case w.calls[0].Messages[0].OrderingKey == "w":
 			w.answerCall(0, status(500))
-		} else {
+		default:
 			w.answerCall(0, status(200))
 		}
 	}

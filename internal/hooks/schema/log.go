@@ -111,9 +111,8 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 		messages[i].Number = from + int64(i)
 		messages[i].Gone = true
 	}
-	// The tail is read with the payloads. Behind it, a payload's key may be empty, or another
-	// event's.
-	keys := []string{l.topic.key(tailKey)}
+	var keys []string
+	neighbours := true
 	size := 0
 	for _, e := range events {
 		if size > fetchBytes {
@@ -122,12 +121,15 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 		}
 		filtered := !wanted.Matches(e.Type)
 		messages[e.Number-from] = Message{Event: e, Filtered: filtered}
+		neighbours = neighbours && !filtered && !e.Chosen
 		if !filtered {
 			keys = append(keys, l.topic.payloadKey(e.ID))
 			size += e.Size
 		}
 	}
-	found, _, err := l.reader.GetAll(ctx, keys...)
+	// The tail is read with the payloads. Behind it, a payload's key may be empty, or another
+	// event's.
+	found, err := l.readPayloads(ctx, keys, neighbours)
 	if err != nil {
 		return Fetched{}, err
 	}

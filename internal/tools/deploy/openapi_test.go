@@ -34,6 +34,7 @@ func TestAGeneratedClientDrivesTheAPIAndEveryAnswerFitsTheDocument(t *testing.T)
 	n.tenure(t, "webhooks", "create", "b", "--topic", "t", "--url", n.Dashboard+"nonesuch", "--start", "oldest", "--max-attempts", "1")
 	n.tenure(t, "schedules", "put", "b", "--cron", "@daily", "--kind", "k", "--tenant", "acme", "--expires", "1h")
 	n.tenure(t, "schedules", "trigger", "b")
+	n.tenure(t, "events", "publish", "t", "--type", "a", "--id", "j1", "--data", "1")
 	n.tenure(t, "calendars", "put", "b", "--dates", "2099-12-25")
 	Until(t, "an event is given up", func() bool {
 		_, body := get(t, n.Dashboard+"api/webhooks/given-up?name=b")
