@@ -80,7 +80,7 @@ func TestOAuth(t *testing.T) {
 	etcd := Start(t)
 	n := idle(t, etcd.Store("a"), nil, webhook.Config{Keys: [][]byte{make([]byte, 32)}}).run()
 	tokenURL, grants := puppet(t)
-	oauth := webhook.OAuth{TokenURL: tokenURL, ClientID: "shop", ClientSecret: clientSecret, Scopes: []string{"a", "b"}, Audience: "crm"}
+	oauth := webhook.OAuth{TokenURL: tokenURL + "/token?code=SEKRET", ClientID: "shop", ClientSecret: clientSecret, Scopes: []string{"a", "b"}, Audience: "crm"}
 	requests := n.subscribe(spec{OAuth: oauth, Parallel: 2, Backoff: time.Millisecond})
 	n.publish(2)
 	issue(t, grants, "TKN1")
@@ -98,7 +98,7 @@ func TestOAuth(t *testing.T) {
 	require.Equal(t, "Bearer TKN2", expect(t, requests, 200, 3).Header.Get("Authorization"))
 	n.publish(1)
 	expect(t, requests, 401, 4)
-	Receive(t, grants).say(410, "who is "+clientSecret+"?")
+	Receive(t, grants).say(410, "who is "+clientSecret+" at SEKRET?")
 	issue(t, grants, "TKN3")
 	expect(t, requests, 200, 4)
 	require.Empty(t, n.cursorAt(4).Info.Disabled)
@@ -107,7 +107,7 @@ func TestOAuth(t *testing.T) {
 		_, answer, _ := strings.Cut(line, " ")
 		answers = append(answers, answer)
 	}
-	require.Equal(t, []string{"200 ", "0 no OAuth token: status 410: who is xxxxx?", "200 ", "200 you are xxxxx", "200 you are xxxxx"}, answers)
+	require.Equal(t, []string{"200 ", "0 no OAuth token: status 410: who is xxxxx at xxxxx?", "200 ", "200 you are xxxxx", "200 you are xxxxx"}, answers)
 	for _, key := range etcd.Keys("/") {
 		require.NotRegexp(t, "s3cr3t|TKN[1-4]", etcd.Value(key), key)
 	}

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,6 +33,16 @@ func (s *Status) addFailingCalls(cursor *schema.StoredCursor, health *schema.Hea
 	}
 }
 
+// addFailingReplay takes the open calls of the replay that is under way.
+func (s *Status) addFailingReplay(calls []schema.OpenCall) {
+	for _, open := range calls {
+		if open.Failures > 0 {
+			s.Failing = cmp.Or(s.Failing, fmt.Sprintf("event %d is being sent again, and fails", open.Number))
+			s.failedAt(open.Since)
+		}
+	}
+}
+
 // lastFailure quotes the last attempt that failed, of an event or for zero of any, if the health still has it.
 func lastFailure(health *schema.Health, number int64) string {
 	for _, a := range slices.Backward(health.Attempts) {
@@ -42,8 +53,11 @@ func lastFailure(health *schema.Health, number int64) string {
 	return ""
 }
 
-// addRecentLoss takes the last record of a stretch of losses that still goes on.
+// addRecentLoss takes a record, or none, of a stretch of losses that still goes on.
 func (s *Status) addRecentLoss(loss schema.Loss, since stamp.Time) {
+	if loss.Reason == "" || loss.Reason == schema.Skipped {
+		return
+	}
 	s.failedAt(since)
 	if s.Failing != "" {
 		return

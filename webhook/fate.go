@@ -132,7 +132,8 @@ func fateOf(h *schema.Hook, event *schema.Located, s *schema.Standing, loggedSuc
 }
 
 // Resend sends the retained event with an id again, as [Ref.Replay] does. If the webhook had given
-// it up, it leaves [Ref.GivenUp], and returns there if it fails again.
+// it up, it leaves [Ref.GivenUp], and returns there if it fails again. An event that is still waiting
+// is refused.
 func (w Ref) Resend(ctx context.Context, id string) error {
 	return w.wrap("send an event again to", kv.RetryOnConflict(ctx, func() error { return w.resend(ctx, id) }))
 }
@@ -154,6 +155,9 @@ func (w Ref) resend(ctx context.Context, id string) error {
 	standing, err := w.stored().ReadStanding(ctx, w.r.db.Reader(), event.Number)
 	if err != nil {
 		return err
+	}
+	if standing.Waits { // and a second call could pass an earlier event
+		return check.Refuse("the event is still waiting to be sent")
 	}
 	if !standing.Record.Exists() {
 		return w.r.commit(ctx, w.stored().AddReplay(&b.hook, b.revision, event.Number, event.Number))

@@ -66,3 +66,22 @@ func TestOneFailingEventAmongSuccessesIsFailingAndASkipIsNot(t *testing.T) {
 	require.NoError(t, n.crm.Skip(Context(t), 1))
 	require.Empty(t, n.status().Failing)
 }
+
+func TestAWebhookIsFailingWhileAnyLossIsLeftOrAResentEventFails(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{MaxAttempts: 1})
+	n.publishIDs("t", "e1", "e2")
+	expect(t, requests, 500, 1, 2)
+	n.cursorAt(2)
+	require.NoError(t, n.crm.Resend(Context(t), "e2"))
+	expect(t, requests, 200, 2)
+	require.Equal(t, "it has given up event 1: status 500", n.until("it is recovered", func(s webhook.Status) bool { return s.Recovered == 1 }).Failing)
+
+	n.edit(func(s *spec) { s.MaxAttempts = 0 })
+	n.until("the edit is in effect", func(s webhook.Status) bool { return s.Fresh })
+	require.NoError(t, n.crm.Resend(Context(t), "e1"))
+	expect(t, requests, 500, 1)
+	n.publish(1)
+	expect(t, requests, 200, 3)
+	require.Equal(t, "event 1 is being sent again, and fails", n.cursorAt(3).Failing)
+}

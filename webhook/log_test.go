@@ -83,6 +83,7 @@ func TestTheLogKeepsToItsBounds(t *testing.T) {
 	}{
 		"by default":  {spec: spec{}, least: 850, count: 1000, bytes: 256 << 10},
 		"by count":    {spec: spec{LogCount: 50, Window: 7}, least: 40, count: 50, bytes: 256 << 10},
+		"a few":       {spec: spec{LogCount: 10}, least: 8, count: 10, bytes: 256 << 10},
 		"by bytes":    {spec: spec{LogBytes: 8 << 10}, least: 40, count: 100, bytes: 8 << 10},
 		"many a call": {spec: spec{CallEvents: 1000, LogCount: 100}, least: 80, count: 100, bytes: 256 << 10},
 		"large":       {spec: spec{CallEvents: 1000, LogCount: 100_000}, least: 3000, count: 3000, bytes: 32 << 20},
@@ -109,7 +110,7 @@ func TestTheLogKeepsToItsBounds(t *testing.T) {
 				size += len(etcd.Value(key))
 			}
 			require.LessOrEqual(t, size, c.bytes)
-			require.LessOrEqual(t, len(pages), max(9, len(entries)/25))
+			require.LessOrEqual(t, len(pages), max(10, len(entries)/25))
 		})
 	}
 }
@@ -150,8 +151,10 @@ func TestAnEventsFateAtEachWebhook(t *testing.T) {
 	n.create(spec{Name: "nolog", URL: ok, NoLog: true})
 	n.create(spec{Name: "other", Topic: "users", URL: ok})
 	n.publishIDs("order.paid", "e1")
+	n.numbered(1)
 	n.create(spec{Name: "late", URL: ok})
 	n.fatesBecome("crm waiting, filter filtered, late before_start, nolog delivered")
+	require.ErrorContains(t, n.crm.Resend(ctx, "e1"), "waiting")
 	Receive(t, requests).say(422, "no such order")
 	n.fatesBecome("crm given_up exhausted, filter filtered, late before_start, nolog delivered")
 	require.Equal(t, "no such order", Must(n.crm.Fate(ctx, "e1"))(t).Attempts[0].Excerpt)

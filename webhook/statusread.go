@@ -124,15 +124,19 @@ func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error
 	for _, s := range statuses {
 		if s.hadReplay {
 			spans = append(spans, s.ref.stored().ReplaysSpan())
-			readers = append(readers, func(replays kv.Page) { s.Replays = replays.Count })
+			readers = append(readers, func(replays kv.Page) {
+				s.Replays = replays.Count
+				s.addFailingReplay(schema.DecodeReplay(replays.First()).Open)
+			})
 		}
 		if s.losing.Recent(r.now()) {
-			spans = append(spans, s.ref.stored().LossSpan(s.losing.Record))
-			readers = append(readers, func(record kv.Page) {
-				if loss, _ := schema.DecodeLoss(record.First()); loss.Reason != "" { // unless it has been retried
-					s.addRecentLoss(loss, s.losing.Since)
-				}
-			})
+			// The latest says best what is wrong. If it has been retried, an earlier one may be left.
+			spans = append(spans, s.ref.stored().LossSpan(s.losing.Record), s.ref.stored().LossesFrom(s.losing.First))
+			readLoss := func(records kv.Page) {
+				loss, _ := schema.DecodeLoss(records.First()) // a corrupt one says nothing
+				s.addRecentLoss(loss, s.losing.Since)
+			}
+			readers = append(readers, readLoss, readLoss)
 		}
 		if s.Lag > 0 {
 			next := s.Cursor + 1

@@ -142,18 +142,19 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd, pipes *streams) error 
 // once the process has exited. Unlike [exec.Cmd.Cancel], this costs no goroutine until ctx ends.
 func (c *Command) endWith(ctx context.Context, process *os.Process) (exited func() (interrupted bool)) {
 	gone := make(chan struct{})
-	done := make(chan error, 1)
+	wasRunning := make(chan bool, 1)
 	stop := context.AfterFunc(ctx, func() {
-		err := terminateGroup(process)
+		running := !hasExited(process) // otherwise only what it has left behind is ended
+		_ = terminateGroup(process)    // the group may be empty
 		select {
 		case <-time.After(c.KillAfter):
 			_ = process.Kill() // it may just have exited
 		case <-gone:
 		}
-		done <- err
+		wasRunning <- running
 	})
 	return func() bool {
 		close(gone)
-		return !stop() && !errors.Is(<-done, os.ErrProcessDone)
+		return !stop() && <-wasRunning
 	}
 }

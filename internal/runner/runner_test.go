@@ -131,3 +131,18 @@ func TestAnInterruptedCommandFails(t *testing.T) {
 		})
 	}
 }
+
+func TestACommandThatHasSucceededIsNotInterruptedWithWhatItLeftBehind(t *testing.T) {
+	orphaned := filepath.Join(t.TempDir(), "orphaned")
+	script := `(while ! grep -q ') Z ' /proc/$$/stat; do sleep 0.01; done; : >"$1"; sleep 600) & echo 1`
+	command := Must(runner.NewCommand([]string{"sh", "-c", script, "sh", orphaned}))(t)
+	command.KillAfter = time.Hour
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	errs := Go(func() error {
+		return schedulertest.Run(ctx, command.Handle, kind.Job([]byte("1")), schedulertest.Options{}).Err
+	})
+	Until(t, "the command has exited", func() bool { _, err := os.Stat(orphaned); return err == nil })
+	cancel()
+	require.NoError(t, Receive(t, errs))
+}

@@ -66,7 +66,7 @@ func (s *streams) copy(ctx context.Context, cmd *exec.Cmd) error {
 	for s.anyOpen() {
 		if ended.IsZero() && time.Since(checked) >= exitCheckEvery {
 			checked = time.Now()
-			if ctx.Err() != nil || hasExited(cmd.Process.Pid) {
+			if ctx.Err() != nil || hasExited(cmd.Process) {
 				ended = checked
 			}
 		}
@@ -113,10 +113,10 @@ func (s *streams) readIfReady(stream int, buffer []byte) {
 }
 
 // hasExited leaves the exit status for [exec.Cmd.Wait].
-func hasExited(pid int) bool {
+func hasExited(process *os.Process) bool {
 	var info unix.Siginfo
-	err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	return err == nil && info.Signo != 0
+	err := unix.Waitid(unix.P_PID, process.Pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return err == nil && info.Signo != 0 || errors.Is(err, unix.ECHILD)
 }
 
 func (s *streams) anyOpen() bool {

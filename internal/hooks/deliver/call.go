@@ -32,6 +32,9 @@ func (d *Deliverer) planCalls(now Time, plan *Plan) {
 		t.forgetFuture(now.Wall, longestWait)
 	}
 	d.pace.forgetFuture(now.Wall)
+	if d.unsaved.before != 0 && d.unsaved.before <= now.Wall {
+		d.unsaved.urgent = true
+	}
 	if !d.mayCall(now, plan) {
 		return
 	}
@@ -72,7 +75,7 @@ func (d *Deliverer) advance(now Time, plan *Plan) bool {
 // dropBuffersIfStuck frees the payloads of a webhook that may now wait for hours.
 func (d *Deliverer) dropBuffersIfStuck() {
 	for _, t := range d.tracks() {
-		waitsForSave := t.delivered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
+		waitsForSave := t.answered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
 		if d.calling == 0 && !waitsForSave && t.filling.first == 0 {
 			t.buffer = buffer{}
 		}

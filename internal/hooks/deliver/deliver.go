@@ -172,7 +172,7 @@ func (d *Deliverer) SetCursor(c schema.StoredCursor) {
 		// For one that the topic's leader gave up, the pending back-off still applies, and its
 		// call may finish. Otherwise a receiver that is behind for good would never get a pause,
 		// or finish a call.
-		d.pace.nextCall = max(d.pace.nextCall, d.main.lastDue(c.Skipped, c.Floor()))
+		d.inheritBackOff(d.main.lastDue(c.Skipped, c.Floor()))
 		d.cutOff = append(d.cutOff, d.main.removeCalls(c.Skipped)...)
 		d.main.givenUpByOthers(c.Skipped, c.Floor())
 	}

@@ -15,5 +15,5 @@
 //   - Events are first called in order, and at most Parallel calls are open at once. If order is by key, an
 //     event is first called only when the earlier ones of its key are finished, or in the same call.
 //   - At most Window events are sent ahead of what is saved, which bounds what a crash repeats.
-//   - A failure is saved before the next call, so limits on attempts, and Retry-After, hold across handovers.
+//   - A failure is saved before its retry, and a Retry-After before any call, so limits hold across handovers.
 package deliver

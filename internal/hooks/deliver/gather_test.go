@@ -79,3 +79,21 @@ func TestASkipTakesOneEventOutOfItsCall(t *testing.T) {
 	w.sync()
 	require.Equal(t, [][]int64{{2, 3}}, w.callsInFlight())
 }
+
+func TestTheNextLeaderGoesOnFillingACall(t *testing.T) {
+	w := newWorld(t, schema.Settings{CallEvents: 3, CallWait: time.Hour})
+	w.publishMany(4)
+	w.answer(1, status(200))
+	w.advance(saveEvery)
+	w.elect()
+	w.publishMany(2)
+	require.Equal(t, [][]int64{{4, 5, 6}}, w.callsInFlight())
+}
+
+func TestInOrderTheSecondHalfWaitsWhileTheFirstFails(t *testing.T) {
+	w := newWorld(t, schema.Settings{CallEvents: 2})
+	w.publishMany(2)
+	w.answer(1, status(413))
+	w.answer(1, status(500))
+	require.Empty(t, w.inFlight())
+}

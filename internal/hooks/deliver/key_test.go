@@ -16,6 +16,7 @@ func TestAFailingKeyHoldsBackOnlyItselfAcrossHandovers(t *testing.T) {
 	require.Equal(t, []int64{1, 3}, w.inFlight())
 	w.answer(1, status(500))
 	w.answer(3, status(500)) // as many keys fail as there are slots
+	w.advance(saveEvery)
 	w.publishKeys(strings.Repeat("xz ", 20))
 	for range 2 {
 		w.elect()
@@ -80,4 +81,39 @@ func TestTurningOrderByKeyOnRespectsTheEventThatFails(t *testing.T) {
 	w.edit(func(h *schema.Hook) { h.OrderedByKey, h.Parallel = true, 4 })
 	w.elect()
 	require.Equal(t, []int64{1, 3}, w.inFlight())
+}
+
+func TestAFailingKeyThatOverflowsDoesNotPauseTheOthers(t *testing.T) {
+	w := newWorld(t, schema.Settings{Parallel: 2, OrderedByKey: true, Backoff: time.Minute})
+	w.publishKeys("x")
+	w.answer(1, status(500))
+	w.advance(saveEvery)
+	w.raise(1, schema.Overflowed)
+	w.publishKeys("y")
+	require.Equal(t, []int64{2}, w.inFlight())
+}
+
+func TestAnOutageCostsFewSavesAndFewCalls(t *testing.T) {
+	w := newWorld(t, schema.Settings{Parallel: 4, OrderedByKey: true, CallEvents: 20, Window: 1000})
+	w.publishMany(600)
+	calls := 0
+	for w.now.Elapsed < 10*time.Second {
+		if len(w.calls) == 0 {
+			w.sleep()
+			continue
+		}
+		w.answerCall(0, status(503))
+		calls++
+	}
+	require.Less(t, calls, 250)
+	require.Less(t, w.saves, 10)
+}
+
+func TestByKeyAFailureIsSavedBeforeItsRetry(t *testing.T) {
+	w := newWorld(t, schema.Settings{OrderedByKey: true, Backoff: time.Millisecond})
+	w.publishKeys("x")
+	w.answer(1, status(500))
+	w.advance(time.Millisecond)
+	require.Equal(t, []int64{1}, w.inFlight())
+	require.Equal(t, 1, w.cursor.Open[0].Failures)
 }

@@ -39,3 +39,11 @@ func (p *pace) forgetFuture(now stamp.Time) {
 	}
 	p.lastLook = now
 }
+
+// inheritBackOff has the next call wait for the retry of events that someone else has given up. If order is by key,
+// that was only their keys' wait.
+func (d *Deliverer) inheritBackOff(due stamp.Time) {
+	if !d.settings.OrderedByKey {
+		d.pace.nextCall = max(d.pace.nextCall, due)
+	}
+}

@@ -3,6 +3,8 @@ package deliver
 import (
 	"time"
 
+	"github.com/tenure/tenure/internal/stamp"
+
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 
@@ -11,8 +13,9 @@ const saveEvery = 500 * time.Millisecond
 
 // unsaved is what the next save must do, beside storing the tracks.
 type unsaved struct {
-	urgent   bool   // nothing is called before it
-	disable  string // why it disables the webhook
+	urgent   bool       // nothing is called before it
+	before   stamp.Time // it is urgent from then on
+	disable  string     // why it disables the webhook
 	encrypt  bool
 	notUntil time.Duration // when a save that is not urgent may come
 }
@@ -28,7 +31,7 @@ func (d *Deliverer) planSave(now Time, plan *Plan) {
 	atOnce := d.unsaved.urgent || d.unsaved.encrypt || changed && muchLogged
 	for _, t := range d.tracks() {
 		changed = changed || t.changed
-		windowIsFull := t.delivered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
+		windowIsFull := t.answered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
 		atOnce = atOnce || windowIsFull || t.done()
 	}
 	drained := d.draining && d.calling == 0
@@ -73,7 +76,7 @@ func (d *Deliverer) newSave() *Save {
 // Saved takes in that the last [Save] was applied. Follow it with [Deliverer.SetCursor].
 func (d *Deliverer) Saved(now Time) {
 	for _, t := range d.tracks() {
-		t.delivered = 0
+		t.answered = 0
 		t.recovered = 0
 		t.losses = nil
 		t.changed = false

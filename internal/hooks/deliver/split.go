@@ -12,6 +12,13 @@ func (t *track) splitInHalf(open *schema.OpenCall, messages []schema.Message) {
 	t.replace(open, messages[:half], messages[half:])
 }
 
+// maySplit reports whether there is room for the halves of a call that has failed. While every call fails, the
+// receiver is probably down, and more calls would only add to its load.
+func (t *track) maySplit(othersSucceed bool, s *schema.Settings) bool {
+	const whileAllFail = 16
+	return len(t.Open) < s.Parallel+whileAllFail || othersSucceed && len(t.Open) < schema.MaxFailing
+}
+
 // splitByKey makes two calls of one that has failed, each with half its keys. After a few failures
 // the key that causes them is alone. An event without a key counts as having its own.
 func (t *track) splitByKey(open *schema.OpenCall, messages []schema.Message) {
@@ -38,9 +45,7 @@ func (t *track) replace(open *schema.OpenCall, first, second []schema.Message) {
 	*open = withEvents(*open, first)
 	t.Open = append(t.Open, other)
 	t.SortOpen()
-	filling := t.filling
 	t.reindex()
-	t.filling = filling
 	t.changed = true
 }
 

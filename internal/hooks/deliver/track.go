@@ -24,7 +24,7 @@ type track struct {
 	released   []schema.KeyDigest       // keys whose held events may be free to go, in turn
 
 	// Since the last save.
-	delivered int
+	answered  int // events that a crash would repeat
 	recovered int // events of a retry that are finished, and not lost again
 	losses    []schema.Loss
 	changed   bool
@@ -39,12 +39,15 @@ func newTrack(p schema.Progress, last int64) *track {
 func (t *track) reindex() {
 	t.unfinished = t.HeldCount()
 	t.openKeys = nil
+	t.filling.first = 0
 	for _, open := range t.Open {
+		if open.Failures == 0 && open.Due != 0 {
+			t.filling.first = open.Number // it waits for more events; if it grows too large, it is split
+		}
 		t.unfinished += open.Size()
 		t.countKeys(open.Keys...)
 	}
 	t.released = slices.SortedFunc(maps.Keys(t.Held), func(a, b schema.KeyDigest) int { return int(t.Held[a][0] - t.Held[b][0]) })
-	t.filling = filling{}
 }
 
 func (t *track) countKeys(keys ...schema.KeyDigest) {
@@ -60,7 +63,7 @@ func (t *track) done() bool { return t.Next > t.last && t.unfinished == 0 }
 
 // hasRoom reports whether the window can take a call of so many events.
 func (t *track) hasRoom(events int, s *schema.Settings) bool {
-	repeatable := t.delivered
+	repeatable := t.answered
 	for _, call := range t.calls {
 		repeatable += len(call.Messages)
 	}

@@ -87,7 +87,7 @@ func (c *Call) open() (_ *schema.OpenCall, left []schema.Message) {
 
 func (d *Deliverer) succeed(call *Call) {
 	t := call.track
-	t.delivered += len(call.Messages)
+	t.answered += len(call.Messages)
 	if open, left := call.open(); open != nil {
 		t.finish(open)
 		t.recover(len(left))
@@ -107,7 +107,8 @@ func (d *Deliverer) tooLarge(call *Call) {
 }
 
 // fail decides what follows a failed attempt, and returns how many the call has had. That is
-// saved before the next call, so that limits hold across handovers.
+// saved before the next call, so that limits hold across handovers. If order is by key, hundreds of
+// calls can be failing, and the cursor is large: a failure then waits for the next save, or its own retry.
 func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	t := call.track
 	settings := &d.settings
@@ -116,11 +117,12 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	if givenUp {
 		open = &schema.OpenCall{}
 	}
+	t.answered += len(call.Messages)
 	open.Failures++
 	open.Since = cmp.Or(open.Since, now)
 	failures = open.Failures
+	othersSucceed := d.health.FailingSince == 0
 	d.health.FailingSince = cmp.Or(d.health.FailingSince, now)
-	d.unsaved.urgent = true
 
 	outOfAttempts := settings.MaxAttempts > 0 && failures >= settings.MaxAttempts
 	switch {
@@ -135,8 +137,10 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	default:
 		open.Due = now.Add(max(v.RetryAfter, d.cfg.Backoff(failures, settings.Backoff, settings.MaxBackoff)))
 	}
+	d.unsaved.urgent = d.unsaved.urgent || !settings.OrderedByKey || d.unsaved.disable != ""
+	d.unsaved.before = stamp.Earliest(d.unsaved.before, open.Due)
 	if givenUp {
-		d.pace.nextCall = max(d.pace.nextCall, open.Due)
+		d.inheritBackOff(open.Due)
 		return failures
 	}
 	for _, key := range open.Keys {
@@ -144,7 +148,7 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 			t.buffer.drop(number) // it may now wait for hours
 		}
 	}
-	if settings.OrderedByKey && len(t.Open) < schema.MaxFailing {
+	if settings.OrderedByKey && t.maySplit(othersSucceed, settings) {
 		t.splitByKey(open, left)
 	}
 	return failures

@@ -84,6 +84,7 @@ func (t *LogTail) Append(line *LogLine, s *Settings) {
 	size := len(page.lines)
 	page.lines = lossless.AppendFlat(append(page.lines, ','), line)
 	t.end += max(int64(len(page.lines)-size), lineWeight)
+	t.pages = slices.DeleteFunc(t.pages, func(p logPage) bool { return p.start < t.end-whole })
 	t.unsaved = true
 	t.cleared = false
 }

@@ -31,7 +31,9 @@ const LossesMatterFor = time.Hour
 
 // Losing describes the latest stretch in which a webhook gave events up, other than by hand.
 type Losing struct {
+	// Since is the time of its first loss, and First the number of that one's record.
 	Since stamp.Time `json:"since"`
+	First int64      `json:"first"`
 	// Time is that of the last loss, and Record the number of its record.
 	Time   stamp.Time `json:"time"`
 	Record int64      `json:"record"`
@@ -160,6 +162,7 @@ func (c *Cursor) countLoss(l Loss) {
 	}
 	if !c.Losing.Recent(l.Time) {
 		c.Losing.Since = l.Time
+		c.Losing.First = c.Losses
 	}
 	c.Losing.Time = l.Time
 	c.Losing.Record = c.Losses
@@ -180,6 +183,7 @@ func (w Webhook) Abandon(ctx context.Context, reader *kv.Reader, h *Hook, c Stor
 	writes := w.giveUp(h, &c.Cursor, losses, now)
 	if len(losses) == 1 && losses[0].continues(earlier) {
 		c.Losses--
+		c.Losing.First = min(c.Losing.First, c.Losses)
 		c.Losing.Record = c.Losses
 		earlier.Last = losses[0].Last
 		earlier.Time = now
@@ -219,6 +223,11 @@ func (w Webhook) LossesSpan() kv.Span { return kv.Prefix(w.lossesDir()) }
 
 // LossSpan is one of those records.
 func (w Webhook) LossSpan(record int64) kv.Span { return kv.Span{Key: numbered(w.lossesDir(), record)} }
+
+// LossesFrom is one of those records, and all that follow it.
+func (w Webhook) LossesFrom(record int64) kv.Span {
+	return kv.Span{Key: w.LossSpan(record).Key, End: w.LossesSpan().End}
+}
 
 // DroppedLosses reports whether the oldest records may have been deleted to make room.
 func (c *Cursor) DroppedLosses() bool { return c.Losses > maxLosses }

@@ -72,7 +72,7 @@ func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 		headers:       s.Headers.Clone(),
 		keys:          []signature.Key{key},
 		previousUntil: s.PreviousUntil,
-		secrets:       []string{s.Secret, s.Previous, s.User, target.EscapedPath(), target.Path, target.RawQuery},
+		secrets:       append(urlSecrets(target), s.Secret, s.Previous, s.User),
 	}
 	if previous, err := signature.Parse(s.Previous); err == nil {
 		e.keys = append(e.keys, previous)
@@ -85,14 +85,17 @@ func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 		e.tokens = newTokenSource(h.OAuth, s.ClientSecret, c.Client)
 		e.secrets = append(e.secrets, e.tokens.secrets()...)
 	}
-	if query, err := url.QueryUnescape(target.RawQuery); err == nil {
-		e.secrets = append(e.secrets, query)
-	}
 	for _, values := range e.headers {
 		e.secrets = append(e.secrets, values...)
 	}
 	e.redactor = sync.OnceValue(func() *strings.Replacer { return egress.Redactor(e.secrets, schema.Hidden) })
 	return e, nil
+}
+
+// urlSecrets is a URL's path and query, as they are sent and as they are read.
+func urlSecrets(u *url.URL) []string {
+	query, _ := url.QueryUnescape(u.RawQuery) // one that is malformed has only its raw form
+	return []string{u.EscapedPath(), u.Path, u.RawQuery, query}
 }
 
 func orEmpty(h http.Header) http.Header {
@@ -148,6 +151,7 @@ func (e *Endpoint) post(ctx context.Context, b *body, token int64) deliver.Verdi
 	}
 	if noToken, ok := errors.AsType[*tokenError](err); ok {
 		reply.Header = noToken.header
+		v.Excerpt = "no OAuth token: " + v.Excerpt // after the masking, since a token URL tends to have these words
 	}
 	if !v.Succeeded() {
 		v.RetryAfter = egress.RetryAfter(reply.Header.Get("Retry-After"), now, deliver.MaxRetryAfter)

@@ -36,11 +36,12 @@ func newTokenSource(o schema.OAuth, secret string, client *egress.Client) *token
 	return s
 }
 
-// secrets is the client's secret, in each form in which it is sent.
+// secrets is the client's secret, in each form in which it is sent, and the parts of the token URL that may be one.
 func (s *tokenSource) secrets() []string {
 	escaped := url.QueryEscape(s.config.ClientSecret)
 	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(s.config.ClientID) + ":" + escaped))
-	return []string{s.config.ClientSecret, escaped, basic}
+	target := (&schema.Settings{URL: s.config.TokenURL}).ParsedURL()
+	return append(urlSecrets(target), s.config.ClientSecret, escaped, basic)
 }
 
 // get returns a token other than refused, which may be nil. It also reports whether the token was just issued.
@@ -74,6 +75,6 @@ func newTokenError(err error) *tokenError {
 	return &tokenError{cause: err}
 }
 
-func (e *tokenError) Error() string { return "no OAuth token: " + e.cause.Error() }
+func (e *tokenError) Error() string { return e.cause.Error() }
 
 func (e *tokenError) Unwrap() error { return e.cause }
