@@ -72,6 +72,7 @@ type Handler struct {
 	once    sync.Once
 	checkup checkup
 	history history
+	outage  outage
 }
 
 // New returns a handler on a store. It does not contact etcd.
@@ -179,7 +180,7 @@ func dashboard(file string) route {
 			return refusal{code: http.StatusNotFound, error: errors.New("no such file; if this handler is mounted under a path, strip that with http.StripPrefix")}
 		}
 		// The system's table of types cannot be relied on for these.
-		types := map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+		types := map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".LICENSE": "text/plain"}
 		w.Header().Set("Content-Type", types[path.Ext(file)]+"; charset=utf-8")
 		_, _ = w.Write(content) // the client has gone
 		return nil

@@ -75,7 +75,7 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 	Run(t, jobs.Run)
 	c.want(200, `{"items":[],"more":false}`, "jobs/list?queue=none", "")
 	c.want(200, `{"items":[],"more":false}`, "queues/list", "")
-	c.want(400, `has \"topic\", and this route takes only`, "webhooks/list?topic=other", "")
+	c.want(400, `has \"colour\", and this route takes only`, "webhooks/list?colour=other", "")
 	c.want(400, "queue is empty", "jobs/purge", `{"states":["ready"]}`)
 
 	c.want(200, `"outcome":"stored"`, "jobs/enqueue", `{"kind":"k","id":"..","args":{"n":12345678901234567890},"in":"1d"}`)

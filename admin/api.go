@@ -37,11 +37,12 @@ func (h *Handler) newRoutes() map[string]route {
 		}),
 		"overview": read(h.overview),
 		"doctor":   listOf(h.doctor),
+		"search":   list(h.search, "search"),
 		"nodes":    listOf(h.nodes),
 		"leaders":  listOf(func(ctx context.Context) ([]wire.Leader, error) { return wire.Leaders(ctx, h.st) }),
 	}
 	groups := []map[string]route{
-		h.jobRoutes(), h.queueRoutes(), h.tenantRoutes(), h.batchRoutes(), h.workflowRoutes(),
+		h.jobRoutes(), h.selectionRoutes(), h.queueRoutes(), h.tenantRoutes(), h.batchRoutes(), h.workflowRoutes(),
 		h.scheduleRoutes(), h.calendarRoutes(), h.webhookRoutes(), h.topicRoutes(),
 	}
 	for _, more := range groups {

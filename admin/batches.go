@@ -3,6 +3,9 @@ package admin
 import (
 	"context"
 	"iter"
+	"slices"
+
+	"github.com/tenure/tenure/internal/search"
 
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
@@ -18,7 +21,14 @@ func (h *Handler) batchRoutes() map[string]route {
 		})
 	}
 	get := func(ctx context.Context, q query) (wire.Batch, error) {
-		info, err := h.jobs.Queue(q.queue).Batch(q.name).Get(ctx)
+		if m := h.mirror.Load(); m != nil {
+			batches, err := m.Batches(ctx, q.queue)
+			i := slices.IndexFunc(batches, func(b scheduler.BatchInfo) bool { return b.Name == q.name && b.State != scheduler.BatchCorrupt })
+			if err == nil && i >= 0 {
+				return wire.Batch(batches[i]), nil
+			}
+		}
+		info, err := h.jobs.Queue(q.queue).Batch(q.name).Get(ctx) // which also says what is wrong
 		return wire.Batch(info), err
 	}
 	wait := func(ctx context.Context, q query) error {
@@ -26,10 +36,7 @@ func (h *Handler) batchRoutes() map[string]route {
 		return err
 	}
 	return map[string]route{
-		"batches/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Batch, error] {
-			batches, err := h.jobs.Queue(q.queue).Batches(ctx)
-			return each(wire.BatchesOf(batches), err)
-		}, "queue"),
+		"batches/list":   list(h.listBatches, "queue", "search", "state"),
 		"batches/get":    read(get, "queue", "name"),
 		"batches/wait":   longPoll(wait, get, "queue", "name"),
 		"batches/open":   setUp(scheduler.BatchRef.Open),
@@ -41,4 +48,15 @@ func (h *Handler) batchRoutes() map[string]route {
 			return wire.Count{Count: int64(retried)}, err
 		}),
 	}
+}
+
+func (h *Handler) listBatches(ctx context.Context, q query) iter.Seq2[wire.Batch, error] {
+	states, err := choose(q, "state",
+		scheduler.BatchOpen, scheduler.BatchClosed, scheduler.BatchSucceeded, scheduler.BatchFailed, scheduler.BatchCancelled, scheduler.BatchCorrupt)
+	if err != nil {
+		return each[wire.Batch](nil, err)
+	}
+	batches, err := h.batches(ctx, q.queue)
+	text := search.For(q.search)
+	return where(each(wire.BatchesOf(batches), err), func(b wire.Batch) bool { return text.Matches(b.Name) && states.has(b.State) })
 }

@@ -13,11 +13,12 @@ import (
 // maxFindings is how many the overview shows. The route "doctor" has them all.
 const maxFindings = 50
 
-// A checkup is the overview's last examination. It is kept for four times as long as it took,
+// A checkup is the overview's last examination. It is kept for four times as long as one takes,
 // so that open pages never keep etcd busy.
 type checkup struct {
 	mu       sync.Mutex
 	findings []health.Finding
+	cost     cost
 	expires  time.Time
 }
 
@@ -42,7 +43,8 @@ func (h *Handler) recentFindings(ctx context.Context, queues []scheduler.QueueSt
 	found, err := h.examineWork(ctx, queues)
 	if err == nil {
 		c.findings = found
-		c.expires = time.Now().Add(4 * time.Since(began))
+		c.cost.add(time.Since(began))
+		c.expires = time.Now().Add(c.cost.rest())
 	}
 	return found, err
 }

@@ -2,18 +2,15 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -25,11 +22,18 @@ const (
 
 // history is what the overview draws. A sample that cannot be taken leaves a gap.
 type history struct {
-	mu       sync.Mutex
-	jobs     []jobSample
-	lag      []lagSample
-	webhooks webhookSummary
-	findings []health.Finding // about the webhooks
+	mu          sync.Mutex
+	jobs        []jobSample
+	lag         []lagSample
+	webhooks    webhookSummary
+	findings    []health.Finding // about the webhooks
+	states      []sampledWebhook
+	webhookCost cost
+}
+
+type sampledWebhook struct {
+	name  string
+	state wire.WebhookState
 }
 
 type jobSample struct {
@@ -53,6 +57,9 @@ type webhookSummary struct {
 	// Trouble is how many are neither active nor paused, and Troubled the first few.
 	Trouble  int            `json:"trouble"`
 	Troubled []wire.Webhook `json:"troubled"`
+	// Stale says that these figures, and the findings about webhooks, should have been sampled again by now.
+	SampledAt time.Time `json:"sampled_at,omitzero"`
+	Stale     bool      `json:"stale"`
 }
 
 // Run keeps an index of every queue's jobs in memory, so that pages need not read
@@ -76,24 +83,6 @@ func (h *Handler) Run(ctx context.Context) error {
 	return tasks.Wait()
 }
 
-// repeat spends at most a fifth of its time sampling, however much there is.
-func repeat(ctx context.Context, sample func(context.Context) error) error {
-	for {
-		began := time.Now()
-		err := sample(ctx)
-		pause := max(sampleEvery, 4*time.Since(began))
-		switch {
-		case errors.Is(err, store.ErrClosed) && ctx.Err() == nil:
-			return err
-		case err != nil:
-			pause = sampleEvery
-		}
-		if !backoff.Sleep(ctx, pause) {
-			return nil
-		}
-	}
-}
-
 func record[T any](samples []T, sample T) []T {
 	return append(samples[max(len(samples)+1-maxSamples, 0):], sample)
 }
@@ -102,7 +91,9 @@ func (h *Handler) jobSampler(mirror *scheduler.QueuesMirror) func(context.Contex
 	before := mirror.Outcomes()
 	since := time.Now()
 	return func(ctx context.Context) error {
+		began := time.Now()
 		totals, err := mirror.Totals(ctx)
+		h.outage.noteRead(began, err)
 		if err != nil {
 			return err
 		}
@@ -128,16 +119,19 @@ func (h *Handler) jobSampler(mirror *scheduler.QueuesMirror) func(context.Contex
 }
 
 func (h *Handler) sampleWebhooks(ctx context.Context) error {
+	began := time.Now()
 	var sum webhookSummary
+	var states []sampledWebhook
 	var findings []health.Finding
-	for w, err := range wire.Map(h.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf) {
+	for w, err := range wireWebhooks(h.hooks.Statuses(ctx, webhook.Filter{})) {
 		if err != nil {
 			return err
 		}
 		sum.Count++
 		sum.Lag += w.Status.Lag
 		findings = append(findings, health.Webhook(w, time.Now())...)
-		if w.Status.State != wire.WebhookActive && w.Status.State != wire.WebhookPaused {
+		states = append(states, sampledWebhook{name: w.Name, state: w.Status.State})
+		if !w.Status.State.IsHealthy() {
 			sum.Trouble++
 			if len(sum.Troubled) < maxTroubled {
 				sum.Troubled = append(sum.Troubled, w)
@@ -147,41 +141,17 @@ func (h *Handler) sampleWebhooks(ctx context.Context) error {
 	h.history.mu.Lock()
 	defer h.history.mu.Unlock()
 	h.history.findings = findings
+	sum.SampledAt = time.Now().UTC()
 	h.history.webhooks = sum
+	h.history.states = states
+	h.history.webhookCost.add(time.Since(began))
 	h.history.lag = record(h.history.lag, lagSample{Time: time.Now().UTC(), Lag: sum.Lag})
 	return nil
 }
 
-type overview struct {
-	Queues   []wire.Queue   `json:"queues"`
-	Webhooks webhookSummary `json:"webhooks"`
-	Jobs     []jobSample    `json:"job_samples"`
-	Lag      []lagSample    `json:"lag_samples"`
-	// Findings is the worst of them, and FindingCount how many there are.
-	Findings     []health.Finding `json:"findings"`
-	FindingCount int              `json:"finding_count"`
-}
-
-func (h *Handler) overview(ctx context.Context, _ query) (overview, error) {
-	queues, err := h.queues(ctx)
-	if err != nil {
-		return overview{}, err
-	}
-	findings, err := h.recentFindings(ctx, queues)
-	if err != nil {
-		return overview{}, err
-	}
-	h.history.mu.Lock()
-	defer h.history.mu.Unlock()
-	findings = worstFirst(findings, h.history.findings)
-	o := overview{
-		Queues:       wire.QueuesOf(queues),
-		Webhooks:     h.history.webhooks,
-		Jobs:         append([]jobSample{}, h.history.jobs...),
-		Lag:          append([]lagSample{}, h.history.lag...),
-		Findings:     findings[:min(len(findings), maxFindings)],
-		FindingCount: len(findings),
-	}
-	o.Webhooks.Troubled = append([]wire.Webhook{}, o.Webhooks.Troubled...)
-	return o, nil
+// webhookStates is every webhook as the last sample found it. The caller must not change it.
+func (h *history) webhookStates() []sampledWebhook {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.states
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tenure/tenure/internal/wire"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -69,4 +71,23 @@ func (h *Handler) queuesWithSchedules(ctx context.Context) (queues []scheduler.Q
 		}
 	}
 	return queues, err
+}
+
+// explainer uses the mirror, if that runs.
+func (h *Handler) explainer() wire.Explainer {
+	m := h.mirror.Load()
+	if m == nil {
+		return scheduler.JobRef.Why
+	}
+	return func(job scheduler.JobRef, ctx context.Context) (scheduler.Why, error) {
+		return m.Why(ctx, job.Queue().Name(), job.ID)
+	}
+}
+
+// batches likewise.
+func (h *Handler) batches(ctx context.Context, queue string) ([]scheduler.BatchInfo, error) {
+	if m := h.mirror.Load(); m != nil {
+		return m.Batches(ctx, queue)
+	}
+	return h.jobs.Queue(queue).Batches(ctx)
 }

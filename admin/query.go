@@ -6,27 +6,21 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/webhook"
 )
 
-// A query is what a read can be asked.
+// A query is what a read was asked. It has fields for the keys that many routes take.
 type query struct {
+	url.Values
 	queue, topic, name, id string
-	kind, schedule, search string
-	tenant, batch          string
-	webhook, eventType     string
-	outcome                webhook.Outcome
-	since, until           time.Time
+	search, after          string
 	timeout                time.Duration
-	states                 []scheduler.State
-	after                  string
 	offset, limit          int
 }
 
@@ -47,31 +41,35 @@ func parseQuery(r *http.Request, keys []string) (q query, err error) {
 		return n
 	}
 	q = query{
-		queue:     values.Get("queue"),
-		topic:     values.Get("topic"),
-		name:      values.Get("name"),
-		id:        values.Get("id"),
-		kind:      values.Get("kind"),
-		schedule:  values.Get("schedule"),
-		tenant:    values.Get("tenant"),
-		batch:     values.Get("batch"),
-		webhook:   values.Get("webhook"),
-		eventType: values.Get("type"),
-		outcome:   webhook.Outcome(values.Get("outcome")),
-		search:    values.Get("search"),
-		after:     values.Get("after"),
-		offset:    number("offset", "0", 0, math.MaxInt32),
-		limit:     number("limit", "50", 1, maxPage),
+		Values: values,
+		queue:  values.Get("queue"),
+		topic:  values.Get("topic"),
+		name:   values.Get("name"),
+		id:     values.Get("id"),
+		search: values.Get("search"),
+		after:  values.Get("after"),
+		offset: number("offset", "0", 0, math.MaxInt32),
+		limit:  number("limit", "50", 1, maxPage),
 	}
 	var timeout wire.Duration
 	if bad := timeout.UnmarshalText([]byte(cmp.Or(values.Get("timeout"), "20s"))); bad != nil || timeout < 0 || time.Duration(timeout) > maxPoll {
 		err = errors.Join(err, fmt.Errorf("timeout must be a duration from 0s to %v", maxPoll))
 	}
 	q.timeout = time.Duration(timeout)
-	states, badState := wire.ParseStates(values["state"])
-	q.states = states
-	var badSince, badUntil error
-	q.since, badSince = wire.ParsePast("since", values.Get("since"), time.Now())
-	q.until, badUntil = wire.ParsePast("until", values.Get("until"), time.Now())
-	return q, errors.Join(check.Invalid(err), badState, badSince, badUntil)
+	return q, check.Invalid(err)
+}
+
+// choices is the values that a query has for a key. If there are none, it stands for all.
+type choices[T ~string] []T
+
+func (c choices[T]) has(value T) bool { return len(c) == 0 || slices.Contains(c, value) }
+
+func choose[T ~string](q query, key string, allowed ...T) (chosen choices[T], _ error) {
+	for _, value := range q.Values[key] {
+		if !slices.Contains(allowed, T(value)) {
+			return nil, check.Invalid(fmt.Errorf("%s is %.40q, and must be one of %q", key, value, allowed))
+		}
+		chosen = append(chosen, T(value))
+	}
+	return chosen, nil
 }

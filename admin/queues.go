@@ -2,28 +2,16 @@ package admin
 
 import (
 	"context"
-	"iter"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
 
-func (h *Handler) tenantRoutes() map[string]route {
-	on := func(do func(scheduler.TenantRef, context.Context) error) route {
-		return act(func(ctx context.Context, t inQueue) error { return do(h.jobs.Queue(t.Queue).Tenant(t.Name), ctx) })
-	}
-	return map[string]route{
-		"tenants/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Tenant, error] {
-			tenants, err := h.jobs.Queue(q.queue).Tenants(ctx)
-			return each(wire.TenantsOf(tenants), err)
-		}, "queue"),
-		"tenants/put": act(func(ctx context.Context, t wire.TenantSpec) error {
-			return h.jobs.Queue(t.Queue).Tenant(t.Name).Configure(ctx, t.Config())
-		}),
-		"tenants/pause":  on(scheduler.TenantRef.Pause),
-		"tenants/resume": on(scheduler.TenantRef.Resume),
-	}
+// A queueUpdate is the body of queues/update.
+type queueUpdate struct {
+	wire.QueueSpec
+	Was wire.QueueSpec `json:"was"`
 }
 
 func (h *Handler) queueRoutes() map[string]route {
@@ -40,6 +28,19 @@ func (h *Handler) queueRoutes() map[string]route {
 		"queues/list": listOf(func(ctx context.Context) ([]wire.Queue, error) {
 			queues, err := h.queues(ctx)
 			return wire.QueuesOf(queues), err
+		}),
+		"queues/names": listOf(func(ctx context.Context) (names []string, _ error) {
+			queues, err := h.jobs.Queues(ctx)
+			for _, q := range queues {
+				names = append(names, q.Name())
+			}
+			return names, err
+		}),
+		"queues/update": act(func(ctx context.Context, u queueUpdate) error {
+			reconfigure := func(q scheduler.QueueRef, ctx context.Context) error {
+				return q.Reconfigure(ctx, u.Was.Config(), u.Config())
+			}
+			return on(reconfigure)(ctx, named{Name: u.Name})
 		}),
 		"queues/pause":  act(on(scheduler.QueueRef.Pause)),
 		"queues/resume": act(on(scheduler.QueueRef.Resume)),

@@ -118,6 +118,17 @@ func each[T any](items []T, err error) iter.Seq2[T, error] {
 	}
 }
 
+// where yields the items that are wanted, and any error.
+func where[T any](items iter.Seq2[T, error], wanted func(T) bool) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for item, err := range items {
+			if (err != nil || wanted(item)) && !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
 func write[In, Out any](f func(context.Context, In) (Out, error)) route {
 	return route{write: true, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
 		var in In

@@ -3,8 +3,9 @@ package admin
 import (
 	"context"
 	"iter"
-	"strings"
 	"time"
+
+	"github.com/tenure/tenure/internal/search"
 
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
@@ -17,19 +18,47 @@ type backfill struct {
 	To   time.Time `json:"to"`
 }
 
+// A scheduleUpdate is the body of schedules/update.
+type scheduleUpdate struct {
+	wire.ScheduleSpec
+	Incarnation int64 `json:"incarnation"`
+	Generation  int64 `json:"generation"`
+}
+
+// A preview is what an expression means, without a calendar.
+type preview struct {
+	Meaning  string      `json:"meaning"`
+	Upcoming []time.Time `json:"upcoming"`
+	wire.Warnings
+}
+
+func previewSchedule(_ context.Context, q query) (preview, error) {
+	s := wire.ScheduleSpec{Name: q.name, Cron: q.Get("cron"), TZ: q.Get("tz"), Dialect: q.Get("dialect")}.Schedule()
+	ticks, err := s.Preview(time.Now().Truncate(time.Second), 5)
+	return preview{Meaning: s.Describe(), Upcoming: append([]time.Time{}, ticks...), Warnings: wire.Warnings{Warnings: s.Warnings()}}, err
+}
+
 func (h *Handler) scheduleRoutes() map[string]route {
 	ref := func(s inQueue) scheduler.ScheduleRef { return h.jobs.Queue(s.Queue).Schedule(s.Name) }
 	on := func(do func(scheduler.ScheduleRef, context.Context) error) route {
 		return act(func(ctx context.Context, s inQueue) error { return do(ref(s), ctx) })
 	}
 	return map[string]route{
-		"schedules/list": list(h.listSchedules, "queue", "search"),
+		"schedules/list":    list(h.listSchedules, "queue", "search", "state"),
+		"schedules/preview": read(previewSchedule, "name", "cron", "tz", "dialect"),
 		"schedules/get": read(func(ctx context.Context, q query) (wire.Schedule, error) {
 			info, err := ref(inQueue{Queue: q.queue, Name: q.name}).Get(ctx)
 			return wire.ScheduleOf(info, nil), err
 		}, "queue", "name"),
 		"schedules/put": write(func(ctx context.Context, s wire.ScheduleSpec) (wire.Warnings, error) {
 			return wire.Warnings{Warnings: s.Schedule().Warnings()}, h.jobs.PutSchedule(ctx, s.Schedule())
+		}),
+		"schedules/create": write(func(ctx context.Context, s wire.ScheduleSpec) (wire.Warnings, error) {
+			return wire.Warnings{Warnings: s.Schedule().Warnings()}, h.jobs.CreateSchedule(ctx, s.Schedule())
+		}),
+		"schedules/update": write(func(ctx context.Context, u scheduleUpdate) (wire.Warnings, error) {
+			info := scheduler.ScheduleInfo{Schedule: u.Schedule(), Incarnation: u.Incarnation, Generation: u.Generation}
+			return wire.Warnings{Warnings: info.Warnings()}, h.jobs.UpdateSchedule(ctx, info)
 		}),
 		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
 		"schedules/resume": on(scheduler.ScheduleRef.Resume),
@@ -47,6 +76,12 @@ func (h *Handler) scheduleRoutes() map[string]route {
 
 // listSchedules yields those of one queue or, if none is named, of all.
 func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Schedule, error] {
+	states, err := choose(q, "state",
+		wire.ScheduleActive, wire.ScheduleFailing, wire.ScheduleOverdue, wire.SchedulePaused, wire.ScheduleEnded, wire.ScheduleCorrupt)
+	if err != nil {
+		return each[wire.Schedule](nil, err)
+	}
+	text := search.For(q.search)
 	return func(yield func(wire.Schedule, error) bool) {
 		queues, err := h.queuesWithSchedules(ctx)
 		if err != nil {
@@ -58,7 +93,7 @@ func (h *Handler) listSchedules(ctx context.Context, q query) iter.Seq2[wire.Sch
 			}
 			for s, err := range wire.Map(queue.Schedules(ctx), wire.ScheduleOf) {
 				s.Queue = queue.Name()
-				if (err != nil || strings.Contains(s.Name, q.search)) && !yield(s, err) {
+				if (err != nil || text.Matches(s.Name) && states.has(s.State)) && !yield(s, err) {
 					return
 				}
 			}

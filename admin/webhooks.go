@@ -3,9 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
-	"strconv"
-	"strings"
+	"time"
+
+	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/search"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
@@ -36,10 +39,6 @@ type (
 		named
 		wire.Rotation
 	}
-	resend struct {
-		ID      string `json:"id"`
-		Webhook string `json:"webhook"`
-	}
 )
 
 func (h *Handler) webhookRoutes() map[string]route {
@@ -53,25 +52,14 @@ func (h *Handler) webhookRoutes() map[string]route {
 		})
 	}
 	return map[string]route{
-		"webhooks/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Webhook, error] {
-			return func(yield func(wire.Webhook, error) bool) {
-				for w, err := range wire.Map(h.hooks.Statuses(ctx, webhook.Filter{}), wire.WebhookOf) {
-					if (err != nil || strings.Contains(w.Name, q.search)) && !yield(w, err) {
-						return
-					}
-				}
-			}
-		}, "search"),
+		"webhooks/list": list(h.listWebhooks, "search", "topic", "state", "after"),
 		"webhooks/get": read(func(ctx context.Context, q query) (wire.Webhook, error) {
 			return wire.GetWebhook(ctx, h.hooks.Webhook(q.name))
 		}, "name"),
 		"webhooks/given-up": list(func(ctx context.Context, q query) iter.Seq2[webhook.GivenUp, error] {
 			return h.hooks.Webhook(q.name).GivenUp(ctx)
 		}, "name"),
-		"webhooks/log": list(func(ctx context.Context, q query) iter.Seq2[wire.LogEntry, error] {
-			filter := webhook.LogFilter{ID: q.id, Type: q.eventType, Outcome: q.outcome, Since: q.since, Until: q.until}
-			return wire.Map(h.hooks.Webhook(q.name).Log(ctx, filter), wire.LogEntryOf)
-		}, "name", "id", "type", "outcome", "since", "until"),
+		"webhooks/log":    list(h.readLog, "name", "id", "type", "outcome", "since", "until"),
 		"webhooks/create": store(h.hooks.Create),
 		"webhooks/put":    store(h.hooks.Put),
 		"webhooks/update": act(func(ctx context.Context, u update) error {
@@ -106,40 +94,43 @@ func (h *Handler) webhookRoutes() map[string]route {
 	}
 }
 
-func (h *Handler) topicRoutes() map[string]route {
-	return map[string]route{
-		"topics/list": list(func(ctx context.Context, _ query) iter.Seq2[wire.Topic, error] { return wire.Topics(ctx, h.hooks) }),
-		"topics/put": act(func(ctx context.Context, t wire.TopicSpec) error {
-			return h.hooks.Topic(t.Name).Configure(ctx, t.Config())
-		}),
-		"topics/delete": act(func(ctx context.Context, n named) error { return h.hooks.Topic(n.Name).Delete(ctx) }),
-		"events/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Event, error] {
-			after, err := strconv.ParseInt(cmp.Or(q.after, "0"), 10, 64)
-			if err != nil {
-				return func(yield func(wire.Event, error) bool) {
-					yield(wire.Event{}, check.Refuse("after must be an event's number"))
-				}
-			}
-			return wire.Map(h.hooks.Topic(q.topic).Events(ctx, after), wire.EventOf)
-		}, "topic", "after"),
-		"events/get": read(func(ctx context.Context, q query) (wire.Event, error) {
-			return wire.FindEvent(ctx, h.hooks, q.topic, q.id)
-		}, "id", "topic"),
-		"events/fates": list(func(ctx context.Context, q query) iter.Seq2[wire.Fate, error] {
-			event, err := wire.FindEvent(ctx, h.hooks, q.topic, q.id)
-			if err != nil {
-				return each[wire.Fate](nil, err)
-			}
-			return wire.Fates(ctx, h.hooks, event, q.webhook)
-		}, "id", "topic", "webhook"),
-		"events/resend": act(func(ctx context.Context, r resend) error { return h.hooks.Webhook(r.Webhook).Resend(ctx, r.ID) }),
-		"events/publish": write(func(ctx context.Context, e wire.NewEvent) (wire.Receipt, error) {
-			event, err := e.Event()
-			if err != nil {
-				return wire.Receipt{}, err
-			}
-			receipt, err := h.hooks.Publish(ctx, event)
-			return wire.Receipt{ID: receipt.ID, Outcome: receipt.Outcome.String()}, err
-		}),
+func (h *Handler) readLog(ctx context.Context, q query) iter.Seq2[wire.LogEntry, error] {
+	since, badSince := wire.ParsePast("since", q.Get("since"), time.Now())
+	until, badUntil := wire.ParsePast("until", q.Get("until"), time.Now())
+	if err := errors.Join(badSince, badUntil); err != nil {
+		return each[wire.LogEntry](nil, err)
 	}
+	filter := webhook.LogFilter{ID: q.id, Type: q.Get("type"), Outcome: webhook.Outcome(q.Get("outcome")), Since: since, Until: until}
+	return wire.Map(h.hooks.Webhook(q.name).Log(ctx, filter), wire.LogEntryOf)
+}
+
+func wireWebhooks(statuses iter.Seq2[webhook.Status, error]) iter.Seq2[wire.Webhook, error] {
+	return wire.Map(statuses, wire.WebhookOf)
+}
+
+// unhealthy stands in a query for every state but active and paused.
+const unhealthy wire.WebhookState = "unhealthy"
+
+// listWebhooks reads only the webhooks that its last sample found in a wanted state, if it has a sample.
+func (h *Handler) listWebhooks(ctx context.Context, q query) iter.Seq2[wire.Webhook, error] {
+	states, err := choose(q, "state", unhealthy, wire.WebhookActive, wire.WebhookPaused,
+		wire.WebhookFailing, wire.WebhookStalled, wire.WebhookBlocked, wire.WebhookLeaderless, wire.WebhookDisabled, wire.WebhookCorrupt)
+	if err != nil {
+		return each[wire.Webhook](nil, err)
+	}
+	wanted := func(state wire.WebhookState) bool {
+		return states.has(state) || !state.IsHealthy() && states.has(unhealthy)
+	}
+	statuses := h.hooks.Statuses(ctx, webhook.Filter{Topic: q.topic, Search: q.search, After: q.after})
+	if sampled := h.history.webhookStates(); len(states) > 0 && len(sampled) > 0 {
+		text := search.For(q.search)
+		var names []string
+		for _, w := range sampled {
+			if wanted(w.state) && text.Matches(w.name) && (q.after == "" || schema.ListsBefore(q.after, w.name)) {
+				names = append(names, w.name)
+			}
+		}
+		statuses = h.hooks.StatusesOf(ctx, names...)
+	}
+	return where(wireWebhooks(statuses), func(w wire.Webhook) bool { return wanted(w.Status.State) && (q.topic == "" || q.topic == w.Topic) })
 }

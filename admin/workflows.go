@@ -29,7 +29,7 @@ type (
 func (h *Handler) workflowRoutes() map[string]route {
 	run := func(j jobRef) scheduler.JobRef { return h.jobs.Queue(j.Queue).Job(j.ID) }
 	get := func(ctx context.Context, q query) (wire.Run, error) {
-		return wire.GetRun(ctx, h.jobs.Queue(q.queue).Job(q.id))
+		return wire.GetRun(ctx, h.jobs.Queue(q.queue).Job(q.id), h.explainer())
 	}
 	return map[string]route{
 		"workflows/list": h.jobList(true),

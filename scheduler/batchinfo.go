@@ -119,31 +119,49 @@ func (q QueueRef) Batches(ctx context.Context) ([]BatchInfo, error) {
 }
 
 func (q QueueRef) countMembers(ctx context.Context, batches []schema.Batch) ([]BatchInfo, error) {
-	running := map[string]*schema.Batch{}
+	count := newMemberCount(batches)
+	if count.isNeeded() {
+		if err := q.eachRecord(ctx)(count.add); err != nil {
+			return nil, err
+		}
+	}
+	return count.infos(q.name), nil
+}
+
+// A memberCount adds to some batches the members that their records have yet to count.
+type memberCount struct {
+	batches    []schema.Batch
+	running    map[string]*schema.Batch
+	unfinished map[string]int
+}
+
+func newMemberCount(batches []schema.Batch) *memberCount {
+	c := &memberCount{batches: batches, running: map[string]*schema.Batch{}, unfinished: map[string]int{}}
 	for i := range batches {
 		if b := &batches[i]; !b.State.Ended() {
-			running[b.Name] = b
+			c.running[b.Name] = b
 		}
 	}
-	unfinished := map[string]int{}
-	if len(running) > 0 {
-		for j, err := range q.records(ctx, Filter{}) {
-			b := running[j.Batch]
-			switch {
-			case err != nil:
-				return nil, err
-			case b == nil || !b.Awaits(&j):
-			case j.State.Final():
-				b.Counted.Add(j.State, 1)
-			default:
-				unfinished[b.Name]++
-			}
-		}
+	return c
+}
+
+func (c *memberCount) isNeeded() bool { return len(c.running) > 0 }
+
+func (c *memberCount) add(j *schema.Job) {
+	switch b := c.running[j.Batch]; {
+	case b == nil || !b.Awaits(j):
+	case j.State.Final():
+		b.Counted.Add(j.State, 1)
+	default:
+		c.unfinished[b.Name]++
 	}
-	infos := make([]BatchInfo, len(batches))
-	for i := range batches {
-		b := &batches[i]
-		infos[i] = newBatchInfo(q.name, b.Name, &b.BatchRecord, unfinished[b.Name])
+}
+
+func (c *memberCount) infos(queue string) []BatchInfo {
+	infos := make([]BatchInfo, len(c.batches))
+	for i := range c.batches {
+		b := &c.batches[i]
+		infos[i] = newBatchInfo(queue, b.Name, &b.BatchRecord, c.unfinished[b.Name])
 	}
-	return infos, nil
+	return infos
 }

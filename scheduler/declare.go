@@ -18,13 +18,46 @@ import (
 // nothing, and no put undoes a pause. A change to when it fires takes effect from
 // now, by this process's clock, and never fires for the past.
 func (s *Scheduler) PutSchedule(ctx context.Context, schedule Schedule) error {
+	return s.putSchedule(ctx, "put", schedule, anyState)
+}
+
+// CreateSchedule is [Scheduler.PutSchedule] for a new schedule. It fails with [store.ErrExists].
+func (s *Scheduler) CreateSchedule(ctx context.Context, schedule Schedule) error {
+	return s.putSchedule(ctx, "create", schedule, func(stored *schema.ScheduleState) error {
+		if stored.Revision != 0 {
+			return kv.ErrExists
+		}
+		return nil
+	})
+}
+
+// UpdateSchedule puts info.Schedule, if the schedule is as it was read. It fails with [store.ErrConflict] or
+// [store.ErrNotFound], so that two editors cannot undo each other.
+func (s *Scheduler) UpdateSchedule(ctx context.Context, info ScheduleInfo) error {
+	return s.putSchedule(ctx, "update", info.Schedule, func(stored *schema.ScheduleState) error {
+		switch {
+		case stored.Revision == 0:
+			return kv.ErrNotFound
+		case stored.Incarnation != info.Incarnation || stored.Generation != info.Generation:
+			return fmt.Errorf("%w: someone has changed the schedule since it was read", kv.ErrConflict)
+		}
+		return nil
+	})
+}
+
+// A putCondition returns why a schedule, as it is stored, must not be replaced.
+type putCondition func(*schema.ScheduleState) error
+
+func anyState(*schema.ScheduleState) error { return nil }
+
+func (s *Scheduler) putSchedule(ctx context.Context, verb string, schedule Schedule, condition putCondition) error {
 	r := s.Queue(schedule.Job.Queue).Schedule(schedule.Name)
 	stored, err := schedule.stored("")
 	if err == nil {
 		r.logWarnings(schedule)
-		err = r.put(ctx, stored)
+		err = r.put(ctx, stored, condition)
 	}
-	return r.wrap("put", err)
+	return r.wrap(verb, err)
 }
 
 // DeclareSchedules makes the given schedules the whole set of an owner, such as a
@@ -56,7 +89,7 @@ func (s *Scheduler) DeclareSchedules(ctx context.Context, owner string, schedule
 	puts.SetLimit(64) // side by side, they share requests
 	for id, spec := range declared {
 		r := s.Queue(id.queue).Schedule(id.name)
-		puts.Go(func() error { return r.wrap("declare", r.put(putCtx, spec)) })
+		puts.Go(func() error { return r.wrap("declare", r.put(putCtx, spec, anyState)) })
 	}
 	if err := puts.Wait(); err != nil {
 		return err
@@ -95,11 +128,16 @@ func (r ScheduleRef) logWarnings(s Schedule) {
 	}
 }
 
-func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec) error {
-	return kv.RetryOnConflict(ctx, func() error {
+func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condition putCondition) error {
+	var refused error // kept from RetryOnConflict, since it may be a conflict that is final
+	err := kv.RetryOnConflict(ctx, func() error {
 		s, err := r.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) && !errors.Is(err, kv.ErrCorrupt) {
 			return err
+		}
+		refused = condition(&s)
+		if refused != nil {
+			return nil
 		}
 		if wanted.ZoneErr != nil && s.Revision == 0 {
 			return wanted.ZoneErr // one that the first release has stored can still be put at each start
@@ -110,4 +148,5 @@ func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec) error 
 		}
 		return r.queue.s.commit(ctx, w)
 	})
+	return errors.Join(err, refused)
 }

@@ -4,53 +4,11 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
-
-// A Filter selects jobs. The zero value selects all.
-type Filter struct {
-	// States, if not empty, is the states wanted.
-	States []State
-	// Kind, Schedule, Tenant and Batch, if not empty, must match.
-	Kind, Schedule, Tenant, Batch string
-	// Workflows selects only the runs of workflows.
-	Workflows bool
-	// After is the id of the last job of the previous page.
-	After string
-}
-
-func (f Filter) matches(j *schema.Job, now stamp.Time) bool {
-	return (len(f.States) == 0 || slices.Contains(f.States, State(j.Phase(now)))) &&
-		(f.Kind == "" || f.Kind == j.Kind) &&
-		(f.Tenant == "" || f.Tenant == j.Tenant) &&
-		(f.Batch == "" || f.Batch == j.Batch) &&
-		(!f.Workflows || j.Run != nil) &&
-		(f.Schedule == "" || f.Schedule == j.Schedule)
-}
-
-// records yields the records that match.
-func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
-	return func(yield func(schema.Job, error) bool) {
-		if err := q.check(); err != nil {
-			yield(schema.Job{}, err)
-			return
-		}
-		now := q.s.now()
-		for j, err := range q.stored.ScanJobs(ctx, q.s.db.Reader(), f.After) {
-			if err == nil && !f.matches(&j, now) {
-				continue
-			}
-			if !yield(j, err) {
-				return
-			}
-		}
-	}
-}
 
 // Jobs yields the queue's jobs in the order of their ids, which for generated ones
 // is the order of enqueuing. It reads as it goes: stop when a page is full, and
@@ -82,14 +40,11 @@ func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[schema
 
 // infos reads jobs in full, and returns those that still match.
 func (q QueueRef) infos(ctx context.Context, f Filter, records []schema.Job) (infos []JobInfo, err error) {
-	ids := make([]string, len(records))
-	for i, j := range records {
-		ids[i] = j.ID
-	}
-	jobs, jobErrs, err := q.stored.LoadJobs(ctx, q.s.db.Reader(), ids...)
+	jobs, jobErrs, err := q.stored.LoadJobs(ctx, q.s.db.Reader(), idsOf(records)...)
 	now := q.s.now()
+	match := f.at(now)
 	for i := range jobs {
-		if !errors.Is(jobErrs[i], kv.ErrNotFound) && f.matches(&jobs[i].Job, now) {
+		if !errors.Is(jobErrs[i], kv.ErrNotFound) && match.matchesRecord(&jobs[i].Job) {
 			infos = append(infos, newJobInfo(&jobs[i], q.name, now))
 		}
 	}
@@ -149,7 +104,7 @@ func (q QueueRef) counts(ctx context.Context, jobs *index.Tally) (Counts, error)
 }
 
 func newCounts(jobs *index.Tally, workers []schema.Worker) Counts {
-	return Counts{States: byState(jobs.Phases), Unserved: jobs.Unserved(workers)}
+	return Counts{States: byState(jobs.Phases.Map()), Unserved: jobs.Unserved(workers)}
 }
 
 // byState gives counts their public keys.

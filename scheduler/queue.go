@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenure/tenure/internal/kv"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/jobs/access"
@@ -139,8 +141,15 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 }
 
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
-	info := QueueInfo{Name: g.Name, Paused: l.Paused, Full: g.IsFull()}
-	info.Config = QueueConfig{
+	info := QueueInfo{Name: g.Name, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull()}
+	for _, w := range workers {
+		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
+	}
+	return info
+}
+
+func queueConfigOf(l schema.Limits) QueueConfig {
+	return QueueConfig{
 		Tenants:            tenantConfigOf(l.Tenants),
 		Concurrency:        l.Concurrency,
 		Rate:               l.Rate,
@@ -152,31 +161,47 @@ func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueIn
 		KeepFailed:         Retention{Age: l.Failed.Age, Count: l.Failed.Count},
 		KeepFailedBytes:    l.Failed.Bytes,
 	}
-	for _, w := range workers {
-		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
+}
+
+func (c QueueConfig) stored() schema.Limits {
+	return schema.Limits{
+		Tenants:     c.Tenants.stored(),
+		Concurrency: c.Concurrency,
+		Rate:        c.Rate,
+		Burst:       c.Burst,
+		MaxBacklog:  c.MaxBacklog,
+		Dedup:       c.Dedup,
+		Succeeded:   schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
+		Failed:      schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
 	}
-	return info
 }
 
 // Configure replaces the queue's settings, and leaves a pause alone. Jobs that
 // are running are not disturbed by a lower limit.
 func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
+	return q.configure(ctx, nil, c)
+}
+
+// Reconfigure is [QueueRef.Configure], if the settings are still those that were read. Otherwise it
+// fails with [store.ErrConflict], so that two editors cannot undo each other.
+func (q QueueRef) Reconfigure(ctx context.Context, was, c QueueConfig) error {
+	return q.configure(ctx, &was, c)
+}
+
+func (q QueueRef) configure(ctx context.Context, was *QueueConfig, c QueueConfig) error {
 	if err := c.Validate(); err != nil {
 		return q.wrap("configure", err)
 	}
-	return q.edit(ctx, "configure", func(l *schema.Limits) {
-		*l = schema.Limits{
-			Tenants:     c.Tenants.stored(),
-			Paused:      l.Paused,
-			Concurrency: c.Concurrency,
-			Rate:        c.Rate,
-			Burst:       c.Burst,
-			MaxBacklog:  c.MaxBacklog,
-			Dedup:       c.Dedup,
-			Succeeded:   schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
-			Failed:      schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
+	var stale error
+	err := q.edit(ctx, "configure", func(l *schema.Limits) {
+		stale = kv.Unchanged(was, queueConfigOf(*l), c)
+		if stale == nil {
+			paused := l.Paused
+			*l = c.stored()
+			l.Paused = paused
 		}
 	})
+	return cmp.Or(err, q.wrap("configure", stale))
 }
 
 // Pause stops jobs being assigned, from the moment that it returns. Those that

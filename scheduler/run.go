@@ -79,6 +79,9 @@ func campaign(group *election.Group, cfg leader.Config, g gate.Gate) {
 		l, release, err := leader.Prepare(ctx, cfg, g)
 		return l.Lead, release, err
 	}
-	e := election.Bound(kv.Hide[store.Owner](g.Ref(cfg.DB)), "dispatch")
-	_ = group.Add(e, election.Duty{Prepare: prepare}) // fails only with the store
+	_ = group.Add(dispatchElection(cfg.DB, g), election.Duty{Prepare: prepare}) // fails only with the store
+}
+
+func dispatchElection(db *kv.DB, g gate.Gate) *election.Election {
+	return election.Bound(kv.Hide[store.Owner](g.Ref(db)), "dispatch")
 }

@@ -21,9 +21,10 @@ type ScheduleInfo struct {
 	// Owner is who declared it, or empty.
 	Owner  string
 	Paused bool
-	// Generation grows with each edit, pause and resumption.
-	Generation int64
-	Status     ScheduleStatus
+	// Incarnation tells it from an earlier schedule of the same name. Generation grows with each
+	// edit, pause and resumption.
+	Incarnation, Generation int64
+	Status                  ScheduleStatus
 	// Upcoming is its next three ticks, with its calendar applied. It is empty while the status is stale.
 	Upcoming []time.Time
 	// Recent is what became of its latest ticks, oldest first: at most ten stretches.
@@ -131,7 +132,7 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 
 // newScheduleInfo also fails if the schedule is one that its leader cannot read.
 func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, error) {
-	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Generation: s.Generation}
+	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Incarnation: s.Incarnation, Generation: s.Generation}
 	info.Schedule = Schedule{
 		Name:      s.Name,
 		Cron:      s.Cron,

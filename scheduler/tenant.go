@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/tenure/tenure/internal/kv"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/index"
@@ -80,6 +83,9 @@ type TenantStatus struct {
 	Scheduled, Ready, Running int
 	// ReadySince is when its job that has been ready for longest became so, or zero.
 	ReadySince time.Time
+	// Share is the part of the queue's slot time that its weight gives it, from 0 to 1, among the tenants
+	// that have jobs to run now. It is zero for a tenant that has none, or is paused.
+	Share float64
 }
 
 // Tenant refers to one of the queue's tenants.
@@ -88,10 +94,16 @@ func (q QueueRef) Tenant(name string) TenantRef { return TenantRef{queue: q, nam
 // Tenants returns, in the order of their names, the queue's tenants that have settings or an
 // unfinished job. It reads the records of all the queue's jobs.
 func (q QueueRef) Tenants(ctx context.Context) ([]TenantStatus, error) {
+	return q.tenants(func() ([]index.Summary, error) {
+		return index.Scan(ctx, q.s.db.Reader(), q.s.db.Root(), q.stored.Span(), []string{q.name}, q.s.now())
+	})
+}
+
+func (q QueueRef) tenants(summarise func() ([]index.Summary, error)) ([]TenantStatus, error) {
 	if err := q.check(); err != nil {
 		return nil, q.wrap("list the tenants of", err)
 	}
-	summaries, err := index.Scan(ctx, q.s.db.Reader(), q.s.db.Root(), q.stored.Span(), []string{q.name}, q.s.now())
+	summaries, err := summarise()
 	if err != nil {
 		return nil, q.wrap("list the tenants of", err)
 	}
@@ -99,6 +111,7 @@ func (q QueueRef) Tenants(ctx context.Context) ([]TenantStatus, error) {
 }
 
 func tenantStatuses(queue string, tenants []index.Tenant) (statuses []TenantStatus) {
+	statuses = slices.Grow(statuses, len(tenants))
 	for _, t := range tenants {
 		statuses = append(statuses, TenantStatus{
 			Info:       newTenantInfo(queue, t.Name, t.StoredTenant),
@@ -107,6 +120,7 @@ func tenantStatuses(queue string, tenants []index.Tenant) (statuses []TenantStat
 			Ready:      t.Ready,
 			Running:    t.Running,
 			ReadySince: t.ReadySince.Time(),
+			Share:      t.Share,
 		})
 	}
 	return statuses
@@ -142,14 +156,28 @@ func (t TenantRef) Get(ctx context.Context) (TenantInfo, error) {
 // Configure replaces the tenant's settings, and leaves a pause alone. Zero settings take no space.
 // Jobs that are running are not disturbed by a lower limit.
 func (t TenantRef) Configure(ctx context.Context, c TenantConfig) error {
+	return t.configure(ctx, nil, c)
+}
+
+// Reconfigure is [TenantRef.Configure] on the condition of [QueueRef.Reconfigure].
+func (t TenantRef) Reconfigure(ctx context.Context, was, c TenantConfig) error {
+	return t.configure(ctx, &was, c)
+}
+
+func (t TenantRef) configure(ctx context.Context, was *TenantConfig, c TenantConfig) error {
 	if err := c.Validate(); err != nil {
 		return t.wrap("configure", err)
 	}
-	return t.edit(ctx, "configure", func(l *schema.TenantLimits) {
-		paused := l.Paused
-		*l = c.stored()
-		l.Paused = paused
+	var stale error
+	err := t.edit(ctx, "configure", func(l *schema.TenantLimits) {
+		stale = kv.Unchanged(was, tenantConfigOf(*l), c)
+		if stale == nil {
+			paused := l.Paused
+			*l = c.stored()
+			l.Paused = paused
+		}
 	})
+	return cmp.Or(err, t.wrap("configure", stale))
 }
 
 // Pause stops the tenant's jobs being assigned, from the moment that it returns. Those that are

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/tenure/tenure/internal/search"
+
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -16,6 +18,10 @@ type Filter struct {
 	Prefix string
 	// Topic, if not empty, must match.
 	Topic string
+	// Search, if not empty, must be part of the name, in any letter case.
+	Search string
+	// After is the name of the last webhook of the previous page.
+	After string
 }
 
 // Webhooks yields the webhooks in the order of their names. A
@@ -33,7 +39,7 @@ func (r *Registry) Webhooks(ctx context.Context, f Filter) iter.Seq2[Info, error
 
 func (r *Registry) hooks(ctx context.Context, f Filter) iter.Seq2[schema.Hook, error] {
 	return func(yield func(schema.Hook, error) bool) {
-		for h, err := range schema.ScanHooks(ctx, r.db.Reader(), r.db.Root(), f.Prefix) {
+		for h, err := range schema.ScanHooks(ctx, r.db.Reader(), r.db.Root(), f.Prefix, f.After, search.For(f.Search)) {
 			scanFailed := err != nil && !errors.Is(err, kv.ErrCorrupt)
 			matches := f.Topic == "" || f.Topic == h.Topic
 			if (matches || scanFailed) && !yield(h, err) {

@@ -97,25 +97,47 @@ func (w Ref) Status(ctx context.Context) (Status, error) {
 // [store.ErrCorrupt]. Any other error ends the listing.
 func (r *Registry) Statuses(ctx context.Context, f Filter) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
-		var refs []Ref
+		var names []string
 		for h, err := range r.hooks(ctx, f) {
 			if err != nil && !errors.Is(err, kv.ErrCorrupt) {
 				yield(Status{}, err)
 				return
 			}
-			refs = append(refs, r.Webhook(h.Name))
-		}
-		for refs := range slices.Chunk(refs, schema.TopicsPerRead) { // whose own keys fit one read too
-			statuses, err := r.readStatuses(ctx, refs)
-			if err != nil {
-				yield(Status{}, fmt.Errorf("list the statuses of webhooks: %w", err))
+			names = append(names, h.Name)
+			if len(names) < schema.TopicsPerRead {
+				continue
+			}
+			if !r.yieldStatuses(ctx, names, yield) {
 				return
 			}
-			for _, s := range statuses {
-				if !errors.Is(s.err, kv.ErrNotFound) && !yield(s.Status, s.err) {
-					return
-				}
+			names = nil
+		}
+		r.yieldStatuses(ctx, names, yield)
+	}
+}
+
+// StatusesOf is [Registry.Statuses] for the named webhooks, in that order. It leaves out those that do not exist.
+func (r *Registry) StatusesOf(ctx context.Context, names ...string) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) { r.yieldStatuses(ctx, names, yield) }
+}
+
+// yieldStatuses reports whether the listing goes on.
+func (r *Registry) yieldStatuses(ctx context.Context, names []string, yield func(Status, error) bool) bool {
+	for names := range slices.Chunk(names, schema.TopicsPerRead) { // whose own keys fit one read too
+		refs := make([]Ref, len(names))
+		for i, name := range names {
+			refs[i] = r.Webhook(name)
+		}
+		statuses, err := r.readStatuses(ctx, refs)
+		if err != nil {
+			yield(Status{}, fmt.Errorf("list the statuses of webhooks: %w", err))
+			return false
+		}
+		for _, s := range statuses {
+			if !errors.Is(s.err, kv.ErrNotFound) && !yield(s.Status, s.err) {
+				return false
 			}
 		}
 	}
+	return true
 }

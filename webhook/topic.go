@@ -155,9 +155,19 @@ func (t TopicRef) Get(ctx context.Context) (TopicInfo, error) {
 
 // Configure replaces the topic's settings.
 func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
+	return t.configure(ctx, nil, c)
+}
+
+// Reconfigure is [TopicRef.Configure], if the settings are still those that were read. Otherwise it
+// fails with [store.ErrConflict], so that two editors cannot undo each other.
+func (t TopicRef) Reconfigure(ctx context.Context, was, c TopicConfig) error {
+	return t.configure(ctx, new(schema.Limits(was)), c)
+}
+
+func (t TopicRef) configure(ctx context.Context, was *schema.Limits, c TopicConfig) error {
 	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
-		err = t.stored().PutLimits(ctx, t.r.db.Reader(), t.r.db.Committer(), schema.Limits(c))
+		err = t.stored().PutLimits(ctx, t.r.db.Reader(), t.r.db.Committer(), was, schema.Limits(c))
 	}
 	return t.wrap("configure", err)
 }

@@ -1,63 +1,37 @@
-// Talking to the API, and the buttons that write through it.
+// Talking to the API.
 
-import {h, search} from './dom.js';
+import {search} from './address.js';
 
-export const session = {writes: false};
+const patienceSeconds = 30;
 
-// An id in a job's arguments may have more digits than a JavaScript number holds.
-const exact = (_, value, parsed) =>
-  typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && JSON.rawJSON ? JSON.rawJSON(parsed.source) : value;
+// A number in a job's arguments may have more digits than JavaScript keeps, and must be shown and saved as it is.
+function exact(_, value, parsed) {
+  const changed = typeof value === 'number' && parsed?.source !== undefined && parsed.source !== String(value);
+  return changed ? JSON.rawJSON(parsed.source) : value;
+}
 
+export const parseJSON = text => JSON.parse(text, exact);
+
+// An error has the answer's status, or none if there was no answer.
 async function call(path, options) {
   // A page whose address has a password in it may not fetch relative to that.
   const url = new URL(`api/${path}`, location.origin + location.pathname);
-  const response = await fetch(url, {signal: AbortSignal.timeout(30000), ...options});
-  const isJSON = response.headers.get('Content-Type')?.startsWith('application/json');
-  const body = isJSON ? JSON.parse(await response.text(), exact) : {error: `the answer was a ${response.status}, and not from Tenure: you may need to sign in again`};
-  if (!response.ok || !isJSON) throw Object.assign(new Error(body.error), {status: response.status});
+  let response, text;
+  try {
+    response = await fetch(url, {signal: AbortSignal.timeout(patienceSeconds * 1000), ...options});
+    text = await response.text();
+  } catch (error) {
+    throw new Error(error.name === 'TimeoutError' ? `no answer came within ${patienceSeconds} seconds` : 'the connection to this dashboard has failed');
+  }
+  const status = response.status;
+  if (!response.headers.get('Content-Type')?.startsWith('application/json')) {
+    throw Object.assign(new Error(`the answer was a ${status}, and not from Tenure: you may need to sign in again`), {status, foreign: true});
+  }
+  const body = parseJSON(text);
+  if (!response.ok) throw Object.assign(new Error(body.error), {status, unknown: body.unknown});
   return body;
 }
 
 export const get = (route, values = {}) => call(`${route}?${search(values)}`);
 
-let hiding;
-
-function toast(text, failed) {
-  const node = document.getElementById('toast');
-  Object.assign(node, {textContent: text, className: failed ? 'red' : '', hidden: false});
-  clearTimeout(hiding);
-  hiding = setTimeout(() => { node.hidden = true; }, failed ? 12000 : 4000);
-}
-
-// ask resolves to the numbers that were entered, or to null.
-function ask(question, label, numbers) {
-  const inputs = Object.entries(numbers).map(([name, value]) => h('input', {name, value, type: 'number', min: 1, required: ''}));
-  const dialog = h('dialog', h('form', {method: 'dialog'},
-    h('p', question),
-    inputs.map(input => h('label', input.name, input)),
-    h('div.bar', h('button', {type: 'button', onclick: () => dialog.close()}, 'Back'), h('button.red', {value: 'yes'}, label))));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise(resolve => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue ? Object.fromEntries(inputs.map(input => [input.name, Number(input.value)])) : null);
-    };
-  });
-}
-
-// action is a button that posts body to a route, if the dashboard may write.
-export function action(label, route, body, {question, numbers = {}, done = () => `${label}: done.`, then} = {}) {
-  const onclick = async () => {
-    const entered = question ? await ask(question, label, numbers) : {};
-    if (!entered) return;
-    try {
-      toast(done(await call(route, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify({...body, ...entered})})));
-      if (then) location.hash = then;
-    } catch (error) {
-      toast(error.message, true);
-    }
-    dispatchEvent(new Event('written'));
-  };
-  return session.writes && h(`button.${route.endsWith('/delete') ? 'red' : ''}`, {type: 'button', 'data-route': route, onclick}, label);
-}
+export const post = (route, body) => call(route, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)});

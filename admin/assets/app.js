@@ -1,43 +1,82 @@
 // Shows the page that the address names, and keeps it current.
+//
+// A page is a function that reads what the address's values ask for, and returns a function that draws that.
 
-import {get, session} from './api.js';
-import {card, empty, update} from './dom.js';
-import {job, jobs} from './jobs.js';
+import {current, here, href} from './address.js';
+import {get} from './api.js';
+import {batch, batches} from './batches.js';
+import './clicks.js';
+import {card, empty, h, heading} from './dom.js';
+import {job} from './job.js';
+import {jobs, runs} from './jobs.js';
+import {Fragment, createElement, render} from './lib/preact.js';
+import {PastTheEnd} from './lists.js';
 import {nodes} from './nodes.js';
 import {overview} from './overview.js';
-import {schedules} from './schedules.js';
-import {webhook, webhooks} from './webhooks.js';
+import {schedule, schedules} from './schedules.js';
+import {search} from './search.js';
+import {session} from './session.js';
+import {tenants} from './tenants.js';
+import {event, topic, topics} from './topics.js';
+import {webhook} from './webhook.js';
+import {webhooks} from './webhooks.js';
 
-const pages = new Map(Object.entries({overview, jobs, job, schedules, webhooks, webhook, nodes}));
-const [main, outage, pulse] = ['main', '#outage', '#pulse'].map(selector => document.querySelector(selector));
+const pages = new Map(Object.entries({
+  overview, jobs, runs, job, batches, batch, tenants, schedules, schedule, webhooks, webhook, topics, topic, event, nodes, search,
+}));
+const refreshEvery = 2000;
+const slowAfter = 4000;
 
-let latest = 0, next, shown, updated;
+const main = document.querySelector('main');
+const outage = document.getElementById('outage');
+const pulse = document.getElementById('pulse');
+const searchForm = document.getElementById('search');
+
+// What is on the page: its address, the record that it is about, how to draw it, and when it was read.
+let shown = {};
+let latestTurn = 0;
+let nextRefresh;
+let arriving = false; // at a new address, which opens at its top
+
+// identity tells pages apart that must share no control, though they look alike.
+const identity = ({page, values}) => JSON.stringify([page, values.name, values.id]);
 
 async function refresh() {
-  const turn = ++latest, address = location.hash;
-  const [name, query] = (address.slice(1) || 'overview').split('?');
-  clearTimeout(next);
-  for (const a of document.querySelectorAll('nav a')) {
-    a.ariaCurrent = a.hash === `#${name}` || a.hash === `#${name}s` ? 'page' : null;
-  }
-  const slow = setTimeout(() => turn === latest && fail('No answer yet', address), 4000);
+  const turn = ++latestTurn;
+  const address = location.hash;
+  const {page, values} = current();
+  const isLatest = () => turn === latestTurn;
+  clearTimeout(nextRefresh);
+  const slow = setTimeout(() => isLatest() && showOutage(new Error('no answer has come yet'), address), slowAfter);
   try {
     if (!session.node) Object.assign(session, await get('about'));
-    const content = await (pages.get(name) ?? overview)(Object.fromEntries(new URLSearchParams(query)));
-    if (turn === latest) show(content, address);
+    const draw = await (pages.get(page) ?? overview)(values);
+    if (isLatest()) show(draw, address);
   } catch (error) {
-    if (turn !== latest) return;
-    if (error.status === 404) show([card('', empty(error.message))], address);
-    else fail(error.message, address);
+    if (isLatest()) showError(error, address);
   } finally {
     clearTimeout(slow);
-    if (turn === latest && !document.hidden) next = setTimeout(refresh, 2000);
+    if (isLatest() && !document.hidden) nextRefresh = setTimeout(refresh, refreshEvery);
   }
 }
 
-function show(content, address) {
-  update(main, content.flat().filter(Boolean));
-  [shown, updated] = [address, new Date()];
+function redraw() {
+  const focused = document.activeElement;
+  const hadFocus = main.contains(focused);
+  render(createElement(Fragment, {key: shown.identity}, ...shown.draw?.() ?? []), main);
+  if (hadFocus && document.activeElement !== focused) {
+    // A row that moves drops its focus. If the control is gone, no other may take a key press that was meant for it.
+    (focused.isConnected ? focused : main.querySelector('h1'))?.focus({preventScroll: true});
+  }
+}
+
+function show(draw, address) {
+  const isOtherPage = shown.identity !== undefined && shown.identity !== identity(current());
+  shown = {address, identity: identity(current()), draw, time: new Date()};
+  redraw();
+  if (arriving) scrollTo(0, 0);
+  if (isOtherPage) main.querySelector('h1')?.focus();
+  arriving = false;
   main.dataset.address = address;
   main.classList.remove('stale');
   outage.hidden = true;
@@ -45,13 +84,41 @@ function show(content, address) {
   pulse.textContent = `live from ${session.node}`;
 }
 
-// What is on the page stays, marked as stale, unless it is of another page.
-function fail(reason, address) {
-  if (shown !== address) update(main, []);
-  main.classList.add('stale');
+function showError(error, address) {
+  if (error instanceof PastTheEnd) {
+    location.replace(here());
+  } else if ((error.status === 404 || error.status === 400) && !error.foreign) {
+    show(() => [heading(error.status === 404 ? 'Not found' : 'This address is wrong'), card('', empty(error.message))], address);
+  } else {
+    showOutage(error, address);
+  }
+}
+
+// What is on the page stays, marked as stale, unless it is of another address.
+function showOutage(error, address) {
+  if (shown.address !== address) {
+    shown = {identity: 'none', draw: () => [heading('Waiting for an answer')]};
+    redraw();
+  }
+  const cause = [401, 403].includes(error.status) ? 'Tenure does not let you in just now' : 'Tenure is not answering just now';
+  const effect = shown.time ? `what you see is stale, from ${shown.time.toLocaleTimeString()}` : 'this page is empty';
+  render(h('details', h('summary', `${cause}, so ${effect}.`), h('p', `${error.message}. The page keeps trying.`)), outage);
   outage.hidden = false;
-  outage.textContent = `${reason}.${shown === address ? ` What you see is stale: it is from ${updated.toLocaleTimeString()}.` : ''} Trying again.`;
+  main.classList.add('stale');
   pulse.textContent = 'not live';
+}
+
+function arrive() {
+  const {page, values} = current();
+  session.drafts.clear();
+  session.ticked.clear();
+  document.querySelector('dialog[data-question]')?.close(); // it was about the last page
+  searchForm.elements.search.value = page === 'search' ? values.search ?? '' : '';
+  for (const a of document.querySelectorAll('nav a')) {
+    a.ariaCurrent = a.dataset.pages.split(' ').includes(page) ? 'page' : null;
+  }
+  arriving = true;
+  refresh();
 }
 
 function setTheme(theme) {
@@ -59,11 +126,20 @@ function setTheme(theme) {
 }
 
 document.getElementById('theme').onclick = () => {
-  const dark = (document.documentElement.dataset.theme ?? (matchMedia('(prefers-color-scheme: dark)').matches && 'dark')) === 'dark';
-  setTheme(dark ? 'light' : 'dark');
-  localStorage.setItem('tenure-theme', dark ? 'light' : 'dark');
+  const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
+  const theme = (document.documentElement.dataset.theme ?? system) === 'dark' ? 'light' : 'dark';
+  setTheme(theme);
+  localStorage.setItem('tenure-theme', theme);
 };
 
-for (const event of ['hashchange', 'written', 'visibilitychange']) addEventListener(event, refresh);
-refresh();
+searchForm.onsubmit = submission => {
+  submission.preventDefault();
+  const text = searchForm.elements.search.value.trim();
+  if (text) location.hash = href('search', {search: text});
+};
+
+Object.assign(session, {redraw, refresh});
+addEventListener('hashchange', arrive);
+addEventListener('visibilitychange', refresh);
+arrive();
 setTheme(localStorage.getItem('tenure-theme'));

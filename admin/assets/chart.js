@@ -4,8 +4,8 @@ const [width, height, left, right, top, bottom] = [400, 150, 46, 384, 12, 126];
 
 const short = n => new Intl.NumberFormat('en', {notation: 'compact', maximumFractionDigits: 1}).format(n);
 
-// chart draws samples over time. A series is [field, colour].
-export function chart(title, samples, series) {
+// chart draws samples over time. A series is [field, colour]. Its legend shows now, or else the last sample.
+export function chart(title, samples, series, now = samples.at(-1)) {
   const times = samples.map(sample => +new Date(sample.time));
   const end = times.at(-1) ?? Date.now(), start = Math.min(times[0] ?? end, end - 60000);
   const peak = Math.max(2, ...samples.flatMap(sample => series.map(([field]) => sample[field])));
@@ -21,8 +21,8 @@ export function chart(title, samples, series) {
   const clock = time => new Date(time).toLocaleTimeString([], {hour12: false});
 
   return card(title,
-    h('div.legend', series.map(([field, colour]) => h('span.dim', h(`b.${colour}`, short(samples.at(-1)?.[field] ?? 0)), field))),
-    h('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': `${title}, over time`},
+    h('div.legend', series.map(([field, colour]) => h('span.dim', h(`b.${colour}`, short(now?.[field] ?? 0)), field))),
+    h('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': 'The last half hour'},
       [0, ceiling / 2, ceiling].map(value => [
         h('line', {x1: left, x2: right, y1: y(value), y2: y(value)}),
         h('text', {x: left - 8, y: y(value), dy: 4, 'text-anchor': 'end'}, short(value))]),

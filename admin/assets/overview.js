@@ -1,45 +1,83 @@
-import {action, get} from './api.js';
+import {actionsColumn, pauseOrResume} from './actions.js';
+import {get, post} from './api.js';
 import {chart} from './chart.js';
-import {badge, card, count, empty, h, link, table} from './dom.js';
+import {badge, bar, card, count, dim, empty, h, heading, link, table} from './dom.js';
+import {queueFields} from './fields.js';
+import {formButton, settingsOf} from './forms.js';
+import {filterBox, matches, pager, sliced, tabs} from './lists.js';
 
-export async function overview() {
-  const {queues, findings, finding_count: total, job_samples: jobs, lag_samples: lag} = await get('overview');
-  const problems = findings.map(finding);
-  if (total > findings.length) {
-    problems.push(h('li', `and ${count(total - findings.length)} more, which `, h('code', 'tenure doctor'), ' lists'));
-  }
-  return [
+export async function overview(values) {
+  const o = await get('overview');
+  const wanted = q => matches(q.name, values.search) && (!values.state || statesOf(q).includes(values.state));
+  const page = sliced(o.queues.filter(wanted), values.offset);
+  const total = state => o.queues.reduce((sum, q) => sum + (q.counts[state] ?? 0), 0);
+  const depth = {ready: total('ready'), running: total('running'), scheduled: total('scheduled')};
+  const webhooksStale = o.webhooks.stale && o.lag_samples.length > 0 && badge('stale', `The webhooks were last read at ${o.webhooks.sampled_at}.`);
+  return () => [
+    h('div.unseen', heading('Overview')),
     h('div.grid',
-      chart('Queue depth', jobs, [['ready', 'amber'], ['running', 'blue'], ['scheduled', 'dim']]),
-      chart('Jobs finished a second', jobs, [['succeeded', 'green'], ['failed', 'red']]),
-      chart('Events behind, all webhooks', lag, [['lag', 'blue']])),
-    problems.length > 0 && card('Needs attention', h('ul', problems)),
-    card('Queues', queues.length > 0 ? queueTable(queues) : empty('No queue has been used yet. A queue exists from its first job:',
-      `tenure jobs enqueue publish --args '{"topic":"demo","type":"hello"}'`)),
+      chart('Queue depth', o.job_samples, [['ready', 'amber'], ['running', 'blue'], ['scheduled', 'dim']], depth),
+      chart('Jobs finished a second', o.job_samples, [['succeeded', 'green'], ['failed', 'red']]),
+      chart(['Events behind, all webhooks ', webhooksStale], o.lag_samples, [['lag', 'blue']])),
+    o.findings.length > 0 && card(['Needs attention ', webhooksStale], h('ul', o.findings.map(finding), moreFindings(o))),
+    (o.queues.length > 10 || values.search || values.state) && bar(tabs('state', ['active', 'paused', 'no worker', 'full']), filterBox('Queue')),
+    card('Queues', queueTable(page.items, o.queues.length)),
+    pager(page),
   ];
 }
 
-const finding = f => h('li', badge(f.level), subject(f), `: ${f.finding}`, h('div.dim', f.remedy));
+const finding = f => h('li', {key: JSON.stringify([f.subject, f.about, f.remedy])}, badge(f.level), subject(f), `: ${f.finding}`, h('div.dim', f.remedy));
+
+function moreFindings({findings, finding_count: total}) {
+  return total > findings.length && h('li', `and ${count(total - findings.length)} more, which `, h('code', 'tenure doctor'), ' lists');
+}
 
 // subject links to the page on which the finding can be seen to.
 function subject({subject, about = {}}) {
-  const {queue, state, job, schedule, topic, webhook} = about;
+  const {queue, state, job, schedule, tenant, batch, topic, webhook} = about;
   if (webhook) return link(subject, 'webhook', {name: webhook});
-  if (topic) return link(subject, 'webhooks');
-  if (schedule) return link(subject, 'schedules', {queue, search: schedule});
+  if (topic) return link(subject, 'topic', {name: topic});
+  if (schedule) return link(subject, 'schedule', {queue, name: schedule});
   if (job) return link(subject, 'job', {queue, id: job});
+  if (tenant) return link(subject, 'tenants', {queue, search: tenant});
+  if (batch) return link(subject, 'batch', {queue, name: batch});
   return queue ? link(subject, 'jobs', {queue, state}) : subject;
 }
 
-function queueTable(queues) {
-  const column = (heading, state) => [heading, q => q.counts[state] ? link(count(q.counts[state]), 'jobs', {queue: q.name, state}) : h('span.dim', '0'), 'number'];
-  const limits = q => [q.concurrency && `${count(q.concurrency)} at once`, q.rate && `${q.rate} a second`].filter(Boolean).join(', ');
-  return table(queues, [
-    ['Queue', q => link(q.name, 'jobs', {queue: q.name})],
-    ['State', q => [badge(q.paused ? 'paused' : q.workers.length > 0 ? 'active' : 'no worker'), q.full && badge('full')]],
-    column('Scheduled', 'scheduled'), column('Ready', 'ready'), column('Running', 'running'), column('Succeeded', 'succeeded'), column('Failed', 'failed'),
+function statesOf(q) {
+  let state = q.workers.length > 0 ? 'active' : 'no worker';
+  if (q.paused) state = 'paused';
+  return [state, q.full && 'full', q.corrupt && 'corrupt'].filter(Boolean);
+}
+
+export const limitsOf = ({concurrency, rate}) => [concurrency && `${count(concurrency)} at once`, rate && `${rate} a second`].filter(Boolean).join(', ');
+
+function queueTable(queues, total) {
+  if (total === 0) {
+    return empty('No queue has been used yet. A queue exists from its first job:', `tenure jobs enqueue publish --args '{"topic":"demo","type":"hello"}'`);
+  }
+  if (queues.length === 0) return empty('No queue matches these filters.');
+  const column = (title, state) => [title, q => q.counts[state] ? link(count(q.counts[state]), 'jobs', {queue: q.name, state}) : dim('0'), 'number'];
+  return table(queues, q => q.name, [
+    ['Queue', q => link(q.name, 'jobs', {queue: q.name}), 'name'],
+    ['State', q => statesOf(q).map(state => badge(state))],
+    column('Scheduled', 'scheduled'),
+    column('Ready', 'ready'),
+    column('Running', 'running'),
+    column('Succeeded', 'succeeded'),
+    column('Failed', 'failed'),
     ['Workers', q => count(q.workers.length), 'number'],
-    ['Limits', q => limits(q) || h('span.dim', 'none')],
-    ['', q => q.paused ? action('Resume', 'queues/resume', {name: q.name}) : action('Pause', 'queues/pause', {name: q.name}), 'actions'],
+    ['Limits', q => limitsOf(q) || dim('none')],
+    actionsColumn(queueActions),
   ]);
+}
+
+function queueActions(q) {
+  const name = q.name;
+  const subject = `Queue ${name}`;
+  const save = async settings => {
+    await post('queues/update', {name, ...settings, was: settingsOf(q, queueFields)});
+    return `${subject}: limits saved.`;
+  };
+  return [formButton('Limits', subject, {fields: queueFields, record: q, save}), pauseOrResume(subject, 'queues', {name}, q.paused)];
 }

@@ -1,81 +1,84 @@
-import {action, get} from './api.js';
-import {badge, card, count, empty, facts, filter, h, link, pager, stale, table, when} from './dom.js';
+// The list of webhooks, and the forms that create and edit one.
 
-const answer = a => [a.code, a.excerpt].filter(Boolean).join(' ');
+import {actionsColumn, button, pauseOrResume} from './actions.js';
+import {pick} from './address.js';
+import {post} from './api.js';
+import {showOnce} from './dialog.js';
+import {badge, bar, card, count, empty, h, heading, link, stale, table, when} from './dom.js';
+import {newWebhookFields, rotationFields, webhookFields} from './fields.js';
+import {fill, formButton} from './forms.js';
+import {chips, filterBox, listed, pager, tabs} from './lists.js';
 
-// trouble says why a webhook is not delivering.
-function trouble({corrupt, disabled, status}) {
+export async function webhooks(values) {
+  const page = await listed('webhooks/list', pick(values, 'search', 'topic', 'state', 'after', 'offset'));
+  const filtered = values.search || values.state || values.topic;
+  const nothing = filtered ? ['No webhook matches these filters.'] : ['There are no webhooks yet.', 'tenure webhooks create NAME --topic TOPIC --url URL'];
+  return () => [
+    bar(heading('Webhooks'), filterBox('Name'), createButton(values.topic)),
+    chips('topic'),
+    tabs('state', ['unhealthy', 'active', 'failing', 'disabled', 'paused']),
+    card('', page.items.length > 0 ? webhookTable(page.items) : empty(...nothing)),
+    pager(page, {lastOf: w => w.name}),
+  ];
+}
+
+// trouble says why a webhook is not delivering, or nothing if it is healthy.
+export function trouble({corrupt, disabled, status}) {
+  if (status.state === 'active' || status.state === 'paused') return undefined;
   if (status.state === 'leaderless') return 'no process that delivers webhooks is running, or none has its key';
   if (status.state === 'stalled') return 'an event is waiting, and no call has been answered lately';
   return corrupt ?? disabled ?? status.blocked ?? status.failing;
 }
 
+// givenUp leaves out the events that a retry has since delivered.
+export const givenUp = status => status.given_up - (status.recovered ?? 0);
+
 // A URL's path and query can hold a token, so a list shows only its host.
 const host = url => url.match(/^\w+:\/\/(?:[^@/]*@)?([^/?#]*)/)?.[1];
 
-export async function webhooks(values) {
-  const [page, topics] = await Promise.all([get('webhooks/list', values), get('topics/list', {limit: 20})]);
-  return [
-    h('div.bar', h('h1', 'Webhooks'), filter('Name', 'webhooks', values, 'search')),
-    card('', page.items.length === 0
-      ? (values.search ? empty('No webhook has that in its name.') : empty('There are no webhooks yet.', 'tenure webhooks create NAME --topic TOPIC --url URL'))
-      : table(page.items, [
-        ['Webhook', w => link(w.name, 'webhook', {name: w.name})],
-        ['Topic', w => w.topic],
-        ['Host', w => host(w.url)],
-        ['State', w => [badge(w.status.state), stale(w)]],
-        ['Lag', w => count(w.status.lag), 'number'],
-        ['Given up', w => count(w.status.given_up), 'number'],
-        ['Last success', w => when(w.status.last_success)],
-        ['Leader', w => w.status.leader ?? when()],
-        ['', pauseOrResume, 'actions'],
-      ])),
-    pager('webhooks', values, page),
-    topics.items.length > 0 && card(topics.more ? 'The first 20 topics' : 'Topics', table(topics.items, [
-      ['Topic', t => [t.name, ' ', t.full && badge('full'), t.corrupt && badge('corrupt', t.corrupt)]],
-      ['Events retained', t => count(t.last - t.first + 1), 'number'],
-      ['Bytes', t => count(t.bytes), 'number'],
-      ['Last number', t => count(t.last), 'number'],
-      ['Without a number yet', t => count(t.pending), 'number'],
-    ])),
-  ];
+const webhookTable = items => table(items, w => w.name, [
+  ['Webhook', w => [link(w.name, 'webhook', {name: w.name}), h('div.dim', host(w.url))], 'name'],
+  ['Topic', w => w.topic && link(w.topic, 'topic', {name: w.topic}), 'name'],
+  ['State', w => [badge(w.status.state), stale(w), w.status.state === 'failing' && [' since ', when(w.status.failing_since)], h('div.dim', trouble(w)?.slice(0, 120))], 'wrap'],
+  ['Lag', w => count(w.status.lag), 'number'],
+  ['Given up', w => count(givenUp(w.status)), 'number'],
+  ['Last success', w => when(w.status.last_success)],
+  ['Leader', w => w.status.leader ?? when(), 'name'],
+  actionsColumn(pauseOrResumeWebhook),
+]);
+
+export const pauseOrResumeWebhook = w => pauseOrResume(`Webhook ${w.name}`, 'webhooks', {name: w.name}, w.paused || w.disabled);
+
+// fillForSecret opens a form whose route answers with a secret or a public key, and then shows that. It does so even if
+// the write only may have been made.
+async function fillForSecret(form, route, bodyOf, done) {
+  let answer = {};
+  const save = async entered => {
+    answer = await post(route, bodyOf(entered)).catch(error => {
+      if (!error.unknown) throw error;
+      return {...error.unknown, unsure: true};
+    });
+    return `Webhook ${answer.name}: ${answer.unsure ? 'may have been ' : ''}${done}.`;
+  };
+  await fill({...form, save});
+  if (answer.secret) await showOnce(`The secret of ${answer.name}`, 'Copy it now, for the receiver. It is shown only once.', answer.secret);
+  if (answer.public_key) await showOnce(`The public key of ${answer.name}`, 'The receiver needs it. The webhook’s page shows it too.', answer.public_key);
 }
 
-const pauseOrResume = ({name, paused, disabled}) => paused || disabled ? action('Resume', 'webhooks/resume', {name}) : action('Pause', 'webhooks/pause', {name});
+function createButton(topic) {
+  const form = {title: 'New webhook', label: 'Create', fields: newWebhookFields, record: {topic}};
+  return button('New webhook', 'Webhooks', () => fillForSecret(form, 'webhooks/create', spec => spec, 'created'));
+}
 
-export async function webhook(values) {
-  const {name} = values;
-  const [w, lost] = await Promise.all([get('webhooks/get', {name}), get('webhooks/given-up', values).catch(error => ({items: [], error}))]);
-  const s = w.status, blocking = s.cursor + 1;
-  return [
-    h('div.bar', h('h1', w.name, badge(s.state), stale(w)),
-      pauseOrResume(w),
-      action('Send a test', 'webhooks/test', {name}, {done: a => `The test ${a.succeeded ? 'succeeded' : 'failed'}: ${answer(a)}`}),
-      s.lag > 0 && action(`Skip event ${blocking}`, 'webhooks/skip', {name, number: blocking}, {question: `Give up event ${blocking}? You can retry it while it is retained.`}),
-      s.cursor > 0 && action('Replay', 'webhooks/replay', {name}, {question: 'Send these events again?', numbers: {from: s.cursor, to: s.cursor}}),
-      s.replays > 0 && action('Cancel replays', 'webhooks/cancel-replays', {name}),
-      lost.items.length > 0 && action('Retry given up', 'webhooks/retry-given-up', {name}, {done: r => `${count(r.count)} will be sent again.`}),
-      action('Delete', 'webhooks/delete', {name}, {question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, then: '#webhooks'})),
-    h('div.grid',
-      card('Status', facts([
-        ['Problem', s.state !== 'active' && s.state !== 'paused' && h('span.red', trouble(w))],
-        ['Leader', s.leader && `${s.leader}, token ${s.token}`],
-        ['Generation', s.fresh ? w.generation : `${w.generation}, but this status is of ${s.generation}`],
-        ['Cursor', count(s.cursor)], ['Lag', count(s.lag)], ['Last success', when(s.last_success)],
-        ['Failing since', s.failing_since && when(s.failing_since)], ['Next attempt', s.next_attempt && when(s.next_attempt)],
-        ['Replays waiting', s.replays || undefined], ['Ever given up', count(s.given_up)]])),
-      card('Spec', facts([
-        ['Topic', w.topic], ['URL', w.url], ['Types', w.types?.join(', ') ?? 'all'], ['Headers', w.headers?.join(', ')],
-        ['Calls', w.parallel > 1 ? `${w.parallel} in parallel` : 'in order'], ['Rate', w.rate && `${w.rate} a second`], ['Timeout', w.timeout],
-        ['Attempts', w.max_attempts], ['Tried for', w.max_age], ['Backlog limit', w.max_backlog], ['Alert topic', w.alert_topic]]))),
-    card('Recent attempts', s.attempts.length === 0 ? empty('Nothing has been sent yet.', 'tenure events publish TOPIC --type TYPE --data JSON') : table(s.attempts.toReversed(), [
-      ['Event', a => a.number], ['When', a => when(a.time)], ['Outcome', a => badge(a.succeeded ? 'succeeded' : 'failed')],
-      ['Took', a => a.duration, 'number'], ['Answer', answer, 'wrap'],
-    ])),
-    lost.error && card('Given up', empty(lost.error.message)),
-    lost.items.length > 0 && card('Given up', table(lost.items, [
-      ['Events', g => g.first === g.last ? g.first : `${g.first} to ${g.last}`], ['When', g => when(g.time)], ['Reason', g => g.reason], ['Type', g => g.type], ['Last answer', g => g.error, 'wrap'],
-    ])),
-    pager('webhook', values, lost),
-  ];
+export function rotateButton({name}) {
+  const form = {title: `Rotate the secret of ${name}`, label: 'Rotate', fields: rotationFields};
+  return button('Rotate secret', `Webhook ${name}`, () => fillForSecret(form, 'webhooks/rotate', entered => ({name, ...entered}), 'rotated'));
+}
+
+export function editButton(w) {
+  const save = async spec => {
+    await post('webhooks/update', {...spec, ...pick(w, 'name', 'topic', 'incarnation', 'generation')});
+    return `Webhook ${w.name}: saved.`;
+  };
+  return formButton('Edit', `Webhook ${w.name}`, {fields: webhookFields, record: w, save});
 }

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,18 +24,19 @@ func (a *app) jobsCommand() *cobra.Command {
 	job := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
 	return inQueue(group("jobs", "Enqueue, inspect and steer jobs",
 		a.enqueueCommand(&queue, "enqueue KIND", "Enqueue a job, or one for each line of a file", false),
-		a.online("get ID", "Show a job", func(ctx context.Context, id string) error {
-			info, err := job(id).Get(ctx)
+		a.online("get ID", "Show a job, and why it waits", func(ctx context.Context, id string) error {
+			j, err := wire.GetJob(ctx, job(id), scheduler.JobRef.Why)
 			if err != nil {
 				return err
 			}
-			return a.describeJob(ctx, info)
+			return describe(a.printer, j, jobFacts(j))
 		}),
 		a.waitCommand("job", job, a.describeJob),
 		a.listJobsCommand(&queue, "List jobs, in the order of their ids", false),
 		a.purgeCommand(&queue),
 		a.cancelCommand(&queue),
-		act(a, "retry ID", "Run a job now, even one that has an outcome", "retried", job, scheduler.JobRef.Retry),
+		a.retryCommand(&queue),
+		a.deadLettersCommand(&queue),
 		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
 	), &queue)
 }
@@ -90,21 +89,6 @@ func (a *app) waitCommand(noun string, job func(string) scheduler.JobRef, show f
 	return withTimeout(cmd, &timeout)
 }
 
-func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
-	var f scheduler.Filter
-	states := cmd.Flags().StringSlice("state", nil, fmt.Sprint("only jobs in these states: ", wire.States()))
-	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind")
-	cmd.Flags().StringVar(&f.Schedule, "schedule", "", "only the jobs of this schedule")
-	cmd.Flags().StringVar(&f.Tenant, "tenant", "", "only the jobs of this tenant")
-	cmd.Flags().StringVar(&f.Batch, "batch", "", "only the jobs of this batch")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(
-		strings.Fields(strings.Trim(fmt.Sprint(wire.States()), "[]")), cobra.ShellCompDirectiveNoFileComp)))
-	return func() (_ scheduler.Filter, err error) {
-		f.States, err = wire.ParseStates(*states)
-		return f, err
-	}
-}
-
 func (a *app) listJobsCommand(queue *string, short string, onlyWorkflows bool) *cobra.Command {
 	var filter func() (scheduler.Filter, error)
 	var limit int
@@ -134,61 +118,13 @@ func (a *app) listJobsCommand(queue *string, short string, onlyWorkflows bool) *
 	return cmd
 }
 
-func (a *app) purgeCommand(queue *string) *cobra.Command {
-	var filter func() (scheduler.Filter, error)
-	cmd := a.online("purge", "Delete the jobs that match, but for those that are running", func(ctx context.Context, _ string) error {
-		f, err := filter()
-		if err != nil {
-			return err
-		}
-		if len(f.States) == 0 && f.Tenant == "" && f.Batch == "" {
-			return errors.New(`say which jobs to delete, with --state, --tenant or --batch`)
-		}
-		q := a.jobs.Queue(*queue)
-		deleted, err := withProgress(ctx, queueStatus("deleting", q), func(ctx context.Context) (int, error) { return q.Purge(ctx, f) })
-		if err != nil {
-			return fmt.Errorf("after deleting %d: %w", deleted, err)
-		}
-		return show(a.printer, wire.Count{Count: int64(deleted)}, "%s deleted", number(deleted))
-	})
-	filter = filterFlags(cmd)
-	return cmd
-}
-
-func (a *app) cancelCommand(queue *string) *cobra.Command {
-	var filter func() (scheduler.Filter, error)
-	cmd := a.online("cancel [ID]", "Cancel a job, even one that is running, or all that match", func(ctx context.Context, id string) error {
-		q := a.jobs.Queue(*queue)
-		f, err := filter()
-		filtered := len(f.States) > 0 || f.Kind != "" || f.Schedule != "" || f.Tenant != "" || f.Batch != ""
-		switch {
-		case err != nil:
-			return err
-		case filtered == (id != ""):
-			return errors.New("give either a job's ID, or some of --tenant, --batch, --kind, --schedule and --state")
-		case id != "":
-			if err := q.Job(id).Cancel(ctx); err != nil {
-				return err
-			}
-			return a.done(id, "cancelled")
-		}
-		cancelled, err := withProgress(ctx, queueStatus("cancelling", q), func(ctx context.Context) (int, error) { return q.CancelAll(ctx, f) })
-		if err != nil {
-			return fmt.Errorf("after cancelling %d: %w", cancelled, err)
-		}
-		return show(a.printer, wire.Count{Count: int64(cancelled)}, "%s cancelled", number(cancelled))
-	})
-	filter = filterFlags(cmd)
-	return cmd
-}
-
 func (a *app) describeJob(_ context.Context, info scheduler.JobInfo) error {
 	j := wire.JobOf(info, nil)
 	return describe(a.printer, j, jobFacts(j))
 }
 
 func jobFacts(j wire.Job) []fact {
-	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}}, facts(manifest.WorkFields(&j.Work)), facts(manifest.MergingFields(&j.Merging)), []fact{
+	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}, {name: "why", value: j.Why}}, facts(manifest.WorkFields(&j.Work)), facts(manifest.MergingFields(&j.Merging)), []fact{
 		{name: "batch", value: j.Batch},
 		{name: "schedule", value: j.Schedule},
 		{name: "worker", value: j.Worker},

@@ -117,6 +117,6 @@ func queueStatus(doing string, queue scheduler.QueueRef) status {
 				unfinished += n
 			}
 		}
-		return fmt.Sprintf("%s: the queue has %d jobs, %d unfinished", doing, all, unfinished), err
+		return fmt.Sprintf("%s: the queue has %d jobs, %d unfinished and %d failed", doing, all, unfinished, counts.States[scheduler.Failed]), err
 	}
 }

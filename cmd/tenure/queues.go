@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/kv"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/manifest"
@@ -17,15 +19,14 @@ import (
 func (a *app) queuesCommand() *cobra.Command {
 	queue := func(name string) scheduler.QueueRef { return a.jobs.Queue(name) }
 	var flags settings[wire.QueueSpec]
-	set := a.online("set NAME", "Change some of a queue's settings", func(ctx context.Context, name string) error {
-		info, err := queue(name).Get(ctx)
-		if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrCorrupt) {
-			return err
-		}
-		if err := queue(name).Configure(ctx, flags.over(wire.QueueSpecOf(info)).Config()); err != nil {
-			return err
-		}
-		return a.done(name, "set")
+	set := act(a, "set NAME", "Change some of a queue's settings", "set", queue, func(q scheduler.QueueRef, ctx context.Context) error {
+		return kv.RetryOnConflict(ctx, func() error {
+			info, err := q.Get(ctx)
+			if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrCorrupt) {
+				return err
+			}
+			return q.Reconfigure(ctx, info.Config, flags.over(wire.QueueSpecOf(info)).Config())
+		})
 	})
 	return group("queues", "Inspect, limit and pause queues",
 		a.online("list", "List the queues, and count their jobs", a.listQueues),

@@ -77,15 +77,7 @@ func (a *app) schedulesCommand() *cobra.Command {
 }
 
 func scheduleState(s wire.Schedule) string {
-	switch {
-	case s.Corrupt != "":
-		return "corrupt"
-	case s.Paused:
-		return marked("paused", s.Status.Fresh)
-	case s.Status.Fresh && s.Status.Next.IsZero():
-		return "ended"
-	}
-	return marked("active", s.Status.Fresh)
+	return marked(string(s.State), s.Status.Fresh || s.State == wire.ScheduleCorrupt)
 }
 
 func (a *app) listSchedules(ctx context.Context, queue string) error {

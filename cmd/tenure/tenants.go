@@ -3,7 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/tenure/tenure/internal/kv"
 
 	"github.com/spf13/cobra"
 
@@ -18,11 +21,13 @@ func (a *app) tenantsCommand() *cobra.Command {
 	tenant := func(name string) scheduler.TenantRef { return a.jobs.Queue(queue).Tenant(name) }
 	var flags settings[wire.TenantSpec]
 	set := act(a, "set NAME", "Change some of a tenant's settings", "set", tenant, func(t scheduler.TenantRef, ctx context.Context) error {
-		info, err := t.Get(ctx)
-		if err != nil && !errors.Is(err, store.ErrCorrupt) {
-			return err
-		}
-		return t.Configure(ctx, flags.over(wire.TenantSpecOf(info)).Config())
+		return kv.RetryOnConflict(ctx, func() error {
+			info, err := t.Get(ctx)
+			if err != nil && !errors.Is(err, store.ErrCorrupt) {
+				return err
+			}
+			return t.Reconfigure(ctx, info.Config, flags.over(wire.TenantSpecOf(info)).Config())
+		})
 	})
 	reset := func(t scheduler.TenantRef, ctx context.Context) error {
 		return t.Configure(ctx, scheduler.TenantConfig{})
@@ -43,12 +48,12 @@ func (a *app) listTenants(ctx context.Context, queue string) error {
 	if err != nil {
 		return err
 	}
-	return table(a.printer, wire.TenantsOf(tenants), "NAME\tSTATE\tBACKLOG\tREADY\tRUNNING\tOLDEST WAIT\tSETTINGS", func(t wire.Tenant) []string {
+	return table(a.printer, wire.TenantsOf(tenants), "NAME\tSTATE\tBACKLOG\tREADY\tRUNNING\tOLDEST WAIT\tSHARE\tSETTINGS", func(t wire.Tenant) []string {
 		var wait string
 		if t.Ready > 0 {
 			wait = wire.Duration(time.Duration(t.OldestWait).Round(time.Second)).String()
 		}
 		own := manifest.TenantFields(&t.TenantSpec)[2:] // without its name and queue
-		return []string{t.Name, admission(t.Paused, t.Full), number(t.Backlog), number(t.Ready), number(t.Running), wait, summary(own)}
+		return []string{t.Name, admission(t.Paused, t.Full), number(t.Backlog), number(t.Ready), number(t.Running), wait, fmt.Sprintf("%.0f%%", 100*t.Share), summary(own)}
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/tenure/tenure/internal/kv"
+
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/manifest"
@@ -17,11 +19,13 @@ func (a *app) topicsCommand() *cobra.Command {
 	topic := func(name string) webhook.TopicRef { return a.hooks.Topic(name) }
 	var flags settings[wire.TopicSpec]
 	set := act(a, "set NAME", "Change some of a topic's settings", "set", topic, func(t webhook.TopicRef, ctx context.Context) error {
-		info, err := t.Get(ctx)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		return t.Configure(ctx, flags.over(wire.TopicOf(info, nil).TopicSpec).Config())
+		return kv.RetryOnConflict(ctx, func() error {
+			info, err := t.Get(ctx)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			return t.Reconfigure(ctx, info.Config, flags.over(wire.TopicOf(info, nil).TopicSpec).Config())
+		})
 	})
 	return group("topics", "Inspect and limit topics",
 		a.online("list", "List the topics", func(ctx context.Context, _ string) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,17 +71,21 @@ func (a *app) retryRunCommand(run func(string) scheduler.JobRef) *cobra.Command 
 }
 
 func (a *app) describeRun(ctx context.Context, ref scheduler.JobRef) error {
-	run, err := wire.GetRun(ctx, ref)
+	run, err := wire.GetRun(ctx, ref, scheduler.JobRef.Why)
 	if err != nil {
 		return err
 	}
-	all := jobFacts(run.Job)
+	job := run.Job
+	if job.State == scheduler.Waiting {
+		job.Why = "" // each wait gets a line of its own
+	}
+	all := jobFacts(job)
 	if run.Ending != "" {
 		all = append(all, fact{name: "ending", value: string(run.Ending) + ", once its children have ended and its undo steps have run"})
 	}
 	for _, s := range run.Steps {
 		if s.State == scheduler.Waiting {
-			all = append(all, fact{name: "waits for", value: waitsFor(s)})
+			all = append(all, fact{name: "waits for", value: s.Need()})
 		}
 	}
 	for _, s := range run.Signals {
@@ -112,24 +115,4 @@ func stepRow(s wire.Step) []string {
 		detail = string(s.Result)
 	}
 	return []string{s.Name, string(s.Kind), state, s.StartedAt.Format(time.RFC3339), took, attempts, shorten(detail)}
-}
-
-// waitsFor says what a waiting step needs.
-func waitsFor(s wire.Step) string {
-	what := fmt.Sprintf("attempt %d", s.Attempts+1)
-	switch s.Kind {
-	case workflow.SleepStep:
-		what = "the end of its sleep"
-	case workflow.SignalStep:
-		what = "signal " + strings.Join(s.Signals, " or ")
-	case workflow.ChildStep:
-		what = fmt.Sprintf("job %q in queue %q", s.Child, s.ChildQueue)
-	case workflow.BatchStep:
-		what = fmt.Sprintf("batch %q in queue %q", s.Child, s.ChildQueue)
-	}
-	what += fmt.Sprintf(", in step %q", s.Name)
-	if !s.Until.IsZero() {
-		what += ", until " + moment(s.Until)
-	}
-	return what
 }

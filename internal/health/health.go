@@ -34,6 +34,8 @@ type Finding struct {
 	Finding string `json:"finding"`
 	Remedy  string `json:"remedy,omitempty"`
 	About   About  `json:"about,omitzero"`
+	// Absent says that a leader or a worker is missing, as all are for a moment after an outage of etcd.
+	Absent bool `json:"-"`
 }
 
 // About names what a finding is about, so that a page can link to it.
@@ -42,6 +44,8 @@ type About struct {
 	State    scheduler.State `json:"state,omitempty"` // of the jobs in that queue
 	Job      string          `json:"job,omitempty"`
 	Schedule string          `json:"schedule,omitempty"`
+	Tenant   string          `json:"tenant,omitempty"`
+	Batch    string          `json:"batch,omitempty"`
 	Topic    string          `json:"topic,omitempty"`
 	Webhook  string          `json:"webhook,omitempty"`
 }
@@ -55,6 +59,11 @@ type report struct {
 
 func (r *report) add(level Level, text, remedy string) {
 	r.findings = append(r.findings, Finding{Level: level, Subject: r.subject, Finding: text, Remedy: remedy, About: r.about})
+}
+
+func (r *report) addAbsent(level Level, text, remedy string) {
+	r.add(level, text, remedy)
+	r.findings[len(r.findings)-1].Absent = true
 }
 
 // OrFine returns the findings or, if there are none, one that says that all is well.

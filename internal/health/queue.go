@@ -30,7 +30,7 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 		r.add(Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
 	}
 	if len(q.Info.Workers) == 0 {
-		r.add(Warning, "it has no worker", "start a process that works it, or run: tenure queues delete "+name)
+		r.addAbsent(Warning, "it has no worker", "start a process that works it, or run: tenure queues delete "+name)
 	}
 	if q.Info.Full {
 		r.add(Problem, "it is full, and refuses jobs", "add workers, or raise the cap: tenure queues set "+name+" --max-backlog N")
@@ -41,7 +41,7 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 
 	if n := states[scheduler.Failed]; n > 0 {
 		r.about.State = scheduler.Failed
-		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good", n), "see why, then retry or purge them: tenure jobs list --queue "+name+" --state failed")
+		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good", n), "see why, then retry or purge them: tenure jobs dead-letters --queue "+name)
 	}
 	if n := states[scheduler.Corrupt]; n > 0 {
 		r.about.State = scheduler.Corrupt
@@ -76,7 +76,7 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	unexplained := ready
 	for _, kind := range slices.Sorted(maps.Keys(q.Counts.Unserved)) {
 		unexplained -= q.Counts.Unserved[kind]
-		r.add(Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
+		r.addAbsent(Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
 			"start a process that handles it, or run: tenure jobs purge --queue "+name+" --state ready --kind "+word(kind))
 	}
 	for _, key := range q.HeldKeys {
@@ -91,7 +91,7 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 		r.add(Warning, fmt.Sprintf("it is paused, with %d ready", ready), "tenure queues resume "+name)
 	case unexplained <= 0:
 	case !led && waited > leaderGrace:
-		r.add(Problem, fmt.Sprintf("it has no leader, and %d are ready", ready), startANode)
+		r.addAbsent(Problem, fmt.Sprintf("it has no leader, and %d are ready", ready), startANode)
 	case q.Apart > 0:
 		r.add(Warning, fmt.Sprintf("%d ready jobs have lost attempts with their workers, and run one at a time in each process, to find which kills it", q.Apart),
 			"see why the workers die; more processes run them sooner")
@@ -114,6 +114,7 @@ func (r *report) judgeTenants(q scheduler.QueueStatus) {
 	before := len(r.findings)
 	for _, t := range q.HeldTenants {
 		name := t.Info.Name
+		r.about.Tenant = name
 		switch {
 		case len(r.findings) == before+maxTenantFindings:
 			r.add(Warning, "more of its tenants are held back", "tenure tenants list"+queue)
@@ -132,6 +133,7 @@ func (r *report) judgeTenants(q scheduler.QueueStatus) {
 func (r *report) judgeBatches(q scheduler.QueueStatus, now time.Time) {
 	r.about = About{Queue: q.Info.Name}
 	for _, b := range q.UnclosedBatches {
+		r.about.Batch = b.Name
 		batch := word(b.Name) + " --queue " + word(q.Info.Name)
 		switch open := now.Sub(b.OpenedAt); {
 		case b.TimedOut:

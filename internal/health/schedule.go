@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenure/tenure/internal/wire"
+
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
 
 const (
-	// A tick that is this late, beyond its jitter, is not coming.
-	tickPatience = time.Minute
 	// A job that outlasts a tick or two is what the policy on overlap is for.
 	manySkipped = 3
 	// CalendarNotice is how long before a calendar's last date it is said to run out.
@@ -65,12 +65,12 @@ func (s Schedule) Judge(now time.Time) []Finding {
 		r.judgeAhead(status, named)
 	case ended:
 	case !s.Led && due:
-		r.add(Problem, fmt.Sprintf("it was due %s ago, and its queue has no leader", span(late)), startANode)
+		r.addAbsent(Problem, fmt.Sprintf("it was due %s ago, and its queue has no leader", span(late)), startANode)
 	case !s.Led:
-		r.add(Warning, "it will not fire, since its queue has no leader", startANode)
-	case due && late > s.Jitter+tickPatience && s.Queue.Full:
+		r.addAbsent(Warning, "it will not fire, since its queue has no leader", startANode)
+	case due && late > s.Jitter+wire.TickPatience && s.Queue.Full:
 		r.add(Problem, fmt.Sprintf("it was due %s ago, and waits for room in its queue", span(late)), "work off the queue's backlog, or raise its --max-backlog")
-	case due && late > s.Jitter+tickPatience:
+	case due && late > s.Jitter+wire.TickPatience:
 		r.add(Problem, fmt.Sprintf("it was due %s ago, and has not fired", span(late)), `read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
 	case status.SkippedInARow >= manySkipped:
 		r.judgeSkipping(s, now)

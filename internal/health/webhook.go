@@ -21,7 +21,7 @@ func Webhook(w wire.Webhook, now time.Time) []Finding {
 	case wire.WebhookPaused:
 		r.add(Warning, fmt.Sprintf("it is paused, and %d behind", s.Lag), "tenure webhooks resume "+name)
 	case wire.WebhookLeaderless:
-		r.add(Problem, fmt.Sprintf("it is stalled without a leader, and %d behind", s.Lag),
+		r.addAbsent(Problem, fmt.Sprintf("it is stalled without a leader, and %d behind", s.Lag),
 			"start a node, with the --secret-key-file that encrypted it, if any; if that key is lost, run: tenure webhooks update "+name+" --secret SECRET")
 	case wire.WebhookBlocked:
 		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, and node %q cannot call it: %s", s.Lag, s.Leader, s.Blocked),
@@ -66,7 +66,7 @@ func topic(t webhook.TopicInfo, corrupt error, led bool) []Finding {
 			"give the webhook that is furthest behind a --max-backlog, or run: tenure topics set "+word(t.Name)+" --max-events N --max-bytes N")
 	}
 	if t.Pending > 0 && !led {
-		r.add(Problem, fmt.Sprintf("it has no leader, so %d events wait for their numbers", t.Pending), startANode)
+		r.addAbsent(Problem, fmt.Sprintf("it has no leader, so %d events wait for their numbers", t.Pending), startANode)
 	}
 	return r.findings
 }

@@ -1,10 +1,14 @@
 package kv
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // Edit applies change to the settings at key, which start as zero if they are
-// absent or corrupt. It writes nothing if that leaves them as they were.
-func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committer, key string, change func(*T), guards ...Guard) error {
+// absent or corrupt. It writes nothing if that leaves them as they were. guards returns
+// those for storing a value.
+func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committer, key string, change func(*T), guards func(*T) []Guard) error {
 	return RetryOnConflict(ctx, func() error {
 		stored, _, err := reader.Get(ctx, key)
 		if err != nil {
@@ -18,9 +22,18 @@ func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committe
 		}
 		_, err = committer.Commit(ctx, Write{
 			Verb:   "store the settings",
-			Guards: append(guards, Modified(key, stored.Modified)),
+			Guards: append(guards(&value), Modified(key, stored.Modified)),
 			Ops:    []Op{Encode(key, value, unknown)},
 		})
 		return err
 	})
+}
+
+// Unchanged is the condition of an edit from was to next. It fails with [ErrConflict] unless the stored settings are
+// one of the two, or was is nil.
+func Unchanged[T comparable](was *T, stored, next T) error {
+	if was == nil || stored == *was || stored == next {
+		return nil
+	}
+	return fmt.Errorf("%w: someone else has edited the settings", ErrConflict)
 }

@@ -150,6 +150,9 @@ type Job struct {
 	Progress    json.RawMessage `json:"progress,omitempty"`
 	Result      json.RawMessage `json:"result,omitempty"`
 	Trimmed     bool            `json:"trimmed,omitempty"`
+	// Why says why it waits, and Behind for which job. Lists leave both out.
+	Why    string `json:"why,omitempty"`
+	Behind string `json:"behind,omitempty"`
 }
 
 // A JobError is why an attempt failed.
@@ -216,6 +219,25 @@ func ParseStates(names []string) (states []scheduler.State, err error) {
 		states = append(states, scheduler.State(name))
 	}
 	return states, nil
+}
+
+// DeadLetters is scheduler.DeadLetters.
+type DeadLetters struct {
+	Kind    string    `json:"kind"`
+	Cause   string    `json:"cause"`
+	Count   int       `json:"count"`
+	First   time.Time `json:"first"`
+	Last    time.Time `json:"last"`
+	LastJob string    `json:"last_job"`
+}
+
+// DeadLettersOf converts groups.
+func DeadLettersOf(groups []scheduler.DeadLetters) []DeadLetters {
+	converted := make([]DeadLetters, len(groups))
+	for i, g := range groups {
+		converted[i] = DeadLetters(g)
+	}
+	return converted
 }
 
 // ReceiptsOf converts the receipts of jobs.

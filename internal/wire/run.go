@@ -41,8 +41,8 @@ type Signal struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 }
 
-// GetRun reads a run.
-func GetRun(ctx context.Context, ref scheduler.JobRef) (Run, error) {
+// GetRun reads a run, and says why it waits.
+func GetRun(ctx context.Context, ref scheduler.JobRef, explain Explainer) (Run, error) {
 	info, err := workflow.Get(ctx, ref)
 	run := Run{Job: JobOf(info.JobInfo, nil), Ending: info.Ending, Steps: []Step{}, Signals: []Signal{}}
 	for _, s := range info.Steps {
@@ -52,6 +52,12 @@ func GetRun(ctx context.Context, ref scheduler.JobRef) (Run, error) {
 	for _, s := range info.Signals {
 		s.Payload = asJSON(s.Payload)
 		run.Signals = append(run.Signals, Signal(s))
+	}
+	if run.State == scheduler.Waiting {
+		run.Why = waitsFor(run.Steps)
+	}
+	if err == nil && run.Why == "" {
+		err = run.addWhy(ctx, ref, explain)
 	}
 	return run, err
 }

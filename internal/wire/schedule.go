@@ -75,10 +75,12 @@ func ScheduleSpecOf(s scheduler.Schedule) ScheduleSpec {
 // A Schedule is a stored one.
 type Schedule struct {
 	ScheduleSpec
-	Owner      string         `json:"owner,omitempty"`
-	Paused     bool           `json:"paused"`
-	Generation int64          `json:"generation"`
-	Status     ScheduleStatus `json:"status"`
+	Owner       string         `json:"owner,omitempty"`
+	Paused      bool           `json:"paused"`
+	State       ScheduleState  `json:"state"`
+	Incarnation int64          `json:"incarnation"`
+	Generation  int64          `json:"generation"`
+	Status      ScheduleStatus `json:"status"`
 	// Upcoming is the next ticks, worked out from the spec.
 	Upcoming []time.Time `json:"upcoming"`
 	Corrupt  string      `json:"corrupt,omitempty"`
@@ -86,6 +88,39 @@ type Schedule struct {
 	Meaning  string        `json:"meaning"`
 	Warnings []string      `json:"warnings,omitempty"`
 	Recent   []TickStretch `json:"recent,omitempty"`
+}
+
+// A ScheduleState sums up a schedule.
+type ScheduleState string
+
+// A schedule's state is the first of these that applies.
+const (
+	ScheduleCorrupt ScheduleState = "corrupt"
+	SchedulePaused  ScheduleState = "paused"
+	ScheduleEnded   ScheduleState = "ended"
+	ScheduleOverdue ScheduleState = "overdue" // a tick is due, and is not coming
+	ScheduleFailing ScheduleState = "failing" // its last job failed or expired
+	ScheduleActive  ScheduleState = "active"
+)
+
+// TickPatience is how late a tick can be, beyond its jitter, and still be coming.
+const TickPatience = time.Minute
+
+func scheduleStateOf(info *scheduler.ScheduleInfo, corrupt error) ScheduleState {
+	s := &info.Status
+	switch {
+	case corrupt != nil:
+		return ScheduleCorrupt
+	case info.Paused:
+		return SchedulePaused
+	case s.Fresh && s.Next.IsZero():
+		return ScheduleEnded
+	case !s.Overdue.IsZero() && time.Since(s.Overdue) > info.Jitter+TickPatience:
+		return ScheduleOverdue
+	case s.LastOutcome == scheduler.Failed || s.LastOutcome == scheduler.Expired:
+		return ScheduleFailing
+	}
+	return ScheduleActive
 }
 
 // A TickStretch is scheduler.TickStretch.
@@ -122,6 +157,8 @@ func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
 		ScheduleSpec: ScheduleSpecOf(info.Schedule),
 		Owner:        info.Owner,
 		Paused:       info.Paused,
+		State:        scheduleStateOf(&info, corrupt),
+		Incarnation:  info.Incarnation,
 		Generation:   info.Generation,
 		Status:       ScheduleStatus(info.Status),
 		Upcoming:     append([]time.Time{}, info.Upcoming...),

@@ -73,29 +73,37 @@ type Tenant struct {
 	Scheduled  int       `json:"scheduled"`
 	Ready      int       `json:"ready"`
 	Running    int       `json:"running"`
+	Share      float64   `json:"share"`
 	ReadySince time.Time `json:"ready_since,omitzero"`
 	OldestWait Duration  `json:"oldest_wait"`
 	Corrupt    string    `json:"corrupt,omitempty"`
 }
 
+// TenantOf converts a status.
+func TenantOf(s *scheduler.TenantStatus) Tenant {
+	t := Tenant{
+		TenantSpec: TenantSpecOf(s.Info),
+		Paused:     s.Info.Paused,
+		Full:       s.Info.Full,
+		Backlog:    s.Scheduled + s.Ready + s.Running,
+		Scheduled:  s.Scheduled,
+		Ready:      s.Ready,
+		Running:    s.Running,
+		Share:      s.Share,
+		ReadySince: s.ReadySince,
+		Corrupt:    problem(s.Err),
+	}
+	if !s.ReadySince.IsZero() {
+		t.OldestWait = Duration(max(time.Since(s.ReadySince), 0).Round(time.Millisecond))
+	}
+	return t
+}
+
 // TenantsOf converts statuses.
 func TenantsOf(statuses []scheduler.TenantStatus) []Tenant {
 	tenants := make([]Tenant, len(statuses))
-	for i, s := range statuses {
-		tenants[i] = Tenant{
-			TenantSpec: TenantSpecOf(s.Info),
-			Paused:     s.Info.Paused,
-			Full:       s.Info.Full,
-			Backlog:    s.Scheduled + s.Ready + s.Running,
-			Scheduled:  s.Scheduled,
-			Ready:      s.Ready,
-			Running:    s.Running,
-			ReadySince: s.ReadySince,
-			Corrupt:    problem(s.Err),
-		}
-		if !s.ReadySince.IsZero() {
-			tenants[i].OldestWait = Duration(max(time.Since(s.ReadySince), 0).Round(time.Millisecond))
-		}
+	for i := range statuses {
+		tenants[i] = TenantOf(&statuses[i])
 	}
 	return tenants
 }

@@ -48,6 +48,9 @@ const (
 	WebhookActive     WebhookState = "active"
 )
 
+// IsHealthy reports whether the webhook does what it was told to.
+func (s WebhookState) IsHealthy() bool { return s == WebhookActive || s == WebhookPaused }
+
 // stallPatience is how long an event may wait without any call succeeding.
 const stallPatience = 10 * time.Second
 

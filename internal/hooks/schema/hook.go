@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/tenure/tenure/internal/search"
+
 	"github.com/tenure/tenure/internal/stamp"
 
 	"github.com/tenure/tenure/internal/kv"
@@ -62,17 +64,20 @@ func (w Webhook) Read(ctx context.Context, reader *kv.Reader) (Hook, error) {
 	return DecodeHook(w.Name, e)
 }
 
-// ScanHooks yields the webhooks whose names have a prefix, in order. A corrupt one has an error
-// that matches [kv.ErrCorrupt]. Any other error ends the scan.
-func ScanHooks(ctx context.Context, reader *kv.Reader, root kv.Root, prefix string) iter.Seq2[Hook, error] {
+// ScanHooks yields the webhooks whose names have a prefix, come after a name and match a search, in order. A
+// corrupt one has an error that matches [kv.ErrCorrupt]. Any other error ends the scan.
+func ScanHooks(ctx context.Context, reader *kv.Reader, root kv.Root, prefix, after string, text search.Text) iter.Seq2[Hook, error] {
 	return func(yield func(Hook, error) bool) {
 		span := kv.Prefix(root.Key(mirroredDir+webhooksDir) + kv.Escape(prefix))
+		if after != "" {
+			span.Key = max(span.Key, kv.Prefix(NewWebhook(root, after).key("")).End)
+		}
 		for e, err := range reader.Scan(ctx, span) {
 			if err != nil {
 				yield(Hook{}, fmt.Errorf("list webhooks: %w", err))
 				return
 			}
-			if kind, name := ParseKey(root, e.Key); kind == SpecKey && !yield(DecodeHook(name, e)) {
+			if kind, name := ParseKey(root, e.Key); kind == SpecKey && text.Matches(name) && !yield(DecodeHook(name, e)) {
 				return
 			}
 		}
@@ -127,3 +132,6 @@ func (w Webhook) Delete(h *Hook) kv.Write {
 	ops = append(ops, kv.DeleteSpan(kv.Prefix(w.key(""))), kv.DeleteSpan(kv.Prefix(w.deliveriesDir())))
 	return kv.Write{Verb: "delete", Guards: []kv.Guard{w.alive(h)}, Ops: ops}
 }
+
+// ListsBefore reports whether one webhook comes before another in [ScanHooks].
+func ListsBefore(name, other string) bool { return kv.Escape(name)+"/" < kv.Escape(other)+"/" }

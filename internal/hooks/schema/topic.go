@@ -33,9 +33,17 @@ func DecodeLimits(e kv.Entry) Limits {
 	return limits
 }
 
-// PutLimits replaces the topic's settings. It creates the topic if need be.
-func (t Topic) PutLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, limits Limits) error {
-	return kv.Edit(ctx, reader, committer, t.key(configKey), func(l *Limits) { *l = limits }, t.Gate().Alive())
+// PutLimits replaces the topic's settings, under the condition of [kv.Unchanged]. It creates the topic if need be.
+func (t Topic) PutLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, was *Limits, limits Limits) error {
+	var stale error
+	change := func(l *Limits) {
+		stale = kv.Unchanged(was, *l, limits)
+		if stale == nil {
+			*l = limits
+		}
+	}
+	err := kv.Edit(ctx, reader, committer, t.key(configKey), change, func(*Limits) []kv.Guard { return []kv.Guard{t.Gate().Alive()} })
+	return cmp.Or(err, stale)
 }
 
 // A TopicState is a topic at one revision.

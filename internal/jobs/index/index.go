@@ -156,9 +156,33 @@ func (x *Index) Outcomes() map[schema.State]int64 {
 	return maps.Clone(x.outcomes)
 }
 
+// Each calls visit with each job of a queue, oldest first, as of one revision. The record has only the fields that the
+// index keeps, and is valid only during the call. The cause is empty unless [Index.LoadCauses] has found it.
+func (x *Index) Each(ctx context.Context, queueName string, visit func(*schema.Job, schema.Cause)) error {
+	return x.read(ctx, func() { x.queue(queueName).each(visit) })
+}
+
+// EachMember calls begin with a queue's batches, in the order of their names. If that asks for them, it then calls
+// visit with each job that names a batch, as of the same revision.
+func (x *Index) EachMember(ctx context.Context, queueName string, begin func([]schema.Batch) (wanted bool), visit func(*schema.Job)) error {
+	return x.read(ctx, func() {
+		q := x.queue(queueName)
+		if begin(q.setup.sortedBatches()) {
+			q.each(func(j *schema.Job, _ schema.Cause) {
+				if j.Batch != "" {
+					visit(j)
+				}
+			})
+		}
+	})
+}
+
+// A Match selects jobs. It gets what [Index.Each] gives.
+type Match func(*schema.Job, schema.Cause) bool
+
 // Jobs yields a queue's jobs that match, newest first. If after is not empty, it starts behind
 // the job with that id. The records have only the fields that the index keeps.
-func (x *Index) Jobs(ctx context.Context, queueName, after string, match func(*schema.Job) bool) iter.Seq2[schema.Job, error] {
+func (x *Index) Jobs(ctx context.Context, queueName, after string, match Match) iter.Seq2[schema.Job, error] {
 	return func(yield func(schema.Job, error) bool) {
 		var last *entry
 		for {

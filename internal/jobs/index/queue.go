@@ -21,23 +21,28 @@ type queue struct {
 
 // An entry is what counts and filters need of a job.
 type entry struct {
-	id       string
-	key      string
-	kind     unique.Handle[string]
-	schedule unique.Handle[string]
-	tenant   unique.Handle[string]
-	state    unique.Handle[schema.State]
-	batch    unique.Handle[string]
-	run      *schema.RunState
-	enqueued stamp.Time
-	due      stamp.Time
-	started  stamp.Time
-	created  int64
-	position int32
-	keyLimit int32
-	lost     int32
-	maxLost  int32
-	deleted  bool
+	id         string
+	key        string
+	kind       unique.Handle[string]
+	schedule   unique.Handle[string]
+	tenant     unique.Handle[string]
+	state      unique.Handle[schema.State]
+	batch      unique.Handle[string]
+	cause      unique.Handle[schema.Cause] // see [Index.LoadCauses]
+	run        *schema.RunState
+	enqueued   stamp.Time
+	due        stamp.Time
+	started    stamp.Time
+	finished   stamp.Time
+	created    int64
+	revision   int64
+	batchSince int64
+	priority   int32
+	position   int32
+	keyLimit   int32
+	lost       int32
+	maxLost    int32
+	deleted    bool
 }
 
 func newQueue() *queue { return &queue{setup: newSetup(), byID: map[string]*entry{}} }
@@ -47,22 +52,28 @@ func (e *entry) compare(other *entry) int {
 	return cmp.Or(cmp.Compare(e.created, other.created), cmp.Compare(e.position, other.position), cmp.Compare(e.id, other.id))
 }
 
-func (e *entry) job() schema.Job {
-	return schema.Job{ID: e.id, Record: schema.Record{
-		Kind:     e.kind.Value(),
-		Schedule: e.schedule.Value(),
-		Tenant:   e.tenant.Value(),
-		Batch:    e.batch.Value(),
-		Run:      e.run,
-		State:    e.state.Value(),
-		Enqueued: e.enqueued,
-		At:       e.due,
-		Started:  e.started,
-		Key:      e.key,
-		KeyLimit: e.keyLimit,
-		Lost:     e.lost,
-		MaxLost:  e.maxLost,
-	}}
+// fill sets the fields of a record that the index keeps. It leaves the others alone, so that a walk can use one record
+// for all its jobs.
+func (e *entry) fill(j *schema.Job) {
+	j.ID = e.id
+	j.Created = e.created
+	j.Position = e.position
+	j.Kind = e.kind.Value()
+	j.Schedule = e.schedule.Value()
+	j.Tenant = e.tenant.Value()
+	j.Batch = e.batch.Value()
+	j.BatchSince = e.batchSince
+	j.Run = e.run
+	j.State = e.state.Value()
+	j.Enqueued = e.enqueued
+	j.At = e.due
+	j.Started = e.started
+	j.Finished = e.finished
+	j.Priority = e.priority
+	j.Key = e.key
+	j.KeyLimit = e.keyLimit
+	j.Lost = e.lost
+	j.MaxLost = e.maxLost
 }
 
 // set takes in a job's record, and reports whether its state is new.
@@ -84,6 +95,11 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.enqueued = j.Enqueued
 	e.due = j.Due()
 	e.started = j.Started
+	e.finished = j.Finished
+	e.revision = j.Revision
+	e.batchSince = j.BatchSince
+	e.priority = j.Priority
+	e.cause = noCauseYet
 	e.key = j.Key
 	e.keyLimit = j.KeyLimit
 	e.lost = j.Lost
@@ -107,18 +123,22 @@ func (q *queue) sort() {
 	q.sorted = len(q.order)
 }
 
-func (q *queue) addTo(t *Tally) {
+// each calls visit with each job, oldest first. The record is valid only during the call.
+func (q *queue) each(visit func(*schema.Job, schema.Cause)) {
+	var j schema.Job
 	for _, e := range q.order {
 		if !e.deleted {
-			j := e.job()
-			t.Add(&j)
+			e.fill(&j)
+			visit(&j, e.cause.Value())
 		}
 	}
 }
 
+func (q *queue) addTo(t *Tally) { q.each(func(j *schema.Job, _ schema.Cause) { t.Add(j) }) }
+
 // page returns some of the jobs that match and are older than last, and how far it got.
 // If last is nil, it starts from the newest.
-func (q *queue) page(last *entry, match func(*schema.Job) bool) (jobs []schema.Job, reached *entry) {
+func (q *queue) page(last *entry, match Match) (jobs []schema.Job, reached *entry) {
 	end := len(q.order)
 	if last != nil {
 		end, _ = slices.BinarySearchFunc(q.order, last, (*entry).compare)
@@ -126,8 +146,8 @@ func (q *queue) page(last *entry, match func(*schema.Job) bool) (jobs []schema.J
 	var j schema.Job
 	for i := end - 1; i >= 0 && len(jobs) < jobsPerPage; i-- {
 		last = q.order[i]
-		j = last.job()
-		if !last.deleted && match(&j) {
+		last.fill(&j)
+		if !last.deleted && match(&j, last.cause.Value()) {
 			jobs = append(jobs, j)
 		}
 	}

@@ -16,11 +16,11 @@ type setup struct {
 	workers   map[string]schema.Worker
 	schedules map[string]bool
 	tenants   map[string]schema.StoredTenant
-	unclosed  map[string]schema.Batch
+	batches   map[string]schema.Batch
 }
 
 func newSetup() setup {
-	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}, unclosed: map[string]schema.Batch{}}
+	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}, batches: map[string]schema.Batch{}}
 }
 
 func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
@@ -57,24 +57,32 @@ func (s *setup) applyTenant(kind schema.KeyKind, name string, e kv.Entry) {
 }
 
 func (s *setup) applyBatch(name string, e kv.Entry) {
-	b, _ := schema.DecodeBatch(name, e) // a corrupt one has no state
-	if b.State == schema.BatchOpen || b.TimedOut {
-		s.unclosed[name] = b
+	if e.Exists() {
+		s.batches[name], _ = schema.DecodeBatch(name, e) // a corrupt one has no state
 	} else {
-		delete(s.unclosed, name)
+		delete(s.batches, name)
 	}
 }
 
-func (s *setup) oldestUnclosed() []schema.Batch {
+func (s *setup) sortedBatches() []schema.Batch {
+	return slices.SortedFunc(maps.Values(s.batches), func(a, b schema.Batch) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (s *setup) oldestUnclosed() (batches []schema.Batch) {
 	const most = 10
-	batches := slices.SortedFunc(maps.Values(s.unclosed), func(a, b schema.Batch) int {
+	for _, b := range s.batches {
+		if b.State == schema.BatchOpen || b.TimedOut {
+			batches = append(batches, b)
+		}
+	}
+	slices.SortFunc(batches, func(a, b schema.Batch) int {
 		return cmp.Or(cmp.Compare(a.Opened, b.Opened), strings.Compare(a.Name, b.Name))
 	})
 	return batches[:min(len(batches), most)]
 }
 
 func (s *setup) isEmpty() bool {
-	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0 && len(s.unclosed) == 0
+	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0 && len(s.batches) == 0
 }
 
 func (s *setup) summary(jobs Tally) Summary {

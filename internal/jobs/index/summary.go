@@ -31,7 +31,7 @@ type Summary struct {
 
 // A Tally counts jobs as of one time.
 type Tally struct {
-	Phases map[schema.Phase]int
+	Phases Phases
 	// ReadySince is when the job that has been ready for longest became so.
 	ReadySince stamp.Time
 	// LastStart is when a job was last assigned.
@@ -43,7 +43,7 @@ type Tally struct {
 	readyByKind map[string]int
 	readyByKey  map[string]int // of the keys that keep their jobs in order
 	retrying    []HeldKey
-	byTenant    map[string]TenantJobs
+	byTenant    map[string]*TenantJobs // the empty name has the jobs without a tenant
 }
 
 // A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
@@ -58,18 +58,17 @@ type HeldKey struct {
 // NewTally returns a tally of no jobs.
 func NewTally(now stamp.Time) Tally {
 	return Tally{
-		Phases:      map[schema.Phase]int{},
 		now:         now,
 		readyByKind: map[string]int{},
 		readyByKey:  map[string]int{},
-		byTenant:    map[string]TenantJobs{},
+		byTenant:    map[string]*TenantJobs{},
 	}
 }
 
 // Add counts a job.
 func (t *Tally) Add(j *schema.Job) {
 	phase := j.Phase(t.now)
-	t.Phases[phase]++
+	t.Phases.Add(phase)
 	t.addToTenant(j, phase)
 	t.LastStart = max(t.LastStart, j.Started)
 	if (phase == schema.Scheduled || phase == schema.Waiting) && j.Ordered() && j.Started != 0 {

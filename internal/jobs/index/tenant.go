@@ -13,6 +13,8 @@ type Tenant struct {
 	Name string
 	schema.StoredTenant
 	TenantJobs
+	// Share is the part of the queue's slot time that its weight gives it, if it has jobs to run.
+	Share float64
 }
 
 // TenantJobs counts a tenant's unfinished jobs.
@@ -23,10 +25,14 @@ type TenantJobs struct {
 }
 
 func (t *Tally) addToTenant(j *schema.Job, phase schema.Phase) {
-	if j.Tenant == "" || j.State.Final() {
+	if j.State.Final() {
 		return
 	}
 	jobs := t.byTenant[j.Tenant]
+	if jobs == nil {
+		jobs = &TenantJobs{}
+		t.byTenant[j.Tenant] = jobs
+	}
 	switch phase {
 	case schema.Scheduled, schema.Waiting:
 		jobs.Scheduled++
@@ -36,24 +42,32 @@ func (t *Tally) addToTenant(j *schema.Job, phase schema.Phase) {
 	default:
 		jobs.Running++
 	}
-	t.byTenant[j.Tenant] = jobs
 }
 
 // Tenants returns those that are wanted, in the order of their names.
 func (s *Summary) Tenants(wanted func(*Tenant) bool) (tenants []Tenant) {
-	add := func(name string) {
-		t := Tenant{Name: name, StoredTenant: s.tenants[name], TenantJobs: s.byTenant[name]}
-		if wanted(&t) {
+	weights := 0
+	var t Tenant
+	add := func(name string, stored schema.StoredTenant, jobs *TenantJobs) {
+		t = Tenant{Name: name, StoredTenant: stored, TenantJobs: *jobs}
+		if limits := stored.Limits.InQueue(name, s.Limits.Tenants); t.Ready+t.Running > 0 && !limits.Paused {
+			t.Share = float64(limits.Weight)
+			weights += limits.Weight
+		}
+		if name != "" && wanted(&t) {
 			tenants = append(tenants, t)
 		}
 	}
-	for name := range s.tenants {
-		add(name)
+	for name, jobs := range s.byTenant {
+		add(name, s.tenants[name], jobs)
 	}
-	for name := range s.byTenant {
-		if _, added := s.tenants[name]; !added {
-			add(name)
+	for name, stored := range s.tenants {
+		if s.byTenant[name] == nil {
+			add(name, stored, &TenantJobs{})
 		}
+	}
+	for i := range tenants {
+		tenants[i].Share /= float64(max(weights, 1))
 	}
 	slices.SortFunc(tenants, func(a, b Tenant) int { return strings.Compare(a.Name, b.Name) })
 	return tenants

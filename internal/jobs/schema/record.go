@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/kv"
@@ -191,6 +192,30 @@ func (q Queue) ScanJobs(ctx context.Context, reader *kv.Reader, after string) it
 			_ = job.Decode(id, e) // its phase shows the error
 			if !yield(job, nil) {
 				return
+			}
+		}
+	}
+}
+
+// ReadJobs is [Queue.ScanJobs] for some ids, in their order. It leaves out those that no job has.
+func (q Queue) ReadJobs(ctx context.Context, reader *kv.Reader, ids []string, after string) iter.Seq2[Job, error] {
+	return func(yield func(Job, error) bool) {
+		for some := range slices.Chunk(ids, 128) {
+			keys := make([]string, len(some))
+			for i, id := range some {
+				keys[i] = q.jobKey(id)
+			}
+			found, _, err := reader.GetAll(ctx, keys...)
+			if err != nil {
+				yield(Job{}, err)
+				return
+			}
+			for i, e := range found {
+				var job Job
+				_ = job.Decode(some[i], e) // its phase shows the error
+				if e.Exists() && job.ID > after && !yield(job, nil) {
+					return
+				}
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"github.com/tenure/tenure/workflow"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type order struct {
 var (
 	invoice = scheduler.NewKind[order]("send-invoice")
 	charge  = scheduler.NewKind[order]("charge-card").With(scheduler.Options{Queue: "payments", MaxAttempts: 2, Backoff: time.Millisecond})
+	fulfil  = workflow.New[order, string]("fulfil-order")
+	packed  = workflow.NewSignal[string]("packed")
 	report  = scheduler.NewKind[string]("build-report").With(scheduler.Options{Queue: "reports"})
 )
 
@@ -61,6 +64,7 @@ func openShop(t *testing.T, etcd *Etcd) (s shop) {
 			scheduler.Handle(jobs, charge, func(context.Context, *scheduler.Attempt, order) error {
 				return errors.New("charge: gateway answered 402: card declined")
 			}),
+			workflow.Handle(jobs, fulfil, fulfilOrder),
 			scheduler.Handle(jobs, report, func(context.Context, *scheduler.Attempt, string) error { return nil })))
 		s = shop{jobs, hooks, append(s.stops, Run(t, jobs.Run), Run(t, hooks.Run))}
 	}
@@ -81,6 +85,34 @@ func openShop(t *testing.T, etcd *Etcd) (s shop) {
 		{Kind: "export-pdf", Options: scheduler.Options{Queue: "reports", ID: "export-7"}},
 	}))(t)
 	return s
+}
+
+func fulfilOrder(ctx context.Context, run *workflow.Run, _ order) (parcel string, _ error) {
+	nothing := func(context.Context, *workflow.Step) error { return nil }
+	run.Undo(ctx, "release stock", nothing)
+	if err := run.Do(ctx, "reserve stock", nothing); err != nil {
+		return "", err
+	}
+	if _, err := workflow.Call[struct{}](ctx, run, "packing list", report.Job("packing")); err != nil {
+		return "", err
+	}
+	_, err := workflow.Select(ctx, run, "packing", 72*time.Hour, packed.Into(&parcel))
+	return parcel, err
+}
+
+// addOrders adds two runs that wait, a batch that fails, tenants with a backlog, and an event.
+func (s shop) addOrders(t *testing.T) {
+	ctx := Context(t)
+	require.NoError(t, s.jobs.Queue("reports").Tenant("acme").Pause(ctx))
+	Must(s.jobs.EnqueueMany(ctx, []scheduler.Job{
+		fulfil.Job(order{1, "Acme"}).With(scheduler.Options{Queue: "reports", ID: "order-1"}),
+		fulfil.Job(order{2, "Acme"}).With(scheduler.Options{Queue: "reports", ID: "order-2"}),
+		charge.Job(order{3, "Acme"}).With(scheduler.Options{Batch: "renewals"}),
+		charge.Job(order{4, "Acme"}).With(scheduler.Options{Batch: "renewals"}),
+		report.Job("usage").With(scheduler.Options{Tenant: "acme", ID: "usage-acme"}),
+		report.Job("usage").With(scheduler.Options{Tenant: "globex", After: time.Hour}),
+	}))(t)
+	Must(s.hooks.Publish(ctx, webhook.Event{Topic: "orders", Type: "order.opened", ID: "opened", Payload: []byte(`{}`)}))(t)
 }
 
 // trade enqueues in waves, until ctx ends.

@@ -1,0 +1,75 @@
+import {action} from './actions.js';
+import {href, pick} from './address.js';
+import {get} from './api.js';
+import {badge, bar, card, count, counted, empty, facts, h, heading, link, moment, progress, table, when} from './dom.js';
+import {jobTable} from './jobs.js';
+import {filterBox, listed, pager, queueChoice, tabs} from './lists.js';
+
+const unsuccessful = b => b.failed + b.cancelled + b.expired;
+const hasEnded = b => b.state !== 'open' && b.state !== 'closed';
+
+function howFar(b) {
+  const finished = b.total - b.unfinished;
+  return [progress(finished, b.total, `Progress of batch ${b.name}`), ` ${count(finished)} of ${count(b.total)}`];
+}
+
+export async function batches(values) {
+  const {queue, menu} = await queueChoice(values);
+  const page = await listed('batches/list', {...pick(values, 'search', 'state', 'offset'), queue});
+  const nothing = values.search || values.state ? ['No batch matches these filters.'] : ['This queue has no batches.', 'tenure jobs enqueue KIND --batch NAME --lines FILE'];
+  return () => [
+    bar(heading('Batches'), menu(), filterBox('Name')),
+    tabs('state', ['open', 'closed', 'succeeded', 'failed', 'cancelled']),
+    card('', page.items.length === 0 ? empty(...nothing) : table(page.items, b => b.name, [
+      ['Batch', b => link(b.name, 'batch', {queue, name: b.name}), 'name'],
+      ['State', b => badge(b.state)],
+      ['Progress', howFar],
+      ['Without success', b => h(unsuccessful(b) > 0 ? 'span.red' : 'span.dim', count(unsuccessful(b))), 'number'],
+      ['Opened', b => when(b.opened_at)],
+      ['Ended', b => when(b.finished_at)],
+    ])),
+    pager(page),
+  ];
+}
+
+export async function batch({queue, name, after}) {
+  const [b, members] = await Promise.all([
+    get('batches/get', {queue, name}),
+    listed('jobs/list', {queue, batch: name, state: ['failed', 'cancelled', 'expired'], after}),
+  ]);
+  const jobsIn = (state, n) => n > 0 && link(count(n), 'jobs', {queue: b.queue, batch: name, state});
+  return () => [
+    bar(heading(b.name, badge(b.state)), buttons(b)),
+    h('div.grid',
+      card('Members', facts([
+        ['Finished', howFar(b)],
+        ['Unfinished', jobsIn(undefined, b.unfinished)],
+        ['Succeeded', jobsIn('succeeded', b.succeeded)],
+        ['Failed', jobsIn('failed', b.failed)],
+        ['Cancelled', jobsIn('cancelled', b.cancelled)],
+        ['Expired', jobsIn('expired', b.expired)],
+        ['Problem', (b.problem || b.timed_out) && h('span.red', b.problem ?? 'It was never closed.')],
+      ])),
+      card('Times', facts([
+        ['Opened', moment(b.opened_at)],
+        ['Must be closed by', b.state === 'open' && moment(b.close_by)],
+        ['Closed', moment(b.closed_at)],
+        ['Ended', moment(b.finished_at)],
+      ]))),
+    members.items.length > 0 && card('Members that did not succeed', jobTable(members.items, false)),
+    pager(members, {first: 'Newest', next: 'Older', lastOf: j => j.id}),
+  ];
+}
+
+function buttons(b) {
+  const {queue, name} = b;
+  const subject = `Batch ${name}`;
+  const ref = {queue, name};
+  return [
+    unsuccessful(b) > 0 && action('Retry members', subject, 'batches/retry', ref,
+      {done: answer => `${counted(answer.count, 'member')} retried`, question: `Retry the ${counted(unsuccessful(b), 'member')} of batch ${name} that did not succeed?`}),
+    b.state === 'open' && action('Close', subject, 'batches/close', ref, {done: 'closed', question: `Close batch ${name}? Only its own members can then add to it.`}),
+    !hasEnded(b) && action('Cancel batch', subject, 'batches/cancel', ref, {done: 'cancelled', question: `Cancel batch ${name}, and its ${counted(b.unfinished, 'unfinished member')}?`}),
+    hasEnded(b) && action('Delete', subject, 'batches/delete', ref, {done: 'deleted', question: `Delete batch ${name}? Its members stay.`, then: href('batches', {queue})}),
+  ];
+}

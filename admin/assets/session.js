@@ -1,0 +1,12 @@
+// What the parts of the page share. app.js fills it in.
+
+export const session = {
+  node: '',
+  writes: false,
+  // redraw draws the page again from what it has read, and refresh reads it again first.
+  redraw() {},
+  async refresh() {},
+  // What someone has typed or ticked at this address. Both are emptied when they go to another.
+  drafts: new Map(),
+  ticked: new Set(),
+};

@@ -1,0 +1,91 @@
+// The pages of topics, and of one event.
+
+import {action, actionsColumn} from './actions.js';
+import {href, pick} from './address.js';
+import {get, post} from './api.js';
+import {badge, bar, block, card, count, dim, empty, facts, h, heading, json, link, moment, table, when} from './dom.js';
+import {topicFields} from './fields.js';
+import {formButton, settingsOf} from './forms.js';
+import {PastTheEnd, filterBox, listed, pager} from './lists.js';
+import {answer} from './webhook.js';
+
+const eventsPerPage = 25;
+
+const marks = t => [t.full && badge('full'), t.corrupt && badge('corrupt', t.corrupt)];
+
+export async function topics(values) {
+  const page = await listed('topics/list', pick(values, 'search', 'offset'));
+  const nothing = values.search ? ['No topic has that in its name.'] : ['There are no topics yet.', 'tenure events publish TOPIC --type TYPE --data JSON'];
+  return () => [
+    bar(heading('Topics'), filterBox('Name')),
+    card('', page.items.length === 0 ? empty(...nothing) : table(page.items, t => t.name, [
+      ['Topic', t => [link(t.name, 'topic', {name: t.name}), ' ', marks(t)], 'name'],
+      ['Events retained', t => count(t.last - t.first + 1), 'number'],
+      ['Bytes', t => count(t.bytes), 'number'],
+      ['Last number', t => count(t.last), 'number'],
+      ['Without a number yet', t => count(t.pending), 'number'],
+      actionsColumn(limitsButton),
+    ])),
+    pager(page),
+  ];
+}
+
+function limitsButton(t) {
+  const save = async settings => {
+    await post('topics/update', {name: t.name, ...settings, was: settingsOf(t, topicFields)});
+    return `Topic ${t.name}: limits saved.`;
+  };
+  return formButton('Limits', `Topic ${t.name}`, {fields: topicFields, record: t, save});
+}
+
+// topic lists the events newest first, so its pages go on below the number in "after".
+export async function topic({name, after}) {
+  const t = await get('topics/get', {name});
+  const newest = Math.min(t.last, Number(after) - 1 || t.last);
+  if (after && newest < t.first) throw new PastTheEnd();
+  const oldest = Math.max(t.first, newest - eventsPerPage + 1);
+  const {items} = newest < oldest ? {items: []} : await get('events/list', {topic: name, after: oldest - 1, limit: newest - oldest + 1});
+  const page = {items: items.toReversed(), more: items.length > 0 && oldest > t.first};
+  return () => [
+    bar(heading(t.name, marks(t)), h('a.tab', {href: href('webhooks', {topic: name})}, 'Its webhooks'), limitsButton(t)),
+    card('Events', items.length === 0 ? empty('It retains no event.') : table(page.items, e => e.number, [
+      ['Number', e => e.number, 'number'],
+      ['Id', e => link(e.id, 'event', {topic: name, id: e.id}), 'name'],
+      ['Type', e => e.type, 'name'],
+      ['Ordering key', e => e.ordering_key, 'name'],
+      ['When', e => when(e.time)],
+    ])),
+    pager(page, {first: 'Newest', next: 'Older', lastOf: e => e.number}),
+  ];
+}
+
+export async function event(values) {
+  const [e, fates] = await Promise.all([get('events/get', pick(values, 'topic', 'id')), listed('events/fates', {...pick(values, 'topic', 'id', 'offset'), limit: 25})]);
+  return () => [
+    bar(heading(e.id)),
+    card('Event', facts([
+      ['Topic', link(e.topic, 'topic', {name: e.topic})],
+      ['Type', e.type],
+      ['Number', e.number || 'none yet'],
+      ['Published', moment(e.time)],
+      ['Ordering key', e.ordering_key],
+      ['Content type', e.content_type],
+    ])),
+    card('At each webhook', fates.items.length === 0 ? empty('Its topic has no webhooks.') : fateTable(fates.items, e)),
+    pager(fates),
+    json('Payload', e.data),
+    e.data_base64 && card('Payload, in base64', block(e.data_base64)),
+  ];
+}
+
+const fateTable = (fates, e) => table(fates, f => f.webhook, [
+  ['Webhook', f => link(f.webhook, 'webhook', {name: f.webhook, event: e.id}), 'name'],
+  ['Fate', f => [badge(f.state.replace('_', ' ')), f.reason && dim(` ${f.reason}`)]],
+  ['Logged calls', f => count(f.attempts.length), 'number'],
+  ['Last call', f => when(f.attempts[0]?.time)],
+  ['Last answer', f => f.attempts[0] && answer(f.attempts[0]), 'wrap'],
+  actionsColumn(f => f.state !== 'waiting' && f.state !== 'filtered' && action('Send again', `Webhook ${f.webhook}`, 'events/resend', {id: e.id, webhook: f.webhook}, {
+    done: `event ${e.id} will be sent again`,
+    question: f.state !== 'given_up' && `Send event ${e.id} to webhook ${f.webhook}? Its fate there is: ${f.state.replace('_', ' ')}.`,
+  })),
+]);

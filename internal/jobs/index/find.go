@@ -1,0 +1,70 @@
+package index
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Found is something whose id or name matches a search.
+type Found struct {
+	What, Queue, Name string
+	State             string
+}
+
+// Find returns at most limit things of each sort: jobs, runs, batches, schedules and tenants with settings. A job
+// whose id is exactly what was typed is always among them.
+func (x *Index) Find(ctx context.Context, typed string, limit int, now stamp.Time) (all []Found, err error) {
+	text := search.For(typed)
+	counts := map[string]int{}
+	add := func(f Found, exact bool) {
+		if exact || counts[f.What] < limit {
+			counts[f.What]++
+			all = append(all, f)
+		}
+	}
+	err = x.read(ctx, func() {
+		for _, queueName := range slices.Sorted(maps.Keys(x.queues)) {
+			q := x.queues[queueName]
+			for _, name := range matching(q.setup.schedules, text) {
+				add(Found{What: "schedule", Queue: queueName, Name: name}, text.Is(name))
+			}
+			for _, name := range matching(q.setup.batches, text) {
+				add(Found{What: "batch", Queue: queueName, Name: name, State: string(q.setup.batches[name].State)}, text.Is(name))
+			}
+			for _, name := range matching(q.setup.tenants, text) {
+				add(Found{What: "tenant", Queue: queueName, Name: name}, text.Is(name))
+			}
+			for _, e := range slices.Backward(q.order) {
+				if !e.deleted && text.Matches(e.id) {
+					add(e.found(queueName, now), text.Is(e.id))
+				}
+			}
+		}
+	})
+	return all, err
+}
+
+func matching[T any](byName map[string]T, text search.Text) (names []string) {
+	for name := range byName {
+		if text.Matches(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (e *entry) found(queueName string, now stamp.Time) Found {
+	var j schema.Job
+	e.fill(&j)
+	f := Found{What: "job", Queue: queueName, Name: e.id, State: string(j.Phase(now))}
+	if j.Run != nil {
+		f.What = "run"
+	}
+	return f
+}

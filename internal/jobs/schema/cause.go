@@ -1,0 +1,64 @@
+package schema
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// A Cause is an error's first line without what differs from job to job, so that the jobs of one outage share it.
+type Cause string
+
+const (
+	// NoCause is that of a job whose errors are not stored.
+	NoCause  Cause = "(no error is stored)"
+	maxCause       = 200
+	elided         = "…"
+)
+
+// codeWords are those after which a short number says what went wrong, and so stays.
+var codeWords = []string{"status", "code", "http", "answered", "returned", "error", "errno", "sqlstate"}
+
+// CauseOf elides what is in double quotes, and each word that has a digit. It leaves a cause as it is.
+func CauseOf(text string) Cause {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	parts := strings.Split(line, `"`)
+	for i := 1; i < len(parts)-1; i += 2 {
+		parts[i] = elided
+	}
+	words := strings.Fields(strings.Join(parts, `"`))
+	previous := ""
+	for i, word := range words {
+		bare := strings.TrimFunc(word, unicode.IsPunct)
+		isCode := len(bare) <= 5 && slices.Contains(codeWords, previous)
+		if strings.ContainsFunc(bare, unicode.IsDigit) && !isCode {
+			words[i] = strings.Replace(word, bare, elided, 1)
+		}
+		previous = strings.ToLower(bare)
+	}
+	if len(words) == 0 {
+		return NoCause
+	}
+	return Cause(strings.TrimSpace(fmt.Sprintf("%.*s", maxCause, strings.Join(words, " "))))
+}
+
+// ReadCauses returns the cause of each job's last error.
+func (q Queue) ReadCauses(ctx context.Context, reader *kv.Reader, ids []string) ([]Cause, error) {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = q.partKey(id, errorsPart)
+	}
+	found, _, err := reader.GetAll(ctx, keys...)
+	causes := make([]Cause, len(found))
+	for i, e := range found {
+		causes[i] = NoCause
+		if history, _, _ := kv.Decode[[]AttemptError](e); len(history) > 0 {
+			causes[i] = CauseOf(history[len(history)-1].Text)
+		}
+	}
+	return causes, err
+}

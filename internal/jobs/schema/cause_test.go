@@ -1,0 +1,22 @@
+package schema
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheJobsOfOneOutageShareACause(t *testing.T) {
+	for text, want := range map[string]Cause{
+		"dial tcp 10.0.0.5:43122: connect: connection refused": "dial tcp …: connect: connection refused",
+		`user "Bob Smith" (id 7f3a-9) not found`:               `user "…" (id …) not found`,
+		"order 500: status 503 Service Unavailable":            "order …: status 503 Service Unavailable",
+		"exit status 1: no\nsecond line 7":                     "exit status 1: no",
+		"error 1234567890":                                     "error …",
+		`a 5" nail`:                                            `a …" nail`,
+		" \n":                                                  NoCause,
+	} {
+		require.Equal(t, want, CauseOf(text))
+		require.Equal(t, want, CauseOf(string(want)), "a cause selects its own jobs")
+	}
+}

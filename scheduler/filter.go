@@ -1,0 +1,148 @@
+package scheduler
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// A Filter selects jobs. The zero value selects all.
+type Filter struct {
+	// States, if not empty, is the states wanted.
+	States []State
+	// Kind, Schedule, Tenant and Batch, if not empty, must match.
+	Kind, Schedule, Tenant, Batch string
+	// Search, if not empty, must be part of one of those four, in any letter case.
+	Search string
+	// Cause, if not empty, selects the failed jobs of one group of [QueueRef.DeadLetters]. It can also be the
+	// error of one of them.
+	Cause string
+	// IDs, if not empty, selects only among these jobs, and only they are read.
+	IDs []string
+	// Workflows selects only the runs of workflows.
+	Workflows bool
+	// After is the id of the last job of the previous page.
+	After string
+}
+
+// A matcher is a filter, made ready for many jobs.
+type matcher struct {
+	Filter
+	search search.Text
+	cause  schema.Cause
+	now    stamp.Time
+}
+
+func (f Filter) at(now stamp.Time) *matcher {
+	m := &matcher{Filter: f, search: search.For(f.Search), now: now}
+	m.IDs = slices.Compact(slices.Sorted(slices.Values(f.IDs)))
+	if f.Cause != "" {
+		m.cause = schema.CauseOf(f.Cause)
+	}
+	return m
+}
+
+// matchesRecord checks all but the cause, which a record does not have.
+func (m *matcher) matchesRecord(j *schema.Job) bool {
+	return (len(m.States) == 0 || slices.Contains(m.States, State(j.Phase(m.now)))) &&
+		(m.Kind == "" || m.Kind == j.Kind) &&
+		(m.Tenant == "" || m.Tenant == j.Tenant) &&
+		(m.Batch == "" || m.Batch == j.Batch) &&
+		(m.Schedule == "" || m.Schedule == j.Schedule) &&
+		(!m.Workflows || j.Run != nil) &&
+		(m.cause == "" || j.State == schema.Failed) &&
+		(m.search.Matches(j.Kind) || m.search.Matches(j.Tenant) || m.search.Matches(j.Schedule) || m.search.Matches(j.Batch)) &&
+		(len(m.IDs) == 0 || m.hasID(j.ID))
+}
+
+func (m *matcher) hasID(id string) bool {
+	_, found := slices.BinarySearch(m.IDs, id)
+	return found
+}
+
+func (m *matcher) matches(j *schema.Job, cause schema.Cause) bool {
+	return (m.cause == "" || m.cause == cause) && m.matchesRecord(j)
+}
+
+// records yields the records that match.
+func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
+	m := f.at(q.s.now())
+	candidates := func(yield func(schema.Job, error) bool) {
+		if err := q.check(); err != nil {
+			yield(schema.Job{}, err)
+			return
+		}
+		all := q.stored.ScanJobs(ctx, q.s.db.Reader(), f.After)
+		if len(m.IDs) > 0 {
+			all = q.stored.ReadJobs(ctx, q.s.db.Reader(), m.IDs, f.After)
+		}
+		for j, err := range all {
+			if (err != nil || m.matchesRecord(&j)) && !yield(j, err) {
+				return
+			}
+		}
+	}
+	if m.cause == "" {
+		return candidates
+	}
+	return func(yield func(schema.Job, error) bool) {
+		for j, err := range q.withCauses(ctx, candidates) {
+			if (err != nil || j.cause == m.cause) && !yield(j.Job, err) {
+				return
+			}
+		}
+	}
+}
+
+type jobWithCause struct {
+	schema.Job
+	cause schema.Cause
+}
+
+// withCauses reads why each of some failed jobs failed.
+func (q QueueRef) withCauses(ctx context.Context, records iter.Seq2[schema.Job, error]) iter.Seq2[jobWithCause, error] {
+	return func(yield func(jobWithCause, error) bool) {
+		for jobs, err := range chunks(records, 128) {
+			var causes []schema.Cause
+			if err == nil {
+				causes, err = q.stored.ReadCauses(ctx, q.s.db.Reader(), idsOf(jobs))
+			}
+			if err != nil {
+				yield(jobWithCause{}, err)
+				return
+			}
+			for i, j := range jobs {
+				if !yield(jobWithCause{Job: j, cause: causes[i]}, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func idsOf(jobs []schema.Job) []string {
+	ids := make([]string, len(jobs))
+	for i := range jobs {
+		ids[i] = jobs[i].ID
+	}
+	return ids
+}
+
+// eachRecord calls visit with each job of a queue.
+type eachRecord func(visit func(*schema.Job)) error
+
+func (q QueueRef) eachRecord(ctx context.Context) eachRecord {
+	return func(visit func(*schema.Job)) error {
+		for j, err := range q.records(ctx, Filter{}) {
+			if err != nil {
+				return err
+			}
+			visit(&j)
+		}
+		return nil
+	}
+}
