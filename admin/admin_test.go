@@ -30,7 +30,7 @@ import (
 func TestMain(m *testing.M) { Main(m) }
 
 type client struct {
-	t *testing.T
+	t testing.TB
 	http.Handler
 }
 
@@ -292,29 +292,4 @@ func TestWriteOfUnknownOutcomeGivesItsID(t *testing.T) {
 	c.want(200, "stored", "jobs/enqueue", `{"kind":"k"}`)
 	link.Freeze()
 	c.want(503, `"unknown":{"id":"0`, "jobs/enqueue", `{"kind":"k"}`)
-}
-
-func BenchmarkPages(b *testing.B) {
-	st := Start(b).Store("a")
-	jobs, h := Must(scheduler.New(st, scheduler.Config{}))(b), Must(admin.New(st, admin.Config{}))(b)
-	Must(jobs.EnqueueMany(Context(b), slices.Repeat([]scheduler.Job{{Kind: "k"}}, 100_000)))(b)
-	Run(b, h.Run)
-	get := func(route string) int {
-		w := httptest.NewRecorder()
-		h.ServeHTTP(w, httptest.NewRequestWithContext(b.Context(), http.MethodGet, "http://localhost/api/"+route, nil))
-		return w.Code
-	}
-	Until(b, "the index is loaded", func() bool { return get("overview") == http.StatusOK })
-	for _, route := range []string{"overview", "jobs/list", "jobs/list?state=failed"} {
-		b.Run(route, func(b *testing.B) {
-			for b.Loop() {
-				require.Equal(b, http.StatusOK, get(route))
-			}
-		})
-	}
-	b.Run("scan", func(b *testing.B) {
-		for b.Loop() {
-			Must(jobs.Queue("").Counts(b.Context()))(b)
-		}
-	})
 }

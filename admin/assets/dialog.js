@@ -14,16 +14,16 @@ export function openDialog({title, content, onSubmit, onInput}) {
     event.preventDefault();
     onSubmit(event.target);
   };
-  const onClose = () => {
-    render(null, root);
-    ended();
-  };
   const draw = () => render(
-    h('dialog', {onClose, 'aria-label': title ?? 'Confirm', 'data-question': title ? undefined : ''}, h('form', {onSubmit: submit, onInput}, title && h('h2', title), content())),
+    h('dialog', {'aria-label': title ?? 'Confirm', 'data-question': title ? undefined : ''}, h('form', {onSubmit: submit, onInput}, title && h('h2', title), content())),
     root);
   render(null, root);
   draw();
   const element = root.firstChild;
+  element.addEventListener('close', () => {
+    if (element.isConnected) render(null, root); // or the next dialog has taken its place already
+    ended();
+  });
   element.showModal();
   return {closed, redraw: () => element.open && draw(), close: () => element.close(), isOpen: () => element.open};
 }

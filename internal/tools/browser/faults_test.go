@@ -229,7 +229,9 @@ func TestFiltersFindWhatWasMeant(t *testing.T) {
 func TestFailuresInANewQueueAreCharted(t *testing.T) {
 	d := openDesk(t)
 	d.sees("Jobs finished a second")
-	Until(t, "there is a sample", func() bool { return d.eval("fetch('api/overview').then(r => r.json()).then(o => o.job_samples.length)") != "0" })
+	Until(t, "there is a sample", func() bool {
+		return d.eval("fetch('api/overview').then(r => r.json()).then(o => o.job_samples.length)") != "0"
+	})
 	kind := scheduler.NewKind[string]("fail-too").With(scheduler.Options{Queue: "new"})
 	require.NoError(t, scheduler.Handle(d.jobs, kind, fail))
 	d.enqueue(300, kind.Job("no"))

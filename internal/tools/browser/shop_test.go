@@ -1,7 +1,6 @@
 package browser
 
 import (
-	"github.com/tenure/tenure/workflow"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 	"net/netip"
 	"testing"
 	"time"
+
+	"github.com/tenure/tenure/workflow"
 
 	"github.com/stretchr/testify/require"
 

@@ -164,8 +164,8 @@ func (b *tab) click(label, within string) {
 		return b.eval(control+`.map(({e, x, y}) => {
 			const click = new MouseEvent('click', {bubbles: true, cancelable: true, detail: 1, clientX: x, clientY: y});
 			e.focus();
-			e.dispatchEvent(Object.defineProperty(click, 'timeStamp', {value: %s - performance.timeOrigin}));
-		}).length`, label, within, b.clock.UnixMilli()) == "1"
+			e.dispatchEvent(Object.defineProperty(click, 'timeStamp', {value: Date.parse(%s) - performance.timeOrigin}));
+		}).length`, label, within, b.clock) == "1"
 	})
 }
 
@@ -237,4 +237,3 @@ func (b *tab) shoot(name string) {
 		require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t), 0o600))
 	}
 }
-
