@@ -11,7 +11,7 @@ type calls struct {
 	ctx     context.Context
 	token   int64
 	cancels map[*deliver.Call]context.CancelFunc // of those that have not reported back
-	answers chan answer
+	answers chan *answer
 }
 
 type answer struct {
@@ -20,14 +20,14 @@ type answer struct {
 }
 
 func newCalls(ctx context.Context, token int64) calls {
-	return calls{ctx: ctx, token: token, cancels: map[*deliver.Call]context.CancelFunc{}, answers: make(chan answer, 1)}
+	return calls{ctx: ctx, token: token, cancels: map[*deliver.Call]context.CancelFunc{}, answers: make(chan *answer, 1)}
 }
 
 func (c *calls) start(e *Endpoint, planned []*deliver.Call) {
 	for _, call := range planned {
 		ctx, cancel := context.WithCancel(c.ctx)
 		c.cancels[call] = cancel
-		go func() { c.answers <- answer{call: call, verdict: e.Call(ctx, call.Messages, c.token)} }()
+		go func() { c.answers <- &answer{call: call, verdict: e.Call(ctx, call.Messages, c.token)} }()
 	}
 }
 
@@ -40,7 +40,7 @@ func (c *calls) cutOff(unwanted []*deliver.Call) {
 }
 
 // finish forgets a call that has reported back, and returns its verdict.
-func (c *calls) finish(a answer) deliver.Verdict {
+func (c *calls) finish(a *answer) deliver.Verdict {
 	c.cancels[a.call]()
 	delete(c.cancels, a.call)
 	a.verdict.Aborted = c.ctx.Err() != nil

@@ -142,6 +142,9 @@ func (s *sender) run(ctx, saveCtx context.Context) error {
 }
 
 // wait returns when something has happened. If that is a call's answer, it reports that.
+//
+// An idle webhook rests here, so keep this frame and its callers' small. Go halves a stack of 16 KiB only
+// if they take less than 3.2 KiB together.
 func (s *sender) wait(plan *deliver.Plan, stopping <-chan struct{}) {
 	defer clock.Alarm(s.Clock, plan.Wake, s.changed)()
 	if plan.WakeElapsed != 0 && plan.WakeElapsed != s.timerAt {
@@ -150,14 +153,15 @@ func (s *sender) wait(plan *deliver.Plan, stopping <-chan struct{}) {
 	}
 	select {
 	case a := <-s.calls.answers:
-		s.answered(a.call, s.calls.finish(a))
+		s.answered(a)
 	case <-s.changed:
 	case <-stopping:
 	}
 }
 
-func (s *sender) answered(call *deliver.Call, v deliver.Verdict) {
-	effect := s.deliverer.Answered(call, v, s.now())
+func (s *sender) answered(a *answer) {
+	v := s.calls.finish(a)
+	effect := s.deliverer.Answered(a.call, v, s.now())
 	if effect.NewlyBlocked {
 		s.log().Warn("this node cannot call the webhook, and leaves it to one that can", zap.String("reason", v.Excerpt))
 	}
