@@ -43,6 +43,17 @@ var outsideFaults = []fault{
 			})
 		},
 	},
+	// A new leader's watch has yet to show what was saved before its term.
+	{
+		name: "stale-cursors",
+		inject: func(i *injector) error {
+			i.orderAll("hold-webhooks")
+			defer i.orderAll("release-webhooks")
+			i.wait(1, 1.5)
+			defer i.wait(1.5, 2)
+			return i.deleteAll("elections/@tenure.webhooks/")
+		},
+	},
 	// One member's watches fall behind the others', and leaders change meanwhile.
 	{
 		name: "lag",
@@ -84,6 +95,12 @@ var etcdFaults = []fault{
 		n.stop(true)
 		return n.start()
 	}},
+}
+
+func (i *injector) orderAll(order string) {
+	for _, n := range i.nodes {
+		n.order(order)
+	}
 }
 
 func (i *injector) insist(call func(context.Context) error) error {
@@ -129,7 +146,7 @@ func (i *injector) restart(members ...*cluster.Member) (err error) {
 // compact goes as far as it can, under whichever watchers are behind. It first clears
 // out what only the history needs.
 func (i *injector) compact() error {
-	if err := i.deleteAll("records/ledger/", "records/marks/", "records/beats/"); err != nil {
+	if err := i.deleteAll("records/ledger/", "records/marks/", "records/beats/", "records/effects/", "records/signals/"); err != nil {
 		return err
 	}
 	return i.insist(func(ctx context.Context) error {

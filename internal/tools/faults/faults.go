@@ -23,6 +23,7 @@ import (
 type fault struct {
 	name   string
 	inject func(*injector) error
+	aimed  bool // it counts only if its moment comes
 }
 
 // An injector deals one fault after another.
@@ -53,10 +54,10 @@ var nodeFaults = []fault{
 	{name: "pause", inject: func(i *injector) error {
 		stopped := i.node.cmd.Process.Signal(syscall.SIGSTOP)
 		i.wait(3.5, 6) // past the lease
-		if err := errors.Join(stopped, i.node.cmd.Process.Signal(syscall.SIGCONT)); !errors.Is(err, os.ErrProcessDone) {
-			return err
+		if stopped != nil && !errors.Is(stopped, os.ErrProcessDone) {
+			return stopped
 		}
-		return nil
+		return i.node.resume()
 	}},
 	{name: "cut", inject: onLinks(0.5, 5, (*proxy.Proxy).Cut)},
 	{name: "freeze", inject: onLinks(0.5, 5, (*proxy.Proxy).Freeze)},
@@ -106,7 +107,7 @@ func (i *injector) between(least, most float64) time.Duration {
 
 func (i *injector) wait(least, most float64) { backoff.Sleep(i.ctx, i.between(least, most)) }
 
-// disturb runs three injectors side by side: of nodes, of keys and leases, and of etcd.
+// disturb runs four injectors side by side: of nodes, of keys and leases, of etcd, and of aimed faults.
 // Each goes through all its faults, in an order of the seed's, before it repeats one.
 func (r *run) disturb(ctx context.Context) error {
 	file, err := os.Create(filepath.Join(r.dir, "faults.log"))
@@ -120,7 +121,7 @@ func (r *run) disturb(ctx context.Context) error {
 	for stream, deck := range []struct {
 		faults []fault
 		rest   float64 // the longest pause, in seconds
-	}{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, {faults: etcdFaults, rest: 20}} {
+	}{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, {faults: etcdFaults, rest: 20}, {faults: r.aimedFaults(), rest: 2}} {
 		i := &injector{run: r, ctx: ctx, random: rand.New(rand.NewPCG(r.seed, uint64(stream)))}
 		injectors.Go(func() error {
 			for {
@@ -148,11 +149,15 @@ func (i *injector) deal(f fault, ofNode, endsProcess bool, faultLog *log.Logger)
 		if endsProcess {
 			i.node = i.nodes[1+i.random.IntN(len(i.nodes)-1)]
 		}
+		i.node.busy.Lock()
+		defer i.node.busy.Unlock()
 		subject = i.node.name
 	}
-	i.mu.Lock()
-	i.injected[f.name]++
-	i.mu.Unlock()
+	if !f.aimed {
+		i.mu.Lock()
+		i.injected[f.name]++
+		i.mu.Unlock()
+	}
 	faultLog.Printf("%s %s begins, after revision %d", f.name, subject, i.journal.reached())
 	defer faultLog.Printf("%s %s ends", f.name, subject)
 	return f.inject(i)

@@ -32,6 +32,16 @@ var guards = map[string]patch{
 	},
 	"election-keys": {file: "internal/kv/ref.go", old: "DeleteSpan(Prefix(r.Key(Elections + scope))),", new: ""},
 	"catch-up":      {file: "internal/hooks/sender/sender.go", old: "Feed.Wait(ctx, term.Revision())", new: "Feed.Wait(ctx, 0)"},
+	"recover":       {file: "internal/callback/callback.go", old: "if value := recover(); value != nil {", new: "if value := error(nil); value != nil {"},
+	"batch-closed":  {file: "internal/jobs/schema/batch.go", old: "return []kv.Guard{open, exists}", new: "return []kv.Guard{exists}"},
+	"step-fence":    {file: "workflow/journal.go", old: ", kv.Reveal(j.call.Committer.Fence())}", new: "}"},
+	"signal-once":   {file: "workflow/journal.go", old: "if e.Received != nil {", new: "if false {"},
+	"undo":          {file: "internal/jobs/schema/run.go", old: "mayHaveRun := r.Started != 0 || r.Retry != 0", new: "mayHaveRun := false"},
+	"key-order": {
+		file: "internal/hooks/deliver/deliver.go",
+		old:  "d.settings = h.WithDefaults()",
+		new:  "d.settings = h.WithDefaults(); d.settings.OrderedByKey = false",
+	},
 }
 
 // patched returns the path of a guard's file, and its text without the guard.
@@ -40,11 +50,11 @@ func patched(ctx context.Context, guard string) (path, text string, err error) {
 	if !ok {
 		return "", "", fmt.Errorf("-without: there is no guard %q", guard)
 	}
-	root, err := cluster.Go(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure/tenure")
+	root, err := checkout(ctx)
 	if err != nil {
 		return "", "", err
 	}
-	path = filepath.Join(strings.TrimSpace(string(root)), p.file)
+	path = filepath.Join(root, p.file)
 	source, err := os.ReadFile(path)
 	if err == nil && strings.Count(string(source), p.old) != 1 {
 		err = fmt.Errorf("guard %q is no longer in %s as it was", guard, p.file)

@@ -83,6 +83,12 @@ func (j *journal) follow(ctx context.Context, client *clientv3.Client) error {
 	return nil
 }
 
+type sentEvent struct {
+	ID      string `json:"id"`
+	Number  int64  `json:"number"`
+	Payload []byte `json:"data_base64"`
+}
+
 // ServeHTTP is the receiver. It is slow enough for backlogs to form, and fails some
 // calls.
 func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -96,14 +102,23 @@ func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a := check.Arrival{
 		Webhook: r.Header.Get("Tenure-Webhook"),
 		Path:    r.URL.Path,
-		ID:      r.Header.Get("Webhook-Id"),
-		Body:    string(body),
-		Number:  number,
 		Token:   token,
 		Signed:  verifier.Verify(body, r.Header) == nil,
 	}
-	a.Accepted = rand.IntN(30) != 0 && (a.Webhook != "lasting-picky" || number%10 != 0)
-	j.edit(func(h *check.History) { h.Arrivals = append(h.Arrivals, a) })
+	a.Accepted = rand.IntN(30) != 0 && a.Webhook != check.Dead && (a.Webhook != "lasting-picky" || number%10 != 0)
+	envelope := struct{ Events []sentEvent }{}
+	if json.Unmarshal(body, &envelope) != nil { // the payload of a single event is no JSON
+		envelope.Events = []sentEvent{{ID: r.Header.Get("Webhook-Id"), Number: number, Payload: body}}
+	}
+	j.edit(func(h *check.History) {
+		a.Call = int64(len(h.Arrivals)) + 1
+		for _, e := range envelope.Events {
+			a.ID = e.ID
+			a.Number = e.Number
+			a.Body = string(e.Payload)
+			h.Arrivals = append(h.Arrivals, a)
+		}
+	})
 	backoff.Sleep(r.Context(), rand.N(30*time.Millisecond))
 	if !a.Accepted {
 		w.WriteHeader(http.StatusInternalServerError)
@@ -112,7 +127,7 @@ func (j *journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (j *journal) save(o options) error {
 	h := j.history()
-	command := fmt.Appendf(nil, "-seed %d -duration %v -etcd %s -without %q\n", o.seed, o.duration, o.etcd, o.without)
+	command := fmt.Appendf(nil, "-seed %d -duration %v -etcd %s -without %q -release %q\n", o.seed, o.duration, o.etcd, o.without, o.release)
 	return errors.Join(
 		os.WriteFile(filepath.Join(o.dir, "seed"), command, 0o600),
 		saveLines(o.dir, "changes.jsonl", h.Changes),

@@ -27,6 +27,7 @@ type options struct {
 	seed          uint64
 	duration      time.Duration
 	etcd, without string
+	release       string
 	dir           string
 }
 
@@ -36,6 +37,7 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long the faults go on")
 	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7")
 	flag.StringVar(&o.without, "without", "", fmt.Sprint("a guard to remove from a copy of the library: ", slices.Sorted(maps.Keys(guards))))
+	flag.StringVar(&o.release, "release", "", "build every second node from this `commit`, such as f86e131, and keep to format 1")
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -63,7 +65,7 @@ func (o options) judge(ctx context.Context) (err error) {
 		return err
 	}
 	log.Printf("seed %d on etcd %s; the history and the logs go to %s", o.seed, o.etcd, o.dir)
-	r := &run{options: o, injected: map[string]int{}}
+	r := &run{options: o, injected: map[string]int{}, reached: map[string]int{}, stops: make(chan *node, 1)}
 	err = r.perform(ctx)
 	history := r.journal.history()
 	err = errors.Join(err, r.journal.save(o))
@@ -78,19 +80,28 @@ func (o options) judge(ctx context.Context) (err error) {
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
-	faults := 0
-	for _, n := range r.injected {
-		faults += n
-	}
+	aimed := sum(r.reached)
 	goroutines, goroutinesLater := history.Growth(0)
 	heap, heapLater := history.Growth(1)
 	log.Printf("injected %v", r.injected)
+	log.Printf("reached %v", r.reached)
 	log.Printf("%d jobs were assigned ahead of a free slot, and %d as they were enqueued", verdict.Ahead, verdict.AtEnqueue)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
 		len(history.Changes), len(history.Reports), len(history.Arrivals), goroutines, goroutinesLater, heap>>10, heapLater>>10)
-	fmt.Printf("seed=%d faults=%d jobs=%d ticks=%d events=%d violations=%d\n", o.seed, faults, verdict.Jobs, verdict.Ticks, verdict.Events, len(verdict.Violations))
-	if len(verdict.Violations) > 0 {
+	fmt.Printf("seed=%d faults=%d aimed=%d jobs=%d ticks=%d events=%d batches=%d runs=%d violations=%d\n",
+		o.seed, sum(r.injected)+aimed, aimed, verdict.Jobs, verdict.Ticks, verdict.Events, verdict.Batches, verdict.Runs, len(verdict.Violations))
+	switch {
+	case len(verdict.Violations) > 0:
 		return errViolated
+	case aimed == 0:
+		return errors.New("no aimed fault found its moment, so the run shows too little: give it a longer -duration")
 	}
 	return nil
+}
+
+func sum(counts map[string]int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
 }

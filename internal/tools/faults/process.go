@@ -5,12 +5,14 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,8 +27,10 @@ type node struct {
 	index int
 	links []*proxy.Proxy
 
+	busy   sync.Mutex // while it has a fault
 	starts int
 	*process
+	replacing sync.Mutex // guards process against those who give orders without being busy
 }
 
 type process struct {
@@ -46,8 +50,19 @@ func (n *node) start() error {
 		endpoints = append(endpoints, link.Addr())
 	}
 	n.starts++
-	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, "-process", p.name, "-endpoints", strings.Join(endpoints, ","),
-		"-receiver", n.run.receiver, "-seed", fmt.Sprint(n.run.seed<<20+uint64(n.index<<16+n.starts)))
+	binary := n.run.nodeBinary
+	args := []string{
+		"-process", p.name,
+		"-endpoints", strings.Join(endpoints, ","),
+		"-receiver", n.run.receiver,
+		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
+	}
+	if n.run.release != "" && n.index%2 == 1 {
+		binary = n.run.releaseBinary
+	} else if n.run.release != "" {
+		args = append(args, "-format-1")
+	}
+	p.cmd = exec.CommandContext(context.Background(), binary, args...)
 	log, err := os.Create(filepath.Join(n.run.dir, p.name+".log"))
 	if err != nil {
 		return err
@@ -63,13 +78,16 @@ func (n *node) start() error {
 		err = p.cmd.Start()
 	}
 	if err == nil {
+		n.replacing.Lock()
 		n.process = p
-		go p.listen(reports, &n.run.journal)
+		n.replacing.Unlock()
+		go p.listen(reports, n)
 	}
 	return err
 }
 
-func (p *process) listen(reports io.Reader, j *journal) {
+func (p *process) listen(reports io.Reader, n *node) {
+	j := &n.run.journal
 	defer close(p.finished)
 	decoder := json.NewDecoder(reports)
 	for {
@@ -79,6 +97,9 @@ func (p *process) listen(reports io.Reader, j *journal) {
 		}
 		if r.Kind == check.Calmed {
 			close(p.calmed)
+		}
+		if r.Kind == check.Reached {
+			n.run.stops <- n
 		}
 		if r.Kind != check.Stopped || p.quiet.Load() {
 			j.report(r)
@@ -90,7 +111,19 @@ func (p *process) listen(reports io.Reader, j *journal) {
 }
 
 // order does nothing to a process that has died, which is reported as such.
-func (p *process) order(text string) { fmt.Fprintln(p.orders, text) }
+func (n *node) order(text string) {
+	n.replacing.Lock()
+	defer n.replacing.Unlock()
+	fmt.Fprintln(n.orders, text)
+}
+
+// resume continues a process that is stopped.
+func (p *process) resume() error {
+	if err := p.cmd.Process.Signal(syscall.SIGCONT); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
+}
 
 func (p *process) kill() {
 	p.killed.Store(true)

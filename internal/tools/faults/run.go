@@ -29,14 +29,18 @@ const settling = 2 * time.Minute
 type run struct {
 	options
 	nodeBinary, receiver string
+	releaseBinary        string // of every second node, with -release
 	etcd                 *cluster.Cluster
 	nodes                []*node
 	journal              journal
+
+	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
 
 	disturbing sync.RWMutex // every fault shares it, but a quiet restart
 
 	mu       sync.Mutex
 	injected map[string]int
+	reached  map[string]int // the aimed faults that found their moment
 }
 
 func (r *run) perform(ctx context.Context) (err error) {
@@ -54,6 +58,12 @@ func (r *run) perform(ctx context.Context) (err error) {
 	r.nodeBinary, err = buildNode(ctx, work, r.without)
 	if err != nil {
 		return err
+	}
+	if r.release != "" {
+		r.releaseBinary, err = buildRelease(ctx, work, r.release)
+		if err != nil {
+			return err
+		}
 	}
 	server, err := cluster.Build(ctx, r.options.etcd, work)
 	if err != nil {

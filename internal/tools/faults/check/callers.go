@@ -49,10 +49,10 @@ func (j *judge) callersWereToldTheTruth() {
 	}
 }
 
-// nodesWereSound is G6, whose failure is a crash; the rest of G4; and growth.
+// nodesWereSound is G6, and G11 for handlers that panic, whose failure is a crash; the rest of G4; and growth.
 func (j *judge) nodesWereSound() {
 	for _, r := range j.said[Failed][""] {
-		j.violate("G6", "%s failed: %s", r.Process, r.Error)
+		j.violate("G6 or G11", "%s failed: %s", r.Process, r.Error)
 	}
 	for _, r := range j.said[Stopped][""] {
 		if r.Numbers[1] > 0 {

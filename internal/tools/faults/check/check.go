@@ -13,6 +13,7 @@ type Verdict struct {
 	// Unfinished is the work from before the calm that is still not done.
 	Unfinished          []string
 	Jobs, Ticks, Events int
+	Batches, Runs       int // that ended
 	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
 	Ahead, AtEnqueue int
 }
@@ -35,6 +36,8 @@ type judge struct {
 	terms
 	queues
 	topic
+	batches
+	runs
 }
 
 // Judge applies every rule.
@@ -50,6 +53,8 @@ func Judge(h History) Verdict {
 		terms:   newTerms(),
 		queues:  newQueues(),
 		topic:   newTopic(),
+		batches: newBatches(),
+		runs:    newRuns(),
 	}
 	for _, r := range h.Reports {
 		if j.said[r.Kind] == nil {
@@ -67,6 +72,8 @@ func Judge(h History) Verdict {
 			j.counterLostNoUpdate(c)
 			j.jobMovedRightly(c)
 			j.followTopic(c)
+			j.batchMovedRightly(c)
+			j.runMovedRightly(c)
 		}
 		j.apply()
 		j.deletesAreFinal()
@@ -78,6 +85,9 @@ func Judge(h History) Verdict {
 	j.nodesWereSound()
 	j.jobsFinished()
 	j.eventsArrived()
+	j.batchesEnded()
+	j.stepsRanRightly()
+	j.keysKeptOrder()
 	return j.Verdict
 }
 
@@ -118,6 +128,16 @@ func (j *judge) puts(prefix string) (puts []Change) {
 		}
 	}
 	return puts
+}
+
+// put is this revision's put of a key, or zero.
+func (j *judge) put(key string) Change {
+	for _, c := range j.puts(key) {
+		if c.Key == key {
+			return c
+		}
+	}
+	return Change{}
 }
 
 func (j *judge) apply() {

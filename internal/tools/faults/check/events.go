@@ -8,9 +8,14 @@ import (
 
 // topic is the judge's memory for G9.
 type topic struct {
-	log       []string // the ids, by number from 1
-	committed int64    // the revision at which the last of them was published
+	log       []event // by number from 1
+	committed int64   // the revision at which the last of them was published
 	givenUp   map[string]map[int64]bool
+}
+
+type event struct {
+	ID          string
+	OrderingKey string `json:"ordering_key"`
 }
 
 func newTopic() topic { return topic{givenUp: map[string]map[int64]bool{}} }
@@ -18,18 +23,29 @@ func newTopic() topic { return topic{givenUp: map[string]map[int64]bool{}} }
 type cursor struct {
 	Next, Saves, Generation int64
 	Open                    []struct{ Number int64 }
+	Held                    map[string][]int64 // each list starts with its lowest number
 }
 
+// floor is the event up to which all are finished.
 func (c cursor) floor() int64 {
-	if len(c.Open) > 0 {
-		return c.Open[0].Number - 1
+	first := c.Next
+	for _, call := range c.Open {
+		first = min(first, call.Number)
 	}
-	return c.Next - 1
+	for _, numbers := range c.Held {
+		first = min(first, numbers[0])
+	}
+	return first - 1
 }
 
 type spec struct {
 	URL                          string
 	Parallel, Window, Generation int64
+	OrderedByKey                 bool `json:"ordered_by_key"`
+}
+
+func webhookOf(folder string) (name string, ok bool) {
+	return strings.CutPrefix(strings.TrimSuffix(folder, "/"), "hooks/webhooks/")
 }
 
 func (j *judge) cursorOf(webhook string) cursor {
@@ -51,14 +67,14 @@ func (j *judge) followTopic(c Change) {
 	case dir(c.Key) == "events/"+Topic+"/log/":
 		numbered := decode[struct {
 			First  int
-			Events []struct{ ID string }
+			Events []event
 		}](j, c)
 		for i, e := range numbered.Events {
 			published := j.state[inbox+e.ID].Created
 			if numbered.First+i != len(j.log)+1 || published < max(j.committed, 1) {
 				j.violate("G9", "event %s, of revision %s, got number %s", e.ID, str(published), fmt.Sprint(numbered.First+i))
 			}
-			j.log = append(j.log, e.ID)
+			j.log = append(j.log, e)
 			j.committed = published
 		}
 	case part[0] == "deliveries" && part[2] == "given-up":
@@ -97,8 +113,8 @@ func (j *judge) eventsArrived() {
 		j.Unfinished = append(j.Unfinished, fmt.Sprintf("%d of %d events have a number", len(j.log), j.Events))
 	}
 	for folder := range j.dirs {
-		name, lasting := strings.CutPrefix(strings.TrimSuffix(folder, "/"), "hooks/webhooks/")
-		if !lasting || !strings.HasPrefix(name, "lasting") {
+		name, ok := webhookOf(folder)
+		if !ok || !strings.HasPrefix(name, "lasting") {
 			continue
 		}
 		floor := j.cursorOf(name).floor()
@@ -107,24 +123,26 @@ func (j *judge) eventsArrived() {
 				j.violate("G9", "%s passed event %s, which it neither accepted nor gave up", name, str(n))
 			}
 		}
+		if replays := len(j.dirs["deliveries/"+name+"/replays/"]); replays > 0 {
+			j.Unfinished = append(j.Unfinished, fmt.Sprintf("%s has %d replays", name, replays))
+		}
 		if floor < int64(len(j.log)) {
 			j.Unfinished = append(j.Unfinished, fmt.Sprintf("%s is at %d of %d", name, floor, len(j.log)))
 		}
 	}
 }
 
-// callWasRight checks one call against the term whose token it bore. The load moves no
-// cursor back, and replays nothing.
+// callWasRight checks one call against the term whose token it bore.
 func (j *judge) callWasRight(a Arrival) {
 	call := fmt.Sprintf("event %d to %s with token %d", a.Number, a.Webhook, a.Token)
 	switch s, spec := j.spells[spellID{election: webhookElection(a.Webhook), token: a.Token}], j.specOf(a.Webhook); {
-	case !a.Signed || a.Body != a.ID || a.Number < 1 || a.Number > int64(len(j.log)) || j.log[a.Number-1] != a.ID:
+	case !a.Signed || a.Body != a.ID || a.Number < 1 || a.Number > int64(len(j.log)) || j.log[a.Number-1].ID != a.ID:
 		j.violate("G9", "%s was not that event, signed: %s", call, fmt.Sprintf("%+v", a))
 	case s == nil:
 		j.violate("G1", "%s: that token never led", call)
 	case !strings.HasSuffix(s.url, a.Path):
 		j.violate("G3", "%s went to %s, which is another incarnation's", call, a.Path)
-	case a.Number <= s.from:
+	case a.Number <= s.from && a.Webhook != Rewound:
 		j.violate("G9", "%s repeats what was saved before its term, up to %s", call, str(s.from))
 	case strings.HasPrefix(a.Webhook, "lasting") && spec.Parallel <= 1 && a.Number > s.until+cmp.Or(spec.Window, 256):
 		j.violate("G9", "%s is more than a window past the last save of its term, %s", call, str(s.until))

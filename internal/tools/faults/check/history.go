@@ -41,6 +41,8 @@ const (
 	Cancels   Kind = "cancels"    // a job's key, before the call
 	Retries   Kind = "retries"    // the same
 	Handles   Kind = "handles"    // the same; the token
+	Steps     Kind = "steps"      // a step's key, as its function is called; the token
+	Reached   Kind = "reached"    // it stops itself, at the moment that it was aimed at
 	ReadFresh Kind = "read-fresh" // the values of a spec and of its status
 	Calmed    Kind = "calmed"     // its load has ended
 	Measured  Kind = "measured"   // goroutines, and bytes of live heap
@@ -58,8 +60,9 @@ const (
 	Unknown    Told = "unknown"
 )
 
-// An Arrival is one call that the receiver got. They are in order.
+// An Arrival is one event that the receiver got. They are in order.
 type Arrival struct {
+	Call     int64  `json:"call"` // not zero; the events of an envelope share it
 	Webhook  string `json:"webhook"`
 	Path     string `json:"path"`
 	ID       string `json:"id"`
@@ -79,4 +82,19 @@ const (
 	Steady = "steady"
 	// Survivor is the process that is never killed or restarted.
 	Survivor = "n0.0"
+
+	// Mixed is the queue of the tenants, batches and workflows.
+	Mixed = "south"
+	// PausedTenant and Unhandled, a kind, have jobs there that never run. Dead is a webhook that accepts
+	// nothing. That all other work finishes is G11.
+	PausedTenant = "paused"
+	Unhandled    = "unhandled"
+	Dead         = "dead"
+	// Rewound is the one webhook that has replays, and is sought back.
+	Rewound = "lasting-rewound"
+	// Then ends the id of a batch's follow-up, which starts with the batch's name.
+	Then = "-then"
+	// FirstStep is what each run does first, and Undo what undoes it.
+	FirstStep = "reserve"
+	Undo      = "release"
 )

@@ -11,21 +11,25 @@ import (
 type queues struct {
 	held     map[string]job // the jobs that name a worker
 	reruns   map[string]int
+	claims   map[string]string    // the unique or debounce key of each job that holds one
 	lastTick map[string]time.Time // by incarnation of a schedule
 	steadyAt int64                // the revision of the steady schedule's last tick
 }
 
 func newQueues() queues {
-	return queues{held: map[string]job{}, reruns: map[string]int{}, lastTick: map[string]time.Time{}}
+	return queues{held: map[string]job{}, reruns: map[string]int{}, claims: map[string]string{}, lastTick: map[string]time.Time{}}
 }
 
 type job struct {
 	Kind, State, Worker, Key, Schedule string
+	Tenant, Batch, Unique, Debounce    string
 	Lost                               int
+	Expires                            int64
+	Run                                struct{ Ending string }
 }
 
 func (b job) final() bool {
-	return b.State == "succeeded" || b.State == "failed" || b.State == "cancelled"
+	return b.State == "succeeded" || b.State == "failed" || b.State == "cancelled" || b.State == "expired"
 }
 
 func isJob(key string) bool {
@@ -71,6 +75,7 @@ func (j *judge) jobMovedRightly(c Change) {
 	if is.State == "running" && was.State != "running" {
 		j.countEarly(c.Key, was, is)
 	}
+	j.claimIsOwn(c.Key, is)
 	alive := j.state[workerKey(c.Key, was.Worker)].Created != 0
 	var right bool
 	switch {
@@ -90,8 +95,11 @@ func (j *judge) jobMovedRightly(c Change) {
 		right = was.Worker == "" && j.reruns[c.Key] <= len(j.said[Retries][c.Key])
 	case was.final():
 		right = was.State == "cancelled" && is.State == "cancelled" && was.Worker != "" && is.Worker == ""
-	case is.State == "cancelled":
-		right = len(j.said[Cancels][c.Key]) > 0 || is.Schedule != ""
+	case is.State == "cancelled" || is.Run.Ending == "cancelled" && was.Run.Ending == "":
+		right = len(j.said[Cancels][c.Key]) > 0 || is.Schedule != "" || j.parentIsEnding(c.Key)
+	case is.State == "expired":
+		right = was.Expires != 0 || was.Run.Ending == "expired"
+	case is.State == "running" && is.Tenant == PausedTenant:
 	case was.State == "pending":
 		right = is.State == "pending" || is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
 	case is.Lost > was.Lost:
@@ -107,6 +115,28 @@ func (j *judge) jobMovedRightly(c Change) {
 	if is.State == "succeeded" && is.Kind == "pay" {
 		j.successIsWhole(c.Key, before.Revision)
 	}
+}
+
+// parentIsEnding is true of a child whose run is being undone. A child's id is its run's, a plus, and more.
+func (j *judge) parentIsEnding(key string) bool {
+	parent, _, isChild := strings.Cut(key, "+")
+	return isChild && decode[job](j, j.state[parent]).Run.Ending != ""
+}
+
+// claimIsOwn checks that at most one unfinished job has each unique or debounce key. A record loses its
+// debounce key as it starts.
+func (j *judge) claimIsOwn(key string, is job) {
+	delete(j.claims, key)
+	claim := is.Unique + is.Debounce
+	if claim == "" || is.final() {
+		return
+	}
+	for other, held := range j.claims {
+		if held == claim {
+			j.violate("limits", "%s and %s both have the key %s", other, key, claim)
+		}
+	}
+	j.claims[key] = claim
 }
 
 func (j *judge) countEarly(key string, was, is job) {
@@ -192,6 +222,11 @@ func (j *judge) limitsHold() {
 		if limit := decode[struct{ Concurrency int }](j, j.state[config]).Concurrency; limit > 0 && running[config] == limit+1 {
 			j.violate("limits", "more jobs run than %s allows", config)
 		}
+		tenant := strings.TrimSuffix(dir(key), "jobs/") + "tenants/" + held.Tenant
+		running[tenant]++
+		if limit := decode[struct{ Concurrency int }](j, j.state[tenant]).Concurrency; limit > 0 && running[tenant] == limit+1 {
+			j.violate("limits", "more jobs run than %s allows", tenant)
+		}
 		running[config+":"+held.Key]++
 		if held.Key != "" && running[config+":"+held.Key] == 2 {
 			j.violate("limits", "two jobs of key %s run at once", held.Key)
@@ -201,10 +236,12 @@ func (j *judge) limitsHold() {
 
 func (j *judge) jobsFinished() {
 	for key, c := range j.state {
-		if !isJob(key) || c.Created > j.Calm {
+		if !isJob(key) || c.Created > j.Calm && !strings.HasPrefix(key, runKey("")) {
 			continue
 		}
-		if is := decode[job](j, c); !is.final() || is.Worker != "" {
+		is := decode[job](j, c)
+		neverRuns := is.Expires == 0 && (is.Tenant == PausedTenant || is.Kind == Unhandled)
+		if !is.final() && !neverRuns || is.Worker != "" {
 			j.Unfinished = append(j.Unfinished, fmt.Sprintf("%s is %+v", key, is))
 		}
 	}

@@ -21,7 +21,10 @@ func (n *node) load(ctx context.Context) error {
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 	}
-	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(250*time.Millisecond)) {
+	if !n.format1 {
+		calls = append(calls, n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind)
+	}
+	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(150*time.Millisecond)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
 		ctx, cancel := context.WithTimeout(ctx, patience)
@@ -101,6 +104,9 @@ func (n *node) publish(ctx context.Context) {
 	events := make([]webhook.Event, pick(n, 1, 1, 2, 8))
 	for i := range events {
 		events[i] = event(n.name())
+		if !n.format1 {
+			events[i].OrderingKey = pick(n, "", "a", "a", "b", "c")
+		}
 	}
 	receipts, err := n.hooks.PublishMany(ctx, events)
 	for _, r := range receipts {

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -40,6 +42,9 @@ type node struct {
 	clock             skewed
 	serial            atomic.Int64
 	calm              atomic.Bool
+	aim               atomic.Pointer[aim]
+	holdWebhooks      atomic.Bool // their watch
+	format1           bool        // it shares the store with the first release
 
 	mu  sync.Mutex
 	out *json.Encoder
@@ -60,6 +65,7 @@ func main() {
 	flag.StringVar(&n.receiver, "receiver", "", "the receiver's URL")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	seed := flag.Uint64("seed", 0, "of the load")
+	flag.BoolVar(&n.format1, "format-1", false, "leave out the load that needs format 2")
 	flag.Parse()
 	n.random = rand.New(rand.NewPCG(*seed, 0))
 	if err := n.run(strings.Split(*endpoints, ",")); err != nil {
@@ -78,14 +84,20 @@ func (n *node) name() string {
 	return fmt.Sprint(strings.ReplaceAll(n.process, ".", "-"), "-", n.serial.Add(1))
 }
 
-// obey reads "skew DURATION" and "calm", and stops the node at the end of its input.
+// obey reads orders, and stops the node at the end of its input.
 func (n *node) obey(stop func()) {
 	defer stop()
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
 		order, argument, _ := strings.Cut(orders.Text(), " ")
-		if by, err := time.ParseDuration(argument); err == nil {
+		switch order {
+		case "skew":
+			by, _ := time.ParseDuration(argument) // the run has printed it
 			n.clock.by.Store(int64(by))
-		} else if order == "calm" {
+		case "hold-webhooks", "release-webhooks":
+			n.holdWebhooks.Store(order == "hold-webhooks")
+		case "aim":
+			n.aim.Store(parseAim(argument))
+		case "calm":
 			n.calm.Store(true)
 		}
 	}
@@ -104,7 +116,8 @@ func insist(ctx context.Context, step func() error) {
 func (n *node) run(endpoints []string) (err error) {
 	ctx, stop := context.WithCancel(context.Background())
 	go n.obey(stop)
-	client, err := store.Dial(clientv3.Config{Endpoints: endpoints})
+	interceptors := []grpc.DialOption{grpc.WithChainUnaryInterceptor(n.intercept), grpc.WithChainStreamInterceptor(n.interceptStream)}
+	client, err := store.Dial(clientv3.Config{Endpoints: endpoints, DialOptions: interceptors})
 	if err != nil {
 		return err
 	}

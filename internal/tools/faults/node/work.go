@@ -52,7 +52,7 @@ func (n *node) setUp(ctx context.Context) {
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
 		config := scheduler.QueueConfig{KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second}
-		if q != unlimited {
+		if q != unlimited || n.format1 { // the first release limits both
 			config.Concurrency = 8
 		}
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
@@ -65,11 +65,9 @@ func (n *node) setUp(ctx context.Context) {
 	wide.Parallel = 4
 	picky.MaxAttempts = 2
 	picky.MaxBacklog = 200
-	for _, spec := range []webhook.Spec{n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky} {
-		insist(ctx, func() error {
-			_, err := n.hooks.Put(ctx, spec)
-			return err
-		})
+	n.putHooks(ctx, n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky)
+	if !n.format1 {
+		n.setUpMixed(ctx)
 	}
 	insist(ctx, func() error {
 		return n.jobs.PutSchedule(ctx, scheduler.Schedule{
@@ -84,8 +82,20 @@ func (n *node) setUp(ctx context.Context) {
 	n.handle()
 }
 
+func (n *node) putHooks(ctx context.Context, specs ...webhook.Spec) {
+	for _, spec := range specs {
+		insist(ctx, func() error {
+			_, err := n.hooks.Put(ctx, spec)
+			return err
+		})
+	}
+}
+
 // handle adds whichever handlers are missing.
 func (n *node) handle() {
+	if !n.format1 {
+		n.handleMixed()
+	}
 	_ = scheduler.Handle(n.jobs, pay, n.pay)
 	_ = scheduler.Handle(n.jobs, tick, func(ctx context.Context, _ *scheduler.Attempt, millis int) error {
 		backoff.Sleep(ctx, time.Duration(millis)*time.Millisecond)

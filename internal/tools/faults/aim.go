@@ -1,0 +1,98 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// A commit is one that matters, known by parts of a key and a value that it puts.
+type commit struct {
+	name, key, value string
+	format2          bool
+}
+
+var commits = []commit{
+	{name: "assignment", key: "/jobs/", value: `"running"`},
+	{name: "outcome", key: "records/ledger/", value: "-"},
+	{name: "tick", key: "/positions/", value: "-"},
+	{name: "numbering", key: "/head", value: "-"},
+	{name: "cursor", key: "/cursor", value: "-"},
+	{name: "handover", key: "elections/@tenure.", value: "-"},
+	{name: "batch-end", key: "/batches/", value: `"finished"`, format2: true},
+	{name: "step", key: "records/effects/", value: "-", format2: true},
+	{name: "signal-receipt", key: "/~steps/", value: `"result":"n`, format2: true},
+}
+
+// aimedFaults stop a node just before or after each of those commits.
+func (r *run) aimedFaults() (faults []fault) {
+	for _, c := range commits {
+		if c.format2 && r.release != "" {
+			continue
+		}
+		for _, side := range []string{"before", "after"} {
+			moment := side + "-" + c.name
+			r.reached[moment] = 0
+			inject := func(i *injector) error { return i.aimAt(moment, side+" "+c.key+" "+c.value) }
+			faults = append(faults, fault{name: moment, inject: inject, aimed: true})
+		}
+	}
+	return faults
+}
+
+// aimAt waits until a node has stopped itself at a moment. It then kills that node, or has it go on after its lease.
+func (i *injector) aimAt(moment, order string) error {
+	stopped, err := i.awaitStop(order)
+	if stopped == nil {
+		return err
+	}
+	defer stopped.busy.Unlock()
+	i.mu.Lock()
+	i.reached[moment]++
+	i.mu.Unlock()
+	if stopped.index == 0 || i.random.IntN(3) == 0 {
+		i.wait(3.5, 4.5)
+		return stopped.resume()
+	}
+	stopped.kill()
+	return stopped.start()
+}
+
+// awaitStop gives the order to each node that has no other fault. It returns the one that obeys, still busy, or nil
+// if none does in time.
+func (i *injector) awaitStop(order string) (stopped *node, _ error) {
+	ticket := filepath.Join(i.dir, "ticket-"+strings.ReplaceAll(time.Now().Format("150405.000000"), ".", ""))
+	if err := os.WriteFile(ticket, nil, 0o600); err != nil {
+		return nil, err
+	}
+	for _, n := range i.nodes {
+		if !n.busy.TryLock() {
+			continue
+		}
+		defer func() {
+			if n != stopped {
+				n.busy.Unlock()
+			}
+		}()
+		n.order("aim " + order + " " + ticket)
+	}
+	select {
+	case stopped = <-i.stops:
+		return stopped, nil
+	case <-time.After(2 * time.Second):
+	}
+	if err := os.Remove(ticket); !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	select {
+	case stopped = <-i.stops: // it took the ticket at the last moment
+		return stopped, nil
+	case <-time.After(time.Minute):
+		return nil, fmt.Errorf("a node took %s, and did not report", ticket)
+	}
+}

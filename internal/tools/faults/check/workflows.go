@@ -1,0 +1,141 @@
+package check
+
+import (
+	"slices"
+	"strings"
+)
+
+// runs is the judge's memory for G13.
+type runs struct {
+	recorded map[string]int64 // the revision at which each step ended
+	received map[string]bool  // by the signal's payload, which the load uses once
+	failed   []string         // the ids of the runs that did not succeed
+}
+
+func newRuns() runs { return runs{recorded: map[string]int64{}, received: map[string]bool{}} }
+
+type step struct {
+	Kind, State string
+	TimedOut    bool `json:"timed_out"`
+}
+
+type signal struct{ Payload string }
+
+// StepKey is where a step of one of the load's runs is stored.
+func StepKey(run, name string) string { return "jobs/" + Mixed + "/" + run + "/~steps/" + name }
+
+func runKey(run string) string   { return "queues/" + Mixed + "/jobs/" + run }
+func inboxOf(run string) string  { return "jobs/" + Mixed + "/" + run + "/~inbox/" }
+func runOfKey(key string) string { return strings.Split(key, "/")[2] }
+
+// isSignal is false of the end of a child, which comes to the inbox too.
+func isSignal(key string) bool {
+	return strings.HasSuffix(dir(key), "/~inbox/") && !strings.HasPrefix(base(key), "tenure:")
+}
+
+// runMovedRightly is G13.
+func (j *judge) runMovedRightly(c Change) {
+	switch folder := dir(c.Key); {
+	case c.Created == 0:
+		if isSignal(c.Key) {
+			j.signalWasNotLost(c)
+		}
+	case strings.HasSuffix(folder, "/~steps/") && base(c.Key) != "tenure:notes":
+		j.stepIsNew(c)
+	case folder == "records/effects/":
+		part := strings.Split(base(c.Key), ":")
+		if !slices.ContainsFunc(j.puts(StepKey(part[0], part[1])), func(s Change) bool { return decode[step](j, s).State == "succeeded" }) {
+			j.violate("G13", "%s was staged, and written without its step's result", c.Key)
+		}
+	case folder == "records/signals/":
+		isIt := func(put Change) bool {
+			return isSignal(put.Key) && decode[signal](j, put).Payload == base(c.Key)
+		}
+		if !slices.ContainsFunc(j.puts("jobs/"), isIt) {
+			j.violate("G13", "signal %s was acknowledged, and is in no inbox", base(c.Key))
+		}
+	case isJob(c.Key):
+		was := decode[job](j, j.state[c.Key])
+		if is := decode[job](j, c); is.Kind == "order" && is.final() && !was.final() {
+			j.Runs++
+			if is.State != "succeeded" {
+				j.failed = append(j.failed, base(c.Key))
+			}
+		}
+	}
+}
+
+// stepIsNew checks a step's record. The load retries no run by hand.
+func (j *judge) stepIsNew(c Change) {
+	id := runOfKey(c.Key)
+	record := j.state[runKey(id)]
+	run := decode[job](j, record)
+	if run.State != "running" || j.writers[workerKey(record.Key, run.Worker)] != j.writer {
+		j.violate("G13", "%s wrote %s without holding its run", j.writer, c.Key)
+	}
+	if j.recorded[c.Key] != 0 {
+		j.violate("G13", "%s was recorded again", c.Key)
+	}
+	is := decode[step](j, c)
+	if is.State == "pending" {
+		return
+	}
+	j.recorded[c.Key] = j.revision
+	switch {
+	case is.TimedOut && j.oldestSignal(id).Created != 0:
+		j.violate("G13", "%s timed out with a signal in its inbox", c.Key)
+	case is.State != "succeeded":
+	case is.Kind == "signal":
+		j.signalIsNew(c)
+	case is.Kind == "step" || is.Kind == "undo":
+		if effect := "records/effects/" + id + ":" + base(c.Key) + ":" + str(record.Revision); len(j.puts(effect)) == 0 {
+			j.violate("G13", "%s was recorded without %s", c.Key, effect)
+		}
+	}
+}
+
+func (j *judge) oldestSignal(run string) (oldest Change) {
+	for key := range j.dirs[inboxOf(run)] {
+		if isSignal(key) && (oldest.Created == 0 || j.state[key].Created < oldest.Created) {
+			oldest = j.state[key]
+		}
+	}
+	return oldest
+}
+
+func (j *judge) signalIsNew(c Change) {
+	payload := decode[struct{ Result string }](j, c).Result
+	switch {
+	case j.received[payload]:
+		j.violate("G13", "signal %s was received again, by %s", payload, c.Key)
+	case decode[signal](j, j.oldestSignal(runOfKey(c.Key))).Payload != payload:
+		j.violate("G13", "%s received %s, which was not the oldest in its inbox", c.Key, payload)
+	}
+	j.received[payload] = true
+}
+
+// signalWasNotLost checks that a signal leaves its inbox only for a step, or after its run.
+func (j *judge) signalWasNotLost(c Change) {
+	id := runOfKey(c.Key)
+	payload := decode[signal](j, j.state[c.Key]).Payload
+	hasIt := func(put Change) bool { return strings.Contains(put.Value, `"result":"`+payload+`"`) }
+	if !decode[job](j, j.state[runKey(id)]).final() && !slices.ContainsFunc(j.puts(StepKey(id, "")), hasIt) {
+		j.violate("G13", "signal %s left its inbox, and was not received", payload)
+	}
+}
+
+// stepsRanRightly is the part of G13 that needs what the steps' functions reported.
+func (j *judge) stepsRanRightly() {
+	for key, calls := range j.said[Steps] {
+		for _, call := range calls {
+			if at := j.recorded[key]; at != 0 && call.Numbers[0] > at {
+				j.violate("G13", "%s, which was recorded at %s, ran again with token %s", key, str(at), str(call.Numbers[0]))
+			}
+		}
+	}
+	for _, id := range j.failed {
+		if len(j.said[Steps][StepKey(id, FirstStep)]) > 0 && j.recorded[StepKey(id, Undo)] == 0 {
+			j.violate("G13", "run %s did not succeed, and was not undone", id)
+		}
+	}
+}
