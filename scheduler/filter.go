@@ -14,7 +14,8 @@ import (
 type Filter struct {
 	// States, if not empty, is the states wanted.
 	States []State
-	// Kind, Schedule, Tenant and Batch, if not empty, must match.
+	// Kind, Schedule, Tenant and Batch, if not empty, must match. They are names, so Batch also selects
+	// the jobs that a deleted batch of that name has left.
 	Kind, Schedule, Tenant, Batch string
 	// Search, if not empty, must be part of one of those four, in any letter case.
 	Search string

@@ -113,7 +113,30 @@ func TestWhyAJobWaits(t *testing.T) {
 	says(plain, `Its queue, "default", is paused.`)
 
 	running.result <- errors.New("no")
-	says(first, "Attempt 1 failed, so it is retried at "+n.released(first).DueAt.Format(time.RFC3339)+".")
+	says(first, "It is retried at "+n.released(first).DueAt.Format(time.RFC3339)+". Attempts that have failed: 1.")
+}
+
+func TestWhyCountsOnlyTheSlotsOfItsKind(t *testing.T) {
+	t.Parallel()
+	etcd, ctx := Start(t), Context(t)
+	n := start(t, etcd.Store("a"), scheduler.Config{Capacity: 2})
+	calls := n.puppet(false)
+	other, busy := start(t, etcd.Store("b"), scheduler.Config{Capacity: 4}), scheduler.NewKind[int]("busy")
+	require.NoError(t, scheduler.Handle(other.Scheduler, busy, func(ctx context.Context, _ *scheduler.Attempt, _ int) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+	Must(n.EnqueueMany(ctx, slices.Repeat([]scheduler.Job{busy.Job(0)}, 3)))(t)
+	require.NoError(t, n.Tenant("acme").Configure(ctx, scheduler.TenantConfig{Rate: 0.001}))
+	n.enqueue(0, options{Tenant: "acme"})
+	Receive(t, calls)
+	n.untilCount(scheduler.Running, 4)
+	held := n.enqueue(0, options{Tenant: "acme"})
+	require.Equal(t, `Its tenant, "acme", is limited to 0.001 starts a second.`, Must(held.Why(ctx))(t).Reason)
+
+	n.enqueue(0, options{})
+	Receive(t, calls)
+	require.Contains(t, Must(held.Why(ctx))(t).Reason, "All 2 slots of the workers for its kind are taken")
 }
 
 func TestAStaleEditIsRefused(t *testing.T) {

@@ -36,7 +36,7 @@ func (r JobRef) why(ctx context.Context, each eachRecord) (why Why, _ error) {
 	if j.Phase(r.queue.s.now()) != schema.Ready {
 		return whyNotDue(&j), nil
 	}
-	w := waiter{job: &j}
+	w := waiter{job: &j, runningOfKind: map[string]int{}}
 	err = w.readSetup(ctx, r.queue)
 	why = w.whyStopped()
 	if err == nil && why == (Why{}) {
@@ -58,7 +58,7 @@ func whyNotDue(j *schema.Job) Why {
 	case j.IsParked():
 		text = "It waits in one of its steps, until " + due + " at the latest."
 	case j.Failures > 0:
-		text = fmt.Sprintf("Attempt %d failed, so it is retried at %s.", j.AttemptNumber()-1, due)
+		text = fmt.Sprintf("It is retried at %s. Attempts that have failed: %d.", due, j.Failures)
 	case j.Started != 0:
 		text = "Its last attempt was put off or lost, so it is tried again at " + due + "."
 	case j.Debounce != "":
@@ -78,6 +78,7 @@ type waiter struct {
 	led    bool
 
 	running, runningOfTenant, runningOfKey int
+	runningOfKind                          map[string]int
 	ahead                                  int        // ready jobs that start first, or share the slots with it
 	keyHolder                              schema.Job // the job of its key that it waits for
 }
@@ -128,6 +129,7 @@ func (w *waiter) count(other *schema.Job, phase schema.Phase) {
 	earlier := enqueuedBefore(other, j)
 	if other.State == schema.Running {
 		w.running++
+		w.runningOfKind[other.Kind]++
 		if other.Tenant == j.Tenant {
 			w.runningOfTenant++
 		}
@@ -152,14 +154,33 @@ func enqueuedBefore(a, b *schema.Job) bool {
 	return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Position, b.Position)) < 0
 }
 
+// slots counts those of the workers for the job's kind, and how many of them must be taken. A mirror does not
+// know which worker runs a job, so a job that another worker could be running is counted there first.
+func (w *waiter) slots() (slots, taken int) {
+	othersSlots := 0
+	for _, worker := range w.queue.Workers {
+		if slices.Contains(worker.Kinds, w.job.Kind) {
+			slots += worker.Capacity
+		} else {
+			othersSlots += worker.Capacity
+		}
+	}
+	for kind, running := range w.runningOfKind {
+		handledElsewhere := slices.ContainsFunc(w.queue.Workers, func(worker WorkerInfo) bool {
+			return slices.Contains(worker.Kinds, kind) && !slices.Contains(worker.Kinds, w.job.Kind)
+		})
+		if !handledElsewhere {
+			taken += running
+		}
+	}
+	return slots, max(taken, w.running-othersSlots)
+}
+
 // whyBehind is what the other jobs and the limits do to it.
 func (w *waiter) whyBehind() Why {
 	j := w.job
 	config := w.queue.Config
-	slots := 0
-	for _, worker := range w.workers() {
-		slots += worker.Capacity
-	}
+	slots, taken := w.slots()
 	var text string
 	switch {
 	case j.Ordered() && w.keyHolder.ID != "":
@@ -172,7 +193,7 @@ func (w *waiter) whyBehind() Why {
 		text = fmt.Sprintf("Its tenant, %q, is at its limit of %d running at once.", j.Tenant, w.tenant.Concurrency)
 	case config.Concurrency > 0 && w.running >= config.Concurrency:
 		text = fmt.Sprintf("Its queue, %q, is at its limit of %d running at once.", w.queue.Name, config.Concurrency)
-	case w.running >= slots:
+	case taken >= slots:
 		text = fmt.Sprintf("All %d slots of the workers for its kind are taken, and %d ready jobs are older or have a higher priority.", slots, w.ahead)
 	case w.tenant.Rate > 0:
 		text = fmt.Sprintf("Its tenant, %q, is limited to %v starts a second.", j.Tenant, w.tenant.Rate)

@@ -39,7 +39,7 @@ let nextRefresh;
 let arriving = false; // at a new address, which opens at its top
 
 // identity tells pages apart that must share no control, though they look alike.
-const identity = ({page, values}) => JSON.stringify([page, values.name, values.id]);
+const identity = ({page, values}) => JSON.stringify([page, values.queue, values.topic, values.name, values.id]);
 
 async function refresh() {
   const turn = ++latestTurn;
@@ -112,6 +112,7 @@ function arrive() {
   const {page, values} = current();
   session.drafts.clear();
   session.ticked.clear();
+  session.guessedQueue = undefined;
   document.querySelector('dialog[data-question]')?.close(); // it was about the last page
   searchForm.elements.search.value = page === 'search' ? values.search ?? '' : '';
   for (const a of document.querySelectorAll('nav a')) {

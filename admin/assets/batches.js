@@ -32,11 +32,13 @@ export async function batches(values) {
   ];
 }
 
-export async function batch({queue, name, after}) {
+export async function batch({queue, name}) {
   const [b, members] = await Promise.all([
     get('batches/get', {queue, name}),
-    listed('jobs/list', {queue, batch: name, state: ['failed', 'cancelled', 'expired'], after}),
+    get('jobs/list', {queue, batch: name, state: ['failed', 'cancelled', 'expired']}),
   ]);
+  const listedMembers = members.items.slice(0, unsuccessful(b)); // older jobs are of an earlier batch with this name
+  const title = unsuccessful(b) > listedMembers.length ? 'The newest members that did not succeed' : 'Members that did not succeed';
   const jobsIn = (state, n) => n > 0 && link(count(n), 'jobs', {queue: b.queue, batch: name, state});
   return () => [
     bar(heading(b.name, badge(b.state)), buttons(b)),
@@ -56,8 +58,7 @@ export async function batch({queue, name, after}) {
         ['Closed', moment(b.closed_at)],
         ['Ended', moment(b.finished_at)],
       ]))),
-    members.items.length > 0 && card('Members that did not succeed', jobTable(members.items, false)),
-    pager(members, {first: 'Newest', next: 'Older', lastOf: j => j.id}),
+    listedMembers.length > 0 && card(title, jobTable(listedMembers, false)),
   ];
 }
 

@@ -12,7 +12,7 @@ export function h(selector, ...children) {
 
 export const link = (text, page, values) => h('a', {href: href(page, values)}, text);
 
-export const count = n => (n ?? 0).toLocaleString('en');
+export const count = n => (n?.rawJSON ? BigInt(n.rawJSON) : n ?? 0).toLocaleString('en');
 
 export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 

@@ -114,7 +114,7 @@ export const webhookFields = [
     field('oauth_token_url', 'OAuth token URL', 'word'),
     field('oauth_client_id', 'OAuth client id', 'word'),
     field('oauth_client_secret', 'OAuth client secret', 'secret', 'Empty keeps the one that is stored.'),
-    field('oauth_scopes', 'OAuth scopes', 'list'),
+    field('oauth_scopes', 'OAuth scopes', 'lines', 'One on each line.'),
     field('oauth_audience', 'OAuth audience', 'word')),
 ];
 

@@ -8,12 +8,15 @@ import {sayBusy, sayDone, sayFailed, sayNothing} from './toast.js';
 
 const items = (text, separator) => text.split(separator).map(item => item.trim()).filter(Boolean);
 
+// A whole number keeps all its digits.
+const readNumber = text => /^-?[1-9]\d*$/.test(text) ? parseJSON(text) : Number(text);
+
 // How each type of field shows a value, and reads one from text that is not empty.
 const types = {
   text: {show: String, read: text => text},
   word: {show: String, read: text => text.trim()},
-  number: {show: String, read: Number, input: {type: 'number', min: 0, step: 'any'}},
-  signed: {show: String, read: Number, input: {type: 'number'}},
+  number: {show: JSON.stringify, read: readNumber, input: {type: 'number', min: 0, step: 'any'}},
+  signed: {show: JSON.stringify, read: readNumber, input: {type: 'number'}},
   secret: {show: String, read: text => text.trim(), input: {type: 'password', autocomplete: 'new-password'}},
   list: {show: list => list.join(', '), read: text => items(text, ',')},
   lines: {show: lines => lines.join('\n'), read: text => items(text, '\n'), area: true},

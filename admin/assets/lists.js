@@ -47,7 +47,8 @@ export async function queueChoice(values) {
     names.push(...page.items);
     more = page.more;
   }
-  const queue = values.queue ?? (names.includes('default') ? 'default' : names[0] ?? 'default');
+  session.guessedQueue ??= names.includes('default') ? 'default' : names[0];
+  const queue = values.queue ?? session.guessedQueue ?? 'default';
   const options = [...new Set([...names, queue])].map(name => [name, name]);
   return {queue, menu: () => chooser('Queue', queue, options, name => href(current().page, {queue: name}))};
 }

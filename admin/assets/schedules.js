@@ -65,15 +65,18 @@ const recentTicks = stretches => table(stretches.toReversed(), t => t.first, [
   ['Last', t => moment(t.last)],
 ]);
 
+// Two queues can each have a schedule of one name.
+const subjectOf = ({name, queue}) => `Schedule ${name} in ${queue}`;
+
 function buttons(s, afterDelete) {
   const {queue, name} = s;
-  const subject = `Schedule ${name}`;
+  const subject = subjectOf(s);
   const ref = {queue, name};
   return [
     !s.corrupt && action('Run now', subject, 'schedules/trigger', ref, {done: ({id}) => ['enqueued job ', link(id, 'job', {queue, id})]}),
     !s.corrupt && pauseOrResume(subject, 'schedules', ref, s.paused),
     !s.corrupt && editButton(s),
-    action('Delete', subject, 'schedules/delete', ref, {done: 'deleted', question: `Delete schedule ${name}? Its jobs stay.`, then: afterDelete}),
+    action('Delete', subject, 'schedules/delete', ref, {done: 'deleted', question: `Delete schedule ${name} of queue ${queue}? Its jobs stay.`, then: afterDelete}),
   ];
 }
 
@@ -97,7 +100,7 @@ async function preview(form, name) {
 function createButton() {
   const save = async spec => {
     await post('schedules/create', spec);
-    return `Schedule ${spec.name}: created.`;
+    return `${subjectOf(spec)}: created.`;
   };
   const fields = [nameField, queueField, ...scheduleFields];
   return formButton('New schedule', 'Schedules', {title: 'New schedule', label: 'Create', fields, record: {queue: 'default'}, save, preview});
@@ -106,8 +109,8 @@ function createButton() {
 function editButton(s) {
   const save = async spec => {
     await post('schedules/update', {...spec, ...pick(s, 'queue', 'name', 'incarnation', 'generation')});
-    return `Schedule ${s.name}: saved.`;
+    return `${subjectOf(s)}: saved.`;
   };
   const note = s.owner && `${s.owner} declares this schedule, and will put it back as it was when it next starts.`;
-  return formButton('Edit', `Schedule ${s.name}`, {fields: scheduleFields, record: s, note, save, preview: form => preview(form, s.name)});
+  return formButton('Edit', subjectOf(s), {fields: scheduleFields, record: s, note, save, preview: form => preview(form, s.name)});
 }

@@ -9,4 +9,6 @@ export const session = {
   // What someone has typed or ticked at this address. Both are emptied when they go to another.
   drafts: new Map(),
   ticked: new Set(),
+  // The queue that is shown if the address names none. No refresh may change it under someone's hands.
+  guessedQueue: undefined,
 };

@@ -76,7 +76,7 @@ func TestAnOperatorFindsAndFixesWhatIsStuck(t *testing.T) {
 
 	b.visit("schedules", "30 2 * * * At 02:30, Europe/Berlin active in ")
 	b.click("Run now", "month-end")
-	b.sees("Schedule month-end: enqueued job")
+	b.sees("Schedule month-end in reports: enqueued job")
 	b.click("Pause", "month-end")
 	b.sees("America/New_York paused")
 

@@ -146,11 +146,11 @@ func TestTheFocusStaysWithItsRecord(t *testing.T) {
 	ctx := Context(t)
 	d.schedule("nightly")
 	d.visit("schedules", "nightly")
-	d.tabTo("Run now: Schedule nightly")
+	d.tabTo("Run now: Schedule nightly in default")
 	d.schedule("cleanup")
 	d.sees("cleanup")
 	d.do(chromedp.KeyEvent("\r"))
-	d.sees("Schedule nightly: enqueued job")
+	d.sees("Schedule nightly in default: enqueued job")
 
 	d.visit("overview", "default")
 	d.tabTo("Pause: Queue default")
@@ -167,6 +167,27 @@ func TestTheFocusStaysWithItsRecord(t *testing.T) {
 	require.NoError(t, d.jobs.Queue("alerts").Job("j").Cancel(ctx))
 	d.sees("cancelled")
 	require.Equal(t, "H1", d.eval("document.activeElement.tagName"), "no other button takes the key press")
+}
+
+func TestTheSameNameInAnotherQueueTakesNoKeyPress(t *testing.T) {
+	d := openDesk(t)
+	ctx := Context(t)
+	for _, queue := range []string{"prod", "staging"} {
+		job := scheduler.Job{Kind: "report", Options: scheduler.Options{Queue: queue}}
+		require.NoError(t, d.jobs.PutSchedule(ctx, scheduler.Schedule{Name: "nightly", Cron: "@yearly", Job: job}))
+	}
+	d.visit("schedules")
+	d.click("Pause", "staging")
+	d.idle()
+	require.Equal(t, "Resume: Schedule nightly in staging", d.focused())
+
+	// The address names no queue, and a new one sorts first.
+	require.NoError(t, d.jobs.Queue("prod").Tenant("acme").Pause(ctx))
+	d.visit("tenants", "acme")
+	d.tabTo("Resume: Tenant acme")
+	require.NoError(t, d.jobs.Queue("billing").Tenant("acme").Pause(ctx))
+	d.sees("billing")
+	require.Equal(t, "prod", d.eval("document.querySelector('select').value"))
 }
 
 func TestAnOutageIsShownAsStaleAndEndsWithCurrentFigures(t *testing.T) {

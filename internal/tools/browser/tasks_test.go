@@ -2,6 +2,7 @@ package browser
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"testing"
 	"time"
@@ -76,7 +77,7 @@ func TestAnEditIsConditionalOnWhatWasRead(t *testing.T) {
 	d.fill("cron", "30 2 * * *", "tz", "Europe/Berlin")
 	d.sees("At 02:30, Europe/Berlin", "Next ticks")
 	d.click("Create", "")
-	d.sees("Schedule nightly: created.")
+	d.sees("Schedule nightly in default: created.")
 	d.click("Edit", "nightly")
 	d.fill("cron", "0 4 * * *")
 	d.schedule("nightly")
@@ -106,10 +107,18 @@ func TestSavingAFormUntouchedChangesNothing(t *testing.T) {
 	require.Equal(t, schedule.Schedule, Must(queue.Schedule("s").Get(ctx))(t).Schedule)
 	require.True(t, Must(queue.Schedule("s").Get(ctx))(t).Paused)
 
-	d.webhook(webhook.Spec{Name: "w", Types: []string{"a.*", "b"}, Headers: http.Header{"X-Key": {"k"}}, Parallel: 4, OrderedByKey: true, Rate: 0.5, MaxAge: time.Hour})
+	d.webhook(webhook.Spec{
+		Name: "w", Types: []string{"a.*", "b"}, Headers: http.Header{"X-Key": {"k"}}, Parallel: 4, OrderedByKey: true, Rate: 0.5, MaxAge: time.Hour,
+		OAuth: webhook.OAuth{TokenURL: d.receiver, ClientID: "id", ClientSecret: "secret", Scopes: []string{"a,b", "c"}},
+	})
 	spec := Must(d.hooks.Webhook("w").Get(ctx))(t).Spec
 	save("webhook?name=w", "Edit")
 	require.Equal(t, spec, Must(d.hooks.Webhook("w").Get(ctx))(t).Spec)
+
+	limits := scheduler.QueueConfig{MaxBacklog: math.MaxInt64, Rate: 0.25}
+	require.NoError(t, queue.Configure(ctx, limits))
+	save("overview", "Limits")
+	require.Equal(t, limits, Must(queue.Get(ctx))(t).Config)
 
 	// The keys that a route takes and its form has no field for.
 	for _, c := range []struct{ route, fields, others string }{
@@ -125,6 +134,18 @@ func TestSavingAFormUntouchedChangesNothing(t *testing.T) {
 			return Object.keys(schema.properties).filter(key => !forms[%s].some(field => field.name === key)).sort();
 		})`, c.route, c.fields), c.route)
 	}
+}
+
+func TestABatchListsOnlyItsOwnMembers(t *testing.T) {
+	d := openDesk(t)
+	ctx, batch := Context(t), d.jobs.Queue("").Batch("b")
+	d.enqueue(3, failKind.Job("earlier").With(scheduler.Options{Batch: "b"}))
+	require.NoError(t, batch.Close(ctx, scheduler.BatchOptions{}))
+	Must(batch.Wait(ctx))(t)
+	require.NoError(t, batch.Delete(ctx))
+	d.enqueue(1, failKind.Job("its own").With(scheduler.Options{Batch: "b"}))
+	d.visit("batch?name=b", "its own", "Failed 1")
+	require.NotContains(t, d.text("main"), "earlier")
 }
 
 func TestASecretIsShownOnce(t *testing.T) {
