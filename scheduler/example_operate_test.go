@@ -60,9 +60,9 @@ func ExampleScheduler_UpdateSchedule() {
 	check(jobs.CreateSchedule(ctx, scheduler.Schedule{Name: "digest", Cron: "@daily", Job: sendEmail.Job(Email{To: "ann"})}))
 
 	info := must(jobs.Queue("default").Schedule("digest").Get(ctx))
-	info.Schedule.Cron = "@weekly"
+	info.Cron = "@weekly"
 	fmt.Println(jobs.UpdateSchedule(ctx, info))
-	info.Schedule.Cron = "@monthly"
+	info.Cron = "@monthly"
 	fmt.Println(errors.Is(jobs.UpdateSchedule(ctx, info), store.ErrConflict)) // info is from before the last edit
 	// Output:
 	// <nil>

@@ -13,11 +13,12 @@ import (
 // A Cause is an error's first line without what differs from job to job, so that the jobs of one outage share it.
 type Cause string
 
+// NoCause is that of a job whose errors are not stored.
+const NoCause Cause = "(no error is stored)"
+
 const (
-	// NoCause is that of a job whose errors are not stored.
-	NoCause  Cause = "(no error is stored)"
-	maxCause       = 200
-	elided         = "…"
+	maxCause = 200
+	elided   = "…"
 )
 
 // codeWords are those after which a short number says what went wrong, and so stays.

@@ -20,3 +20,11 @@ func TestTheJobsOfOneOutageShareACause(t *testing.T) {
 		require.Equal(t, want, CauseOf(string(want)), "a cause selects its own jobs")
 	}
 }
+
+func FuzzCause(f *testing.F) {
+	f.Add(`user "Bob" (id 7f3a-9): status 503`)
+	f.Fuzz(func(t *testing.T, text string) {
+		cause := CauseOf(text)
+		require.Equal(t, cause, CauseOf(string(cause)), "a cause selects its own jobs")
+	})
+}

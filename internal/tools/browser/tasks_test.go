@@ -83,7 +83,7 @@ func TestAnEditIsConditionalOnWhatWasRead(t *testing.T) {
 	d.schedule("nightly")
 	d.click("Save", "")
 	d.sees("open the form again to see their change")
-	require.Equal(t, "@yearly", Must(queue.Schedule("nightly").Get(ctx))(t).Schedule.Cron)
+	require.Equal(t, "@yearly", Must(queue.Schedule("nightly").Get(ctx))(t).Cron)
 }
 
 func TestSavingAFormUntouchedChangesNothing(t *testing.T) {

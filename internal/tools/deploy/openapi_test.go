@@ -36,11 +36,12 @@ func TestAGeneratedClientDrivesTheAPIAndEveryAnswerFitsTheDocument(t *testing.T)
 	n.tenure(t, "schedules", "trigger", "b")
 	n.tenure(t, "events", "publish", "t", "--type", "a", "--id", "j1", "--data", "1")
 	n.tenure(t, "calendars", "put", "b", "--dates", "2099-12-25")
+	n.tenure(t, "topics", "set", "b", "--retention", "2h")
 	Until(t, "an event is given up", func() bool {
 		_, body := get(t, n.Dashboard+"api/webhooks/given-up?name=b")
 		return strings.Contains(body, "exhausted")
 	})
-	values := map[string]string{"id": "j1", "name": "b", "topic": "t"}
+	values := map[string]string{"id": "j1", "name": "b", "topic": "t", "cron": "@daily"}
 	for path, item := range doc.Paths.Map() {
 		if item.Get == nil {
 			continue
@@ -50,6 +51,9 @@ func TestAGeneratedClientDrivesTheAPIAndEveryAnswerFitsTheDocument(t *testing.T)
 			if value, ok := values[p.Value.Name]; ok {
 				query.Set(p.Value.Name, value)
 			}
+		}
+		if path == "/search" {
+			query.Set("search", "b")
 		}
 		status, body := get(t, n.Dashboard+"api"+path+"?"+query.Encode())
 		require.Equal(t, 200, status, path, body)
