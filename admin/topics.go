@@ -43,9 +43,7 @@ func (h *Handler) topicRoutes() map[string]route {
 		"events/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Event, error] {
 			after, err := strconv.ParseInt(cmp.Or(q.after, "0"), 10, 64)
 			if err != nil {
-				return func(yield func(wire.Event, error) bool) {
-					yield(wire.Event{}, check.Refuse("after must be an event's number"))
-				}
+				return each[wire.Event](nil, check.Refuse("after must be an event's number"))
 			}
 			return wire.Map(h.hooks.Topic(q.topic).Events(ctx, after), wire.EventOf)
 		}, "topic", "after"),
