@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"strings"
 	"context"
 	_ "embed"
 	"fmt"
@@ -52,4 +53,10 @@ func Build(ctx context.Context, series, dir string) (string, error) {
 	}
 	_, err := Go(ctx, source, "build", "-mod=mod", "-o", binary, ".")
 	return binary, err
+}
+
+// Checkout is the folder of the library.
+func Checkout(ctx context.Context) (string, error) {
+	root, err := Go(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure/tenure")
+	return strings.TrimSpace(string(root)), err
 }

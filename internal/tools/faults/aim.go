@@ -3,6 +3,7 @@
 package main
 
 import (
+	"github.com/tenure/tenure/internal/tools/faults/load"
 	"errors"
 	"fmt"
 	"os"
@@ -11,34 +12,16 @@ import (
 	"time"
 )
 
-// A commit is one that matters, known by parts of a key and a value that it puts.
-type commit struct {
-	name, key, value string
-	format2          bool
-}
-
-var commits = []commit{
-	{name: "assignment", key: "/jobs/", value: `"running"`},
-	{name: "outcome", key: "records/ledger/", value: "-"},
-	{name: "tick", key: "/positions/", value: "-"},
-	{name: "numbering", key: "/head", value: "-"},
-	{name: "cursor", key: "/cursor", value: "-"},
-	{name: "handover", key: "elections/@tenure.", value: "-"},
-	{name: "batch-end", key: "/batches/", value: `"finished"`, format2: true},
-	{name: "step", key: "records/effects/", value: "-", format2: true},
-	{name: "signal-receipt", key: "/~steps/", value: `"result":"n`, format2: true},
-}
-
-// aimedFaults stop a node just before or after each of those commits.
+// aimedFaults stop a node just before or after each kind of commit that matters.
 func (r *run) aimedFaults() (faults []fault) {
-	for _, c := range commits {
-		if c.format2 && r.release != "" {
+	for _, c := range load.Commits {
+		if c.Format2 && r.release != "" {
 			continue
 		}
 		for _, side := range []string{"before", "after"} {
-			moment := side + "-" + c.name
+			moment := side + "-" + c.Name
 			r.reached[moment] = 0
-			inject := func(i *injector) error { return i.aimAt(moment, side+" "+c.key+" "+c.value) }
+			inject := func(i *injector) error { return i.aimAt(moment, side+" "+c.Name) }
 			faults = append(faults, fault{name: moment, inject: inject, aimed: true})
 		}
 	}

@@ -150,7 +150,7 @@ func (i *injector) compact() error {
 		return err
 	}
 	return i.insist(func(ctx context.Context) error {
-		if _, err := i.etcd.Client.Compact(ctx, i.journal.reached(), clientv3.WithCompactPhysical()); !errors.Is(err, rpctypes.ErrCompacted) {
+		if _, err := i.etcd.Client.Compact(ctx, i.journal.Revision(), clientv3.WithCompactPhysical()); !errors.Is(err, rpctypes.ErrCompacted) {
 			return err
 		}
 		return nil
@@ -189,7 +189,7 @@ func (i *injector) reclaim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if i.journal.reached() < deleted.Header.GetRevision() && deleted.Deleted > 0 {
+	if i.journal.Revision() < deleted.Header.GetRevision() && deleted.Deleted > 0 {
 		return errors.New("the journal has not seen the delete yet")
 	}
 	if err := i.compact(); err != nil {

@@ -158,7 +158,7 @@ func (i *injector) deal(f fault, ofNode, endsProcess bool, faultLog *log.Logger)
 		i.injected[f.name]++
 		i.mu.Unlock()
 	}
-	faultLog.Printf("%s %s begins, after revision %d", f.name, subject, i.journal.reached())
+	faultLog.Printf("%s %s begins, after revision %d", f.name, subject, i.journal.Revision())
 	defer faultLog.Printf("%s %s ends", f.name, subject)
 	return f.inject(i)
 }

@@ -13,14 +13,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
-	"github.com/tenure/tenure/internal/tools/faults/check"
+	"github.com/tenure/tenure/internal/tools/faults/guard"
 )
 
 type options struct {
@@ -36,7 +34,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the faults and the load, though not how they interleave")
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long the faults go on")
 	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7")
-	flag.StringVar(&o.without, "without", "", fmt.Sprint("a guard to remove from a copy of the library: ", slices.Sorted(maps.Keys(guards))))
+	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.StringVar(&o.release, "release", "", "build every second node from this `commit`, such as f86e131, and keep to format 1")
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
@@ -67,16 +65,14 @@ func (o options) judge(ctx context.Context) (err error) {
 	log.Printf("seed %d on etcd %s; the history and the logs go to %s", o.seed, o.etcd, o.dir)
 	r := &run{options: o, injected: map[string]int{}, reached: map[string]int{}, stops: make(chan *node, 1)}
 	err = r.perform(ctx)
-	history := r.journal.history()
-	err = errors.Join(err, r.journal.save(o))
+	history := r.journal.History()
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -without %q -release %q", o.seed, o.duration, o.etcd, o.without, o.release)
+	err = errors.Join(err, r.journal.Save(o.dir, flags))
 	if err != nil {
 		return err
 	}
 
-	verdict := check.Judge(history)
-	for _, stuck := range verdict.Unfinished {
-		verdict.Violations = append(verdict.Violations, "stuck: "+stuck)
-	}
+	verdict := r.journal.Judge()
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}

@@ -102,11 +102,11 @@ func (p *process) listen(reports io.Reader, n *node) {
 			n.run.stops <- n
 		}
 		if r.Kind != check.Stopped || p.quiet.Load() {
-			j.report(r)
+			j.Report(r)
 		}
 	}
 	if err := p.cmd.Wait(); err != nil && !p.killed.Load() {
-		j.report(check.Report{Process: p.name, Kind: check.Failed, Error: fmt.Sprintf("%v: see %s.log", err, p.name)})
+		j.Report(check.Report{Process: p.name, Kind: check.Failed, Error: fmt.Sprintf("%v: see %s.log", err, p.name)})
 	}
 }
 

@@ -8,14 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/tenure/tenure/internal/tools/cluster"
 )
 
 // buildRelease builds the node of an earlier commit, from the checkout's history.
 func buildRelease(ctx context.Context, dir, commit string) (binary string, _ error) {
-	root, err := checkout(ctx)
+	root, err := cluster.Checkout(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -37,8 +36,3 @@ func buildRelease(ctx context.Context, dir, commit string) (binary string, _ err
 	return binary, err
 }
 
-// checkout is the folder of the library.
-func checkout(ctx context.Context) (string, error) {
-	root, err := cluster.Go(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure/tenure")
-	return strings.TrimSpace(string(root)), err
-}

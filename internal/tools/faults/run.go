@@ -3,6 +3,8 @@
 package main
 
 import (
+	"github.com/tenure/tenure/internal/tools/faults/journal"
+	"github.com/tenure/tenure/internal/tools/faults/guard"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +15,10 @@ import (
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/proxy"
 	"github.com/tenure/tenure/internal/tools/cluster"
-	"github.com/tenure/tenure/internal/tools/faults/check"
 )
 
 // settling is how long the work has to finish once the faults have stopped.
@@ -32,7 +31,7 @@ type run struct {
 	releaseBinary        string // of every second node, with -release
 	etcd                 *cluster.Cluster
 	nodes                []*node
-	journal              journal
+	journal journal.Journal
 
 	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
 
@@ -55,7 +54,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, os.RemoveAll(work))
 	}()
-	r.nodeBinary, err = buildNode(ctx, work, r.without)
+	r.nodeBinary, err = guard.Build(ctx, "node", work, r.without)
 	if err != nil {
 		return err
 	}
@@ -74,13 +73,13 @@ func (r *run) perform(ctx context.Context) (err error) {
 		return err
 	}
 	defer r.etcd.Close()
-	receiver := httptest.NewServer(&r.journal)
+	receiver := httptest.NewServer(journal.Receiver{Journal: &r.journal, Delay: 30 * time.Millisecond})
 	defer receiver.Close()
 	r.receiver = receiver.URL
 
 	recording, stopRecording := context.WithCancel(ctx)
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return r.journal.follow(recording, r.etcd.Client) })
+	parts.Go(func() error { return r.journal.Follow(recording, r.etcd.Client) })
 	parts.Go(func() error {
 		defer stopRecording()
 		defer r.removeNodes()
@@ -137,39 +136,15 @@ func (r *run) drain(ctx context.Context) error {
 		case <-waiting.Done():
 		}
 	}
-	calm, err := r.catchUp(ctx)
-	r.journal.edit(func(h *check.History) { h.Calm = calm })
-	for pause := time.Duration(0); err == nil && backoff.Sleep(waiting, pause); {
-		judging := time.Now()
-		if len(check.Judge(r.journal.history()).Unfinished) == 0 {
-			log.Printf("all work was finished %v after the last fault", judging.Sub(began).Round(time.Second))
-			break
-		}
-		pause = time.Second + 2*time.Since(judging)
-	}
+	err := r.journal.AwaitWork(ctx, r.etcd.Client, began.Add(settling))
+	log.Printf("waited %v after the last fault for the work to finish", time.Since(began).Round(time.Second))
 	var stopping sync.WaitGroup
 	for _, n := range r.nodes {
 		stopping.Go(func() { n.stop(true) })
 	}
 	stopping.Wait()
-	if err == nil {
-		_, err = r.catchUp(ctx)
-	}
-	return err
-}
-
-// catchUp returns once the journal has all that has happened.
-func (r *run) catchUp(ctx context.Context) (int64, error) {
-	mark, err := cluster.Insist(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
-		return r.etcd.Client.Put(ctx, check.Prefix+"mark", "")
-	})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return cluster.Insist(ctx, func(context.Context) (int64, error) {
-		if r.journal.reached() < mark.Header.GetRevision() {
-			return 0, errors.New("the journal has fallen behind etcd")
-		}
-		return mark.Header.GetRevision(), nil
-	})
+	return r.journal.CatchUp(ctx, r.etcd.Client)
 }

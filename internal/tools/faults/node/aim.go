@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"github.com/tenure/tenure/internal/tools/faults/load"
 	"context"
 	"os"
 	"slices"
@@ -16,28 +16,23 @@ import (
 
 // An aim is an order to stand still just before or after a certain commit.
 type aim struct {
-	after      bool
-	key, value string // parts of one of the commit's puts
-	ticket     string // a file; of the nodes that have the order, only the one that removes it obeys
+	after  bool
+	commit load.Commit
+	ticket string // a file; of the nodes that have the order, only the one that removes it obeys
 }
 
-// parseAim reads "before|after KEY VALUE TICKET", where a value of "-" is any.
+// parseAim reads "before|after COMMIT TICKET".
 func parseAim(text string) *aim {
-	part := strings.SplitN(text, " ", 4)
-	return &aim{after: part[0] == "after", key: part[1], value: strings.TrimPrefix(part[2], "-"), ticket: part[3]}
-}
-
-func (a *aim) isIn(op *pb.RequestOp) bool {
-	put := op.GetRequestPut()
-	matches := bytes.Contains(put.GetKey(), []byte(a.key)) && bytes.Contains(put.GetValue(), []byte(a.value))
-	return matches || slices.ContainsFunc(op.GetRequestTxn().GetSuccess(), a.isIn)
+	part := strings.SplitN(text, " ", 3)
+	commit := slices.IndexFunc(load.Commits, func(c load.Commit) bool { return c.Name == part[1] })
+	return &aim{after: part[0] == "after", commit: load.Commits[commit], ticket: part[2]}
 }
 
 // intercept stops the whole process at the moment that it is aimed at. The run then kills it, or lets it go on late.
 func (n *node) intercept(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, send grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	a := n.aim.Load()
 	txn, _ := request.(*pb.TxnRequest)
-	if a == nil || !slices.ContainsFunc(txn.GetSuccess(), a.isIn) {
+	if a == nil || !a.commit.IsIn(txn) {
 		return send(ctx, method, request, reply, cc, options...)
 	}
 	if !a.after {

@@ -1,8 +1,9 @@
-//go:build unix
-
-package main
+// Package guard builds the fault runs from a copy of the library that lacks one guard, to show that the checker notices.
+package guard
 
 import (
+	"slices"
+	"maps"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -44,13 +45,18 @@ var guards = map[string]patch{
 	},
 }
 
+// Usage describes the flag -without.
+func Usage() string {
+	return fmt.Sprint("a guard to remove from a copy of the library: ", slices.Sorted(maps.Keys(guards)))
+}
+
 // patched returns the path of a guard's file, and its text without the guard.
 func patched(ctx context.Context, guard string) (path, text string, err error) {
 	p, ok := guards[guard]
 	if !ok {
 		return "", "", fmt.Errorf("-without: there is no guard %q", guard)
 	}
-	root, err := checkout(ctx)
+	root, err := cluster.Checkout(ctx)
 	if err != nil {
 		return "", "", err
 	}
@@ -62,10 +68,10 @@ func patched(ctx context.Context, guard string) (path, text string, err error) {
 	return path, strings.Replace(string(source), p.old, p.new, 1), err
 }
 
-// buildNode has the compiler read a patched copy in place of the file, if a guard is
+// Build builds a program of the folder faults into dir. It has the compiler read a patched copy in place of the file, if a guard is
 // named. The library itself has no switch for it.
-func buildNode(ctx context.Context, dir, without string) (string, error) {
-	binary := filepath.Join(dir, "node")
+func Build(ctx context.Context, program, dir, without string) (string, error) {
+	binary := filepath.Join(dir, program)
 	overlay := struct{ Replace map[string]string }{Replace: map[string]string{}}
 	if without != "" {
 		path, text, err := patched(ctx, without)
@@ -81,6 +87,6 @@ func buildNode(ctx context.Context, dir, without string) (string, error) {
 	if err := os.WriteFile(filepath.Join(dir, "overlay.json"), listing, 0o600); err != nil {
 		return "", err
 	}
-	_, err := cluster.Go(ctx, "", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, "github.com/tenure/tenure/internal/tools/faults/node")
+	_, err := cluster.Go(ctx, "", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, "github.com/tenure/tenure/internal/tools/faults/"+program)
 	return binary, err
 }

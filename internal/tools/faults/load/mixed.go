@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"context"
@@ -25,7 +25,7 @@ var (
 	poison  = scheduler.NewKind[int]("poison").With(inMixed)
 )
 
-func (n *node) setUpMixed(ctx context.Context) {
+func (n *Node) setUpMixed(ctx context.Context) {
 	q := n.jobs.Queue(check.Mixed)
 	keep := scheduler.Retention{Count: 200}
 	insist(ctx, func() error {
@@ -47,7 +47,7 @@ func (n *node) setUpMixed(ctx context.Context) {
 	n.putHooks(ctx, keyed, many, rewound, n.hook(check.Dead))
 }
 
-func (n *node) handleMixed() {
+func (n *Node) handleMixed() {
 	_ = workflow.Handle(n.jobs, order, n.order)
 	_ = scheduler.Handle(n.jobs, part, n.part)
 	_ = scheduler.Handle(n.jobs, poison, func(context.Context, *scheduler.Attempt, int) error { panic("on purpose") })
@@ -60,7 +60,7 @@ func (n *node) handleMixed() {
 	})
 }
 
-func (n *node) part(ctx context.Context, job *scheduler.Attempt, spawns bool) error {
+func (n *Node) part(ctx context.Context, job *scheduler.Attempt, spawns bool) error {
 	backoff.Sleep(ctx, rand.N(40*time.Millisecond))
 	if spawns {
 		job.OnSuccess(n.jobs.EnqueueWrite(part.Job(false).With(scheduler.Options{Batch: job.Batch()})))
@@ -69,7 +69,7 @@ func (n *node) part(ctx context.Context, job *scheduler.Attempt, spawns bool) er
 }
 
 // runBatch leaves a batch to time out, if it cannot close it.
-func (n *node) runBatch(ctx context.Context) {
+func (n *Node) runBatch(ctx context.Context) {
 	batch := n.jobs.Queue(check.Mixed).Batch(n.name())
 	then := part.Job(false).With(scheduler.Options{ID: batch.Name() + check.Then})
 	if batch.Open(ctx, scheduler.BatchOptions{Then: &then, OpenFor: 5 * time.Second}) != nil {
@@ -85,7 +85,7 @@ func (n *node) runBatch(ctx context.Context) {
 	_, _ = n.jobs.Enqueue(ctx, part.Job(false).With(scheduler.Options{Batch: batch.Name()})) // too late, if it has closed
 }
 
-func (n *node) enqueueMixed(ctx context.Context) {
+func (n *Node) enqueueMixed(ctx context.Context) {
 	jobs := make([]scheduler.Job, 3)
 	for i := range jobs {
 		jobs[i] = pick(n, part.Job(false), part.Job(false), row.Job(0), poison.Job(0)).With(scheduler.Options{
@@ -104,7 +104,7 @@ func (n *node) enqueueMixed(ctx context.Context) {
 }
 
 // claim enqueues jobs that are unique or debounced, faster than they run.
-func (n *node) claim(ctx context.Context) {
+func (n *Node) claim(ctx context.Context) {
 	o := pick(n, scheduler.Options{UniqueKey: "u"}, scheduler.Options{Debounce: 50 * time.Millisecond, DebounceKey: "d"})
 	for range 3 {
 		_, _ = n.jobs.Enqueue(ctx, part.Job(false).With(o))
@@ -112,7 +112,7 @@ func (n *node) claim(ctx context.Context) {
 }
 
 // rewind sends a webhook's last few events again.
-func (n *node) rewind(ctx context.Context) {
+func (n *Node) rewind(ctx context.Context) {
 	ref := n.hooks.Webhook(check.Rewound)
 	status, err := ref.Status(ctx)
 	switch {

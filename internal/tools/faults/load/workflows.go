@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"context"
@@ -22,7 +22,7 @@ var (
 )
 
 // startOrder starts a run, and may send it signals or cancel it, at about the times when it waits.
-func (n *node) startOrder(ctx context.Context) {
+func (n *Node) startOrder(ctx context.Context) {
 	id := n.name()
 	o := scheduler.Options{Queue: check.Mixed, ID: id, MaxLost: neverLost, ExpiresAfter: pick(n, 0, 0, 0, 300*time.Millisecond)}
 	receipt, err := n.jobs.Enqueue(ctx, order.Job(pick(n, false, false, true)).With(o))
@@ -40,7 +40,7 @@ func (n *node) startOrder(ctx context.Context) {
 }
 
 // order has a step of every kind. The ids of its children start with its own, and a plus.
-func (n *node) order(ctx context.Context, run *workflow.Run, fails bool) (int, error) {
+func (n *Node) order(ctx context.Context, run *workflow.Run, fails bool) (int, error) {
 	child := func(name string) scheduler.Job {
 		return part.Job(false).With(scheduler.Options{ID: run.ID() + "+" + name})
 	}
@@ -78,13 +78,18 @@ func (n *node) order(ctx context.Context, run *workflow.Run, fails bool) (int, e
 }
 
 // effect is a step that stages a record named "run:step:token". Like pay, it ignores its context.
-func (n *node) effect(run *workflow.Run, name string) func(context.Context, *workflow.Step) error {
-	return func(_ context.Context, step *workflow.Step) error {
+func (n *Node) effect(run *workflow.Run, name string) func(context.Context, *workflow.Step) error {
+	return func(ctx context.Context, step *workflow.Step) error {
 		n.report(check.Report{Kind: check.Steps, Name: check.StepKey(run.ID(), name), Numbers: []int64{step.Token()}})
 		time.Sleep(rand.N(80 * time.Millisecond))
 		step.OnSuccess(store.NewCollection[int](n.st, "effects").Create(fmt.Sprintf("%s:%s:%d", run.ID(), name, step.Token()), 0))
-		if rand.IntN(8) == 0 {
+		switch chance := rand.IntN(16); {
+		case chance < 2:
 			return errors.New("failing on purpose")
+		case chance < 5 && name != check.Undo:
+			// The step's commit then races the news of the cancel, so that only its fence stops it.
+			n.report(check.Report{Kind: check.Cancels, Name: jobKey(check.Mixed, run.ID())})
+			_ = n.jobs.Queue(check.Mixed).Job(run.ID()).Cancel(ctx)
 		}
 		return nil
 	}

@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"context"
@@ -16,15 +16,15 @@ import (
 
 // load makes one call after another until the calm. Errors that it does not report
 // are to be expected, and prove nothing.
-func (n *node) load(ctx context.Context) error {
+func (n *Node) load(ctx context.Context) error {
 	calls := []func(context.Context){
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 	}
-	if !n.format1 {
+	if !n.Format1 {
 		calls = append(calls, n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind)
 	}
-	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(150*time.Millisecond)) {
+	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(n.Pause)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
 		ctx, cancel := context.WithTimeout(ctx, patience)
@@ -39,12 +39,12 @@ func (n *node) load(ctx context.Context) error {
 	return nil
 }
 
-func (n *node) upTo(d time.Duration) time.Duration { return time.Duration(n.random.Int64N(int64(d))) }
+func (n *Node) upTo(d time.Duration) time.Duration { return time.Duration(n.random.Int64N(int64(d))) }
 
-func pick[T any](n *node, choices ...T) T { return choices[n.random.IntN(len(choices))] }
+func pick[T any](n *Node, choices ...T) T { return choices[n.random.IntN(len(choices))] }
 
 // told reports what a caller would conclude from an error alone.
-func (n *node) told(kind check.Kind, key string, revision int64, err error) {
+func (n *Node) told(kind check.Kind, key string, revision int64, err error) {
 	r := check.Report{Kind: kind, Name: key, Told: check.Applied, Numbers: []int64{revision}}
 	if err != nil {
 		r.Told = check.NotApplied
@@ -64,7 +64,7 @@ func duplicate(outcome store.Outcome, err error) error {
 	return err
 }
 
-func (n *node) enqueue(ctx context.Context) {
+func (n *Node) enqueue(ctx context.Context) {
 	o := scheduler.Options{
 		Queue: pick(n, queues...),
 		ID:    n.name(),
@@ -88,7 +88,7 @@ func (n *node) enqueue(ctx context.Context) {
 }
 
 // flood enqueues jobs that are short enough to be assigned ahead.
-func (n *node) flood(ctx context.Context) {
+func (n *Node) flood(ctx context.Context) {
 	jobs := make([]scheduler.Job, pick(n, 1, 1, 80))
 	for i := range jobs {
 		jobs[i] = tick.Job(pick(n, 0, 0, 0, 2)).With(scheduler.Options{Queue: unlimited, ID: n.name()})
@@ -100,11 +100,11 @@ func (n *node) flood(ctx context.Context) {
 }
 
 // publish comes in bursts, so that leaders change while there is a backlog.
-func (n *node) publish(ctx context.Context) {
+func (n *Node) publish(ctx context.Context) {
 	events := make([]webhook.Event, pick(n, 1, 1, 2, 8))
 	for i := range events {
 		events[i] = event(n.name())
-		if !n.format1 {
+		if !n.Format1 {
 			events[i].OrderingKey = pick(n, "", "a", "a", "b", "c")
 		}
 	}
@@ -115,7 +115,7 @@ func (n *node) publish(ctx context.Context) {
 }
 
 // createAndDelete gives a late copy of the create something to bring back.
-func (n *node) createAndDelete(ctx context.Context) {
+func (n *Node) createAndDelete(ctx context.Context) {
 	scratch := store.NewCollection[int](n.st, "scratch")
 	name := n.name()
 	revision, err := n.st.Commit(ctx, scratch.Create(name, 0))
@@ -125,7 +125,7 @@ func (n *node) createAndDelete(ctx context.Context) {
 	}
 }
 
-func (n *node) count(ctx context.Context) {
+func (n *Node) count(ctx context.Context) {
 	counters := store.NewCollection[int64](n.st, "counters")
 	for _, edit := range []bool{true, false} {
 		if status, err := store.NewStatuses[int64](counters).Get(ctx, "shared"); err == nil && status.Fresh {
@@ -138,7 +138,7 @@ func (n *node) count(ctx context.Context) {
 }
 
 // own is a controller that carries on after its record has been deleted.
-func (n *node) own(ctx context.Context) {
+func (n *Node) own(ctx context.Context) {
 	owners := store.NewCollection[int](n.st, "owners")
 	name := fmt.Sprint(n.random.IntN(3))
 	_, _ = n.st.Commit(ctx, owners.Create(name, 0))
@@ -159,7 +159,7 @@ func (n *node) own(ctx context.Context) {
 	}
 }
 
-func (n *node) editSchedule(ctx context.Context) {
+func (n *Node) editSchedule(ctx context.Context) {
 	name := pick(n, "edited-1", "edited-2")
 	ref := n.jobs.Queue("east").Schedule(name)
 	put := func(ctx context.Context) error {
@@ -176,7 +176,7 @@ func (n *node) editSchedule(ctx context.Context) {
 }
 
 // churnWebhook gives each incarnation a URL of its own.
-func (n *node) churnWebhook(ctx context.Context) {
+func (n *Node) churnWebhook(ctx context.Context) {
 	spec := n.hook(pick(n, "brief-1", "brief-2"))
 	spec.URL += "/" + n.name()
 	ref := n.hooks.Webhook(spec.Name)
@@ -185,7 +185,7 @@ func (n *node) churnWebhook(ctx context.Context) {
 	}
 }
 
-func (n *node) toggle(ctx context.Context) {
+func (n *Node) toggle(ctx context.Context) {
 	ref := n.hooks.Webhook("lasting-paused")
 	_ = pick(n, ref.Pause, ref.Resume, ref.Resume)(ctx)
 	if n.random.IntN(4) == 0 {

@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"context"
@@ -26,11 +26,11 @@ var (
 	tick   = scheduler.NewKind[int]("tick").With(scheduler.Options{Queue: "east", MaxLost: 4})
 )
 
-func (n *node) hook(name string) webhook.Spec {
+func (n *Node) hook(name string) webhook.Spec {
 	return webhook.Spec{
 		Name:       name,
 		Topic:      check.Topic,
-		URL:        n.receiver + "/" + name,
+		URL:        n.Receiver + "/" + name,
 		Secret:     check.Secret,
 		Timeout:    2 * time.Second,
 		Backoff:    50 * time.Millisecond,
@@ -40,19 +40,19 @@ func (n *node) hook(name string) webhook.Spec {
 }
 
 // setUp is what each process of a service would do at its start.
-func (n *node) setUp(ctx context.Context) {
+func (n *Node) setUp(ctx context.Context) {
 	create := func(collection, name string) {
 		insist(ctx, func() error {
 			_, err := n.st.Commit(ctx, store.NewCollection[int](n.st, collection).Create(name, 0))
 			return err
 		})
 	}
-	create("hello", n.process)
+	create("hello", n.Process)
 	create("counters", "shared")
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
 		config := scheduler.QueueConfig{KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second}
-		if q != unlimited || n.format1 { // the first release limits both
+		if q != unlimited || n.Format1 { // the first release limits both
 			config.Concurrency = 8
 		}
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
@@ -66,7 +66,7 @@ func (n *node) setUp(ctx context.Context) {
 	picky.MaxAttempts = 2
 	picky.MaxBacklog = 200
 	n.putHooks(ctx, n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky)
-	if !n.format1 {
+	if !n.Format1 {
 		n.setUpMixed(ctx)
 	}
 	insist(ctx, func() error {
@@ -82,7 +82,7 @@ func (n *node) setUp(ctx context.Context) {
 	n.handle()
 }
 
-func (n *node) putHooks(ctx context.Context, specs ...webhook.Spec) {
+func (n *Node) putHooks(ctx context.Context, specs ...webhook.Spec) {
 	for _, spec := range specs {
 		insist(ctx, func() error {
 			_, err := n.hooks.Put(ctx, spec)
@@ -92,8 +92,8 @@ func (n *node) putHooks(ctx context.Context, specs ...webhook.Spec) {
 }
 
 // handle adds whichever handlers are missing.
-func (n *node) handle() {
-	if !n.format1 {
+func (n *Node) handle() {
+	if !n.Format1 {
 		n.handleMixed()
 	}
 	_ = scheduler.Handle(n.jobs, pay, n.pay)
@@ -104,7 +104,7 @@ func (n *node) handle() {
 }
 
 // pay ignores its context, as a paused process does, so that only fences stop it.
-func (n *node) pay(ctx context.Context, job *scheduler.Attempt, millis int) error {
+func (n *Node) pay(ctx context.Context, job *scheduler.Attempt, millis int) error {
 	n.report(check.Report{Kind: check.Handles, Name: jobKey(job.Queue(), job.ID()), Numbers: []int64{job.Token()}})
 	name := fmt.Sprintf("%s:%s:%d", job.Queue(), job.ID(), job.Token())
 	time.Sleep(time.Duration(millis) * time.Millisecond)
@@ -128,7 +128,7 @@ func event(id string) webhook.Event {
 
 // lead takes part in plain elections. Each leader writes until its term is over, and
 // then once more.
-func (n *node) lead(ctx context.Context) error {
+func (n *Node) lead(ctx context.Context) error {
 	beats := store.NewCollection[int](n.st, "beats")
 	counters := store.NewCollection[int64](n.st, "counters")
 	beat := func(ctx context.Context, term *election.Term) error {

@@ -1,0 +1,37 @@
+package load
+
+import (
+	"bytes"
+	"slices"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// A Commit is a kind of commit that faults are aimed at. It is known by parts of a key and a value that it puts.
+type Commit struct {
+	Name       string
+	Format2    bool // only the load of format 2 makes it
+	key, value string
+}
+
+// Commits lists the kinds, the rarest first.
+var Commits = []Commit{
+	{Name: "handover", key: "elections/@tenure."},
+	{Name: "batch-end", key: "/batches/", value: `"finished"`, Format2: true},
+	{Name: "signal-receipt", key: "/~steps/", value: `"result":"n`, Format2: true},
+	{Name: "tick", key: "/positions/"},
+	{Name: "step", key: "records/effects/", Format2: true},
+	{Name: "outcome", key: "records/ledger/"},
+	{Name: "numbering", key: "/head"},
+	{Name: "cursor", key: "/cursor"},
+	{Name: "assignment", key: "/jobs/", value: `"running"`},
+}
+
+// IsIn reports whether a request, which may be nil, has a commit of this kind.
+func (c Commit) IsIn(request *pb.TxnRequest) bool {
+	return slices.ContainsFunc(request.GetSuccess(), func(op *pb.RequestOp) bool {
+		put := op.GetRequestPut()
+		matches := bytes.Contains(put.GetKey(), []byte(c.key)) && bytes.Contains(put.GetValue(), []byte(c.value))
+		return matches || c.IsIn(op.GetRequestTxn())
+	})
+}
