@@ -67,7 +67,7 @@ func (h *Handler) jobList(onlyWorkflows bool) route {
 		if err != nil {
 			return each[wire.Job](nil, err)
 		}
-		f.Workflows = f.Workflows || onlyWorkflows
+		f.OnlyWorkflows = f.OnlyWorkflows || onlyWorkflows
 		return wire.Map(h.listJobs(ctx, q.queue, f), func(info scheduler.JobInfo, err error) wire.Job {
 			j := wire.JobOf(info, err)
 			j.Args = nil

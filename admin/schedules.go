@@ -27,15 +27,15 @@ type scheduleUpdate struct {
 
 // A preview is what an expression means, without a calendar.
 type preview struct {
-	Meaning  string      `json:"meaning"`
-	Upcoming []time.Time `json:"upcoming"`
+	Description string      `json:"description"`
+	Upcoming    []time.Time `json:"upcoming"`
 	wire.Warnings
 }
 
 func previewSchedule(_ context.Context, q query) (preview, error) {
 	s := wire.ScheduleSpec{Name: q.name, Cron: q.Get("cron"), TZ: q.Get("tz"), Dialect: q.Get("dialect")}.Schedule()
 	ticks, err := s.Preview(time.Now().Truncate(time.Second), 5)
-	return preview{Meaning: s.Describe(), Upcoming: append([]time.Time{}, ticks...), Warnings: wire.Warnings{Warnings: s.Warnings()}}, err
+	return preview{Description: s.Describe(), Upcoming: append([]time.Time{}, ticks...), Warnings: wire.Warnings{Warnings: s.Warnings()}}, err
 }
 
 func (h *Handler) scheduleRoutes() map[string]route {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/jobs/index"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/search"
 	"github.com/tenure/tenure/store"
@@ -58,7 +60,7 @@ func (h *Handler) findWork(ctx context.Context, typed string) (hits []hit, _ err
 	if m == nil {
 		return nil, errNotRunning
 	}
-	found, err := m.Find(ctx, typed, hitsOfEachSort)
+	found, err := index.Find(ctx, m, typed, hitsOfEachSort)
 	for _, f := range found {
 		hits = append(hits, hit{What: f.What, Name: f.Name, Queue: f.Queue, State: f.State})
 	}
@@ -87,7 +89,7 @@ func (h *Handler) findWebhooks(ctx context.Context, typed string) (hits []hit, _
 }
 
 func (h *Handler) findEvents(ctx context.Context, typed string) (hits []hit, _ error) {
-	events, err := h.hooks.FindEvent(ctx, typed)
+	events, err := h.hooks.FindEvents(ctx, typed)
 	if errors.Is(err, store.ErrInvalid) {
 		return nil, nil // no event can have such an id
 	}

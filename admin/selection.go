@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/wire"
@@ -15,56 +16,62 @@ const maxIDs = 250_000
 
 // filterKeys are those by which a read selects jobs.
 func filterKeys(more ...string) []string {
-	return append([]string{"queue", "state", "kind", "schedule", "tenant", "batch", "search", "cause", "workflows"}, more...)
+	return append([]string{"queue", "state", "kind", "schedule", "tenant", "batch", "search", "cause", "only_workflows"}, more...)
 }
 
 func (q query) filter() (scheduler.Filter, error) {
 	states, badState := wire.ParseStates(q.Values["state"])
-	workflows, badSwitch := choose(q, "workflows", "true", "false")
+	workflows, badSwitch := choose(q, "only_workflows", "true", "false")
 	return scheduler.Filter{
-		States:    states,
-		Kind:      q.Get("kind"),
-		Schedule:  q.Get("schedule"),
-		Tenant:    q.Get("tenant"),
-		Batch:     q.Get("batch"),
-		Search:    q.search,
-		Cause:     q.Get("cause"),
-		Workflows: !workflows.has("false"),
-		After:     q.after,
+		States:        states,
+		Kind:          q.Get("kind"),
+		Schedule:      q.Get("schedule"),
+		Tenant:        q.Get("tenant"),
+		Batch:         q.Get("batch"),
+		Search:        q.search,
+		Cause:         q.Get("cause"),
+		OnlyWorkflows: !workflows.has("false"),
+		After:         q.after,
 	}, errors.Join(badState, badSwitch)
 }
 
 // A selection is the body of a write to many jobs.
 type selection struct {
-	Queue    string   `json:"queue"`
-	States   []string `json:"states"`
-	Kind     string   `json:"kind"`
-	Schedule string   `json:"schedule"`
-	Tenant   string   `json:"tenant"`
-	Batch    string   `json:"batch"`
-	Search   string   `json:"search"`
-	Cause    string   `json:"cause"`
-	IDs      []string `json:"ids"`
+	Queue         string   `json:"queue"`
+	States        []string `json:"states"`
+	Kind          string   `json:"kind"`
+	Schedule      string   `json:"schedule"`
+	Tenant        string   `json:"tenant"`
+	Batch         string   `json:"batch"`
+	Search        string   `json:"search"`
+	Cause         string   `json:"cause"`
+	OnlyWorkflows bool     `json:"only_workflows"`
+	IDs           []string `json:"ids"`
 }
 
-// filter refuses a selection that could be every job of a queue by mistake.
-func (s selection) filter() (scheduler.Filter, error) {
+// filter refuses a selection that could be every job of a queue by mistake. A delete is held to more, as in the command.
+func (s selection) filter(deletes bool) (scheduler.Filter, error) {
+	narrow := len(s.States)+len(s.IDs) > 0 || s.Tenant+s.Batch+s.Cause != ""
 	states, err := wire.ParseStates(s.States)
 	switch {
 	case s.IDs != nil && len(s.IDs) == 0:
 		err = check.Refuse("ids is empty: leave it out to select without ids")
-	case err == nil && len(states)+len(s.IDs) == 0 && s.Tenant+s.Batch+s.Cause == "":
+	case narrow:
+	case deletes:
 		err = check.Refuse("states is empty, and so are tenant, batch, cause and ids")
+	case s.Kind+s.Schedule+strings.TrimSpace(s.Search) == "":
+		err = check.Refuse("states is empty, and so are kind, schedule, tenant, batch, search, cause and ids")
 	}
 	return scheduler.Filter{
-		States:   states,
-		Kind:     s.Kind,
-		Schedule: s.Schedule,
-		Tenant:   s.Tenant,
-		Batch:    s.Batch,
-		Search:   s.Search,
-		Cause:    s.Cause,
-		IDs:      s.IDs,
+		States:        states,
+		Kind:          s.Kind,
+		Schedule:      s.Schedule,
+		Tenant:        s.Tenant,
+		Batch:         s.Batch,
+		Search:        s.Search,
+		Cause:         s.Cause,
+		OnlyWorkflows: s.OnlyWorkflows,
+		IDs:           s.IDs,
 	}, errors.Join(err, check.Name("queue", s.Queue))
 }
 
@@ -77,9 +84,9 @@ type jobIDs struct {
 
 // selectionRoutes work on all the jobs that match.
 func (h *Handler) selectionRoutes() map[string]route {
-	onAll := func(do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) route {
+	onAll := func(deletes bool, do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) route {
 		return write(func(ctx context.Context, s selection) (wire.Count, error) {
-			f, err := s.filter()
+			f, err := s.filter(deletes)
 			if err != nil {
 				return wire.Count{}, err
 			}
@@ -88,10 +95,10 @@ func (h *Handler) selectionRoutes() map[string]route {
 		})
 	}
 	return map[string]route{
-		"jobs/retry-all":  onAll(scheduler.QueueRef.RetryAll),
-		"jobs/cancel-all": onAll(scheduler.QueueRef.CancelAll),
-		"jobs/purge":      onAll(scheduler.QueueRef.Purge),
-		"jobs/counts":     read(fromMirror(h, (*scheduler.QueuesMirror).Count), filterKeys()...),
+		"jobs/retry-all":  onAll(false, scheduler.QueueRef.RetryAll),
+		"jobs/cancel-all": onAll(false, scheduler.QueueRef.CancelAll),
+		"jobs/purge":      onAll(true, scheduler.QueueRef.Purge),
+		"jobs/counts":     read(fromMirror(h, (*scheduler.QueuesMirror).CountByState), filterKeys()...),
 		"jobs/ids": read(func(ctx context.Context, q query) (jobIDs, error) {
 			ids, err := fromMirror(h, (*scheduler.QueuesMirror).IDs)(ctx, q)
 			return jobIDs{IDs: append([]string{}, ids[:min(len(ids), maxIDs)]...), Count: len(ids)}, err

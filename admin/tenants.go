@@ -82,7 +82,7 @@ func tenantStates(t *scheduler.TenantStatus) []string {
 }
 
 func largestBacklogFirst(a, b *scheduler.TenantStatus) int {
-	if order := cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running); order != 0 {
+	if order := cmp.Compare(b.Backlog(), a.Backlog()); order != 0 {
 		return order
 	}
 	return cmp.Compare(a.Info.Name, b.Info.Name)

@@ -100,7 +100,7 @@ func (h *Handler) readLog(ctx context.Context, q query) iter.Seq2[wire.LogEntry,
 	if err := errors.Join(badSince, badUntil); err != nil {
 		return each[wire.LogEntry](nil, err)
 	}
-	filter := webhook.LogFilter{ID: q.id, Type: q.Get("type"), Outcome: webhook.Outcome(q.Get("outcome")), Since: since, Until: until}
+	filter := webhook.LogFilter{ID: q.id, Type: q.Get("type"), Outcome: webhook.CallOutcome(q.Get("outcome")), Since: since, Until: until}
 	return wire.Map(h.hooks.Webhook(q.name).Log(ctx, filter), wire.LogEntryOf)
 }
 

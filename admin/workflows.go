@@ -14,7 +14,7 @@ type (
 	signal struct {
 		jobRef
 		Signal  string          `json:"signal"`
-		Payload json.RawMessage `json:"payload"`
+		Payload json.RawMessage `json:"data"`
 	}
 	runCancel struct {
 		jobRef
@@ -22,7 +22,7 @@ type (
 	}
 	runRetry struct {
 		jobRef
-		From string `json:"from"`
+		FromStep string `json:"from_step"`
 	}
 )
 
@@ -42,7 +42,7 @@ func (h *Handler) workflowRoutes() map[string]route {
 		"workflows/signal": act(func(ctx context.Context, s signal) error {
 			return wire.SendSignal(ctx, run(s.jobRef), s.Signal, s.Payload)
 		}),
-		"workflows/retry": act(func(ctx context.Context, r runRetry) error { return workflow.Retry(ctx, run(r.jobRef), r.From) }),
+		"workflows/retry": act(func(ctx context.Context, r runRetry) error { return workflow.Retry(ctx, run(r.jobRef), r.FromStep) }),
 		"workflows/cancel": act(func(ctx context.Context, c runCancel) error {
 			if c.Force {
 				return workflow.ForceCancel(ctx, run(c.jobRef))

@@ -57,11 +57,12 @@ func (a *Attempt) ScheduledAt() time.Time { return a.call().ScheduledAt }
 // system keep the largest that it has seen for the job, and refuse smaller ones.
 func (a *Attempt) Token() int64 { return a.call().Token }
 
-// Logger is the store's logger, of either kind, with the job's queue, kind, id, attempt and tenant.
-func (a *Attempt) Logger() *slog.Logger { return a.call().Logger() }
+// Logger is the store's logger, with the job's queue, kind, id, attempt and tenant. Logger and [Attempt.Slog] write to
+// the same place, whichever of the two kinds of logger the store was given.
+func (a *Attempt) Logger() *zap.Logger { return a.call().Logger() }
 
-// ZapLogger is [Attempt.Logger] for code that uses zap.
-func (a *Attempt) ZapLogger() *zap.Logger { return a.call().ZapLogger() }
+// Slog is [Attempt.Logger] for code that uses log/slog.
+func (a *Attempt) Slog() *slog.Logger { return a.call().Slog() }
 
 // Fence is a guard that holds only while the job is this attempt's.
 func (a *Attempt) Fence() store.Write { return a.call().Committer.Fence() }

@@ -135,9 +135,9 @@ func (b BatchRef) Retry(ctx context.Context) (retried int, err error) {
 	return retried, b.wrap("retry", err)
 }
 
-// Failed yields the members that have failed, expired or been cancelled, for as long as retention
-// keeps them. It keeps every member at least until the batch ends. An error ends the listing.
-func (b BatchRef) Failed(ctx context.Context) iter.Seq2[JobInfo, error] {
+// Unsuccessful yields the members that have failed, expired or been cancelled, for as long as retention
+// keeps them. Retention keeps every member at least until the batch ends. An error ends the listing.
+func (b BatchRef) Unsuccessful(ctx context.Context) iter.Seq2[JobInfo, error] {
 	return b.queue.inFull(ctx, b.unsuccessfulFilter(), b.unsuccessful(ctx))
 }
 

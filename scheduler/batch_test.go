@@ -114,7 +114,7 @@ func TestAFollowUpReadsTheCountsAndTheFailedAreRetried(t *testing.T) {
 		require.Equal(t, []int{60, 30, 30}, []int{info.Total, info.Succeeded, info.Failed})
 	}
 	failed := 0
-	for job, err := range n.Batch("b").Failed(ctx) {
+	for job, err := range n.Batch("b").Unsuccessful(ctx) {
 		require.NoError(t, err)
 		require.Equal(t, "odd", job.Errors[0].Text)
 		failed++

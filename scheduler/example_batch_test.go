@@ -23,7 +23,7 @@ func ExampleBatchRef() {
 	check(scheduler.Handle(jobs, summary, func(ctx context.Context, job *scheduler.Attempt, _ string) error {
 		batch, _ := job.EndedBatch()
 		fmt.Println(batch.Succeeded, "of", batch.Total, "were sent")
-		for member, err := range jobs.Queue(batch.Queue).Batch(batch.Name).Failed(ctx) {
+		for member, err := range jobs.Queue(batch.Queue).Batch(batch.Name).Unsuccessful(ctx) {
 			if err != nil {
 				return err
 			}

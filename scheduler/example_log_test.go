@@ -11,7 +11,7 @@ import (
 	"github.com/tenure/tenure/store/embedded"
 )
 
-func ExampleAttempt_Logger() {
+func ExampleAttempt_Slog() {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
 	etcd := must(embedded.Start(ctx, embedded.Config{}))
@@ -28,7 +28,7 @@ func ExampleAttempt_Logger() {
 	defer func() { _ = st.Close() }()
 	jobs := must(scheduler.New(st, scheduler.Config{}))
 	check(scheduler.Handle(jobs, sendEmail, func(_ context.Context, job *scheduler.Attempt, email Email) error {
-		job.Logger().Warn("the mailbox is nearly full", "to", email.To)
+		job.Slog().Warn("the mailbox is nearly full", "to", email.To)
 		stop()
 		return nil
 	}))

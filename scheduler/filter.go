@@ -17,15 +17,15 @@ type Filter struct {
 	// Kind, Schedule, Tenant and Batch, if not empty, must match. They are names, so Batch also selects
 	// the jobs that a deleted batch of that name has left.
 	Kind, Schedule, Tenant, Batch string
-	// Search, if not empty, must be part of one of those four, in any letter case.
+	// Search, if not empty, must be part of the job's kind, schedule, tenant or batch, in any letter case.
 	Search string
-	// Cause, if not empty, selects the failed jobs of one group of [QueueRef.DeadLetters]. It can also be the
-	// error of one of them.
+	// Cause, if not empty, selects the failed jobs of one group of [QueueRef.DeadLetters]. The whole
+	// error of any job in the group does as well.
 	Cause string
 	// IDs, if not empty, selects only among these jobs, and only they are read.
 	IDs []string
-	// Workflows selects only the runs of workflows.
-	Workflows bool
+	// OnlyWorkflows selects only the runs of workflows.
+	OnlyWorkflows bool
 	// After is the id of the last job of the previous page.
 	After string
 }
@@ -54,7 +54,7 @@ func (m *matcher) matchesRecord(j *schema.Job) bool {
 		(m.Tenant == "" || m.Tenant == j.Tenant) &&
 		(m.Batch == "" || m.Batch == j.Batch) &&
 		(m.Schedule == "" || m.Schedule == j.Schedule) &&
-		(!m.Workflows || j.Run != nil) &&
+		(!m.OnlyWorkflows || j.Run != nil) &&
 		(m.cause == "" || j.State == schema.Failed) &&
 		(m.search.Matches(j.Kind) || m.search.Matches(j.Tenant) || m.search.Matches(j.Schedule) || m.search.Matches(j.Batch)) &&
 		(len(m.IDs) == 0 || m.hasID(j.ID))

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 
+	"github.com/tenure/tenure/internal/jobs/index"
+
 	"github.com/tenure/tenure/internal/jobs/access"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -11,6 +13,9 @@ import (
 
 // grant is embedded in a [QueueRef]: see package access.
 type grant = access.Grant[Job, BatchInfo]
+
+// finder is embedded in a [QueuesMirror], for the dashboard's search.
+type finder = index.Finder
 
 // inside is a scheduler as package workflow sees it.
 type inside struct{ s *Scheduler }

@@ -74,8 +74,8 @@ type Options struct {
 	// closed takes a job only in a commit under the fence of one of its members, and otherwise fails
 	// with [ErrBatchClosed]. A job that is a duplicate joins nothing.
 	Batch string
-	// Workflow says that the job is the run of a workflow. Package workflow sets it. A job of such a
-	// kind that lacks it gets it when it is first assigned.
+	// Workflow marks the job as a workflow's run. Package workflow sets the mark. An unmarked job
+	// whose kind is a workflow is marked when it is first assigned.
 	Workflow bool
 
 	// UniqueKey keeps the job out while an unfinished one in its queue has that key. The receipt is

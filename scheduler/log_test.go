@@ -37,9 +37,9 @@ func TestEitherLoggerGetsTheLibrarysLinesAndAHandlers(t *testing.T) {
 	for _, cfg := range []store.Config{{Node: "n", Slog: both.Slog}, {Node: "n", Logger: both.Logger}} {
 		n := start(t, Open(t, etcd.Client(), cfg), scheduler.Config{})
 		n.handle(func(_ context.Context, job *scheduler.Attempt, _ int) error {
-			job.Logger().Info("below the level")
-			job.Logger().Warn("by slog")
-			job.ZapLogger().Warn("by zap")
+			job.Slog().Info("below the level")
+			job.Slog().Warn("by slog")
+			job.Logger().Warn("by zap")
 			return errors.New("oh")
 		})
 		job := n.enqueue(0, options{Tenant: "acme", MaxAttempts: 1})

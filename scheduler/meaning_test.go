@@ -20,7 +20,7 @@ import (
 func TestATickReplacesAWaitingRetryAndSkipsForARunningJob(t *testing.T) {
 	_, n, clock := single(t)
 	calls := n.puppet(false)
-	n.put(scheduler.Schedule{Cron: "* * * * *", Overlap: scheduler.OverlapReplaceWaiting, Job: work.With(options{Backoff: 20 * time.Minute}).Job(0)})
+	n.put(scheduler.Schedule{Cron: "* * * * *", Overlap: scheduler.OverlapReplaceIdle, Job: work.With(options{Backoff: 20 * time.Minute}).Job(0)})
 	clock.Advance(time.Minute)
 	first := Receive(t, calls)
 	clock.Advance(time.Minute)

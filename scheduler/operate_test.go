@@ -63,7 +63,7 @@ func TestTwoWhoRetryAllRetryEachJobOnce(t *testing.T) {
 	require.Equal(t, 300, retry()+Receive(t, other))
 	n.untilCount(scheduler.Succeeded, 300)
 	require.EqualValues(t, 300, successes.Load())
-	require.Equal(t, 7, Must(m.Count(ctx, "default", scheduler.Filter{}))(t)[scheduler.Failed])
+	require.Equal(t, 7, Must(m.CountByState(ctx, "default", scheduler.Filter{}))(t)[scheduler.Failed])
 	batch := Must(n.Batch("a").Get(ctx))(t)
 	require.Equal(t, []int64{100, 2}, []int64{int64(batch.Succeeded), int64(batch.Failed)})
 }

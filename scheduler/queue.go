@@ -48,8 +48,8 @@ type QueueConfig struct {
 	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
 	// kept, whatever the retention. The default is an hour.
 	Dedup time.Duration
-	// Tenants is the defaults for each of the queue's tenants. Jobs that name no tenant take only its Weight.
-	Tenants TenantConfig
+	// TenantDefaults stands in for each setting that a tenant leaves at zero. Jobs that name no tenant take only the Weight.
+	TenantDefaults TenantConfig
 }
 
 // Validate returns what is wrong with the settings. It uses no etcd.
@@ -57,7 +57,7 @@ func (c QueueConfig) Validate() error {
 	return errors.Join(
 		check.AtLeast("Concurrency", c.Concurrency, 0),
 		checkRate("", c.Rate, c.Burst),
-		c.Tenants.check("Tenants."),
+		c.TenantDefaults.check("TenantDefaults."),
 		check.AtLeast("MaxBacklog", c.MaxBacklog, 0),
 		check.AtLeast("Dedup", c.Dedup, 0),
 		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0),
@@ -150,7 +150,7 @@ func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueIn
 
 func queueConfigOf(l schema.Limits) QueueConfig {
 	return QueueConfig{
-		Tenants:            tenantConfigOf(l.Tenants),
+		TenantDefaults:     tenantConfigOf(l.Tenants),
 		Concurrency:        l.Concurrency,
 		Rate:               l.Rate,
 		Burst:              l.Burst,
@@ -165,7 +165,7 @@ func queueConfigOf(l schema.Limits) QueueConfig {
 
 func (c QueueConfig) stored() schema.Limits {
 	return schema.Limits{
-		Tenants:     c.Tenants.stored(),
+		Tenants:     c.TenantDefaults.stored(),
 		Concurrency: c.Concurrency,
 		Rate:        c.Rate,
 		Burst:       c.Burst,

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -12,6 +11,7 @@ import (
 // A QueuesMirror is a [Mirror] of all the queues on one watch, so that a queue without jobs
 // costs next to nothing. Where a method takes a queue's name, an empty one is the default queue.
 type QueuesMirror struct {
+	finder
 	s     *Scheduler
 	index *index.Index
 }
@@ -19,7 +19,8 @@ type QueuesMirror struct {
 // MirrorQueues returns a mirror of all the queues. Its methods wait until it runs.
 func (s *Scheduler) MirrorQueues() *QueuesMirror {
 	root := s.db.Root()
-	return &QueuesMirror{s: s, index: index.New(s.db.Feeds(), root, schema.AllQueuesSpan(root))}
+	x := index.New(s.db.Feeds(), root, schema.AllQueuesSpan(root))
+	return &QueuesMirror{finder: index.NewFinder(x, s.now), s: s, index: x}
 }
 
 // Run is [Mirror.Run].
@@ -65,8 +66,8 @@ func (m *QueuesMirror) each(ctx context.Context, queue string, f Filter, needCau
 	}))
 }
 
-// Count counts a queue's jobs that match, by state.
-func (m *QueuesMirror) Count(ctx context.Context, queue string, f Filter) (map[State]int, error) {
+// CountByState counts a queue's jobs that match.
+func (m *QueuesMirror) CountByState(ctx context.Context, queue string, f Filter) (map[State]int, error) {
 	var counts index.Phases
 	now := m.s.now()
 	err := m.each(ctx, queue, f, false, func(j *schema.Job, _ schema.Cause) { counts.Add(j.Phase(now)) })
@@ -126,26 +127,6 @@ func (m *QueuesMirror) Batches(ctx context.Context, queue string) ([]BatchInfo, 
 		return nil, q.wrap("list the batches of", err)
 	}
 	return count.infos(q.name), nil
-}
-
-// A Found is something whose id or name matches a search.
-type Found struct {
-	// What is "job", "run", "batch", "schedule" or "tenant".
-	What        string
-	Queue, Name string
-	// State is that of a job, a run or a batch.
-	State string
-}
-
-// Find returns what has a text in its id or name, in any letter case: at most limit of each sort, and beyond that
-// whatever has exactly that name. It knows only of the tenants that have settings.
-func (m *QueuesMirror) Find(ctx context.Context, text string, limit int) ([]Found, error) {
-	matches, err := m.index.Find(ctx, text, limit, m.s.now())
-	found := slices.Grow([]Found(nil), len(matches))
-	for _, f := range matches {
-		found = append(found, Found(f))
-	}
-	return found, err
 }
 
 func (q QueueRef) loadCauses(ctx context.Context, x *index.Index) error {

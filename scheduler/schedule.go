@@ -118,8 +118,9 @@ const (
 	OverlapQueue OverlapPolicy = "queue"
 	// OverlapReplace cancels the earlier job.
 	OverlapReplace OverlapPolicy = "replace"
-	// OverlapReplaceWaiting cancels an earlier job that only waits, as for a retry, and skips the tick for one that runs.
-	OverlapReplaceWaiting OverlapPolicy = schema.OverlapReplaceWaiting
+	// OverlapReplaceIdle cancels an earlier job that is scheduled or ready, as when it waits for a retry. It skips
+	// the tick if the earlier job is running, or is a workflow's run that has started.
+	OverlapReplaceIdle OverlapPolicy = schema.OverlapReplaceIdle
 )
 
 // Preview returns the next n ticks after from, at most 10,000, in UTC and without
@@ -228,7 +229,7 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 		check.AtLeast("MaxTicks", s.MaxTicks, 0), check.AtLeast("Jitter", s.Jitter, 0),
 		check.Between("MaxMissed", s.MaxMissed, 0, maxBacklogTicks),
 		oneOf("Missed", s.Missed, MissedLatest, MissedSkip, MissedAll),
-		oneOf("Overlap", s.Overlap, OverlapSkip, OverlapAllow, OverlapQueue, OverlapReplace, OverlapReplaceWaiting),
+		oneOf("Overlap", s.Overlap, OverlapSkip, OverlapAllow, OverlapQueue, OverlapReplace, OverlapReplaceIdle),
 		oneOf("Blocked", s.Blocked, BlockedSkip, BlockedNext, BlockedPrevious),
 		check.OptionalName("Calendar", s.Calendar),
 	}
@@ -239,7 +240,7 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 		errs = append(errs, errors.New("its job has a Batch: have the job open one"))
 	}
 	if job.ExpiresAt != 0 {
-		errs = append(errs, errors.New("its job has an ExpiresAt: use ExpiresAfter, or the schedule's End"))
+		errs = append(errs, errors.New("its job expires at a fixed time (ExpiresAt): give a duration from each tick (ExpiresAfter), or end the schedule"))
 	}
 	if job.Unique != "" || job.Debounce != nil {
 		errs = append(errs, errors.New("its job has a UniqueKey, UniqueArgs or Debounce: use the schedule's Overlap"))

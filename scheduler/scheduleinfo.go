@@ -29,8 +29,8 @@ type ScheduleInfo struct {
 	Upcoming []time.Time
 	// Recent is what became of its latest ticks, oldest first: at most ten stretches.
 	Recent []TickStretch
-	// CalendarEnds is its calendar's [CalendarInfo.LastDate].
-	CalendarEnds time.Time
+	// CalendarLastDate is its calendar's [CalendarInfo.LastDate].
+	CalendarLastDate time.Time
 	// ZoneProblem says why nodes may disagree about its times, or is empty.
 	ZoneProblem string
 }
@@ -85,9 +85,8 @@ type ScheduleStatus struct {
 	// Overdue is the first instant that has come, by the reader's clock, and has neither fired
 	// nor been skipped. It is set even if the status is stale.
 	Overdue time.Time
-	// Ahead is set if a process whose clock was far ahead of the reader's has moved the schedule
-	// on, or edited it. It is the time that this left. Instants before it still fire, if that
-	// process passed them over as missed.
+	// Ahead is the future time to which a process with a fast clock has moved the schedule, by a tick
+	// or an edit, or zero. Earlier ticks still fire if that process passed them over as missed.
 	Ahead time.Time
 }
 
@@ -195,7 +194,7 @@ func (info *ScheduleInfo) addTicks(s *schema.ScheduleState, instants *dispatch.S
 		info.Recent = append(info.Recent, TickStretch{Fate: TickFate(r.Fate), First: r.First.Time(), Last: r.Last.Time(), Count: r.Count})
 	}
 	if s.Calendar != nil {
-		info.CalendarEnds = lastDate(s.Calendar)
+		info.CalendarLastDate = lastDate(s.Calendar)
 	}
 	if err := instants.Expr().ZoneErr; err != nil {
 		info.ZoneProblem = err.Error()

@@ -28,9 +28,9 @@ type QueueStatus struct {
 	HeldTenants []TenantStatus
 	// UnclosedBatches is the oldest batches that are open or have timed out, at most ten, without their counts.
 	UnclosedBatches []BatchInfo
-	// Apart is how many ready jobs must run one at a time in each process, for the
+	// Isolated is how many ready jobs must run one at a time in each process, for the
 	// attempts that they have lost: see [Options.MaxLost].
-	Apart int
+	Isolated int
 }
 
 // A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
@@ -41,7 +41,7 @@ type HeldKey struct {
 	Until time.Time
 	// Ready is how many jobs are behind it.
 	Ready int
-	// Waiting says that the first job is a workflow's run that waits, as it may be meant to.
+	// Waiting says that the first job is a run in the state [Waiting], and not a job that waits for a retry.
 	Waiting bool
 }
 
@@ -87,7 +87,7 @@ func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 		ReadySince:  s.ReadySince.Time(),
 		LastStart:   s.LastStart.Time(),
 		HeldTenants: tenantStatuses(g.Name, s.Tenants(s.IsHeld)),
-		Apart:       s.Apart,
+		Isolated:    s.Isolated,
 	}
 	for _, b := range s.Unclosed {
 		status.UnclosedBatches = append(status.UnclosedBatches, newBatchInfo(g.Name, b.Name, &b.BatchRecord, 0))

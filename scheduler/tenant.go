@@ -23,7 +23,7 @@ type TenantRef struct {
 }
 
 // TenantConfig is a tenant's settings. They hold for all processes together, and a change applies
-// to the jobs that already wait. The zero value of each takes that of [QueueConfig.Tenants].
+// to the jobs that already wait. The zero value of each takes that of [QueueConfig.TenantDefaults].
 type TenantConfig struct {
 	// Weight is the tenant's share of the queue's slot time, against that of the other tenants that
 	// have ready jobs of the same priority. It is from 1, the default, to a million.
@@ -79,14 +79,17 @@ type TenantStatus struct {
 	Info TenantInfo
 	// Err matches [store.ErrCorrupt] if its settings do not decode. The defaults then apply.
 	Err error
-	// Scheduled, Ready and Running count its jobs in those states. Together they are its backlog.
-	Scheduled, Ready, Running int
+	// Scheduled, Waiting, Ready and Running count its jobs in those states.
+	Scheduled, Waiting, Ready, Running int
 	// ReadySince is when its job that has been ready for longest became so, or zero.
 	ReadySince time.Time
 	// Share is the part of the queue's slot time that its weight gives it, from 0 to 1, among the tenants
 	// that have jobs to run now. It is zero for a tenant that has none, or is paused.
 	Share float64
 }
+
+// Backlog is how many of the tenant's jobs have no outcome.
+func (s TenantStatus) Backlog() int { return s.Scheduled + s.Waiting + s.Ready + s.Running }
 
 // Tenant refers to one of the queue's tenants.
 func (q QueueRef) Tenant(name string) TenantRef { return TenantRef{queue: q, name: name} }
@@ -117,6 +120,7 @@ func tenantStatuses(queue string, tenants []index.Tenant) (statuses []TenantStat
 			Info:       newTenantInfo(queue, t.Name, t.StoredTenant),
 			Err:        t.Err,
 			Scheduled:  t.Scheduled,
+			Waiting:    t.Waiting,
 			Ready:      t.Ready,
 			Running:    t.Running,
 			ReadySince: t.ReadySince.Time(),
@@ -159,7 +163,8 @@ func (t TenantRef) Configure(ctx context.Context, c TenantConfig) error {
 	return t.configure(ctx, nil, c)
 }
 
-// Reconfigure is [TenantRef.Configure] on the condition of [QueueRef.Reconfigure].
+// Reconfigure is [TenantRef.Configure], if the settings are still those that were read. Otherwise it fails
+// with [store.ErrConflict], so that two editors cannot undo each other.
 func (t TenantRef) Reconfigure(ctx context.Context, was, c TenantConfig) error {
 	return t.configure(ctx, &was, c)
 }

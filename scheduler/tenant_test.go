@@ -53,7 +53,7 @@ func TestATenantsSettingsApplyToItsBacklogAndSurviveAHandover(t *testing.T) {
 	require.NoError(t, leader.Tenant("heavy").Configure(ctx, scheduler.TenantConfig{Weight: 6}))
 	require.NoError(t, leader.Tenant("limited").Configure(ctx, scheduler.TenantConfig{Weight: 100, Concurrency: 2}))
 	require.NoError(t, leader.Tenant("paused").Pause(ctx))
-	require.NoError(t, leader.Configure(ctx, scheduler.QueueConfig{Tenants: scheduler.TenantConfig{Weight: 2}}))
+	require.NoError(t, leader.Configure(ctx, scheduler.QueueConfig{TenantDefaults: scheduler.TenantConfig{Weight: 2}}))
 	require.NoError(t, leader.stop())
 
 	calls := other.puppet(false)
@@ -90,7 +90,7 @@ func TestPausingATenantStopsAnAssignmentInFlight(t *testing.T) {
 func TestAFullTenantIsRefusedAndTheOthersGoOn(t *testing.T) {
 	etcd, n, _ := single(t)
 	ctx := Context(t)
-	require.NoError(t, n.Configure(ctx, scheduler.QueueConfig{Tenants: scheduler.TenantConfig{MaxBacklog: 3}}))
+	require.NoError(t, n.Configure(ctx, scheduler.QueueConfig{TenantDefaults: scheduler.TenantConfig{MaxBacklog: 3}}))
 	n.flood(3, options{Tenant: "acme"})
 	n.flood(5, options{})
 	Until(t, "it is full", func() bool { return Must(n.Tenant("acme").Get(ctx))(t).Full })
@@ -253,7 +253,7 @@ func TestFlowControlRefusesBadInput(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	require.ErrorContains(t, n.Tenant("t").Configure(ctx, scheduler.TenantConfig{Weight: -1}), "Weight is -1")
-	require.ErrorContains(t, n.Configure(ctx, scheduler.QueueConfig{Tenants: scheduler.TenantConfig{Rate: -1}}), "Tenants.Rate is -1")
+	require.ErrorContains(t, n.Configure(ctx, scheduler.QueueConfig{TenantDefaults: scheduler.TenantConfig{Rate: -1}}), "TenantDefaults.Rate is -1")
 	require.ErrorContains(t, n.Tenant("").Pause(ctx), "name is empty")
 	require.ErrorContains(t, n.Tenant("tenure:x").Pause(ctx), "reserved")
 	require.ErrorContains(t, scheduler.Schedule{Name: "s", Cron: "@daily", Job: work.Job(0).With(options{UniqueArgs: true})}.Validate(), "Overlap")

@@ -94,7 +94,7 @@ func (w *waiter) readSetup(ctx context.Context, q QueueRef) (err error) {
 		if err != nil {
 			return err
 		}
-		w.tenant = stored.Limits.InQueue(w.job.Tenant, w.queue.Config.Tenants.stored())
+		w.tenant = stored.Limits.InQueue(w.job.Tenant, w.queue.Config.TenantDefaults.stored())
 	}
 	seat, err := dispatchElection(q.s.db, q.stored.Gate()).Seat(ctx)
 	w.led = seat.Token != 0
@@ -199,8 +199,8 @@ func (w *waiter) whyBehind() Why {
 		text = fmt.Sprintf("Its tenant, %q, is limited to %v starts a second.", j.Tenant, w.tenant.Rate)
 	case config.Rate > 0:
 		text = fmt.Sprintf("Its queue, %q, is limited to %v starts a second, and %d ready jobs are older or have a higher priority.", w.queue.Name, config.Rate, w.ahead)
-	case j.Suspicion() == schema.Apart:
-		text = "It has lost attempts with their workers, so it waits until it can run apart from other such jobs."
+	case j.Suspicion() == schema.Isolated:
+		text = "It has lost attempts with their workers, so it waits until it can run in isolation from other such jobs."
 	default:
 		text = "Nothing holds it back, so it is about to start."
 	}

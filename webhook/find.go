@@ -28,9 +28,8 @@ func (t TopicRef) findEvent(ctx context.Context, id string) (found schema.Locate
 	return found, t.wrap(fmt.Sprintf("get event %.300q of", id), err)
 }
 
-// FindEvent is [TopicRef.Event] for each topic that retains an event with the id. Only a
-// chosen id can be in more than one.
-func (r *Registry) FindEvent(ctx context.Context, id string) (events []EventInfo, _ error) {
+// FindEvents returns the retained events that have this id, at most one from each topic.
+func (r *Registry) FindEvents(ctx context.Context, id string) (events []EventInfo, _ error) {
 	if err := check.Name("the event's id", id); err != nil {
 		return nil, err
 	}

@@ -23,13 +23,13 @@ type LogEntry struct {
 	Replay bool
 }
 
-// An Outcome is how a call ended.
-type Outcome string
+// A CallOutcome is how a call ended.
+type CallOutcome string
 
 // The outcomes.
 const (
-	Succeeded Outcome = "succeeded"
-	Failed    Outcome = "failed"
+	CallSucceeded CallOutcome = "succeeded"
+	CallFailed    CallOutcome = "failed"
 )
 
 // A LogFilter selects entries of a delivery log. The zero value selects all.
@@ -38,14 +38,14 @@ type LogFilter struct {
 	ID string
 	// Type is a pattern, as in [Spec.Types].
 	Type    string
-	Outcome Outcome
+	Outcome CallOutcome
 	// Since and Until bound when the call began, both included.
 	Since, Until time.Time
 }
 
 func (f LogFilter) check() (err error) {
-	if f.Outcome != "" && f.Outcome != Succeeded && f.Outcome != Failed {
-		err = fmt.Errorf("the outcome is %.40q, and must be %s or %s", f.Outcome, Succeeded, Failed)
+	if f.Outcome != "" && f.Outcome != CallSucceeded && f.Outcome != CallFailed {
+		err = fmt.Errorf("the outcome is %.40q, and must be %s or %s", f.Outcome, CallSucceeded, CallFailed)
 	}
 	if !f.Until.IsZero() && f.Until.Before(f.Since) {
 		err = errors.Join(err, errors.New("the times run backwards: Until is before Since"))
@@ -56,7 +56,7 @@ func (f LogFilter) check() (err error) {
 func (f LogFilter) matches(e *LogEntry) bool {
 	return (f.ID == "" || f.ID == e.ID || f.ID == e.CallID) &&
 		(f.Type == "" || schema.Patterns{f.Type}.Matches(e.Type)) &&
-		(f.Outcome == "" || e.Succeeded() == (f.Outcome == Succeeded)) &&
+		(f.Outcome == "" || e.Succeeded() == (f.Outcome == CallSucceeded)) &&
 		!e.Time.Before(f.Since) &&
 		(f.Until.IsZero() || !e.Time.After(f.Until))
 }

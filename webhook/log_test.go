@@ -57,7 +57,7 @@ func TestTheLogHasEachCallAcrossHandoversAndNoSecret(t *testing.T) {
 	require.Equal(t, lines, b.log(webhook.LogFilter{}))
 	require.Equal(t, lines[2:], b.log(webhook.LogFilter{ID: "e1"}))
 	require.Equal(t, lines[:2], b.log(webhook.LogFilter{Type: "user.*"}))
-	require.Equal(t, []string{lines[1], lines[3]}, b.log(webhook.LogFilter{Outcome: webhook.Failed}))
+	require.Equal(t, []string{lines[1], lines[3]}, b.log(webhook.LogFilter{Outcome: webhook.CallFailed}))
 	require.Equal(t, lines[:3], b.log(webhook.LogFilter{Since: began.Add(time.Millisecond)}))
 	require.Equal(t, lines[3:], b.log(webhook.LogFilter{Until: began.Add(time.Millisecond)}))
 	require.Len(t, etcd.Keys("/deliveries/crm/log/"), 1, "a call costs no key, even if it has a save to itself")
@@ -208,11 +208,11 @@ func TestAnEventIsFoundByItsID(t *testing.T) {
 	n.numbered(1005)
 	for _, want := range all(t, n.orders.Events(ctx, 0)) {
 		if want.Number%37 == 0 || want.Number < 4 || want.Number > 1003 {
-			require.Equal(t, []webhook.EventInfo{want}, Must(n.FindEvent(ctx, want.ID))(t))
+			require.Equal(t, []webhook.EventInfo{want}, Must(n.FindEvents(ctx, want.ID))(t))
 		}
 	}
 	Must(n.Publish(ctx, event{Topic: "users", Type: "t", ID: "first"}))(t)
-	require.Len(t, Must(n.FindEvent(ctx, "first"))(t), 2)
+	require.Len(t, Must(n.FindEvents(ctx, "first"))(t), 2)
 
 	require.NoError(t, n.orders.Configure(ctx, webhook.TopicConfig{MaxEvents: 100}))
 	n.topicUntil("it is trimmed", func(i webhook.TopicInfo) bool { return i.First > 900 })
@@ -220,5 +220,5 @@ func TestAnEventIsFoundByItsID(t *testing.T) {
 		_, err := n.orders.Event(ctx, id)
 		require.ErrorIs(t, err, store.ErrNotFound, id)
 	}
-	require.Len(t, Must(n.FindEvent(ctx, "first"))(t), 1)
+	require.Len(t, Must(n.FindEvents(ctx, "first"))(t), 1)
 }

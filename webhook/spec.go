@@ -47,15 +47,15 @@ type Spec struct {
 	// Parallel is how many calls may be under way at once, at most 64. At the default
 	// of 1 the events are sent in order, and one that fails holds back the rest.
 	Parallel int
-	// OrderedByKey sends the events of each [Event.OrderingKey] in order, and the others
-	// in none. An event that fails holds back only the later ones of its key, and takes no
+	// OrderedByKey sends the events of each [Event.OrderingKey] in order. Events without a key are sent
+	// in any order. An event that fails holds back only the later events of its key, and takes no
 	// slot while it waits. Once 10,000 events wait or are held, or 256 calls and one for
 	// each slot are failing, the webhook takes up no new event until one is finished.
 	OrderedByKey bool
 	// CallEvents, if it is more than 1, has each call carry an envelope of up to that many
 	// events, at most 1,000. They succeed or fail together. CallBytes bounds the envelope,
-	// unless it has one event: 1 MiB by default, and at most 4. CallWait is how long an
-	// event waits for others to join it: by default it does not, and at most an hour.
+	// unless it has one event: 1 MiB by default, and at most 4 MiB. CallWait is how long
+	// an event waits for others to join it: by default it does not, and at most an hour.
 	CallEvents int
 	CallBytes  int64
 	CallWait   time.Duration
@@ -94,8 +94,9 @@ type Spec struct {
 	// LogCount and LogBytes bound the delivery log: see [Ref.Log]. By default it has up to
 	// 1,000 entries, in 256 KiB or 256 bytes for each. The most is 100,000 and 32 MiB. NoLog
 	// turns it off, and deletes it.
-	LogCount, LogBytes int64
-	NoLog              bool
+	LogCount int
+	LogBytes int64
+	NoLog    bool
 }
 
 func newSpec(h *schema.Hook) Spec {

@@ -28,10 +28,10 @@ type Status struct {
 	// Cursor is the number up to which every event is finished, as last saved. Lag
 	// is how many have been published since, of any type.
 	Cursor, Lag int64
-	// Held is how many events wait behind an earlier one of their ordering key. AtBound says
-	// that so much waits that the webhook takes up no new event: see [Spec.OrderedByKey].
-	Held    int64
-	AtBound bool
+	// Held is how many events wait behind an earlier one of their ordering key. HeldFull says
+	// that so many wait that the webhook starts no new event: see [Spec.OrderedByKey].
+	Held     int64
+	HeldFull bool
 	// NextAttempt is when the event after Cursor is tried again, if it has failed, or
 	// when a pause that the receiver asked for ends.
 	NextAttempt time.Time

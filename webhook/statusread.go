@@ -80,7 +80,7 @@ func (w Ref) decodeStatus(found [][]kv.Entry) *statusRead {
 		GivenUp:     cursor.GivenUp,
 		Recovered:   cursor.Recovered,
 		Held:        int64(cursor.HeldCount()),
-		AtBound:     cursor.AtBound(new(h.WithDefaults())),
+		HeldFull:    cursor.HeldFull(new(h.WithDefaults())),
 		LastSuccess: health.LastSuccess.Time(),
 	}
 	s.addFailingCalls(&cursor, &health)

@@ -139,7 +139,7 @@ func TestARunSurvivesAKillAtEveryCommit(t *testing.T) {
 		handle: handle,
 		start: func(ctx context.Context, s *scheduler.Scheduler, st *store.Store) error {
 			job := s.Queue("").Job("run")
-			_, err := st.Commit(ctx, s.EnqueueWrite(flow.Job(0).With(options{ID: job.ID})), poke.Write(job, 1), poke.Write(job, 2))
+			_, err := st.Commit(ctx, s.EnqueueWrite(flow.Job(0).With(options{ID: job.ID})), poke.SendWrite(job, 1), poke.SendWrite(job, 2))
 			return err
 		},
 		await: func(ctx context.Context, s *scheduler.Scheduler) error {

@@ -28,7 +28,7 @@ type StepKind string
 
 // The kinds of step.
 const (
-	DoStep     StepKind = "step"
+	DoStep     StepKind = "do"
 	UndoStep   StepKind = "undo"
 	SleepStep  StepKind = "sleep"
 	SignalStep StepKind = "signal"

@@ -37,7 +37,8 @@ func (r *Run) Sleep(ctx context.Context, name string, d time.Duration) error {
 	return stepError(r.inner().Sleep(ctx, name, func(start stamp.Time) stamp.Time { return start.Add(d) }))
 }
 
-// SleepUntil is a step that waits until a time. The first that it is given stands.
+// SleepUntil is a step that waits until a time. The time of the first call is recorded, and later calls
+// cannot change it.
 func (r *Run) SleepUntil(ctx context.Context, name string, t time.Time) error {
 	if err := check.Time("its time", t); err != nil {
 		return r.refuse(name, err)

@@ -39,6 +39,7 @@ func (s Signal[T]) check() error {
 
 // Send sends the signal to a run. It fails with [store.ErrNotFound], with [scheduler.ErrState] if the run has an
 // outcome, and with [store.ErrTooLarge] past the limits. After [store.ErrUnknown], sending again may send it twice.
+// Send does not check that the job is a run. An ordinary job never receives the signal.
 func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) error {
 	w := s.write(run, payload)
 	if w.Err != nil {
@@ -48,8 +49,8 @@ func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) er
 	return err
 }
 
-// Write is [Signal.Send] as part of any commit, even the one that enqueues the run.
-func (s Signal[T]) Write(run scheduler.JobRef, payload T) store.Write {
+// SendWrite is [Signal.Send] as part of any commit, even the one that enqueues the run.
+func (s Signal[T]) SendWrite(run scheduler.JobRef, payload T) store.Write {
 	return kv.Hide[store.Write](s.write(run, payload))
 }
 

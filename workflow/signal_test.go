@@ -95,7 +95,7 @@ func TestSelectTakesTheFirstThatDecodesAndLeavesTheRest(t *testing.T) {
 	job := n.start(options{})
 	require.NoError(t, workflow.NewSignal[string]("poke").Send(n.ctx, job, "no number"))
 	Until(t, "the step says why it waits", func() bool { return strings.Contains(n.parked(job, "either").Error, "does not decode") })
-	Must(n.st.Commit(n.ctx, nudge.Write(job, "hi"), poke.Write(job, 1)))(t)
+	Must(n.st.Commit(n.ctx, nudge.SendWrite(job, "hi"), poke.SendWrite(job, 1)))(t)
 	require.Equal(t, len("nudgehi"), Must(flow.Wait(n.ctx, job))(t))
 	require.Len(t, n.outcome(job, scheduler.Succeeded).Signals, 2)
 }

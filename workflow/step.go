@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -22,7 +24,7 @@ type Step kv.Opaque[*steps.Try]
 func (s *Step) try() *steps.Try { return kv.Reveal(*s) }
 
 // ID is an idempotency key: 32 characters that are the same for every attempt at this step of this run.
-// Only a [Retry] that does again what had succeeded or was undone gives steps new ones.
+// A step gets a new ID only when [Retry] repeats a step that had succeeded or been undone.
 func (s *Step) ID() string { return s.try().ID }
 
 // Attempt is 1 for the first, and counts those that have failed.
@@ -32,8 +34,13 @@ func (s *Step) Attempt() int { return s.try().Number }
 func (s *Step) Token() int64 { return s.try().Call.Token }
 
 // Logger is [scheduler.Attempt.Logger], with the step's name.
-func (s *Step) Logger() *slog.Logger {
-	return s.try().Call.Logger().With(slog.String("step", s.try().Name))
+func (s *Step) Logger() *zap.Logger {
+	return s.try().Call.Logger().With(zap.String("step", s.try().Name))
+}
+
+// Slog is [Step.Logger] for code that uses log/slog.
+func (s *Step) Slog() *slog.Logger {
+	return s.try().Call.Slog().With(slog.String("step", s.try().Name))
 }
 
 // Fence is a guard that holds only while the run is this worker's.

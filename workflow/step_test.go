@@ -144,7 +144,7 @@ func TestADeployAddsDropsAndReordersSteps(t *testing.T) {
 func TestABadDeployStallsARunAndARollbackMendsIt(t *testing.T) {
 	for want, bad := range map[string]workflow.Func[int, int]{
 		"panic: oh":             func(context.Context, run, int) (int, error) { panic("oh") },
-		"is recorded as a step": func(ctx context.Context, r run, _ int) (int, error) { return 0, r.Sleep(ctx, "a", 0) },
+		`is recorded with the kind "do"`: func(ctx context.Context, r run, _ int) (int, error) { return 0, r.Sleep(ctx, "a", 0) },
 		"does not decode": func(ctx context.Context, r run, _ int) (int, error) {
 			_, err := workflow.Do(ctx, r, "a", func(context.Context, step) (string, error) { return "", nil })
 			return 0, err
@@ -239,7 +239,7 @@ func TestALoopContinuesAsAFreshRun(t *testing.T) {
 		return 0, flow.Continue(r, 10*sum+more)
 	})
 	job := n.Queue("").Job("loop")
-	Must(n.st.Commit(n.ctx, n.EnqueueWrite(flow.Job(0).With(options{ID: job.ID})), poke.Write(job, 1), poke.Write(job, 2), poke.Write(job, 3), poke.Write(job, 0)))(t)
+	Must(n.st.Commit(n.ctx, n.EnqueueWrite(flow.Job(0).With(options{ID: job.ID})), poke.SendWrite(job, 1), poke.SendWrite(job, 2), poke.SendWrite(job, 3), poke.SendWrite(job, 0)))(t)
 	require.Equal(t, 123, Must(flow.Wait(n.ctx, job))(t))
 	require.Len(t, n.outcome(job, scheduler.Succeeded).Steps, 1)
 	require.Len(t, ids, 3)
@@ -253,6 +253,6 @@ func TestRetentionDeletesAllThatARunHas(t *testing.T) {
 		return 0, errors.Join(err, n.do(ctx, r, "wait"))
 	})
 	job := n.start(options{})
-	Must(n.st.Commit(n.ctx, nudge.Write(job, "never received"), poke.Write(job, 0)))(t)
+	Must(n.st.Commit(n.ctx, nudge.SendWrite(job, "never received"), poke.SendWrite(job, 0)))(t)
 	Until(t, "its keys are gone", func() bool { n.clock.Advance(time.Second); return len(n.etcd.Keys(job.ID)) == 0 })
 }

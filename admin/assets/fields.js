@@ -77,7 +77,7 @@ export const scheduleFields = [
   ...workFields,
   ...advanced(
     choice('dialect', 'Dialect', ['', 'aws', 'quartz', 'spring', 'kubernetes']),
-    choice('overlap', 'If the last job has not finished', ['skip', 'allow', 'queue', 'replace', 'replace-waiting']),
+    choice('overlap', 'If the last job has not finished', ['skip', 'allow', 'queue', 'replace', 'replace-idle']),
     choice('missed', 'Missed ticks to run', ['latest', 'skip', 'all']),
     field('max_missed', 'Most missed ticks to run', 'number'),
     field('calendar', 'Calendar', 'text'),
@@ -137,4 +137,4 @@ export const rotationFields = [
 
 export const replayFields = [needed('from', 'From event', 'number'), needed('to', 'To event', 'number')];
 
-export const signalFields = [needed('signal', 'Signal', 'word'), field('payload', 'Payload', 'json', 'As JSON.')];
+export const signalFields = [needed('signal', 'Signal', 'word'), field('data', 'Payload', 'json', 'As JSON.')];

@@ -21,7 +21,7 @@ export async function job({queue, id}) {
     j.signals.length > 0 && card('Signals that it has not received', table(j.signals, (_, i) => i, [
       ['Signal', s => s.name, 'name'],
       ['Sent', s => when(s.sent_at)],
-      ['Payload', s => brief(s.payload), 'wrap'],
+      ['Payload', s => brief(s.data), 'wrap'],
     ])),
     json('Arguments', j.args),
     json('Progress', j.progress),
@@ -102,7 +102,7 @@ function timeline(j) {
     ['Began', s => when(s.started_at)],
     ['Took', s => [took(s), mark(s)], 'timeline'],
     ['Detail', stepDetail, 'wrap'],
-    canRetry && actionsColumn(s => s.kind !== 'undo' && action('Retry from here', `${subjectOf(j)}, step ${s.name}`, 'workflows/retry', {...refOf(j), from: s.name},
+    canRetry && actionsColumn(s => s.kind !== 'undo' && action('Retry from here', `${subjectOf(j)}, step ${s.name}`, 'workflows/retry', {...refOf(j), from_step: s.name},
       {done: 'retried', question: `Run step ${s.name} of run ${j.id} again, and all that began after it?`})),
   ]);
 }

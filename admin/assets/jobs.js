@@ -20,7 +20,7 @@ export const runs = values => list('Workflow runs', values, 'true');
 
 async function list(title, values, workflows) {
   const {queue, menu} = await queueChoice(values);
-  const anyState = {...pick(values, 'search', ...exactFilters), queue, workflows};
+  const anyState = {...pick(values, 'search', ...exactFilters), queue, only_workflows: workflows};
   const filter = {...anyState, state: values.state};
   const [page, counts, groups] = await Promise.all([
     listed('jobs/list', {...filter, after: values.after}),

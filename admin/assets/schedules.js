@@ -22,7 +22,7 @@ export async function schedules(values) {
 
 const scheduleTable = items => table(items, s => [s.queue, s.name], [
   ['Schedule', s => [s.corrupt ? s.name : link(s.name, 'schedule', {queue: s.queue, name: s.name}), h('div.dim', `${s.kind} in ${s.queue}`)], 'name'],
-  ['Cron', s => [h('code', s.cron), h('div.dim', s.meaning)], 'name'],
+  ['Cron', s => [h('code', s.cron), h('div.dim', s.description)], 'name'],
   ['State', s => [badge(s.state, s.corrupt), stale(s)]],
   ['Next tick', s => when(s.upcoming[0])],
   ['Last tick', s => [when(s.status.last), ' ', badge(s.status.last_outcome)]],
@@ -38,7 +38,7 @@ export async function schedule({queue, name}) {
     h('div.grid',
       card('When', facts([
         ['Cron', h('code', s.cron)],
-        ['Means', s.meaning],
+        ['Means', s.description],
         ['Warning', s.warnings && h('span.amber', s.warnings.join(' '))],
         ['Next ticks', s.upcoming.length > 0 && s.upcoming.map(tick => h('div', moment(tick)))],
         ['Overdue since', s.state === 'overdue' && moment(s.status.overdue)],
@@ -87,7 +87,7 @@ async function preview(form, name) {
   try {
     const p = await get('schedules/preview', {name: name ?? entered('name'), cron: entered('cron'), tz: entered('tz'), dialect: entered('dialect')});
     return [
-      h('b', p.meaning),
+      h('b', p.description),
       p.warnings?.map(warning => h('div.amber', warning)),
       h('div.dim', entered('calendar') ? 'Next ticks, without its calendar:' : 'Next ticks:'),
       p.upcoming.map(tick => h('div', moment(tick))),

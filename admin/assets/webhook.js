@@ -84,7 +84,7 @@ function statusFacts(w) {
     ['Generation', s.fresh ? w.generation : `${w.generation}, but this status is of ${s.generation}`],
     ['Cursor', count(s.cursor)],
     ['Lag', count(s.lag)],
-    ['Held behind their keys', s.held && `${count(s.held)}${s.at_bound ? ', and no new event is taken up' : ''}`],
+    ['Held behind their keys', s.held && `${count(s.held)}${s.held_full ? ', and no new event is taken up' : ''}`],
     ['Last success', when(s.last_success)],
     ['Replays waiting', s.replays || undefined],
     ['Given up', count(givenUp(s))],

@@ -50,9 +50,9 @@ type batchFlags struct {
 func (b *batchFlags) fields() []manifest.Field {
 	return []manifest.Field{
 		manifest.KindOrJob("then", &b.Then, `a job to enqueue when the batch ends: a kind, or a whole job as {"kind": …, "args": …}`),
-		manifest.KindOrJob("on_success", &b.OnSuccess, "the same, only if every job has succeeded"),
-		manifest.KindOrJob("on_failure", &b.OnFailure, "the same, only if not"),
-		manifest.JSON("args", &b.args, "the arguments of those that have none, or @FILE"),
+		manifest.KindOrJob("on_success", &b.OnSuccess, "a job to enqueue if every job of the batch succeeds"),
+		manifest.KindOrJob("on_failure", &b.OnFailure, "a job to enqueue if the batch ends without succeeding"),
+		manifest.JSON("args", &b.args, "the arguments of each follow-up job that has none of its own, or @FILE"),
 		manifest.Switch("cancel_on_failure", &b.CancelOnFailure, "cancel the other jobs once one has failed for good"),
 		manifest.Duration("open_for", &b.OpenFor, "fail the batch unless it is closed this soon after its opening (default 1d)"),
 	}

@@ -38,7 +38,8 @@ func (f *flagValue) Set(value string) (err error) {
 			f.given = append(f.given, strings.TrimSpace(item))
 		}
 		return nil
-	case f.shape == manifest.TakesJSON:
+	case f.shape == manifest.TakesJob && !isFile && manifest.IsKind(value):
+	case f.shape == manifest.TakesJSON, f.shape == manifest.TakesJob:
 		value, err = jsonOrFile(value)
 	case f.shape == manifest.TakesSecret && isFile:
 		value, err = textfile.ReadSecret(path)

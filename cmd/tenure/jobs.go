@@ -96,7 +96,7 @@ func (a *app) listJobsCommand(queue *string, short string, onlyWorkflows bool) *
 	cmd := a.online("list", short, func(ctx context.Context, _ string) error {
 		f, err := filter()
 		f.After = after
-		f.Workflows = onlyWorkflows
+		f.OnlyWorkflows = onlyWorkflows
 		if err != nil {
 			return err
 		}

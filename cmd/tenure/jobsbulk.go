@@ -15,7 +15,7 @@ import (
 func filterFlags(cmd *cobra.Command) (filter func() (scheduler.Filter, error)) {
 	var f scheduler.Filter
 	states := cmd.Flags().StringSlice("state", nil, fmt.Sprint("only jobs in these states: ", wire.States()))
-	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind")
+	cmd.Flags().StringVar(&f.Kind, "kind", "", "only jobs of this kind; the kind of a run is the name of its workflow")
 	cmd.Flags().StringVar(&f.Schedule, "schedule", "", "only the jobs of this schedule")
 	cmd.Flags().StringVar(&f.Tenant, "tenant", "", "only the jobs of this tenant")
 	cmd.Flags().StringVar(&f.Batch, "batch", "", "only the jobs of this batch")

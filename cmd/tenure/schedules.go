@@ -107,7 +107,7 @@ func (a *app) describeSchedule(s wire.Schedule) error {
 		recent = append(recent, line)
 	}
 	return describe(a.printer, s, append(facts(manifest.ScheduleFields(&s.ScheduleSpec)), []fact{
-		{name: "means", value: s.Meaning},
+		{name: "means", value: s.Description},
 		{name: "warning", value: strings.Join(s.Warnings, "\n")},
 		{name: "owner", value: s.Owner},
 		{name: "state", value: scheduleState(s)},

@@ -202,7 +202,7 @@ func (a *app) describeWebhook(ctx context.Context, name string) error {
 
 func held(s wire.WebhookStatus) string {
 	switch {
-	case s.AtBound:
+	case s.HeldFull:
 		return number(s.Held) + ", and no new event is taken up until one is finished"
 	case s.Held > 0:
 		return number(s.Held) + ", behind earlier events of their keys"

@@ -24,10 +24,10 @@ import (
 // A worker is the flags of "work".
 type worker struct {
 	node
-	queue                            string
-	capacity                         int
-	grace, timeout, later, killAfter wire.Duration
-	url, secret                      string
+	queue                             string
+	capacity                          int
+	grace, timeout, snooze, killAfter wire.Duration
+	url, secret                       string
 }
 
 func (a *app) workCommand() *cobra.Command {
@@ -42,7 +42,7 @@ TENURE_JOB_ID. Exit 0 succeeds, with standard output as the result. Exit %d fail
 good, and %d tries again later. Any other is a failure, which is retried.
 
 A service is posted each job, signed as webhooks are. 2xx succeeds, with the body as the
-result. 408, 429 and 5xx are retried, and any other status fails for good.`, runner.ExitPermanent, runner.ExitLater),
+result. 408, 429 and 5xx are retried, and any other status fails for good.`, runner.ExitPermanent, runner.ExitSnooze),
 		Example: "  tenure work resize --capacity 4 -- python3 resize.py\n  tenure work resize --url http://127.0.0.1:9000/jobs --secret @secret.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			hasCommand := cmd.ArgsLenAtDash() == 1 && len(args) > 1
@@ -57,7 +57,7 @@ result. 408, 429 and 5xx are retried, and any other status fails for good.`, run
 	flags.IntVar(&w.capacity, "capacity", 10, "how many jobs run at once")
 	flags.TextVar(&w.grace, "grace", wire.Duration(20*time.Second), "the `duration` that running jobs get to finish when this worker stops")
 	flags.TextVar(&w.timeout, "timeout", wire.Duration(0), "the `duration` of each attempt at a job that has no timeout of its own; 0s means no limit")
-	flags.TextVar(&w.later, "later", wire.Duration(time.Minute), fmt.Sprintf("the `duration` to wait after exit %d, which uses up no attempt", runner.ExitLater))
+	flags.TextVar(&w.snooze, "snooze", wire.Duration(time.Minute), fmt.Sprintf("the `duration` that a job waits after its command exits with %d; this uses up no attempt", runner.ExitSnooze))
 	flags.TextVar(&w.killAfter, "kill-after", wire.Duration(2*time.Second), "the `duration` from TERM to KILL")
 	flags.StringVar(&w.url, "url", "", "post each job to this `URL`, instead of running a command")
 	flags.StringVar(&w.secret, "secret", "", "what signs those calls: whsec_ and base64, or @FILE")
@@ -75,7 +75,7 @@ func (w *worker) work(ctx context.Context, name string, command []string) error 
 		check.AtLeast("--capacity", w.capacity, 1),
 		check.AtLeast("--grace", w.grace, 0),
 		check.AtLeast("--timeout", w.timeout, 0),
-		check.AtLeast("--later", w.later, least),
+		check.AtLeast("--snooze", w.snooze, least),
 		check.AtLeast("--kill-after", w.killAfter, least))
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (w *worker) newHandler(args []string) (scheduler.Handler[json.RawMessage], 
 	if err != nil {
 		return nil, nil, err
 	}
-	command.Later = time.Duration(w.later)
+	command.Snooze = time.Duration(w.snooze)
 	command.KillAfter = time.Duration(w.killAfter)
 	command.Reaper, err = runner.StartReaper(reapCommandName)
 	return command.Handle, command.Reaper, err

@@ -39,7 +39,7 @@ func (a *app) signalCommand(run func(string) scheduler.JobRef) *cobra.Command {
 		return a.done(id, "signalled")
 	})
 	return flags.declare(cmd, func(payload *json.RawMessage) []manifest.Field {
-		return []manifest.Field{manifest.JSON("payload", payload, "the signal's payload, or @FILE")}
+		return []manifest.Field{manifest.JSON("data", payload, "the signal's payload, or @FILE")}
 	})
 }
 
@@ -57,7 +57,7 @@ func (a *app) cancelRunCommand(run func(string) scheduler.JobRef) *cobra.Command
 		}
 		return a.done(id, done)
 	})
-	cmd.Flags().BoolVar(&force, "force", false, "end it at once, without its undo steps")
+	cmd.Flags().BoolVar(&force, "force", false, "end the run at once, without its undo steps")
 	return cmd
 }
 
@@ -66,7 +66,7 @@ func (a *app) retryRunCommand(run func(string) scheduler.JobRef) *cobra.Command 
 	cmd := act(a, "retry ID", "Have a run go on from its failed step", "retried", run, func(run scheduler.JobRef, ctx context.Context) error {
 		return workflow.Retry(ctx, run, from)
 	})
-	cmd.Flags().StringVar(&from, "from", "", "run this `STEP` again, and all that began after it")
+	cmd.Flags().StringVar(&from, "from-step", "", "run this `STEP` again, and every step that began after it")
 	return cmd
 }
 

@@ -38,7 +38,7 @@ func TestQueueThatStandsStill(t *testing.T) {
 	require.Equal(t, "problem: it has no leader, and 3 are ready", judge(false, time.Minute, plain))
 	require.Equal(t, "problem: 3 are ready, one for 1h, and none is running", judge(true, time.Hour, plain))
 	require.Contains(t, judge(true, time.Hour, func(q *scheduler.QueueStatus) { q.Counts.States[scheduler.Running] = 1 }), "warning: 3 are ready")
-	require.Contains(t, judge(true, 0, func(q *scheduler.QueueStatus) { q.Apart = 2 }), "warning: 2 ready jobs have lost attempts")
+	require.Contains(t, judge(true, 0, func(q *scheduler.QueueStatus) { q.Isolated = 2 }), "warning: 2 ready jobs have lost attempts")
 }
 
 func TestScheduleThatAClockHasMovedOn(t *testing.T) {

@@ -92,8 +92,8 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	case unexplained <= 0:
 	case !led && waited > leaderGrace:
 		r.addAbsent(Problem, fmt.Sprintf("it has no leader, and %d are ready", ready), startANode)
-	case q.Apart > 0:
-		r.add(Warning, fmt.Sprintf("%d ready jobs have lost attempts with their workers, and run one at a time in each process, to find which kills it", q.Apart),
+	case q.Isolated > 0:
+		r.add(Warning, fmt.Sprintf("%d ready jobs have lost attempts with their workers, and run one at a time in each process, to find which kills it", q.Isolated),
 			"see why the workers die; more processes run them sooner")
 	case waited < startGrace || now.Sub(q.LastStart) < startGrace:
 	case running > 0:

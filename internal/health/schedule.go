@@ -78,7 +78,7 @@ func (s Schedule) Judge(now time.Time) []Finding {
 	if s.ZoneProblem != "" {
 		r.add(Warning, "nodes may disagree about its times: "+s.ZoneProblem, "run one release on all nodes, and put the schedule with a zone that is built in")
 	}
-	if ends := s.CalendarEnds; !ends.IsZero() && ends.Sub(now) < CalendarNotice && !s.Paused && !ended {
+	if ends := s.CalendarLastDate; !ends.IsZero() && ends.Sub(now) < CalendarNotice && !s.Paused && !ended {
 		r.add(Warning, fmt.Sprintf("its calendar %q runs out: the last date is %s", s.Calendar, ends.Format(time.DateOnly)),
 			"add the dates that follow: tenure calendars put "+word(s.Calendar)+" --queue "+word(s.Queue.Name)+" --file FILE")
 	}
@@ -106,7 +106,7 @@ func (r *report) judgeSkipping(s Schedule, now time.Time) {
 	switch job.State {
 	case scheduler.Scheduled:
 		r.add(Problem, behind+", which is tried again in "+span(job.DueAt.Sub(now)),
-			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named+"; --overlap replace-waiting avoids this")
+			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named+"; --overlap replace-idle avoids this")
 	case scheduler.Ready:
 		r.add(Problem, behind+", which is ready and does not start", "see to its queue, or run: tenure jobs cancel "+named)
 	case scheduler.Running:

@@ -43,7 +43,7 @@ func (r *report) addFailing(w wire.Webhook, now time.Time) {
 	retry := mend + "; then: tenure webhooks replay " + name + " --given-up"
 	skip := mend + "; or: tenure webhooks skip " + name
 	switch {
-	case s.AtBound:
+	case s.HeldFull:
 		r.add(Problem, fmt.Sprintf("it is stalled, %d behind, since it can hold back no more events, and began to fail %s ago: %s", s.Lag, began, s.Failing), skip)
 	case s.Lag == 0 && s.GivenUpInARow > 0:
 		r.add(Problem, fmt.Sprintf("it has given up its last %d events, and began to fail %s ago: %s", s.GivenUpInARow, began, s.Failing), retry)

@@ -32,6 +32,7 @@ type Shape string
 // The shapes that are not read as one plain value.
 const (
 	TakesJSON    Shape = "JSON"
+	TakesJob     Shape = "KIND|JSON"
 	TakesList    Shape = "list"
 	TakesHeaders Shape = "'Name: value'"
 	TakesSecret  Shape = "secret"
@@ -160,11 +161,26 @@ func JSON(key string, at *json.RawMessage, help string) Field {
 	}
 }
 
-// followUp takes a job as the API's jobs/enqueue does.
-func followUp(key string, at **wire.NewJob, help string) Field {
+// IsKind reports whether the text of a [KindOrJob] field is a bare kind, and not meant as JSON.
+func IsKind(text string) bool {
+	text = strings.TrimSpace(text)
+	return text != "null" && !strings.ContainsAny(text, `{}[]"`)
+}
+
+// KindOrJob takes the kind of a job, or a whole job as the API's jobs/enqueue does.
+func KindOrJob(key string, at **wire.NewJob, help string) Field {
 	set := func(s string) error {
 		*at = nil
-		return lossless.UnmarshalStrict([]byte(s), at)
+		text := strings.TrimSpace(s)
+		switch {
+		case strings.HasPrefix(text, `"`): // as a YAML file's word arrives
+			*at = &wire.NewJob{}
+			return json.Unmarshal([]byte(text), &(*at).Kind)
+		case !IsKind(text):
+			return lossless.UnmarshalStrict([]byte(s), at)
+		}
+		*at = &wire.NewJob{Work: wire.Work{Kind: s}}
+		return nil
 	}
 	get := func() string {
 		if *at == nil {
@@ -173,22 +189,7 @@ func followUp(key string, at **wire.NewJob, help string) Field {
 		data, _ := wire.Marshal(*at, "") // it was read from JSON
 		return strings.TrimSpace(string(data))
 	}
-	return Field{Key: key, Shape: TakesJSON, Help: help, Set: set, Get: get}
-}
-
-// KindOrJob takes the kind of a job, or a whole job in JSON.
-func KindOrJob(key string, at **wire.NewJob, help string) Field {
-	f := followUp(key, at, help)
-	setJob := f.Set
-	f.Shape = "kind|JSON"
-	f.Set = func(s string) error {
-		if strings.HasPrefix(strings.TrimSpace(s), "{") {
-			return setJob(s)
-		}
-		*at = &wire.NewJob{Work: wire.Work{Kind: s}}
-		return nil
-	}
-	return f
+	return Field{Key: key, Shape: TakesJob, Help: help, Set: set, Get: get}
 }
 
 // List is set an item at a time. The first replaces those that were there.

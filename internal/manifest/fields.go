@@ -11,21 +11,21 @@ func QueueFields(q *wire.QueueSpec) []Field {
 	return []Field{
 		Text("name", &q.Name, ""),
 		Whole("concurrency", &q.Concurrency, "how many jobs run at once, in all processes (0: no limit)"),
-		Decimal("rate", &q.Rate, "how many start each second (0: no limit)"),
-		Whole("burst", &q.Burst, "how many of those may start at once (default 1)"),
+		Decimal("rate", &q.Rate, "how many attempts start each second (0: no limit)"),
+		Whole("burst", &q.Burst, "how many attempts may start at once, under the rate (default 1)"),
 		Whole("max_backlog", &q.MaxBacklog, "how many unfinished jobs make the queue full (default 1000000)"),
-		Duration("keep_succeeded", &q.KeepSucceeded, "how long successes are kept (default 1d)"),
-		Whole("keep_succeeded_count", &q.KeepSucceededCount, "how many are kept (default 100000)"),
-		Whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of them (default 134217728)"),
-		Duration("keep_failed", &q.KeepFailed, "how long failed and cancelled jobs are kept (default 14d)"),
-		Whole("keep_failed_count", &q.KeepFailedCount, "how many are kept (default 100000)"),
-		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of them (default 134217728)"),
+		Duration("keep_succeeded", &q.KeepSucceeded, "how long succeeded jobs are kept (default 1d)"),
+		Whole("keep_succeeded_count", &q.KeepSucceededCount, "how many succeeded jobs are kept (default 100000)"),
+		Whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of succeeded jobs are kept (default 134217728)"),
+		Duration("keep_failed", &q.KeepFailed, "how long failed, cancelled and expired jobs are kept (default 14d)"),
+		Whole("keep_failed_count", &q.KeepFailedCount, "how many failed, cancelled and expired jobs are kept (default 100000)"),
+		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of failed, cancelled and expired jobs are kept (default 134217728)"),
 		Duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
-		weight("tenant_weight", &q.TenantWeight, "each tenant's weight, unless it has its own (default 1)"),
-		Whole("tenant_concurrency", &q.TenantConcurrency, "likewise, how many of its jobs run at once (0: no limit)"),
-		Decimal("tenant_rate", &q.TenantRate, "how many of them start each second (0: no limit)"),
-		Whole("tenant_burst", &q.TenantBurst, "how many of those may start at once (default 1)"),
-		Whole("tenant_max_backlog", &q.TenantMaxBacklog, "how many unfinished jobs make it full (0: no limit)"),
+		weight("tenant_weight", &q.TenantWeight, "the weight of each tenant that has none of its own (default 1)"),
+		Whole("tenant_concurrency", &q.TenantConcurrency, "how many jobs of each tenant run at once, unless the tenant has its own limit (0: no limit)"),
+		Decimal("tenant_rate", &q.TenantRate, "how many attempts of each tenant start each second (0: no limit)"),
+		Whole("tenant_burst", &q.TenantBurst, "how many attempts of each tenant may start at once, under its rate (default 1)"),
+		Whole("tenant_max_backlog", &q.TenantMaxBacklog, "how many unfinished jobs make a tenant full (0: no limit)"),
 	}
 }
 
@@ -34,11 +34,11 @@ func TenantFields(t *wire.TenantSpec) []Field {
 	return []Field{
 		Text("name", &t.Name, ""),
 		Text("queue", &t.Queue, ""),
-		weight("weight", &t.Weight, "its share of the queue's slot time, against the other tenants'"),
-		Whole("concurrency", &t.Concurrency, "how many of its jobs run at once (0: the queue's default)"),
-		Decimal("rate", &t.Rate, "how many start each second (0: the queue's default)"),
-		Whole("burst", &t.Burst, "how many of those may start at once (0: the queue's default)"),
-		Whole("max_backlog", &t.MaxBacklog, "how many unfinished jobs make it full (0: the queue's default)"),
+		weight("weight", &t.Weight, "the tenant's share of the queue's slot time, relative to other tenants' weights; at least 1"),
+		Whole("concurrency", &t.Concurrency, "how many of the tenant's jobs run at once (0: the queue's default)"),
+		Decimal("rate", &t.Rate, "how many of its attempts start each second (0: the queue's default)"),
+		Whole("burst", &t.Burst, "how many of its attempts may start at once, under the rate (0: the queue's default)"),
+		Whole("max_backlog", &t.MaxBacklog, "how many unfinished jobs make the tenant full (0: the queue's default)"),
 	}
 }
 
@@ -50,7 +50,7 @@ func WorkFields(w *wire.Work) []Field {
 		JSON("args", &w.Args, "the job's arguments, or @FILE"),
 		Switch("workflow", &w.Workflow, "the job is the run of a workflow"),
 		Text("tenant", &w.Tenant, "the customer that the job is for"),
-		expiry("expires", &w.Expires, "never start it after this long from its enqueuing, or after this time"),
+		expiry("expires", &w.Expires, "when it is too late to start the job: this long after its enqueuing or its tick, or (not in a schedule) at this time"),
 		Whole("priority", &w.Priority, "higher starts first"),
 		Text("concurrency_key", &w.Key, "jobs that share it run one at a time"),
 		Whole("key_limit", &w.KeyLimit, "how many jobs of the concurrency key run at once (default 1, in order)"),
@@ -59,8 +59,8 @@ func WorkFields(w *wire.Work) []Field {
 		Duration("backoff", &w.Backoff, "the wait after the first failure, which doubles (default 1s)"),
 		Duration("max_backoff", &w.MaxBackoff, "the longest wait (default 1h)"),
 		Whole("max_lost", &w.MaxLost, "how many attempts may be lost with their worker (default 10)"),
-		followUp("on_failure", &w.OnFailure, `a job to enqueue if this one fails for good or expires, as {"kind": …, "args": …}, or @FILE`),
-		followUp("on_cancel", &w.OnCancel, "the same, if it is cancelled"),
+		KindOrJob("on_failure", &w.OnFailure, `a job to enqueue if this job fails for good or expires: a kind, {"kind": …, "args": …}, or @FILE`),
+		KindOrJob("on_cancel", &w.OnCancel, "a job to enqueue if this job is cancelled"),
 	}
 }
 
@@ -81,7 +81,7 @@ func MergingFields(m *wire.Merging) []Field {
 		Switch("unique_args", &m.UniqueArgs, "enqueue nothing while an unfinished job has this kind, tenant and arguments"),
 		Duration("debounce", &m.Debounce, "start once no job with its debounce key has been enqueued for this long"),
 		Text("debounce_key", &m.DebounceKey, "the key by which it replaces a waiting job (default: the concurrency key)"),
-		Duration("debounce_max", &m.DebounceMax, "the longest that its start is put off (default: ten times --debounce)"),
+		Duration("debounce_max", &m.DebounceMax, "the longest that the job's start is put off (default: ten times --debounce)"),
 	}
 }
 
@@ -104,17 +104,17 @@ func ScheduleFields(s *wire.ScheduleSpec) []Field {
 		Text("cron", &s.Cron, "five fields, six with seconds first, a macro such as @daily, '@every 90s', cron(…), rate(…) or RRULE:…"),
 		Text("dialect", &s.Dialect, DialectHelp),
 		Text("tz", &s.TZ, "an IANA zone, such as Europe/Berlin (default UTC)"),
-		Text("calendar", &s.Calendar, "a calendar of the queue, on whose dates it does not fire"),
-		Text("blocked", &s.Blocked, "a tick on such a date is: skip (default), or moved to the next or previous free day"),
+		Text("calendar", &s.Calendar, "a calendar of the queue, on whose dates the schedule does not fire"),
+		Text("blocked", &s.Blocked, "for a tick that the calendar blocks: skip it (default), or move it to the next or previous free day"),
 	}, WorkFields(&s.Work), []Field{
 		Instant("start", &s.Start, "no tick before this time"),
 		Instant("end", &s.End, "no tick after this time"),
-		Whole("max_ticks", &s.MaxTicks, "stop after this many"),
+		Whole("max_ticks", &s.MaxTicks, "stop after this many ticks"),
 		Duration("jitter", &s.Jitter, "delay each tick by up to this much"),
 		Text("missed", &s.Missed, "which missed ticks to run: latest (default), skip or all"),
-		Whole("max_missed", &s.MaxMissed, "how many of them, with all (default 100)"),
-		Text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue, replace or replace-waiting"),
-		Switch("start_paused", &s.StartPaused, "if it is new, create it paused"),
+		Whole("max_missed", &s.MaxMissed, "how many missed ticks to run, with --missed all (default 100)"),
+		Text("overlap", &s.Overlap, "at a tick while a job is unfinished: skip (default), allow, queue, replace or replace-idle"),
+		Switch("start_paused", &s.StartPaused, "create the schedule paused, if it is new"),
 	})
 }
 
@@ -124,7 +124,7 @@ func TopicFields(t *wire.TopicSpec) []Field {
 		Text("name", &t.Name, ""),
 		Duration("retention", &t.Retention, "how long events are kept (default 72h)"),
 		Whole("max_events", &t.MaxEvents, "the cap on events (default 1000000)"),
-		Whole("max_bytes", &t.MaxBytes, "the cap on their payloads (default 268435456)"),
+		Whole("max_bytes", &t.MaxBytes, "the cap on the bytes of the events' payloads (default 268435456)"),
 		Duration("dedup", &t.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
 	}
 }
@@ -134,7 +134,7 @@ func WebhookFields(w *wire.WebhookSpec) []Field {
 	return []Field{
 		Text("name", &w.Name, ""),
 		Text("topic", &w.Topic, "the topic whose events it is sent"),
-		Text("url", &w.URL, "where they are posted"),
+		Text("url", &w.URL, "where the events are posted"),
 		Secret("secret", &w.Secret, "whsec_ and base64, a private key after whsk_, or @FILE (default: generated, and shown once)"),
 		Text("signing", &w.Signing, "the kind of secret: hmac (default), or ed25519, for which the receiver holds only a public key"),
 		List("types", &w.Types, "the types to send, such as order.*,user.deleted (default all)"),
@@ -156,7 +156,7 @@ func WebhookFields(w *wire.WebhookSpec) []Field {
 		Whole("max_backlog", &w.MaxBacklog, "give up the oldest events beyond this many (0: no limit)"),
 		Text("alert_topic", &w.AlertTopic, "a topic that is told of events given up, and of disabling"),
 		Whole("log_count", &w.LogCount, "how many entries the delivery log keeps (default 1000)"),
-		Whole("log_bytes", &w.LogBytes, "how many bytes of them (default 262144, or 256 for each)"),
+		Whole("log_bytes", &w.LogBytes, "how many bytes the delivery log keeps (default 262144, or 256 for each entry)"),
 		Switch("no_log", &w.NoLog, "keep no delivery log"),
 		Text("oauth_token_url", &w.TokenURL, "get a bearer token from this URL, by OAuth 2 client credentials"),
 		Text("oauth_client_id", &w.ClientID, "the client's id"),

@@ -181,7 +181,7 @@ func (p *parser) set(fields []Field, setting pair) {
 		}
 	}
 	switch {
-	case f.Shape == TakesJSON:
+	case f.Shape == TakesJSON, f.Shape == TakesJob:
 		var out strings.Builder
 		reported := len(p.errs)
 		p.writeJSON(&out, node, 0)

@@ -43,7 +43,7 @@ func (d *document) add(section string, fields []Field) {
 func nodeOf(f Field) *yaml.Node {
 	text := f.Get()
 	switch f.Shape {
-	case TakesJSON:
+	case TakesJSON, TakesJob:
 		return onOneLine(parseJSON(text))
 	case TakesList:
 		list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}

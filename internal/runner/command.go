@@ -21,13 +21,13 @@ import (
 // The exit codes that steer a job. They are those of sysexits.h.
 const (
 	ExitPermanent = 65
-	ExitLater     = 75
+	ExitSnooze    = 75
 )
 
 // A Command is run once for each attempt at a job.
 type Command struct {
-	// Later is the wait after [ExitLater].
-	Later time.Duration
+	// Snooze is the wait after [ExitSnooze].
+	Snooze time.Duration
 	// KillAfter is the time from TERM to KILL.
 	KillAfter time.Duration
 	// Reaper, unless it is nil, is told of each process group.
@@ -107,8 +107,8 @@ func (c *Command) Handle(ctx context.Context, job *scheduler.Attempt, args json.
 		return err
 	case code == ExitPermanent:
 		return scheduler.Permanent(err)
-	case code == ExitLater:
-		return scheduler.Snooze(c.Later)
+	case code == ExitSnooze:
+		return scheduler.Snooze(c.Snooze)
 	}
 	return err
 }

@@ -69,7 +69,7 @@ func (r *Recorder) TrackTenants(queue string, read func(report func(tenant strin
 		})
 		q := r.queues.of("queue", queue)
 		for tenant, d := range depths {
-			report(int64(d.waiting), q, tenant, attribute.String("state", "waiting"))
+			report(int64(d.waiting), q, tenant, attribute.String("state", "pending"))
 			report(int64(d.running), q, tenant, attribute.String("state", "running"))
 		}
 	})
@@ -80,7 +80,7 @@ func (r *Recorder) TrackSlots(read func() (running, waiting int)) (stop func()) 
 	return r.slots.track(func(report reporter) {
 		running, waiting := read()
 		report(int64(running), attribute.String("state", "running"))
-		report(int64(waiting), attribute.String("state", "waiting"))
+		report(int64(waiting), attribute.String("state", "pending"))
 	})
 }
 

@@ -64,7 +64,7 @@ func FindEvent(ctx context.Context, r *webhook.Registry, topic, id string) (Even
 		event, err := r.Topic(topic).Event(ctx, id)
 		return EventOf(event, nil), err
 	}
-	events, err := r.FindEvent(ctx, id)
+	events, err := r.FindEvents(ctx, id)
 	switch {
 	case err != nil:
 		return Event{}, err

@@ -39,7 +39,7 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 		KeepFailed:         scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
 		KeepSucceededBytes: q.KeepSucceededBytes,
 		KeepFailedBytes:    q.KeepFailedBytes,
-		Tenants: scheduler.TenantConfig{
+		TenantDefaults: scheduler.TenantConfig{
 			Weight:      int(q.TenantWeight),
 			Concurrency: q.TenantConcurrency,
 			Rate:        q.TenantRate,
@@ -65,11 +65,11 @@ func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 		KeepFailed:         Duration(c.KeepFailed.Age),
 		KeepFailedCount:    c.KeepFailed.Count,
 		KeepFailedBytes:    c.KeepFailedBytes,
-		TenantWeight:       Weight(c.Tenants.Weight),
-		TenantConcurrency:  c.Tenants.Concurrency,
-		TenantRate:         c.Tenants.Rate,
-		TenantBurst:        c.Tenants.Burst,
-		TenantMaxBacklog:   c.Tenants.MaxBacklog,
+		TenantWeight:       Weight(c.TenantDefaults.Weight),
+		TenantConcurrency:  c.TenantDefaults.Concurrency,
+		TenantRate:         c.TenantDefaults.Rate,
+		TenantBurst:        c.TenantDefaults.Burst,
+		TenantMaxBacklog:   c.TenantDefaults.MaxBacklog,
 	}
 }
 

@@ -38,7 +38,7 @@ type Step struct {
 type Signal struct {
 	Name    string          `json:"name"`
 	SentAt  time.Time       `json:"sent_at"`
-	Payload json.RawMessage `json:"payload,omitempty"`
+	Payload json.RawMessage `json:"data,omitempty"`
 }
 
 // GetRun reads a run, and says why it waits.

@@ -84,10 +84,10 @@ type Schedule struct {
 	// Upcoming is the next ticks, worked out from the spec.
 	Upcoming []time.Time `json:"upcoming"`
 	Corrupt  string      `json:"corrupt,omitempty"`
-	// Meaning is when it fires, in words.
-	Meaning  string        `json:"meaning"`
-	Warnings []string      `json:"warnings,omitempty"`
-	Recent   []TickStretch `json:"recent,omitempty"`
+	// Description is when it fires, in words.
+	Description string        `json:"description"`
+	Warnings    []string      `json:"warnings,omitempty"`
+	Recent      []TickStretch `json:"recent,omitempty"`
 }
 
 // A ScheduleState sums up a schedule.
@@ -162,7 +162,7 @@ func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
 		Generation:   info.Generation,
 		Status:       ScheduleStatus(info.Status),
 		Upcoming:     append([]time.Time{}, info.Upcoming...),
-		Meaning:      info.Describe(),
+		Description:  info.Describe(),
 		Warnings:     info.Warnings(),
 		Corrupt:      problem(corrupt),
 	}

@@ -71,6 +71,7 @@ type Tenant struct {
 	Full       bool      `json:"full"`
 	Backlog    int       `json:"backlog"` // all its jobs without an outcome
 	Scheduled  int       `json:"scheduled"`
+	Waiting    int       `json:"waiting"`
 	Ready      int       `json:"ready"`
 	Running    int       `json:"running"`
 	Share      float64   `json:"share"`
@@ -85,8 +86,9 @@ func TenantOf(s *scheduler.TenantStatus) Tenant {
 		TenantSpec: TenantSpecOf(s.Info),
 		Paused:     s.Info.Paused,
 		Full:       s.Info.Full,
-		Backlog:    s.Scheduled + s.Ready + s.Running,
+		Backlog:    s.Backlog(),
 		Scheduled:  s.Scheduled,
+		Waiting:    s.Waiting,
 		Ready:      s.Ready,
 		Running:    s.Running,
 		Share:      s.Share,

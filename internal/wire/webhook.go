@@ -42,7 +42,7 @@ type WebhookSpec struct {
 	CallEvents   int      `json:"call_events,omitempty"`
 	CallBytes    int64    `json:"call_bytes,omitempty"`
 	CallWait     Duration `json:"call_wait,omitempty"`
-	LogCount     int64    `json:"log_count,omitempty"`
+	LogCount     int      `json:"log_count,omitempty"`
 	LogBytes     int64    `json:"log_bytes,omitempty"`
 	NoLog        bool     `json:"no_log,omitempty"`
 	OAuth
@@ -201,7 +201,7 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 		Blocked:       s.Blocked,
 		Failing:       s.Failing,
 		Held:          s.Held,
-		AtBound:       s.AtBound,
+		HeldFull:      s.HeldFull,
 		Recovered:     s.Recovered,
 	}
 	for _, a := range s.Attempts {

@@ -29,7 +29,7 @@ type WebhookStatus struct {
 	Blocked       string    `json:"blocked,omitempty"`
 	Failing       string    `json:"failing,omitempty"`
 	Held          int64     `json:"held,omitempty"`
-	AtBound       bool      `json:"at_bound,omitempty"`
+	HeldFull      bool      `json:"held_full,omitempty"`
 	Recovered     int64     `json:"recovered,omitempty"`
 }
 

@@ -32,8 +32,8 @@ type Result[R any] struct {
 	// Steps is the names of the steps that succeeded, in order, with the undo steps. Failed is those that failed
 	// for good.
 	Steps, Failed []string
-	// Committed is the writes that those steps staged. None was applied; [store.Write.String] describes each.
-	Committed []store.Write
+	// Staged is the writes that those steps staged. None was applied; [store.Write.String] describes each.
+	Staged []store.Write
 	// Children is the jobs that the run enqueued, with their kind, arguments, queue and tenant.
 	Children []scheduler.Job
 	// Elapsed is how long the run would have taken, if its steps took no time.
@@ -62,13 +62,13 @@ func Run[A, R any](ctx context.Context, w workflow.Workflow[A, R], f workflow.Fu
 		})
 	})
 	result = Result[R]{
-		State:     sim.state,
-		Err:       err,
-		Steps:     sim.journal.succeeded,
-		Failed:    sim.journal.failed,
-		Committed: sim.journal.committed,
-		Children:  sim.journal.children,
-		Elapsed:   sim.journal.now.Sub(sim.start),
+		State:    sim.state,
+		Err:      err,
+		Steps:    sim.journal.succeeded,
+		Failed:   sim.journal.failed,
+		Staged:   sim.journal.committed,
+		Children: sim.journal.children,
+		Elapsed:  sim.journal.now.Sub(sim.start),
 	}
 	if err == nil {
 		result.Value, result.Err = steps.Decode[R](output)

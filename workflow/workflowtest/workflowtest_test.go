@@ -55,7 +55,7 @@ func TestScripts(t *testing.T) {
 	require.Equal(t, 21, result.Value)
 	require.Equal(t, 25*time.Hour, result.Elapsed)
 	require.Equal(t, []string{"charge", "quote", "count", "nap"}, result.Steps)
-	require.Len(t, result.Committed, 1)
+	require.Len(t, result.Staged, 1)
 	require.JSONEq(t, "5", string(result.Children[0].Args))
 
 	result = workflowtest.Run(t.Context(), flow, order, 0)

@@ -47,11 +47,11 @@ type LogLine struct {
 
 // logBounds returns the least weight of a line, and the most of the whole log. The settings must have their defaults.
 func (s *Settings) logBounds() (line, whole int64) {
-	line = s.LogBytes / s.LogCount
+	line = s.LogBytes / int64(s.LogCount)
 	if line < minLineBytes {
 		return line, s.LogBytes
 	}
-	return line, line * s.LogCount
+	return line, line * int64(s.LogCount)
 }
 
 type logPage struct {

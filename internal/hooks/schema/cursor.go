@@ -46,8 +46,8 @@ func (c *Cursor) NextAttempt(now stamp.Time) (next stamp.Time) {
 	return next
 }
 
-// AtBound reports whether a webhook that orders by key has no room for a new event. The settings must have their defaults.
-func (c *Cursor) AtBound(s *Settings) bool {
+// HeldFull reports whether a webhook that orders by key has no room for a new event. The settings must have their defaults.
+func (c *Cursor) HeldFull(s *Settings) bool {
 	return s.OrderedByKey && (len(c.Open) >= MaxFailing+s.Parallel || len(c.Unfinished()) >= MaxUnfinished)
 }
 

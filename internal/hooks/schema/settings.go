@@ -39,7 +39,7 @@ type Settings struct {
 	CallBytes    int64         `json:"call_bytes,omitempty"`
 	CallWait     time.Duration `json:"call_wait,omitempty"`
 	NoLog        bool          `json:"no_log,omitempty"`
-	LogCount     int64         `json:"log_count,omitempty"`
+	LogCount     int           `json:"log_count,omitempty"`
 	LogBytes     int64         `json:"log_bytes,omitempty"`
 	OAuth        OAuth         `json:"oauth,omitzero"`
 }
@@ -64,7 +64,7 @@ func (s Settings) WithDefaults() Settings {
 	s.CallEvents = min(max(s.CallEvents, 1), MaxCallEvents)
 	s.CallBytes = cmp.Or(s.CallBytes, 1<<20)
 	s.LogCount = cmp.Or(max(s.LogCount, 0), 1000)
-	s.LogBytes = cmp.Or(max(s.LogBytes, 0), max(256<<10, 256*s.LogCount))
+	s.LogBytes = cmp.Or(max(s.LogBytes, 0), max(256<<10, 256*int64(s.LogCount)))
 	s.Window = cmp.Or(max(s.Window, 0), max(256, 4*s.Parallel*s.CallEvents))
 	if s.MaxBacklog > 0 {
 		// The backlog is counted from the saved cursor, which must not trail so far that

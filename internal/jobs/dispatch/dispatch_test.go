@@ -244,7 +244,7 @@ func (w *world) checkLimits(started schema.Job) {
 			if all++; j.Worker == started.Worker {
 				onWorker++
 				together := j.ID != started.ID && min(j.Suspicion(), started.Suspicion()) != schema.Clear
-				require.False(w.t, together && max(j.Suspicion(), started.Suspicion()) == schema.Apart, "%s runs beside %s", started.ID, j.ID)
+				require.False(w.t, together && max(j.Suspicion(), started.Suspicion()) == schema.Isolated, "%s runs beside %s", started.ID, j.ID)
 			}
 			if j.Tenant == started.Tenant {
 				ofTenant++
@@ -336,7 +336,7 @@ func TestRandomHistories(t *testing.T) {
 					Priority: rapid.Int32Range(0, 2).Draw(t, "priority"), Key: rapid.SampledFrom([]string{"", "ordered", "pair"}).Draw(t, "key"),
 					At: rapid.SampledFrom([]stamp.Time{0, 0, w.now.Add(time.Second)}).Draw(t, "at"),
 				}}
-				j.Lost, j.Size = rapid.SampledFrom([]int32{0, 0, 1, schema.ApartAfter}).Draw(t, "lost"), schema.MinSize
+				j.Lost, j.Size = rapid.SampledFrom([]int32{0, 0, 1, schema.IsolatedAfter}).Draw(t, "lost"), schema.MinSize
 				j.Tenant = rapid.SampledFrom([]string{"", "", "plain", "limited", "paced", "paced", "paused"}).Draw(t, "tenant")
 				j.Expires = rapid.SampledFrom([]stamp.Time{0, 0, 0, w.now.Add(1200 * time.Millisecond)}).Draw(t, "expires")
 				j.Named = rapid.Bool().Draw(t, "named")

@@ -187,7 +187,7 @@ func (s *schedule) meetEarlierJobs(t *schema.Tick) schema.Fate {
 				t.Cancel = append(t.Cancel, id)
 			}
 		case j.Enqueued >= t.Instant: // missed ticks that are being made up do not skip each other
-		case overlap == schema.OverlapReplaceWaiting && onlyWaits:
+		case overlap == schema.OverlapReplaceIdle && onlyWaits:
 			t.Waiting = append(t.Waiting, j.Job)
 		default:
 			t.Waiting = nil

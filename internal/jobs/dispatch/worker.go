@@ -122,9 +122,9 @@ func (d *Dispatcher) Holdings() iter.Seq2[schema.Worker, []*schema.Job] {
 func (w *worker) admits(s schema.Suspicion) bool {
 	switch s {
 	case schema.Suspect:
-		return w.holds[schema.Apart] == 0
-	case schema.Apart:
-		return w.holds[schema.Apart] == 0 && w.holds[schema.Suspect] == 0
+		return w.holds[schema.Isolated] == 0
+	case schema.Isolated:
+		return w.holds[schema.Isolated] == 0 && w.holds[schema.Suspect] == 0
 	}
 	return true
 }

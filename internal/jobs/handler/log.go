@@ -6,8 +6,8 @@ import (
 	"go.uber.org/zap"
 )
 
-// ZapLogger is the process's, with the job's fields.
-func (c *Call) ZapLogger() *zap.Logger {
+// Logger is the process's, with the job's fields.
+func (c *Call) Logger() *zap.Logger {
 	if c.Process == nil {
 		return zap.NewNop()
 	}
@@ -18,8 +18,8 @@ func (c *Call) ZapLogger() *zap.Logger {
 	return log
 }
 
-// Logger is [Call.ZapLogger] for package slog.
-func (c *Call) Logger() *slog.Logger {
+// Slog is [Call.Logger] for package slog.
+func (c *Call) Slog() *slog.Logger {
 	if c.Process == nil {
 		return slog.New(slog.DiscardHandler)
 	}

@@ -16,9 +16,27 @@ type Found struct {
 	State             string
 }
 
-// Find returns at most limit things of each sort: jobs, runs, batches, schedules and tenants with settings. A job
+// A Finder searches an index. Its only method is unexported, so a public type can embed a Finder without
+// offering its users a search.
+type Finder struct {
+	index *Index
+	now   func() stamp.Time
+}
+
+// NewFinder returns a finder that gives jobs' states by a clock.
+func NewFinder(x *Index, now func() stamp.Time) Finder { return Finder{index: x, now: now} }
+
+func (f Finder) open() Finder { return f }
+
+// Find searches the index of a value that embeds a [Finder].
+func Find(ctx context.Context, holder interface{ open() Finder }, typed string, limit int) ([]Found, error) {
+	f := holder.open()
+	return f.index.find(ctx, typed, limit, f.now())
+}
+
+// find returns at most limit things of each sort: jobs, runs, batches, schedules and tenants with settings. A job
 // whose id is exactly what was typed is always among them.
-func (x *Index) Find(ctx context.Context, typed string, limit int, now stamp.Time) (all []Found, err error) {
+func (x *Index) find(ctx context.Context, typed string, limit int, now stamp.Time) (all []Found, err error) {
 	text := search.For(typed)
 	counts := map[string]int{}
 	add := func(f Found, exact bool) {

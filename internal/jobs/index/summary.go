@@ -36,8 +36,8 @@ type Tally struct {
 	ReadySince stamp.Time
 	// LastStart is when a job was last assigned.
 	LastStart stamp.Time
-	// Apart is how many ready jobs are [schema.Apart].
-	Apart int
+	// Isolated is how many ready jobs are [schema.Isolated].
+	Isolated int
 
 	now         stamp.Time
 	readyByKind map[string]int
@@ -82,8 +82,8 @@ func (t *Tally) Add(j *schema.Job) {
 	if j.Ordered() {
 		t.readyByKey[j.Key]++
 	}
-	if j.Suspicion() == schema.Apart {
-		t.Apart++
+	if j.Suspicion() == schema.Isolated {
+		t.Isolated++
 	}
 }
 

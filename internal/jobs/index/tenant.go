@@ -19,7 +19,7 @@ type Tenant struct {
 
 // TenantJobs counts a tenant's unfinished jobs.
 type TenantJobs struct {
-	Scheduled, Ready, Running int
+	Scheduled, Waiting, Ready, Running int
 	// ReadySince is when the job that has been ready for longest became so.
 	ReadySince stamp.Time
 }
@@ -34,8 +34,10 @@ func (t *Tally) addToTenant(j *schema.Job, phase schema.Phase) {
 		t.byTenant[j.Tenant] = jobs
 	}
 	switch phase {
-	case schema.Scheduled, schema.Waiting:
+	case schema.Scheduled:
 		jobs.Scheduled++
+	case schema.Waiting:
+		jobs.Waiting++
 	case schema.Ready:
 		jobs.Ready++
 		jobs.ReadySince = stamp.Earliest(jobs.ReadySince, max(j.Due(), j.Enqueued))

@@ -46,7 +46,7 @@ const (
 	errorsPart   = "errors"
 	progressPart = "progress"
 	resultPart   = "result"
-	// unstartedPart is written with the assignment of a job that must run apart, and deleted
+	// unstartedPart is written with the assignment of a job that must run in isolation, and deleted
 	// when its handler starts. A worker that dies in between has not died of that job.
 	unstartedPart = "unstarted"
 )

@@ -26,7 +26,7 @@ type FullJob struct {
 	Errors   []AttemptError
 	Progress json.RawMessage
 	Result   json.RawMessage
-	// Unstarted says that the current attempt must run apart, and its handler has not started.
+	// Unstarted says that the current attempt must run in isolation, and its handler has not started.
 	Unstarted bool
 
 	bodyBytes  int    // the size of the body's key

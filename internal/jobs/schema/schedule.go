@@ -19,10 +19,10 @@ const (
 	OverlapAllow   = "allow"
 	OverlapQueue   = "queue"
 	OverlapReplace = "replace"
-	// OverlapReplaceWaiting replaces the earlier jobs if none has a worker, and otherwise skips.
-	OverlapReplaceWaiting = "replace-waiting"
-	BlockedNext           = "next"
-	BlockedPrevious       = "previous"
+	// OverlapReplaceIdle replaces the earlier jobs if none has a worker, and otherwise skips.
+	OverlapReplaceIdle = "replace-idle"
+	BlockedNext        = "next"
+	BlockedPrevious    = "previous"
 )
 
 // A Timetable is when a schedule fires.
@@ -164,7 +164,7 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 		return kv.Write{}, false
 	}
 	w = q.inFormat(q.putNextGeneration(s), &s.Job)
-	if wanted.NewExpression || s.Calendar != "" || s.Overlap == OverlapReplaceWaiting {
+	if wanted.NewExpression || s.Calendar != "" || s.Overlap == OverlapReplaceIdle {
 		w.Guards = append(w.Guards, q.root.NeedsFormat2())
 	}
 	if s.Calendar != "" {

@@ -17,7 +17,7 @@ type StepKind string
 
 // The kinds of step.
 const (
-	FuncStep   StepKind = "step"
+	DoStep     StepKind = "do"
 	UndoStep   StepKind = "undo"
 	SleepStep  StepKind = "sleep"
 	SignalStep StepKind = "signal"

@@ -10,27 +10,27 @@ type Suspicion uint8
 const (
 	// Clear is a job that has lost no attempt. It runs beside any other.
 	Clear Suspicion = iota
-	// Suspect is a job that has lost an attempt. It does not run beside one that is Apart.
+	// Suspect is a job that has lost an attempt. It does not run beside one that is Isolated.
 	Suspect
-	// Apart is a job that has lost several, or would fail for good at its next loss. It
+	// Isolated is a job that has lost several, or would fail for good at its next loss. It
 	// runs beside no other job that has lost one.
-	Apart
+	Isolated
 
 	// Suspicions is the number of degrees.
 	Suspicions
 )
 
-// ApartAfter is the number of lost attempts from which a job runs apart. It leaves room for a
+// IsolatedAfter is the number of lost attempts from which a job runs in isolation. It leaves room for a
 // process or two to die of other causes, since such jobs run one at a time in each process.
-const ApartAfter = 3
+const IsolatedAfter = 3
 
 // Suspicion is that of the job's next or current attempt.
 func (r *Record) Suspicion() Suspicion {
 	switch {
 	case r.Lost == 0:
 		return Clear
-	case r.Lost >= min(ApartAfter, cmp.Or(r.MaxLost, DefaultMaxLost)-1):
-		return Apart
+	case r.Lost >= min(IsolatedAfter, cmp.Or(r.MaxLost, DefaultMaxLost)-1):
+		return Isolated
 	}
 	return Suspect
 }

@@ -28,7 +28,7 @@ func (o *Offer) Equal(other *Offer) bool {
 }
 
 // IsFirstRelease reports whether the worker ignores [AssignedJob.Start], and does not record the
-// start of a job that is [Apart].
+// start of a job that is [Isolated].
 func (o *Offer) IsFirstRelease() bool { return o.Format == 0 }
 
 // A Worker is an offer with its identity.

@@ -48,7 +48,7 @@ type StepFunc func(ctx context.Context, try *Try) (json.RawMessage, error)
 
 // Do returns the recorded result of a step, and first makes an attempt at the step if one is due.
 func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, f StepFunc) (json.RawMessage, error) {
-	record, err := r.take(ctx, name, schema.FuncStep, func(s *step) error { return s.try(ctx, policy, f) })
+	record, err := r.take(ctx, name, schema.DoStep, func(s *step) error { return s.try(ctx, policy, f) })
 	return record.Result, err
 }
 

@@ -54,7 +54,7 @@ func (r *Run) begin(ctx context.Context, name string, kind schema.StepKind) (s *
 	}
 	stored, recorded := r.history.find(name, kind)
 	if stored.Kind != kind {
-		r.broken = fmt.Errorf("step %q is recorded as a %s, and the code asks for a %s: give the new step another name", name, stored.Kind, kind)
+		r.broken = fmt.Errorf("step %q is recorded with the kind %q, and the code asks for the kind %q: give the new step another name", name, stored.Kind, kind)
 		return nil, false, ErrParked
 	}
 	if recorded {

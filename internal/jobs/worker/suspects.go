@@ -21,7 +21,7 @@ const (
 // suspects keeps the jobs that may kill the process apart: see [schema.Suspicion]. A queue's
 // leader does that among the queue's own jobs, but a process works many queues.
 //
-// A suspect takes one unit of the semaphore, and a job that must run apart takes them all.
+// A suspect takes one unit of the semaphore, and a job that must run in isolation takes them all.
 type suspects struct{ *semaphore.Weighted }
 
 const allUnits = math.MaxInt32
@@ -35,7 +35,7 @@ func (a *attempt) takeTurn() bool {
 	switch a.job.Suspicion() {
 	case schema.Suspect:
 		units = 1
-	case schema.Apart:
+	case schema.Isolated:
 		units = allUnits
 	default:
 		return true

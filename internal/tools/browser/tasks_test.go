@@ -197,9 +197,9 @@ func TestRunsBatchesTenantsAndEvents(t *testing.T) {
 	}
 
 	find("ORDER-1", "order-1")
-	b.sees("reserve stock step succeeded", "packing list child succeeded", "It waits for signal packed")
+	b.sees("reserve stock do succeeded", "packing list child succeeded", "It waits for signal packed")
 	b.click("Send a signal", "")
-	b.fill("payload", `"parcel 7"`)
+	b.fill("data", `"parcel 7"`)
 	b.click("Send", "Signal")
 	b.sees("order-1succeeded", `Result "parcel 7"`)
 	b.click("Retry from here", "signal")

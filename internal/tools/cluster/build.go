@@ -1,13 +1,13 @@
 package cluster
 
 import (
-	"strings"
 	"context"
 	_ "embed"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 //go:embed etcd/main.go

@@ -31,7 +31,7 @@ var newFeatures = [][]string{
 	{"schedules", "put", "c", "--cron", "FREQ=DAILY", "--kind", "k"},
 	{"schedules", "put", "d", "--cron", "0 8 * * Tuesday", "--kind", "k"},
 	{"schedules", "put", "e", "--cron", "@every 5d", "--kind", "k"},
-	{"schedules", "put", "f", "--cron", "@daily", "--overlap", "replace-waiting", "--kind", "k"},
+	{"schedules", "put", "f", "--cron", "@daily", "--overlap", "replace-idle", "--kind", "k"},
 	{"calendars", "put", "holidays", "--dates", "2099-12-25"},
 	{"events", "publish", "t", "--type", "a", "--data", "0", "--ordering-key", "k"},
 	{"webhooks", "create", "a", "--topic", "quiet", "--url", "http://127.0.0.1/", "--ordered-by-key"},

@@ -3,13 +3,14 @@
 package main
 
 import (
-	"github.com/tenure/tenure/internal/tools/faults/load"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/tenure/tenure/internal/tools/faults/load"
 )
 
 // aimedFaults stop a node just before or after each kind of commit that matters.

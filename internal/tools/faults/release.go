@@ -35,4 +35,3 @@ func buildRelease(ctx context.Context, dir, commit string) (binary string, _ err
 	_, err = cluster.Go(ctx, filepath.Join(source, "internal", "tools"), "build", "-o", binary, "./faults/node")
 	return binary, err
 }
-

@@ -3,8 +3,6 @@
 package main
 
 import (
-	"github.com/tenure/tenure/internal/tools/faults/journal"
-	"github.com/tenure/tenure/internal/tools/faults/guard"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +12,9 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/tenure/tenure/internal/tools/faults/guard"
+	"github.com/tenure/tenure/internal/tools/faults/journal"
 
 	"golang.org/x/sync/errgroup"
 
@@ -31,7 +32,7 @@ type run struct {
 	releaseBinary        string // of every second node, with -release
 	etcd                 *cluster.Cluster
 	nodes                []*node
-	journal journal.Journal
+	journal              journal.Journal
 
 	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
 

@@ -104,7 +104,7 @@ func (j *judge) jobMovedRightly(c Change) {
 		right = is.State == "pending" || is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
 	case is.Lost > was.Lost:
 		right = !alive && is.State != "succeeded"
-	case !alive: // a job that was to run apart, and had not started, is not charged
+	case !alive: // a job that was to run in isolation, and had not started, is not charged
 		right = is.State == "pending" && j.state[unstartedKey(c.Key)].Revision == before.Revision
 	default: // the worker says how its attempt ended
 		right = is.State != "running" && alive && j.writers[workerKey(c.Key, was.Worker)] == j.writer

@@ -87,7 +87,7 @@ func (j *judge) stepIsNew(c Change) {
 	case is.State != "succeeded":
 	case is.Kind == "signal":
 		j.signalIsNew(c)
-	case is.Kind == "step" || is.Kind == "undo":
+	case is.Kind == "do" || is.Kind == "undo":
 		if effect := "records/effects/" + id + ":" + base(c.Key) + ":" + str(record.Revision); len(j.puts(effect)) == 0 {
 			j.violate("G13", "%s was recorded without %s", c.Key, effect)
 		}

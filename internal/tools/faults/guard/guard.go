@@ -2,13 +2,13 @@
 package guard
 
 import (
-	"slices"
-	"maps"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/internal/tools/cluster"

@@ -2,7 +2,6 @@
 package journal
 
 import (
-	"github.com/tenure/tenure/internal/tools/cluster"
 	"bufio"
 	"context"
 	"encoding/json"
@@ -13,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tenure/tenure/internal/tools/cluster"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 

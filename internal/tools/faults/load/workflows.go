@@ -30,7 +30,7 @@ func (n *Node) startOrder(ctx context.Context) {
 	for range n.random.IntN(4) {
 		backoff.Sleep(ctx, n.upTo(200*time.Millisecond))
 		name := n.name()
-		revision, err := n.st.Commit(ctx, approval.Write(receipt.JobRef, name), store.NewCollection[int](n.st, "signals").Create(name, 0))
+		revision, err := n.st.Commit(ctx, approval.SendWrite(receipt.JobRef, name), store.NewCollection[int](n.st, "signals").Create(name, 0))
 		n.told(check.Created, "records/signals/"+name, revision, err)
 	}
 	if n.random.IntN(5) == 0 {

@@ -1,12 +1,13 @@
 package main
 
 import (
-	"github.com/tenure/tenure/internal/tools/faults/load"
 	"context"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/tenure/tenure/internal/tools/faults/load"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
