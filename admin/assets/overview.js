@@ -20,7 +20,7 @@ export async function overview(values) {
       chart('Jobs finished a second', o.job_samples, [['succeeded', 'green'], ['failed', 'red']]),
       chart(['Events behind, all webhooks ', webhooksStale], o.lag_samples, [['lag', 'blue']])),
     o.findings.length > 0 && card(['Needs attention ', webhooksStale], h('ul', o.findings.map(finding), moreFindings(o))),
-    (o.queues.length > 10 || values.search || values.state) && bar(tabs('state', ['active', 'paused', 'no worker', 'full']), filterBox('Queue')),
+    (o.queues.length > 10 || values.search || values.state) && bar(tabs('state', ['active', 'idle', 'paused', 'no worker', 'full']), filterBox('Queue')),
     card('Queues', queueTable(page.items, o.queues.length)),
     pager(page),
   ];
@@ -45,7 +45,9 @@ function subject({subject, about = {}}) {
 }
 
 function statesOf(q) {
-  let state = q.workers.length > 0 ? 'active' : 'no worker';
+  const hasWork = ['scheduled', 'ready', 'running', 'waiting'].some(state => q.counts[state] > 0);
+  let state = hasWork ? 'no worker' : 'idle';
+  if (q.workers.length > 0) state = 'active';
   if (q.paused) state = 'paused';
   return [state, q.full && 'full', q.corrupt && 'corrupt'].filter(Boolean);
 }

@@ -114,7 +114,7 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus) ([]F
 	schedules := 0
 	for _, q := range queues {
 		led := ledQueues[q.Info.Name]
-		ofQueues = append(ofQueues, Queue(q, led, time.Now())...)
+		ofQueues = append(ofQueues, Queue(q, len(queues), led, time.Now())...)
 		if q.Schedules == 0 {
 			continue
 		}

@@ -35,6 +35,8 @@ type watch struct {
 	fail          context.CancelCauseFunc
 	stopAfterFunc func() bool
 
+	tripwire *Tripwire // if the watch is being opened for one
+
 	replies       chan *pb.WatchResponse
 	unreadBytes   atomic.Int64
 	wantsProgress atomic.Bool
@@ -47,7 +49,7 @@ type watch struct {
 // openWatch watches span from a revision or, for zero, from now. The watch fails
 // if its member loses its leader.
 func (fs *Feeds) openWatch(ctx context.Context, span Span, from int64, timeout time.Duration) (*watch, error) {
-	stream, err := fs.joinStream()
+	stream, err := fs.joinStream(false)
 	if err != nil {
 		return nil, err
 	}
@@ -56,20 +58,28 @@ func (fs *Feeds) openWatch(ctx context.Context, span Span, from int64, timeout t
 		room = maxUnreadReplies
 	}
 	w := &watch{stream: stream, resumed: from != 0, replies: make(chan *pb.WatchResponse, room)}
-	w.ctx, w.fail = context.WithCancelCause(stream.ctx)
+	if err := w.open(ctx, span, from, timeout); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// open has etcd create the watch, which then lasts until ctx ends. If that fails, the watch is closed.
+func (w *watch) open(ctx context.Context, span Span, from int64, timeout time.Duration) error {
+	w.ctx, w.fail = context.WithCancelCause(w.stream.ctx)
 	w.stopAfterFunc = context.AfterFunc(ctx, func() { w.fail(ctx.Err()) })
 	deadline := time.AfterFunc(timeout, w.abandon)
 	defer deadline.Stop()
 
-	err = stream.create(w, &pb.WatchCreateRequest{Key: []byte(span.Key), RangeEnd: []byte(span.End), StartRevision: from})
+	err := w.stream.create(w, &pb.WatchCreateRequest{Key: []byte(span.Key), RangeEnd: []byte(span.End), StartRevision: from})
 	if err == nil {
 		_, err = w.next()
 	}
 	if err != nil {
 		w.close()
-		return nil, fmt.Errorf("watch %q: %w", span.Key, err)
+		return fmt.Errorf("watch %q: %w", span.Key, err)
 	}
-	return w, nil
+	return nil
 }
 
 // close is for the watch's reader to call, once.
@@ -87,6 +97,10 @@ func (w *watch) abandon() {
 
 // deliver is called by the stream's goroutine.
 func (w *watch) deliver(reply *pb.WatchResponse) {
+	if w.tripwire != nil && !reply.GetCreated() {
+		w.tripwire.check(reply)
+		return
+	}
 	if !w.stream.shared {
 		select {
 		case w.replies <- reply:

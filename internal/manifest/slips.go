@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/health"
+	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/runner"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
@@ -155,6 +156,9 @@ func (names known) addKinds(ctx context.Context, jobs *scheduler.Scheduler) erro
 		if err != nil && !errors.Is(err, store.ErrCorrupt) && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
+		if len(info.Workers) == 0 && len(queues) > leader.AlwaysAwake {
+			continue // it may be asleep
+		}
 		names.kinds[q.Name()] = []string{}
 		for _, w := range info.Workers {
 			names.kinds[q.Name()] = append(names.kinds[q.Name()], w.Kinds...)
@@ -169,7 +173,7 @@ func (names known) jobSlips(job *wire.Work) []string {
 	queue := cmp.Or(job.Queue, scheduler.DefaultQueue)
 	handled, exists := names.kinds[queue]
 	if !exists {
-		handled = anywhere // workers join a queue once it exists
+		handled = anywhere // workers join a queue once it exists, or wakes
 	}
 	topic, err := checkBuiltIn(job.Kind, job.Args)
 	switch {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -25,6 +26,8 @@ type Tap struct {
 	holds  []*Hold
 	leases []clientv3.LeaseID
 	freeze *freeze
+
+	watches atomic.Int64
 }
 
 // A freeze is a hold that begins at a commit.
@@ -151,6 +154,9 @@ func (t *Tap) RevokeLeases(ctx context.Context) {
 	}
 }
 
+// Watches is how many watches etcd has created for the store so far.
+func (t *Tap) Watches() int64 { return t.watches.Load() }
+
 type tappedStream struct {
 	grpc.ClientStream
 	tap *Tap
@@ -160,6 +166,9 @@ func (s tappedStream) RecvMsg(m any) error {
 	err := s.ClientStream.RecvMsg(m)
 	if changes, ok := m.(*pb.WatchResponse); ok && err == nil {
 		s.tap.pass(changes, true)
+		if changes.GetCreated() {
+			s.tap.watches.Add(1)
+		}
 	}
 	return err
 }

@@ -186,4 +186,10 @@ func (d *Dispatcher) Depth() (scheduled, ready, running int) {
 	return d.timers.len(), max(d.backlog-d.timers.len()-d.running, 0), d.running
 }
 
+// Idle reports whether, as of the last step, the queue has no unfinished job, schedule or open batch.
+// Retention may still have work for it at the plan's [Plan.Wake].
+func (d *Dispatcher) Idle() bool {
+	return d.backlog == 0 && d.running == 0 && len(d.schedules) == 0 && d.batches.open.len() == 0
+}
+
 func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

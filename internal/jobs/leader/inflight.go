@@ -24,12 +24,15 @@ type inflight struct {
 	leader *Leader
 	log    *zap.Logger
 	wg     sync.WaitGroup
+
+	unsettled int // under the leader's mutex
 }
 
 // start sends each commit, and settles it once the mirror shows its effect, or what stood in
-// its way.
+// its way. The caller holds the leader's mutex.
 func (f *inflight) start(ctx context.Context, commits []commit) {
 	l := f.leader
+	f.unsettled += len(commits)
 	for _, c := range commits {
 		f.wg.Go(func() {
 			revision, err := c.send(ctx)
@@ -39,6 +42,7 @@ func (f *inflight) start(ctx context.Context, commits []commit) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			c.settle()
+			f.unsettled--
 			l.wake.Raise()
 		})
 	}

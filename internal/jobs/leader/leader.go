@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,6 +30,7 @@ type Config struct {
 	// Lookahead is the same for a job that waits for a rate limit.
 	Lookahead time.Duration
 	Allowance *Allowance
+	Sleepers  *Sleepers
 }
 
 // A Leader leads one queue for one term.
@@ -44,6 +47,10 @@ type Leader struct {
 	full          bool // what the gate says
 	settingGate   bool // a write to the gate is in flight
 	warnedOfClock bool
+	allowance     int64 // as of the last step
+	// These two are of changes that can be work.
+	lastChange       stamp.Time
+	changedSinceStep bool
 }
 
 // Prepare loads a queue, while its last leader may still be at work. The caller must call
@@ -57,10 +64,16 @@ func Prepare(ctx context.Context, cfg Config, g gate.Gate) (_ *Leader, release f
 		wake:  wake.New(),
 	}
 	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log}
+	workers := l.queue.WorkersPrefix()
+	canBeWork := func(e kv.Entry) bool { return !strings.HasPrefix(e.Key, workers) }
 	l.feed = cfg.DB.Feeds().Feed(l.queue.Span(), func(u kv.Update) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.mirror.apply(u)
+		if u.Reset || slices.ContainsFunc(u.Entries, canBeWork) {
+			l.lastChange = l.now()
+			l.changedSinceStep = true
+		}
 		l.wake.Raise()
 	})
 	release = l.feed.Start()
@@ -96,7 +109,16 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 		if err != nil {
 			return err
 		}
-		stopAlarm := clock.Alarm(l.cfg.Clock, next, l.wake)
+		sleepAt := l.sleepTime(flights, next)
+		if sleepAt != 0 && sleepAt <= l.now() {
+			if l.sleep(ctx, next) {
+				<-ctx.Done() // the group drains the term
+				return nil
+			}
+			l.stayAwake()
+			continue
+		}
+		stopAlarm := clock.Alarm(l.cfg.Clock, stamp.Earliest(next, sleepAt), l.wake)
 		select {
 		case <-l.wake:
 			stopAlarm()
@@ -137,8 +159,10 @@ func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (stamp.
 		m.inUse = true
 		flights.start(ctx, l.reminders(w))
 	}
-	now := stamp.Of(l.cfg.Clock.Now())
-	m.dispatcher.SetAllowance(l.cfg.Allowance.get())
+	now := l.now()
+	l.changedSinceStep = false
+	l.allowance = l.cfg.Allowance.get()
+	m.dispatcher.SetAllowance(l.allowance)
 	plan := m.dispatcher.Step(now)
 	if plan.Ahead != 0 && !l.warnedOfClock {
 		l.warnedOfClock = true
@@ -148,6 +172,8 @@ func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (stamp.
 	flights.start(ctx, l.commitsOf(plan, w, now))
 	return plan.Wake, nil
 }
+
+func (l *Leader) now() stamp.Time { return stamp.Of(l.cfg.Clock.Now()) }
 
 func (l *Leader) depth() (scheduled, ready, running int) {
 	l.mu.Lock()

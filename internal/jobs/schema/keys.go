@@ -169,6 +169,10 @@ const (
 // ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
 func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
 
+// WorkersPrefix starts the keys of the queue's workers and their notes. Those are the only keys in the
+// queue's span whose changes cannot give an idle queue something to do.
+func (q Queue) WorkersPrefix() string { return q.prefix + workersDir }
+
 // ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
 func ParseAnyKey(root kv.Root, key string) (queue string, kind KeyKind, name string) {
 	segment, path, _ := strings.Cut(key[len(root)+len(queuesDir):], "/")

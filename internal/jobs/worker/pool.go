@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -37,23 +36,37 @@ type Pool struct {
 
 	mu       sync.Mutex
 	queues   map[string]gate.Gate // those that exist
+	asleep   map[string]bool      // of those, the ones that need no worker now
 	sessions map[string]*session  // that take jobs, by queue
 	errs     []error              // of the workers that have returned
 }
 
 // NewPool returns a pool that knows no queue yet. It can run once.
 func NewPool(cfg Config) *Pool {
-	return &Pool{cfg: cfg, suspects: newSuspects(), slots: newSlots(cfg.TotalCapacity), queues: map[string]gate.Gate{}, sessions: map[string]*session{}}
+	return &Pool{
+		cfg:      cfg,
+		suspects: newSuspects(),
+		slots:    newSlots(cfg.TotalCapacity),
+		queues:   map[string]gate.Gate{},
+		asleep:   map[string]bool{},
+		sessions: map[string]*session{},
+	}
 }
 
-// SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone.
-func (p *Pool) SetQueue(g gate.Gate) {
+// SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone. The worker
+// of a queue that is not awake leaves, unless it has been given a job.
+func (p *Pool) SetQueue(g gate.Gate, awake bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if g.Incarnation == 0 {
 		delete(p.queues, g.Name)
 	} else {
 		p.queues[g.Name] = g
+	}
+	if awake {
+		delete(p.asleep, g.Name)
+	} else {
+		p.asleep[g.Name] = true
 	}
 	p.cfg.Registry.changed.Raise()
 }
@@ -70,9 +83,8 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 	var wg sync.WaitGroup
 	workers := map[string]*worker{} // those that have not been told to stop
 	for ctx.Err() == nil {
-		queues := p.currentQueues()
-		p.stopUnwanted(workers, queues)
-		for _, g := range queues {
+		p.stopUnwanted(workers)
+		for _, g := range p.awakeQueues() {
 			offer := p.offer(g.Name)
 			if workers[g.Name] != nil || offer.Capacity == 0 || len(offer.Kinds) == 0 {
 				continue
@@ -87,6 +99,8 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 					cancel()
 					failed()
 				}
+				w.returned.Store(true)
+				p.cfg.Registry.changed.Raise() // if it has left a queue that was asleep, that may be awake again
 			})
 		}
 		select {
@@ -98,17 +112,34 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 	return errors.Join(p.errs...)
 }
 
-func (p *Pool) currentQueues() map[string]gate.Gate {
+func (p *Pool) awakeQueues() (queues []gate.Gate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return maps.Clone(p.queues)
+	for name, g := range p.queues {
+		if !p.asleep[name] {
+			queues = append(queues, g)
+		}
+	}
+	return queues
 }
 
-// stopUnwanted stops the workers whose queue is gone or has no capacity, and has the others
-// look at their offer again.
-func (p *Pool) stopUnwanted(workers map[string]*worker, queues map[string]gate.Gate) {
+func (p *Pool) isAsleep(queue string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.asleep[queue]
+}
+
+func (p *Pool) exists(g gate.Gate) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.queues[g.Name].Incarnation == g.Incarnation
+}
+
+// stopUnwanted stops the workers whose queue is gone or has no capacity, and forgets those that have
+// left. It has the others look at their offer again.
+func (p *Pool) stopUnwanted(workers map[string]*worker) {
 	for name, w := range workers {
-		if queues[name].Incarnation != w.gate.Incarnation || p.offer(name).Capacity == 0 {
+		if w.returned.Load() || !p.exists(w.gate) || p.offer(name).Capacity == 0 {
 			w.stop()
 			delete(workers, name)
 		}

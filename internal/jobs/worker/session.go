@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/lease"
 )
 
@@ -96,14 +97,15 @@ func (s *session) announce(ctx context.Context, offer schema.Offer, w kv.Write) 
 	return nil
 }
 
-// keepOfferCurrent returns nil when stop ends, and an error when the session does.
+// keepOfferCurrent returns nil when stop ends or the session has left a queue that is asleep. It returns
+// an error when the session ends.
 func (s *session) keepOfferCurrent(stop context.Context) error {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	defer context.AfterFunc(stop, cancel)()
 	defer s.worker.pool.track(s)()
 	err := s.announceChanges(ctx)
-	if s.ctx.Err() == nil && stop.Err() != nil {
+	if s.ctx.Err() == nil && (err == nil || stop.Err() != nil) {
 		return nil
 	}
 	return cmp.Or(context.Cause(s.ctx), err)
@@ -117,6 +119,17 @@ func (s *session) announceChanges(ctx context.Context) error {
 		return schema.ErrSessionGone
 	}
 	for ctx.Err() == nil {
+		var attemptEnded wake.Signal // matters only while the queue is asleep
+		asleep := s.worker.pool.isAsleep(s.worker.queue.Name)
+		if asleep {
+			attemptEnded = s.worker.attempts.changed
+		}
+		if asleep && s.worker.attempts.isEmpty() {
+			// A job may have come just now. The worker then stays, so that the job is not interrupted.
+			if err := s.storeEmptyOffer(ctx); err != nil || s.worker.attempts.isEmpty() {
+				return err
+			}
+		}
 		offer := s.nextOffer()
 		if !offer.Equal(&s.offer) {
 			if err := s.announce(ctx, offer, s.stored.UpdateOffer(offer)); err != nil {
@@ -125,29 +138,33 @@ func (s *session) announceChanges(ctx context.Context) error {
 		}
 		select {
 		case <-s.worker.offerChanged:
+		case <-attemptEnded:
 		case <-ctx.Done():
 		}
 	}
 	return nil
 }
 
-// withdraw stores an empty offer. That stops assignments, each of which compares the offer's
-// revision. It then waits for the notes of those that got in before.
+// withdraw is storeEmptyOffer for a worker that stops whether that works or not.
 func (s *session) withdraw(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, finalWait)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
-	var err error
-	if s.offer.Kinds != nil || s.offer.Capacity != 0 {
-		empty := schema.Offer{Node: s.offer.Node}
-		err = s.announce(ctx, empty, s.stored.UpdateOffer(empty))
-	}
-	if err == nil {
-		err = s.feed.Wait(ctx, s.offerRevision)
-	}
-	if err != nil {
+	if err := s.storeEmptyOffer(ctx); err != nil {
 		s.worker.log.Debug("worker could not withdraw", zap.String("worker", s.stored.ID), zap.Error(err))
 	}
+}
+
+// storeEmptyOffer stops assignments, each of which compares the offer's revision. It then waits for
+// the notes of those that got in before.
+func (s *session) storeEmptyOffer(ctx context.Context) error {
+	if s.offer.Kinds != nil || s.offer.Capacity != 0 {
+		empty := schema.Offer{Node: s.offer.Node}
+		if err := s.announce(ctx, empty, s.stored.UpdateOffer(empty)); err != nil {
+			return err
+		}
+	}
+	return s.feed.Wait(ctx, s.offerRevision)
 }
 
 // loadJobs reads jobs, and keeps trying for as long as the session lasts. If it fails, the

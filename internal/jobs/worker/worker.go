@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -31,6 +32,7 @@ type worker struct {
 	stop         context.CancelFunc
 	offerChanged wake.Signal
 	slotUser     slotUser
+	returned     atomic.Bool // from run
 	attempts     *attemptSet // of every session, since a handler can outlive its own
 }
 
@@ -51,7 +53,8 @@ func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
 
 func (w *worker) now() stamp.Time { return stamp.Of(w.Clock.Now()) }
 
-// run opens a new session whenever the last is lost, until ctx ends or etcd denies the worker.
+// run opens a new session whenever the last is lost, until ctx ends, the queue is asleep, or etcd
+// denies the worker.
 func (w *worker) run(ctx context.Context) error {
 	var pace backoff.Loop
 	for {

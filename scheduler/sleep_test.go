@@ -1,0 +1,186 @@
+package scheduler_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/scheduler/schedulertest"
+	"github.com/tenure/tenure/store"
+)
+
+const alwaysAwake = 32
+
+// busyQueues makes as many queues as a process keeps awake. Each has a job for next year, and so never sleeps.
+func (n *node) busyQueues() {
+	for i := range alwaysAwake {
+		n.enqueue(0, options{Queue: fmt.Sprint("busy-", i), At: noon.AddDate(1, 0, 0)})
+	}
+}
+
+// leasedKeysOf counts the keys of a queue's candidates and workers.
+func leasedKeysOf(etcd *Etcd, queue string) int {
+	return len(etcd.Keys("@tenure.queues/"+queue+"/")) + len(etcd.Keys("/queues/"+queue+"/workers/"))
+}
+
+// fallAsleep moves the clock on until no process leads or works the default queue.
+func fallAsleep(t *testing.T, etcd *Etcd, clock *schedulertest.Clock) {
+	t.Helper()
+	Until(t, "the queue is asleep", func() bool {
+		clock.Advance(10 * time.Second)
+		return leasedKeysOf(etcd, "default") == 0
+	})
+}
+
+func TestIdleQueueSleepsUntilItHasWork(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	n.busyQueues()
+	n.outcome(n.enqueue(1, options{}), scheduler.Succeeded)
+
+	fallAsleep(t, etcd, clock)
+	require.Equal(t, 2, leasedKeysOf(etcd, "busy-0"))
+	n.outcome(n.enqueue(2, options{}), scheduler.Succeeded)
+
+	fallAsleep(t, etcd, clock)
+	require.NoError(t, n.PutSchedule(Context(t), scheduler.Schedule{Name: "daily", Cron: "@every 24h", Job: work.Job(3)}))
+	clock.Advance(24 * time.Hour)
+	Until(t, "the tick's job has run", func() bool {
+		return len(n.list(scheduler.Filter{Schedule: "daily", States: []scheduler.State{scheduler.Succeeded}})) == 1
+	})
+
+	require.NoError(t, n.stop())
+	require.Empty(t, slices.DeleteFunc(etcd.Leased(), func(key string) bool { return strings.Contains(key, "/lanes/") }))
+}
+
+func TestOnlyTheQueuesBeyondTheFirstFewSleep(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	for i := range alwaysAwake + 8 {
+		n.outcome(n.enqueue(i, options{Queue: fmt.Sprint(i)}), scheduler.Succeeded)
+	}
+	Until(t, "eight are asleep", func() bool {
+		clock.Advance(10 * time.Second)
+		return len(etcd.Keys("@tenure.queues/")) == alwaysAwake && len(etcd.Keys("/workers/")) == alwaysAwake
+	})
+}
+
+// A process that does not lead the queue takes the seat that was left empty, and then sleeps too.
+func TestQueueSleepsInEveryProcess(t *testing.T) {
+	t.Parallel()
+	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	var n *node
+	for _, name := range []string{"a", "b", "c"} {
+		n = start(t, Open(t, etcd.Client(), store.Config{Node: name, LeaseTTL: 3 * time.Second}), scheduler.Config{Clock: clock})
+		n.handle(succeed)
+	}
+	n.busyQueues()
+	n.outcome(n.enqueue(1, options{}), scheduler.Succeeded)
+	fallAsleep(t, etcd, clock)
+	n.outcome(n.enqueue(2, options{}), scheduler.Succeeded)
+	Until(t, "each process works it again", func() bool { return len(Must(n.Get(Context(t)))(t).Workers) == 3 })
+}
+
+func TestQueueWakesForItsRetention(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	n.busyQueues()
+	require.NoError(t, n.Configure(Context(t), scheduler.QueueConfig{KeepSucceeded: scheduler.Retention{Age: 30 * 24 * time.Hour}}))
+	job := n.enqueue(1, options{})
+	finished := n.outcome(job, scheduler.Succeeded).FinishedAt
+	fallAsleep(t, etcd, clock)
+	clock.Advance(finished.Add(30 * 24 * time.Hour).Sub(clock.Now()))
+	Until(t, "the job is deleted", func() bool { return len(n.list(scheduler.Filter{})) == 0 })
+}
+
+func TestQueueWakesWhenEtcdIsShortOfSpace(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	n.busyQueues()
+	n.outcome(n.enqueue(1, options{}), scheduler.Succeeded)
+	fallAsleep(t, etcd, clock)
+	etcd.Put("/tenure/allowance", "1")
+	Until(t, "the job is deleted", func() bool { return len(n.list(scheduler.Filter{})) == 0 })
+}
+
+func TestJobThatCameDuringAnOutageWakesItsQueue(t *testing.T) {
+	t.Parallel()
+	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	st, link := etcd.Faulty(store.Config{Node: "a"})
+	n := start(t, st, scheduler.Config{Clock: clock})
+	n.handle(succeed)
+	producer := idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock})
+	producer.busyQueues()
+	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded)
+	fallAsleep(t, etcd, clock)
+
+	link.Cut()
+	job := producer.enqueue(2, options{})
+	etcd.Compact()
+	link.Mend()
+	producer.outcome(job, scheduler.Succeeded)
+}
+
+// The leader has not seen the job when it decides to sleep, and the tripwire begins after the job.
+func TestJobThatTheLeaderHasNotSeenKeepsItsQueueAwake(t *testing.T) {
+	t.Parallel()
+	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	st, tap := etcd.Tapped("a")
+	n := start(t, st, scheduler.Config{Clock: clock})
+	n.handle(succeed)
+	producer := idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock})
+	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // before the others, so that its watch has its own stream
+	producer.busyQueues()
+	Until(t, "every queue has a leader and a worker", func() bool { return len(etcd.Keys("@tenure.queues/"))+len(etcd.Keys("/workers/")) == 2*(alwaysAwake+1) })
+	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // the leader finds that it may sleep
+
+	unseen := tap.HoldChanges("jobs/unseen")
+	job := producer.enqueue(2, options{ID: "unseen"})
+	Receive(t, unseen.Caught)
+	watches := tap.Watches()
+	Until(t, "the leader has its tripwire", func() bool {
+		clock.Advance(10 * time.Second)
+		return tap.Watches() > watches
+	})
+	unseen.Release()
+	producer.outcome(job, scheduler.Succeeded)
+}
+
+// Jobs arrive at random while the clock jumps, so some meet a queue that is falling asleep.
+func TestNoJobIsLostOrInterruptedAsQueuesFallAsleep(t *testing.T) {
+	t.Parallel()
+	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	var calls atomic.Int64
+	var nodes []*node
+	for _, name := range []string{"a", "b"} {
+		n := start(t, etcd.Store(name), scheduler.Config{Clock: clock})
+		n.handle(func(ctx context.Context, job *scheduler.Attempt, _ int) error {
+			calls.Add(1)
+			return scheduler.SaveProgress(ctx, job, 1)
+		})
+		nodes = append(nodes, n)
+	}
+	nodes[0].busyQueues()
+	const jobs = 300
+	var last []scheduler.JobRef
+	for i := range jobs {
+		clock.Advance(2 * time.Minute)
+		last = append(last, nodes[i%2].enqueue(i, options{Queue: fmt.Sprint(rand.IntN(6))}))
+		if i%3 == 2 {
+			for _, job := range last {
+				nodes[0].outcome(job, scheduler.Succeeded)
+			}
+			last = nil
+		}
+	}
+	require.EqualValues(t, jobs, calls.Load())
+}
