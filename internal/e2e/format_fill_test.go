@@ -23,7 +23,13 @@ func fill(t *testing.T) string {
 	etcd := Start(t)
 	s := newShop(t, etcd, taken)
 	s.fillRecords(t)
+	s.fillSchedules(t, etcd)
 	s.fillJobs(t)
+	s.fillFlowControl(t)
+	s.fillBatches(t)
+	s.fillRuns(t)
+	s.fillNotes(t, etcd)
+	s.fillPartners(t)
 	s.fillWebhooks(t)
 	return dump(t, etcd)
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -41,6 +42,36 @@ func TestStoredWorkIsFinished(t *testing.T) {
 			t.Parallel()
 			finish(t, string(Must(os.ReadFile(path))(t)))
 		})
+	}
+}
+
+// A field or a kind of key that no dump has could be renamed without any test noticing.
+func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
+	t.Parallel()
+	read := func(patterns ...string) (text string) {
+		for _, pattern := range patterns {
+			for _, path := range Must(filepath.Glob(pattern))(t) {
+				if !strings.HasSuffix(path, "_test.go") {
+					text += string(Must(os.ReadFile(path))(t))
+				}
+			}
+		}
+		return text
+	}
+	dumps := read("../../testdata/format-*.tsv")
+	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../../store/*.go")
+	excused := []string{
+		"previous", "previous_until", "user", "client_secret", // are in the dumps, but sealed
+		"offers", // is on the lease of a process that delivers webhooks
+		"clock",  // takes a wall clock that is wrong
+	}
+	for _, tag := range regexp.MustCompile(`json:"([a-z_]+)`).FindAllStringSubmatch(source, -1) {
+		assert.True(t, slices.Contains(excused, tag[1]) || strings.Contains(dumps, `"`+tag[1]+`":`), "no dump has the field %q", tag[1])
+	}
+	parts := regexp.MustCompile(`(?m)^\t\w+(?:Dir|Key|Part) += (?:runParts \+ )?"([^"]+)"`).FindAllStringSubmatch(read("../jobs/schema/keys.go"), -1)
+	require.Greater(t, len(parts), 20)
+	for _, part := range parts {
+		assert.True(t, strings.Contains(dumps, "/"+part[1]) || strings.Contains(dumps, "/~"+part[1]), "no dump has a key with %q", part[1])
 	}
 }
 
@@ -97,11 +128,19 @@ type shop struct {
 	orders   *store.Collection[string]
 	progress *store.Statuses[string, string]
 	answer   func(*http.Request) (status int)
+
+	answerPartner http.HandlerFunc
 }
 
 func newShop(t *testing.T, etcd *Etcd, now time.Time) *shop {
 	s := &shop{st: etcd.Store("shop"), clock: schedulertest.NewClock(now)}
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(s.answer(r)) }))
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.Host, "shop.") {
+			w.WriteHeader(s.answer(r))
+		} else {
+			s.answerPartner(w, r)
+		}
+	}))
 	t.Cleanup(proxy.Close)
 	s.jobs = Must(scheduler.New(s.st, scheduler.Config{Clock: s.clock, Grace: time.Millisecond}))(t)
 	s.hooks = Must(webhook.New(s.st, webhook.Config{Proxy: Must(url.Parse(proxy.URL))(t), Keys: [][]byte{bytes.Repeat([]byte("key!"), 8)}}))(t)
@@ -116,9 +155,20 @@ func finish(t *testing.T, text string) {
 	s := newShop(t, etcd, taken.Add(15*time.Hour))
 	s.readJobs(t)
 	require.Equal(t, "shop", Must(election.Bound(Must(s.orders.Get(Context(t), oddName))(t).AsOwner(), "packer").Seat(Context(t)))(t).Leader)
+	hasFormat2 := etcd.Value("/tenure/format") != "1"
+	var partnerGot *tally
+	if hasFormat2 {
+		s.readBilling(t)
+		partnerGot = s.receiveAsPartner(t)
+	}
 	expire()
 	s.finishJobs(t)
 	s.finishWebhooks(t)
+	if hasFormat2 {
+		s.finishBilling(t)
+		s.finishRuns(t)
+		s.finishPartners(t, partnerGot)
+	}
 	s.finishRecords(t)
 	require.Empty(t, append(etcd.Keys("/records/"), etcd.Keys("/status/")...))
 	require.NotContains(t, text, "open-sesame")

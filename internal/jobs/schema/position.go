@@ -56,7 +56,7 @@ const maxStretches = 10
 // Note adds to [Position.Recent]. It never changes the slice that p had, which the stored position shares.
 func (p *Position) Note(s Stretch) {
 	kept := p.Recent
-	if last := len(kept) - 1; last >= 0 && kept[last].Fate == s.Fate {
+	if last := len(kept) - 1; last >= 0 && kept[last].Fate == s.Fate && kept[last].Last < s.First {
 		s.First = kept[last].First
 		s.Count += kept[last].Count
 		kept = kept[:last]
