@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/internal/textfile"
+	"github.com/tenure/tenure/internal/wire"
 )
 
 func TestManifestErrorsNameTheLineAndTheCause(t *testing.T) {
@@ -101,5 +102,22 @@ func FuzzImport(f *testing.F) {
 			_, err = parse("imported", text)
 			require.NoError(t, err)
 		}
+	})
+}
+
+// A follow-up that is accepted is printed as text that means the same.
+func FuzzKindOrJob(f *testing.F) {
+	for _, seed := range []string{"alert", `"alert"`, `{"kind":"alert","args":{"n":1},"in":"1d","on_cancel":{"kind":"tidy"}}`, "null", "[", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var job *wire.NewJob
+		field := KindOrJob("then", &job, "")
+		if field.Set(text) != nil || job == nil || job.Job().Validate() != nil {
+			return
+		}
+		printed := field.Get()
+		require.NoError(t, field.Set(printed))
+		require.Equal(t, printed, field.Get())
 	})
 }

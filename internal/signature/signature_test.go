@@ -1,6 +1,7 @@
 package signature
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"net/http"
@@ -68,4 +69,25 @@ func TestAPrivateKeySignsAsTheStandardSays(t *testing.T) {
 	}
 	_, err = NewVerifier([]string{GeneratePrivate()})
 	require.ErrorContains(t, err, "private key")
+}
+
+// What a secret or a private key signs, its receiver can verify.
+func FuzzSecrets(f *testing.F) {
+	private := GeneratePrivate()
+	for _, seed := range []string{Generate(), private, private[:49], PublicKey(private), "whsk_", "whsec_AAAA"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, secret string) {
+		_, _ = NewVerifier([]string{secret})
+		key, err := Parse(secret)
+		if err != nil {
+			return
+		}
+		verifier, err := NewVerifier([]string{cmp.Or(PublicKey(secret), secret)})
+		require.NoError(t, err)
+		header := http.Header{}
+		Sign(header, Facts{ID: "id", Time: time.Unix(1_800_000_000, 0), Type: "x", Webhook: "w", Topic: "t", Number: 1, Token: 2}, []byte("{}"), key)
+		_, err = verifier.Verify(header, []byte("{}"))
+		require.NoError(t, err)
+	})
 }

@@ -40,6 +40,9 @@ func (e *Expiry) UnmarshalText(text []byte) error {
 	if err != nil {
 		return fmt.Errorf("expires is %.40q, and must be a duration such as 10m, or a time with a zone such as 2027-01-04T12:00:00Z", text)
 	}
+	if year := at.UTC().Year(); year < 1970 || year > 9999 {
+		return fmt.Errorf("expires is %.40q, and must be in the years 1970 to 9999", text)
+	}
 	e.At = at
 	return nil
 }
