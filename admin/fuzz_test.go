@@ -21,7 +21,9 @@ func FuzzRoutes(f *testing.F) {
 	Run(f, handler.Run)
 	c := client{f, handler}
 	c.until("/api/overview", "job_samples")
-	var document struct{ Paths map[string]map[string]json.RawMessage }
+	var document struct {
+		Paths map[string]map[string]json.RawMessage
+	}
 	require.NoError(f, json.Unmarshal(c.do("/api/openapi.json", "").Body.Bytes(), &document))
 	// A test of a webhook would call the URL that the fuzzer has made up, and a wait would only take time.
 	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(document.Paths)), func(path string) bool {

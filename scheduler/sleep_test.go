@@ -12,13 +12,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/scheduler/schedulertest"
 	"github.com/tenure/tenure/store"
 )
 
-const alwaysAwake = 32
+const alwaysAwake = 16
 
 // busyQueues makes as many queues as a process keeps awake. Each has a job for next year, and so never sleeps.
 func (n *node) busyQueues() {
@@ -183,4 +185,58 @@ func TestNoJobIsLostOrInterruptedAsQueuesFallAsleep(t *testing.T) {
 		}
 	}
 	require.EqualValues(t, jobs, calls.Load())
+}
+
+func TestQueueWithAJobThatNobodyHandlesStaysAwake(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.busyQueues()
+	unhandled := n.enqueue(1, options{Queue: "unhandled"})
+	Until(t, "it has a leader", func() bool { return leasedKeysOf(etcd, "unhandled") == 1 })
+	for range 2 { // by the second time, the other queue has been quiet for longer than it takes
+		require.NoError(t, n.enqueue(2, options{}).Cancel(Context(t)))
+		Until(t, "it has a leader", func() bool { return leasedKeysOf(etcd, "default") == 1 })
+		fallAsleep(t, etcd, clock)
+	}
+	n.handle(succeed)
+	n.outcome(unhandled, scheduler.Succeeded)
+}
+
+// The test plays the leader of another process, which assigns a job just before the worker withdraws its offer.
+func TestWorkerThatGetsAJobAsItLeavesStays(t *testing.T) {
+	t.Parallel()
+	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	st, tap := etcd.Tapped("a")
+	n := start(t, st, scheduler.Config{Clock: clock})
+	calls := n.puppet(false)
+	n.busyQueues()
+	first := n.enqueue(1, options{})
+	Receive(t, calls).result <- nil
+	n.outcome(first, scheduler.Succeeded)
+	worker := Must(n.Get(Context(t)))(t).Workers[0]
+
+	withdrawal := tap.HoldCommits(`"capacity":0`)
+	Until(t, "the worker withdraws", func() bool {
+		clock.Advance(10 * time.Second)
+		select {
+		case <-withdrawal.Caught:
+			return true
+		default:
+			return false
+		}
+	})
+	record := fmt.Sprintf(`{"kind":"work","state":"running","worker":%q,"enqueued":1,"body":{"args":2}}`, worker.ID)
+	Must(etcd.Client().Txn(Context(t)).Then(
+		clientv3.OpPut("/tenure/queues/default/jobs/late", record),
+		clientv3.OpPut("/tenure/queues/default/workers/"+worker.ID+"/note", `{"start":[{"id":"late"}]}`)).Commit())(t)
+	late := Receive(t, calls)
+	withdrawn := etcd.Record()
+	withdrawal.Release()
+
+	Until(t, "the worker has withdrawn its offer, and made it again", func() bool {
+		offers := slices.DeleteFunc(withdrawn(worker.ID), func(e *clientv3.Event) bool { return !strings.HasSuffix(string(e.Kv.Key), "/") })
+		return len(offers) >= 2
+	})
+	require.NoError(t, late.ctx.Err())
+	late.result <- nil
+	n.outcome(n.Job("late"), scheduler.Succeeded)
 }

@@ -143,7 +143,7 @@ func TestADeployAddsDropsAndReordersSteps(t *testing.T) {
 
 func TestABadDeployStallsARunAndARollbackMendsIt(t *testing.T) {
 	for want, bad := range map[string]workflow.Func[int, int]{
-		"panic: oh":             func(context.Context, run, int) (int, error) { panic("oh") },
+		"panic: oh":                      func(context.Context, run, int) (int, error) { panic("oh") },
 		`is recorded with the kind "do"`: func(ctx context.Context, r run, _ int) (int, error) { return 0, r.Sleep(ctx, "a", 0) },
 		"does not decode": func(ctx context.Context, r run, _ int) (int, error) {
 			_, err := workflow.Do(ctx, r, "a", func(context.Context, step) (string, error) { return "", nil })

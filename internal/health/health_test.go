@@ -43,10 +43,10 @@ func TestQueueThatStandsStill(t *testing.T) {
 
 func TestQueueThatMayBeAsleepNeedsNoWorker(t *testing.T) {
 	q := scheduler.QueueStatus{Info: scheduler.QueueInfo{Name: "q"}}
-	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 32, false, time.Now())))
-	require.Empty(t, Queue(q, 33, false, time.Now()))
+	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 16, false, time.Now())))
+	require.Empty(t, Queue(q, 17, false, time.Now()))
 	q.Counts.States = map[scheduler.State]int{scheduler.Scheduled: 1}
-	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 33, false, time.Now())))
+	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 17, false, time.Now())))
 }
 
 func TestScheduleThatAClockHasMovedOn(t *testing.T) {

@@ -12,7 +12,10 @@ type spans struct {
 }
 
 // emptied returns an empty set that reuses the memory of s.
-func (s *spans) emptied() spans { return spans{all: s.all[:0], order: s.order[:0]} }
+func (s *spans) emptied() spans {
+	clear(s.all) // or its keys would stay in memory
+	return spans{all: s.all[:0], order: s.order[:0]}
+}
 
 func (s *spans) at(i int) *Span { return &s.all[s.order[i]] }
 

@@ -13,7 +13,7 @@ import (
 
 // AlwaysAwake is how many queues a process keeps awake, idle or not. Waking a queue delays its next
 // job, which is a price worth paying only where there are many.
-const AlwaysAwake = 32
+const AlwaysAwake = 16
 
 // Sleepers keeps track of which queues are asleep in one process.
 //
