@@ -51,7 +51,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
+	defer func() { _ = os.RemoveAll(work) }() // it is a temporary folder
 	if o.without != "" {
 		return o.runWithout(ctx, work)
 	}
