@@ -20,6 +20,7 @@ func TestExamplesRun(t *testing.T) {
 	Build(t, bin, "./...")
 	for name, says := range map[string]string{
 		"hello":      "o-1 is invoiced",
+		"manual":     "to accounting: 2 of 2 invoices were sent",
 		"quickstart": "None of its keys is left.",
 		"leader":     "would be refused: the token is stale",
 		"operator":   "status of generation 3: 1 ready",
@@ -34,6 +35,31 @@ func TestExamplesRun(t *testing.T) {
 			require.NoError(t, err, string(output))
 			require.Contains(t, string(output), says)
 		})
+	}
+}
+
+// Each link from one page of the manual to another, or to a heading or a file, must lead somewhere.
+func TestManualLinksLeadSomewhere(t *testing.T) {
+	anchors := func(page string) (all []string) {
+		for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(Must(os.ReadFile(page))(t)), -1) {
+			words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+			all = append(all, strings.ReplaceAll(words, " ", "-"))
+		}
+		return all
+	}
+	for _, page := range append(Must(filepath.Glob("../docs/*.md"))(t), "../README.md") {
+		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(string(Must(os.ReadFile(page))(t)), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(prose, -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			_, err := os.Stat(target)
+			require.NoError(t, err, page)
+			if link[2] != "" {
+				require.Contains(t, anchors(target), link[2], page)
+			}
+		}
 	}
 }
 

@@ -24,7 +24,8 @@ func ExampleAttempt_Slog() {
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: withoutTime}))
 
-	st := must(store.Open(ctx, etcd.Client(), store.Config{Node: "web-1", Slog: logger}))
+	st, err := store.Open(ctx, etcd.Client(), store.Config{Node: "web-1", Slog: logger})
+	check(err)
 	defer func() { _ = st.Close() }()
 	jobs := must(scheduler.New(st, scheduler.Config{}))
 	check(scheduler.Handle(jobs, sendEmail, func(_ context.Context, job *scheduler.Attempt, email Email) error {

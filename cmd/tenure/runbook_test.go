@@ -1,0 +1,25 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tenure/tenure/internal/testkit"
+)
+
+// Every command of the runbook must stand, and succeed, in the script that stages its symptoms.
+func TestRunbookIsRun(t *testing.T) {
+	runbook := string(testkit.Must(os.ReadFile("../../docs/runbook.md"))(t))
+	script := strings.Split(string(testkit.Must(os.ReadFile("testdata/script/runbook.txtar"))(t)), "\n")
+	commands := regexp.MustCompile("(?m)(?:^|`)(tenure [^`\n]+)").FindAllStringSubmatch(runbook, -1)
+	require.Greater(t, len(commands), 40)
+	for _, command := range commands {
+		line := "exec " + strings.ReplaceAll(command[1], "https://crm.example", "$HOOK")
+		require.True(t, slices.Contains(script, line), "runbook.txtar does not run: %s", command[1])
+	}
+}

@@ -1,0 +1,10 @@
+package main
+
+import "context"
+
+var features = []func(context.Context, *shop) error{
+	addEmail,
+	addReport,
+	addOrders,
+	addWebhook,
+}
