@@ -18,8 +18,9 @@ func TestRunbookIsRun(t *testing.T) {
 	script := strings.Split(string(testkit.Must(os.ReadFile("testdata/script/runbook.txtar"))(t)), "\n")
 	commands := regexp.MustCompile("(?m)(?:^|`)(tenure [^`\n]+)").FindAllStringSubmatch(runbook, -1)
 	require.Greater(t, len(commands), 40)
+	onLoopback := strings.NewReplacer("https://crm.example", "$HOOK", "10.0.0.0/8", "127.0.0.0/8")
 	for _, command := range commands {
-		line := "exec " + strings.ReplaceAll(command[1], "https://crm.example", "$HOOK")
+		line := "exec " + onLoopback.Replace(command[1])
 		require.True(t, slices.Contains(script, line), "runbook.txtar does not run: %s", command[1])
 	}
 }
