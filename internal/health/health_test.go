@@ -76,5 +76,5 @@ func TestWebhookIsStalledOnlyIfNothingGetsThrough(t *testing.T) {
 }
 
 func TestNamesInRemediesAreQuotedForAShell(t *testing.T) {
-	require.Equal(t, `'it'\''s; rm'`, word("it's; rm"))
+	require.Equal(t, `'it'\''s; rm'`, wire.ShellWord("it's; rm"))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/leader"
+	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -31,7 +32,7 @@ func mayBeAsleep(q scheduler.QueueStatus, queues int) bool {
 
 // Queue judges one of so many queues. led says that it has a leader.
 func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Finding {
-	name := word(q.Info.Name)
+	name := wire.ShellWord(q.Info.Name)
 	states := q.Counts.States
 	r := report{subject: fmt.Sprintf("queue %q", q.Info.Name), about: About{Queue: q.Info.Name}}
 	if q.Err != nil {
@@ -61,14 +62,14 @@ func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Findi
 		r.about = About{Queue: q.Info.Name, Job: key.Job}
 		if key.Waiting {
 			r.add(Warning, fmt.Sprintf("%d ready jobs of concurrency key %q wait behind run %q, which is waiting itself", key.Ready, key.Key, key.Job),
-				"see what it waits for: tenure workflows get "+word(key.Job)+" --queue "+name)
+				"see what it waits for: tenure workflows get "+wire.ShellWord(key.Job)+" --queue "+name)
 			continue
 		}
 		level := Warning
 		if key.Ready >= manyHeld || key.Until.Sub(now) > heldGrace {
 			level = Problem
 		}
-		job := word(key.Job) + " --queue " + name
+		job := wire.ShellWord(key.Job) + " --queue " + name
 		r.add(level,
 			fmt.Sprintf("%d ready jobs of concurrency key %q wait behind job %q, which is tried again in %s", key.Ready, key.Key, key.Job, span(key.Until.Sub(now))),
 			"mend what it fails on, then run: tenure jobs retry "+job+"; or: tenure jobs cancel "+job)
@@ -78,14 +79,14 @@ func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Findi
 
 // judgeReady says why jobs that are due do not start.
 func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
-	name := word(q.Info.Name)
+	name := wire.ShellWord(q.Info.Name)
 	ready := q.Counts.States[scheduler.Ready]
 	running := q.Counts.States[scheduler.Running]
 	unexplained := ready
 	for _, kind := range slices.Sorted(maps.Keys(q.Counts.Unserved)) {
 		unexplained -= q.Counts.Unserved[kind]
 		r.addAbsent(Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
-			"start a process that handles it, or run: tenure jobs purge --queue "+name+" --state ready --kind "+word(kind))
+			"start a process that handles it, or run: tenure jobs purge --queue "+name+" --state ready --kind "+wire.ShellWord(kind))
 	}
 	for _, key := range q.HeldKeys {
 		unexplained -= key.Ready
@@ -118,7 +119,7 @@ const maxTenantFindings = 20
 
 func (r *report) judgeTenants(q scheduler.QueueStatus) {
 	r.about = About{Queue: q.Info.Name}
-	queue := " --queue " + word(q.Info.Name)
+	queue := " --queue " + wire.ShellWord(q.Info.Name)
 	before := len(r.findings)
 	for _, t := range q.HeldTenants {
 		name := t.Info.Name
@@ -128,12 +129,12 @@ func (r *report) judgeTenants(q scheduler.QueueStatus) {
 			r.add(Warning, "more of its tenants are held back", "tenure tenants list"+queue)
 			return
 		case t.Err != nil:
-			r.add(Problem, t.Err.Error(), "store its settings again: tenure tenants set "+word(name)+queue)
+			r.add(Problem, t.Err.Error(), "store its settings again: tenure tenants set "+wire.ShellWord(name)+queue)
 		case t.Info.Full:
 			r.add(Problem, fmt.Sprintf("tenant %q is full, and its jobs are refused", name),
-				"work its backlog off, or raise the cap: tenure tenants set "+word(name)+queue+" --max-backlog N")
+				"work its backlog off, or raise the cap: tenure tenants set "+wire.ShellWord(name)+queue+" --max-backlog N")
 		case t.Info.Paused:
-			r.add(Warning, fmt.Sprintf("tenant %q is paused, with %d ready", name, t.Ready), "tenure tenants resume "+word(name)+queue)
+			r.add(Warning, fmt.Sprintf("tenant %q is paused, with %d ready", name, t.Ready), "tenure tenants resume "+wire.ShellWord(name)+queue)
 		}
 	}
 }
@@ -142,7 +143,7 @@ func (r *report) judgeBatches(q scheduler.QueueStatus, now time.Time) {
 	r.about = About{Queue: q.Info.Name}
 	for _, b := range q.UnclosedBatches {
 		r.about.Batch = b.Name
-		batch := word(b.Name) + " --queue " + word(q.Info.Name)
+		batch := wire.ShellWord(b.Name) + " --queue " + wire.ShellWord(q.Info.Name)
 		switch open := now.Sub(b.OpenedAt); {
 		case b.TimedOut:
 			r.add(Warning, fmt.Sprintf("batch %q was never closed, and so fails", b.Name),

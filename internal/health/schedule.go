@@ -52,7 +52,7 @@ func (s Schedule) Judge(now time.Time) []Finding {
 		subject: fmt.Sprintf("schedule %q in queue %q", s.Name, s.Queue.Name),
 		about:   About{Queue: s.Queue.Name, Schedule: s.Name},
 	}
-	named := word(s.Name) + " --queue " + word(s.Queue.Name)
+	named := wire.ShellWord(s.Name) + " --queue " + wire.ShellWord(s.Queue.Name)
 	status := s.Status
 	due := !status.Overdue.IsZero()
 	late := now.Sub(status.Overdue)
@@ -80,7 +80,7 @@ func (s Schedule) Judge(now time.Time) []Finding {
 	}
 	if ends := s.CalendarLastDate; !ends.IsZero() && ends.Sub(now) < CalendarNotice && !s.Paused && !ended {
 		r.add(Warning, fmt.Sprintf("its calendar %q runs out: the last date is %s", s.Calendar, ends.Format(time.DateOnly)),
-			"add the dates that follow: tenure calendars put "+word(s.Calendar)+" --queue "+word(s.Queue.Name)+" --file FILE")
+			"add the dates that follow: tenure calendars put "+wire.ShellWord(s.Calendar)+" --queue "+wire.ShellWord(s.Queue.Name)+" --file FILE")
 	}
 	return r.findings
 }
@@ -97,7 +97,7 @@ func (r *report) judgeAhead(status scheduler.ScheduleStatus, named string) {
 
 func (r *report) judgeSkipping(s Schedule, now time.Time) {
 	job := s.LastJob
-	named := word(job.ID) + " --queue " + word(s.Queue.Name)
+	named := wire.ShellWord(job.ID) + " --queue " + wire.ShellWord(s.Queue.Name)
 	text := fmt.Sprintf("it has skipped %d ticks in a row", s.Status.SkippedInARow)
 	behind := fmt.Sprintf("%s behind job %q", text, job.ID)
 	if len(job.Errors) > 0 {
@@ -113,6 +113,6 @@ func (r *report) judgeSkipping(s Schedule, now time.Time) {
 		r.add(Warning, behind+", which has been running for "+span(now.Sub(job.StartedAt)),
 			"if it hangs, run: tenure jobs cancel "+named+", and give the schedule a --timeout")
 	default:
-		r.add(Warning, text, "look for a job that holds it back: tenure jobs list --queue "+word(s.Queue.Name)+" --schedule "+word(s.Name))
+		r.add(Warning, text, "look for a job that holds it back: tenure jobs list --queue "+wire.ShellWord(s.Queue.Name)+" --schedule "+wire.ShellWord(s.Name))
 	}
 }

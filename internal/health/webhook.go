@@ -11,7 +11,7 @@ import (
 // Webhook judges one.
 func Webhook(w wire.Webhook, now time.Time) []Finding {
 	s := w.Status
-	name := word(w.Name)
+	name := wire.ShellWord(w.Name)
 	r := report{subject: fmt.Sprintf("webhook %q", w.Name), about: About{Webhook: w.Name}}
 	switch s.State {
 	case wire.WebhookCorrupt:
@@ -37,7 +37,7 @@ func Webhook(w wire.Webhook, now time.Time) []Finding {
 
 func (r *report) addFailing(w wire.Webhook, now time.Time) {
 	s := w.Status
-	name := word(w.Name)
+	name := wire.ShellWord(w.Name)
 	began := span(now.Sub(s.FailingSince))
 	mend := "see what it answers: tenure webhooks log " + name + "; mend the receiver, or run: tenure webhooks update " + name + " --url URL"
 	retry := mend + "; then: tenure webhooks replay " + name + " --given-up"
@@ -63,7 +63,7 @@ func topic(t webhook.TopicInfo, corrupt error, led bool) []Finding {
 	}
 	if t.Full {
 		r.add(Problem, "it is full, and refuses events",
-			"give the webhook that is furthest behind a --max-backlog, or run: tenure topics set "+word(t.Name)+" --max-events N --max-bytes N")
+			"give the webhook that is furthest behind a --max-backlog, or run: tenure topics set "+wire.ShellWord(t.Name)+" --max-events N --max-bytes N")
 	}
 	if t.Pending > 0 && !led {
 		r.addAbsent(Problem, fmt.Sprintf("it has no leader, so %d events wait for their numbers", t.Pending), startANode)

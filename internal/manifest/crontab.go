@@ -78,7 +78,7 @@ func (im *importer) crontabEntry(line int, expression, command, zone string) err
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("the command; run: tenure work %s -- sh -c %s", kind, shellWord(strings.ReplaceAll(command, `\%`, "%")))
+	text := fmt.Sprintf("the command; run: tenure work %s -- sh -c %s", kind, wire.ShellWord(strings.ReplaceAll(command, `\%`, "%")))
 	if strings.Contains(strings.ReplaceAll(command, `\%`, ""), "%") {
 		text += " (cron reads its % as the start of standard input)"
 	}

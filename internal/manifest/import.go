@@ -75,15 +75,3 @@ func (im *importer) addSchedule(line int, s wire.ScheduleSpec) (kind string, _ e
 	im.add("schedules", ScheduleFields(&s))
 	return s.Kind, nil
 }
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	if wire.Printable(text) != text {
-		return "$'" + wire.Printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:=@+-]+$`)

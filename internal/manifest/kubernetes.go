@@ -135,7 +135,7 @@ func (im *importer) cronJob(line int, o *object) error {
 			command = ""
 		}
 		for _, word := range slices.Concat(c.Command, c.Args) {
-			command += " " + shellWord(word)
+			command += " " + wire.ShellWord(word)
 		}
 		im.note(line, fmt.Sprintf("the pod; in image %s, run: tenure work %s -- %s", c.Image, kind, strings.TrimSpace(command)))
 	}
