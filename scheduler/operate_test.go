@@ -177,3 +177,21 @@ func BenchmarkActOnMany(b *testing.B) {
 		b.ReportMetric(enqueuing.Seconds(), "enqueue-s")
 	}
 }
+
+func TestJobInABacklogIsNotAboutToStartThoughASlotIsFree(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	st, tap := etcd.Tapped("a")
+	assignments := tap.HoldCommits(`"running"`)
+	defer assignments.Release()
+	start(t, st, scheduler.Config{Capacity: 2}).handle(succeed)
+	producer := idle(t, etcd.Store("producer"), scheduler.Config{})
+	var last scheduler.JobRef
+	for i := range 10 {
+		last = producer.enqueue(i, options{Tenant: "flood"})
+	}
+	quiet := producer.enqueue(0, options{Tenant: "quiet"})
+	Receive(t, assignments.Caught)
+	require.Contains(t, Must(last.Why(Context(t)))(t).Reason, "in a backlog: 9 ready jobs")
+	require.Contains(t, Must(quiet.Why(Context(t)))(t).Reason, "about to start")
+}

@@ -67,6 +67,8 @@ func (r ScheduleRef) setPaused(ctx context.Context, paused bool) error {
 
 // Trigger enqueues the schedule's job now, even if it is paused. That is not a
 // tick: it is never skipped, and does not count towards [Schedule.MaxTicks].
+// Unless the policy is [OverlapAllow], the job shares a concurrency key with the schedule's
+// other jobs, and so waits for those that are unfinished.
 func (r ScheduleRef) Trigger(ctx context.Context) (Receipt, error) {
 	s, err := r.read(ctx)
 	if err != nil {

@@ -8,10 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/stamp"
-
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Why is the reason that a job has not started. It is zero for a job that is running, or has an outcome.
@@ -80,6 +79,7 @@ type waiter struct {
 	running, runningOfTenant, runningOfKey int
 	runningOfKind                          map[string]int
 	ahead                                  int        // ready jobs that start first, or share the slots with it
+	inFront                                int        // of those, the jobs of its kind that are sure to start first
 	keyHolder                              schema.Job // the job of its key that it waits for
 }
 
@@ -141,6 +141,9 @@ func (w *waiter) count(other *schema.Job, phase schema.Phase) {
 	}
 	if phase == schema.Ready && (other.Priority > j.Priority || other.Priority == j.Priority && earlier) {
 		w.ahead++
+		if other.Kind == j.Kind && (other.Priority > j.Priority || other.Tenant == j.Tenant) {
+			w.inFront++
+		}
 	}
 	// A job that has not been due yet holds nothing back.
 	inLine := sameKey && j.Ordered() && earlier && (phase == schema.Ready || other.Started != 0)
@@ -201,6 +204,8 @@ func (w *waiter) whyBehind() Why {
 		text = fmt.Sprintf("Its queue, %q, is limited to %v starts a second, and %d ready jobs are older or have a higher priority.", w.queue.Name, config.Rate, w.ahead)
 	case j.Suspicion() == schema.Isolated:
 		text = "It has lost attempts with their workers, so it waits until it can run in isolation from other such jobs."
+	case taken+w.inFront >= slots: // a busy queue has free slots between jobs
+		text = fmt.Sprintf("It is in a backlog: %d ready jobs of its kind start first, and its workers have %d slots.", w.inFront, slots)
 	default:
 		text = "Nothing holds it back, so it is about to start."
 	}

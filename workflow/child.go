@@ -30,6 +30,9 @@ func Call[T any](ctx context.Context, run *Run, name string, job scheduler.Job) 
 // CallBatch is [Call] for any number of jobs of one queue. It enqueues them as a new batch, and waits for that to
 // end. If any has not succeeded, it returns the batch and a [*StepError].
 //
+// If a job cannot be enqueued, as when its id is taken, the step fails and the batch is cancelled. The
+// returned batch is then zero. So to go on only after members have failed, test for [scheduler.BatchFailed].
+//
 // It takes one step, however many the jobs are. They are enqueued in many commits, and an attempt goes on where
 // the last has stopped, so the list must be the same on each call of the function.
 func CallBatch(ctx context.Context, run *Run, name string, jobs []scheduler.Job) (scheduler.BatchInfo, error) {

@@ -187,7 +187,7 @@ func (a *app) examineHistory(ctx context.Context) ([]health.Finding, error) {
 }
 
 func judgeHistory(oldest, now int64) health.Finding {
-	const subject, remedy = "etcd history", `start etcd with --auto-compaction-retention=5m, or run the compactor ("tenure serve --compact"): history will fill the quota`
+	const subject, remedy = "etcd history", `start etcd with --auto-compaction-retention=5m, or run the compactor ("tenure serve --compact"), or history will fill the quota; the etcd inside "tenure serve" compacts by itself`
 	switch {
 	case oldest == 1 && now < 1000:
 		return finding(health.Fine, subject, fmt.Sprintf("not compacted yet, with only %d revisions", now), "")
