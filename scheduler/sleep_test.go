@@ -240,3 +240,29 @@ func TestWorkerThatGetsAJobAsItLeavesStays(t *testing.T) {
 	late.result <- nil
 	n.outcome(n.Job("late"), scheduler.Succeeded)
 }
+
+// A leader keeps what it finds long overdue for five minutes, in case its clock is wrong. Sleeping must not start those anew.
+func TestQueueStaysAwakeForRetentionThatIsOverdue(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	n.busyQueues()
+	n.outcome(n.enqueue(1, options{}), scheduler.Succeeded)
+	fallAsleep(t, etcd, clock)
+	clock.Advance(48 * time.Hour)
+	Until(t, "the job is deleted", func() bool {
+		clock.Advance(5 * time.Second)
+		return len(n.list(scheduler.Filter{})) == 0
+	})
+}
+
+func TestQueueSleepsOnceItsScheduleIsDeleted(t *testing.T) {
+	etcd, n, clock := single(t)
+	n.handle(succeed)
+	n.busyQueues()
+	kept := scheduler.Retention{Age: 10_000 * time.Hour}
+	require.NoError(t, n.Configure(Context(t), scheduler.QueueConfig{KeepSucceeded: kept}))
+	require.NoError(t, n.PutSchedule(Context(t), scheduler.Schedule{Name: "s", Cron: "@yearly", Job: work.Job(1)}))
+	n.outcome(Must(n.Schedule("s").Trigger(Context(t)))(t).JobRef, scheduler.Succeeded)
+	require.NoError(t, n.Schedule("s").Delete(Context(t)))
+	fallAsleep(t, etcd, clock)
+}

@@ -189,7 +189,15 @@ func (d *Dispatcher) Depth() (scheduled, ready, running int) {
 // Idle reports whether, as of the last step, the queue has no unfinished job, schedule or open batch.
 // Retention may still have work for it at the plan's [Plan.Wake].
 func (d *Dispatcher) Idle() bool {
-	return d.backlog == 0 && d.running == 0 && len(d.schedules) == 0 && d.batches.open.len() == 0
+	if d.backlog > 0 || d.running > 0 || d.batches.open.len() > 0 {
+		return false
+	}
+	for _, s := range d.schedules {
+		if s.spec != nil { // a deleted schedule stays for as long as its jobs do
+			return false
+		}
+	}
+	return true
 }
 
 func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

@@ -43,6 +43,7 @@ func (f *inflight) start(ctx context.Context, commits []commit) {
 			defer l.mu.Unlock()
 			c.settle()
 			f.unsettled--
+			l.changedSinceStep = true // a commit that has failed must be planned again
 			l.wake.Raise()
 		})
 	}

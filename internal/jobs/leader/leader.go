@@ -48,7 +48,7 @@ type Leader struct {
 	settingGate   bool // a write to the gate is in flight
 	warnedOfClock bool
 	allowance     int64 // as of the last step
-	// These two are of changes that can be work.
+	// These two leave out the coming and going of workers.
 	lastChange       stamp.Time
 	changedSinceStep bool
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// sleepAfter is how long a queue must be idle before it may sleep, and how long it must then be able to.
+// sleepAfter is how long a queue must be idle before it may sleep.
 const sleepAfter = time.Minute
 
 // sleepTime is when the queue may fall asleep if nothing happens before, or zero. next is when its
@@ -21,7 +21,8 @@ func (l *Leader) sleepTime(flights *inflight, next stamp.Time) stamp.Time {
 		return 0
 	}
 	at := l.lastChange.Add(sleepAfter)
-	if next != 0 && next < max(at, l.now()).Add(sleepAfter) {
+	// A short sleep is not worth its election. It would also start a probation anew, and so never end one.
+	if next != 0 && next <= max(at, l.now()).Add(stamp.Probation) {
 		return 0
 	}
 	return at
