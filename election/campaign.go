@@ -46,7 +46,7 @@ func (e *Election) Try(ctx context.Context) (*Term, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.db().Process().Timeout)
+	ctx, cancel := rpc.WithTimeout(ctx, e.db().Process().Timeout)
 	defer cancel()
 	term, err := e.campaign(ctx, false, callerTimeout)
 	return term, e.wrap(err)

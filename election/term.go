@@ -95,7 +95,7 @@ func (t *Term) Resign(ctx context.Context) error {
 	}
 	t.end(ErrResigned)
 	expired := ctx.Err() != nil
-	ctx, cancel := context.WithTimeout(ctx, t.election.db().Process().Timeout)
+	ctx, cancel := rpc.WithTimeout(ctx, t.election.db().Process().Timeout)
 	defer cancel()
 	select {
 	case <-t.left:

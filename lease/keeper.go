@@ -125,7 +125,7 @@ func (k *Keeper) Close() error {
 	k.turn <- struct{}{}
 	defer func() { <-k.turn }()
 	// Nothing can be sent on a closed client.
-	ctx, cancel := context.WithTimeout(k.client.Ctx(), callTimeout)
+	ctx, cancel := rpc.WithTimeout(k.client.Ctx(), callTimeout)
 	defer cancel()
 	return k.revokeEnded(ctx)
 }
@@ -134,7 +134,7 @@ func (k *Keeper) take(ctx context.Context, shared bool) (*Lease, error) {
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("grant a lease: %w", rpc.Ended(ctx))
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := rpc.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	select {
 	case k.turn <- struct{}{}:

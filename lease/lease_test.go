@@ -2,6 +2,7 @@ package lease_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
@@ -186,4 +189,31 @@ func TestBadInput(t *testing.T) {
 	require.ErrorContains(t, err, "client is nil")
 	_, err = lease.NewKeeper(Start(t).Client(), lease.Config{TTL: -time.Second})
 	require.ErrorContains(t, err, "TTL is -1s")
+}
+
+// A grant first revokes the leases that were lost. If that takes all its time, etcd is to blame, and not the
+// caller: a loop that was told otherwise would stop for good in the middle of an outage.
+func TestGrantThatRunsOutOfTimeBetweenItsCallsBlamesEtcd(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	revoking, answer := make(chan struct{}, 10), make(chan struct{})
+	slowRevokes := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		err := next(context.WithoutCancel(ctx), method, req, reply, cc, opts...)
+		if strings.HasSuffix(method, "LeaseRevoke") {
+			revoking <- struct{}{}
+			<-answer
+		}
+		return err
+	}
+	client := Dial(t, clientv3.Config{Endpoints: []string{etcd.Endpoint()}, DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(slowRevokes)}})
+	k := Must(lease.NewKeeper(client, lease.Config{}))(t)
+	defer k.Close()
+	Must(k.Grant(Context(t)))(t)
+	k.Abandon("the test")
+
+	failed := Go(func() error { _, err := k.Grant(Context(t)); return err })
+	Receive(t, revoking)
+	outlast(t, etcd, 6*time.Second) // a grant has five
+	close(answer)
+	require.ErrorIs(t, Receive(t, failed), lease.ErrUnavailable)
 }

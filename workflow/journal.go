@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -52,7 +53,7 @@ func (j *journal) ReadInbox(ctx context.Context) (schema.Inbox, error) {
 func (j *journal) Save(ctx context.Context, e *steps.Entry) error {
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
+		ctx, cancel = rpc.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 		defer cancel()
 	}
 	db := j.inside.DB()

@@ -45,7 +45,7 @@ func (f *Feed) wait(ctx context.Context, revision int64, ask bool) error {
 // CatchUp waits, for at most the store's timeout, until all that happened before
 // the call has been applied.
 func (f *Feed) CatchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, f.conn.process.Timeout)
+	ctx, cancel := rpc.WithTimeout(ctx, f.conn.process.Timeout)
 	defer cancel()
 	now, err := f.feeds.reader.Now(ctx)
 	if err != nil {

@@ -54,6 +54,14 @@ func Lifetime(client *clientv3.Client, owner string) (context.Context, func(reas
 	}
 }
 
+// WithTimeout gives a deadline of the library's own to work that waits only for etcd. If the deadline passes
+// between two calls, [Ended] still matches [ErrUnavailable], and so loops go on trying.
+func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, errTimedOut)
+}
+
+var errTimedOut = fmt.Errorf("%w: %w", ErrUnavailable, context.DeadlineExceeded)
+
 // TryTimeout is how long the nth try of a call, counted from 0, may take. The
 // first is short, to leave a frozen endpoint quickly; later ones grow, so that a
 // call that is merely slow gets through.
@@ -120,15 +128,20 @@ func Refused(err error) bool {
 // GaveUp explains a wait for etcd that ended with ctx. last is the latest
 // failure, if there was one.
 func GaveUp(ctx context.Context, last error) error {
+	err := Ended(ctx)
+	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return err
+	}
+	if !errors.Is(err, ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
 	switch {
-	case !errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return Ended(ctx)
 	case last == nil:
-		return fmt.Errorf("%w: %w", ErrUnavailable, Ended(ctx))
+		return err
 	case errors.Is(last, ErrUnavailable):
 		return last
 	}
-	return fmt.Errorf("%w: %w (last error: %s)", ErrUnavailable, Ended(ctx), last.Error())
+	return fmt.Errorf("%w (last error: %s)", err, last.Error())
 }
 
 // Ended is the error of a finished context. It matches both ctx.Err() and the

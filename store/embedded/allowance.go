@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/lease"
 )
 
@@ -66,7 +67,7 @@ func (a *allowance) adjust(ctx context.Context, inUse int64) error {
 }
 
 func (a *allowance) store(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, a.db.Process().Timeout)
+	ctx, cancel := rpc.WithTimeout(ctx, a.db.Process().Timeout)
 	defer cancel()
 	if a.lease == nil || a.lease.Context().Err() != nil {
 		a.lease, err = a.db.Process().Leases.Grant(ctx)

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -39,7 +40,7 @@ func (l *Leader) sleep(ctx context.Context, until stamp.Time) (asleep bool) {
 		l.log.Debug("queue stays awake", zap.Error(err))
 		return false
 	}
-	waiting, cancel := context.WithTimeout(ctx, l.cfg.DB.Process().Timeout)
+	waiting, cancel := rpc.WithTimeout(ctx, l.cfg.DB.Process().Timeout)
 	defer cancel()
 	err = l.feed.Wait(waiting, tripwire.Revision)
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/lease"
 )
@@ -59,7 +60,7 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 
 	// Once the key may exist, jobs may be assigned, and only a drain hands them back. So a
 	// stop does not cut this commit short.
-	joining, cancel := context.WithTimeout(s.ctx, finalWait)
+	joining, cancel := rpc.WithTimeout(s.ctx, finalWait)
 	defer cancel()
 	offer := s.nextOffer()
 	if err := s.announce(joining, offer, s.stored.Join(offer, w.gate)); err != nil {
@@ -147,7 +148,7 @@ func (s *session) announceChanges(ctx context.Context) error {
 
 // withdraw is storeEmptyOffer for a worker that stops whether that works or not.
 func (s *session) withdraw(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, finalWait)
+	ctx, cancel := rpc.WithTimeout(ctx, finalWait)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 	if err := s.storeEmptyOffer(ctx); err != nil {
