@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -415,4 +416,21 @@ func TestRunFailsWhenItsStoreIsClosed(t *testing.T) {
 	require.NoError(t, n.st.Close())
 	Receive(t, held.Context().Done())
 	require.ErrorIs(t, n.stop(), store.ErrClosed)
+}
+
+// A leader that has been replaced may see its successor's cursor long before it sees its own key go. If it
+// went on from that cursor, it could send far more than a window.
+func TestLeaderThatSeesAnotherLeadersSaveEndsItsTerm(t *testing.T) {
+	etcd, n := single(t)
+	requests := n.subscribe(spec{})
+	n.publish(1)
+	Receive(t, requests).reply(http.StatusOK)
+	n.clock.Advance(time.Second)
+	first := n.cursorAt(1).Token
+
+	etcd.Put("/tenure/hooks/webhooks/crm/cursor", `{"next":2,"generation":1,"saves":100,"start":1}`)
+	n.until("a new term has begun", func(s webhook.Status) bool { return s.Token > first })
+	n.publish(1)
+	Receive(t, requests).reply(http.StatusOK)
+	n.cursorAt(2)
 }

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"errors"
+	"fmt"
 
 	"go.uber.org/zap"
 
@@ -12,6 +13,9 @@ import (
 // errRestored ends a term that knows of more than etcd does. The next starts from what is stored.
 var errRestored = errors.New("etcd was restored to an earlier state of the webhook")
 
+// errReplaced ends a term that has seen a later term's save. It may not see its own key go for some time yet.
+var errReplaced = fmt.Errorf("%w: another leader has saved the cursor", kv.ErrFenced)
+
 // A follower gives a sender's deliverer each change that the mirror shows, once.
 type follower struct {
 	sender *sender
@@ -21,6 +25,7 @@ type follower struct {
 	head           kv.Entry
 	latest         schema.Segment // of head
 	cursorChanged  int64
+	saves          int64 // the cursor's count of them, as of this term's start or its last save
 	replaysChanged int64
 }
 
@@ -42,6 +47,9 @@ func (f *follower) follow() error {
 		f.setHook(w.Hook)
 	}
 	if w.CursorChanged > f.cursorChanged {
+		if f.cursorChanged != 0 && w.Cursor.Saves > f.saves {
+			return errReplaced
+		}
 		f.setCursor(*w.Cursor, w.CursorChanged)
 	}
 	if head.Modified != f.head.Modified {
@@ -82,6 +90,7 @@ func (f *follower) setCursor(c schema.StoredCursor, revision int64) {
 		f.sender.log().Error("the webhook waits for a seek", zap.Error(c.Err))
 	}
 	f.cursorChanged = revision
+	f.saves = c.Saves
 	f.sender.deliverer.SetCursor(c)
 }
 

@@ -58,6 +58,7 @@ func (s *sender) save(ctx context.Context, save *schema.Save) error {
 	// The conflict may be with this very save: its first try can apply and lose its reply.
 	if stored, _ := s.Mirror.Webhook(s.webhook.Name); stored.Cursor.Saves == cursor.Saves {
 		s.saved(save)
+		s.follower.saves = cursor.Saves
 	} else {
 		s.deliverer.SaveRefused()
 	}
