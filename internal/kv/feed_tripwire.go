@@ -18,23 +18,24 @@ type Tripwire struct {
 	// Revision is the revision after which every change trips it.
 	Revision int64
 
-	stream  *watchStream
-	id      int64 // of its watch
-	ignored string
-	signal  wake.Signal
-	tripped atomic.Bool
+	stream    *watchStream
+	id        int64  // of its watch
+	ignored   string // how the keys to ignore go on after the prefix
+	prefixLen int
+	signal    wake.Signal
+	tripped   atomic.Bool
 }
 
-// Tripwire watches span from now on, but for the keys that start with ignored. It raises signal when it trips.
-// The caller must close it.
-func (fs *Feeds) Tripwire(ctx context.Context, span Span, ignored string, signal wake.Signal) (*Tripwire, error) {
+// Tripwire watches the keys under a prefix from now on, but for those under prefix+ignored. It raises signal
+// when it trips. The caller must close it.
+func (fs *Feeds) Tripwire(ctx context.Context, prefix, ignored string, signal wake.Signal) (*Tripwire, error) {
 	stream, err := fs.joinStream(true)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tripwire{stream: stream, ignored: ignored, signal: signal}
+	t := &Tripwire{stream: stream, ignored: ignored, prefixLen: len(prefix), signal: signal}
 	w := &watch{stream: stream, replies: make(chan *pb.WatchResponse, 1), tripwire: t}
-	if err := w.open(ctx, span, 0, fs.conn.process.Timeout); err != nil {
+	if err := w.open(ctx, Prefix(prefix), 0, fs.conn.process.Timeout); err != nil {
 		return nil, err
 	}
 	stream.replaceWithTripwire(w)
@@ -58,7 +59,7 @@ func (t *Tripwire) Close() {
 func (t *Tripwire) check(reply *pb.WatchResponse) {
 	changed := reply.GetCanceled() || reply.GetCompactRevision() != 0
 	for _, event := range reply.GetEvents() {
-		changed = changed || !strings.HasPrefix(string(event.GetKv().GetKey()), t.ignored)
+		changed = changed || !strings.HasPrefix(string(event.GetKv().GetKey()[t.prefixLen:]), t.ignored)
 	}
 	if changed {
 		t.tripped.Store(true)

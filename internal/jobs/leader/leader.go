@@ -64,7 +64,7 @@ func Prepare(ctx context.Context, cfg Config, g gate.Gate) (_ *Leader, release f
 		wake:  wake.New(),
 	}
 	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log}
-	workers := l.queue.WorkersPrefix()
+	workers := l.queue.Span().Key + schema.WorkerKeys
 	canBeWork := func(e kv.Entry) bool { return !strings.HasPrefix(e.Key, workers) }
 	l.feed = cfg.DB.Feeds().Feed(l.queue.Span(), func(u kv.Update) {
 		l.mu.Lock()

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -35,7 +36,7 @@ func (l *Leader) sleepTime(flights *inflight, next stamp.Time) stamp.Time {
 // No change can fall between the mirror and the tripwire, since the mirror is first brought up to the
 // tripwire's revision.
 func (l *Leader) sleep(ctx context.Context, until stamp.Time) (asleep bool) {
-	tripwire, err := l.cfg.DB.Feeds().Tripwire(ctx, l.queue.Span(), l.queue.WorkersPrefix(), l.cfg.Sleepers.changed)
+	tripwire, err := l.cfg.DB.Feeds().Tripwire(ctx, l.queue.Span().Key, schema.WorkerKeys, l.cfg.Sleepers.changed)
 	if err != nil {
 		l.log.Debug("queue stays awake", zap.Error(err))
 		return false

@@ -169,9 +169,9 @@ const (
 // ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
 func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
 
-// WorkersPrefix starts the keys of the queue's workers and their notes. Those are the only keys in the
-// queue's span whose changes cannot give an idle queue something to do.
-func (q Queue) WorkersPrefix() string { return q.prefix + workersDir }
+// WorkerKeys is the folder of a queue's workers and their notes, under the queue's prefix. Those are the only
+// keys in a [Queue.Span] whose changes cannot give an idle queue something to do.
+const WorkerKeys = workersDir
 
 // ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
 func ParseAnyKey(root kv.Root, key string) (queue string, kind KeyKind, name string) {
