@@ -17,8 +17,8 @@ import (
 
 // Run works jobs, and takes a share of leading the queues, until ctx ends. It sits
 // out outages of etcd, and fails early only if the store is closed or etcd denies
-// it. Beyond the first 16 queues, one that has been idle for a minute sleeps: it has
-// no leader and no worker until it has work again.
+// it. In a store with more than 16 queues, one that has been idle for a minute sleeps:
+// it has no leader and no worker until it has work again.
 //
 // To stop, it takes no more jobs and hands over its queues. Running jobs get
 // [Config.Grace] to finish; then their contexts end, and those that return are

@@ -20,11 +20,11 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-const alwaysAwake = 16
+const fewQueues = 16
 
-// busyQueues makes as many queues as a process keeps awake. Each has a job for next year, and so never sleeps.
+// busyQueues makes so many queues that one more may sleep. Each has a job for next year, and so never sleeps.
 func (n *node) busyQueues() {
-	for i := range alwaysAwake {
+	for i := range fewQueues {
 		n.enqueue(0, options{Queue: fmt.Sprint("busy-", i), At: noon.AddDate(1, 0, 0)})
 	}
 }
@@ -64,16 +64,18 @@ func TestIdleQueueSleepsUntilItHasWork(t *testing.T) {
 	require.Empty(t, slices.DeleteFunc(etcd.Leased(), func(key string) bool { return strings.Contains(key, "/lanes/") }))
 }
 
-func TestOnlyTheQueuesBeyondTheFirstFewSleep(t *testing.T) {
+func TestNoneOfAFewQueuesSleeps(t *testing.T) {
 	etcd, n, clock := single(t)
 	n.handle(succeed)
-	for i := range alwaysAwake + 8 {
+	for i := range fewQueues {
 		n.outcome(n.enqueue(i, options{Queue: fmt.Sprint(i)}), scheduler.Succeeded)
 	}
-	Until(t, "eight are asleep", func() bool {
-		clock.Advance(10 * time.Second)
-		return len(etcd.Keys("@tenure.queues/")) == alwaysAwake && len(etcd.Keys("/workers/")) == alwaysAwake
-	})
+	workers := etcd.Keys("/queues/0/workers/")[0]
+	for i := range 20 { // each job takes longer than falling asleep would
+		clock.Advance(2 * time.Minute)
+		n.outcome(n.enqueue(i, options{Queue: "1"}), scheduler.Succeeded)
+	}
+	require.Contains(t, etcd.Keys("/queues/0/workers/"), workers)
 }
 
 // A process that does not lead the queue takes the seat that was left empty, and then sleeps too.
@@ -142,7 +144,7 @@ func TestJobThatTheLeaderHasNotSeenKeepsItsQueueAwake(t *testing.T) {
 	producer := idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock})
 	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // before the others, so that its watch has its own stream
 	producer.busyQueues()
-	Until(t, "every queue has a leader and a worker", func() bool { return len(etcd.Keys("@tenure.queues/"))+len(etcd.Keys("/workers/")) == 2*(alwaysAwake+1) })
+	Until(t, "every queue has a leader and a worker", func() bool { return len(etcd.Keys("@tenure.queues/"))+len(etcd.Keys("/workers/")) == 2*(fewQueues+1) })
 	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // the leader finds that it may sleep
 
 	unseen := tap.HoldChanges("jobs/unseen")

@@ -55,8 +55,9 @@ func CalendarWarnings(c scheduler.Calendar, now time.Time) []string {
 
 // known is the names that something uses, in the file or in the store.
 type known struct {
-	kinds  map[string][]string // that a worker handles, by queue
-	topics map[string]int      // how many things name each
+	kinds       map[string][]string // that a worker handles, by queue
+	mayBeAsleep map[string]bool     // the queues whose kinds cannot be known
+	topics      map[string]int      // how many things name each
 }
 
 // Slips returns warnings about what a file probably does not mean. Each would do nothing for ever, without an error.
@@ -100,7 +101,7 @@ func jobsOf(w *wire.Work) iter.Seq[*wire.Work] {
 }
 
 func (p Planner) known(ctx context.Context, m Manifest) (known, error) {
-	names := known{kinds: map[string][]string{}, topics: map[string]int{}}
+	names := known{kinds: map[string][]string{}, mayBeAsleep: map[string]bool{}, topics: map[string]int{}}
 	inFile := map[string]bool{}
 	for _, e := range m.topics {
 		names.topics[e.spec.Name] += 2 // it is meant
@@ -156,9 +157,7 @@ func (names known) addKinds(ctx context.Context, jobs *scheduler.Scheduler) erro
 		if err != nil && !errors.Is(err, store.ErrCorrupt) && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if len(info.Workers) == 0 && len(queues) > leader.AlwaysAwake {
-			continue // it may be asleep
-		}
+		names.mayBeAsleep[q.Name()] = len(info.Workers) == 0 && len(queues) > leader.FewQueues
 		names.kinds[q.Name()] = []string{}
 		for _, w := range info.Workers {
 			names.kinds[q.Name()] = append(names.kinds[q.Name()], w.Kinds...)
@@ -173,7 +172,7 @@ func (names known) jobSlips(job *wire.Work) []string {
 	queue := cmp.Or(job.Queue, scheduler.DefaultQueue)
 	handled, exists := names.kinds[queue]
 	if !exists {
-		handled = anywhere // workers join a queue once it exists, or wakes
+		handled = anywhere // workers join a queue once it exists
 	}
 	topic, err := checkBuiltIn(job.Kind, job.Args)
 	switch {
@@ -181,6 +180,7 @@ func (names known) jobSlips(job *wire.Work) []string {
 		return []string{fmt.Sprintf("each job of the built-in kind %q would fail: %v", job.Kind, err)}
 	case topic != "":
 		return names.topicSlips(topic)
+	case names.mayBeAsleep[queue]:
 	case !slices.Contains(handled, job.Kind) && !slices.Contains(builtIn, job.Kind):
 		return []string{fmt.Sprintf("no worker handles kind %q in queue %q%s", job.Kind, queue, suggest(job.Kind, anywhere))}
 	}

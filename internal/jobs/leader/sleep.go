@@ -19,7 +19,7 @@ const sleepAfter = time.Minute
 func (l *Leader) sleepTime(flights *inflight, next stamp.Time) stamp.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.mirror.loaded || !l.mirror.dispatcher.Idle() || flights.unsettled > 0 || !l.cfg.Sleepers.hasTooManyAwake() {
+	if !l.mirror.loaded || !l.mirror.dispatcher.Idle() || flights.unsettled > 0 || !l.cfg.Sleepers.hasManyQueues() {
 		return 0
 	}
 	at := l.lastChange.Add(sleepAfter)

@@ -11,9 +11,9 @@ import (
 	"github.com/tenure/tenure/internal/wake"
 )
 
-// AlwaysAwake is how many queues a process keeps awake, idle or not. Waking a queue delays its next
-// job, which is a price worth paying only where there are many.
-const AlwaysAwake = 16
+// FewQueues is how many queues a store can have without any of them sleeping. Waking a queue delays its
+// next job, which is a price worth paying only where there are many.
+const FewQueues = 16
 
 // Sleepers keeps track of which queues are asleep in one process.
 //
@@ -73,19 +73,19 @@ func (s *Sleepers) wakeUp(g gate.Gate) {
 	s.setAwake(g, true)
 }
 
-// hasTooManyAwake reports whether an idle queue should sleep.
-func (s *Sleepers) hasTooManyAwake() bool {
+// hasManyQueues reports whether an idle queue should sleep.
+func (s *Sleepers) hasManyQueues() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.awake) > AlwaysAwake
+	return len(s.awake)+len(s.asleep) > FewQueues
 }
 
-// add puts a queue to sleep, unless enough others are asleep by now. Either way it takes over the tripwire.
+// add puts a queue to sleep, unless it is gone by now. Either way it takes over the tripwire.
 func (s *Sleepers) add(queue sleeper) (added bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	current := s.awake[queue.gate.Name]
-	if s.stopped || len(s.awake) <= AlwaysAwake || current.Incarnation != queue.gate.Incarnation {
+	if s.stopped || current.Incarnation != queue.gate.Incarnation {
 		queue.tripwire.Close()
 		return false
 	}
