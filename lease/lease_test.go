@@ -207,7 +207,7 @@ func TestGrantThatRunsOutOfTimeBetweenItsCallsBlamesEtcd(t *testing.T) {
 	}
 	client := Dial(t, clientv3.Config{Endpoints: []string{etcd.Endpoint()}, DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(slowRevokes)}})
 	k := Must(lease.NewKeeper(client, lease.Config{}))(t)
-	defer k.Close()
+	t.Cleanup(func() { _ = k.Close() })
 	Must(k.Grant(Context(t)))(t)
 	k.Abandon("the test")
 
