@@ -45,7 +45,7 @@ function nothing(filter) {
     return empty(['No job matches these filters. ', loosened]);
   }
   if (filter.state || filter.search || filter.cause) return empty('No job matches these filters.');
-  return filter.workflows ? empty('This queue has no runs.', 'tenure workflows start NAME --args JSON') : empty('This queue has no jobs.', 'tenure jobs enqueue KIND --args JSON');
+  return filter.only_workflows ? empty('This queue has no runs.', 'tenure workflows start NAME --args JSON') : empty('This queue has no jobs.', 'tenure jobs enqueue KIND --args JSON');
 }
 
 function bulkBar(filter, counts, items) {
