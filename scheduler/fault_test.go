@@ -267,9 +267,16 @@ func TestJobThatWasCancelledBeforeItsNoteArrivedNeverStarts(t *testing.T) {
 	etcd := Start(t)
 	st, tap := etcd.Tapped("a")
 	operator := idle(t, etcd.Store("operator"), scheduler.Config{})
-	cancelled, other := operator.enqueue(1, options{}), operator.enqueue(2, options{})
-	assignment, cancel := tap.HoldChanges(`"start":`), tap.HoldChanges(`"cancel":`)
 	calls := start(t, st, scheduler.Config{}).puppet(false)
+	// A new worker lists its notes once, which the tap cannot hold. After its first job, it is past that.
+	first := operator.enqueue(0, options{})
+	Receive(t, calls).result <- nil
+	operator.outcome(first, scheduler.Succeeded)
+
+	require.NoError(t, operator.Pause(Context(t)))
+	cancelled, other := operator.enqueue(1, options{ID: "late"}), operator.enqueue(2, options{})
+	assignment, cancel := tap.HoldChanges(`"id":"late"`), tap.HoldChanges(`"cancel":`)
+	require.NoError(t, operator.Resume(Context(t)))
 	Receive(t, assignment.Caught)
 	caught := time.Now()
 	require.NoError(t, cancelled.Cancel(Context(t)))
