@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/wake"
 )
 
 // Config is what all of a process's workers share.
@@ -30,13 +31,15 @@ type Config struct {
 
 // A Pool keeps one worker running for each queue that the process works.
 type Pool struct {
-	cfg      Config
-	suspects suspects
-	slots    *slots
+	cfg          Config
+	suspects     suspects
+	slots        *slots
+	queueChanged wake.Signal
 
 	mu       sync.Mutex
-	queues   map[string]gate.Gate // those that exist
-	asleep   map[string]bool      // of those, the ones that need no worker now
+	awake    map[string]gate.Gate // the queues that may need a worker
+	changed  map[string]bool      // the queues that Run has to look at again
+	workers  map[string]*worker   // that have not been told to stop, by queue
 	sessions map[string]*session  // that take jobs, by queue
 	errs     []error              // of the workers that have returned
 }
@@ -44,12 +47,14 @@ type Pool struct {
 // NewPool returns a pool that knows no queue yet. It can run once.
 func NewPool(cfg Config) *Pool {
 	return &Pool{
-		cfg:      cfg,
-		suspects: newSuspects(),
-		slots:    newSlots(cfg.TotalCapacity),
-		queues:   map[string]gate.Gate{},
-		asleep:   map[string]bool{},
-		sessions: map[string]*session{},
+		cfg:          cfg,
+		suspects:     newSuspects(),
+		slots:        newSlots(cfg.TotalCapacity),
+		queueChanged: wake.New(),
+		awake:        map[string]gate.Gate{},
+		changed:      map[string]bool{},
+		workers:      map[string]*worker{},
+		sessions:     map[string]*session{},
 	}
 }
 
@@ -58,17 +63,17 @@ func NewPool(cfg Config) *Pool {
 func (p *Pool) SetQueue(g gate.Gate, awake bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if g.Incarnation == 0 {
-		delete(p.queues, g.Name)
+	if awake && g.Incarnation != 0 {
+		p.awake[g.Name] = g
 	} else {
-		p.queues[g.Name] = g
+		delete(p.awake, g.Name)
 	}
-	if awake {
-		delete(p.asleep, g.Name)
-	} else {
-		p.asleep[g.Name] = true
+	if w := p.workers[g.Name]; w != nil && w.gate.Incarnation != g.Incarnation {
+		w.stop()
+		delete(p.workers, g.Name)
 	}
-	p.cfg.Registry.changed.Raise()
+	p.changed[g.Name] = true
+	p.queueChanged.Raise()
 }
 
 // Run works until ctx ends, and then drains the workers. It stops early if etcd denies one of
@@ -81,30 +86,26 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 		defer p.cfg.DB.Process().Telemetry.TrackSlots(p.slots.usage)()
 	}
 	var wg sync.WaitGroup
-	workers := map[string]*worker{} // those that have not been told to stop
-	for ctx.Err() == nil {
-		p.stopUnwanted(workers)
-		for _, g := range p.awakeQueues() {
-			offer := p.offer(g.Name)
-			if workers[g.Name] != nil || offer.Capacity == 0 || len(offer.Kinds) == 0 {
-				continue
+	start := func(g gate.Gate) *worker {
+		workerCtx, stop := context.WithCancel(ctx)
+		w := newWorker(p, g, stop)
+		wg.Go(func() {
+			defer stop()
+			defer p.forget(w)
+			defer p.slots.leave(&w.slotUser)
+			if p.keepError(w.run(workerCtx)) {
+				cancel()
+				failed()
 			}
-			workerCtx, stop := context.WithCancel(ctx)
-			w := newWorker(p, g, stop)
-			workers[g.Name] = w
-			wg.Go(func() {
-				defer stop()
-				defer p.slots.leave(&w.slotUser)
-				if p.keepError(w.run(workerCtx)) {
-					cancel()
-					failed()
-				}
-				w.returned.Store(true)
-				p.cfg.Registry.changed.Raise() // if it has left a queue that was asleep, that may be awake again
-			})
-		}
+		})
+		return w
+	}
+	for ctx.Err() == nil {
+		p.updateWorkers(start)
 		select {
+		case <-p.queueChanged:
 		case <-p.cfg.Registry.changed:
+			p.markAllChanged()
 		case <-ctx.Done():
 		}
 	}
@@ -112,39 +113,55 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 	return errors.Join(p.errs...)
 }
 
-func (p *Pool) awakeQueues() (queues []gate.Gate) {
+// updateWorkers starts or stops the worker of each queue that has changed, or has it look at its offer again.
+func (p *Pool) updateWorkers(start func(gate.Gate) *worker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for name, g := range p.queues {
-		if !p.asleep[name] {
-			queues = append(queues, g)
-		}
-	}
-	return queues
-}
-
-func (p *Pool) isAsleep(queue string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.asleep[queue]
-}
-
-func (p *Pool) exists(g gate.Gate) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.queues[g.Name].Incarnation == g.Incarnation
-}
-
-// stopUnwanted stops the workers whose queue is gone or has no capacity, and forgets those that have
-// left. It has the others look at their offer again.
-func (p *Pool) stopUnwanted(workers map[string]*worker) {
-	for name, w := range workers {
-		if w.returned.Load() || !p.exists(w.gate) || p.offer(name).Capacity == 0 {
+	for name := range p.changed {
+		offer := p.offer(name)
+		g, awake := p.awake[name]
+		w, running := p.workers[name]
+		switch {
+		case running && offer.Capacity == 0:
 			w.stop()
-			delete(workers, name)
+			delete(p.workers, name)
+		case running:
+			w.offerChanged.Raise()
+		case awake && offer.Capacity > 0 && len(offer.Kinds) > 0:
+			p.workers[name] = start(g)
 		}
-		w.offerChanged.Raise()
 	}
+	p.changed = map[string]bool{}
+}
+
+func (p *Pool) markAllChanged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name := range p.awake {
+		p.changed[name] = true
+	}
+	for name := range p.workers {
+		p.changed[name] = true
+	}
+}
+
+// forget drops a worker that has returned. If it left a queue that was asleep, that queue may be awake again.
+func (p *Pool) forget(w *worker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	name := w.gate.Name
+	if p.workers[name] == w {
+		delete(p.workers, name)
+		p.changed[name] = true
+		p.queueChanged.Raise()
+	}
+}
+
+func (p *Pool) isAwake(queue string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, awake := p.awake[queue]
+	return awake
 }
 
 // keepError keeps a worker's error for the end of the run, and reports whether it ends the run.

@@ -121,7 +121,7 @@ func (s *session) announceChanges(ctx context.Context) error {
 	}
 	for ctx.Err() == nil {
 		var attemptEnded wake.Signal // matters only while the queue is asleep
-		asleep := s.worker.pool.isAsleep(s.worker.queue.Name)
+		asleep := !s.worker.pool.isAwake(s.worker.queue.Name)
 		if asleep {
 			attemptEnded = s.worker.attempts.changed
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,7 +31,6 @@ type worker struct {
 	stop         context.CancelFunc
 	offerChanged wake.Signal
 	slotUser     slotUser
-	returned     atomic.Bool // from run
 	attempts     *attemptSet // of every session, since a handler can outlive its own
 }
 
