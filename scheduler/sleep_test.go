@@ -43,6 +43,14 @@ func fallAsleep(t *testing.T, etcd *Etcd, clock *schedulertest.Clock) {
 	})
 }
 
+// producerFor starts a node on a store, and returns another that only enqueues, on a connection of its own.
+func producerFor(t *testing.T, etcd *Etcd, st *store.Store) (*node, *schedulertest.Clock) {
+	t.Helper()
+	clock := schedulertest.NewClock(noon)
+	start(t, st, scheduler.Config{Clock: clock}).handle(succeed)
+	return idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock}), clock
+}
+
 func TestIdleQueueSleepsUntilItHasWork(t *testing.T) {
 	etcd, n, clock := single(t)
 	n.handle(succeed)
@@ -76,6 +84,15 @@ func TestNoneOfAFewQueuesSleeps(t *testing.T) {
 		n.outcome(n.enqueue(i, options{Queue: "1"}), scheduler.Succeeded)
 	}
 	require.Contains(t, etcd.Keys("/queues/0/workers/"), workers)
+}
+
+// The queue has no worker and no job, so nothing but the time wakes its leader.
+func TestQueueThatWasIdleAmongFewSleepsAmongMany(t *testing.T) {
+	etcd, n, clock := single(t)
+	require.NoError(t, n.Configure(Context(t), scheduler.QueueConfig{Concurrency: 1}))
+	Until(t, "it has a leader", func() bool { return leasedKeysOf(etcd, "default") == 1 })
+	n.busyQueues()
+	fallAsleep(t, etcd, clock)
 }
 
 // A process that does not lead the queue takes the seat that was left empty, and then sleeps too.
@@ -118,11 +135,9 @@ func TestQueueWakesWhenEtcdIsShortOfSpace(t *testing.T) {
 
 func TestJobThatCameDuringAnOutageWakesItsQueue(t *testing.T) {
 	t.Parallel()
-	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	etcd := Start(t)
 	st, link := etcd.Faulty(store.Config{Node: "a"})
-	n := start(t, st, scheduler.Config{Clock: clock})
-	n.handle(succeed)
-	producer := idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock})
+	producer, clock := producerFor(t, etcd, st)
 	producer.busyQueues()
 	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded)
 	fallAsleep(t, etcd, clock)
@@ -137,15 +152,12 @@ func TestJobThatCameDuringAnOutageWakesItsQueue(t *testing.T) {
 // The leader has not seen the job when it decides to sleep, and the tripwire begins after the job.
 func TestJobThatTheLeaderHasNotSeenKeepsItsQueueAwake(t *testing.T) {
 	t.Parallel()
-	etcd, clock := Start(t), schedulertest.NewClock(noon)
+	etcd := Start(t)
 	st, tap := etcd.Tapped("a")
-	n := start(t, st, scheduler.Config{Clock: clock})
-	n.handle(succeed)
-	producer := idle(t, etcd.Store("producer"), scheduler.Config{Clock: clock})
+	producer, clock := producerFor(t, etcd, st)
 	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // before the others, so that its watch has its own stream
 	producer.busyQueues()
 	Until(t, "every queue has a leader and a worker", func() bool { return len(etcd.Keys("@tenure.queues/"))+len(etcd.Keys("/workers/")) == 2*(fewQueues+1) })
-	producer.outcome(producer.enqueue(1, options{}), scheduler.Succeeded) // the leader finds that it may sleep
 
 	unseen := tap.HoldChanges("jobs/unseen")
 	job := producer.enqueue(2, options{ID: "unseen"})

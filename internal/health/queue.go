@@ -27,7 +27,7 @@ const (
 func mayBeAsleep(q scheduler.QueueStatus, queues int) bool {
 	states := q.Counts.States
 	unfinished := states[scheduler.Scheduled] + states[scheduler.Ready] + states[scheduler.Running] + states[scheduler.Waiting]
-	return queues > leader.FewQueues && unfinished == 0 && q.Schedules == 0
+	return leader.IdleQueuesSleep(queues) && unfinished == 0 && q.Schedules == 0
 }
 
 // Queue judges one of so many queues. led says that it has a leader.

@@ -157,7 +157,7 @@ func (names known) addKinds(ctx context.Context, jobs *scheduler.Scheduler) erro
 		if err != nil && !errors.Is(err, store.ErrCorrupt) && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		names.mayBeAsleep[q.Name()] = len(info.Workers) == 0 && len(queues) > leader.FewQueues
+		names.mayBeAsleep[q.Name()] = len(info.Workers) == 0 && leader.IdleQueuesSleep(len(queues))
 		names.kinds[q.Name()] = []string{}
 		for _, w := range info.Workers {
 			names.kinds[q.Name()] = append(names.kinds[q.Name()], w.Kinds...)

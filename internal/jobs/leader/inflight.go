@@ -43,7 +43,6 @@ func (f *inflight) start(ctx context.Context, commits []commit) {
 			defer l.mu.Unlock()
 			c.settle()
 			f.unsettled--
-			l.changedSinceStep = true // a commit that has failed must be planned again
 			l.wake.Raise()
 		})
 	}

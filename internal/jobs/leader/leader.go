@@ -105,11 +105,10 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 	defer l.cfg.DB.Process().Telemetry.TrackTenants(l.queue.Name, l.tenantDepths)()
 	defer l.cfg.Allowance.follow(l.wake)()
 	for {
-		next, err := l.step(ctx, w, flights)
+		next, sleepAt, err := l.step(ctx, w, flights)
 		if err != nil {
 			return err
 		}
-		sleepAt := l.sleepTime(flights, next)
 		if sleepAt != 0 && sleepAt <= l.now() {
 			if l.sleep(ctx, next) {
 				<-ctx.Done() // the group drains the term
@@ -147,13 +146,14 @@ func (l *Leader) catchUp(ctx context.Context, term *election.Term) error {
 	return l.feed.Wait(ctx, term.Revision())
 }
 
-// step makes a plan and starts its commits. It returns when to step again, or zero.
-func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (stamp.Time, error) {
+// step makes a plan and starts its commits. It returns when to step again, and when to try
+// to sleep. Either can be zero.
+func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (next, sleepAt stamp.Time, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m := &l.mirror
 	if m.err != nil || !m.loaded {
-		return 0, m.err
+		return 0, 0, m.err
 	}
 	if !m.inUse {
 		m.inUse = true
@@ -170,7 +170,7 @@ func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (stamp.
 			zap.Time("stored", plan.Ahead.Time()), zap.Time("now", now.Time()))
 	}
 	flights.start(ctx, l.commitsOf(plan, w, now))
-	return plan.Wake, nil
+	return plan.Wake, l.sleepTime(flights, now, plan.Wake), nil
 }
 
 func (l *Leader) now() stamp.Time { return stamp.Of(l.cfg.Clock.Now()) }

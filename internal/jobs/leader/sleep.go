@@ -15,27 +15,28 @@ import (
 const sleepAfter = time.Minute
 
 // sleepTime is when the queue may fall asleep if nothing happens before, or zero. next is when its
-// dispatcher wants to step again.
-func (l *Leader) sleepTime(flights *inflight, next stamp.Time) stamp.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.mirror.loaded || !l.mirror.dispatcher.Idle() || flights.unsettled > 0 || !l.cfg.Sleepers.hasManyQueues() {
+// dispatcher wants to step again. The caller holds the mutex.
+func (l *Leader) sleepTime(flights *inflight, now, next stamp.Time) stamp.Time {
+	if flights.unsettled > 0 || !l.mirror.dispatcher.Idle() {
 		return 0
 	}
 	at := l.lastChange.Add(sleepAfter)
 	// A short sleep is not worth its election. It would also start a probation anew, and so never end one.
-	if next != 0 && next <= max(at, l.now()).Add(stamp.Probation) {
+	if next != 0 && next <= max(at, now).Add(stamp.Probation) {
 		return 0
 	}
 	return at
 }
 
-// sleep puts the queue to sleep until a time, or for good, provided that nothing has changed since
-// the last step. If it does so, the term is about to end.
+// sleep puts the queue to sleep until a time, or for good, provided that the store has many queues and
+// that nothing has changed since the last step. If it does so, the term is about to end.
 //
 // No change can fall between the mirror and the tripwire, since the mirror is first brought up to the
 // tripwire's revision.
 func (l *Leader) sleep(ctx context.Context, until stamp.Time) (asleep bool) {
+	if !l.cfg.Sleepers.hasManyQueues() {
+		return false
+	}
 	tripwire, err := l.cfg.DB.Feeds().Tripwire(ctx, l.queue.Span().Key, schema.WorkerKeys, l.cfg.Sleepers.changed)
 	if err != nil {
 		l.log.Debug("queue stays awake", zap.Error(err))

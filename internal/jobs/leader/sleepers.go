@@ -11,9 +11,12 @@ import (
 	"github.com/tenure/tenure/internal/wake"
 )
 
-// FewQueues is how many queues a store can have without any of them sleeping. Waking a queue delays its
+// fewQueues is how many queues a store can have without any of them sleeping. Waking a queue delays its
 // next job, which is a price worth paying only where there are many.
-const FewQueues = 16
+const fewQueues = 16
+
+// IdleQueuesSleep reports whether idle queues sleep in a store that has so many queues.
+func IdleQueuesSleep(queues int) bool { return queues > fewQueues }
 
 // Sleepers keeps track of which queues are asleep in one process.
 //
@@ -28,17 +31,18 @@ type Sleepers struct {
 
 	mu      sync.Mutex
 	stopped bool
-	awake   map[string]gate.Gate
-	asleep  map[string]sleeper
+	queues  map[string]sleeper // all that exist
 }
 
-// A sleeper is a queue that is asleep.
+// A sleeper is a queue. It is asleep while it has a tripwire.
 type sleeper struct {
 	gate      gate.Gate
 	tripwire  *kv.Tripwire
 	until     stamp.Time // when its retention next has something to do, or zero
 	allowance int64      // that its retention has been held to
 }
+
+func (q sleeper) asleep() bool { return q.tripwire != nil }
 
 // NewSleepers returns a set without queues. It calls setAwake, one call at a time, whenever a queue
 // appears, changes its gate, falls asleep, wakes or goes.
@@ -48,8 +52,7 @@ func NewSleepers(c clock.Clock, allowance *Allowance, setAwake func(g gate.Gate,
 		allowance: allowance,
 		setAwake:  setAwake,
 		changed:   wake.New(),
-		awake:     map[string]gate.Gate{},
-		asleep:    map[string]sleeper{},
+		queues:    map[string]sleeper{},
 	}
 }
 
@@ -61,14 +64,13 @@ func (s *Sleepers) SetQueue(g gate.Gate) {
 }
 
 func (s *Sleepers) wakeUp(g gate.Gate) {
-	if queue, ok := s.asleep[g.Name]; ok {
+	if queue := s.queues[g.Name]; queue.asleep() {
 		queue.tripwire.Close()
-		delete(s.asleep, g.Name)
 	}
 	if g.Incarnation == 0 {
-		delete(s.awake, g.Name)
+		delete(s.queues, g.Name)
 	} else {
-		s.awake[g.Name] = g
+		s.queues[g.Name] = sleeper{gate: g}
 	}
 	s.setAwake(g, true)
 }
@@ -77,22 +79,21 @@ func (s *Sleepers) wakeUp(g gate.Gate) {
 func (s *Sleepers) hasManyQueues() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.awake)+len(s.asleep) > FewQueues
+	return IdleQueuesSleep(len(s.queues))
 }
 
-// add puts a queue to sleep, unless it is gone by now. Either way it takes over the tripwire.
+// add puts a queue to sleep, unless it is gone or asleep by now. Either way it takes over the tripwire.
 func (s *Sleepers) add(queue sleeper) (added bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	current := s.awake[queue.gate.Name]
-	if s.stopped || current.Incarnation != queue.gate.Incarnation {
+	current := s.queues[queue.gate.Name]
+	if s.stopped || current.asleep() || current.gate.Incarnation != queue.gate.Incarnation {
 		queue.tripwire.Close()
 		return false
 	}
-	queue.gate = current
-	delete(s.awake, current.Name)
-	s.asleep[current.Name] = queue
-	s.setAwake(current, false)
+	queue.gate = current.gate
+	s.queues[queue.gate.Name] = queue
+	s.setAwake(queue.gate, false)
 	s.changed.Raise()
 	return true
 }
@@ -118,7 +119,10 @@ func (s *Sleepers) wakeThoseWithWork() (next stamp.Time) {
 	allowance := s.allowance.get()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, queue := range s.asleep {
+	for _, queue := range s.queues {
+		if !queue.asleep() {
+			continue
+		}
 		due := queue.until != 0 && queue.until <= now
 		if queue.tripwire.Tripped() || due || allowance != queue.allowance {
 			s.wakeUp(queue.gate)
@@ -133,8 +137,10 @@ func (s *Sleepers) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = true
-	for _, queue := range s.asleep {
-		queue.tripwire.Close()
+	for _, queue := range s.queues {
+		if queue.asleep() {
+			queue.tripwire.Close()
+		}
 	}
-	clear(s.asleep)
+	clear(s.queues)
 }
