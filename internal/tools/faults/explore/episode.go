@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -22,11 +23,8 @@ import (
 	"github.com/tenure/tenure/scheduler/schedulertest"
 )
 
-const (
-	nodeCount = 3
-	// settling is how long the work has to finish once the faults have stopped.
-	settling = time.Minute
-)
+// settling is how long the work has to finish once the faults have stopped.
+const settling = time.Minute
 
 // An episode is the run of one seed, on an etcd of its own.
 type episode struct {
@@ -40,7 +38,8 @@ type episode struct {
 	log      *zap.Logger
 	journal  journal.Journal
 	calm     chan struct{} // closed after the last fault
-	nodes    [nodeCount]*node
+	started  []*node       // the latest start of each node
+	sleeps   atomic.Int64  // how often a queue fell asleep in a node
 }
 
 // judge performs the episode. If it fails, its choices are printed, and its history and logs are kept.
@@ -54,12 +53,12 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 		return err
 	}
 	defer logs.Close()
-	e.log = zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(logs), zap.InfoLevel))
+	e.log = e.newLog(logs)
 	log.Printf("seed %d on etcd %s", e.choices.seed, e.options.etcd) // first, in case of a panic
 	if err := e.perform(ctx); err != nil {
 		return fmt.Errorf("seed %d, whose logs are in %s: %w", e.choices.seed, dir, err)
 	}
-	for _, n := range e.nodes {
+	for _, n := range e.started {
 		if n.stoppedAt != 0 {
 			e.journal.Report(load.StopReport(n.load.Process, n.stoppedAt))
 		}
@@ -68,6 +67,7 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	verdict := e.journal.Judge()
 	made := e.choices.end()
 	total.add(made, verdict)
+	total.sleeps += int(e.sleeps.Load())
 	if len(verdict.Violations) == 0 {
 		return os.RemoveAll(dir)
 	}
@@ -77,13 +77,28 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s", e.choices.seed, e.duration, e.options.etcd)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -sleepy=%t", e.choices.seed, e.duration, e.options.etcd, e.nodes, e.sleepy)
 	log.Printf("run it again with %s; the history and the logs are in %s", flags, dir)
 	fmt.Printf("seed=%d faults=%d violations=%d\n", e.choices.seed, len(made), len(verdict.Violations))
 	if err := e.journal.Save(dir, flags); err != nil {
 		return err
 	}
 	return errViolated
+}
+
+// newLog returns the nodes' log. It counts the queues that fall asleep, which nothing in etcd shows.
+func (e *episode) newLog(file *os.File) *zap.Logger {
+	level := zap.InfoLevel
+	if e.sleepy {
+		level = zap.DebugLevel
+	}
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(file), level)
+	return zap.New(core, zap.Hooks(func(entry zapcore.Entry) error {
+		if entry.Message == "queue is idle" {
+			e.sleeps.Add(1)
+		}
+		return nil
+	}))
 }
 
 func (e *episode) perform(ctx context.Context) error {
@@ -98,6 +113,7 @@ func (e *episode) perform(ctx context.Context) error {
 	e.receiver = receiver.URL
 	e.clock = schedulertest.NewClock(time.Now())
 	e.calm = make(chan struct{})
+	e.started = make([]*node, e.nodes)
 
 	background, stopBackground := context.WithCancel(ctx)
 	var parts errgroup.Group
@@ -129,14 +145,28 @@ func (e *episode) moveClock(ctx context.Context) error {
 	return nil
 }
 
+// passTime waits. In a sleepy run it also moves the clock on, each second, by as long as a queue must be idle to sleep.
+func (e *episode) passTime(ctx context.Context, d time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	for backoff.Sleep(ctx, time.Second) {
+		if e.sleepy {
+			e.clock.Advance(time.Minute)
+		}
+	}
+}
+
 // disturb lets the faults happen. It returns when they are over, and each node runs.
 func (e *episode) disturb(ctx context.Context) error {
 	var keepers errgroup.Group
-	for index := range e.nodes {
+	for index := range e.started {
 		keepers.Go(func() error { return e.keepRunning(index) })
 	}
-	backoff.Sleep(ctx, e.duration)
+	e.passTime(ctx, e.duration)
 	e.choices.end()
+	if e.sleepy {
+		e.passTime(ctx, 3*time.Second) // so that the load's last jobs find queues asleep
+	}
 	close(e.calm)
 	return keepers.Wait()
 }
@@ -148,7 +178,7 @@ func (e *episode) keepRunning(index int) error {
 		if err != nil {
 			return err
 		}
-		e.nodes[index] = n
+		e.started[index] = n
 		select {
 		case <-n.running.Done():
 		case <-e.calm:
@@ -163,10 +193,10 @@ func (e *episode) keepRunning(index int) error {
 // drain ends the load, and waits for the work to finish by itself.
 func (e *episode) drain(ctx context.Context) error {
 	deadline := time.Now().Add(settling)
-	for _, n := range e.nodes {
+	for _, n := range e.started {
 		n.load.Calm()
 	}
-	for _, n := range e.nodes {
+	for _, n := range e.started {
 		select {
 		case <-n.calmed:
 		case <-n.finished:
@@ -178,7 +208,7 @@ func (e *episode) drain(ctx context.Context) error {
 
 func (e *episode) stopNodes() {
 	var stopping sync.WaitGroup
-	for _, n := range e.nodes {
+	for _, n := range e.started {
 		if n != nil {
 			stopping.Go(func() {
 				n.stop()

@@ -1,4 +1,4 @@
-// Explore runs three Tenure nodes inside one process, and has a seed choose a fault at each of their requests to
+// Explore runs Tenure nodes inside one process, and has a seed choose a fault at each of their requests to
 // etcd. The checker of the process run judges what happened. docs/guarantees.md has the method.
 //
 //	go -C internal/tools run ./faults/explore -seed 1 -faults 10000
@@ -20,7 +20,8 @@ import (
 
 type options struct {
 	seed          uint64
-	faults        int
+	faults, nodes int
+	sleepy        bool
 	duration      time.Duration
 	etcd, without string
 }
@@ -32,6 +33,8 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "the first seed")
 	flag.IntVar(&o.faults, "faults", 1, "go on to the next seed until there have been this many faults")
 	flag.DurationVar(&o.duration, "duration", 10*time.Second, "how long the faults of each seed go on")
+	flag.IntVar(&o.nodes, "nodes", 3, "how many nodes there are")
+	flag.BoolVar(&o.sleepy, "sleepy", false, "add queues that are mostly idle, and move the clock on a minute each second, so that they sleep")
 	flag.StringVar(&o.etcd, "etcd", embeddedSeries, "3.7 is embedded; 3.5 and 3.6 are built, and run as a process")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.Parse()
@@ -47,6 +50,9 @@ func main() {
 }
 
 func (o options) run(ctx context.Context) error {
+	if o.nodes < 1 {
+		return errors.New("-nodes must be at least 1")
+	}
 	work, err := os.MkdirTemp("", "tenure-explore-")
 	if err != nil {
 		return err
@@ -73,10 +79,13 @@ func (o options) run(ctx context.Context) error {
 			return fmt.Errorf("seed %d chose no fault: give it a longer -duration", seed)
 		}
 	}
+	if o.sleepy && total.sleeps == 0 {
+		return errors.New("no queue fell asleep: give it a longer -duration")
+	}
 	log.Printf("by kind: %v", total.byFault)
 	log.Printf("by request: %v", total.byRequest)
-	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d violations=0\n",
-		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs)
+	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d sleeps=%d violations=0\n",
+		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.sleeps)
 	return nil
 }
 

@@ -38,6 +38,7 @@ var guards = map[string]patch{
 	"step-fence":    {file: "workflow/journal.go", old: ", kv.Reveal(j.call.Committer.Fence())}", new: "}"},
 	"signal-once":   {file: "workflow/journal.go", old: "if e.Received != nil {", new: "if false {"},
 	"undo":          {file: "internal/jobs/schema/run.go", old: "mayHaveRun := r.Started != 0 || r.Retry != 0", new: "mayHaveRun := false"},
+	"tripwire":      {file: "internal/kv/feed_tripwire.go", old: "t.tripped.Store(true)", new: ""},
 	"key-order": {
 		file: "internal/hooks/deliver/deliver.go",
 		old:  "d.settings = h.WithDefaults()",

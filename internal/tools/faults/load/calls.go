@@ -24,6 +24,10 @@ func (n *Node) load(ctx context.Context) error {
 	if !n.Format1 {
 		calls = append(calls, n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind)
 	}
+	if n.Quiet {
+		rouse := func(ctx context.Context) { n.enqueueQuiet(ctx, n.random.IntN(quietQueues)) }
+		calls = append(calls, rouse, rouse)
+	}
 	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(n.Pause)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
@@ -32,6 +36,11 @@ func (n *Node) load(ctx context.Context) error {
 		cancel()
 	}
 	n.handle()
+	if n.Quiet {
+		for queue := range quietQueues { // nothing comes after these, to wake a queue that has missed one
+			n.enqueueQuiet(ctx, queue)
+		}
+	}
 	if ctx.Err() == nil {
 		insist(ctx, func() error { return n.hooks.Webhook("lasting-paused").Resume(ctx) })
 		n.report(check.Report{Kind: check.Calmed})
@@ -85,6 +94,12 @@ func (n *Node) enqueue(ctx context.Context) {
 		n.report(check.Report{Kind: check.Retries, Name: key})
 		_ = receipt.Retry(ctx)
 	}
+}
+
+func (n *Node) enqueueQuiet(ctx context.Context, queue int) {
+	o := scheduler.Options{Queue: quietQueue(queue), ID: n.name()}
+	receipt, err := n.jobs.Enqueue(ctx, pay.Job(n.random.IntN(20)).With(o))
+	n.told(check.Enqueued, jobKey(o.Queue, o.ID), 0, duplicate(receipt.Outcome, err))
 }
 
 // flood enqueues jobs that are short enough to be assigned ahead.

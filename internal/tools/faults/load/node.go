@@ -29,6 +29,7 @@ type Config struct {
 	Receiver string // the URL that its webhooks call
 	Seed     uint64
 	Format1  bool // leave out the load that needs format 2
+	Quiet    bool // add queues that get a job only now and then
 
 	Pause             time.Duration // the longest between two calls
 	LeaseTTL, Timeout time.Duration // of its store

@@ -26,6 +26,9 @@ var (
 	tick   = scheduler.NewKind[int]("tick").With(scheduler.Options{Queue: "east", MaxLost: 4})
 )
 
+// quietQueues is more than a store can have without any of them sleeping.
+const quietQueues = 20
+
 func (n *Node) hook(name string) webhook.Spec {
 	return webhook.Spec{
 		Name:       name,
@@ -56,6 +59,11 @@ func (n *Node) setUp(ctx context.Context) {
 			config.Concurrency = 8
 		}
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
+	}
+	if n.Quiet {
+		for i := range quietQueues {
+			insist(ctx, func() error { return n.jobs.Queue(quietQueue(i)).Configure(ctx, scheduler.QueueConfig{}) })
+		}
 	}
 	insist(ctx, func() error {
 		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{MaxEvents: 1000, Dedup: 5 * time.Second})
@@ -119,6 +127,8 @@ func (n *Node) pay(ctx context.Context, job *scheduler.Attempt, millis int) erro
 	}
 	return nil
 }
+
+func quietQueue(i int) string { return fmt.Sprint("quiet-", i) }
 
 func jobKey(queue, id string) string { return "queues/" + queue + "/jobs/" + id }
 
