@@ -51,12 +51,16 @@ func (a *app) examine(ctx context.Context) ([]health.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
+	ofPrefix, err := a.examinePrefix(ctx, len(queues))
+	if err != nil {
+		return nil, err
+	}
 	ofWork, err := examiner.Work(ctx, queues)
 	if err != nil {
 		return nil, err
 	}
 	ofWebhooks, err := examiner.Webhooks(ctx)
-	return slices.Concat(ofMembers, ofAlarms, ofHistory, ofWork, ofWebhooks), err
+	return slices.Concat(ofMembers, ofAlarms, ofHistory, ofPrefix, ofWork, ofWebhooks), err
 }
 
 func finding(level health.Level, subject, text, remedy string) health.Finding {
@@ -161,11 +165,24 @@ func (a *app) examineAlarms(ctx context.Context, examiner health.Examiner) []hea
 	return health.OrFine(found, subject, "none")
 }
 
+// keyPrefix is how each key of the store begins.
+func (a *app) keyPrefix() string { return strings.TrimSuffix(cmp.Or(a.prefix, "/tenure"), "/") + "/" }
+
+// examinePrefix warns of a store without work. That is what a mistyped prefix opens, and nothing is stuck in it.
+func (a *app) examinePrefix(ctx context.Context, queues int) ([]health.Finding, error) {
+	topics, err := a.hooks.Topics(ctx)
+	if err != nil || queues > 0 || len(topics) > 0 {
+		return nil, err
+	}
+	text := fmt.Sprintf("there is no queue and no topic under %q", a.keyPrefix())
+	return []health.Finding{finding(health.Warning, "store", text, "if you expect some, check --prefix and --endpoints")}, nil
+}
+
 // examineHistory finds the oldest revision that can still be read.
 func (a *app) examineHistory(ctx context.Context) ([]health.Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	key := strings.TrimSuffix(cmp.Or(a.prefix, "/tenure"), "/") + "/"
+	key := a.keyPrefix()
 	reply, err := a.client.Get(ctx, key)
 	if err != nil {
 		return nil, fmt.Errorf("read etcd's revision: %w", err)
