@@ -59,7 +59,7 @@ type JobInfo struct {
 	FinishedAt time.Time
 
 	// Failures counts the attempts that failed, and Lost those that went with their
-	// worker.
+	// worker. For a workflow's run, both start again whenever it waits, continues, or begins to undo.
 	Failures, Lost int
 	// Errors is the last five, oldest first.
 	Errors []AttemptError
