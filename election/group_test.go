@@ -61,7 +61,7 @@ func (b *board) awaitPlacement(elections int, nodes ...string) map[string]string
 		want[name] = election.Preferred("/tenure/elections/"+name+"/", nodes)
 		counts[want[name]]++
 	}
-	Until(b.t, "the group has awaitPlacementd", func() bool {
+	Until(b.t, "the group has settled", func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return len(b.nodes) == elections && b.counts[nodes[0]] == counts[nodes[0]] && maps.Equal(b.nodes, want)
@@ -241,7 +241,7 @@ func BenchmarkGroup(b *testing.B) {
 			}
 			var watches atomic.Int64
 			cfg.DialOptions = onStream("Watch", func() { watches.Add(1) })
-			var awaitPlacement, stopThird, stopAll time.Duration
+			var settle, stopThird, stopAll time.Duration
 			for b.Loop() {
 				board := newBoard(b)
 				var groups []*election.Group
@@ -250,7 +250,7 @@ func BenchmarkGroup(b *testing.B) {
 				}
 				timed := func(f func()) time.Duration { began := time.Now(); f(); return time.Since(began) }
 				var stops []func() error
-				awaitPlacement += timed(func() {
+				settle += timed(func() {
 					for _, g := range groups {
 						stops = append(stops, Run(b, g.Run))
 					}
@@ -263,10 +263,10 @@ func BenchmarkGroup(b *testing.B) {
 				require.Zero(b, Must(Dial(b, cfg).Get(Context(b), "/tenure/elections/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(b).Count)
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(awaitPlacement.Seconds()/float64(b.N), "awaitPlacement-s")
+			b.ReportMetric(settle.Seconds()/float64(b.N), "settle-s")
 			b.ReportMetric(stopThird.Seconds()/float64(b.N), "stop-third-s")
 			b.ReportMetric(stopAll.Seconds()/float64(b.N), "stop-all-s")
-			b.ReportMetric(float64(watches.Load())/float64(3*b.N), "watches/member")
+			b.ReportMetric(float64(watches.Load())/float64(3*b.N), "watch-streams/member")
 		})
 	}
 }
