@@ -10,10 +10,12 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/openapi"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -161,15 +163,26 @@ func decode[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	if err := lossless.UnmarshalStrict(body, into); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type == reflect.TypeFor[wire.Duration]() {
-			err = fmt.Errorf(`%s is a duration, which is text such as "30s"`, wrong.Field)
-		}
-		return check.Invalid(fmt.Errorf("the body is not the JSON that this route takes: %w", err))
+		return explainBody(err)
 	}
 	if !json.Valid(body) {
 		return check.Refuse("the body has more after its JSON")
 	}
 	return nil
+}
+
+// explainBody words the failure to decode a request's body.
+func explainBody(err error) error {
+	if errors.Is(err, store.ErrInvalid) {
+		return err // a field has refused its value, and says why
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if text, ok := reflect.TypeAssert[openapi.Text](reflect.New(wrong.Type)); ok {
+			field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:] // the rest of the path has Go's names in it
+			err = fmt.Errorf("%s must be a string: %s", field, text.Syntax())
+		}
+	}
+	return check.Invalid(fmt.Errorf("the body is not the JSON that this route takes: %w", err))
 }
 
 func reply[T any](w http.ResponseWriter, value T, err error) error {

@@ -351,7 +351,7 @@ func TestBadJobsAreRefusedAndNothingIsStored(t *testing.T) {
 	_, err := scheduler.New(nil, scheduler.Config{Capacity: -1})
 	require.ErrorContains(t, err, "store is nil")
 	require.ErrorContains(t, err, "Capacity is -1")
-	require.ErrorContains(t, n.Configure(Context(t), scheduler.QueueConfig{Rate: -1}), "Rate is -1")
+	require.ErrorContains(t, n.Configure(Context(t), scheduler.QueueConfig{Rate: -1}), "Rate is -1, and must be at least 0")
 }
 
 func TestBodyMovesInAndOutOfTheRecord(t *testing.T) {

@@ -52,10 +52,10 @@ func (c TenantConfig) check(prefix string) error {
 
 func checkRate(prefix string, rate float64, burst int) error {
 	err := check.Between(prefix+"Burst", burst, 0, 1_000_000)
-	if rate != 0 {
-		err = errors.Join(err, check.Between(prefix+"Rate", rate, 1e-6, 1e6))
+	if rate <= 0 { // zero stands for no limit
+		return errors.Join(err, check.AtLeast(prefix+"Rate", rate, 0))
 	}
-	return err
+	return errors.Join(err, check.Between(prefix+"Rate", rate, 1e-6, 1e6))
 }
 
 func (c TenantConfig) stored() schema.TenantLimits {

@@ -59,8 +59,8 @@ func (n *node) routes(running context.Context, dashboard http.Handler, token str
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	mux.Handle("GET /metrics", bearing(token, promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})))
-	mux.Handle("/", bearing(token, dashboard))
+	mux.Handle("GET /metrics", requireToken(token, promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})))
+	mux.Handle("/", requireToken(token, dashboard))
 	return mux
 }
 
@@ -73,8 +73,9 @@ func (n *node) checkEtcd(ctx context.Context) error {
 	return err
 }
 
-// bearing asks for a token, if there is one: as a bearer's, or as anyone's password.
-func bearing(token string, next http.Handler) http.Handler {
+// requireToken refuses a request without the token, unless that is empty. The request can give it as a
+// bearer token, or as the password of any user.
+func requireToken(token string, next http.Handler) http.Handler {
 	want := sha256.Sum256([]byte(token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, given, _ := r.BasicAuth()
@@ -83,7 +84,7 @@ func bearing(token string, next http.Handler) http.Handler {
 		}
 		if got := sha256.Sum256([]byte(given)); token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
 			w.Header().Set("WWW-Authenticate", `Basic realm="tenure", charset="UTF-8"`)
-			http.Error(w, "send the token as a bearer's, or as the password with any user name", http.StatusUnauthorized)
+			http.Error(w, "send the token in the header Authorization: Bearer TOKEN, or as the password with any user name", http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)
