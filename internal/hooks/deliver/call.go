@@ -75,7 +75,7 @@ func (d *Deliverer) advance(now Time, plan *Plan) bool {
 // dropBuffersIfStuck frees the payloads of a webhook that may now wait for hours.
 func (d *Deliverer) dropBuffersIfStuck() {
 	for _, t := range d.tracks() {
-		waitsForSave := t.answered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
+		waitsForSave := t.called > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
 		if d.calling == 0 && !waitsForSave && t.filling.first == 0 {
 			t.buffer = buffer{}
 		}
@@ -182,6 +182,6 @@ func (d *Deliverer) ended(call *Call) (counts bool) {
 	if call.track.calls[call.last()] != call {
 		return false
 	}
-	delete(call.track.calls, call.last())
+	call.track.endCall(call)
 	return true
 }

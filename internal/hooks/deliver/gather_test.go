@@ -54,6 +54,20 @@ func TestA413SplitsACallInOrderAndUsesNoAttempt(t *testing.T) {
 	require.Equal(t, [][]int64{{5}}, w.callsInFlight(), "later calls are no larger than what was refused")
 }
 
+// The world checks the window at each call.
+func TestEventsThatGotA413StillCountForTheWindow(t *testing.T) {
+	w := newWorld(t, schema.Settings{CallEvents: 2, OrderedByKey: true, Parallel: 4, Window: 4})
+	w.publishKeys("w")
+	w.answer(1, status(200))
+	w.sleep() // until the save, after which no other is due for a while
+	w.publishKeys("xxyyzz")
+	require.Equal(t, [][]int64{{2, 3}, {4, 5}}, w.callsInFlight())
+	w.answer(2, status(413))
+	w.answer(4, status(413))
+	w.deliverAll()
+	require.Len(t, w.delivered, 7)
+}
+
 func TestACallThatFailsIsSplitUntilTheFailingKeyIsAlone(t *testing.T) {
 	w := newWorld(t, schema.Settings{CallEvents: 8, OrderedByKey: true})
 	w.publishKeys("wxyzwxyz")

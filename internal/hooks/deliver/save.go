@@ -31,7 +31,7 @@ func (d *Deliverer) planSave(now Time, plan *Plan) {
 	atOnce := d.unsaved.urgent || d.unsaved.encrypt || changed && muchLogged
 	for _, t := range d.tracks() {
 		changed = changed || t.changed
-		windowIsFull := t.answered > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
+		windowIsFull := t.called > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
 		atOnce = atOnce || windowIsFull || t.done()
 	}
 	drained := d.draining && d.calling == 0
@@ -76,7 +76,7 @@ func (d *Deliverer) newSave() *Save {
 // Saved takes in that the last [Save] was applied. Follow it with [Deliverer.SetCursor].
 func (d *Deliverer) Saved(now Time) {
 	for _, t := range d.tracks() {
-		t.answered = 0
+		t.called = 0
 		t.recovered = 0
 		t.losses = nil
 		t.changed = false

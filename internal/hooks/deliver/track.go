@@ -24,7 +24,7 @@ type track struct {
 	released   []schema.KeyDigest       // keys whose held events may be free to go, in turn
 
 	// Since the last save.
-	answered  int // events that a crash would repeat
+	called    int // events of the calls that have ended, which a crash would repeat
 	recovered int // events of a retry that are finished, and not lost again
 	losses    []schema.Loss
 	changed   bool
@@ -63,7 +63,7 @@ func (t *track) done() bool { return t.Next > t.last && t.unfinished == 0 }
 
 // hasRoom reports whether the window can take a call of so many events.
 func (t *track) hasRoom(events int, s *schema.Settings) bool {
-	repeatable := t.answered
+	repeatable := t.called
 	for _, call := range t.calls {
 		repeatable += len(call.Messages)
 	}
@@ -170,12 +170,18 @@ func (t *track) lastDue(after, upTo int64) (due stamp.Time) {
 	return due
 }
 
+// endCall forgets a call. However the call has ended, its events take room in the window until the next save.
+func (t *track) endCall(call *Call) {
+	delete(t.calls, call.last())
+	t.called += len(call.Messages)
+}
+
 // removeCalls forgets the calls that have an event up to a number, and returns them.
 func (t *track) removeCalls(upTo int64) (removed []*Call) {
 	for _, last := range slices.Sorted(maps.Keys(t.calls)) {
 		if call := t.calls[last]; call.Messages[0].Number <= upTo {
 			removed = append(removed, call)
-			delete(t.calls, last)
+			t.endCall(call)
 		}
 	}
 	return removed

@@ -87,7 +87,6 @@ func (c *Call) open() (_ *schema.OpenCall, left []schema.Message) {
 
 func (d *Deliverer) succeed(call *Call) {
 	t := call.track
-	t.answered += len(call.Messages)
 	if open, left := call.open(); open != nil {
 		t.finish(open)
 		t.recover(len(left))
@@ -117,7 +116,6 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	if givenUp {
 		open = &schema.OpenCall{}
 	}
-	t.answered += len(call.Messages)
 	open.Failures++
 	open.Since = cmp.Or(open.Since, now)
 	failures = open.Failures
