@@ -77,7 +77,8 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -sleepy=%t", e.choices.seed, e.duration, e.options.etcd, e.nodes, e.sleepy)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -sleepy=%t -without %q",
+		e.choices.seed, e.duration, e.options.etcd, e.nodes, e.sleepy, e.without)
 	log.Printf("run it again with %s; the history and the logs are in %s", flags, dir)
 	fmt.Printf("seed=%d faults=%d violations=%d\n", e.choices.seed, len(made), len(verdict.Violations))
 	if err := e.journal.Save(dir, flags); err != nil {
@@ -165,7 +166,9 @@ func (e *episode) disturb(ctx context.Context) error {
 	e.passTime(ctx, e.duration)
 	e.choices.end()
 	if e.sleepy {
-		e.passTime(ctx, 3*time.Second) // so that the load's last jobs find queues asleep
+		// The load's last jobs should find queues asleep. A node that the last fault hit must first
+		// outwait its old leases, and lead again.
+		e.passTime(ctx, 8*time.Second)
 	}
 	close(e.calm)
 	return keepers.Wait()
