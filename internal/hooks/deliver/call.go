@@ -75,8 +75,7 @@ func (d *Deliverer) advance(now Time, plan *Plan) bool {
 // dropBuffersIfStuck frees the payloads of a webhook that may now wait for hours.
 func (d *Deliverer) dropBuffersIfStuck() {
 	for _, t := range d.tracks() {
-		waitsForSave := t.called > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
-		if d.calling == 0 && !waitsForSave && t.filling.first == 0 {
+		if d.calling == 0 && !t.waitsForSave(&d.settings) && t.filling.first == 0 {
 			t.buffer = buffer{}
 		}
 	}

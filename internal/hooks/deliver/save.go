@@ -31,8 +31,7 @@ func (d *Deliverer) planSave(now Time, plan *Plan) {
 	atOnce := d.unsaved.urgent || d.unsaved.encrypt || changed && muchLogged
 	for _, t := range d.tracks() {
 		changed = changed || t.changed
-		windowIsFull := t.called > 0 && !t.hasRoom(d.settings.EventsPerCall(), &d.settings)
-		atOnce = atOnce || windowIsFull || t.done()
+		atOnce = atOnce || t.waitsForSave(&d.settings) || t.done()
 	}
 	drained := d.draining && d.calling == 0
 	due := atOnce || changed && (drained || now.Elapsed >= d.unsaved.notUntil)

@@ -70,6 +70,11 @@ func (t *track) hasRoom(events int, s *schema.Settings) bool {
 	return repeatable == 0 || repeatable+events <= s.Window
 }
 
+// waitsForSave reports whether the window is full, and a save would make room in it.
+func (t *track) waitsForSave(s *schema.Settings) bool {
+	return t.called > 0 && !t.hasRoom(s.EventsPerCall(), s)
+}
+
 // setGeneration starts the open calls' counts again, if the webhook has been edited.
 func (t *track) setGeneration(generation int64) {
 	if t.Generation == generation {
