@@ -88,7 +88,8 @@ type Options struct {
 	// this long. Each such enqueue takes the place of the waiting job, keeps its id, and is
 	// [store.Replaced]. The start is put off for no more than DebounceMax from the first, by default
 	// ten times Debounce. From then on an enqueue replaces only the arguments, the timing of attempts
-	// and the follow-ups. Enqueues that come while the job runs make one more job, which waits for it.
+	// and the follow-ups. Enqueues that come while the job runs make one more job. That job waits for the
+	// first, unless they have a Key with a KeyLimit above 1.
 	//
 	// DebounceKey is by default the Key. A debounced job cannot have an ID, At, After or a unique key.
 	Debounce, DebounceMax time.Duration

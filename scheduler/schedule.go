@@ -48,7 +48,7 @@ type Schedule struct {
 	// Jitter delays each tick by up to this much, but never past the next. The
 	// delay depends only on the schedule's name and the tick.
 	Jitter time.Duration
-	// Missed says what to do about ticks that passed while nothing was running.
+	// Missed says what to do about ticks that were not fired in time, as when nothing was running.
 	Missed MissedPolicy
 	// MaxMissed is how many of them, the latest, [MissedAll] makes up: by default
 	// 100, and at most 10,000.
