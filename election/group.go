@@ -70,7 +70,7 @@ func NewGroup(st *store.Store, name string, cfg GroupConfig) (*Group, error) {
 		db:             db,
 		name:           name,
 		prefix:         db.Root().Key(kv.Groups + kv.Escape(name) + "/"),
-		self:           member{Member: kv.Member{Node: db.Process().Node, Offers: slices.Clone(cfg.Offers), Format: kv.Format}},
+		self:           member{Member: kv.Member{Node: db.Process().Node, Offers: slices.Clone(cfg.Offers)}},
 		grace:          cmp.Or(cfg.Grace, db.Process().Leases.TTL()),
 		log:            db.Process().Log.With(zap.String("group", name)),
 		dirtyChanged:   wake.New(),

@@ -45,7 +45,7 @@ func TestFollowUpThatCannotBeEnqueuedHarmsNothing(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrInvalid)
 	require.ErrorContains(t, err, "OnFailure: its ID is that of the job")
 
-	// The first release stored such a job.
+	// Format 1 can hold such a job.
 	stored := `{"kind":"work","state":"pending","enqueued":1,"max_lost":1,"body":{"max_attempts":1,"on_failure":{"kind":"work","queue":"default","id":"%s"}}}`
 	etcd.Put("/tenure/queues/default/jobs/order-1", fmt.Sprintf(stored, "order-1"))
 	Receive(t, calls).result <- errors.New("declined")

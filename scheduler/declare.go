@@ -140,7 +140,7 @@ func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condit
 			return nil
 		}
 		if wanted.ZoneErr != nil && s.Revision == 0 {
-			return wanted.ZoneErr // one that the first release has stored can still be put at each start
+			return wanted.ZoneErr // one that format 1 has stored can still be put at each start
 		}
 		w, changes := r.queue.stored.PutSchedule(s.Schedule, wanted, r.queue.s.now())
 		if !changes {

@@ -219,7 +219,6 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 	job, err := s.Job.template()
 	stored := schema.ScheduleSpec{Timetable: s.timetable(), Overlap: string(cmp.Or(s.Overlap, OverlapSkip)), Owner: owner, Job: job, Paused: s.StartPaused}
 	instants, unparsed := dispatch.NewInstants(s.Name, stored.Timetable, 0)
-	stored.NewExpression = instants.Expr().IsNew
 	if unparsed == nil {
 		stored.ZoneErr = check.Invalid(instants.Expr().ZoneErr)
 		unparsed = s.checkCalendar(instants)

@@ -33,8 +33,8 @@ var (
 	ErrTooLarge = check.ErrTooLarge
 	// ErrCorrupt means that a stored value does not decode.
 	ErrCorrupt = kv.ErrCorrupt
-	// ErrOldProcess means that a write needs a feature which a live process of an older
-	// release does not know. The error names that process.
+	// ErrOldProcess means that [Open] cannot upgrade the store, because a process of an older
+	// release is live. The error names that process.
 	ErrOldProcess = kv.ErrOldProcess
 	// ErrClosed means that the store or its etcd client was closed.
 	ErrClosed = rpc.ErrClosed

@@ -50,23 +50,26 @@ type Store kv.DB
 // Open returns a store on the caller's client, which must stay open until the
 // store is closed. It refuses a prefix that a newer format was written to, and an
 // etcd older than 3.5. It logs a warning if etcd lacks the fixes of 3.5.33, 3.6.14 or 3.7.1.
+//
+// Open upgrades a prefix of an older format, for good, once no older process is live. A process that
+// has died counts as live until its lease expires, so Open waits for a little over [Config.LeaseTTL].
+// Then it fails with [ErrOldProcess].
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
-	db, err := kv.Open(ctx, client, kv.Config{
-		Prefix:          cfg.Prefix,
-		Node:            cfg.Node,
-		LeaseTTL:        cfg.LeaseTTL,
-		Timeout:         cfg.Timeout,
-		MaxTxnOps:       cfg.MaxTxnOps,
-		MaxRequestBytes: cfg.MaxRequestBytes,
-		Logger:          cfg.Logger,
-		Slog:            cfg.Slog,
-		MeterProvider:   cfg.MeterProvider,
-		TracerProvider:  cfg.TracerProvider,
-	})
+	db, err := kv.Open(ctx, client, kv.Config(cfg))
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
 	return (*Store)(db), nil
+}
+
+// ForceUpgrade upgrades a prefix of an older format, even if older processes are live. They can
+// commit nothing from then on, and their stores close. The jobs that they were running lose an attempt.
+// It does nothing to a prefix that is up to date.
+func ForceUpgrade(ctx context.Context, client *clientv3.Client, cfg Config) error {
+	if err := kv.ForceUpgrade(ctx, client, kv.Config(cfg)); err != nil {
+		return fmt.Errorf("upgrade the store: %w", err)
+	}
+	return nil
 }
 
 func (s *Store) db() *kv.DB { return (*kv.DB)(s) }

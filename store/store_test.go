@@ -259,33 +259,6 @@ func TestCorruptRecordCanBeListedAndDeleted(t *testing.T) {
 	require.Equal(t, []string{"good"}, names(t, c, ""))
 }
 
-func TestFormatVersion(t *testing.T) {
-	t.Parallel()
-	etcd := Start(t)
-	Open(t, etcd.Client(), store.Config{Prefix: "/shop"})
-	require.Equal(t, "1", etcd.Value("/shop/format"))
-	for stored, want := range map[string]string{"3": "upgrade it", "ext4": "not a format version"} {
-		etcd.Put("/shop/format", stored)
-		_, err := store.Open(Context(t), etcd.Client(), store.Config{Prefix: "/shop/"})
-		require.ErrorContains(t, err, want)
-	}
-}
-
-func TestANewerFormatShutsOutARunningStore(t *testing.T) {
-	t.Parallel()
-	etcd := Start(t)
-	st := etcd.Store("a")
-	c := store.NewCollection[string](st, "c")
-	commit(t, st, c.Create("before", ""))
-	Must(etcd.Client().Txn(Context(t)).Then(
-		clientv3.OpPut("/tenure/format", "3"), clientv3.OpDelete("/tenure/lanes/", clientv3.WithPrefix())).Commit())(t)
-	_, err := st.Commit(Context(t), c.Create("after", ""))
-	require.ErrorIs(t, err, store.ErrClosed)
-	require.ErrorContains(t, err, "upgrade it")
-	require.NoError(t, st.Close())
-	require.Equal(t, []string{"/tenure/format", "/tenure/id", "/tenure/records/c/before"}, etcd.Keys("/tenure/"))
-}
-
 func TestBadInput(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)

@@ -42,6 +42,8 @@ type app struct {
 	keyFile        string
 	allowNets      []string
 
+	openTimeout time.Duration // if not requestTimeout
+
 	clientTLS *tls.Config // nil for none
 	client    *clientv3.Client
 	store     *store.Store
@@ -110,7 +112,7 @@ func (a *app) open(ctx context.Context, cfg store.Config, hooks webhook.Config) 
 	if err := a.dial(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(a.openTimeout, requestTimeout))
 	defer cancel()
 	cfg.Prefix = a.prefix
 	a.store, err = store.Open(ctx, a.client, cfg)

@@ -62,7 +62,7 @@ func (a *app) root() *cobra.Command {
 		a.serveCommand(), a.workCommand(), reapCommand(),
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.cronCommand(), a.exportCommand(), a.importCommand(),
-		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.versionCommand())
+		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
   tenure schedules put pulse --cron '@every 5s' --kind publish --args '{"topic":"demo","type":"pulse"}'`

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
@@ -92,6 +93,8 @@ func (s *server) serve(ctx context.Context) error {
 		}
 		defer etcd.Close()
 		s.ownEtcd = etcd
+		// An upgrade waits for the leases of an older process that crashed. They run out only while this etcd is up.
+		s.openTimeout = time.Duration(s.leaseTTL) + time.Minute
 		s.endpoints = []string{etcd.Endpoint()}
 	}
 

@@ -105,7 +105,7 @@ func FuzzParse(f *testing.F) {
 		for _, dialect := range []string{"", AWS, Quartz, Spring, Kubernetes} {
 			if e, err := (Spec{Text: text, Zone: zone, Dialect: dialect}).Parse(); err == nil {
 				next := e.Next(from)
-				require.True(t, next.After(from) || next.IsZero() && e.IsNew)
+				require.True(t, next.After(from) || next.IsZero())
 				require.NotEmpty(t, e.Describe(), e.Warnings())
 			}
 		}

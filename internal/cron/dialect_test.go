@@ -50,7 +50,7 @@ func TestAnExpressionMeansWhatItsAuthorMeant(t *testing.T) {
 		{"", "@every 5d", "270106T0000 270111T0000"},
 		{"", "@every 1w", "270108T0000 270115T0000"},
 
-		// Without a dialect, these keep the meaning that the first release gave them.
+		// Without a dialect, these keep the meaning that they have in stored schedules.
 		{"", "15 6 * * ? *", "270101T0006 270101T0106"},
 		{"", "0 30 9 ? * 6L", "270130T0930 270227T0930"},
 		{"", "0 0 0 1 * MON", "270104T0000 270111T0000"},

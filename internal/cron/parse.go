@@ -1,7 +1,7 @@
 // Package cron turns an expression into instants.
 //
 // A library matches the fields in UTC. Zones, macros, intervals, dialects, recurrence rules and daylight
-// saving are handled here. An expression that the first release accepted keeps its meaning.
+// saving are handled here. A stored expression keeps its meaning in every release.
 package cron
 
 import (
@@ -47,8 +47,6 @@ type Expr struct {
 	Anchor time.Time
 	// ZoneErr says that the zone is not built in, and comes from this host's files.
 	ZoneErr error
-	// IsNew says that the first release cannot read the expression.
-	IsNew bool
 
 	// It has one of these three.
 	every time.Duration
@@ -98,7 +96,6 @@ func (e *Expr) parse(s Spec) error {
 	}
 	text := strings.Join(words, " ")
 	call := awsCall.FindStringSubmatch(text)
-	e.IsNew = true
 	switch {
 	case call != nil && (s.Dialect == "" || s.Dialect == AWS):
 		return e.parseAWSCall(call[1], call[2])
@@ -107,7 +104,6 @@ func (e *Expr) parse(s Spec) error {
 	case ruleStart.MatchString(text):
 		return e.parseRule(words, s.Start)
 	}
-	e.IsNew = false
 	if err := e.parseOwn(words); err != nil {
 		return fmt.Errorf("%w%s", err, advise(words))
 	}
@@ -135,9 +131,7 @@ func (e *Expr) parseOwn(words []string) error {
 		return fmt.Errorf("it has %d fields, and must have 5, or 6 with seconds first", len(words))
 	}
 	for _, i := range []int{month, dayOfWeek} {
-		short := abbreviate(words[i])
-		e.IsNew = e.IsNew || short != words[i]
-		words[i] = short
+		words[i] = abbreviate(words[i])
 	}
 	e.written = words
 	e.fixed = !isStar(words[minute]) && !isStar(words[hour])
@@ -148,7 +142,6 @@ func (e *Expr) parseOwn(words []string) error {
 func (e *Expr) parseInterval(text string) (err error) {
 	e.every, err = time.ParseDuration(text)
 	if err != nil {
-		e.IsNew = true
 		e.every, err = stamp.ParseDuration(text)
 	}
 	switch {

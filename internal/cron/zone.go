@@ -66,7 +66,7 @@ func unknownZone(files *zip.Reader, name string) error {
 	return fmt.Errorf("zone %.64q is not an IANA zone, such as Europe/Berlin", name)
 }
 
-// loadZone falls back on the host's files, for a name that the first release has stored.
+// loadZone falls back on the host's files, for a name in a schedule of format 1.
 func (e *Expr) loadZone(name string) error {
 	e.zone, e.ZoneErr = LoadZone(name)
 	if e.ZoneErr == nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,5 +48,5 @@ func load(t *testing.T, text string) (etcd *Etcd, expire func()) {
 		Must(client.Txn(ctx).Then(append(puts[revision], clientv3.OpPut("/testkit", ""))...).Commit())(t)
 	}
 	require.Equal(t, strings.ReplaceAll(text, "\r\n", "\n"), dump(t, etcd))
-	return etcd, func() { Must(client.Revoke(ctx, lease))(t) }
+	return etcd, sync.OnceFunc(func() { Must(client.Revoke(ctx, lease))(t) })
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -22,7 +23,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/kv"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/scheduler/schedulertest"
@@ -152,10 +153,13 @@ func newShop(t *testing.T, etcd *Etcd, now time.Time) *shop {
 // finish takes over from a process that died, and left a dump.
 func finish(t *testing.T, text string) {
 	etcd, expire := load(t, text)
+	hasFormat2 := etcd.Value("/tenure/format") != "1"
+	require.Contains(t, strings.Join(etcd.Keys("/elections/"), " "), "/packer/")
+	if etcd.Value("/tenure/format") != strconv.Itoa(kv.Format) {
+		expire() // or the store cannot be upgraded
+	}
 	s := newShop(t, etcd, taken.Add(15*time.Hour))
 	s.readJobs(t)
-	require.Equal(t, "shop", Must(election.Bound(Must(s.orders.Get(Context(t), oddName))(t).AsOwner(), "packer").Seat(Context(t)))(t).Leader)
-	hasFormat2 := etcd.Value("/tenure/format") != "1"
 	var partnerGot *tally
 	if hasFormat2 {
 		s.readBilling(t)

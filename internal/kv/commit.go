@@ -64,7 +64,7 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 }
 
 // afterRefusal returns the txn to send next, if the guards that failed allow another try. They do
-// for a claim that has changed hands, a seed that has come or gone, and a format that can be raised.
+// for a claim that has changed hands, and for a seed that has come or gone.
 func (c *Committer) afterRefusal(ctx context.Context, tx *txn, r result) (*txn, error) {
 	if writes := tx.rebuilt(r.failedGuards); writes != nil {
 		return c.newTxn(writes, tx.trace)
@@ -72,12 +72,6 @@ func (c *Committer) afterRefusal(ctx context.Context, tx *txn, r result) (*txn, 
 	refusal := tx.refusal(r.failedGuards, r.revision)
 	if refusal == nil {
 		return tx, nil
-	}
-	if old, ok := errors.AsType[stillFormat1](refusal.Err); ok {
-		refusal.Err = c.raiseFormat(ctx, old.root)
-		if refusal.Err == nil {
-			return tx, nil
-		}
 	}
 	c.conn.process.Log.Debug("commit refused", zap.Error(refusal), zap.Int64("revision", r.revision))
 	if errors.Is(refusal, ErrFenced) {

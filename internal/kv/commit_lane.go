@@ -17,6 +17,8 @@ import (
 // request while the next is made and the last is read.
 const lanes = 2
 
+const lanesDir = "lanes/"
+
 // A lane sends a store's commits, one request at a time.
 //
 // Each request compares the lane's key with the revision at which it was last
@@ -43,7 +45,7 @@ func newLane(c *Committer, store string, number int) *lane {
 		conn:      c.conn,
 		queue:     &c.queue,
 		number:    number,
-		key:       c.conn.root.Key(newLanes + store + "/" + strconv.Itoa(number)),
+		key:       c.conn.root.Key(lanesDir + store + "/" + strconv.Itoa(number)),
 		release:   func() {},
 	}
 }

@@ -1,9 +1,11 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -29,8 +31,15 @@ type DB struct {
 
 var unopened = assemble(&conn{process: &process.Process{Log: zap.NewNop()}}, Config{})
 
-// Open checks the format under the prefix, and marks a new prefix with it.
+// Open returns a handle on a prefix that is in this release's [Format].
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error) {
+	return open(ctx, client, cfg, false)
+}
+
+// leaseMargin is how long after its TTL etcd may take to delete a lease's keys, as when it has just started.
+const leaseMargin = 3 * time.Second
+
+func open(ctx context.Context, client *clientv3.Client, cfg Config, forceUpgrade bool) (*DB, error) {
 	grpcConn, err := rpc.Conn(client)
 	if err != nil {
 		return nil, err
@@ -54,7 +63,8 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*DB, error)
 		kv:           pb.NewKVClient(grpcConn),
 		passwordAuth: client.Username != "",
 	}, cfg)
-	if err := checkFormat(ctx, db.reader); err != nil {
+	u := upgrade{force: forceUpgrade, patience: cmp.Or(cfg.LeaseTTL, lease.DefaultTTL) + leaseMargin}
+	if err := checkFormat(ctx, db.reader, u); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	db.committer.startLanes()

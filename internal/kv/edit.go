@@ -6,9 +6,8 @@ import (
 )
 
 // Edit applies change to the settings at key, which start as zero if they are
-// absent or corrupt. It writes nothing if that leaves them as they were. guards returns
-// those for storing a value.
-func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committer, key string, change func(*T), guards func(*T) []Guard) error {
+// absent or corrupt. It writes nothing if that leaves them as they were.
+func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committer, key string, change func(*T), guard Guard) error {
 	return RetryOnConflict(ctx, func() error {
 		stored, _, err := reader.Get(ctx, key)
 		if err != nil {
@@ -22,7 +21,7 @@ func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committe
 		}
 		_, err = committer.Commit(ctx, Write{
 			Verb:   "store the settings",
-			Guards: append(guards(&value), Modified(key, stored.Modified)),
+			Guards: []Guard{guard, Modified(key, stored.Modified)},
 			Ops:    []Op{Encode(key, value, unknown)},
 		})
 		return err

@@ -15,15 +15,14 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 )
 
-// Format is the latest that this release reads. A new store is in format 1, and stays in it until
-// a write [Root.NeedsFormat2].
-const Format = 2
+// Format is the one format that this release reads and writes.
+const Format = 3
 
 const formatKey = "format"
 
-// checkFormat reads before it writes, so that a full etcd can still be opened
-// and cleaned up.
-func checkFormat(ctx context.Context, r *Reader) error {
+// checkFormat marks a new prefix with [Format], and upgrades an older one. It reads before it
+// writes, so that a full etcd can still be opened and cleaned up.
+func checkFormat(ctx context.Context, r *Reader, u upgrade) error {
 	key := r.conn.root.Key(formatKey)
 	found, _, err := r.GetAll(ctx, key, r.conn.root.Key(idKey))
 	if err != nil {
@@ -32,10 +31,14 @@ func checkFormat(ctx context.Context, r *Reader) error {
 	stored := found[0]
 	err = checkServer(ctx, r)
 	if err == nil && !stored.Exists() {
-		stored, err = r.conn.createIfAbsent(ctx, Op{Key: key, Value: []byte("1")})
+		stored, err = r.conn.createIfAbsent(ctx, Op{Key: key, Value: formatValue()})
 	}
-	if err == nil {
-		err = checkReadable(r.conn.root, stored)
+	if err != nil {
+		return err
+	}
+	version, err := formatOf(r.conn.root, stored)
+	if err == nil && version < Format {
+		err = u.run(ctx, r)
 	}
 	if err != nil {
 		return err
@@ -43,15 +46,20 @@ func checkFormat(ctx context.Context, r *Reader) error {
 	return r.conn.identify(ctx, found[1])
 }
 
-// recheckFormat closes the store if a newer release has taken the prefix over. That deletes
-// the lanes as it raises the format, so a check whenever a lane opens shuts this
+func formatValue() []byte { return []byte(strconv.Itoa(Format)) }
+
+// recheckFormat closes the store if its prefix is no longer in this release's format. An upgrade
+// deletes the lanes as it raises the format, so a check whenever a lane opens shuts this
 // release out, at no cost to a commit.
 func recheckFormat(r *Reader) error {
 	stored, _, err := r.Get(r.conn.process.Context(), r.conn.root.Key(formatKey))
 	if err != nil || !stored.Exists() {
 		return err
 	}
-	err = checkReadable(r.conn.root, stored)
+	version, err := formatOf(r.conn.root, stored)
+	if err == nil && version < Format {
+		err = fmt.Errorf("prefix %q has been restored to format %d: start this process again, which upgrades it", r.conn.root, version)
+	}
 	if err != nil {
 		notRevoked := r.conn.process.Stop(err)
 		r.conn.process.Log.Error("the store is closed", zap.Error(err), zap.NamedError("revoke", notRevoked))
@@ -59,15 +67,16 @@ func recheckFormat(r *Reader) error {
 	return err
 }
 
-func checkReadable(root Root, stored Entry) error {
+// formatOf fails for a format that this release can neither read nor upgrade.
+func formatOf(root Root, stored Entry) (int, error) {
 	version, err := strconv.Atoi(string(stored.Value))
 	switch {
 	case err != nil || version < 1:
-		return fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", stored.Key, stored.Value)
+		return 0, fmt.Errorf("%q holds %.32q, not a format version: choose a prefix that nothing else uses", stored.Key, stored.Value)
 	case version > Format:
-		return fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", root, version, Format)
+		return 0, fmt.Errorf("prefix %q is in format %d, and this release reads up to %d: upgrade it", root, version, Format)
 	}
-	return nil
+	return version, nil
 }
 
 // checkServer refuses an etcd that is far too old, and warns of one that lacks fixes.

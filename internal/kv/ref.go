@@ -14,8 +14,6 @@ const Groups = "groups/"
 type Member struct {
 	Node   string   `json:"node"`
 	Offers []string `json:"offers,omitempty"`
-	// Format is the latest that the process reads. The first release leaves it out.
-	Format int `json:"format,omitempty"`
 }
 
 // A Ref names one incarnation of something that can own records and elections.

@@ -1,5 +1,6 @@
 // Package lossless reads and rewrites JSON without dropping the fields that a
-// newer release added, so that two releases can run side by side.
+// newer release added, so that processes can be replaced one at a time within a format. Users' own
+// records get the same care across their deploys.
 package lossless
 
 import (

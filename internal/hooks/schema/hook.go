@@ -98,7 +98,7 @@ func (w Webhook) Create(r Record, topic TopicState, first int64) []kv.Write {
 	cursor := Cursor{Progress: Progress{Next: first}, Start: first}
 	create := kv.Write{
 		Verb:   "store",
-		Guards: append(w.formatGuards(&r), kv.Absent(w.key(specKey))),
+		Guards: []kv.Guard{kv.Absent(w.key(specKey))},
 		Ops:    []kv.Op{kv.Encode(w.key(specKey), r, nil), kv.Encode(w.key(cursorKey), cursor, nil)},
 	}
 	return []kv.Write{create, topic.placeCursor(first)}
@@ -109,21 +109,13 @@ func (w Webhook) Put(h *Hook) kv.Write {
 	key := w.key(specKey)
 	put := kv.Write{
 		Verb:   "store",
-		Guards: append(w.formatGuards(&h.Record), kv.Modified(key, h.Revision)),
+		Guards: []kv.Guard{kv.Modified(key, h.Revision)},
 		Ops:    []kv.Op{kv.Encode(key, h.Record, h.unknown)},
 	}
 	if h.NoLog {
 		put.Ops = append(put.Ops, kv.DeleteSpan(w.logSpan()))
 	}
 	return put
-}
-
-// formatGuards keeps a record from the first release, if that would call the webhook wrongly.
-func (w Webhook) formatGuards(r *Record) []kv.Guard {
-	if r.OrderedByKey || r.SendsEnvelopes() || r.PublicKey != "" || r.OAuth.TokenURL != "" {
-		return []kv.Guard{w.root.NeedsFormat2()}
-	}
-	return nil
 }
 
 // Delete is the write that removes the webhook, all its state, and its election's keys.

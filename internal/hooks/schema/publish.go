@@ -36,14 +36,10 @@ func (t Topic) Publish(e NewEvent, admit kv.Guard) kv.Write {
 	entry.Traced = true
 	// The caller may reuse its buffer before the write is committed.
 	payload := kv.Op{Key: t.payloadKey(e.ID), Value: bytes.Clone(e.Payload)}
-	w := kv.Write{
+	return kv.Write{
 		Verb:   "publish event",
 		Name:   e.ID,
 		Guards: []kv.Guard{kv.Absent(payload.Key), admit},
 		Ops:    []kv.Op{payload, entry},
 	}
-	if e.OrderingKey != "" { // which the first release would drop when it numbers the event
-		w.Guards = append(w.Guards, t.root.NeedsFormat2())
-	}
-	return w
 }

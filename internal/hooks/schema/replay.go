@@ -126,9 +126,6 @@ func (w Webhook) RetryLosses(h *Hook, records []kv.Entry, firstRetained, revisio
 		}
 		events += retried.Count()
 		guards = append(guards, kv.Modified(e.Key, e.Modified))
-		if len(retried.Only) > 0 {
-			guards = append(guards, w.root.NeedsFormat2())
-		}
 		ops = append(ops, w.putNewReplay(revision, retryOf(retried)))
 		if trimmed, found := loss.Between(loss.First, firstRetained-1); found {
 			ops = append(ops, kv.Encode(e.Key, trimmed, unknown))

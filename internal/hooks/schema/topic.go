@@ -42,7 +42,7 @@ func (t Topic) PutLimits(ctx context.Context, reader *kv.Reader, committer *kv.C
 			*l = limits
 		}
 	}
-	err := kv.Edit(ctx, reader, committer, t.key(configKey), change, func(*Limits) []kv.Guard { return []kv.Guard{t.Gate().Alive()} })
+	err := kv.Edit(ctx, reader, committer, t.key(configKey), change, t.Gate().Alive())
 	return cmp.Or(err, stale)
 }
 

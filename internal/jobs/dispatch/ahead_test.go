@@ -14,7 +14,7 @@ import (
 
 func (w *world) joinAhead(id string, capacity, ahead int) {
 	w.revision++
-	worker := schema.Worker{Offer: schema.Offer{Kinds: []string{"a", "b"}, Capacity: capacity, Ahead: ahead, Format: 2}, ID: id, Revision: w.revision}
+	worker := schema.Worker{Offer: schema.Offer{Kinds: []string{"a", "b"}, Capacity: capacity, Ahead: ahead}, ID: id, Revision: w.revision}
 	w.workers[id], w.unseen = worker, append(w.unseen, func() { w.leader.SetWorker(worker) })
 }
 
@@ -87,7 +87,7 @@ func TestJobsAheadDoNotStarveOneThatNeedsAFreeSlot(t *testing.T) {
 // 1,000 schedules tick every second, and the worker finishes 250 jobs in that time.
 func TestPastItsCapacityALeaderWritesOnlyTicksThatRunAndSkipsEvenly(t *testing.T) {
 	d := New(0)
-	d.SetWorker(schema.Worker{ID: "w", Offer: schema.Offer{Kinds: []string{"a"}, Capacity: 5, Ahead: 20, Format: 2}})
+	d.SetWorker(schema.Worker{ID: "w", Offer: schema.Offer{Kinds: []string{"a"}, Capacity: 5, Ahead: 20}})
 	for i := range 1000 {
 		stored := &schema.Schedule{Name: fmt.Sprint(i), Incarnation: 1}
 		stored.Cron, stored.Anchor, stored.Since = "@every 1s", epoch, epoch

@@ -98,7 +98,7 @@ func (d *Dispatcher) assign(now stamp.Time, plan *Plan) {
 // nextStart returns the best job that can be assigned now, its worker, and when the rate limits let
 // it start. If a rate limit is why there is none, it asks to be woken.
 func (d *Dispatcher) nextStart(now stamp.Time, plan *Plan) (_ *job, _ *worker, start stamp.Time) {
-	latest := now.Add(d.lookahead())
+	latest := now.Add(d.Lookahead)
 	start = d.rate.next(d.limits.Rate, d.limits.Burst, now)
 	// A tenant whose turn comes after the queue's would waste the queue's turns in between. So
 	// it is admitted only if no other job can start.
@@ -121,7 +121,7 @@ func (d *Dispatcher) nextStart(now stamp.Time, plan *Plan) (_ *job, _ *worker, s
 			continue
 		}
 		if turn != 0 {
-			plan.wakeAt(turn.Add(-d.lookahead() / 2)) // by then several turns can share a commit
+			plan.wakeAt(turn.Add(-d.Lookahead / 2)) // by then several turns can share a commit
 		}
 		return nil, nil, 0
 	}

@@ -49,8 +49,7 @@ type Dispatcher struct {
 	} // see intern
 	full bool
 
-	firstReleaseWorkers int
-	updatingTenants     int // commits that are not settled
+	updatingTenants int // commits that are not settled
 
 	expiring heap[*job] // pending, with an expiry that has not come
 	expired  heap[*job] // pending, and waiting for their outcome to be planned

@@ -91,7 +91,7 @@ func (w *world) put(j schema.Job) {
 
 func (w *world) join(capacity int, kinds ...string) {
 	w.revision++
-	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity, Ahead: w.ahead, Format: 2}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
+	worker := schema.Worker{Offer: schema.Offer{Kinds: kinds, Capacity: capacity, Ahead: w.ahead}, ID: fmt.Sprint("w", w.revision), Revision: w.revision}
 	w.workers[worker.ID], w.unseen = worker, append(w.unseen, func() { w.leader.SetWorker(worker) })
 }
 

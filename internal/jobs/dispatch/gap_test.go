@@ -42,7 +42,7 @@ func TestNoInstantFiresTwiceWhateverTheClocks(t *testing.T) {
 				require.LessOrEqual(t, instant, now.Add(skew))
 				seen[instant] = true
 			}
-			require.GreaterOrEqual(t, p.Through, through, "the first release relies on this")
+			require.GreaterOrEqual(t, p.Through, through, "or an instant could fire twice")
 			require.LessOrEqual(t, len(p.Gaps), maxGaps)
 			require.GreaterOrEqual(t, p.Skipped, int64(0))
 		}

@@ -36,14 +36,6 @@ func (r *rateLimit) take(rate float64, start stamp.Time) {
 // MaxLookahead bounds [Dispatcher.Lookahead].
 const MaxLookahead = 50 * time.Millisecond
 
-// lookahead is zero while a worker is live that would not wait.
-func (d *Dispatcher) lookahead() time.Duration {
-	if d.firstReleaseWorkers > 0 {
-		return 0
-	}
-	return d.Lookahead
-}
-
 func (t *tenant) nextStart(now stamp.Time) stamp.Time {
 	return t.rate.next(t.limits.Rate, t.limits.Burst, now)
 }

@@ -61,14 +61,8 @@ func (d *Dispatcher) DropWorker(id string) {
 }
 
 func (d *Dispatcher) setOffer(w *worker, stored schema.Worker, alive bool) {
-	if w.Capacity > 0 && w.IsFirstRelease() {
-		d.firstReleaseWorkers--
-	}
 	w.Worker = stored
 	w.alive = alive
-	if w.Capacity > 0 && w.IsFirstRelease() {
-		d.firstReleaseWorkers++
-	}
 	d.classes.setOpenings(w)
 }
 

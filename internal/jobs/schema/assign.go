@@ -68,7 +68,7 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 		if j.Body != nil && !start.Retried {
 			note.Start[i].Record = w.Ops[0].Value
 		}
-		if j.Suspicion() == Isolated && !a.Worker.IsFirstRelease() {
+		if j.Suspicion() == Isolated {
 			w.Ops = append(w.Ops, kv.Op{Key: q.partKey(j.ID, unstartedPart)})
 		}
 		writes = append(writes, w)

@@ -222,7 +222,7 @@ func (q Queue) SetUpBatch(name string, s BatchSetup, now stamp.Time) kv.Write {
 		}
 		w := q.applySetup(&b, s, now)
 		w.Guards[0] = w.Guards[0].OrRebuild(build)
-		w.Guards = append(w.Guards, q.Gate().Alive(), q.root.NeedsFormat2())
+		w.Guards = append(w.Guards, q.Gate().Alive())
 		return w
 	}
 	return build(kv.Entry{})

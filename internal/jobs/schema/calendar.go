@@ -74,7 +74,7 @@ func (q Queue) PutCalendar(c Calendar, wanted CalendarSpec, now stamp.Time) (w k
 	return kv.Write{
 		Verb:   "store calendar",
 		Name:   c.Name,
-		Guards: []kv.Guard{kv.Modified(q.calendarKey(c.Name), c.Revision), q.Gate().Alive(), q.root.NeedsFormat2()},
+		Guards: []kv.Guard{kv.Modified(q.calendarKey(c.Name), c.Revision), q.Gate().Alive()},
 		Ops:    []kv.Op{kv.Encode(q.calendarKey(c.Name), wanted, c.unknown)},
 	}, true
 }

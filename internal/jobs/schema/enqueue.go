@@ -50,14 +50,6 @@ func (q Queue) withClaim(create kv.Write, t *Template, j Job, report func(Enqueu
 	return c.take(kv.Entry{})
 }
 
-// inFormat adds to w the guard that a job of the template needs, if any.
-func (q Queue) inFormat(w kv.Write, t *Template) kv.Write {
-	if t.needsFormat2() {
-		w.Guards = append(w.Guards, q.root.NeedsFormat2())
-	}
-	return w
-}
-
 func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Write {
 	ops := q.putNewJob(j, body)
 	ops[0].Ordered = true
@@ -71,7 +63,7 @@ func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Wri
 	if j.Run != nil {
 		w.Waives = ops[0].Key // a signal in the same commit need not look for the run
 	}
-	return q.inFormat(w, t)
+	return w
 }
 
 // Replace is the write that stores a new job in place of old, which must not have started. If
@@ -105,7 +97,7 @@ func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 		w.Ops = q.releaseClaim(w.Ops, &old.Record)
 		w = q.takeClaim(w, &j)
 	}
-	return q.inFormat(w, t), nil
+	return w, nil
 }
 
 // putNewJob puts a job's record, and then its body if that has a key of its own.

@@ -72,12 +72,7 @@ func DecodeRate(e kv.Entry) (stamp.Time, error) {
 // EditLimits reads the queue's settings, lets change edit them, and commits that. It creates
 // the queue if need be.
 func (q Queue) EditLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, change func(*Limits)) error {
-	return kv.Edit(ctx, reader, committer, q.configKey(), change, func(l *Limits) []kv.Guard {
-		if l.Tenants != (TenantLimits{}) {
-			return []kv.Guard{q.Gate().Alive(), q.root.NeedsFormat2()}
-		}
-		return []kv.Guard{q.Gate().Alive()}
-	})
+	return kv.Edit(ctx, reader, committer, q.configKey(), change, q.Gate().Alive())
 }
 
 // SetFull is the write that closes the gate, which was read as g, or opens it again.

@@ -73,11 +73,6 @@ func (a Attempt) BecomeRun(j FullJob) Change {
 	return a.HandBack(j)
 }
 
-// NeedsFormat2 is the write to commit with [Attempt.BecomeRun].
-func (a Attempt) NeedsFormat2() kv.Write {
-	return kv.Write{Verb: "start a workflow's run", Guards: []kv.Guard{a.Session.queue.root.NeedsFormat2()}}
-}
-
 // Park hands a run back until a time, or until its wake key is written. The run has made progress, so its
 // counts of attempts start again.
 func (a Attempt) Park(j FullJob, until stamp.Time, now stamp.Time) Change {

@@ -50,8 +50,6 @@ type ScheduleSpec struct {
 	Since   stamp.Time `json:"since"`  // no instant up to here fires: it was edited or resumed then
 	Anchor  stamp.Time `json:"anchor"` // where an interval counts from
 	Job     Template   `json:"job"`
-	// NewExpression, in a spec to put, says that the first release cannot read its Cron.
-	NewExpression bool `json:"-"`
 	// ZoneErr, in a spec to put, says that its zone is known only from this host's files.
 	ZoneErr error `json:"-"`
 }
@@ -163,10 +161,7 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 	if bytes.Equal(kv.Encode("", s.ScheduleSpec, nil).Value, kv.Encode("", old, nil).Value) {
 		return kv.Write{}, false
 	}
-	w = q.inFormat(q.putNextGeneration(s), &s.Job)
-	if wanted.NewExpression || s.Calendar != "" || s.Overlap == OverlapReplaceIdle {
-		w.Guards = append(w.Guards, q.root.NeedsFormat2())
-	}
+	w = q.putNextGeneration(s)
 	if s.Calendar != "" {
 		w.Guards = append(w.Guards, q.calendarExists(s.Calendar))
 	}

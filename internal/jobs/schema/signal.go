@@ -83,7 +83,7 @@ func (q Queue) SendSignal(id string, s Signal) kv.Write {
 			return w
 		})
 		w := send
-		w.Guards = []kv.Guard{unchanged, kv.WrittenFewerThan(countKey, MaxSignals).Or(tooMany), q.root.NeedsFormat2()}
+		w.Guards = []kv.Guard{unchanged, kv.WrittenFewerThan(countKey, MaxSignals).Or(tooMany)}
 		return w
 	}
 	return whileRecordIsAt(UnknownRevision)

@@ -59,16 +59,6 @@ func (d *Debounce) Longest() time.Duration {
 	return cmp.Or(d.MaxWait, min(d.Wait, math.MaxInt64/factor)*factor)
 }
 
-// needsFormat2 reports whether the first release would get the job wrong, or one of its follow-ups.
-func (t *Template) needsFormat2() bool {
-	if t == nil {
-		return false
-	}
-	expires := t.ExpiresAt != 0 || t.ExpiresAfter != 0
-	claims := t.Unique != "" || t.Debounce != nil
-	return t.Tenant != "" || t.Batch != "" || t.Workflow || expires || claims || t.OnCancel != nil || t.OnFailure.needsFormat2()
-}
-
 // A Body is the part of a job that only its worker needs. It is written once.
 type Body struct {
 	Args        json.RawMessage `json:"args,omitempty"`

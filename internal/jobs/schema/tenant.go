@@ -76,7 +76,7 @@ func (q Queue) EditTenant(ctx context.Context, reader *kv.Reader, committer *kv.
 		}
 		w := kv.Write{
 			Verb:   "store the settings",
-			Guards: []kv.Guard{kv.Modified(stored.Key, stored.Modified), q.Gate().Alive(), q.root.NeedsFormat2()},
+			Guards: []kv.Guard{kv.Modified(stored.Key, stored.Modified), q.Gate().Alive()},
 			Ops:    []kv.Op{kv.Encode(stored.Key, limits, unknown)},
 		}
 		if limits == (TenantLimits{}) {

@@ -18,18 +18,12 @@ type Offer struct {
 	Capacity int      `json:"capacity"`
 	// Ahead is how many more jobs it may be given, to wait for a slot.
 	Ahead int `json:"ahead,omitempty"`
-	// Format is the latest that the worker reads. The first release leaves it out.
-	Format int `json:"format,omitempty"`
 }
 
 // Equal reports whether two offers of one worker are the same.
 func (o *Offer) Equal(other *Offer) bool {
 	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && slices.Equal(o.Kinds, other.Kinds)
 }
-
-// IsFirstRelease reports whether the worker ignores [AssignedJob.Start], and does not record the
-// start of a job that is [Isolated].
-func (o *Offer) IsFirstRelease() bool { return o.Format == 0 }
 
 // A Worker is an offer with its identity.
 type Worker struct {

@@ -113,7 +113,7 @@ func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision,
 	}
 	switch {
 	case run.Become:
-		return decision{ending: handedBack, change: writes.BecomeRun(a.job), staged: []kv.Write{writes.NeedsFormat2()}}, true
+		return decision{ending: handedBack, change: writes.BecomeRun(a.job)}, true
 	case run.ParkUntil != 0:
 		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, now)}, true
 	case run.Continue != nil:
@@ -134,7 +134,7 @@ func (a *attempt) record(d decision) {
 		a.recorded(d.ending, d.err)
 	case a.isOver(err):
 		a.recorded(fenced, nil)
-	case d.ending == succeeded || len(d.staged) > 0:
+	case d.ending == succeeded:
 		a.record(a.decide(result{called: true, err: fmt.Errorf("the staged writes were refused: %w", err)}))
 	default:
 		// The job still names this worker, so the leader would wait for it for ever.

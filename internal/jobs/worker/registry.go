@@ -10,7 +10,6 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/wake"
 )
 
@@ -91,6 +90,5 @@ func (r *Registry) offer(node, queue string) schema.Offer {
 		Node:     node,
 		Kinds:    slices.Sorted(maps.Keys(r.handlers)),
 		Capacity: capacity,
-		Format:   kv.Format,
 	}
 }

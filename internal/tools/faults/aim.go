@@ -16,9 +16,6 @@ import (
 // aimedFaults stop a node just before or after each kind of commit that matters.
 func (r *run) aimedFaults() (faults []fault) {
 	for _, c := range load.Commits {
-		if c.Format2 && r.release != "" {
-			continue
-		}
 		for _, side := range []string{"before", "after"} {
 			moment := side + "-" + c.Name
 			r.reached[moment] = 0

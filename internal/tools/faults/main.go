@@ -25,7 +25,6 @@ type options struct {
 	seed          uint64
 	duration      time.Duration
 	etcd, without string
-	release       string
 	dir           string
 }
 
@@ -35,7 +34,6 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long the faults go on")
 	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
-	flag.StringVar(&o.release, "release", "", "build every second node from this `commit`, such as f86e131, and keep to format 1")
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -66,7 +64,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	r := &run{options: o, injected: map[string]int{}, reached: map[string]int{}, stops: make(chan *node, 1)}
 	err = r.perform(ctx)
 	history := r.journal.History()
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -without %q -release %q", o.seed, o.duration, o.etcd, o.without, o.release)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -without %q", o.seed, o.duration, o.etcd, o.without)
 	err = errors.Join(err, r.journal.Save(o.dir, flags))
 	if err != nil {
 		return err

@@ -50,19 +50,13 @@ func (n *node) start() error {
 		endpoints = append(endpoints, link.Addr())
 	}
 	n.starts++
-	binary := n.run.nodeBinary
 	args := []string{
 		"-process", p.name,
 		"-endpoints", strings.Join(endpoints, ","),
 		"-receiver", n.run.receiver,
 		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
 	}
-	if n.run.release != "" && n.index%2 == 1 {
-		binary = n.run.releaseBinary
-	} else if n.run.release != "" {
-		args = append(args, "-format-1")
-	}
-	p.cmd = exec.CommandContext(context.Background(), binary, args...)
+	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, args...)
 	log, err := os.Create(filepath.Join(n.run.dir, p.name+".log"))
 	if err != nil {
 		return err

@@ -29,7 +29,6 @@ const settling = 2 * time.Minute
 type run struct {
 	options
 	nodeBinary, receiver string
-	releaseBinary        string // of every second node, with -release
 	etcd                 *cluster.Cluster
 	nodes                []*node
 	journal              journal.Journal
@@ -58,12 +57,6 @@ func (r *run) perform(ctx context.Context) (err error) {
 	r.nodeBinary, err = guard.Build(ctx, "node", work, r.without)
 	if err != nil {
 		return err
-	}
-	if r.release != "" {
-		r.releaseBinary, err = buildRelease(ctx, work, r.release)
-		if err != nil {
-			return err
-		}
 	}
 	server, err := cluster.Build(ctx, r.options.etcd, work)
 	if err != nil {

@@ -20,9 +20,7 @@ func (n *Node) load(ctx context.Context) error {
 	calls := []func(context.Context){
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
-	}
-	if !n.Format1 {
-		calls = append(calls, n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind)
+		n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind,
 	}
 	if n.Quiet {
 		rouse := func(ctx context.Context) { n.enqueueQuiet(ctx, n.random.IntN(quietQueues)) }
@@ -119,9 +117,7 @@ func (n *Node) publish(ctx context.Context) {
 	events := make([]webhook.Event, pick(n, 1, 1, 2, 8))
 	for i := range events {
 		events[i] = event(n.name())
-		if !n.Format1 {
-			events[i].OrderingKey = pick(n, "", "a", "a", "b", "c")
-		}
+		events[i].OrderingKey = pick(n, "", "a", "a", "b", "c")
 	}
 	receipts, err := n.hooks.PublishMany(ctx, events)
 	for _, r := range receipts {

@@ -10,17 +10,16 @@ import (
 // A Commit is a kind of commit that faults are aimed at. It is known by parts of a key and a value that it puts.
 type Commit struct {
 	Name       string
-	Format2    bool // only the load of format 2 makes it
 	key, value string
 }
 
 // Commits lists the kinds, the rarest first.
 var Commits = []Commit{
 	{Name: "handover", key: "elections/@tenure."},
-	{Name: "batch-end", key: "/batches/", value: `"finished"`, Format2: true},
-	{Name: "signal-receipt", key: "/~steps/", value: `"result":"n`, Format2: true},
+	{Name: "batch-end", key: "/batches/", value: `"finished"`},
+	{Name: "signal-receipt", key: "/~steps/", value: `"result":"n`},
 	{Name: "tick", key: "/positions/"},
-	{Name: "step", key: "records/effects/", Format2: true},
+	{Name: "step", key: "records/effects/"},
 	{Name: "outcome", key: "records/ledger/"},
 	{Name: "numbering", key: "/head"},
 	{Name: "cursor", key: "/cursor"},

@@ -13,7 +13,7 @@ import (
 	"github.com/tenure/tenure/workflow"
 )
 
-// This is the load that needs format 2. Its jobs share one queue with some that can never run.
+// This is the load on tenants, batches and claims. Its jobs share one queue with some that can never run.
 
 // neverLost is more attempts than a run can lose.
 const neverLost = 100

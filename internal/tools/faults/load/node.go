@@ -28,7 +28,6 @@ type Config struct {
 	Process  string // the node's name, a dot, and which start of the node this is
 	Receiver string // the URL that its webhooks call
 	Seed     uint64
-	Format1  bool // leave out the load that needs format 2
 	Quiet    bool // add queues that get a job only now and then
 
 	Pause             time.Duration // the longest between two calls

@@ -55,7 +55,7 @@ func (n *Node) setUp(ctx context.Context) {
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
 		config := scheduler.QueueConfig{KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second}
-		if q != unlimited || n.Format1 { // the first release limits both
+		if q != unlimited {
 			config.Concurrency = 8
 		}
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
@@ -74,9 +74,7 @@ func (n *Node) setUp(ctx context.Context) {
 	picky.MaxAttempts = 2
 	picky.MaxBacklog = 200
 	n.putHooks(ctx, n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky)
-	if !n.Format1 {
-		n.setUpMixed(ctx)
-	}
+	n.setUpMixed(ctx)
 	insist(ctx, func() error {
 		return n.jobs.PutSchedule(ctx, scheduler.Schedule{
 			Name:      check.Steady,
@@ -101,9 +99,7 @@ func (n *Node) putHooks(ctx context.Context, specs ...webhook.Spec) {
 
 // handle adds whichever handlers are missing.
 func (n *Node) handle() {
-	if !n.Format1 {
-		n.handleMixed()
-	}
+	n.handleMixed()
 	_ = scheduler.Handle(n.jobs, pay, n.pay)
 	_ = scheduler.Handle(n.jobs, tick, func(ctx context.Context, _ *scheduler.Attempt, millis int) error {
 		backoff.Sleep(ctx, time.Duration(millis)*time.Millisecond)

@@ -58,7 +58,6 @@ func main() {
 	flag.StringVar(&cfg.Process, "process", "", "the node's name, a dot, and which start of it this is")
 	flag.StringVar(&cfg.Receiver, "receiver", "", "the receiver's URL")
 	flag.Uint64Var(&cfg.Seed, "seed", 0, "of the load")
-	flag.BoolVar(&cfg.Format1, "format-1", false, "leave out the load that needs format 2")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	flag.Parse()
 	n.load = load.New(cfg)
