@@ -31,9 +31,9 @@ func (h *Handler) batchRoutes() map[string]route {
 		info, err := h.jobs.Queue(q.queue).Batch(q.name).Get(ctx) // which also says what is wrong
 		return wire.Batch(info), err
 	}
-	wait := func(ctx context.Context, q query) error {
-		_, err := h.jobs.Queue(q.queue).Batch(q.name).Wait(ctx)
-		return err
+	wait := func(ctx context.Context, q query) (wire.Batch, error) {
+		info, err := h.jobs.Queue(q.queue).Batch(q.name).Wait(ctx)
+		return wire.Batch(info), err
 	}
 	return map[string]route{
 		"batches/list":   list(h.listBatches, "queue", "search", "state"),

@@ -21,7 +21,7 @@ func (h *Handler) jobRoutes() map[string]route {
 		"jobs/enqueue":      write(h.enqueue),
 		"jobs/cancel":       on(scheduler.JobRef.Cancel),
 		"jobs/retry":        on(scheduler.JobRef.Retry),
-		"jobs/delete":       on(scheduler.JobRef.Delete),
+		"jobs/delete":       act(h.deleteJob),
 	}
 }
 
@@ -55,9 +55,23 @@ func (h *Handler) getJob(ctx context.Context, q query) (wire.Job, error) {
 	return wire.GetJob(ctx, h.jobs.Queue(q.queue).Job(q.id), h.explainer())
 }
 
-func (h *Handler) waitForJob(ctx context.Context, q query) error {
-	_, err := h.jobs.Queue(q.queue).Job(q.id).Wait(ctx)
-	return err
+func (h *Handler) waitForJob(ctx context.Context, q query) (wire.Job, error) {
+	info, err := h.jobs.Queue(q.queue).Job(q.id).Wait(ctx)
+	return wire.JobOf(info, nil), err
+}
+
+// jobDeletion is the body of jobs/delete.
+type jobDeletion struct {
+	jobRef
+	Force bool `json:"force"`
+}
+
+func (h *Handler) deleteJob(ctx context.Context, d jobDeletion) error {
+	job := h.jobs.Queue(d.Queue).Job(d.ID)
+	if d.Force {
+		return job.ForceDelete(ctx)
+	}
+	return job.Delete(ctx)
 }
 
 // jobList lists jobs without the parts that can be large.

@@ -53,13 +53,18 @@ func read[Out any](f func(context.Context, query) (Out, error), keys ...string) 
 	}}
 }
 
-// longPoll is a read that first waits, for no longer than its query's timeout.
-func longPoll[Out any](wait func(context.Context, query) error, get func(context.Context, query) (Out, error), keys ...string) route {
+// longPoll is a read that first waits, for no longer than its query's timeout. The answer is that of
+// the wait only if retention has deleted the record since.
+func longPoll[Out any](wait, get func(context.Context, query) (Out, error), keys ...string) route {
 	return read(func(ctx context.Context, q query) (Out, error) {
 		waiting, cancel := context.WithTimeout(ctx, q.timeout)
 		defer cancel()
-		_ = wait(waiting, q) // the read says how things stand, or meets the same error
-		return get(ctx, q)
+		ended, notEnded := wait(waiting, q)
+		out, err := get(ctx, q) // which says how things stand, or meets the same error
+		if notEnded == nil && errors.Is(err, store.ErrNotFound) {
+			return ended, nil
+		}
+		return out, err
 	}, append(keys, "timeout")...)
 }
 

@@ -84,9 +84,9 @@ type jobIDs struct {
 
 // selectionRoutes work on all the jobs that match.
 func (h *Handler) selectionRoutes() map[string]route {
-	onAll := func(deletes bool, do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) route {
+	onAll := func(do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) route {
 		return write(func(ctx context.Context, s selection) (wire.Count, error) {
-			f, err := s.filter(deletes)
+			f, err := s.filter(false)
 			if err != nil {
 				return wire.Count{}, err
 			}
@@ -95,9 +95,9 @@ func (h *Handler) selectionRoutes() map[string]route {
 		})
 	}
 	return map[string]route{
-		"jobs/retry-all":  onAll(false, scheduler.QueueRef.RetryAll),
-		"jobs/cancel-all": onAll(false, scheduler.QueueRef.CancelAll),
-		"jobs/purge":      onAll(true, scheduler.QueueRef.Purge),
+		"jobs/retry-all":  onAll(scheduler.QueueRef.RetryAll),
+		"jobs/cancel-all": onAll(scheduler.QueueRef.CancelAll),
+		"jobs/purge":      write(h.purge),
 		"jobs/counts":     read(fromMirror(h, (*scheduler.QueuesMirror).CountByState), filterKeys()...),
 		"jobs/ids": read(func(ctx context.Context, q query) (jobIDs, error) {
 			ids, err := fromMirror(h, (*scheduler.QueuesMirror).IDs)(ctx, q)
@@ -108,6 +108,25 @@ func (h *Handler) selectionRoutes() map[string]route {
 			return each(wire.DeadLettersOf(groups), err)
 		}, filterKeys()...),
 	}
+}
+
+// A purge is the body of jobs/purge.
+type purge struct {
+	selection
+	Force bool `json:"force"`
+}
+
+func (h *Handler) purge(ctx context.Context, p purge) (wire.Count, error) {
+	f, err := p.filter(true)
+	if err != nil {
+		return wire.Count{}, err
+	}
+	do := scheduler.QueueRef.Purge
+	if p.Force {
+		do = scheduler.QueueRef.ForcePurge
+	}
+	n, err := do(h.jobs.Queue(p.Queue), ctx, f)
+	return wire.Count{Count: int64(n)}, err
 }
 
 // fromMirror asks the mirror about the jobs that a query selects.

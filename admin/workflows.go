@@ -31,10 +31,18 @@ func (h *Handler) workflowRoutes() map[string]route {
 	get := func(ctx context.Context, q query) (wire.Run, error) {
 		return wire.GetRun(ctx, h.jobs.Queue(q.queue).Job(q.id), h.explainer())
 	}
+	wait := func(ctx context.Context, q query) (wire.Run, error) {
+		info, err := h.jobs.Queue(q.queue).Job(q.id).Wait(ctx)
+		return wire.EndedRun(info), err
+	}
+	planRetry := func(ctx context.Context, q query) (wire.RetryPlan, error) {
+		return wire.PlanRetry(ctx, h.jobs.Queue(q.queue).Job(q.id), q.Get("from_step"))
+	}
 	return map[string]route{
-		"workflows/list": h.jobList(true),
-		"workflows/get":  read(get, "queue", "id"),
-		"workflows/wait": longPoll(h.waitForJob, get, "queue", "id"),
+		"workflows/retry-plan": read(planRetry, "queue", "id", "from_step"),
+		"workflows/list":       h.jobList(true),
+		"workflows/get":        read(get, "queue", "id"),
+		"workflows/wait":       longPoll(wait, get, "queue", "id"),
 		"workflows/start": write(func(ctx context.Context, j wire.NewJob) (wire.Receipt, error) {
 			j.Workflow = true
 			return h.enqueue(ctx, j)

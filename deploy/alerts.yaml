@@ -19,6 +19,11 @@ groups:
           or (tenure_job_attempts_total{outcome="failed"} unless tenure_job_attempts_total{outcome="failed"} offset 15m)
         labels: {severity: warning}
         annotations: {summary: "A job of kind {{ $labels.kind }} has failed for good. Run tenure jobs list --state failed."}
+      - alert: TenureRunsBlocked
+        expr: max by (queue) (tenure_workflow_blocked) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "Runs in queue {{ $labels.queue }} lack the code to go on, and may owe an undo. Roll back, or run tenure doctor."}
       - alert: TenureWebhookBehind
         expr: tenure_webhook_lag > 10000
         for: 10m

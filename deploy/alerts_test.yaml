@@ -24,3 +24,14 @@ tests:
           - exp_labels: {severity: warning, queue: q, kind: k, outcome: failed}
             exp_annotations: {summary: "A job of kind k has failed for good. Run tenure jobs list --state failed."}
       - {eval_time: 50m, alertname: TenureJobFailed, exp_alerts: []}
+  - name: runs that a deploy has blocked
+    interval: 1m
+    input_series:
+      - {series: 'tenure_workflow_blocked{queue="orders"}', values: 2x20 0x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: TenureRunsBlocked
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: orders}
+            exp_annotations: {summary: "Runs in queue orders lack the code to go on, and may owe an undo. Roll back, or run tenure doctor."}
+      - {eval_time: 30m, alertname: TenureRunsBlocked, exp_alerts: []}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -114,25 +113,42 @@ func (b BatchRef) Cancel(ctx context.Context) error {
 }
 
 // Retry is [JobRef.Retry] for each member that has failed, expired or been cancelled, and returns how
-// many those were. It takes many commits, so it can fail part-way.
+// many it retried. It takes many commits, so it can fail part-way. If some members cannot be retried, as when
+// another job now has the unique key of one, it retries the others, and its error names those that it left.
 //
 // A batch that has not ended waits for them. One that has ended runs again, and at its next end enqueues
 // only a follow-up that it has not enqueued before. Either way it no longer cancels on a failure.
 func (b BatchRef) Retry(ctx context.Context) (retried int, err error) {
-	err = kv.RetryOnConflict(ctx, func() error {
-		for jobs, err := range chunks(b.unsuccessful(ctx), 25) {
-			jobs = slices.DeleteFunc(jobs, func(j schema.Job) bool { return j.Worker != "" || j.Trimmed })
-			if err == nil && len(jobs) > 0 {
-				err = b.queue.retry(ctx, jobs, "")
-			}
-			if err != nil {
-				return err
-			}
-			retried += len(jobs)
+	retried, left, err := b.retryMembers(ctx, retrial{})
+	if err == nil && retried == 0 {
+		err = b.retryFollowUps(ctx)
+	}
+	return retried, b.wrap("retry", cmp.Or(err, left.err()))
+}
+
+func (b BatchRef) retryMembers(ctx context.Context, how retrial) (retried int, left leftOut, _ error) {
+	for jobs, err := range chunks(b.unsuccessful(ctx), jobsPerRetry) {
+		n := 0
+		if err == nil {
+			n, err = b.queue.retrySome(ctx, b.unsuccessfulFilter(), jobs, how, left.add)
 		}
-		return nil
+		retried += n
+		if err != nil {
+			return retried, left, err
+		}
+	}
+	return retried, left, nil
+}
+
+// retryFollowUps has a batch whose follow-up was refused end again.
+func (b BatchRef) retryFollowUps(ctx context.Context) error {
+	return kv.RetryOnConflict(ctx, func() error {
+		stored, err := b.read(ctx)
+		if err != nil || stored.Problem == "" || !stored.State.Ended() {
+			return err
+		}
+		return b.queue.s.commit(ctx, b.queue.stored.EndBatchAgain(stored))
 	})
-	return retried, b.wrap("retry", err)
 }
 
 // Unsuccessful yields the members that have failed, expired or been cancelled, for as long as retention

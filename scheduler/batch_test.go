@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -239,10 +240,36 @@ func TestARetryThatRacesTheEndOfItsBatch(t *testing.T) {
 	}
 }
 
-func TestABatchEndsAndSaysSoIfItsFollowUpsIDIsTaken(t *testing.T) {
+func TestABatchWhoseFollowUpsIDIsTakenFailsUntilItIsRetried(t *testing.T) {
 	_, n, _ := single(t)
-	Must(n.Enqueue(Context(t), *reportJob("then")))(t)
-	require.NoError(t, n.Batch("b").Close(Context(t), allFollowUps))
-	require.Contains(t, n.ended("b", scheduler.BatchSucceeded).Problem, "its then job was not enqueued")
-	require.Equal(t, []string{"good", "then"}, n.followUps())
+	ctx := Context(t)
+	require.NoError(t, n.Batch("first").Close(ctx, scheduler.BatchOptions{OnSuccess: reportJob("good")}))
+	n.ended("first", scheduler.BatchSucceeded)
+	require.NoError(t, n.Batch("second").Close(ctx, allFollowUps))
+	require.Contains(t, n.ended("second", scheduler.BatchFailed).Problem, "its on-success job was not enqueued")
+	require.Equal(t, []string{"bad", "good", "then"}, n.followUps())
+
+	require.NoError(t, n.Queue("").Job("good").Delete(ctx))
+	require.Zero(t, Must(n.Batch("second").Retry(ctx))(t))
+	require.Empty(t, n.ended("second", scheduler.BatchSucceeded).Problem)
+	require.Equal(t, []string{"bad", "good", "then"}, n.followUps())
+}
+
+func TestRetryingABatchReportsTheMemberWhoseUniqueKeyIsHeld(t *testing.T) {
+	_, n, _ := single(t)
+	ctx := Context(t)
+	members := make([]scheduler.Job, 40)
+	for i := range members {
+		members[i] = report.Job("").With(options{Batch: "b", ID: fmt.Sprint("m", i), UniqueKey: fmt.Sprint("u", i)})
+	}
+	Must(n.EnqueueMany(ctx, members))(t)
+	require.NoError(t, n.Batch("b").Cancel(ctx))
+	n.ended("b", scheduler.BatchCancelled)
+	Must(n.Enqueue(ctx, report.Job("").With(options{UniqueKey: "u7"})))(t)
+
+	retried, err := n.Batch("b").Retry(ctx)
+	require.Equal(t, 39, retried)
+	require.ErrorIs(t, err, store.ErrExists)
+	require.ErrorContains(t, err, `job "m7"`)
+	require.Equal(t, 39, Must(n.Batch("b").Get(ctx))(t).Unfinished)
 }

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -20,7 +21,7 @@ const (
 	BatchClosed BatchState = "closed"
 	// BatchSucceeded has ended, and all its members have succeeded.
 	BatchSucceeded BatchState = "succeeded"
-	// BatchFailed has ended with a member that did not succeed, or was never closed.
+	// BatchFailed has ended with a member that did not succeed or a follow-up that was refused, or was never closed.
 	BatchFailed BatchState = "failed"
 	// BatchCancelled has ended after [BatchRef.Cancel].
 	BatchCancelled BatchState = "cancelled"
@@ -41,7 +42,8 @@ type BatchInfo struct {
 	CloseBy         time.Time
 	TimedOut        bool
 	CancelOnFailure bool
-	// Problem says why a follow-up was not enqueued, as when its id was taken.
+	// Problem says why a follow-up was not enqueued, as when its id was taken. The batch has then failed, and
+	// [BatchRef.Retry] tries that follow-up again.
 	Problem string
 }
 
@@ -91,8 +93,17 @@ func (b BatchRef) Get(ctx context.Context) (info BatchInfo, err error) {
 // Wait returns the batch once it has ended. That it failed is not an error.
 func (b BatchRef) Wait(ctx context.Context) (BatchInfo, error) {
 	var stored schema.Batch
-	err := b.queue.s.db.Feeds().Await(ctx, func() (done bool, err error) {
-		stored, err = b.read(ctx)
+	err := b.queue.s.db.Feeds().Await(ctx, func() (bool, error) {
+		now, err := b.read(ctx)
+		if errors.Is(err, kv.ErrNotFound) && stored.Revision != 0 { // retention may have been faster
+			if last, missing := b.queue.stored.ReadLastBatch(ctx, b.queue.s.db.Reader(), &stored); missing == nil && last.State.Ended() {
+				now = last
+				err = nil
+			}
+		}
+		if err == nil {
+			stored = now
+		}
 		return err == nil && stored.State.Ended(), err
 	}, b.queue.stored.BatchSpan(b.name))
 	if err != nil {

@@ -65,6 +65,9 @@ type JobInfo struct {
 	Errors []AttemptError
 	// Progress and Result are what its handlers stored, or nil.
 	Progress, Result json.RawMessage
+	// Blocked says what code a workflow's run lacks, or is empty. Such a run is [Waiting], and goes on by itself
+	// once that code is deployed.
+	Blocked string
 	// Trimmed says that the job's arguments, errors and result have been deleted, for the
 	// limit on the bytes of finished jobs. The rest is kept while its id deduplicates.
 	Trimmed bool
@@ -112,6 +115,9 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 		Progress:    j.Progress,
 		Result:      j.Result,
 		Trimmed:     j.Trimmed,
+	}
+	if j.IsBlocked() {
+		info.Blocked = j.Run.Blocked.Why
 	}
 	if j.Due() == schema.Never {
 		info.DueAt = time.Time{}

@@ -32,13 +32,30 @@ func (inside) BatchInfo(b *schema.BatchResult) BatchInfo {
 	return newBatchInfo(b.Queue, b.Name, &b.BatchRecord, 0)
 }
 
-func (in inside) Cancel(ctx context.Context, queue, id string, force bool) error {
+func (in inside) ForceCancel(ctx context.Context, queue, id string) error {
 	job := in.s.Queue(queue).Job(id)
-	return job.wrap("cancel", job.cancel(ctx, schema.Cancellation{Force: force}))
+	if err := job.cancel(ctx, schema.Cancellation{Force: true}); err != nil {
+		return job.wrap("cancel", err)
+	}
+	return job.wrap("cancel the children of", job.forceCancelChildren(ctx))
 }
 
-func (in inside) CancelBatch(ctx context.Context, queue, name string) error {
-	return in.s.Queue(queue).Batch(name).Cancel(ctx)
+func (in inside) ChildIsLive(ctx context.Context, s *schema.Step) (bool, error) {
+	return in.s.childIsLive(ctx, s)
+}
+
+func (in inside) CancelChild(ctx context.Context, s *schema.Step) error {
+	return in.s.cancelChild(ctx, s, schema.Cancellation{})
+}
+
+func (in inside) RetryMembers(ctx context.Context, batch *schema.Child, fence kv.Write) error {
+	_, _, err := in.s.Queue(batch.Queue).Batch(batch.Name).retryMembers(ctx, retrial{Retry: schema.Retry{Redo: schema.Resume}, fence: &fence})
+	return err
+}
+
+func (in inside) CheckRetry(ctx context.Context, queue string, job schema.Job, step string) error {
+	_, err := in.s.Queue(queue).retryWrites(ctx, []schema.Job{job}, retrial{Retry: schema.Retry{FromStep: step}})
+	return err
 }
 
 func (in inside) RetryFrom(ctx context.Context, queue, id, step string) error {

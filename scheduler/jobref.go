@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,31 +46,56 @@ func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 
 // Get reads the job.
 func (r JobRef) Get(ctx context.Context) (JobInfo, error) {
-	info, err := r.get(ctx, r.queue.s.db.Reader())
-	return info, r.wrap("get", err)
-}
-
-func (r JobRef) get(ctx context.Context, reader *kv.Reader) (JobInfo, error) {
 	if err := r.check(); err != nil {
-		return JobInfo{}, err
+		return JobInfo{}, r.wrap("get", err)
 	}
-	j, err := r.queue.stored.LoadJob(ctx, reader, r.ID)
+	j, err := r.queue.stored.LoadJob(ctx, r.queue.s.db.Reader(), r.ID)
 	if err != nil {
-		return JobInfo{}, err
+		return JobInfo{}, r.wrap("get", err)
 	}
 	return newJobInfo(&j, r.queue.name, r.queue.s.now()), nil
 }
 
-// Wait returns the job once it has an outcome. That it failed is not an error.
-func (r JobRef) Wait(ctx context.Context) (info JobInfo, err error) {
-	err = r.check()
+// Wait returns the job once it has an outcome. That it failed is not an error. A wait that has begun gets
+// the outcome even if retention deletes the job at once.
+func (r JobRef) Wait(ctx context.Context) (JobInfo, error) {
+	w := outcomeWait{job: r}
+	err := r.check()
 	if err == nil {
-		err = r.queue.s.db.Feeds().AwaitKey(ctx, r.queue.stored.WaitForOutcome(r.ID, func() (done bool, err error) {
-			info, err = r.get(ctx, r.queue.s.db.Reader().Gathered())
-			return info.State.Final(), err
-		}))
+		err = r.queue.s.db.Feeds().AwaitKey(ctx, r.queue.stored.WaitForOutcome(r.ID, func() (bool, error) { return w.look(ctx) }))
 	}
-	return info, r.wrap("wait for", err)
+	if err != nil {
+		return JobInfo{}, r.wrap("wait for", err)
+	}
+	return newJobInfo(&w.seen, r.queue.name, r.queue.s.now()), nil
+}
+
+// An outcomeWait follows one incarnation of a job.
+type outcomeWait struct {
+	job  JobRef
+	seen schema.FullJob // without a revision until the first look
+}
+
+// look reports whether the job has an outcome. If retention has been faster, it finds that in etcd's history.
+func (w *outcomeWait) look(ctx context.Context) (done bool, _ error) {
+	q := w.job.queue
+	j, err := q.stored.LoadJob(ctx, q.s.db.Reader().Gathered(), w.job.ID)
+	gone := errors.Is(err, kv.ErrNotFound) || err == nil && j.Created != w.seen.Created
+	if w.seen.Revision != 0 && (gone || j.Trimmed) {
+		last, missing := q.stored.LoadLast(ctx, q.s.db.Reader(), &w.seen.Job)
+		switch {
+		case missing == nil && last.State.Final():
+			j = last
+			err = nil
+		case gone:
+			err = cmp.Or(missing, kv.ErrNotFound)
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	w.seen = j
+	return j.State.Final(), nil
 }
 
 // Cancel gives the job the outcome [Cancelled]. If it is running, on any node,
@@ -100,20 +126,4 @@ func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.
 		})
 		return err
 	})
-}
-
-// Delete removes the job, even a corrupt one, and frees its id. It fails with
-// [ErrState] while the job's handler is running, or its batch has yet to count it.
-func (r JobRef) Delete(ctx context.Context) error {
-	return r.wrap("delete", kv.RetryOnConflict(ctx, func() error {
-		j, err := r.record(ctx)
-		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
-			return err
-		}
-		writes, err := r.queue.deleteWrites(ctx, &j, map[string]schema.Batch{})
-		if err != nil {
-			return err
-		}
-		return r.queue.s.commit(ctx, writes...)
-	}))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -17,13 +18,12 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 )
 
-// jobsPerRetry fits one commit, even if each job has a claim.
+// jobsPerRetry fits one commit, even if each job has a claim and a parent.
 const jobsPerRetry = 24
 
 // RetryAll is [JobRef.Retry] for each job that matches, once, and returns how many it retried. Without
-// [Filter.States] it takes only the jobs that have failed. It leaves out those that cannot be retried: one
-// that is running or trimmed, or whose unique key another job now has. It takes many commits, so it can
-// fail part-way.
+// [Filter.States] it takes only the jobs that have failed. It leaves out those for which [JobRef.Retry] would fail.
+// It takes many commits, so it can fail part-way.
 func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err error) {
 	if len(f.States) == 0 {
 		f.States = []State{Failed}
@@ -34,7 +34,7 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 	commits.SetLimit(16) // side by side, they share requests
 	for jobs, err := range byBatch(q.records(commitCtx, f)) {
 		retry := func() error {
-			n, err := q.retrySome(commitCtx, f, jobs)
+			n, err := q.retrySome(commitCtx, f, jobs, retrial{}, func(string, error) {})
 			count.Add(int64(n))
 			return err
 		}
@@ -77,13 +77,14 @@ func byBatch(records iter.Seq2[schema.Job, error]) iter.Seq2[[]schema.Job, error
 	}
 }
 
-// retrySome retries jobs in one commit. If one of them stands in the way, it takes each by itself.
-func (q QueueRef) retrySome(ctx context.Context, f Filter, jobs []schema.Job) (retried int, _ error) {
+// retrySome retries jobs in one commit. If one of them stands in the way, it takes each by itself, and
+// tells leave of those that cannot be retried.
+func (q QueueRef) retrySome(ctx context.Context, f Filter, jobs []schema.Job, how retrial, leave func(id string, why error)) (retried int, _ error) {
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j schema.Job) bool { return j.State == "" })
 	if len(jobs) == 0 {
 		return 0, nil // they are corrupt
 	}
-	err := q.retry(ctx, slices.Clone(jobs), "")
+	err := q.retry(ctx, slices.Clone(jobs), how)
 	if err == nil {
 		return len(jobs), nil
 	}
@@ -97,15 +98,17 @@ func (q QueueRef) retrySome(ctx context.Context, f Filter, jobs []schema.Job) (r
 				return err
 			}
 			if now.Revision != j.Revision && (now.State.Final() || !f.at(q.s.now()).matchesRecord(&now)) {
-				return ErrState // someone else has retried it, or it has moved on
+				return errMovedOn
 			}
-			return q.retry(ctx, []schema.Job{now}, "")
+			return q.retry(ctx, []schema.Job{now}, how)
 		})
 		switch {
 		case err == nil:
 			retried++
 		case !isOfOneJob(err) || ctx.Err() != nil:
 			return retried, err
+		case !errors.Is(err, errMovedOn):
+			leave(j.ID, err)
 		}
 	}
 	return retried, nil
@@ -116,3 +119,5 @@ func isOfOneJob(err error) bool {
 	causes := []error{ErrState, kv.ErrConflict, kv.ErrExists, kv.ErrNotFound, kv.ErrCorrupt, check.ErrInvalid, check.ErrTooLarge}
 	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
+
+var errMovedOn = fmt.Errorf("%w: someone else has retried it, or it has moved on", ErrState)

@@ -31,6 +31,14 @@ type QueueStatus struct {
 	// Isolated is how many ready jobs must run one at a time in each process, for the
 	// attempts that they have lost: see [Options.MaxLost].
 	Isolated int
+	// Blocked is how many runs lack the code to go on, and BlockedRuns at most ten of those.
+	Blocked     int
+	BlockedRuns []BlockedRun
+}
+
+// A BlockedRun is a workflow's run that lacks the code to go on. Why is its [JobInfo.Blocked].
+type BlockedRun struct {
+	ID, Workflow, Why string
 }
 
 // A HeldKey is a concurrency key whose first job waits for a retry, while later ones are ready.
@@ -88,6 +96,10 @@ func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 		LastStart:   s.LastStart.Time(),
 		HeldTenants: tenantStatuses(g.Name, s.Tenants(s.IsHeld)),
 		Isolated:    s.Isolated,
+		Blocked:     s.Blocked,
+	}
+	for _, run := range s.BlockedRuns {
+		status.BlockedRuns = append(status.BlockedRuns, BlockedRun(run))
 	}
 	for _, b := range s.Unclosed {
 		status.UnclosedBatches = append(status.UnclosedBatches, newBatchInfo(g.Name, b.Name, &b.BatchRecord, 0))

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +51,8 @@ func whyNotDue(j *schema.Job) Why {
 	due := j.Due().Time().Format(time.RFC3339)
 	var text string
 	switch {
+	case j.IsBlocked():
+		text = "It is blocked, since " + j.Run.Blocked.Why + ". It goes on by itself after a deploy or a rollback that mends this."
 	case j.IsParked() && j.Due() == schema.Never:
 		text = "It waits for a signal or a child, without a time limit."
 	case j.IsParked():
@@ -126,7 +127,7 @@ func (w *waiter) count(other *schema.Job, phase schema.Phase) {
 		return
 	}
 	sameKey := j.Key != "" && other.Key == j.Key
-	earlier := enqueuedBefore(other, j)
+	earlier := other.Precedes(j)
 	if other.State == schema.Running {
 		w.running++
 		w.runningOfKind[other.Kind]++
@@ -146,15 +147,11 @@ func (w *waiter) count(other *schema.Job, phase schema.Phase) {
 		}
 	}
 	// A job that has not been due yet holds nothing back.
-	inLine := sameKey && j.Ordered() && earlier && (phase == schema.Ready || other.Started != 0)
-	first := w.keyHolder.ID == "" || enqueuedBefore(other, &w.keyHolder)
+	inLine := sameKey && j.Ordered() && other.Ordered() && other.IsAheadInKey(j) && (phase == schema.Ready || other.HoldsKey())
+	first := w.keyHolder.ID == "" || other.IsAheadInKey(&w.keyHolder)
 	if inLine && w.runningOfKey == 0 && first {
 		w.keyHolder = *other
 	}
-}
-
-func enqueuedBefore(a, b *schema.Job) bool {
-	return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Position, b.Position)) < 0
 }
 
 // slots counts those of the workers for the job's kind, and how many of them must be taken. A mirror does not

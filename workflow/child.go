@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -14,23 +16,24 @@ import (
 // or an ordinary one that uses [scheduler.SetResult]. Any outcome but success is a [*StepError].
 //
 // The child has the run's tenant, unless it names one. It is enqueued even if its queue or its tenant is full,
-// and is cancelled if the run fails or is cancelled. It cannot be unique or debounced.
+// and is cancelled if the run fails or is cancelled. It cannot be unique or debounced, nor have a concurrency
+// key of limit 1 that the run holds.
 func Call[T any](ctx context.Context, run *Run, name string, job scheduler.Job) (result T, err error) {
 	template, err := childTemplate(job)
 	if err != nil {
 		return result, run.refuse(name, err)
 	}
-	data, err := run.inner().CallJob(ctx, name, template)
+	record, err := run.inner().CallJob(ctx, name, template, steps.ShapeOf[T]())
 	if err != nil {
 		return result, stepError(err)
 	}
-	return decode[T](run, name, data)
+	return decode[T](run, name, record)
 }
 
 // CallBatch is [Call] for any number of jobs of one queue. It enqueues them as a new batch, and waits for that to
 // end. If any has not succeeded, it returns the batch and a [*StepError].
 //
-// If a job cannot be enqueued, as when its id is taken, the step fails and the batch is cancelled. The
+// If a job cannot be enqueued, as when its id is taken, the batch is cancelled, and the step fails once that has ended. The
 // returned batch is then zero. So to go on only after members have failed, test for [scheduler.BatchFailed].
 //
 // It takes one step, however many the jobs are. They are enqueued in many commits, and an attempt goes on where
@@ -49,11 +52,11 @@ func CallBatch(ctx context.Context, run *Run, name string, jobs []scheduler.Job)
 			return scheduler.BatchInfo{}, run.refuse(name, fmt.Errorf("job %d: %w", i, err))
 		}
 	}
-	data, failure := run.inner().CallBatch(ctx, name, queue, templates)
-	if data == nil {
+	record, failure := run.inner().CallBatch(ctx, name, queue, templates)
+	if record.Result == nil {
 		return scheduler.BatchInfo{}, stepError(failure)
 	}
-	result, err := decode[schema.BatchResult](run, name, data)
+	result, err := decode[schema.BatchResult](run, name, record)
 	return withoutStore.BatchInfo(&result), cmp.Or(err, stepError(failure))
 }
 
@@ -66,4 +69,17 @@ func childTemplate(job scheduler.Job) (schema.Template, error) {
 		err = check.Refuse("a child cannot be unique or debounced, as it would then be another's job")
 	}
 	return t, err
+}
+
+func undoTemplate(job scheduler.Job) (schema.Template, error) {
+	t, err := childTemplate(job)
+	switch {
+	case err != nil:
+		return t, err
+	case t.ID != "" || t.Batch != "":
+		return t, check.Refuse("its job has an ID or a Batch, and must be a new job each time that the run is undone")
+	case t.ExpiresAt != 0 || t.ExpiresAfter != 0:
+		return t, check.Refuse("its job expires, and an undo stays owed")
+	}
+	return t, check.Size("its job's arguments, with those of its follow-ups", t.ArgsSize(), handler.MaxOutput)
 }

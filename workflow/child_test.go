@@ -111,7 +111,7 @@ func TestAForcedCancelUndoesNothing(t *testing.T) {
 
 func TestAParentLearnsThatItsChildrenWereDeleted(t *testing.T) {
 	n, parent, childRun := family(t)
-	require.NoError(t, childRun.Delete(n.ctx))
+	require.NoError(t, childRun.ForceDelete(n.ctx))
 	Must(n.Queue("").Purge(n.ctx, scheduler.Filter{Kind: plain.Name()}))(t)
 	require.NoError(t, n.Queue("other").Delete(n.ctx))
 	require.Equal(t, 3, strings.Count(lastError(n.outcome(parent, scheduler.Failed)), "it was deleted"))

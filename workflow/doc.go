@@ -8,7 +8,7 @@
 //   - [Run.Sleep], [Signal.Receive] and [Select] wait. A waiting run holds no slot, goroutine or lease.
 //   - [Call] and [CallBatch] start other jobs or workflows, and wait for them.
 //   - [All] runs steps side by side.
-//   - [Run.Undo] registers a step to run if the run fails, expires or is cancelled.
+//   - [Run.UndoJob] and [Run.Undo] register a step to run if the run fails, expires or is cancelled.
 //
 // There is one rule: whatever has an effect, or can differ between calls, goes inside a step. Steps are
 // found by name, so a deploy can add, drop and reorder them under running workflows.
@@ -18,6 +18,9 @@
 // A step is recorded once, under the fence of the run's attempt. Its function can still be called more than
 // once: after a failure, or if its process dies before the record. Give outside systems [Step.ID] as an
 // idempotency key. An acknowledged signal is received at most once, and is kept until it is, or the run is deleted.
+//
+// An undo is recorded before the next step is called. It runs before the run ends without success, and before a retry
+// repeats its step, whatever is deployed, cancelled or deleted, unless a person forces otherwise.
 //
 // Sleeps and timeouts are measured by the clocks of the worker and of the queue's leader.
 //

@@ -16,8 +16,13 @@ type Info struct {
 	scheduler.JobInfo
 	// Ending is the outcome that the run will have once its undo steps have run, or empty.
 	Ending scheduler.State
-	// Steps is in the order in which they began. A step is recorded when its first attempt ends, or when it
-	// starts to wait. Those that a retry has set aside are left out.
+	// Version is that of the workflow under which it began.
+	Version int
+	// Undos is the names of the undos that it has registered and that have not succeeded, in the order in which they would run.
+	// It is empty for a run that has succeeded.
+	Undos []string
+	// Steps is in the order in which they began. A step is recorded when its first attempt ends, or when it starts to
+	// wait; or as it begins, if it follows an undo. Those that a retry has set aside are left out.
 	Steps []StepInfo
 	// Signals is those that the run has not received, oldest first.
 	Signals []SignalInfo
@@ -40,8 +45,8 @@ const (
 type StepInfo struct {
 	Name string
 	Kind StepKind
-	// State is [scheduler.Waiting], [scheduler.Succeeded] or [scheduler.Failed]; or [scheduler.Cancelled] for a
-	// step that was waiting when its run ended.
+	// State is [scheduler.Running], [scheduler.Waiting], [scheduler.Succeeded] or [scheduler.Failed]; or
+	// [scheduler.Cancelled] for a step that had no outcome when its run ended.
 	State                 scheduler.State
 	StartedAt, FinishedAt time.Time
 	// Until is the end of its sleep, its timeout or its back-off.
@@ -104,11 +109,24 @@ func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
 
 func (info *Info) addSteps(stored []schema.Step) {
 	live, notes := schema.LiveSteps(stored)
+	for _, s := range stored {
+		if s.Began != nil {
+			info.Version = s.Began.Version
+		}
+	}
+	if info.State != scheduler.Succeeded {
+		for _, undo := range schema.OwedUndos(live) {
+			info.Undos = append(info.Undos, undo.Name)
+		}
+	}
 	for _, s := range live {
+		if s.State == schema.Registered {
+			continue
+		}
 		step := StepInfo{
 			Name:       s.Name,
 			Kind:       StepKind(s.Kind),
-			State:      scheduler.State(s.State),
+			State:      info.stateOf(&s),
 			StartedAt:  s.Started.Time(),
 			FinishedAt: s.Finished.Time(),
 			Until:      s.Until.Time(),
@@ -122,13 +140,21 @@ func (info *Info) addSteps(stored []schema.Step) {
 			step.Child = s.Child.Name
 			step.ChildQueue = s.Child.Queue
 		}
-		// A run that is ending still waits for its children and its undos.
-		abandoned := info.State.Final() || info.Ending != "" && s.Child == nil && s.Kind != schema.UndoStep
-		if s.State == schema.Pending && abandoned {
-			step.State = scheduler.Cancelled
-		} else if s.State == schema.Pending {
-			step.State = scheduler.Waiting
-		}
 		info.Steps = append(info.Steps, step)
 	}
+}
+
+func (info *Info) stateOf(s *schema.Step) scheduler.State {
+	// A run that is ending still waits for its children and its undos.
+	abandoned := info.State.Final() || info.Ending != "" && s.Child == nil && s.Kind != schema.UndoStep
+	callsFunction := s.Kind == schema.DoStep || s.Kind == schema.UndoStep && s.Job == nil
+	switch {
+	case s.State != schema.Pending:
+		return scheduler.State(s.State)
+	case abandoned:
+		return scheduler.Cancelled
+	case callsFunction && s.Until == 0 && info.State == scheduler.Running:
+		return scheduler.Running
+	}
+	return scheduler.Waiting
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/tenure/tenure/internal/rpc"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 )
 
 // lastSaveTimeout is how long a step that finishes after its attempt's context has ended tries to record
@@ -58,8 +57,15 @@ func (j *journal) Save(ctx context.Context, e *steps.Entry) error {
 	}
 	db := j.inside.DB()
 	own := []kv.Write{j.queue.RecordStep(j.call.ID, e.Step), kv.Reveal(j.call.Committer.Fence())}
-	writes := slices.Concat(own, j.writesWith(e))
-	_, err := db.Committer().CommitWithRetry(ctx, writes...)
+	for _, undo := range e.Undos {
+		own = append(own, j.queue.RecordStep(j.call.ID, undo))
+	}
+	batch, err := j.readBatchFor(ctx, e)
+	if err != nil {
+		return err
+	}
+	writes := slices.Concat(own, j.writesWith(e, batch))
+	_, err = db.Committer().CommitWithRetry(ctx, writes...)
 	refusal, refused := errors.AsType[*kv.Refusal](err)
 	switch {
 	case err == nil:
@@ -73,8 +79,25 @@ func (j *journal) Save(ctx context.Context, e *steps.Entry) error {
 	return &steps.Refused{Err: err}
 }
 
+// readBatchFor reads the step's batch, if the entry takes that or its members up again.
+func (j *journal) readBatchFor(ctx context.Context, e *steps.Entry) (schema.Batch, error) {
+	restarts := slices.ContainsFunc(e.Children, func(child steps.NewJob) bool { return child.Old != nil })
+	if e.Step.Kind != schema.BatchStep || e.Reopen == nil && !restarts {
+		return schema.Batch{}, nil
+	}
+	db := j.inside.DB()
+	child := e.Step.Child
+	batch, err := kv.RetryTransient(ctx, db.Process().Log, func() (schema.Batch, error) {
+		return j.queue.Sibling(child.Queue).ReadBatch(ctx, db.Reader(), child.Name)
+	})
+	if errors.Is(err, kv.ErrNotFound) || errors.Is(err, kv.ErrCorrupt) {
+		err = &steps.Refused{Err: fmt.Errorf("its batch %q is no longer stored, so which jobs have succeeded is unknown; to run them all again, retry from this step", child.Name)}
+	}
+	return batch, err
+}
+
 // writesWith returns the writes that commit with an entry's step.
-func (j *journal) writesWith(e *steps.Entry) []kv.Write {
+func (j *journal) writesWith(e *steps.Entry, batch schema.Batch) []kv.Write {
 	writes := kv.RevealAll(e.Staged)
 	if e.Received != nil {
 		writes = append(writes, schema.TakeSignal(e.Received))
@@ -83,11 +106,18 @@ func (j *journal) writesWith(e *steps.Entry) []kv.Write {
 		writes = append(writes, j.queue.NoSignalSince(j.call.ID, e.Unchanged.Revision))
 	}
 	for _, child := range e.Children {
-		writes = append(writes, j.queue.EnqueueChild(child.Template, child.Job))
+		if child.Old == nil {
+			writes = append(writes, j.queue.EnqueueChild(child.Template, child.Job))
+			continue
+		}
+		child.Job.BatchSince = batch.Incarnation // its record is older than the batch
+		writes = append(writes, j.queue.RestartChild(child.Old, child.Template, child.Job, child.Redo))
 	}
 	if e.Batch != nil {
-		batch := e.Step.Child
-		writes = append(writes, j.queue.Sibling(batch.Queue).SetUpBatch(batch.Name, *e.Batch, j.Now()))
+		writes = append(writes, j.queue.Sibling(e.Step.Child.Queue).SetUpBatch(e.Step.Child.Name, *e.Batch, j.Now()))
+	}
+	if e.Reopen != nil {
+		writes = append(writes, j.queue.Sibling(e.Step.Child.Queue).ReopenBatch(batch, e.Reopen, j.Now()))
 	}
 	return writes
 }
@@ -102,20 +132,32 @@ func (j *journal) count(ctx context.Context, s *schema.Step) {
 	j.inside.DB().Process().Telemetry.StepRecorded(ctx, j.call.Queue, j.call.Kind, outcome)
 }
 
-func (j *journal) CancelChild(ctx context.Context, s *schema.Step) (exists bool, err error) {
-	err = cancelChild(ctx, j.inside, s, false)
-	switch {
-	case errors.Is(err, store.ErrNotFound), errors.Is(err, store.ErrCorrupt):
-		return false, nil
-	case errors.Is(err, scheduler.ErrState):
-		return true, nil // it has just ended, and so has woken the run
-	}
-	return true, err
+func (j *journal) ReadJobs(ctx context.Context, queue string, ids ...string) (map[string]*schema.FullJob, error) {
+	db := j.inside.DB()
+	return kv.RetryTransient(ctx, db.Process().Log, func() (map[string]*schema.FullJob, error) {
+		jobs, jobErrs, err := j.queue.Sibling(queue).LoadJobs(ctx, db.Reader(), ids...)
+		found := map[string]*schema.FullJob{}
+		for i := range jobs {
+			if jobErrs[i] == nil {
+				found[jobs[i].ID] = &jobs[i]
+			}
+		}
+		return found, err
+	})
 }
 
-func cancelChild(ctx context.Context, in inside, s *schema.Step, force bool) error {
-	if s.Kind == schema.BatchStep {
-		return in.CancelBatch(ctx, s.Child.Queue, s.Child.Name)
+func (j *journal) ChildIsLive(ctx context.Context, s *schema.Step) (bool, error) {
+	return kv.RetryTransient(ctx, j.inside.DB().Process().Log, func() (bool, error) { return j.inside.ChildIsLive(ctx, s) })
+}
+
+func (j *journal) CancelChild(ctx context.Context, s *schema.Step) error {
+	return j.inside.CancelChild(ctx, s)
+}
+
+func (j *journal) RetryMembers(ctx context.Context, s *schema.Step) error {
+	err := j.inside.RetryMembers(ctx, s.Child, kv.Reveal(j.call.Committer.Fence()))
+	if errors.Is(err, kv.ErrNotFound) {
+		return nil // its queue has been deleted, which the run's inbox says
 	}
-	return in.Cancel(ctx, s.Child.Queue, s.Child.Name, force)
+	return err
 }

@@ -2,14 +2,15 @@ package workflow
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/scheduler"
 )
 
 // A Run is one call of a workflow's function. It is safe for concurrent use.
@@ -46,19 +47,36 @@ func (r *Run) SleepUntil(ctx context.Context, name string, t time.Time) error {
 	return stepError(r.inner().Sleep(ctx, name, func(stamp.Time) stamp.Time { return stamp.NotBefore(t) }))
 }
 
-// Undo registers a step that runs if the run fails for good, expires or is cancelled. Undos run last first,
-// after the run's children have ended.
+// Version is the [Workflow.WithVersion] under which the run began. New code can test it, and leave old runs on their old path.
+func (r *Run) Version() int { return r.inner().Version() }
+
+// UndoJob registers a job that is enqueued if the run fails for good, expires or is cancelled. The run waits for that
+// job, as for a child. Undos run last first, after the run's children have ended.
 //
-// Register it before the step that it undoes, which can have its effect without being recorded. So an undo
+// The job is recorded with its arguments, of at most 64 KiB, so no deploy can hide it. Its id is its idempotency key. It
+// cannot have an ID, a Batch or an expiry, nor be unique or debounced.
+//
+// Register an undo before the step that it undoes, which can have its effect without being recorded. So an undo
 // must do no harm if that step never ran. One that fails for good does not stop the others, and gives the run
 // the outcome [scheduler.Failed].
+func (r *Run) UndoJob(ctx context.Context, name string, job scheduler.Job) {
+	template, err := undoTemplate(job)
+	if err != nil {
+		_ = r.refuse(name, err) // the next step reports it
+		return
+	}
+	r.inner().Undo(ctx, name, steps.Undo{Job: &template})
+}
+
+// Undo is [Run.UndoJob] for a function. Only its name is recorded, so the workflow's function is called again to find it.
+// If a deploy has hidden it, the run is blocked until another deploy or a rollback shows it again: see [scheduler.JobInfo.Blocked].
 func (r *Run) Undo(ctx context.Context, name string, undo func(ctx context.Context, step *Step) error, options ...StepOptions) {
 	policy, err := policyOf(options)
 	if err != nil {
 		_ = r.refuse(name, err) // the next step reports it
 		return
 	}
-	r.inner().Undo(ctx, name, policy, withoutResult(undo))
+	r.inner().Undo(ctx, name, steps.Undo{Func: withoutResult(undo), Policy: policy})
 }
 
 // All calls the functions side by side, and waits for every one. It returns their errors, joined. Each must
@@ -76,8 +94,8 @@ func (r *Run) refuse(step string, err error) error {
 }
 
 // decode returns what a step has recorded.
-func decode[T any](run *Run, step string, data json.RawMessage) (T, error) {
-	value, err := steps.Decode[T](data)
+func decode[T any](run *Run, step string, record schema.StepRecord) (T, error) {
+	value, err := steps.DecodeResult[T](&record)
 	if err != nil {
 		return value, run.inner().Undecodable(step, err)
 	}

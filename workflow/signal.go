@@ -75,7 +75,7 @@ func (s Signal[T]) Receive(ctx context.Context, run *Run, name string, timeout t
 // A Case is one of the signals that [Select] waits for.
 type Case struct {
 	inner   steps.Case
-	deliver func(payload json.RawMessage) error
+	deliver func(received *schema.StepRecord) error
 	err     error
 }
 
@@ -83,13 +83,13 @@ type Case struct {
 func (s Signal[T]) Into(payload *T) Case {
 	return Case{
 		err: s.check(),
-		inner: steps.Case{Signal: s.name, Check: func(data json.RawMessage) error {
+		inner: steps.Case{Signal: s.name, Shape: steps.ShapeOf[T](), Check: func(data json.RawMessage) error {
 			_, err := steps.Decode[T](data)
 			return err
 		}},
-		deliver: func(data json.RawMessage) (err error) {
+		deliver: func(received *schema.StepRecord) (err error) {
 			if payload != nil {
-				*payload, err = steps.Decode[T](data)
+				*payload, err = steps.DecodeResult[T](received)
 			}
 			return err
 		},
@@ -110,12 +110,13 @@ func Select(ctx context.Context, run *Run, name string, timeout time.Duration, c
 	if err != nil {
 		return "", run.refuse(name, err)
 	}
-	signal, payload, err := run.inner().Receive(ctx, name, timeout, inner)
-	if err != nil {
+	received, err := run.inner().Receive(ctx, name, timeout, inner)
+	if err != nil || len(received.Signals) == 0 {
 		return "", stepError(err)
 	}
+	signal = received.Signals[0]
 	if i := slices.IndexFunc(cases, func(c Case) bool { return c.inner.Signal == signal }); i >= 0 {
-		if err := cases[i].deliver(payload); err != nil {
+		if err := cases[i].deliver(&received); err != nil {
 			return "", run.inner().Undecodable(name, err)
 		}
 	}

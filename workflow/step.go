@@ -24,7 +24,7 @@ type Step kv.Opaque[*steps.Try]
 func (s *Step) try() *steps.Try { return kv.Reveal(*s) }
 
 // ID is an idempotency key: 32 characters that are the same for every attempt at this step of this run.
-// A step gets a new ID only when [Retry] repeats a step that had succeeded or been undone.
+// A step gets a new ID only from a [Retry], and only if its undo has succeeded, or the retry names it.
 func (s *Step) ID() string { return s.try().ID }
 
 // Attempt is 1 for the first, and counts those that have failed.
@@ -80,7 +80,7 @@ func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context
 	if err != nil {
 		return result, run.refuse(name, err)
 	}
-	data, err := run.inner().Do(ctx, name, policy, func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
+	record, err := run.inner().Do(ctx, name, policy, steps.ShapeOf[T](), func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
 		value, err := step(ctx, new(kv.Hide[Step](try)))
 		if err != nil {
 			return nil, err
@@ -97,7 +97,7 @@ func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context
 	if err != nil {
 		return result, stepError(err)
 	}
-	return decode[T](run, name, data)
+	return decode[T](run, name, record)
 }
 
 // Do is [Do] for a step that has no result.
@@ -106,7 +106,7 @@ func (r *Run) Do(ctx context.Context, name string, step func(ctx context.Context
 	if err != nil {
 		return r.refuse(name, err)
 	}
-	_, err = r.inner().Do(ctx, name, policy, withoutResult(step))
+	_, err = r.inner().Do(ctx, name, policy, nil, withoutResult(step))
 	return stepError(err)
 }
 

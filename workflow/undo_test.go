@@ -140,7 +140,8 @@ func TestRetry(t *testing.T) {
 		sameID     bool
 	}{
 		"from the failed step":          {want: []string{"flaky", "c"}, sameID: true},
-		"from a named step":             {from: "b", want: []string{"b", "flaky", "c"}},
+		"from a named step":             {from: "b", want: []string{"b", "flaky", "c"}, sameID: true},
+		"from the failed step, by name": {from: "flaky", want: []string{"flaky", "c"}},
 		"from where it has been undone": {undo: "undo", want: []string{"b", "flaky", "c"}},
 	} {
 		t.Run(name, func(t *testing.T) {

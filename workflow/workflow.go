@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/tenure/tenure/internal/check"
@@ -13,12 +14,14 @@ import (
 
 // A Workflow is a type of run, whose arguments are an A and whose result is an R. Both are stored as JSON.
 type Workflow[A, R any] struct {
-	kind scheduler.Kind[A]
+	kind    scheduler.Kind[A]
+	options scheduler.Options // of the kind
+	version int
 }
 
 // New returns the workflow of that name, which is the kind of its jobs.
 func New[A, R any](name string) Workflow[A, R] {
-	return Workflow[A, R]{kind: scheduler.NewKind[A](name).With(scheduler.Options{Workflow: true})}
+	return Workflow[A, R]{kind: scheduler.NewKind[A](name)}.With(scheduler.Options{Workflow: true})
 }
 
 // Name is the workflow's name.
@@ -28,8 +31,22 @@ func (w Workflow[A, R]) Name() string { return w.kind.Name() }
 // function as a whole, from one wait to the next. Steps have [StepOptions] of their own.
 func (w Workflow[A, R]) With(o scheduler.Options) Workflow[A, R] {
 	w.kind = w.kind.With(o)
+	w.options = scheduler.Job{Options: w.options}.With(o).Options
 	return w
 }
+
+// WithVersion returns the workflow with a number for its code, which is 0 by default. Pass that to [Handle].
+//
+// A run remembers the version under which it recorded its first step: see [Run.Version]. A worker with a lower version
+// does not take the run forward, since it would leave out what is new. The run is then blocked until it reaches a
+// worker with its version, or a later one.
+func (w Workflow[A, R]) WithVersion(version int) Workflow[A, R] {
+	w.version = version
+	return w
+}
+
+// Version is the number that [Workflow.WithVersion] has set.
+func (w Workflow[A, R]) Version() int { return w.version }
 
 // Job returns the job that is a run of this workflow. Enqueue it, schedule it, or pass it to [Call].
 func (w Workflow[A, R]) Job(args A) scheduler.Job { return w.kind.Job(args) }
@@ -46,15 +63,21 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	if f == nil {
 		return scheduler.Handle(s, w.kind, nil)
 	}
-	return scheduler.Handle(s, w.kind, func(ctx context.Context, job *scheduler.Attempt, args A) error {
+	if err := check.AtLeast("its version", w.version, 0); err != nil {
+		return fmt.Errorf("handle workflow %.300q: %w", w.Name(), err)
+	}
+	// The arguments are decoded later, since a run whose arguments no longer decode must still be undone.
+	kind := scheduler.NewKind[json.RawMessage](w.Name()).With(w.options)
+	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)
 		in := insideOf(s.Queue(call.Queue))
 		cfg := steps.Config{
 			Call:    call,
 			Journal: &journal{inside: in, queue: in.Stored(call.Queue), call: call},
 			Log:     in.DB().Process().Log,
+			Version: w.version,
 		}
-		return steps.Execute(ctx, cfg, steps.Typed(func(ctx context.Context, run *steps.Run) (R, error) {
+		return steps.Execute(ctx, cfg, steps.Typed(data, func(ctx context.Context, run *steps.Run, args A) (R, error) {
 			return f(ctx, new(kv.Hide[Run](run)), args)
 		}))
 	})

@@ -38,9 +38,9 @@ function buttons(j) {
   return [
     j.workflow && !isFinal(j) && signalButton(j),
     j.state === 'scheduled' && action('Run now', subject, 'jobs/retry', ref, {done: 'due now'}),
-    isFinal(j) && !j.worker && !j.trimmed && action('Retry', subject, 'jobs/retry', ref, {done: 'retried', question: again}),
+    isFinal(j) && !j.worker && !j.trimmed && !(j.workflow && j.state === 'succeeded') && action('Retry', subject, 'jobs/retry', ref, {done: 'retried', question: again}),
     !isFinal(j) && !j.ending && action(j.workflow ? 'Cancel run' : 'Cancel job', subject, 'jobs/cancel', ref, {done: j.workflow ? 'told to cancel' : 'cancelled', question: cancelling}),
-    !isFinal(j) && j.ending && action('Force cancel', subject, 'workflows/cancel', {...ref, force: true},
+    !isFinal(j) && (j.ending || j.blocked) && action('Force cancel', subject, 'workflows/cancel', {...ref, force: true},
       {done: 'cancelled', question: `End run ${j.id} at once, without its remaining undo steps?`}),
     !j.worker && action('Delete', subject, 'jobs/delete', ref, {done: 'deleted', question: `Delete job ${j.id}? This cannot be undone.`, then: href('jobs', {queue: j.queue})}),
   ];

@@ -37,8 +37,22 @@ func (a *app) jobsCommand() *cobra.Command {
 		a.cancelCommand(&queue),
 		a.retryCommand(&queue),
 		a.deadLettersCommand(&queue),
-		act(a, "delete ID", "Delete a job, and free its id", "deleted", job, scheduler.JobRef.Delete),
+		a.deleteJobCommand(job),
 	), &queue)
+}
+
+const forceDeleteUsage = "also delete a run that owes an undo, which then never runs"
+
+func (a *app) deleteJobCommand(job func(string) scheduler.JobRef) *cobra.Command {
+	var force bool
+	cmd := act(a, "delete ID", "Delete a job, and free its id", "deleted", job, func(job scheduler.JobRef, ctx context.Context) error {
+		if force {
+			return job.ForceDelete(ctx)
+		}
+		return job.Delete(ctx)
+	})
+	cmd.Flags().BoolVar(&force, "force", false, forceDeleteUsage)
+	return cmd
 }
 
 func (a *app) enqueueCommand(queue *string, use, short string, isWorkflow bool) *cobra.Command {
@@ -108,6 +122,9 @@ func (a *app) listJobsCommand(queue *string, short string, onlyWorkflows bool) *
 			var last wire.JobError
 			if len(j.Errors) > 0 {
 				last = j.Errors[len(j.Errors)-1]
+			}
+			if j.Blocked != "" {
+				last.Text = "blocked: " + j.Blocked
 			}
 			return []string{j.ID, j.Kind, string(j.State), relative(j.DueAt), relative(j.FinishedAt), number(j.Failures + j.Lost), shorten(last.Text)}
 		})

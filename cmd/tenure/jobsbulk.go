@@ -45,6 +45,7 @@ func (a *app) runBulk(ctx context.Context, action bulkAction, q scheduler.QueueR
 
 func (a *app) purgeCommand(queue *string) *cobra.Command {
 	var filter func() (scheduler.Filter, error)
+	var force bool
 	cmd := a.online("purge", "Delete the jobs that match, but for those that are running", func(ctx context.Context, _ string) error {
 		f, err := filter()
 		if err != nil {
@@ -53,8 +54,13 @@ func (a *app) purgeCommand(queue *string) *cobra.Command {
 		if len(f.States) == 0 && f.Tenant+f.Batch+f.Cause == "" {
 			return errors.New(`say which jobs to delete, with --state, --tenant, --batch or --cause`)
 		}
-		return a.runBulk(ctx, bulkAction{doing: "deleting", done: "deleted", all: scheduler.QueueRef.Purge}, a.jobs.Queue(*queue), f)
+		action := bulkAction{doing: "deleting", done: "deleted", all: scheduler.QueueRef.Purge}
+		if force {
+			action.all = scheduler.QueueRef.ForcePurge
+		}
+		return a.runBulk(ctx, action, a.jobs.Queue(*queue), f)
 	})
+	cmd.Flags().BoolVar(&force, "force", false, forceDeleteUsage)
 	filter = filterFlags(cmd)
 	return cmd
 }

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/workflow"
 )
 
@@ -23,7 +26,13 @@ func (a *app) workflowsCommand() *cobra.Command {
 			return a.describeRun(ctx, run(id))
 		}),
 		a.listJobsCommand(&queue, "List runs, in the order of their ids", true),
-		a.waitCommand("run", run, func(ctx context.Context, info scheduler.JobInfo) error { return a.describeRun(ctx, run(info.ID)) }),
+		a.waitCommand("run", run, func(ctx context.Context, info scheduler.JobInfo) error {
+			err := a.describeRun(ctx, run(info.ID))
+			if errors.Is(err, store.ErrNotFound) {
+				return a.printRun(wire.EndedRun(info))
+			}
+			return err
+		}),
 		a.signalCommand(run), a.cancelRunCommand(run), a.retryRunCommand(run),
 	), &queue)
 }
@@ -63,11 +72,46 @@ func (a *app) cancelRunCommand(run func(string) scheduler.JobRef) *cobra.Command
 
 func (a *app) retryRunCommand(run func(string) scheduler.JobRef) *cobra.Command {
 	var from string
-	cmd := act(a, "retry ID", "Have a run go on from its failed step", "retried", run, func(run scheduler.JobRef, ctx context.Context) error {
-		return workflow.Retry(ctx, run, from)
+	var dryRun bool
+	cmd := a.online("retry ID", "Have a run go on from its failed step", func(ctx context.Context, id string) error {
+		if dryRun {
+			plan, err := wire.PlanRetry(ctx, run(id), from)
+			if err != nil {
+				return err
+			}
+			return describe(a.printer, plan, planFacts(plan))
+		}
+		if err := workflow.Retry(ctx, run(id), from); err != nil {
+			return err
+		}
+		return a.done(id, "retried")
 	})
-	cmd.Flags().StringVar(&from, "from-step", "", "run this `STEP` again, and every step that began after it")
+	cmd.Flags().StringVar(&from, "from-step", "", "run this `STEP` again, and every step that began after it; their undos run first")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only say which undos and steps would run")
 	return cmd
+}
+
+func planFacts(plan wire.RetryPlan) (all []fact) {
+	if plan.Incomplete {
+		all = append(all, fact{name: "undoes", value: "perhaps more than is listed, since the run began before undos were recorded"})
+	}
+	for _, name := range plan.Undos {
+		all = append(all, fact{name: "undoes", value: name})
+	}
+	if plan.Ending != "" {
+		return append(all, fact{name: "then", value: "it ends as " + string(plan.Ending) + "; retry it again to go forward"})
+	}
+	for _, s := range plan.Steps {
+		switch {
+		case s.Resumes:
+			all = append(all, fact{name: "resumes", value: s.Name})
+		case s.NewID:
+			all = append(all, fact{name: "repeats", value: s.Name + ", with a new id"})
+		default:
+			all = append(all, fact{name: "repeats", value: s.Name + ", with the same id"})
+		}
+	}
+	return append(all, fact{name: "then", value: "it goes on with the steps that it has not recorded"})
 }
 
 func (a *app) describeRun(ctx context.Context, ref scheduler.JobRef) error {
@@ -75,16 +119,29 @@ func (a *app) describeRun(ctx context.Context, ref scheduler.JobRef) error {
 	if err != nil {
 		return err
 	}
+	return a.printRun(run)
+}
+
+func (a *app) printRun(run wire.Run) error {
 	job := run.Job
 	if job.State == scheduler.Waiting {
 		job.Why = "" // each wait gets a line of its own
 	}
 	all := jobFacts(job)
+	if run.Version != 0 {
+		all = append(all, fact{name: "version", value: number(run.Version)})
+	}
+	if run.Blocked != "" {
+		all = append(all, fact{name: "blocked", value: run.Blocked}, fact{name: "remedy", value: wire.BlockedRemedy(run.Queue, run.ID)})
+	}
+	if run.State != scheduler.Cancelled { // such a run has undos left only if someone forced that
+		all = append(all, fact{name: "undos to run", value: strings.Join(run.Undos, ", ")})
+	}
 	if run.Ending != "" {
 		all = append(all, fact{name: "ending", value: string(run.Ending) + ", once its children have ended and its undo steps have run"})
 	}
 	for _, s := range run.Steps {
-		if s.State == scheduler.Waiting {
+		if s.State == scheduler.Waiting && run.Blocked == "" {
 			all = append(all, fact{name: "waits for", value: s.Need()})
 		}
 	}

@@ -56,6 +56,7 @@ func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Findi
 		r.about.State = scheduler.Corrupt
 		r.add(Problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue "+name+" --state corrupt")
 	}
+	r.judgeBlocked(q)
 	r.judgeTenants(q)
 	r.judgeBatches(q, now)
 	for _, key := range q.HeldKeys {
@@ -111,6 +112,18 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	case q.Info.Config.Rate == 0:
 		r.add(Problem, fmt.Sprintf("%d are ready, one for %s, and none is running", ready, span(waited)),
 			`read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
+	}
+}
+
+func (r *report) judgeBlocked(q scheduler.QueueStatus) {
+	for _, run := range q.BlockedRuns {
+		r.about = About{Queue: q.Info.Name, Job: run.ID}
+		r.add(Problem, fmt.Sprintf("run %q of workflow %q is blocked: %s", run.ID, run.Workflow, run.Why),
+			wire.BlockedRemedy(q.Info.Name, run.ID))
+	}
+	if more := q.Blocked - len(q.BlockedRuns); more > 0 {
+		r.about = About{Queue: q.Info.Name, State: scheduler.Waiting}
+		r.add(Problem, fmt.Sprintf("%d more of its runs are blocked", more), "tenure workflows list --state waiting --queue "+wire.ShellWord(q.Info.Name))
 	}
 }
 

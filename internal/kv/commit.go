@@ -48,7 +48,7 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 	if len(writes) == 0 {
 		return 0, check.Refuse("the commit has no writes")
 	}
-	tx, err := c.newTxn(mergeClaims(writes), telemetry.Carry(ctx))
+	tx, err := c.newTxn(mergeClaims(countTogether(writes)), telemetry.Carry(ctx))
 	deadline := c.deadlines.next(c.conn.process.Timeout)
 	for err == nil {
 		result := c.submit(ctx, deadline, newPendingCommit(tx))

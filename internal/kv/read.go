@@ -80,13 +80,14 @@ func (r *Reader) Read(ctx context.Context, spans ...Span) ([][]Entry, int64, err
 	if r.gatherer != nil && len(spans) > 0 {
 		return r.readGathered(ctx, spans)
 	}
-	return r.readAlone(ctx, spans)
+	return r.readSpans(ctx, 0, spans)
 }
 
-func (r *Reader) readAlone(ctx context.Context, spans []Span) ([][]Entry, int64, error) {
+// readSpans reads at a revision or, for zero, now.
+func (r *Reader) readSpans(ctx context.Context, at int64, spans []Span) ([][]Entry, int64, error) {
 	reads := make([]*pb.RequestOp, len(spans))
 	for i, span := range spans {
-		reads[i] = span.read(0)
+		reads[i] = span.read(at)
 	}
 	replies, revision, err := r.readAll(ctx, reads)
 	entries := make([][]Entry, len(replies))

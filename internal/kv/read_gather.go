@@ -50,7 +50,7 @@ func (r *Reader) readGathered(ctx context.Context, spans []Span) ([][]Entry, int
 	case at == 0:
 		return nil, 0, g.err
 	}
-	return r.readAlone(ctx, spans) // the error may be the sender's own
+	return r.readSpans(ctx, 0, spans) // the error may be the sender's own
 }
 
 // join adds spans to a gathering, and returns their place in it.
@@ -79,5 +79,5 @@ func (r *Reader) send(ctx context.Context, g *gathering) {
 		gr.next = nil
 	}
 	gr.mu.Unlock()
-	g.found, g.revision, g.err = r.readAlone(ctx, g.spans)
+	g.found, g.revision, g.err = r.readSpans(ctx, 0, g.spans)
 }

@@ -22,6 +22,8 @@ type Write struct {
 	Claims, Supersedes bool
 	// Waives is a key whose [Guard.Waivable] guards this write makes needless.
 	Waives string
+	// Counted is set if the write counts towards a limit, which others of its commit may share.
+	Counted *Counted
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 }

@@ -19,9 +19,12 @@ type Unknown []byte
 // Decode reads data into a T.
 func Decode[T any](data []byte) (T, Unknown, error) {
 	var strict T
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if callback.Catch(func() error { return decoder.Decode(&strict) }) == nil && decoder.InputOffset() == int64(len(data)) {
+	var end int64
+	err := callback.Catch(func() (err error) {
+		end, err = decodeExactly(data, &strict, true)
+		return err
+	})
+	if err == nil && end == int64(len(data)) {
 		return strict, nil, nil
 	}
 	var lenient T
@@ -38,9 +41,16 @@ func UnmarshalStrict[T any](data []byte, into *T) error {
 	return decoder.Decode(into)
 }
 
-// Unmarshal is [json.Unmarshal] for a user's type. A panic in its methods is an error.
+// Unmarshal is [json.Unmarshal] for a user's type. A panic in its methods is an error. A whole number
+// in an interface keeps its digits: it is a [json.Number] if a float64 cannot hold them.
 func Unmarshal[T any](data []byte, into *T) error {
-	return callback.Catch(func() error { return json.Unmarshal(data, into) })
+	return callback.Catch(func() error {
+		if !hasLongNumber(data) || !json.Valid(data) {
+			return json.Unmarshal(data, into)
+		}
+		_, err := decodeExactly(data, into, false)
+		return err
+	})
 }
 
 // Encode writes value, with the unknown fields of the document it was read from.

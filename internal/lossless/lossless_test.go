@@ -1,6 +1,7 @@
 package lossless
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -67,4 +68,30 @@ func FuzzRewrite(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, value.N, read.N)
 	})
+}
+
+func TestOnlyNumbersThatAFloatWouldChangeStayNumbers(t *testing.T) {
+	type inner struct{ Any any }
+	type outer struct {
+		inner
+		Map    map[string]inner
+		List   []any
+		Number json.Number
+		Whole  int64
+	}
+	const text = `{"Any":1,"Map":{"a":{"Any":{"b":[2,-9007199254740993]}}},"List":[0.10000000000000001,9007199254740992],"Number":3,"Whole":9007199254740993}`
+	want := outer{
+		inner:  inner{Any: 1.0},
+		Map:    map[string]inner{"a": {Any: map[string]any{"b": []any{2.0, json.Number("-9007199254740993")}}}},
+		List:   []any{0.1, 9007199254740992.0},
+		Number: "3",
+		Whole:  9007199254740993,
+	}
+	var got outer
+	require.NoError(t, Unmarshal([]byte(text), &got))
+	require.Equal(t, want, got)
+	got, _, err := Decode[outer]([]byte(text))
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+	require.Error(t, Unmarshal([]byte(text+"]"), &got))
 }

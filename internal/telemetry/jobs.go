@@ -35,6 +35,11 @@ func (r *Recorder) TrackDepth(queue string, read func() (scheduled, ready, runni
 	})
 }
 
+// TrackBlocked is [Recorder.TrackDepth] for a queue's runs that lack the code to go on.
+func (r *Recorder) TrackBlocked(queue string, read func() int) (stop func()) {
+	return r.blocked.track(func(report reporter) { report(int64(read()), r.queues.of("queue", queue)) })
+}
+
 // Expired counts a job that has expired.
 func (r *Recorder) Expired(ctx context.Context, queue, kind string) {
 	if r.measuring {

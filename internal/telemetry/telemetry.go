@@ -20,15 +20,15 @@ const scope = "github.com/tenure/tenure"
 type Recorder struct {
 	tracer trace.Tracer // nil if there are no traces
 
-	measuring                                             bool
-	fenced, terms, attempts, expired, merged, calls, lost metric.Int64Counter
-	lateness, jobTime, callTime                           metric.Float64Histogram
-	batches, steps, ticks, delivered                      metric.Int64Counter
-	chunkSize                                             metric.Int64Histogram
-	depth, tenantDepth, slots, lag, held, failing         gauge
-	queues, kinds, tenants, webhooks, elections           label
-	full                                                  atomic.Int64
-	observing                                             metric.Registration
+	measuring                                              bool
+	fenced, terms, attempts, expired, merged, calls, lost  metric.Int64Counter
+	lateness, jobTime, callTime                            metric.Float64Histogram
+	batches, steps, ticks, delivered                       metric.Int64Counter
+	chunkSize                                              metric.Int64Histogram
+	depth, tenantDepth, blocked, slots, lag, held, failing gauge
+	queues, kinds, tenants, webhooks, elections            label
+	full                                                   atomic.Int64
+	observing                                              metric.Registration
 }
 
 // New returns a recorder. Either provider may be nil.
@@ -70,6 +70,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.merged = counter("tenure.job.merged", "Enqueues that met an unfinished job with their unique or debounce key.")
 	r.ticks = counter("tenure.ticks", "Ticks of schedules, by what became of them.")
 	r.batches = counter("tenure.batches", "Batches, by how they ended.")
+	r.blocked.instrument = level("tenure.workflow.blocked", "Runs that lack the code to go on, in the queues that this process leads.")
 	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by how they ended.")
 	var err error
 	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler."),
@@ -89,13 +90,14 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.observing, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r.depth.observe(o)
 		r.tenantDepth.observe(o)
+		r.blocked.observe(o)
 		r.slots.observe(o)
 		r.lag.observe(o)
 		r.held.observe(o)
 		r.failing.observe(o)
 		o.ObserveInt64(full, r.full.Load())
 		return nil
-	}, r.depth.instrument, r.tenantDepth.instrument, r.slots.instrument, r.lag.instrument, r.held.instrument, r.failing.instrument, full)
+	}, r.depth.instrument, r.tenantDepth.instrument, r.blocked.instrument, r.slots.instrument, r.lag.instrument, r.held.instrument, r.failing.instrument, full)
 	return r, err
 }
 

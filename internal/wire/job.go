@@ -150,6 +150,7 @@ type Job struct {
 	Progress    json.RawMessage `json:"progress,omitempty"`
 	Result      json.RawMessage `json:"result,omitempty"`
 	Trimmed     bool            `json:"trimmed,omitempty"`
+	Blocked     string          `json:"blocked,omitempty"`
 	// Why says why it waits, and Behind for which job. Lists leave both out.
 	Why    string `json:"why,omitempty"`
 	Behind string `json:"behind,omitempty"`
@@ -183,6 +184,7 @@ func JobOf(j scheduler.JobInfo, _ error) Job {
 		Progress:    asJSON(j.Progress),
 		Result:      asJSON(j.Result),
 		Trimmed:     j.Trimmed,
+		Blocked:     j.Blocked,
 	}
 	for _, e := range j.Errors {
 		job.Errors = append(job.Errors, JobError(e))

@@ -13,6 +13,8 @@ import (
 type Run struct {
 	Job
 	Ending  scheduler.State `json:"ending,omitempty"`
+	Version int             `json:"version,omitempty"`
+	Undos   []string        `json:"undos,omitempty"`
 	Steps   []Step          `json:"steps"`
 	Signals []Signal        `json:"signals"`
 }
@@ -44,7 +46,7 @@ type Signal struct {
 // GetRun reads a run, and says why it waits.
 func GetRun(ctx context.Context, ref scheduler.JobRef, explain Explainer) (Run, error) {
 	info, err := workflow.Get(ctx, ref)
-	run := Run{Job: JobOf(info.JobInfo, nil), Ending: info.Ending, Steps: []Step{}, Signals: []Signal{}}
+	run := Run{Job: JobOf(info.JobInfo, nil), Ending: info.Ending, Version: info.Version, Undos: info.Undos, Steps: []Step{}, Signals: []Signal{}}
 	for _, s := range info.Steps {
 		s.Result = asJSON(s.Result)
 		run.Steps = append(run.Steps, Step(s))
@@ -53,13 +55,44 @@ func GetRun(ctx context.Context, ref scheduler.JobRef, explain Explainer) (Run, 
 		s.Payload = asJSON(s.Payload)
 		run.Signals = append(run.Signals, Signal(s))
 	}
-	if run.State == scheduler.Waiting {
+	if run.State == scheduler.Waiting && run.Blocked == "" {
 		run.Why = waitsFor(run.Steps)
 	}
 	if err == nil && run.Why == "" {
 		err = run.addWhy(ctx, ref, explain)
 	}
 	return run, err
+}
+
+// EndedRun is a run of which only the outcome is known, since retention has deleted it.
+func EndedRun(info scheduler.JobInfo) Run {
+	return Run{Job: JobOf(info, nil), Steps: []Step{}, Signals: []Signal{}}
+}
+
+// A RetryPlan is what a retry of a run would do.
+type RetryPlan struct {
+	Undos      []string        `json:"undos"`
+	Ending     scheduler.State `json:"ending,omitempty"`
+	Steps      []RetriedStep   `json:"steps"`
+	Incomplete bool            `json:"incomplete,omitempty"`
+}
+
+// A RetriedStep is one that would run again.
+type RetriedStep struct {
+	Name    string            `json:"name"`
+	Kind    workflow.StepKind `json:"kind"`
+	Resumes bool              `json:"resumes"`
+	NewID   bool              `json:"new_id"`
+}
+
+// PlanRetry is [workflow.PlanRetry].
+func PlanRetry(ctx context.Context, ref scheduler.JobRef, fromStep string) (RetryPlan, error) {
+	planned, err := workflow.PlanRetry(ctx, ref, fromStep)
+	plan := RetryPlan{Undos: append([]string{}, planned.Undos...), Ending: planned.Ending, Steps: []RetriedStep{}, Incomplete: planned.Incomplete}
+	for _, s := range planned.Steps {
+		plan.Steps = append(plan.Steps, RetriedStep(s))
+	}
+	return plan, err
 }
 
 // SendSignal sends a signal whose payload is JSON, or nothing.

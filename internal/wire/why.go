@@ -70,6 +70,10 @@ func (s Step) Need() string {
 		what = "signal " + strings.Join(s.Signals, " or ")
 	case workflow.ChildStep:
 		what = fmt.Sprintf("job %q in queue %q", s.Child, s.ChildQueue)
+	case workflow.UndoStep:
+		if s.Child != "" {
+			what = fmt.Sprintf("job %q in queue %q", s.Child, s.ChildQueue)
+		}
 	case workflow.BatchStep:
 		what = fmt.Sprintf("batch %q in queue %q", s.Child, s.ChildQueue)
 	}
@@ -78,4 +82,10 @@ func (s Step) Need() string {
 		what += ", until " + s.Until.Format(time.RFC3339)
 	}
 	return what
+}
+
+// BlockedRemedy says what to do about a run that is blocked.
+func BlockedRemedy(queue, id string) string {
+	return "roll back, or deploy code that has what it lacks, and it goes on by itself; to give its undos up: " +
+		"tenure workflows cancel --force " + ShellWord(id) + " --queue " + ShellWord(queue)
 }

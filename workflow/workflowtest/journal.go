@@ -60,9 +60,12 @@ func (j *journal) ReadInbox(context.Context) (schema.Inbox, error) {
 func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	for _, s := range e.Steps() {
+		stored := *s
+		stored.Writes++
+		j.steps[s.Name] = stored
+	}
 	s := *e.Step
-	s.Writes++
-	j.steps[s.Name] = s
 	j.committed = append(j.committed, e.Staged...)
 	if e.Received != nil {
 		j.inbox.Signals = slices.DeleteFunc(j.inbox.Signals, func(signal schema.Signal) bool { return signal.Key == e.Received.Key })
@@ -76,7 +79,7 @@ func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 		j.succeeded = append(j.succeeded, s.Name)
 	case s.State == schema.Failed:
 		j.failed = append(j.failed, s.Name)
-	case s.Child != nil && (s.Kind == schema.ChildStep || s.Child.Closed):
+	case s.Child != nil && (s.Kind != schema.BatchStep || s.Child.Closed):
 		j.endChild(&s)
 	}
 	return errCrashed
@@ -104,10 +107,19 @@ func (j *journal) deliver(signal schema.Signal) {
 	j.woken = true
 }
 
-// CancelChild finds none, since children end as soon as they have started.
-func (j *journal) CancelChild(context.Context, *schema.Step) (exists bool, _ error) {
-	return false, nil
+// ChildIsLive finds none, since children end as soon as they have started.
+func (j *journal) ChildIsLive(context.Context, *schema.Step) (bool, error) { return false, nil }
+
+// CancelChild is never called, for the same reason.
+func (j *journal) CancelChild(context.Context, *schema.Step) error { return errors.ErrUnsupported }
+
+// ReadJobs is only for a manual retry, which a script does not have.
+func (j *journal) ReadJobs(context.Context, string, ...string) (map[string]*schema.FullJob, error) {
+	return nil, errors.ErrUnsupported
 }
+
+// RetryMembers is like ReadJobs.
+func (j *journal) RetryMembers(context.Context, *schema.Step) error { return errors.ErrUnsupported }
 
 // waiting returns the names of the steps that have no outcome.
 func (j *journal) waiting() (names []string) {

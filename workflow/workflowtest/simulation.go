@@ -21,6 +21,7 @@ import (
 // A simulation does for one run what the queue's leader and a worker would.
 type simulation struct {
 	job     scheduler.Job
+	version int
 	journal *journal
 	start   stamp.Time
 	events  []timedEvent // by time
@@ -87,12 +88,15 @@ func (sim *simulation) run(ctx context.Context, withArgs func(json.RawMessage) s
 			return nil, sim.cause
 		}
 		call := sim.newCall(token + 1)
-		cfg := steps.Config{Call: call, Journal: sim.journal, Log: zap.NewNop(), Intercept: sim.journal.failureOf}
+		cfg := steps.Config{Call: call, Journal: sim.journal, Log: zap.NewNop(), Version: sim.version, Intercept: sim.journal.failureOf}
 		err := steps.Execute(ctx, cfg, withArgs(sim.job.Args))
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		output := call.Output()
+		if why := output.Run.Blocked; why != "" {
+			return nil, fmt.Errorf("the run is blocked: %s", why)
+		}
 		due = sim.settle(output.Run, err)
 		if sim.state != scheduler.Waiting {
 			return output.Result, sim.cause
@@ -102,6 +106,9 @@ func (sim *simulation) run(ctx context.Context, withArgs func(json.RawMessage) s
 }
 
 func (sim *simulation) newCall(token int64) *handler.Call {
+	if sim.job.Key != "" && sim.job.KeyLimit <= 1 {
+		sim.input.HeldKeys = []string{schema.HeldKey(cmp.Or(sim.job.Queue, scheduler.DefaultQueue), sim.job.Key)}
+	}
 	return &handler.Call{
 		ID:          cmp.Or(sim.job.ID, "test"),
 		Kind:        sim.job.Kind,
@@ -129,10 +136,10 @@ func (sim *simulation) settle(output *handler.RunOutput, err error) (due stamp.T
 		sim.job.Args = output.Continue
 		sim.input.Enqueued++
 		clear(sim.journal.steps)
-	case output.Outcome != "":
-		sim.state = scheduler.State(output.Outcome)
-		if err == nil && output.Why != "" {
-			err = errors.New(output.Why)
+	case output.End != nil:
+		sim.state = scheduler.State(output.End.State)
+		if err == nil && output.End.Why != "" {
+			err = errors.New(output.End.Why)
 		}
 		sim.cause = errors.Join(sim.cause, err)
 	case err == nil:

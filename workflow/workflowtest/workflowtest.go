@@ -11,7 +11,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -45,6 +44,7 @@ type Result[R any] struct {
 func Run[A, R any](ctx context.Context, w workflow.Workflow[A, R], f workflow.Func[A, R], args A, script ...Event) (result Result[R]) {
 	job := w.Job(args)
 	sim := newSimulation(job)
+	sim.version = w.Version()
 	result.Err = job.Validate()
 	for _, event := range script {
 		result.Err = errors.Join(result.Err, event.apply(sim))
@@ -53,11 +53,7 @@ func Run[A, R any](ctx context.Context, w workflow.Workflow[A, R], f workflow.Fu
 		return result
 	}
 	output, err := sim.run(ctx, func(data json.RawMessage) steps.Func {
-		return steps.Typed(func(ctx context.Context, run *steps.Run) (value R, err error) {
-			args, err := handler.Args[A](data)
-			if err != nil {
-				return value, err
-			}
+		return steps.Typed(data, func(ctx context.Context, run *steps.Run, args A) (R, error) {
 			return f(ctx, new(kv.Hide[workflow.Run](run)), args)
 		})
 	})

@@ -20,9 +20,15 @@ type Scheduler[J, B any] interface {
 	// Template checks a job.
 	Template(job J) (schema.Template, error)
 	BatchInfo(result *schema.BatchResult) B
-	// Cancel cancels a job or, without force, asks a run to undo its steps.
-	Cancel(ctx context.Context, queue, id string, force bool) error
-	CancelBatch(ctx context.Context, queue, name string) error
+	// ForceCancel ends a run and its children at once.
+	ForceCancel(ctx context.Context, queue, id string) error
+	// ChildIsLive reports whether a step's job or batch has yet to end, and CancelChild cancels that.
+	ChildIsLive(ctx context.Context, s *schema.Step) (bool, error)
+	CancelChild(ctx context.Context, s *schema.Step) error
+	// RetryMembers retries what has not succeeded of a run's batch, under the run's fence.
+	RetryMembers(ctx context.Context, batch *schema.Child, fence kv.Write) error
+	// CheckRetry fails as RetryFrom would, and changes nothing.
+	CheckRetry(ctx context.Context, queue string, job schema.Job, step string) error
 	RetryFrom(ctx context.Context, queue, id, step string) error
 }
 

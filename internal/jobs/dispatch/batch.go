@@ -138,7 +138,7 @@ func (d *Dispatcher) removeFromBatch(j *job) {
 func (b *batch) count(j *job, delta int) {
 	switch {
 	case !b.Awaits(&j.Job):
-	case j.State.Final():
+	case j.IsOver():
 		b.outcomes.Add(j.State, delta)
 	default:
 		b.unfinished += delta

@@ -58,6 +58,7 @@ type Dispatcher struct {
 
 	batches batches
 	wakes   wakes
+	blocked blockedRuns
 
 	succeeded       archive
 	failed          archive // and cancelled
@@ -101,6 +102,7 @@ func New(size int) *Dispatcher {
 		toCancel:  byExpiry,
 		batches:   newBatches(),
 		wakes:     wakes{revisions: map[string]int64{}, unneeded: map[string]bool{}},
+		blocked:   blockedRuns{jobs: map[*job]bool{}},
 		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
 		unchecked: map[*job]bool{},
 		succeeded: newArchive(),

@@ -56,10 +56,9 @@ func (d *Dispatcher) checkTimers(now stamp.Time, plan *Plan) {
 	clear(d.unchecked)
 }
 
-// precedes is the order in which jobs were enqueued.
-func (j *job) precedes(other *job) bool {
-	return cmp.Or(cmp.Compare(j.Created, other.Created), cmp.Compare(j.Position, other.Position), cmp.Compare(j.ID, other.ID)) < 0
-}
+func (j *job) precedes(other *job) bool { return j.Precedes(&other.Job) }
+
+func (j *job) isAheadInKey(other *job) bool { return j.IsAheadInKey(&other.Job) }
 
 // outranks is the order in which jobs start: by priority, then by due time.
 func (j *job) outranks(other *job) bool {
@@ -88,7 +87,7 @@ func (d *Dispatcher) SetJob(stored schema.Job) {
 	*j = job{Job: stored}
 	intern(&j.Kind, &d.last.kind)
 	intern(&j.State, &d.last.state)
-	if j.State.Final() && j.Worker == "" {
+	if j.IsOver() {
 		j.Trace = ""
 		j.Body = nil // it will only be deleted
 	}
@@ -141,7 +140,7 @@ func (d *Dispatcher) release(jobs ...schema.Job) {
 // link enters a job wherever its record puts it, and unlink takes it out.
 func (d *Dispatcher) link(j *job) {
 	j.tenant = nil
-	if !j.State.Final() || j.Worker != "" {
+	if !j.IsOver() {
 		j.tenant = d.tenants.get(j.Tenant)
 		j.Tenant = j.tenant.name // one copy is kept
 	}
@@ -165,7 +164,7 @@ func (d *Dispatcher) link(j *job) {
 		if j.Expires != 0 {
 			d.expiring.push(j)
 		}
-		if j.IsParked() && d.hasWake(j.ID) {
+		if j.IsParked() && (d.hasWake(j.ID) || d.blocked.mayGoOn(j)) {
 			j.Retry = min(j.Retry, j.RetrySet)
 			j.isDue = true
 		}
@@ -177,7 +176,7 @@ func (d *Dispatcher) link(j *job) {
 			}
 		}
 		// A job that is waiting to be retried keeps its place in an ordered key.
-		if j.isDue || j.Ordered() && j.Started != 0 {
+		if j.isDue || j.HoldsKey() {
 			d.ready.add(j)
 		}
 	}
@@ -214,6 +213,12 @@ func (d *Dispatcher) count(j *job, delta int) {
 		d.running += delta
 		j.tenant.running += delta
 		d.ready.addRunning(j.Key, delta)
+	}
+	if j.HoldsKey() {
+		d.ready.addHolder(j.Key, delta)
+	}
+	if j.IsBlocked() {
+		d.blocked.track(j, delta > 0)
 	}
 	if j.Schedule != "" {
 		d.trackScheduleJob(j, delta > 0)

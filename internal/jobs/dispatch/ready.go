@@ -14,6 +14,7 @@ type readyIndex struct {
 
 type key struct {
 	running int
+	holders int // see [schema.Record.HoldsKey]; one that is being ended is in no bucket
 	buckets map[bucketID]*bucket
 }
 
@@ -39,7 +40,7 @@ func (j *job) bucketID() bucketID {
 func newBucket(ordered bool) *bucket {
 	b := &bucket{jobs: heap[*job]{less: (*job).outranks, index: func(j *job) *int32 { return &j.bucketIndex }}}
 	if ordered {
-		b.jobs.less = (*job).precedes
+		b.jobs.less = (*job).isAheadInKey
 	}
 	return b
 }
@@ -79,6 +80,18 @@ func (r *readyIndex) addRunning(name string, delta int) {
 	}
 	k := r.key(name)
 	k.running += delta
+	r.review(name, k)
+}
+
+// addHolder counts a job as holding an ordered key, or no longer.
+func (r *readyIndex) addHolder(name string, delta int) {
+	k := r.key(name)
+	k.holders += delta
+	r.review(name, k)
+}
+
+// review offers or withdraws the buckets of a key whose counts have changed.
+func (r *readyIndex) review(name string, k *key) {
 	for _, b := range k.buckets {
 		if k.admits(b) != (b.share != nil) {
 			r.withdraw(b)
@@ -96,7 +109,7 @@ func (r *readyIndex) key(name string) *key {
 }
 
 func (r *readyIndex) prune(name string, k *key) {
-	if k.running == 0 && len(k.buckets) == 0 {
+	if k.running == 0 && k.holders == 0 && len(k.buckets) == 0 {
 		delete(r.keys, name)
 	}
 }
@@ -104,6 +117,9 @@ func (r *readyIndex) prune(name string, k *key) {
 // admits reports whether the first job of one of the key's buckets may start.
 func (k *key) admits(b *bucket) bool {
 	first := b.jobs.top()
+	if first.Ordered() && k.holders > 0 && !first.HoldsKey() {
+		return false
+	}
 	return first.isDue && k.running < max(1, int(first.KeyLimit))
 }
 

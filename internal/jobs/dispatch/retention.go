@@ -32,8 +32,11 @@ func (d *Dispatcher) archive(j *job) *archive {
 	return &d.failed
 }
 
-// addToArchive enters a finished job that no worker has.
+// addToArchive enters a finished job that no worker has. No retention applies to a run that owes an undo.
 func (d *Dispatcher) addToArchive(j *job) {
+	if j.OwesUndos() {
+		return
+	}
 	if j.Trimmed {
 		d.keepRecord(j)
 		return

@@ -185,18 +185,6 @@ func TestARateIsReachedAndNotExceeded(t *testing.T) {
 	}
 }
 
-func TestNothingIsAssignedEarlyToAWorkerThatWouldNotWait(t *testing.T) {
-	w := newWorld(t, schema.Limits{Rate: 1000})
-	w.lookahead = MaxLookahead
-	w.workers["old"] = schema.Worker{ID: "old", Offer: schema.Offer{Kinds: []string{"a"}, Capacity: 9}}
-	w.elect()
-	for i := range 5 {
-		w.put(schema.Job{ID: fmt.Sprint(i), Record: schema.Record{Kind: "a", State: schema.Pending}})
-	}
-	w.quiesce()
-	require.Len(t, w.starts, 1)
-}
-
 func TestMoreExpiriesThanARoundTakesStartNone(t *testing.T) {
 	w := newWorld(t, schema.Limits{})
 	for i := range 2 * jobsPerEnding * endingsAtOnce {

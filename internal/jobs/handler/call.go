@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/process"
 	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
@@ -79,7 +80,7 @@ func Args[A any](data json.RawMessage) (A, error) {
 	if len(data) == 0 {
 		return args, nil
 	}
-	if err := json.Unmarshal(data, &args); err != nil {
+	if err := lossless.Unmarshal(data, &args); err != nil {
 		return args, fmt.Errorf("the arguments do not decode: %w", err)
 	}
 	return args, nil

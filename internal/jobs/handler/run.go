@@ -12,22 +12,26 @@ type RunInput struct {
 	schema.RunState
 	Enqueued stamp.Time
 	Started  stamp.Time // by the leader's clock
-	// First says that it is certain that no attempt came before this one.
+	// HeldKeys is [schema.Queue.HeldKeys].
+	HeldKeys []string
+	// First says that it is certain that no attempt and no signal came before this attempt.
 	First bool
 }
 
-// RunOutput says what becomes of a workflow's run. With only Bytes set, the handler's error decides, as
+// RunOutput says what becomes of a workflow's run. With only Size set, the handler's error decides, as
 // for any job.
 type RunOutput struct {
-	// Bytes is the size of the run's steps, or zero if that has not changed.
-	Bytes int
+	// Size is what the run stores, if the attempt could measure that.
+	Size *schema.RunSize
 	// Become says that the job must first be marked as a run.
 	Become bool
 	// ParkUntil parks the run.
 	ParkUntil stamp.Time
-	// Outcome ends a run that has nothing left to undo. Why is the error to store with it, if any.
-	Outcome schema.State
-	Why     string
-	// Continue starts the run afresh with these arguments.
+	// Blocked says what code the run lacks.
+	Blocked string
+	// End ends a run that has nothing more to undo.
+	End *schema.RunEnd
+	// Continue starts the run afresh with these arguments. Unread is how many signals it then still has.
 	Continue json.RawMessage
+	Unread   int
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-const maxHeldKeys = 10
+const (
+	maxHeldKeys    = 10
+	maxBlockedRuns = 10
+)
 
 // A Summary is a queue's settings and workers, and its jobs counted as of one time.
 type Summary struct {
@@ -38,6 +41,9 @@ type Tally struct {
 	LastStart stamp.Time
 	// Isolated is how many ready jobs are [schema.Isolated].
 	Isolated int
+	// Blocked is how many runs lack the code to go on, and BlockedRuns some of those.
+	Blocked     int
+	BlockedRuns []BlockedRun
 
 	now         stamp.Time
 	readyByKind map[string]int
@@ -53,6 +59,11 @@ type HeldKey struct {
 	Until   time.Time
 	Ready   int
 	Waiting bool
+}
+
+// A BlockedRun is a run, and what it lacks.
+type BlockedRun struct {
+	ID, Workflow, Why string
 }
 
 // NewTally returns a tally of no jobs.
@@ -71,8 +82,14 @@ func (t *Tally) Add(j *schema.Job) {
 	t.Phases.Add(phase)
 	t.addToTenant(j, phase)
 	t.LastStart = max(t.LastStart, j.Started)
-	if (phase == schema.Scheduled || phase == schema.Waiting) && j.Ordered() && j.Started != 0 {
+	if (phase == schema.Scheduled || phase == schema.Waiting) && j.HoldsKey() {
 		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time(), Waiting: phase == schema.Waiting})
+	}
+	if j.IsBlocked() {
+		t.Blocked++
+		if len(t.BlockedRuns) < maxBlockedRuns {
+			t.BlockedRuns = append(t.BlockedRuns, BlockedRun{ID: j.ID, Workflow: j.Kind, Why: j.Run.Blocked.Why})
+		}
 	}
 	if phase != schema.Ready {
 		return

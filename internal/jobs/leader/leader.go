@@ -103,6 +103,7 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 	}
 	defer l.cfg.DB.Process().Telemetry.TrackDepth(l.queue.Name, l.depth)()
 	defer l.cfg.DB.Process().Telemetry.TrackTenants(l.queue.Name, l.tenantDepths)()
+	defer l.cfg.DB.Process().Telemetry.TrackBlocked(l.queue.Name, l.blocked)()
 	defer l.cfg.Allowance.follow(l.wake)()
 	for {
 		next, sleepAt, err := l.step(ctx, w, flights)
@@ -182,6 +183,15 @@ func (l *Leader) depth() (scheduled, ready, running int) {
 		return 0, 0, 0
 	}
 	return l.mirror.dispatcher.Depth()
+}
+
+func (l *Leader) blocked() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.mirror.loaded {
+		return 0
+	}
+	return l.mirror.dispatcher.Blocked()
 }
 
 func (l *Leader) tenantDepths(report func(tenant string, waiting, running int)) {

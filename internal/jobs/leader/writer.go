@@ -63,7 +63,7 @@ func (w *writer) recover(ctx context.Context, r dispatch.Recovery, now stamp.Tim
 	if j.FailsIfLost() {
 		revision, err = w.failLost(ctx, j, now)
 	} else {
-		revision, err = w.commit(ctx, w.queue.Recover(j, r.Wait, now))
+		revision, err = w.commitChange(ctx, w.queue.Recover(j, r.Wait, now))
 	}
 	if err == nil && j.State != schema.Cancelled {
 		w.db.Process().Telemetry.AttemptEnded(ctx, w.queue.Name, j.Kind, "lost")
@@ -189,14 +189,6 @@ func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error)
 	writes := make([]kv.Write, len(jobs))
 	for i, j := range jobs {
 		writes[i] = w.queue.Trim(j)
-	}
-	return w.commit(ctx, writes...)
-}
-
-func (w *writer) deleteWakes(ctx context.Context, wakes []schema.Wake) (int64, error) {
-	writes := make([]kv.Write, len(wakes))
-	for i, wake := range wakes {
-		writes[i] = w.queue.DeleteWake(wake)
 	}
 	return w.commit(ctx, writes...)
 }

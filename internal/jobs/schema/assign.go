@@ -65,7 +65,7 @@ func (q Queue) Assign(a Assignment, configRevision int64, sent stamp.Time) []kv.
 		if start.Woken {
 			w.Ops = append(w.Ops, kv.Delete(q.wakeKey(j.ID)))
 		}
-		if j.Body != nil && !start.Retried {
+		if j.Body != nil && !start.Retried && !start.Woken {
 			note.Start[i].Record = w.Ops[0].Value
 		}
 		if j.Suspicion() == Isolated {

@@ -101,5 +101,5 @@ func (a Attempt) HandBack(j FullJob) Change {
 // that name until its handler has returned. The token must then be the cancel's revision.
 func (a Attempt) Release(j FullJob) Change {
 	j.Worker = ""
-	return Change{Write: a.Session.queue.storeState(a.fenced(recordState), &j)}
+	return a.Session.queue.storeAndReport(a.fenced(recordState), &j)
 }

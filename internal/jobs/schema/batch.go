@@ -86,7 +86,7 @@ type BatchRecord struct {
 	// ClosedWith is a digest of the options that it was closed with, so that a repeat is recognised.
 	ClosedWith string  `json:"closed_with,omitempty"`
 	Parent     *Parent `json:"parent,omitempty"`
-	// Problem says why a follow-up was not enqueued.
+	// Problem says why a follow-up was not enqueued. The batch has then failed, and keeps that follow-up for a retry.
 	Problem string `json:"problem,omitempty"`
 
 	// Counted is the members' outcomes as of the batch's last end, after which retention may delete
@@ -118,7 +118,7 @@ func DecodeBatch(name string, e kv.Entry) (Batch, error) {
 
 // Has reports whether a job is a member, and not one of an earlier batch of the same name.
 func (b *Batch) Has(j *Job) bool {
-	return j.Batch == b.Name && b.Incarnation != 0 && j.Created >= b.Incarnation
+	return j.Batch == b.Name && b.Incarnation != 0 && max(j.Created, j.BatchSince) >= b.Incarnation
 }
 
 // Awaits reports whether the job is a member that the batch's next end will count.
@@ -133,6 +133,15 @@ func (q Queue) ReadBatch(ctx context.Context, reader *kv.Reader, name string) (B
 		return Batch{}, err
 	}
 	return DecodeBatch(name, e)
+}
+
+// ReadLastBatch is [Queue.LoadLast] for a batch.
+func (q Queue) ReadLastBatch(ctx context.Context, reader *kv.Reader, seen *Batch) (Batch, error) {
+	e, err := reader.LastVersion(ctx, kv.Entry{Key: q.batchKey(seen.Name), Created: seen.Incarnation, Modified: seen.Revision})
+	if err != nil {
+		return Batch{}, err
+	}
+	return DecodeBatch(seen.Name, e)
 }
 
 // ScanBatches yields the queue's batches in the order of their keys. A corrupt one has no state.
@@ -253,6 +262,34 @@ func (q Queue) applySetup(b *Batch, s BatchSetup, now stamp.Time) kv.Write {
 		}
 	}
 	return w
+}
+
+// ReopenBatch is the write by which a run that is retried takes its batch up again. The batch cannot
+// end while it is open, so its members can be retried in many commits.
+func (q Queue) ReopenBatch(b Batch, parent *Parent, now stamp.Time) kv.Write {
+	if b.State.Ended() {
+		b.Since = b.Revision
+	}
+	b.BatchRecord = BatchRecord{
+		State:    BatchOpen,
+		Opened:   b.Opened,
+		Deadline: now.Add(DefaultOpenFor),
+		Parent:   parent,
+		Counted:  b.Counted,
+		Since:    b.Since,
+	}
+	w := q.putBatch(&b)
+	w.Guards = append(w.Guards, q.Gate().Alive())
+	w.Ops = append(w.Ops, kv.Delete(q.batchPartKey(b.Name, closedPart)))
+	return w
+}
+
+// EndBatchAgain is the write that has a batch which has ended end once more, and so try its follow-ups again.
+func (q Queue) EndBatchAgain(b Batch) kv.Write {
+	b.Since = b.Revision
+	b.State = BatchClosed
+	b.Finished = 0
+	return q.putBatch(&b)
 }
 
 // CancelBatch is the write that closes a batch, and has the leader cancel its members.

@@ -26,18 +26,18 @@ type batchFollowUp struct {
 
 // A BatchEnd is the end of a batch, ready to commit.
 type BatchEnd struct {
-	queue     Queue
-	batch     Batch
-	followUps []batchFollowUp
-	used      []kv.Op // deletes those follow-ups, so that each is enqueued once even if the batch runs again
+	queue Queue
+	batch Batch
+	// followUps has those that are stored, by their part, but for any that cannot be enqueued.
+	followUps map[string]kv.Entry
 }
 
-// EndBatch reads the follow-ups of a closed batch whose members all have an outcome, and returns its end.
+// EndBatch reads the follow-ups of a closed batch whose members are all over, and returns its end.
 // counted is the outcomes of the members that it [Batch.Awaits].
 func (q Queue) EndBatch(ctx context.Context, reader *kv.Reader, b Batch, counted Outcomes, now stamp.Time) (*BatchEnd, error) {
 	b.Counted = b.Counted.Plus(counted)
 	b.Finished = now
-	parts := []string{thenPart, onFailurePart}
+	b.Problem = ""
 	switch {
 	case b.Cancelled:
 		b.State = BatchCancelled
@@ -45,25 +45,22 @@ func (q Queue) EndBatch(ctx context.Context, reader *kv.Reader, b Batch, counted
 		b.State = BatchFailed
 	default:
 		b.State = BatchSucceeded
-		parts = []string{thenPart, onSuccessPart}
 	}
-	found, _, err := reader.GetAll(ctx, q.batchPartKey(b.Name, parts[0]), q.batchPartKey(b.Name, parts[1]))
+
+	parts := []string{thenPart, onSuccessPart, onFailurePart}
+	keys := make([]string, len(parts))
+	for i, part := range parts {
+		keys[i] = q.batchPartKey(b.Name, part)
+	}
+	found, _, err := reader.GetAll(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	end := &BatchEnd{queue: q, batch: b}
+	end := &BatchEnd{queue: q, batch: b, followUps: map[string]kv.Entry{}}
 	for i, e := range found {
-		if !e.Exists() {
-			continue
+		if e.Exists() {
+			end.followUps[parts[i]] = e
 		}
-		end.used = append(end.used, kv.Delete(e.Key))
-		job, _, err := kv.Decode[Template](e)
-		if err != nil {
-			end.batch.Problem = fmt.Sprintf("its %s job was not enqueued: %v", parts[i], err)
-			continue
-		}
-		job.Follows = &BatchResult{Queue: q.Name, Name: b.Name, BatchRecord: b.BatchRecord}
-		end.followUps = append(end.followUps, batchFollowUp{part: parts[i], job: &job})
 	}
 	return end, nil
 }
@@ -71,43 +68,67 @@ func (q Queue) EndBatch(ctx context.Context, reader *kv.Reader, b Batch, counted
 // State is the state in which the batch ends.
 func (e *BatchEnd) State() BatchState { return e.batch.State }
 
-// Commit passes the end's writes to commit. As with a job, a follow-up that is refused does not stand
-// in the way. The batch ends without it, and says why.
+// Commit passes the end's writes to commit.
+//
+// A follow-up that is refused does not keep the batch from ending. But the batch then fails, says why, and keeps
+// that follow-up, which a retry tries again.
 func (e *BatchEnd) Commit(log *zap.Logger, commit func(writes ...kv.Write) (int64, error)) (int64, error) {
 	for {
-		writes := e.writes()
-		first := len(writes) - len(e.followUps)
+		parts := e.dueParts()
+		writes := e.writes(parts)
+		first := len(writes) - len(parts)
 		revision, err := commit(writes...)
 		if err == nil && e.batch.Problem != "" {
-			log.Warn("a batch's follow-up was not enqueued: give it an id that is free, or none",
+			log.Warn("a batch has failed, since a follow-up was not enqueued: free the follow-up's id, and retry the batch",
 				zap.String("batch", e.batch.Name), zap.String("why", e.batch.Problem))
 		}
 		refusal, refused := errors.AsType[*kv.Refusal](err)
 		if !refused || refusal.Index < first || refusal.Index >= len(writes) {
 			return revision, err
 		}
-		i := refusal.Index - first
-		e.batch.Problem = fmt.Sprintf("its %s job was not enqueued: %v", e.followUps[i].part, err)
-		e.followUps = slices.Delete(e.followUps, i, i+1)
+		part := parts[refusal.Index-first]
+		delete(e.followUps, part)
+		e.batch.Problem = fmt.Sprintf("its %s job was not enqueued: %v", part, err)
+		if e.batch.State == BatchSucceeded {
+			e.batch.State = BatchFailed
+		}
 	}
 }
 
-func (e *BatchEnd) writes() []kv.Write {
+// dueParts names the follow-ups that the batch's state calls for.
+func (e *BatchEnd) dueParts() []string {
+	parts := []string{thenPart, onFailurePart}
+	if e.batch.State == BatchSucceeded {
+		parts = []string{thenPart, onSuccessPart}
+	}
+	return slices.DeleteFunc(parts, func(part string) bool { return !e.followUps[part].Exists() })
+}
+
+// writes ends with one write for each of the parts.
+func (e *BatchEnd) writes(parts []string) []kv.Write {
 	q := e.queue
 	b := &e.batch
+	result := BatchResult{Queue: q.Name, Name: b.Name, BatchRecord: b.BatchRecord}
 	end := q.putBatch(b)
-	end.Ops = append(end.Ops, e.used...)
+	for _, part := range parts { // so that each is enqueued once, even if the batch runs again
+		end.Ops = append(end.Ops, kv.Delete(e.followUps[part].Key))
+	}
 	writes := []kv.Write{end}
 	if b.Parent != nil {
-		result := BatchResult{Queue: q.Name, Name: b.Name, BatchRecord: b.BatchRecord}
 		report := ChildReport{State: State(b.State), Result: kv.Encode("", result, nil).Value}
 		if b.State != BatchSucceeded {
 			report.Error = fmt.Sprintf("%d of its jobs did not succeed", b.Counted.Unsuccessful())
 		}
 		writes = append(writes, b.Parent.notify(q.root, report))
 	}
-	for _, f := range e.followUps {
-		writes = append(writes, q.enqueueFollowUp(f.job, b.Finished))
+	for _, part := range parts {
+		job, _, err := kv.Decode[Template](e.followUps[part])
+		if err != nil {
+			writes = append(writes, kv.Write{Verb: "enqueue job", Err: err})
+			continue
+		}
+		job.Follows = &result
+		writes = append(writes, q.enqueueFollowUp(&job, b.Finished))
 	}
 	return writes
 }

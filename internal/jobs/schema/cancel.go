@@ -16,6 +16,8 @@ type Cancellation struct {
 	NoFollowUp bool
 	// Force ends a run at once, without its undo steps.
 	Force bool
+	// Child, if it is set, is what the job must be. Another job that has taken its id is not found.
+	Child *Child
 }
 
 // Cancel reads a job, and returns the change that gives it the outcome [Cancelled], or nil if it
@@ -28,6 +30,9 @@ func (q Queue) Cancel(ctx context.Context, reader *kv.Reader, id string, c Cance
 	j, err := q.LoadJob(ctx, reader, id)
 	if err != nil {
 		return nil, err
+	}
+	if c.Child != nil && !c.Child.Is(&j.Record) {
+		return nil, kv.ErrNotFound
 	}
 	if j.State.Final() && j.State != Cancelled {
 		return nil, fmt.Errorf("%w: it has %s", ErrState, j.State)
@@ -44,7 +49,7 @@ func (q Queue) Cancel(ctx context.Context, reader *kv.Reader, id string, c Cance
 		return nil, err
 	}
 	j.Worker = "" // it has died since the cancel
-	return &Change{Write: q.storeState(q.unchanged("store", &j.Job), &j)}, nil
+	return new(q.storeAndReport(q.unchanged("store", &j.Job), &j)), nil
 }
 
 // CancelUnfinished is [Queue.Cancel] for a job that has been read, and has no outcome.
@@ -62,5 +67,5 @@ func (q Queue) CancelUnfinished(ctx context.Context, reader *kv.Reader, j FullJo
 			j.Worker = ""
 		}
 	}
-	return q.finish(guarded, j, outcome{state: Cancelled, at: c.Now, node: c.Node, noFollowUp: c.NoFollowUp, skipUndo: c.Force}), nil
+	return q.finish(guarded, j, outcome{state: Cancelled, at: c.Now, node: c.Node, noFollowUp: c.NoFollowUp, forced: c.Force}), nil
 }

@@ -13,6 +13,9 @@ func (q Queue) DeleteJob(j *Job) kv.Write {
 	return w
 }
 
+// JobUnchanged is a guard that holds while a job is as it was read.
+func (q Queue) JobUnchanged(j *Job) kv.Write { return q.unchanged("guard on job", j) }
+
 // ReportDeletion returns the write, if one is needed, that tells a parent that its child is deleted.
 // Commit it with [Queue.DeleteJob].
 func (q Queue) ReportDeletion(j *Job) []kv.Write {

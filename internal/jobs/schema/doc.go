@@ -14,6 +14,7 @@
 //	                                 [Attempt.HandBack]    worker
 //	                                 [Queue.Recover]       leader, when the worker is gone
 //	running -> pending, as a run     [Attempt.Park]        worker
+//	                                 [Attempt.Block]       worker
 //	                                 [Attempt.Continue]    worker
 //	running -> any outcome, as a run [Attempt.EndRun]      worker, after its undo steps
 //	running -> succeeded             [Attempt.Succeed]     worker
@@ -23,6 +24,7 @@
 //	pending -> expired               [Queue.Expire]        leader
 //	running -> expired               [Attempt.Expire]      worker, before the handler starts
 //	finished -> pending              [Queue.RunNow]        scheduler
+//	                                 [Queue.RestartChild]  workflow, when the parent is retried
 //	finished -> trimmed or deleted   [Queue.Trim]          leader
 //	                                 [Queue.DeleteJob]     leader and scheduler
 //

@@ -116,10 +116,15 @@ func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
 	return []kv.Op{record, {Key: q.partKey(j.ID, bodyPart), Value: body}}
 }
 
+// A Retry says how a workflow's run goes on. It is zero for an ordinary retry.
+type Retry struct {
+	FromStep string
+	Redo     Redo
+}
+
 // RunNow is the write that makes a job due now. A job with an outcome starts a new run, with
 // all its attempts and no progress or expiry. If it is unique, it takes its claim again.
-// If it is a workflow's run, fromStep can name the step to go back to.
-func (q Queue) RunNow(j Job, fromStep string, now stamp.Time) (kv.Write, error) {
+func (q Queue) RunNow(j Job, how Retry, now stamp.Time) (kv.Write, error) {
 	if err := j.CheckIdle(); err != nil {
 		return kv.Write{}, err
 	}
@@ -128,6 +133,13 @@ func (q Queue) RunNow(j Job, fromStep string, now stamp.Time) (kv.Write, error) 
 	}
 	var clearLastRun []kv.Op
 	finished := j.State.Final()
+	if finished && j.Run != nil {
+		run, err := j.Retried(how)
+		if err != nil {
+			return kv.Write{}, err
+		}
+		j.Run = run
+	}
 	if finished {
 		j.State = Pending
 		j.Expires = 0
@@ -137,9 +149,6 @@ func (q Queue) RunNow(j Job, fromStep string, now stamp.Time) (kv.Write, error) 
 		j.Finished = 0
 		j.Size = 0
 		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, progressPart)), kv.Delete(q.partKey(j.ID, resultPart))}
-	}
-	if finished && j.Run != nil {
-		j.Run = &RunState{Pass: j.Run.Pass + 1, From: fromStep, Bytes: j.Run.Bytes}
 	}
 	j.retryIn(0, now)
 	w := q.putRecord("store", &j)

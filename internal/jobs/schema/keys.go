@@ -56,8 +56,10 @@ const (
 	runParts = "~"
 	stepsDir = runParts + "steps/"
 	inboxDir = runParts + "inbox/"
-	// signalCountPart is written with each signal, so its version counts them.
+	// signalCountPart is written by each commit that has a signal, so its version counts those.
 	signalCountPart = runParts + "signals"
+	// moreSignalsPart holds how many signals that count leaves out.
+	moreSignalsPart = runParts + "signals-more"
 )
 
 // The parts of a batch. The follow-ups are templates.

@@ -18,7 +18,8 @@ type outcome struct {
 	at         stamp.Time
 	node       string // that records it
 	noFollowUp bool
-	skipUndo   bool // a run gets it at once
+	forced     bool    // a run gets it at once, whatever it owes
+	run        *RunEnd // if the attempt of a run has carried it out
 }
 
 // A Change is a job's next state, ready to commit: the write of the job itself and, if the
@@ -46,24 +47,28 @@ func (q Queue) finish(guarded kv.Write, j FullJob, o outcome) Change {
 		j.beginEnding(o)
 		return Change{Write: q.storeState(guarded, &j)}
 	}
-	if j.IsParked() || j.IsEnding() {
-		j.editRun(func(run *RunState) {
-			run.Parked = false
-			run.Ending = ""
-		})
+	if j.Run != nil {
+		j.endPass(o)
 	}
 	guarded = q.asMember(guarded, j.Batch)
 	guarded.Ops = q.releaseClaim(guarded.Ops, &j.Record)
 	j.Debounce = ""
 	j.State = o.state
 	j.Finished = o.at
-	change := Change{Write: q.storeState(guarded, &j)}
-	if j.Parent != nil {
-		change.notify = []kv.Write{j.Parent.notify(q.root, j.report())}
-	}
+	change := q.storeAndReport(guarded, &j)
 	next, option := j.followUp()
 	if next != nil && !o.noFollowUp {
 		change.followUp = q.newFollowUp(guarded, j, o, next, option)
+	}
+	return change
+}
+
+// storeAndReport stores a job's state, and tells its parent if the job is now over. A job that is cancelled
+// while it runs is over only once its handler has returned, so its parent does not undo an effect that has yet to land.
+func (q Queue) storeAndReport(guarded kv.Write, j *FullJob) Change {
+	change := Change{Write: q.storeState(guarded, j)}
+	if j.Parent != nil && j.IsOver() {
+		change.notify = []kv.Write{j.Parent.notify(q.root, j.Report())}
 	}
 	return change
 }

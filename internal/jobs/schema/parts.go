@@ -75,6 +75,33 @@ func (q Queue) LoadJob(ctx context.Context, reader *kv.Reader, id string) (FullJ
 	return jobs[0], jobErrs[0]
 }
 
+// LoadLast reads a job from etcd's history, as it last was before it was trimmed or deleted. seen is an earlier
+// reading of it. It fails with [kv.ErrNotFound] if that history has been compacted.
+func (q Queue) LoadLast(ctx context.Context, reader *kv.Reader, seen *Job) (FullJob, error) {
+	var last FullJob
+	record, err := reader.LastVersion(ctx, kv.Entry{Key: q.jobKey(seen.ID), Created: seen.Created, Modified: seen.Revision})
+	if err == nil {
+		err = last.Decode(seen.ID, record)
+	}
+	if err != nil {
+		return FullJob{}, err
+	}
+	revision := record.Modified
+	if last.Trimmed {
+		revision--
+	}
+	found, err := reader.ReadAt(ctx, revision, q.JobSpan(seen.ID), q.ownPartsSpan(seen.ID))
+	if err != nil {
+		return FullJob{}, err
+	}
+	if len(found[0]) == 0 {
+		return FullJob{}, kv.ErrNotFound
+	}
+	var whole FullJob
+	err = whole.decode(seen.ID, found[0][0], found[1])
+	return whole, err
+}
+
 func (j *FullJob) decode(id string, record kv.Entry, parts []kv.Entry) error {
 	err := j.Decode(id, record)
 	j.WorkErr = errNoBody
@@ -122,7 +149,7 @@ func (j *FullJob) addError(e AttemptError) {
 func (j *FullJob) size() int32 {
 	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result)
 	if j.Run != nil {
-		size += int(j.Run.Bytes)
+		size += int(j.Run.Bytes) + int(j.Run.Inbox)
 	}
 	if !j.State.Final() || size < MinSize {
 		return 0

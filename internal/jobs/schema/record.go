@@ -51,7 +51,7 @@ type Record struct {
 	Debounce string `json:"debounce,omitempty"`
 
 	Batch string `json:"batch,omitempty"`
-	// BatchSince is set by a retry that has the job counted again: see [BatchRecord.Since].
+	// BatchSince is set by a retry that has the job counted again, in the same batch or a later one: see [BatchRecord.Since].
 	BatchSince int64     `json:"batch_since,omitempty"`
 	Run        *RunState `json:"run,omitempty"` // nil unless the job is a workflow's run
 	Parent     *Parent   `json:"parent,omitempty"`
@@ -91,6 +91,9 @@ func (r *Record) AttemptNumber() int { return int(r.Failures+r.Lost) + 1 }
 // ScheduledAt is when the job was first due.
 func (r *Record) ScheduledAt() stamp.Time { return cmp.Or(r.At, r.Enqueued) }
 
+// IsOver reports whether the job has an outcome, and no handler of it is still running.
+func (r *Record) IsOver() bool { return r.State.Final() && r.Worker == "" }
+
 // retryIn has the job wait before its next attempt.
 func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
 	r.Retry = now.Add(wait)
@@ -100,6 +103,9 @@ func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
 // Ordered reports whether the job's key lets one run at a time, in the order of
 // enqueuing.
 func (r *Record) Ordered() bool { return r.Key != "" && r.KeyLimit <= 1 }
+
+// HoldsKey reports whether the job has had its turn at an ordered key, and keeps that until its outcome.
+func (r *Record) HoldsKey() bool { return r.Ordered() && r.Started != 0 && !r.State.Final() }
 
 // A Phase is a job's state as users see it: a [State], with Pending split in three.
 type Phase string
@@ -132,6 +138,20 @@ type Job struct {
 	Created  int64 // a revision
 	Revision int64
 	Unknown  lossless.Unknown
+}
+
+// Precedes is the order in which jobs were enqueued.
+func (j *Job) Precedes(other *Job) bool {
+	return cmp.Or(cmp.Compare(j.Created, other.Created), cmp.Compare(j.Position, other.Position), cmp.Compare(j.ID, other.ID)) < 0
+}
+
+// IsAheadInKey is the order of an ordered key. The job that has started keeps its turn, even if an older
+// one is retried or comes due.
+func (j *Job) IsAheadInKey(other *Job) bool {
+	if j.HoldsKey() != other.HoldsKey() {
+		return j.HoldsKey()
+	}
+	return j.Precedes(other)
 }
 
 // encode returns the record as it is stored.

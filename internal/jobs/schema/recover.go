@@ -29,11 +29,15 @@ func (r Record) Recovered(wait time.Duration, now stamp.Time) Record {
 	return r
 }
 
-// Recover is the write that takes a job from a worker whose key is gone. For a job that
+// Recover takes a job from a worker whose key is gone. For a job that
 // [Record.FailsIfLost], use [Queue.FailLost] instead.
-func (q Queue) Recover(j Job, wait time.Duration, now stamp.Time) kv.Write {
+func (q Queue) Recover(j Job, wait time.Duration, now stamp.Time) Change {
 	j.Record = j.Recovered(wait, now)
-	return q.putRecord("recover job", &j)
+	change := Change{Write: q.putRecord("recover job", &j)}
+	if j.Parent != nil && j.IsOver() { // it was cancelled while it ran
+		change.notify = []kv.Write{j.Parent.notify(q.root, ChildReport{State: j.State})}
+	}
+	return change
 }
 
 // FailLost gives the outcome [Failed] to a job that has lost its last attempt with its worker.

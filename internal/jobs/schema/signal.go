@@ -32,6 +32,15 @@ type Inbox struct {
 	Revision int64
 }
 
+// Size is about what the signals take in etcd.
+func (in *Inbox) Size() (bytes int) {
+	const fields = 200
+	for i := range in.Signals {
+		bytes += fields + len(in.Signals[i].Payload)
+	}
+	return bytes
+}
+
 // ReadInbox reads a run's inbox. It leaves out an entry that is corrupt.
 func (q Queue) ReadInbox(ctx context.Context, reader *kv.Reader, id string) (Inbox, error) {
 	found, _, err := reader.Read(ctx, kv.Prefix(q.partKey(id, inboxDir)), kv.Span{Key: q.partKey(id, signalCountPart)})
@@ -60,33 +69,75 @@ func (q Queue) ReadInbox(ctx context.Context, reader *kv.Reader, id string) (Inb
 // [kv.ErrNotFound], or with [ErrState] if the run has an outcome. It can share a commit with the
 // run's enqueue.
 func (q Queue) SendSignal(id string, s Signal) kv.Write {
-	countKey := q.partKey(id, signalCountPart)
-	tooMany := fmt.Errorf("the run is %w: it has had %d signals; have it continue as a fresh run", check.ErrTooLarge, MaxSignals)
 	entry := kv.Encode(q.partKey(id, inboxDir+kv.Nonce()), s, nil)
 	entry.Ordered = true
-	send := kv.Write{
-		Verb: "signal run",
-		Name: id,
-		Ops:  []kv.Op{entry, {Key: countKey, Repeatable: true}, {Key: q.wakeKey(id), Repeatable: true}},
+	build := func(n int) kv.Write {
+		// The first try is always refused, and so shows the run's record.
+		return signalWrite{queue: q, id: id, entry: entry, signals: n, record: UnknownRevision}.build()
 	}
-	// The first try is always refused, and so shows the run's record.
-	var whileRecordIsAt func(revision int64) kv.Write
-	whileRecordIsAt = func(revision int64) kv.Write {
-		unchanged := kv.Modified(q.jobKey(id), revision).Waivable().OrRebuild(func(found kv.Entry) kv.Write {
-			var j Job
-			err := j.Decode(id, found)
-			if j.State.Final() {
-				err = fmt.Errorf("%w: it has %s", ErrState, j.State)
-			}
-			w := whileRecordIsAt(found.Modified)
-			w.Err = err
-			return w
-		})
-		w := send
-		w.Guards = []kv.Guard{unchanged, kv.WrittenFewerThan(countKey, MaxSignals).Or(tooMany)}
+	w := build(1)
+	w.Counted = &kv.Counted{Key: q.partKey(id, signalCountPart), Write: build}
+	return w
+}
+
+// A signalWrite is what the write of a signal is made from. It is made anew when a guard finds other values.
+type signalWrite struct {
+	queue   Queue
+	id      string
+	entry   kv.Op
+	signals int      // that it accounts for: see [kv.Counted]
+	record  int64    // the revision of the run's record
+	more    kv.Entry // the run's [moreSignalsPart]
+}
+
+func (s signalWrite) build() kv.Write {
+	q := s.queue
+	w := kv.Write{Verb: "signal run", Name: s.id, Ops: []kv.Op{s.entry}}
+	if s.signals == 0 {
 		return w
 	}
-	return whileRecordIsAt(UnknownRevision)
+	countKey := q.partKey(s.id, signalCountPart)
+	moreKey := q.partKey(s.id, moreSignalsPart)
+	more, _, _ := kv.Decode[int](s.more)
+	more += s.signals - 1
+
+	w.Ops = append(w.Ops, kv.Op{Key: countKey}, kv.Op{Key: q.wakeKey(s.id), Repeatable: true})
+	if s.signals > 1 {
+		w.Ops = append(w.Ops, kv.Encode(moreKey, more, nil))
+	}
+	tooMany := fmt.Errorf("the run is %w: it would have had more than %d signals; have it receive them, and continue as a fresh run", check.ErrTooLarge, MaxSignals)
+	w.Guards = []kv.Guard{
+		kv.Modified(q.jobKey(s.id), s.record).Waivable().OrRebuild(s.withRecord),
+		kv.Modified(moreKey, s.more.Revision()).OrRebuild(s.withMore),
+		kv.WrittenFewerThan(countKey, int64(MaxSignals-more)).Or(tooMany),
+	}
+	return w
+}
+
+func (s signalWrite) withRecord(found kv.Entry) kv.Write {
+	var j Job
+	err := j.Decode(s.id, found)
+	if j.State.Final() {
+		err = fmt.Errorf("%w: it has %s", ErrState, j.State)
+	}
+	s.record = found.Modified
+	w := s.build()
+	w.Err = err
+	return w
+}
+
+func (s signalWrite) withMore(found kv.Entry) kv.Write {
+	s.more = found
+	return s.build()
+}
+
+// restartSignalCount has a run's count of signals start again, from those that it has not received.
+func (q Queue) restartSignalCount(id string, unread int) []kv.Op {
+	more := kv.Delete(q.partKey(id, moreSignalsPart))
+	if unread > 0 {
+		more = kv.Encode(more.Key, unread, nil)
+	}
+	return []kv.Op{kv.Delete(q.partKey(id, signalCountPart)), more}
 }
 
 // TakeSignal is the write that removes a signal from its inbox. Commit it with the step that receives it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/tenure/tenure/internal/kv"
@@ -25,16 +26,30 @@ const (
 	BatchStep  StepKind = "batch"
 )
 
-// A StepRecord is the value of a step's key. Its state is [Pending] while it waits, and then
-// [Succeeded] or [Failed].
+// Registered is the state of an undo that the run owes if it does not succeed, and has not begun.
+const Registered State = "registered"
+
+// A StepRecord is the value of a step's key. Its state is [Pending] while it runs or waits, and then
+// [Succeeded] or [Failed]. An undo is [Registered] before that.
 type StepRecord struct {
 	Kind  StepKind `json:"kind,omitempty"`
 	State State    `json:"state,omitempty"`
 	// Seq is the order in which the run's steps began.
 	Seq int32 `json:"seq"`
-	// AfterUndo says that it began after an undo was registered.
+	// Edition is part of the step's id. It grows each time that a retry renews the step.
+	Edition int32 `json:"edition,omitempty"`
+	// Undo names the last undo that was registered on the way to this step.
+	Undo string `json:"undo,omitempty"`
+	// AfterUndo is all that format 2 stored of that: there was such an undo.
 	AfterUndo bool `json:"after_undo,omitempty"`
-	// Ending, for an undo step, is the outcome that the run was on its way to.
+
+	// These are for an undo. Before names the step that came next, and Order is its place among the run's undos.
+	Before string `json:"before,omitempty"`
+	Order  int32  `json:"order,omitempty"`
+	// Job is what it enqueues, unless it is a function.
+	Job *Template `json:"job,omitempty"`
+	// Pass is the [RunState.Pass] in which it last began, and Ending the outcome that the run was then on its way to.
+	Pass   int32 `json:"pass,omitempty"`
 	Ending State `json:"ending,omitempty"`
 
 	Started  stamp.Time `json:"started,omitempty"`
@@ -42,14 +57,33 @@ type StepRecord struct {
 	Until    stamp.Time `json:"until,omitempty"` // the end of a sleep, a timeout or a back-off
 	Attempts int        `json:"attempts,omitempty"`
 
-	Result   json.RawMessage `json:"result,omitempty"`
-	Error    string          `json:"error,omitempty"`
-	TimedOut bool            `json:"timed_out,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+	// Fit is how the result fitted its Go type when it was recorded.
+	Fit      *Fit   `json:"fit,omitempty"`
+	Error    string `json:"error,omitempty"`
+	TimedOut bool   `json:"timed_out,omitempty"`
 	// Signals is those that it waits for, and then the one that it received.
 	Signals []string `json:"signals,omitempty"`
 	Child   *Child   `json:"child,omitempty"`
+
+	// Began is stored with the run's first step, so that it costs no commit.
+	Began *Beginning `json:"began,omitempty"`
 	// Notes is all that the step named [NotesStep] has.
 	Notes *RunNotes `json:"notes,omitempty"`
+}
+
+// A Beginning is what a run remembers of the code under which it began.
+type Beginning struct {
+	Version int `json:"version,omitempty"`
+	// Args is how its arguments fitted their Go type.
+	Args *Fit `json:"args,omitempty"`
+}
+
+// A Fit compares some JSON with the Go type that reads it. Each list has the paths of fields, in order.
+type Fit struct {
+	// Extra is in the JSON, with a value, and not in the type. Missing is the reverse.
+	Extra   []string `json:"extra,omitempty"`
+	Missing []string `json:"missing,omitempty"`
 }
 
 // NotesStep is the name under which a run's notes are stored, as if they were a step. Most runs have none.
@@ -57,35 +91,75 @@ const NotesStep = Reserved + "notes"
 
 // RunNotes are what a run keeps about its steps. Each list has their [StepRecord.Seq], in order.
 type RunNotes struct {
-	// Pass is the last [RunState.Pass] for which Void has been worked out.
+	// Pass is the last [RunState.Pass] whose retry has been carried out.
 	Pass int32 `json:"pass,omitempty"`
-	// Void is the steps that a retry has set aside. They count as not recorded.
-	Void []int32 `json:"void,omitempty"`
-	// IDPass is the last pass that did again what had succeeded. The ids of steps are made from it.
-	IDPass int32 `json:"id_pass,omitempty"`
-	// Undoing says that this pass only retries undo steps, on the way to that outcome.
+	// Undoing says that this pass only finishes undo steps, on the way to that outcome.
 	Undoing State `json:"undoing,omitempty"`
+
+	// Void is the steps that a retry has set aside. They count as not recorded. Of those, Repeated are
+	// to [Repeat], Renewed are to [Renew], and the others are to [Resume].
+	Void     []int32 `json:"void,omitempty"`
+	Repeated []int32 `json:"repeated,omitempty"`
+	Renewed  []int32 `json:"renewed,omitempty"`
 
 	// Fatal is the failed steps whose errors ended the run.
 	Fatal []int32 `json:"fatal,omitempty"`
 	// Unused is the steps that the code had not asked for when the run ended.
 	Unused []int32 `json:"unused,omitempty"`
+
+	// These are for a run that began in format 2. LeastEdition is the [StepRecord.Edition] that all its steps had
+	// then. Adopted says that the undos which it had registered by then have been found, and recorded.
+	LeastEdition int32 `json:"id_pass,omitempty"`
+	Adopted      bool  `json:"adopted,omitempty"`
 }
 
-// LiveSteps returns those of a run's steps that are not void, in the order in which they began, and its notes.
-func LiveSteps(stored []Step) (live []Step, notes RunNotes) {
-	for i := range stored {
-		if stored[i].Notes != nil {
-			notes = *stored[i].Notes
-		}
+// RedoOf says how a step is to be done again. It is zero unless the step is void.
+func (n *RunNotes) RedoOf(seq int32) Redo {
+	has := func(list []int32) bool {
+		_, found := slices.BinarySearch(list, seq)
+		return found
 	}
+	switch {
+	case !has(n.Void):
+		return 0
+	case has(n.Renewed):
+		return Renew
+	case has(n.Repeated):
+		return Repeat
+	}
+	return Resume
+}
+
+// SortSteps returns a run's steps in the order in which they began, and its notes.
+func SortSteps(stored []Step) (steps []Step, notes RunNotes) {
 	for _, s := range stored {
-		if _, void := slices.BinarySearch(notes.Void, s.Seq); !void && s.Notes == nil {
-			live = append(live, s)
+		if s.Notes != nil {
+			notes = *s.Notes
+		} else {
+			steps = append(steps, s)
 		}
 	}
-	slices.SortFunc(live, func(a, b Step) int { return cmp.Compare(a.Seq, b.Seq) })
-	return live, notes
+	slices.SortFunc(steps, func(a, b Step) int { return cmp.Compare(a.Seq, b.Seq) })
+	return steps, notes
+}
+
+// LiveSteps is [SortSteps] without those that are void.
+func LiveSteps(stored []Step) (live []Step, notes RunNotes) {
+	live, notes = SortSteps(stored)
+	return slices.DeleteFunc(live, func(s Step) bool { return notes.RedoOf(s.Seq) != 0 }), notes
+}
+
+// OwedUndos returns those of the live steps that are undos and have not succeeded, in the order in which they run.
+func OwedUndos(live []Step) []Step {
+	owed := slices.DeleteFunc(slices.Clone(live), func(s Step) bool { return s.Kind != UndoStep || s.State == Succeeded })
+	order := func(s Step) int32 { return cmp.Or(s.Order, math.MaxInt32-s.Seq) } // format 2 stored only those that had begun
+	slices.SortFunc(owed, func(a, b Step) int { return cmp.Or(cmp.Compare(order(b), order(a)), cmp.Compare(b.Seq, a.Seq)) })
+	return owed
+}
+
+// HasUnrecordedUndos reports whether format 2 left a run with undos that only its code can name.
+func HasUnrecordedUndos(live []Step, notes RunNotes) bool {
+	return !notes.Adopted && slices.ContainsFunc(live, func(s Step) bool { return s.AfterUndo })
 }
 
 // A Step is a record with its identity.
@@ -99,8 +173,17 @@ type Step struct {
 // Size is about what the step takes in etcd.
 func (s *Step) Size() int {
 	const fields = 200
-	return fields + len(s.Name) + len(s.Result) + len(s.Error)
+	size := fields + len(s.Name) + len(s.Undo) + len(s.Before) + len(s.Result) + len(s.Error) + s.Job.Size()
+	if s.Fit != nil {
+		for _, path := range slices.Concat(s.Fit.Extra, s.Fit.Missing) {
+			size += len(path)
+		}
+	}
+	return size
 }
+
+// MayHaveLiveChild reports whether the step has started a job or a batch, and has not seen it succeed.
+func (s *Step) MayHaveLiveChild() bool { return s.Child != nil && s.State != Succeeded }
 
 // ReadSteps reads a run's steps, in no order.
 func (q Queue) ReadSteps(ctx context.Context, reader *kv.Reader, id string) (steps []Step, err error) {
@@ -126,10 +209,16 @@ var ErrStepRecorded = errors.New("the step has been recorded")
 // whatever the step stages. It is safe to repeat.
 func (q Queue) RecordStep(id string, s *Step) kv.Write {
 	key := q.stepsSpan(id).Key + kv.Escape(s.Name)
+	var put kv.Op
+	if s.Job == nil {
+		put = kv.Op{Key: key, Value: lossless.EncodeFlat(&s.StepRecord, nil, s.Size())}
+	} else {
+		put = kv.Encode(key, s.StepRecord, nil) // a template is not flat
+	}
 	return kv.Write{
 		Verb:   "record step",
 		Name:   s.Name,
 		Guards: []kv.Guard{kv.WrittenFewerThan(key, s.Writes+1).Or(ErrStepRecorded)},
-		Ops:    []kv.Op{{Key: key, Value: lossless.EncodeFlat(&s.StepRecord, nil, s.Size())}},
+		Ops:    []kv.Op{put},
 	}
 }

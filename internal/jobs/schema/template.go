@@ -46,6 +46,14 @@ func (t *Template) Size() int {
 	return fields + len(t.Args) + t.OnFailure.Size() + t.OnCancel.Size()
 }
 
+// ArgsSize is the bytes of the arguments of the job and of all its follow-ups.
+func (t *Template) ArgsSize() int {
+	if t == nil {
+		return 0
+	}
+	return len(t.Args) + t.OnFailure.ArgsSize() + t.OnCancel.ArgsSize()
+}
+
 // A Debounce says how the enqueues of one key, kind and tenant become one job.
 type Debounce struct {
 	Key     string        `json:"key"`
@@ -70,6 +78,8 @@ type Body struct {
 	OnCancel    *Template       `json:"on_cancel,omitempty"`
 	// Follows is the batch whose follow-up the job is.
 	Follows *BatchResult `json:"follows,omitempty"`
+	// Held, for a child, is the concurrency keys that the runs above it hold: see [HeldKey].
+	Held []string `json:"held_keys,omitempty"`
 }
 
 func (b Body) encode() []byte {

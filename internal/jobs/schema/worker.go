@@ -18,11 +18,13 @@ type Offer struct {
 	Capacity int      `json:"capacity"`
 	// Ahead is how many more jobs it may be given, to wait for a slot.
 	Ahead int `json:"ahead,omitempty"`
+	// Handlers counts the handlers that its process has ever added. When it grows, the process has other code.
+	Handlers int `json:"handlers,omitempty"`
 }
 
 // Equal reports whether two offers of one worker are the same.
 func (o *Offer) Equal(other *Offer) bool {
-	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && slices.Equal(o.Kinds, other.Kinds)
+	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && o.Handlers == other.Handlers && slices.Equal(o.Kinds, other.Kinds)
 }
 
 // A Worker is an offer with its identity.

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -19,10 +20,11 @@ type branch struct {
 	// step is the name of the step whose function has this context, if any.
 	step string
 
-	// skipped says that it has passed over a step since its last recorded one, and doubtful is the undos
-	// that it has registered since then.
-	skipped  bool
-	doubtful []*undo
+	// lastUndo is the last that was registered on the way here, and unrecorded those that have yet to be recorded.
+	lastUndo   *undo
+	unrecorded []*undo
+	// recording is held while those are recorded, since the function's own goroutines share a branch.
+	recording sync.Mutex
 }
 
 type branchKey struct{}
@@ -40,27 +42,35 @@ func (b *branch) isStopped() bool { return b != nil && (b.stopped || b.parent.is
 // has stopped, so has the caller's. Otherwise it returns their errors, joined.
 func (r *Run) All(ctx context.Context, functions []func(context.Context) error) error {
 	parent := r.branchOf(ctx)
-	branches := make([]branch, len(functions))
+	if err := parent.recordUndos(nil); err != nil {
+		return err
+	}
+	branches := make([]*branch, len(functions))
 	errs := make([]error, len(functions))
+	var inherited *undo
 	r.locked(func() {
+		inherited = parent.lastUndo
 		for i := range branches {
-			branches[i] = branch{run: r, parent: parent, step: parent.step, skipped: parent.skipped}
+			branches[i] = &branch{run: r, parent: parent, step: parent.step, lastUndo: inherited}
 		}
 	})
 	var wg sync.WaitGroup
 	for i, f := range functions {
 		wg.Go(func() {
 			errs[i] = handler.ErrExited
-			errs[i] = r.catch(func() error { return f(context.WithValue(ctx, branchKey{}, &branches[i])) })
+			err := r.catch(func() error { return f(context.WithValue(ctx, branchKey{}, branches[i])) })
+			errs[i] = cmp.Or(branches[i].recordUndos(nil), err)
 		})
 	}
 	wg.Wait()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := range branches {
-		parent.stopped = parent.stopped || branches[i].stopped
-		parent.skipped = parent.skipped || branches[i].skipped
+	for _, b := range branches {
+		parent.stopped = parent.stopped || b.stopped
+		if b.lastUndo != inherited {
+			parent.lastUndo = b.lastUndo
+		}
 	}
 	if parent.stopped || r.broken != nil {
 		return ErrParked

@@ -1,144 +1,208 @@
 package steps
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
 
-// The members of a batch that go in one commit: few enough for etcd's default limits.
-const (
-	membersPerCommit = 30
-	bytesPerCommit   = 512 << 10
-)
-
 // CallJob enqueues a job, once, and waits for its result.
-func (r *Run) CallJob(ctx context.Context, name string, job schema.Template) (json.RawMessage, error) {
-	record, err := r.take(ctx, name, schema.ChildStep, func(s *step) error {
-		if !s.isNew {
-			return s.collect()
+func (r *Run) CallJob(ctx context.Context, name string, job schema.Template, shape Shape) (schema.StepRecord, error) {
+	return r.take(ctx, request{name: name, kind: schema.ChildStep, hasResult: true}, func(s *step) error {
+		if s.isNew {
+			return s.startJob(job, shape)
 		}
-		job.Parent = s.newChild(job.Queue)
-		child := s.newJob(&job)
-		s.Child.Name = child.Job.ID
-		return s.start(Entry{Children: []NewJob{child}}, func() error { return s.park(0) })
+		return s.collect(shape)
 	})
-	return record.Result, err
 }
 
-// CallBatch enqueues jobs, which are all of the given queue, as a new batch. It returns how that has
-// ended, also if it has failed.
-func (r *Run) CallBatch(ctx context.Context, name, queue string, jobs []schema.Template) (result json.RawMessage, err error) {
-	record, err := r.take(ctx, name, schema.BatchStep, func(s *step) error {
-		switch {
-		case s.isNew:
-			parent := s.newChild(queue)
-			s.Child.Name = "run-" + kv.Nonce()
-			return s.start(Entry{Batch: &schema.BatchSetup{Parent: parent}}, func() error { return s.fill(jobs) })
-		case !s.Child.Closed:
-			return s.fill(jobs)
+// earlierChild returns the child that the step had before a retry, or nil, and how much of that to do again.
+func (s *step) earlierChild() (*schema.Child, schema.Redo) {
+	child := s.setAside.Child
+	switch {
+	case child == nil || s.setAside.Kind != s.Kind:
+		return nil, 0
+	case child.Stale:
+		return child, max(s.redo, child.Redo)
+	}
+	return child, s.redo
+}
+
+// startJob records the step together with its child.
+//
+// After a retry, the earlier child runs again in its place, so that its id and those of its steps go on deduplicating.
+// Only an ordinary job whose step is renewed gets a new id.
+func (s *step) startJob(t schema.Template, shape Shape) error {
+	r := s.run
+	if err := r.checkKeyIsFree(&t); err != nil {
+		return s.failToStart(err)
+	}
+	earlier, redo := s.earlierChild()
+	old, report, err := r.readEarlier(earlier)
+	if err != nil {
+		return r.abandon(err)
+	}
+	outcome := decodeReport(report)
+	if old != nil && !old.Trimmed {
+		outcome = old.Report()
+	}
+	mayHaveSucceeded := earlier != nil && (earlier.Stale || s.setAside.State == schema.Succeeded || outcome.State == schema.Succeeded)
+	switch {
+	case old != nil && !old.IsOver():
+		return s.park(0) // someone has retried it by itself, and its end wakes the run
+	case redo == schema.Resume && outcome.State == schema.Succeeded:
+		s.Child = earlier
+		return s.settle(outcome, shape, report)
+	case t.Workflow && (old == nil || old.Trimmed) && mayHaveSucceeded && !s.mayReplaceRun(redo):
+		return s.failToStart(errRunIsGone(earlier.Name))
+	}
+
+	t.Parent = s.newChild(t.Queue)
+	child := s.newJob(&t)
+	isRun := old != nil && old.Run != nil
+	if earlier != nil && t.ID == "" && (redo != schema.Renew || isRun) {
+		child.Job.ID = earlier.Name
+	}
+	if old != nil && old.ID == child.Job.ID && earlier.Queue == t.Queue {
+		child.Old = &old.Job
+		child.Redo = redo
+		if !bytes.Equal(lossless.Canonical(old.Work.Args), lossless.Canonical(t.Args)) {
+			child.Redo = max(redo, schema.Repeat)
 		}
-		return s.collect()
-	})
-	return record.Result, err
+	}
+	s.Child.Name = child.Job.ID
+	return s.start(Entry{Children: []NewJob{child}, Received: report}, func() error { return s.park(0) })
+}
+
+// mayReplaceRun reports whether a new child run may take the place of one that has been deleted. That one can no longer
+// undo its own steps, nor keep their ids. So someone else must have answered for it: a person who has named this step,
+// or the undo right before this step.
+func (s *step) mayReplaceRun(redo schema.Redo) bool {
+	if redo != schema.Renew {
+		return redo != schema.Repeat
+	}
+	run := s.run.Call.Run
+	var hasOwnUndo bool
+	s.run.locked(func() { hasOwnUndo = s.branch.lastUndo != nil && s.branch.lastUndo.Before == s.Name })
+	return hasOwnUndo || run.From == s.Name || run.Redo == schema.Renew
+}
+
+func errRunIsGone(id string) error {
+	return fmt.Errorf("its child, run %q, is no longer stored, so what that did would be done twice; to run it afresh all the same, retry from this step", id)
+}
+
+// readEarlier returns the job of an earlier child, and the report that it has left. Either can be nil.
+func (a *attempt) readEarlier(child *schema.Child) (job *schema.FullJob, report *schema.Signal, _ error) {
+	if child == nil {
+		return nil, nil, nil
+	}
+	jobs, err := a.Journal.ReadJobs(a.ctx, child.Queue, child.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if found := jobs[child.Name]; found != nil && child.Is(&found.Record) {
+		job = found
+	}
+	report, err = a.takeReport(child)
+	return job, report, err
+}
+
+// checkKeyIsFree fails if a child could not start until the run that waits for it has ended.
+func (a *attempt) checkKeyIsFree(t *schema.Template) error {
+	if t.Key == "" || t.KeyLimit > 1 || !slices.Contains(a.Call.Run.HeldKeys, schema.HeldKey(t.Queue, t.Key)) {
+		return nil
+	}
+	return check.Invalid(fmt.Errorf("the child's concurrency key, %q, is held by this run or by one above it, so the child could never start; leave the key off", t.Key))
 }
 
 // newChild gives the step a mailbox, and returns its address.
 func (s *step) newChild(queue string) *schema.Parent {
+	call := s.run.Call
 	s.Child = &schema.Child{Queue: queue, Mailbox: schema.Reserved + kv.Nonce()}
-	return &schema.Parent{Queue: s.run.Call.Queue, ID: s.run.Call.ID, Mailbox: s.Child.Mailbox}
+	return &schema.Parent{Queue: call.Queue, ID: call.ID, Mailbox: s.Child.Mailbox, Pass: call.Run.Pass, Undo: s.Kind == schema.UndoStep}
 }
 
 func (s *step) newJob(t *schema.Template) NewJob {
 	t.Tenant = cmp.Or(t.Tenant, s.run.Call.Tenant)
+	t.Held = s.run.Call.Run.HeldKeys
 	return NewJob{Template: t, Job: t.NewJob(s.run.Journal.Now())}
 }
 
 // start records the step together with its child, and goes on with next.
 func (s *step) start(e Entry, next func() error) error {
 	err := s.save(e)
-	if refused, ok := errors.AsType[*Refused](err); ok {
-		s.Child = nil
-		return s.fail(refused.Error())
-	}
-	if err != nil {
+	refused, isRefused := errors.AsType[*Refused](err)
+	switch {
+	case isRefused && errors.Is(err, kv.ErrConflict):
+		return s.park(s.run.now()) // the earlier child has changed, so the next attempt looks again
+	case isRefused:
+		return s.failToStart(refused)
+	case err != nil:
 		return err
 	}
 	return next()
 }
 
-// fill adds the jobs that the step's batch still lacks, and closes it. The step's record counts them in the
-// same commits, so another attempt goes on where this one ends.
-func (s *step) fill(jobs []schema.Template) error {
-	for !s.Child.Closed {
-		before := s.Child
-		s.Child = new(*before)
-		var e Entry
-		for size := 0; s.Child.Added < len(jobs) && len(e.Children) < membersPerCommit; s.Child.Added++ {
-			t := &jobs[s.Child.Added]
-			size += t.Size()
-			if size > bytesPerCommit && len(e.Children) > 0 {
-				break
-			}
-			t.Queue = s.Child.Queue
-			t.Batch = s.Child.Name
-			e.Children = append(e.Children, s.newJob(t))
-		}
-		if len(e.Children) == 0 {
-			s.Child.Closed = true
-			e.Batch = &schema.BatchSetup{Close: true}
-		}
-		err := s.save(e)
-		if refused, ok := errors.AsType[*Refused](err); ok {
-			s.Child = before
-			return s.giveUpBatch(refused)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return s.park(0)
-}
-
-func (s *step) giveUpBatch(cause error) error {
-	if _, err := s.run.Journal.CancelChild(s.run.ctx, &s.Step); err != nil {
-		return s.run.abandon(err)
+// failToStart fails the step. It goes on remembering its earlier child, for the next retry.
+func (s *step) failToStart(cause error) error {
+	s.Child = nil
+	if earlier, redo := s.earlierChild(); earlier != nil {
+		s.Child = new(*earlier)
+		s.Child.Redo = redo
+		s.Child.Stale = true
 	}
 	return s.fail(cause.Error())
 }
 
 // collect records the child's end, or parks the run until then.
-func (s *step) collect() error {
-	signal, err := s.run.takeReport(&s.Step)
+func (s *step) collect(shape Shape) error {
+	signal, err := s.run.takeReport(s.Child)
 	if err != nil {
 		return s.run.abandon(err)
 	}
 	if signal == nil {
 		return s.park(0)
 	}
-	var report schema.ChildReport
-	if err := lossless.Unmarshal(signal.Payload, &report); err != nil {
-		report.Error = "its report does not decode: " + err.Error()
-	}
+	return s.settle(decodeReport(signal), shape, signal)
+}
+
+// settle gives the step the outcome of its child. received is the report to remove from the inbox, if any.
+func (s *step) settle(report schema.ChildReport, shape Shape, received *schema.Signal) error {
 	s.State = schema.Succeeded
-	s.Result = report.Result
-	if report.State != schema.Succeeded {
+	s.setResult(report.Result, shape)
+	switch {
+	case s.Child.GivenUp != "":
+		s.State = schema.Failed
+		s.Result = nil
+		s.Error = s.Child.GivenUp
+	case report.State != schema.Succeeded:
 		s.State = schema.Failed
 		s.Error = cmp.Or(report.Error, "its outcome is "+string(report.State))
 	}
-	return s.save(Entry{Received: signal})
+	return s.save(Entry{Received: received})
 }
 
-// takeReport returns the signal that says how a step's child has ended, or nil.
-func (a *attempt) takeReport(s *schema.Step) (*schema.Signal, error) {
-	signal, _, err := a.inbox.take(a.ctx, func(signal *schema.Signal) bool { return signal.Name == s.Child.Mailbox })
+// decodeReport returns a zero report for nil.
+func decodeReport(signal *schema.Signal) (report schema.ChildReport) {
+	if signal == nil {
+		return report
+	}
+	if err := lossless.Unmarshal(signal.Payload, &report); err != nil {
+		return schema.ChildReport{Error: "its report does not decode: " + err.Error()}
+	}
+	return report
+}
+
+// takeReport returns the signal that says how a child has ended, or nil.
+func (a *attempt) takeReport(child *schema.Child) (*schema.Signal, error) {
+	signal, _, err := a.inbox.take(a.ctx, func(signal *schema.Signal) bool { return signal.Name == child.Mailbox })
 	return signal, err
 }
-
-// hasChild reports whether a step is waiting for a job or a batch.
-func hasChild(s schema.Step) bool { return s.State == schema.Pending && s.Child != nil }

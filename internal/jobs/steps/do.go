@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -46,25 +45,20 @@ func (t *Try) stagedWrites() []store.Write {
 // A StepFunc is the work of a step. It returns its result as JSON.
 type StepFunc func(ctx context.Context, try *Try) (json.RawMessage, error)
 
-// Do returns the recorded result of a step, and first makes an attempt at the step if one is due.
-func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, f StepFunc) (json.RawMessage, error) {
-	record, err := r.take(ctx, name, schema.DoStep, func(s *step) error { return s.try(ctx, policy, f) })
-	return record.Result, err
+// Do returns the record of a step, and first makes an attempt at the step if one is due. shape is nil
+// for a step without a result.
+func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, shape Shape, f StepFunc) (schema.StepRecord, error) {
+	req := request{name: name, kind: schema.DoStep, hasResult: shape != nil}
+	return r.take(ctx, req, func(s *step) error { return s.try(ctx, policy, shape, f) })
 }
 
 // try makes one attempt, and records it. The wait before the next parks the run.
-func (s *step) try(ctx context.Context, policy handler.Policy, f StepFunc) error {
+func (s *step) try(ctx context.Context, policy handler.Policy, shape Shape, f StepFunc) error {
 	r := s.run
 	if s.Until > r.now() {
 		return s.park(s.Until)
 	}
-	call := r.Call
-	try := &Try{
-		Call:   call,
-		Name:   s.Name,
-		ID:     schema.Digest(call.Queue, call.ID, strconv.FormatInt(int64(call.Run.Enqueued), 10), strconv.Itoa(int(r.idPass)), s.Name),
-		Number: s.Attempts + 1,
-	}
+	try := &Try{Call: r.Call, Name: s.Name, ID: s.id(), Number: s.Attempts + 1}
 	result, err := s.invoke(ctx, policy.Timeout, try, f)
 	switch {
 	case err != nil && r.ctx.Err() != nil:
@@ -72,7 +66,7 @@ func (s *step) try(ctx context.Context, policy handler.Policy, f StepFunc) error
 	case err != nil && isCancelled(ctx):
 		return context.Cause(ctx)
 	case err == nil:
-		err = s.succeed(result, try)
+		err = s.succeed(result, shape, try)
 	}
 	if err == nil || err == ErrParked { //nolint:errorlint // a step's own error is wrapped
 		return err
@@ -80,10 +74,10 @@ func (s *step) try(ctx context.Context, policy handler.Policy, f StepFunc) error
 	return s.retryOrFail(err, policy)
 }
 
-func (s *step) succeed(result json.RawMessage, try *Try) error {
+func (s *step) succeed(result json.RawMessage, shape Shape, try *Try) error {
 	before := s.StepRecord
 	s.State = schema.Succeeded
-	s.Result = result
+	s.setResult(result, shape)
 	s.Attempts++
 	s.Until = 0
 	err := s.save(Entry{Staged: try.stagedWrites()})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,6 +23,8 @@ type Config struct {
 	Call    *handler.Call
 	Journal Journal
 	Log     *zap.Logger
+	// Version is that of the workflow's code.
+	Version int
 	// Intercept, if set, is called before each attempt at a step or an undo. An error takes the place of that attempt.
 	Intercept func(step string) error
 }
@@ -33,7 +36,6 @@ type attempt struct {
 	fn      Func
 	history *history
 	inbox   inbox
-	idPass  int32
 }
 
 // Execute is the handler of a run's job. It leaves in the call's output what becomes of the run.
@@ -51,27 +53,59 @@ func Execute(ctx context.Context, cfg Config, fn Func) error {
 			return fmt.Errorf("read the run's steps: %w", err)
 		}
 	}
-	a := &attempt{Config: cfg, ctx: ctx, fn: fn, history: newHistory(cfg.Journal, stored), inbox: inbox{journal: cfg.Journal}}
+	a := &attempt{Config: cfg, ctx: ctx, fn: fn, history: newHistory(cfg.Journal, stored, cfg.Version), inbox: inbox{journal: cfg.Journal}}
 	output, err := a.run()
-	output.Bytes = a.history.size()
+	if why, isBlocked := errors.AsType[blocked](err); isBlocked {
+		output = a.block(why)
+		err = nil
+	}
+	a.measure(&output)
 	call.Edit(func(o *handler.Output) { o.Run = &output })
 	return err
 }
 
 func (a *attempt) run() (handler.RunOutput, error) {
-	notes := a.history.notes
-	if notes.Pass != a.Call.Run.Pass {
-		live, _ := a.history.live()
-		notes = rewind(live, notes, a.Call.Run.RunState)
-		if err := a.history.saveNotes(a.ctx, notes); err != nil {
-			return handler.RunOutput{}, err
-		}
-	}
-	a.idPass = notes.IDPass
-	if ending := cmp.Or(notes.Undoing, a.Call.Run.Ending); ending != "" {
-		return a.end(ending)
+	run := a.Call.Run
+	switch notes := a.history.notes; {
+	case run.Ending != "":
+		return a.end(run.Ending)
+	case notes.Pass != run.Pass:
+		return a.retry()
+	case notes.Undoing != "":
+		return a.end(notes.Undoing)
 	}
 	return a.advance()
+}
+
+// blocked is the error of an attempt that lacks the code to go on. It says what is missing.
+type blocked string
+
+func (b blocked) Error() string { return string(b) }
+
+// maxBlockedText bounds the reason, which goes in the job's record.
+const maxBlockedText = 600
+
+func (a *attempt) block(why blocked) handler.RunOutput {
+	text := fmt.Sprintf("%.*s", maxBlockedText, why)
+	if was := a.Call.Run.Blocked; was == nil || was.Why != text {
+		a.Log.Warn("a run is blocked: deploy code that has what it lacks, or roll back, and it goes on by itself",
+			zap.String("queue", a.Call.Queue),
+			zap.String("job", a.Call.ID),
+			zap.String("why", text))
+	}
+	return handler.RunOutput{Blocked: text}
+}
+
+// measure adds the run's size to an output. If the inbox cannot be read, the last measure of that stands.
+func (a *attempt) measure(output *handler.RunOutput) {
+	output.Size = &schema.RunSize{Steps: a.history.size(), Inbox: int(a.Call.Run.Inbox)}
+	if a.Call.Run.First || a.ctx.Err() != nil {
+		return
+	}
+	if unread, err := a.inbox.unread(a.ctx); err == nil {
+		output.Size.Inbox = unread.Size()
+		output.Unread = len(unread.Signals)
+	}
 }
 
 // now is never before the leader's time at the assignment. Otherwise a worker whose clock is behind
@@ -80,8 +114,14 @@ func (a *attempt) now() stamp.Time { return max(a.Journal.Now(), a.Call.Run.Star
 
 // advance takes the run as far as it can go.
 func (a *attempt) advance() (handler.RunOutput, error) {
+	if began := a.history.version(); began > a.Version {
+		return handler.RunOutput{}, blocked(fmt.Sprintf("it began under version %d of its workflow, and its worker has only version %d", began, a.Version))
+	}
 	r := a.newRun(advancing)
 	result, err := r.call()
+	if err != nil || r.parkUntil != 0 || r.fatal != nil {
+		r.recordLastUndos()
+	}
 	switch {
 	case r.broken != nil:
 		return handler.RunOutput{}, r.broken
@@ -109,10 +149,11 @@ func (a *attempt) fail(r *Run, cause error) (handler.RunOutput, error) {
 		return handler.RunOutput{}, err
 	}
 	err := &handler.RetryError{Err: cause, Permanent: true}
-	if len(r.undos) > 0 || r.unasked() > 0 || slices.ContainsFunc(live, hasChild) {
+	isLive := func(s schema.Step) bool { return s.MayHaveLiveChild() }
+	if len(r.undos) > 0 || r.unasked() > 0 || len(schema.OwedUndos(live)) > 0 || slices.ContainsFunc(a.history.all(), isLive) {
 		return handler.RunOutput{}, err
 	}
-	return handler.RunOutput{Outcome: schema.Failed, Why: cmp.Or(cause.Error(), "it gave no reason")}, err
+	return handler.RunOutput{End: &schema.RunEnd{State: schema.Failed, Why: cmp.Or(cause.Error(), "it gave no reason")}}, err
 }
 
 // report stores which steps ended the run, and which its code never asked for.

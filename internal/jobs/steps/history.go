@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -17,6 +18,13 @@ const (
 	MaxBytes = 16 << 20
 )
 
+const limitRemedy = "have a loop continue as a fresh run, or move work to children"
+
+var (
+	errTooManySteps = fmt.Errorf("the run is %w: it has %d steps; %s", check.ErrTooLarge, MaxSteps, limitRemedy)
+	errTooManyBytes = fmt.Errorf("the run is %w: its steps would take more than %d MiB; store large results elsewhere, %s", check.ErrTooLarge, MaxBytes>>20, limitRemedy)
+)
+
 // A history is a run's steps, as this attempt has read and written them.
 type history struct {
 	journal Journal
@@ -25,65 +33,91 @@ type history struct {
 	stored  map[string]schema.Step // by name, with those that are void
 	notes   schema.RunNotes
 	lastSeq int32
-	bytes   int
+	// steps and bytes count what is stored, and what is on its way there. So branches cannot pass a limit together.
+	steps, bytes int
+	// began is stored with the next step, unless some step has it already.
+	began       schema.Beginning
+	beganStored bool
 }
 
-func newHistory(journal Journal, stored []schema.Step) *history {
+func newHistory(journal Journal, stored []schema.Step, version int) *history {
 	h := &history{journal: journal, stored: make(map[string]schema.Step, len(stored))}
 	for i := range stored {
-		h.put(&stored[i])
+		s := &stored[i]
+		h.put(s)
+		h.bytes += s.Size()
+		if s.Notes == nil {
+			h.steps++
+		}
+	}
+	if h.steps == 0 {
+		h.began.Version = version
 	}
 	return h
 }
 
+// put takes in a step that is stored. The caller holds the mutex.
 func (h *history) put(s *schema.Step) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if old, ok := h.stored[s.Name]; ok {
-		h.bytes -= old.Size()
-	}
 	h.stored[s.Name] = *s
-	h.bytes += s.Size()
 	h.lastSeq = max(h.lastSeq, s.Seq)
 	if s.Notes != nil {
 		h.notes = *s.Notes
 	}
+	if s.Began != nil {
+		h.began = *s.Began
+		h.beganStored = true
+	}
 }
 
-// find returns the named step, or a new one that is pending.
-func (h *history) find(name string, kind schema.StepKind) (s schema.Step, recorded bool) {
+// find returns the named step as it is recorded, or a new one that is pending.
+func (h *history) find(name string, kind schema.StepKind) *step {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s, recorded = h.stored[name]
-	if _, void := slices.BinarySearch(h.notes.Void, s.Seq); recorded && !void {
-		return s, true
+	old, isStored := h.stored[name]
+	old.Edition = max(old.Edition, h.notes.LeastEdition)
+	redo := h.notes.RedoOf(old.Seq)
+	if isStored && redo == 0 {
+		return &step{Step: old}
 	}
-	h.lastSeq++
+
+	s := &step{isNew: true, redo: redo, setAside: old.StepRecord}
 	s.Name = name
-	s.StepRecord = schema.StepRecord{Kind: kind, State: schema.Pending, Seq: h.lastSeq}
-	return s, false
+	s.Writes = old.Writes
+	h.lastSeq++
+	s.StepRecord = schema.StepRecord{Kind: kind, State: schema.Pending, Seq: h.lastSeq, Edition: old.Edition, Began: old.Began}
+	if redo == schema.Renew {
+		s.Edition++
+	}
+	return s
 }
 
-// checkRoom fails if the run may not begin a step that has never been stored.
-func (h *history) checkRoom() error {
+func (h *history) nextSeq() int32 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	const remedy = "have a loop continue as a fresh run, or move work to children"
-	switch {
-	case len(h.stored) >= MaxSteps:
-		return fmt.Errorf("the run is %w: it has %d steps; %s", check.ErrTooLarge, MaxSteps, remedy)
-	case h.bytes >= MaxBytes:
-		return fmt.Errorf("the run is %w: its steps take %d MiB; store large results elsewhere, %s", check.ErrTooLarge, MaxBytes>>20, remedy)
+	h.lastSeq++
+	return h.lastSeq
+}
+
+// admit counts a step that has never been stored, or fails if the run has no room for it.
+func (h *history) admit() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.steps >= MaxSteps {
+		return errTooManySteps
 	}
+	h.steps++
 	return nil
 }
 
-// live is [schema.LiveSteps].
-func (h *history) live() ([]schema.Step, schema.RunNotes) {
+// all returns what is stored, in no order.
+func (h *history) all() []schema.Step {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return schema.LiveSteps(slices.Collect(maps.Values(h.stored)))
+	return slices.Collect(maps.Values(h.stored))
 }
+
+// live is [schema.LiveSteps].
+func (h *history) live() ([]schema.Step, schema.RunNotes) { return schema.LiveSteps(h.all()) }
 
 func (h *history) size() int {
 	h.mu.Lock()
@@ -91,13 +125,52 @@ func (h *history) size() int {
 	return h.bytes
 }
 
-func (h *history) save(ctx context.Context, e *Entry) error {
-	if err := h.journal.Save(ctx, e); err != nil {
+// saveWithinLimit is save for the steps of a run that goes forward. It fails with errTooManyBytes.
+func (h *history) saveWithinLimit(ctx context.Context, e *Entry) error {
+	return h.saveUpTo(ctx, e, MaxBytes)
+}
+
+// save records an entry, whatever the run's size. A run can always be undone.
+func (h *history) save(ctx context.Context, e *Entry) error { return h.saveUpTo(ctx, e, math.MaxInt) }
+
+func (h *history) saveUpTo(ctx context.Context, e *Entry, limit int) error {
+	growth, err := h.reserve(e, limit)
+	if err != nil {
 		return err
 	}
-	e.Step.Writes++
-	h.put(e.Step)
+	err = h.journal.Save(ctx, e)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.bytes -= growth
+		return err
+	}
+	for _, s := range e.Steps() {
+		s.Writes++
+		h.put(s)
+	}
 	return nil
+}
+
+// reserve makes an entry ready to save, and counts the bytes that it adds.
+func (h *history) reserve(e *Entry, limit int) (growth int, _ error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range e.Steps() {
+		growth += s.Size()
+		if old, ok := h.stored[s.Name]; ok {
+			growth -= old.Size()
+		}
+	}
+	if growth > 0 && h.bytes+growth > limit {
+		return 0, errTooManyBytes
+	}
+	h.bytes += growth
+	if !h.beganStored && e.Step.Notes == nil {
+		e.Step.Began = new(h.began)
+	}
+	return growth, nil
 }
 
 func (h *history) saveNotes(ctx context.Context, notes schema.RunNotes) error {
@@ -106,4 +179,28 @@ func (h *history) saveNotes(ctx context.Context, notes schema.RunNotes) error {
 	h.mu.Unlock()
 	s.Notes = &notes
 	return h.save(ctx, &Entry{Step: &s})
+}
+
+// version is that of the workflow under which the run began.
+func (h *history) version() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.began.Version
+}
+
+// argsFit returns how the run's arguments fitted their type at first. If that is not stored yet, it is now.
+func (h *history) argsFit(now *schema.Fit) *schema.Fit {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.beganStored {
+		h.began.Args = now
+	}
+	return h.began.Args
+}
+
+// isOfFormat2 reports whether all the run's steps were stored by format 2.
+func (h *history) isOfFormat2() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.beganStored
 }

@@ -22,12 +22,8 @@ type inbox struct {
 func (in *inbox) take(ctx context.Context, wanted func(*schema.Signal) bool) (*schema.Signal, *schema.Inbox, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.read == nil {
-		read, err := in.journal.ReadInbox(ctx)
-		if err != nil {
-			return nil, nil, err
-		}
-		in.read = &read
+	if err := in.load(ctx); err != nil {
+		return nil, nil, err
 	}
 	for i, signal := range in.read.Signals {
 		if wanted(&signal) {
@@ -36,4 +32,24 @@ func (in *inbox) take(ctx context.Context, wanted func(*schema.Signal) bool) (*s
 		}
 	}
 	return nil, &schema.Inbox{Revision: in.read.Revision}, nil
+}
+
+// unread returns the signals that are left.
+func (in *inbox) unread(ctx context.Context) (*schema.Inbox, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	err := in.load(ctx)
+	return in.read, err
+}
+
+// load reads the inbox, once. The caller holds the mutex.
+func (in *inbox) load(ctx context.Context) error {
+	if in.read != nil {
+		return nil
+	}
+	read, err := in.journal.ReadInbox(ctx)
+	if err == nil {
+		in.read = &read
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
@@ -16,13 +17,22 @@ type Journal interface {
 	// Save applies an entry under the attempt's fence, all or nothing. If what goes with the step
 	// is at fault, it fails with a [*Refused]. Any other error ends the attempt.
 	Save(ctx context.Context, e *Entry) error
-	// CancelChild cancels the job or the batch of a step. It reports whether that exists.
-	CancelChild(ctx context.Context, s *schema.Step) (exists bool, err error)
+
+	// ReadJobs reads the jobs of a queue that have these ids, and returns them by id.
+	ReadJobs(ctx context.Context, queue string, ids ...string) (map[string]*schema.FullJob, error)
+	// ChildIsLive reports whether the job or the batch of a step has yet to end. If so, its end wakes the run.
+	ChildIsLive(ctx context.Context, s *schema.Step) (bool, error)
+	// CancelChild cancels the job or the batch of a step.
+	CancelChild(ctx context.Context, s *schema.Step) error
+	// RetryMembers retries those of a step's batch that have not succeeded.
+	RetryMembers(ctx context.Context, s *schema.Step) error
 }
 
 // An Entry is a step's next record, and what commits with it.
 type Entry struct {
 	Step *schema.Step
+	// Undos is the records of undos that have been registered.
+	Undos []*schema.Step
 	// Staged is the user's writes.
 	Staged []store.Write
 	// Received is a signal to remove from the inbox.
@@ -33,17 +43,24 @@ type Entry struct {
 	Children []NewJob
 	// Batch is applied to the step's batch.
 	Batch *schema.BatchSetup
+	// Reopen opens the step's batch again, for that parent.
+	Reopen *schema.Parent
 }
+
+// Steps returns all the steps that the entry records.
+func (e *Entry) Steps() []*schema.Step { return append(slices.Clip(e.Undos), e.Step) }
 
 // A NewJob is a job, with the template that it was made from.
 type NewJob struct {
 	Template *schema.Template
 	Job      schema.Job
+	// Old, if it is set, is the earlier child whose place it takes: see [schema.Queue.RestartChild].
+	Old  *schema.Job
+	Redo schema.Redo
 }
 
 // Refused says why an [Entry] cannot apply, though the attempt could have recorded its step.
 type Refused struct{ Err error }
 
 func (r *Refused) Error() string { return r.Err.Error() }
-
 func (r *Refused) Unwrap() error { return r.Err }

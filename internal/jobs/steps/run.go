@@ -21,7 +21,7 @@ type mode uint8
 const (
 	advancing mode = iota // it advances the step
 	replaying             // it stops the branch
-	skipping              // it passes over a step that is not recorded: see [attempt.findUndos]
+	skipping              // it passes over a step that has no result: see [attempt.findUndos]
 )
 
 // A Run is one call of a workflow's function.
@@ -36,8 +36,12 @@ type Run struct {
 	asked    map[string]bool
 	replayed int // of those that were recorded
 	undos    []*undo
-	failures []*Failure
-	returned bool
+	// sought has the order of each undo that the run owes, and that this call has yet to reach.
+	sought map[string]int32
+	// stoppedAt is the first step at which a replay had to stop, if the run had not come to that step.
+	stoppedAt string
+	failures  []*Failure
+	returned  bool
 
 	// With any of these, the function's own result is ignored. The first that is set decides.
 	broken    error // the attempt fails, and the job is retried
@@ -47,12 +51,15 @@ type Run struct {
 }
 
 func (a *attempt) newRun(m mode) *Run {
-	r := &Run{attempt: a, mode: m, asked: map[string]bool{}}
+	r := &Run{attempt: a, mode: m, asked: map[string]bool{}, sought: map[string]int32{}}
 	r.root.run = r
 	live, _ := a.history.live()
 	for i := range live {
-		if live[i].Kind != schema.UndoStep {
+		switch s := &live[i]; {
+		case s.Kind != schema.UndoStep:
 			r.recorded++
+		case s.State != schema.Succeeded && s.Job == nil:
+			r.sought[s.Name] = s.Order
 		}
 	}
 	return r
@@ -71,9 +78,6 @@ func (r *Run) call() (result json.RawMessage, err error) {
 	return result, err
 }
 
-// panicked is a panic in the function, outside its steps.
-type panicked struct{ error }
-
 // catch runs part of the function. A panic is taken for a bug that a deploy may mend, so it fails only the attempt.
 func (r *Run) catch(f func() error) error {
 	returned := false
@@ -83,7 +87,7 @@ func (r *Run) catch(f func() error) error {
 		return err
 	})
 	if !returned {
-		return r.abandon(panicked{error: err})
+		return r.abandon(err)
 	}
 	return err
 }
@@ -119,6 +123,9 @@ func (r *Run) Continue(args json.RawMessage) error {
 	return ErrParked
 }
 
+// Version is that of the workflow under which the run began.
+func (r *Run) Version() int { return r.history.version() }
+
 // unasked is how many recorded steps the function has not asked for.
 func (r *Run) unasked() int { return r.recorded - r.replayed }
 
@@ -135,6 +142,7 @@ func (r *Run) fatalSteps(live []schema.Step, cause error) (fatal []int32) {
 			fatal = append(fatal, failure.Seq)
 		}
 	}
+	live = slices.DeleteFunc(slices.Clone(live), func(s schema.Step) bool { return s.Kind == schema.UndoStep })
 	if last := len(live) - 1; len(fatal) == 0 && last >= 0 && live[last].State == schema.Failed {
 		fatal = append(fatal, live[last].Seq)
 	}

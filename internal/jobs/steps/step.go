@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/tenure/tenure/internal/check"
@@ -12,22 +13,37 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// A step is one that the function has asked for, and that has no outcome.
+// A step is one that the function has asked for.
 type step struct {
 	schema.Step
 	run    *Run
 	branch *branch
 	isNew  bool // it is not recorded
+
+	// If a retry has set an earlier record of it aside, these are that record, and how much to do again.
+	setAside schema.StepRecord
+	redo     schema.Redo
+}
+
+// A request is how the function asks for a step.
+type request struct {
+	name string
+	kind schema.StepKind
+	// hasResult says that the function gets a value from it.
+	hasResult bool
 }
 
 // take is the one way in which the function gets the outcome of a step. If the step has none, take calls
 // advance, which gives it one or returns an error.
-func (r *Run) take(ctx context.Context, name string, kind schema.StepKind, advance func(*step) error) (schema.StepRecord, error) {
-	s, skip, err := r.begin(ctx, name, kind)
+func (r *Run) take(ctx context.Context, req request, advance func(*step) error) (schema.StepRecord, error) {
+	s, skip, err := r.begin(ctx, req)
 	if err != nil || skip {
 		return schema.StepRecord{}, err
 	}
 	defer r.active.Done()
+	if err := s.branch.recordUndos(s); err != nil {
+		return schema.StepRecord{}, err
+	}
 	if s.State == schema.Pending {
 		if err := advance(s); err != nil {
 			return schema.StepRecord{}, err
@@ -42,33 +58,39 @@ func (r *Run) take(ctx context.Context, name string, kind schema.StepKind, advan
 }
 
 // begin looks a step up, and decides whether the function may have it. If so, the step counts as active.
-func (r *Run) begin(ctx context.Context, name string, kind schema.StepKind) (s *step, skip bool, _ error) {
+func (r *Run) begin(ctx context.Context, req request) (s *step, skip bool, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.branchOf(ctx)
 	if r.returned || r.broken != nil || r.fatal != nil || r.next != nil {
 		return nil, false, ErrParked
 	}
-	if err := r.claimName(b, name); err != nil {
+	if err := r.claimName(b, req.name); err != nil {
 		return nil, false, err
 	}
-	stored, recorded := r.history.find(name, kind)
-	if stored.Kind != kind {
-		r.broken = fmt.Errorf("step %q is recorded with the kind %q, and the code asks for the kind %q: give the new step another name", name, stored.Kind, kind)
+	s = r.history.find(req.name, req.kind)
+	s.run = r
+	s.branch = b
+	if s.Kind != req.kind {
+		r.broken = errOtherKind(&s.Step, req.kind)
 		return nil, false, ErrParked
 	}
-	if recorded {
+	if !s.isNew {
 		r.replayed++
-		b.confirmUndos()
 	}
-	s = &step{Step: stored, run: r, branch: b, isNew: !recorded}
+	if r.mode != advancing {
+		b.placeUndos(s)
+	}
+
 	switch {
-	case s.State != schema.Pending:
-	case r.mode == skipping && s.isNew && r.unasked() > 0 && len(r.asked) < 2*MaxSteps:
-		b.skipped = true
+	case r.mode == skipping && !req.hasResult && r.isInTheWay(s):
 		return nil, true, nil
+	case s.State != schema.Pending:
 	case r.mode != advancing || b.isStopped():
 		b.stopped = true
+		if s.isNew {
+			r.stoppedAt = cmp.Or(r.stoppedAt, s.Name)
+		}
 		return nil, false, ErrParked
 	case r.ctx.Err() != nil:
 		r.broken = context.Cause(r.ctx)
@@ -76,14 +98,47 @@ func (r *Run) begin(ctx context.Context, name string, kind schema.StepKind) (s *
 	case ctx.Err() != nil:
 		return nil, false, context.Cause(ctx)
 	case s.isNew:
-		if err := r.history.checkRoom(); err != nil && s.Writes == 0 {
-			return nil, false, r.refuse(fmt.Errorf("step %q: %w", name, err))
+		if err := r.admit(&s.Step); err != nil {
+			return nil, false, err
 		}
 		s.Started = r.now()
-		s.AfterUndo = len(r.undos) > 0
+		s.follow(b.lastUndo)
 	}
 	r.active.Add(1)
 	return s, false, nil
+}
+
+func errOtherKind(s *schema.Step, asked schema.StepKind) error {
+	return fmt.Errorf("step %q is recorded with the kind %q, and the code asks for the kind %q: give the new step another name", s.Name, s.Kind, asked)
+}
+
+// admit fails the run if it has no room for a step. The caller holds the mutex.
+func (r *Run) admit(s *schema.Step) error {
+	if s.Writes > 0 {
+		return nil
+	}
+	if err := r.history.admit(); err != nil {
+		return r.refuse(fmt.Errorf("step %q: %w", s.Name, err))
+	}
+	return nil
+}
+
+// follow makes u, which may be nil, the undo of a new step.
+func (s *step) follow(u *undo) {
+	if u == nil {
+		return
+	}
+	s.Undo = u.Name
+	// A step that was never recorded may yet have had its effect. If its undo has run since, that is gone.
+	if least := s.run.history.notes.LeastEdition; s.Writes == 0 && u.Edition > least {
+		s.Edition = least + 1
+	}
+}
+
+// id is the idempotency key of the step.
+func (s *step) id() string {
+	call := s.run.Call
+	return schema.Digest(call.Queue, call.ID, strconv.FormatInt(int64(call.Run.Enqueued), 10), strconv.Itoa(int(s.Edition)), s.Name)
 }
 
 // claimName checks the name of a step or an undo. The caller holds the mutex.
@@ -117,17 +172,27 @@ func (s *step) park(until stamp.Time) error {
 	return ErrParked
 }
 
-// save records the step as it stands. It fails with a [*Refused], or abandons the attempt.
+// save records the step as it stands. It fails with a [*Refused], or stops the run.
 func (s *step) save(e Entry) error {
 	e.Step = &s.Step
-	if s.State != schema.Pending {
+	if s.State.Final() {
 		s.Finished = s.run.now()
 	}
-	err := s.run.history.save(s.run.ctx, &e)
-	if _, refused := errors.AsType[*Refused](err); err != nil && !refused {
+	save := s.run.history.saveWithinLimit
+	if s.Kind == schema.UndoStep && s.State != schema.Registered {
+		save = s.run.history.save
+	}
+	err := save(s.run.ctx, &e)
+	_, refused := errors.AsType[*Refused](err)
+	switch {
+	case err == nil:
+		s.isNew = false
+	case errors.Is(err, errTooManyBytes):
+		_ = s.run.Refuse(fmt.Errorf("step %q: %w", s.Name, err)) // whatever the function does, that fails the run
+		return ErrParked
+	case !refused:
 		return s.run.abandon(err)
 	}
-	s.isNew = s.isNew && err != nil
 	return err
 }
 

@@ -2,145 +2,140 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
+// undosPerCommit fits etcd's default limits, even if each undo is a job with the largest arguments.
+const undosPerCommit = 8
+
+// An Undo is the work of an undo step: a job, or else a function.
+type Undo struct {
+	Job    *schema.Template
+	Func   StepFunc
+	Policy handler.Policy
+}
+
+// An undo is one that this call of the function has registered.
 type undo struct {
-	name   string
-	policy handler.Policy
-	f      StepFunc
-	// doubtful says that the run may never have come as far as this undo.
-	doubtful bool
+	*step
+	work Undo
+	// precedesRecorded says that a replay went from it straight to a recorded step. So the run did come this far.
+	precedesRecorded bool
 }
 
 // Undo registers a step to run if the run does not succeed.
-func (r *Run) Undo(ctx context.Context, name string, policy handler.Policy, f StepFunc) {
+func (r *Run) Undo(ctx context.Context, name string, work Undo) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.branchOf(ctx)
-	if r.returned || r.claimName(b, name) != nil {
+	if r.returned || r.broken != nil || r.claimName(b, name) != nil {
 		return
 	}
-	u := &undo{name: name, policy: policy, f: f, doubtful: b.skipped}
+	u := &undo{step: r.history.find(name, schema.UndoStep), work: work}
+	u.run = r
+	u.branch = b
+	if u.Kind != schema.UndoStep {
+		r.broken = errOtherKind(&u.Step, schema.UndoStep)
+		return
+	}
+	if u.isNew && r.mode == advancing && r.checkNewUndo(u) != nil {
+		return
+	}
+	delete(r.sought, name)
 	r.undos = append(r.undos, u)
-	if u.doubtful {
-		b.doubtful = append(b.doubtful, u)
+	b.lastUndo = u
+	if !u.isNew {
+		return
+	}
+	u.State = schema.Registered
+	u.Order = u.Seq
+	u.Job = work.Job
+	if !b.isStopped() { // or the function has swallowed an error, and may have made it from a zero result
+		b.unrecorded = append(b.unrecorded, u)
 	}
 }
 
-// confirmUndos notes that the branch has reached a recorded step. So the run did come this far.
-func (b *branch) confirmUndos() {
-	for _, u := range b.doubtful {
-		u.doubtful = false
+// checkNewUndo fails the run if it cannot take the undo on. The caller holds the mutex.
+func (r *Run) checkNewUndo(u *undo) error {
+	if job := u.work.Job; job != nil {
+		if err := r.checkKeyIsFree(job); err != nil {
+			return r.refuse(fmt.Errorf("undo %q: %w", u.Name, err))
+		}
 	}
-	b.doubtful = nil
-	b.skipped = false
-	if b.parent != nil {
-		b.parent.confirmUndos()
-	}
+	return r.admit(&u.Step)
 }
 
-// end carries out an outcome other than success. It cancels the run's children, waits for them, and then
-// runs the undo steps, last first.
-func (a *attempt) end(outcome schema.State) (handler.RunOutput, error) {
-	waiting, err := a.cancelChildren()
-	if err != nil {
-		return handler.RunOutput{}, err
+// placeUndos notes which step comes after the branch's unrecorded undos, and returns them. next is nil if no one step
+// does. The caller holds the run's mutex.
+func (b *branch) placeUndos(next *step) []*undo {
+	undos := b.unrecorded
+	b.unrecorded = nil
+	if next == nil {
+		return undos
 	}
-	if waiting {
-		return handler.RunOutput{ParkUntil: schema.Never}, nil
+	for _, u := range undos {
+		u.Before = next.Name
+		u.Order = min(u.Order, next.Seq) // a deploy can add an undo before a recorded step
+		u.precedesRecorded = !next.isNew
 	}
-	undos, err := a.findUndos()
-	if err != nil {
-		return handler.RunOutput{}, err
-	}
-	r := a.newRun(advancing)
-	var problems []string
-	for _, u := range slices.Backward(undos) {
-		s, err := r.runUndo(u, outcome)
-		switch {
-		case r.broken != nil:
-			return handler.RunOutput{}, r.broken
-		case err != nil:
-			return handler.RunOutput{ParkUntil: r.parkUntil}, nil
-		case s.State == schema.Failed:
-			problems = append(problems, fmt.Sprintf("undo %q has failed for good: %s", s.Name, s.Error))
-		}
-	}
-	if len(problems) > 0 {
-		return handler.RunOutput{Outcome: schema.Failed, Why: strings.Join(problems, "\n")}, nil
-	}
-	return handler.RunOutput{Outcome: outcome}, nil
+	return undos
 }
 
-// runUndo advances an undo step. No limit applies to those.
-func (r *Run) runUndo(u *undo, outcome schema.State) (*step, error) {
-	stored, recorded := r.history.find(u.name, schema.UndoStep)
-	s := &step{Step: stored, run: r, branch: &r.root, isNew: !recorded}
-	switch {
-	case s.Kind != schema.UndoStep:
-		return s, r.abandon(fmt.Errorf("undo %q has the name of a recorded step: give it another", s.Name))
-	case s.State != schema.Pending:
-		return s, nil
-	case r.ctx.Err() != nil:
-		return s, r.abandon(context.Cause(r.ctx))
-	case s.isNew:
-		s.Started = r.now()
-		s.Ending = outcome
-	}
-	return s, s.try(r.ctx, u.policy, u.f)
-}
-
-// cancelChildren reports whether a child has yet to end. Their reports stay in the inbox, so that the
-// function sees the same in each attempt.
-func (a *attempt) cancelChildren() (waiting bool, err error) {
-	live, _ := a.history.live()
-	for _, s := range live {
-		if !hasChild(s) {
-			continue
-		}
-		report, err := a.takeReport(&s)
-		if err != nil {
-			return false, err
-		}
-		if report != nil {
-			continue
-		}
-		exists, err := a.Journal.CancelChild(a.ctx, &s)
-		if err != nil {
-			return false, err
-		}
-		waiting = waiting || exists
-	}
-	return waiting, nil
-}
-
-// findUndos replays the function as far as the run has come, and returns the undos that it registers.
+// recordUndos records the undos that the branch has registered, before it goes on to next, which may be nil.
 //
-// If the code has since gained a step, the replay stops there, short of steps that are recorded and of
-// their undos. The new step must not run, so a second replay passes over it, with a zero result.
-func (a *attempt) findUndos() ([]*undo, error) {
-	r := a.newRun(replaying)
-	_, _ = r.call() // only its undos matter
-	// A panic where the run had come to is what may have failed it.
-	_, isPanic := errors.AsType[panicked](r.broken)
-	switch {
-	case r.broken != nil && (!isPanic || r.unasked() > 0):
-		return nil, r.broken
-	case r.unasked() == 0:
-		return r.undos, nil
+// If next is about to call a function, it is recorded with them. A retry can then tell that it may have had its effect,
+// and under which id. Once a run has been retried, ids differ from step to step, so every such step is recorded first.
+func (b *branch) recordUndos(next *step) error {
+	r := b.run
+	if r.mode != advancing {
+		return nil
 	}
-	further := a.newRun(skipping)
-	_, _ = further.call()
-	undos := slices.DeleteFunc(further.undos, func(u *undo) bool { return u.doubtful && !r.asked[u.name] })
-	if len(undos) < len(r.undos) {
-		return r.undos, nil // a zero result has thrown the function off
+	b.recording.Lock()
+	defer b.recording.Unlock()
+	var undos []*undo
+	var broken bool
+	r.locked(func() {
+		undos = b.placeUndos(next)
+		broken = r.broken != nil || r.fatal != nil
+	})
+	if broken && next != nil && next.State == schema.Pending {
+		return ErrParked // another goroutine may have failed to record this step's undo
 	}
-	return undos, nil
+
+	records := make([]*step, 0, len(undos)+1)
+	for _, u := range undos {
+		records = append(records, u.step)
+	}
+	if next != nil && next.isNew && next.Kind == schema.DoStep && (len(undos) > 0 || r.Call.Run.Pass > 0) {
+		records = append(records, next)
+	}
+	for chunk := range slices.Chunk(records, undosPerCommit) {
+		var e Entry
+		last := len(chunk) - 1
+		for _, s := range chunk[:last] {
+			e.Undos = append(e.Undos, &s.Step)
+		}
+		if err := chunk[last].save(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recordLastUndos records the undos that no step has followed, once the function has returned short of success.
+func (r *Run) recordLastUndos() {
+	if r.broken != nil || r.next != nil || r.root.recordUndos(nil) != nil {
+		return
+	}
+	live, notes := r.history.live()
+	if schema.HasUnrecordedUndos(live, notes) && r.missedOldStep(live) == "" {
+		notes.Adopted = true
+		if err := r.history.saveNotes(r.ctx, notes); err != nil {
+			r.broken = err
+		}
+	}
 }

@@ -1,11 +1,13 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 
 	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/lossless"
 )
 
@@ -26,10 +28,37 @@ func Decode[T any](data json.RawMessage) (value T, err error) {
 	return value, err
 }
 
-// Typed makes a [Func] of a function whose result is an R.
-func Typed[R any](f func(context.Context, *Run) (R, error)) Func {
+// DecodeResult is [Decode] for a recorded result. It also fails if a field of T has been renamed since.
+func DecodeResult[T any](s *schema.StepRecord) (T, error) {
+	value, err := Decode[T](s.Result)
+	then := s.Fit
+	if then == nil && s.Kind == schema.DoStep {
+		then = &schema.Fit{} // the step's own type wrote it
+	}
+	return value, cmp.Or(err, checkNotRenamed(then, ShapeOf[T]()(s.Result)))
+}
+
+// setResult gives a step its result, which the function reads as shape says.
+func (s *step) setResult(result json.RawMessage, shape Shape) {
+	s.Result = result
+	s.Fit = nil
+	if shape != nil {
+		s.Fit = shape(result)
+	}
+}
+
+// Typed makes a [Func] of a function whose arguments are an A, and whose result is an R.
+func Typed[A, R any](data json.RawMessage, f func(context.Context, *Run, A) (R, error)) Func {
 	return func(ctx context.Context, run *Run) (json.RawMessage, error) {
-		result, err := f(ctx, run)
+		args, err := handler.Args[A](data)
+		if err != nil {
+			return nil, run.abandon(err)
+		}
+		fit := ShapeOf[A]()(data)
+		if err := checkNotRenamed(run.history.argsFit(fit), fit); err != nil {
+			return nil, run.abandon(fmt.Errorf("the arguments do not decode: %w", err))
+		}
+		result, err := f(ctx, run, args)
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ import (
 
 // Sleep waits until the time that end gives, from the time at which the step began.
 func (r *Run) Sleep(ctx context.Context, name string, end func(start stamp.Time) stamp.Time) error {
-	_, err := r.take(ctx, name, schema.SleepStep, func(s *step) error {
+	_, err := r.take(ctx, request{name: name, kind: schema.SleepStep}, func(s *step) error {
 		if s.isNew {
 			s.Until = min(max(end(s.Started), s.Started), schema.Never)
 		}
@@ -37,30 +37,29 @@ type Case struct {
 	Signal string
 	// Check says why a payload cannot be received.
 	Check func(payload json.RawMessage) error
+	Shape Shape
 }
 
-// Receive waits for the first of some signals, without a time limit if timeout is zero. It returns the
-// name and the payload of the one that it received.
-func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, cases []Case) (signal string, payload json.RawMessage, err error) {
-	record, err := r.take(ctx, name, schema.SignalStep, func(s *step) error {
+// Receive waits for the first of some signals, without a time limit if timeout is zero. The record that it
+// returns has the name and the payload of the one that it received.
+func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, cases []Case) (schema.StepRecord, error) {
+	return r.take(ctx, request{name: name, kind: schema.SignalStep, hasResult: true}, func(s *step) error {
 		if s.isNew && timeout != 0 {
 			s.Until = s.Started.Add(timeout)
 		}
 		return s.receive(cases)
 	})
-	if err != nil || len(record.Signals) == 0 {
-		return "", nil, err
-	}
-	return record.Signals[0], record.Result, nil
 }
 
 func (s *step) receive(cases []Case) error {
 	var problem string
+	var shape Shape
 	signal, inbox, err := s.run.inbox.take(s.run.ctx, func(signal *schema.Signal) bool {
 		i := slices.IndexFunc(cases, func(c Case) bool { return c.Signal == signal.Name })
 		if i < 0 {
 			return false
 		}
+		shape = cases[i].Shape
 		err := callback.Catch(func() error { return cases[i].Check(signal.Payload) })
 		if err != nil {
 			problem = schema.ErrorText(fmt.Sprintf("a signal %q was passed over, as its payload does not decode: %v", signal.Name, err))
@@ -73,7 +72,7 @@ func (s *step) receive(cases []Case) error {
 	if signal != nil {
 		s.State = schema.Succeeded
 		s.Signals = []string{signal.Name}
-		s.Result = signal.Payload
+		s.setResult(signal.Payload, shape)
 		s.Error = ""
 		return s.save(Entry{Received: signal})
 	}

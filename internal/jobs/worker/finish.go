@@ -33,7 +33,8 @@ const (
 	handedBack ending = "handed_back"
 	expired    ending = "expired"
 	parked     ending = "parked"
-	undone     ending = "undone" // a run whose undo steps are over
+	blocked    ending = "blocked" // a run that lacks the code to go on
+	undone     ending = "undone"  // a run whose undo steps are over
 	fenced     ending = "fenced"
 )
 
@@ -108,20 +109,24 @@ func (a *attempt) decide(r result) decision {
 // decideRun reports false if the handler of a workflow leaves the decision to its error.
 func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision, ok bool) {
 	writes := a.writes()
-	if run.Bytes != 0 {
-		a.job.SetStepBytes(run.Bytes)
+	if run.Size != nil {
+		a.job.SetRunSize(*run.Size)
 	}
+	if run.Blocked != "" {
+		return decision{ending: blocked, change: writes.Block(a.job, run.Blocked, now)}, true
+	}
+	a.job.Unblock()
 	switch {
 	case run.Become:
 		return decision{ending: handedBack, change: writes.BecomeRun(a.job)}, true
 	case run.ParkUntil != 0:
 		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, now)}, true
 	case run.Continue != nil:
-		return decision{ending: parked, change: writes.Continue(a.job, run.Continue, now)}, true
-	case run.Why != "":
-		return decision{ending: failed, change: writes.EndRun(a.job, run.Outcome, run.Why, now), err: errors.New(run.Why)}, true
-	case run.Outcome != "":
-		return decision{ending: undone, change: writes.EndRun(a.job, run.Outcome, "", now)}, true
+		return decision{ending: parked, change: writes.Continue(a.job, run.Continue, run.Unread, now)}, true
+	case run.End != nil && run.End.Why != "":
+		return decision{ending: failed, change: writes.EndRun(a.job, *run.End, now), err: errors.New(run.End.Why)}, true
+	case run.End != nil:
+		return decision{ending: undone, change: writes.EndRun(a.job, *run.End, now)}, true
 	}
 	return decision{}, false
 }

@@ -29,6 +29,7 @@ type Registry struct {
 
 	mu         sync.Mutex
 	handlers   map[string]*Handler
+	added      int // how many handlers, ever
 	capacities map[string]int
 }
 
@@ -51,6 +52,7 @@ func (r *Registry) Add(kind string, h *Handler) error {
 		return check.Refuse("it has a handler already")
 	}
 	r.handlers[kind] = h
+	r.added++
 	r.changed.Raise()
 	return nil
 }
@@ -90,5 +92,6 @@ func (r *Registry) offer(node, queue string) schema.Offer {
 		Node:     node,
 		Kinds:    slices.Sorted(maps.Keys(r.handlers)),
 		Capacity: capacity,
+		Handlers: r.added,
 	}
 }

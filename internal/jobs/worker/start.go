@@ -117,7 +117,13 @@ func (a *attempt) newCall() *handler.Call {
 		Process:     a.session.worker.DB.Process(),
 	}
 	if j.Run != nil {
-		call.Run = &handler.RunInput{RunState: *j.Run, Enqueued: j.Enqueued, Started: j.Started, First: a.hasCopy()}
+		call.Run = &handler.RunInput{
+			RunState: *j.Run,
+			Enqueued: j.Enqueued,
+			Started:  j.Started,
+			HeldKeys: a.session.worker.queue.HeldKeys(j),
+			First:    a.hasCopy(),
+		}
 	}
 	call.Edit(func(o *handler.Output) { o.Progress = j.Progress })
 	return call

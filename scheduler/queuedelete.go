@@ -1,0 +1,54 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+)
+
+// Delete removes the queue with its settings, schedules, batches and jobs. It cancels the
+// jobs that are running, and waits for their handlers to return. Runs are not undone.
+//
+// From its first step the queue takes and starts no job. If it fails after that,
+// call it again. Once it has succeeded the name is free, and starts clean.
+func (q QueueRef) Delete(ctx context.Context) error {
+	if err := q.check(); err != nil {
+		return q.wrap("delete", err)
+	}
+	g, err := q.stored.Gate().Read(ctx, q.s.db.Reader())
+	if err == nil && g.Value != gate.Deleting {
+		err = q.s.commit(ctx, q.stored.BeginDelete(g))
+	}
+	if err == nil {
+		err = kv.RetryOnConflict(ctx, func() error { return q.tryFinishDelete(ctx, g) })
+	}
+	return q.wrap("delete", err)
+}
+
+// tryFinishDelete fails with [kv.ErrConflict] while a handler is still running.
+func (q QueueRef) tryFinishDelete(ctx context.Context, g gate.Gate) error {
+	same := q.stored.SameIncarnation(g)
+	for b, err := range q.stored.ScanBatches(ctx, q.s.db.Reader()) {
+		if err == nil {
+			err = q.s.commit(ctx, append(q.stored.ReportBatchDeletion(&b), q.stored.DeleteBatch(&b), same)...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if _, err := q.purge(ctx, Filter{}, deletion{force: true, guards: []kv.Write{same}}); err != nil {
+		return err
+	}
+	for j, err := range q.records(ctx, Filter{}) {
+		if err == nil && j.Worker != "" {
+			err = q.Job(j.ID).cancel(ctx, schema.Cancellation{NoFollowUp: true, Force: true}, same)
+		}
+		if err != nil && !errors.Is(err, ErrState) && !errors.Is(err, kv.ErrNotFound) {
+			return err
+		}
+	}
+	return q.s.commit(ctx, q.stored.FinishDelete(g))
+}
