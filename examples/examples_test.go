@@ -26,7 +26,7 @@ func TestExamplesRun(t *testing.T) {
 		"operator":   "status of generation 3: 1 ready",
 		"cron":       "28 Mar 03:00 CEST",
 		"ledger":     "Every balance is exact.",
-		"workflow":   "no recorded step ran again",
+		"workflow":   "the deploy did not hide the undo",
 		"webhooks":   "the cursor is at 3, and 0 events are waiting",
 	} {
 		t.Run(name, func(t *testing.T) {

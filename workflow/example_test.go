@@ -87,6 +87,71 @@ func ExampleSelect() {
 	// Output: rejected: no receipts
 }
 
+func ExampleRun_UndoJob() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	release := scheduler.NewKind[string]("release")
+	check(scheduler.Handle(jobs, release, func(_ context.Context, _ *scheduler.Attempt, seat string) error {
+		fmt.Println("released seat", seat)
+		return nil
+	}))
+	booking := workflow.New[string, struct{}]("booking")
+	check(workflow.Handle(jobs, booking, func(ctx context.Context, run *workflow.Run, seat string) (none struct{}, _ error) {
+		run.UndoJob(ctx, "release", release.Job(seat))
+		return none, run.Do(ctx, "reserve", func(context.Context, *workflow.Step) error {
+			fmt.Println("reserved seat", seat)
+			return scheduler.Permanent(errors.New("the confirmation was lost"))
+		})
+	}))
+	receipt := must(jobs.Enqueue(ctx, booking.Job("12A")))
+	fmt.Println(must(receipt.Wait(ctx)).State)
+	// Output:
+	// reserved seat 12A
+	// released seat 12A
+	// failed
+}
+
+func ExampleWorkflow_WithVersion() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	signup := workflow.New[string, string]("signup").WithVersion(2)
+	check(workflow.Handle(jobs, signup, func(ctx context.Context, run *workflow.Run, _ string) (string, error) {
+		if run.Version() < 2 {
+			return "no check", nil // a run that began before version 2 keeps its old path
+		}
+		return workflow.Do(ctx, run, "fraud-check", func(context.Context, *workflow.Step) (string, error) { return "checked", nil })
+	}))
+	receipt := must(jobs.Enqueue(ctx, signup.Job("ann")))
+	fmt.Println(must(signup.Wait(ctx, receipt.JobRef)))
+	// Output: checked
+}
+
+func ExamplePlanRetry() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	succeed := func(context.Context, *workflow.Step) error { return nil }
+	order := workflow.New[string, struct{}]("order")
+	check(workflow.Handle(jobs, order, func(ctx context.Context, run *workflow.Run, _ string) (none struct{}, _ error) {
+		run.Undo(ctx, "refund", succeed)
+		return none, errors.Join(run.Do(ctx, "charge", succeed), run.Do(ctx, "ship", succeed))
+	}))
+	receipt := must(jobs.Enqueue(ctx, order.Job("o-1")))
+	must(order.Wait(ctx, receipt.JobRef))
+
+	plan := must(workflow.PlanRetry(ctx, receipt.JobRef, "charge"))
+	fmt.Println("first", plan.Undos)
+	for _, step := range plan.Steps {
+		fmt.Println("then", step.Name, "- new id:", step.NewID)
+	}
+	// Output:
+	// first [refund]
+	// then charge - new id: true
+	// then ship - new id: true
+}
+
 func ExampleRun_Undo() {
 	ctx, jobs, stop := startNode()
 	defer stop()

@@ -224,8 +224,10 @@ func secured(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("CA", info.CertFile)
 }
 
-// workflows works the workflow "order", in this process, on the etcd of the last "serve".
+// workflows works the workflow "order", in this process, on the etcd of the last "serve". While there is a
+// file "no-refund", the code lacks its undo.
 func workflows(ts *testscript.TestScript, _ bool, _ []string) {
+	noRefund := ts.MkAbs("no-refund")
 	ctx, cancel := context.WithCancel(context.Background())
 	client, err := store.Dial(clientv3.Config{Endpoints: []string{ts.Getenv("TENURE_ENDPOINTS")}})
 	ts.Check(err)
@@ -234,7 +236,9 @@ func workflows(ts *testscript.TestScript, _ bool, _ []string) {
 	jobs, err := scheduler.New(st, scheduler.Config{})
 	ts.Check(err)
 	ts.Check(workflow.Handle(jobs, workflow.New[int, string]("order"), func(ctx context.Context, run *workflow.Run, n int) (string, error) {
-		run.Undo(ctx, "refund", func(context.Context, *workflow.Step) error { return nil })
+		if _, err := os.Stat(noRefund); err != nil {
+			run.Undo(ctx, "refund", func(context.Context, *workflow.Step) error { return nil })
+		}
 		if _, err := workflow.Do(ctx, run, "charge", func(context.Context, *workflow.Step) (string, error) { return fmt.Sprint("charged ", n), nil }); err != nil {
 			return "", err
 		}

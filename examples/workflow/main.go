@@ -1,5 +1,6 @@
-// Workflow fulfils an order in three steps, and stops its node in the middle of the second. Another node
-// finishes the run, without charging the card again. The workflow itself is in order.go.
+// Workflow fulfils two orders. Its node stops in the middle of the first, and another node finishes the run without
+// charging the card again. While the second waits, new code is deployed, and the order is then cancelled and refunded.
+// The workflow itself is in order.go.
 package main
 
 import (
@@ -28,8 +29,15 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer etcd.Close()
-	provider := &cards{}
+	if err := outliveANode(ctx, etcd); err != nil {
+		return err
+	}
+	fmt.Println()
+	return outliveADeploy(ctx, etcd)
+}
 
+func outliveANode(ctx context.Context, etcd *embedded.Etcd) error {
+	provider := &cards{}
 	packing := make(chan struct{}, 1)
 	first, err := startNode(ctx, etcd, &shop{node: "node a", cards: provider, packing: packing})
 	if err != nil {
@@ -68,6 +76,56 @@ func run(ctx context.Context) error {
 	return nil
 }
 
+func outliveADeploy(ctx context.Context, etcd *embedded.Etcd) error {
+	provider := &cards{}
+	old, err := startNode(ctx, etcd, &shop{node: "node c", cards: provider})
+	if err != nil {
+		return err
+	}
+	defer old.stop()
+	order := Order{ID: "o-2", Cents: 1500}
+	receipt, err := old.jobs.Enqueue(ctx, fulfil.Job(order).With(scheduler.Options{ID: order.ID}))
+	if err != nil {
+		return err
+	}
+	if err := untilWaiting(ctx, receipt.JobRef); err != nil {
+		return err
+	}
+	fmt.Printf("%s waits for its shipment; a release with a new first step replaces node c\n", order.ID)
+	if err := old.stop(); err != nil {
+		return err
+	}
+
+	deployed, err := startNode(ctx, etcd, &shop{node: "node d", cards: provider, checksFraud: true})
+	if err != nil {
+		return err
+	}
+	defer deployed.stop()
+	job := deployed.jobs.Queue("").Job(order.ID)
+	fmt.Printf("%s is cancelled\n", order.ID)
+	if err := job.Cancel(ctx); err != nil {
+		return err
+	}
+	if _, err := job.Wait(ctx); err != nil {
+		return err
+	}
+	if charges, refunds := provider.charges.Load(), provider.refunds.Load(); charges != 1 || refunds != 1 {
+		return fmt.Errorf("the card was charged %d times, and refunded %d times", charges, refunds)
+	}
+	fmt.Println("The card was refunded once: the deploy did not hide the undo.")
+	return nil
+}
+
+func untilWaiting(ctx context.Context, run scheduler.JobRef) error {
+	for {
+		info, err := run.Get(ctx)
+		if err != nil || info.State == scheduler.Waiting {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
 // A node stands for one process.
 type node struct {
 	jobs *scheduler.Scheduler
@@ -80,9 +138,13 @@ func startNode(ctx context.Context, etcd *embedded.Etcd, s *shop) (node, error) 
 		return node{}, err
 	}
 	s.ledger = store.NewCollection[int](st, "ledger")
+	code := s.fulfil
+	if s.checksFraud {
+		code = s.fulfilAfterFraudCheck
+	}
 	jobs, err := scheduler.New(st, scheduler.Config{Grace: time.Millisecond})
 	if err == nil {
-		err = workflow.Handle(jobs, fulfil, s.fulfil)
+		err = errors.Join(workflow.Handle(jobs, fulfil, code), scheduler.Handle(jobs, refund, s.cards.refund))
 	}
 	if err != nil {
 		return node{}, errors.Join(err, st.Close())

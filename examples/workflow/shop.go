@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/workflow"
 )
@@ -14,6 +15,8 @@ type shop struct {
 	node   string
 	ledger *store.Collection[int]
 	cards  *cards
+	// checksFraud says that the node runs the next release.
+	checksFraud bool
 	// packing, if it is not nil, is told when the node starts to pack, which it then never finishes.
 	packing chan<- struct{}
 }
@@ -39,8 +42,8 @@ func (c *cards) charge(order Order, idempotencyKey string) (string, error) {
 	return "ch_" + idempotencyKey[:8], nil
 }
 
-func (c *cards) refund(order string) error {
+func (c *cards) refund(_ context.Context, _ *scheduler.Attempt, order Order) error {
 	c.refunds.Add(1)
-	fmt.Printf("%s is refunded\n", order)
+	fmt.Printf("the card is refunded %d cents for %s\n", order.Cents, order.ID)
 	return nil
 }

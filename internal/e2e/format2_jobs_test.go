@@ -167,7 +167,7 @@ func (s *shop) fillNotes(t *testing.T, etcd *Etcd) {
 	putOnLease("/tenure/allowance", "1000000000")
 }
 
-func (s *shop) readBilling(t *testing.T) {
+func (s *shop) readBilling(t *testing.T, format int) {
 	ctx, queue := Context(t), s.jobs.Queue("billing")
 	require.Equal(t, billingConfig, Must(queue.Get(ctx))(t).Config)
 	require.Equal(t, scheduler.TenantInfo{Queue: "billing", Name: "acme", Config: acme, Full: true}, Must(queue.Tenant("acme").Get(ctx))(t))
@@ -192,8 +192,12 @@ func (s *shop) readBilling(t *testing.T) {
 	require.Equal(t, store.Replaced, outcome("debounced", debounced))
 
 	batch := func(name string) scheduler.BatchInfo { return Must(queue.Batch(name).Get(ctx))(t) }
+	withoutItsFollowUp := scheduler.BatchFailed
+	if format == 2 {
+		withoutItsFollowUp = scheduler.BatchSucceeded
+	}
 	for name, state := range map[string]scheduler.BatchState{
-		"open": scheduler.BatchOpen, "closed": scheduler.BatchClosed, "retried": scheduler.BatchClosed, "blocked": scheduler.BatchSucceeded,
+		"open": scheduler.BatchOpen, "closed": scheduler.BatchClosed, "retried": scheduler.BatchClosed, "blocked": withoutItsFollowUp,
 		"mixed": scheduler.BatchFailed, "forgotten": scheduler.BatchFailed, "cancelled": scheduler.BatchCancelled,
 	} {
 		require.Equal(t, state, batch(name).State, name)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -168,4 +170,41 @@ func (s *shop) finishRuns(t *testing.T) {
 	}
 	require.NoError(t, stop())
 	require.ElementsMatch(t, []string{"backing off: pack", "failed: pack", "to rewind: charge", "cancelled: refund", "undoing: refund"}, code.steps.list())
+}
+
+// Format 2 stored only that a step came after some undo. In its dump, the run "cancelled" has yet to run its refund.
+func TestARunOfFormat2IsBlockedRatherThanLoseAnUndo(t *testing.T) {
+	t.Parallel()
+	etcd, expire := load(t, string(Must(os.ReadFile("../../testdata/format-2.tsv"))(t)))
+	expire()
+	s := newShop(t, etcd, taken.Add(16*time.Hour))
+	ctx, code := Context(t), &shipper{after: true}
+	run := s.jobs.Queue("runs").Job("cancelled")
+	require.ErrorIs(t, run.Delete(ctx), scheduler.ErrState)
+	require.NoError(t, run.Queue().Resume(ctx))
+	Run(t, s.jobs.Run)
+	deploy := func(f workflow.Func[string, string]) {
+		workflow.Unhandle(s.jobs, shipment)
+		require.NoError(t, workflow.Handle(s.jobs, shipment, f))
+	}
+	awaitBlock := func(why string) {
+		Until(t, "the run is blocked, since its code "+why, func() bool { return strings.Contains(Must(run.Get(ctx))(t).Blocked, why) })
+	}
+
+	deploy(func(ctx context.Context, run *workflow.Run, path string) (string, error) {
+		if _, err := approved.Receive(ctx, run, "fraud check", 0); err != nil {
+			return "", err
+		}
+		return code.ship(ctx, run, path)
+	})
+	awaitBlock(`does not reach step "charge"`)
+	deploy(func(ctx context.Context, run *workflow.Run, _ string) (string, error) {
+		return code.ship(ctx, run, "without an undo")
+	})
+	awaitBlock(`has no undo before step "charge"`)
+	require.Zero(t, count(code.steps.list(), "cancelled: refund"))
+
+	deploy(code.ship)
+	require.Equal(t, scheduler.Cancelled, Must(run.Wait(ctx))(t).State)
+	require.Equal(t, 1, count(code.steps.list(), "cancelled: refund"))
 }

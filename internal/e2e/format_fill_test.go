@@ -28,6 +28,7 @@ func fill(t *testing.T) string {
 	s.fillFlowControl(t)
 	s.fillBatches(t)
 	s.fillRuns(t)
+	s.fillSales(t)
 	s.fillNotes(t, etcd)
 	s.fillPartners(t)
 	s.fillWebhooks(t)

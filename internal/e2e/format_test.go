@@ -63,8 +63,13 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../../store/*.go")
 	excused := []string{
 		"previous", "previous_until", "user", "client_secret", // are in the dumps, but sealed
-		"offers", // is on the lease of a process that delivers webhooks
-		"clock",  // takes a wall clock that is wrong
+		"offers",                    // is on the lease of a process that delivers webhooks
+		"clock",                     // takes a wall clock that is wrong
+		"adopted",                   // takes a run that began in format 2
+		"reopened", "stale", "redo", // are set only during a retry of a child
+	}
+	for _, name := range excused {
+		assert.Regexp(t, `json:"`+name+`[,"]`, source, "a stored field has been renamed")
 	}
 	for _, tag := range regexp.MustCompile(`json:"([a-z_]+)`).FindAllStringSubmatch(source, -1) {
 		assert.True(t, slices.Contains(excused, tag[1]) || strings.Contains(dumps, `"`+tag[1]+`":`), "no dump has the field %q", tag[1])
@@ -153,16 +158,17 @@ func newShop(t *testing.T, etcd *Etcd, now time.Time) *shop {
 // finish takes over from a process that died, and left a dump.
 func finish(t *testing.T, text string) {
 	etcd, expire := load(t, text)
-	hasFormat2 := etcd.Value("/tenure/format") != "1"
+	format := Must(strconv.Atoi(etcd.Value("/tenure/format")))(t)
+	hasFormat2 := format >= 2
 	require.Contains(t, strings.Join(etcd.Keys("/elections/"), " "), "/packer/")
-	if etcd.Value("/tenure/format") != strconv.Itoa(kv.Format) {
+	if format != kv.Format {
 		expire() // or the store cannot be upgraded
 	}
 	s := newShop(t, etcd, taken.Add(15*time.Hour))
 	s.readJobs(t)
 	var partnerGot *tally
 	if hasFormat2 {
-		s.readBilling(t)
+		s.readBilling(t, format)
 		partnerGot = s.receiveAsPartner(t)
 	}
 	expire()
@@ -172,6 +178,9 @@ func finish(t *testing.T, text string) {
 		s.finishBilling(t)
 		s.finishRuns(t)
 		s.finishPartners(t, partnerGot)
+	}
+	if format >= 3 {
+		s.finishSales(t)
 	}
 	s.finishRecords(t)
 	require.Empty(t, append(etcd.Keys("/records/"), etcd.Keys("/status/")...))

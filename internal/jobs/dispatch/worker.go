@@ -44,12 +44,13 @@ func (d *Dispatcher) worker(id string) *worker {
 // SetWorker takes in a worker's key.
 func (d *Dispatcher) SetWorker(stored schema.Worker) {
 	w := d.worker(stored.ID)
-	if !w.alive || w.Handlers != stored.Handlers {
-		d.codeOffered(stored.Revision)
-	}
+	hasNewCode := !w.alive || w.Handlers != stored.Handlers
 	d.setOffer(w, stored, true)
 	for id := range w.jobs {
 		delete(d.orphans, id) // they were listed before their worker
+	}
+	if hasNewCode {
+		d.codeOffered(stored.Revision)
 	}
 }
 

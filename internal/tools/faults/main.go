@@ -80,6 +80,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	log.Printf("injected %v", r.injected)
 	log.Printf("reached %v", r.reached)
 	log.Printf("%d jobs were assigned ahead of a free slot, and %d as they were enqueued", verdict.Ahead, verdict.AtEnqueue)
+	log.Printf("runs were retried %d times, and blocked by a deploy %d times", verdict.Retried, verdict.Blocked)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
 		len(history.Changes), len(history.Reports), len(history.Arrivals), goroutines, goroutinesLater, heap>>10, heapLater>>10)
 	fmt.Printf("seed=%d faults=%d aimed=%d jobs=%d ticks=%d events=%d batches=%d runs=%d violations=%d\n",

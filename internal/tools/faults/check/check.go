@@ -14,6 +14,8 @@ type Verdict struct {
 	Unfinished          []string
 	Jobs, Ticks, Events int
 	Batches, Runs       int // that ended
+	// Retried and Blocked count how often a run was retried by hand, and blocked by a deploy.
+	Retried, Blocked int
 	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
 	Ahead, AtEnqueue int
 }
@@ -38,6 +40,7 @@ type judge struct {
 	topic
 	batches
 	runs
+	undos
 }
 
 // Judge applies every rule.
@@ -55,6 +58,7 @@ func Judge(h History) Verdict {
 		topic:   newTopic(),
 		batches: newBatches(),
 		runs:    newRuns(),
+		undos:   newUndos(),
 	}
 	for _, r := range h.Reports {
 		if j.said[r.Kind] == nil {
@@ -74,6 +78,7 @@ func Judge(h History) Verdict {
 			j.followTopic(c)
 			j.batchMovedRightly(c)
 			j.runMovedRightly(c)
+			j.undoIsOwed(c)
 		}
 		j.apply()
 		j.deletesAreFinal()
@@ -87,6 +92,7 @@ func Judge(h History) Verdict {
 	j.eventsArrived()
 	j.batchesEnded()
 	j.stepsRanRightly()
+	j.effectsWereUndone()
 	j.keysKeptOrder()
 	return j.Verdict
 }

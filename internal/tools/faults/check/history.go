@@ -25,6 +25,7 @@ type Report struct {
 	Process string  `json:"process"`
 	Kind    Kind    `json:"kind"`
 	Name    string  `json:"name,omitempty"`
+	ID      string  `json:"id,omitempty"` // of a step
 	Told    Told    `json:"told,omitempty"`
 	Error   string  `json:"error,omitempty"`
 	Numbers []int64 `json:"numbers,omitempty"`
@@ -97,4 +98,6 @@ const (
 	// FirstStep is what each run does first, and Undo what undoes it.
 	FirstStep = "reserve"
 	Undo      = "release"
+	// FraudCheck is a step that some code has before those, and which stages nothing.
+	FraudCheck = "fraud-check"
 )

@@ -25,7 +25,12 @@ type job struct {
 	Tenant, Batch, Unique, Debounce    string
 	Lost                               int
 	Expires                            int64
-	Run                                struct{ Ending string }
+	Run                                runState
+}
+
+type runState struct {
+	Ending  string
+	Blocked struct{ Since int64 }
 }
 
 func (b job) final() bool {
@@ -92,9 +97,11 @@ func (j *judge) jobMovedRightly(c Change) {
 		right = was.final() && was.Worker == ""
 	case was.final() && is.State == "pending":
 		j.reruns[c.Key]++
-		right = was.Worker == "" && j.reruns[c.Key] <= len(j.said[Retries][c.Key])
+		run, _, _ := strings.Cut(c.Key, "+") // a retry of a run starts its children again
+		right = was.Worker == "" && j.reruns[c.Key] <= len(j.said[Retries][run])
 	case was.final():
-		right = was.State == "cancelled" && is.State == "cancelled" && was.Worker != "" && is.Worker == ""
+		handlerReturned := was.State == "cancelled" && was.Worker != ""
+		right = is.State == was.State && is.Worker == "" && (handlerReturned || is.Kind == "order") // which is measured again
 	case is.State == "cancelled" || is.Run.Ending == "cancelled" && was.Run.Ending == "":
 		right = len(j.said[Cancels][c.Key]) > 0 || is.Schedule != "" || j.parentIsEnding(c.Key)
 	case is.State == "expired":

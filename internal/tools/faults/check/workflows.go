@@ -1,21 +1,36 @@
 package check
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
 
 // runs is the judge's memory for G13.
 type runs struct {
-	recorded map[string]int64 // the revision at which each step ended
-	received map[string]bool  // by the signal's payload, which the load uses once
-	failed   []string         // the ids of the runs that did not succeed
+	recorded map[string][]span // by step
+	received map[string]bool   // by the signal's payload, which the load uses once
 }
 
-func newRuns() runs { return runs{recorded: map[string]int64{}, received: map[string]bool{}} }
+func newRuns() runs { return runs{recorded: map[string][]span{}, received: map[string]bool{}} }
+
+// A span is how long a step's outcome stood: from the revision that recorded it, to the token of the attempt that set it aside.
+type span struct{ from, until int64 }
+
+const stillStands = math.MaxInt64
+
+// standing returns the span of a step whose outcome stands, or nil.
+func (j *judge) standing(key string) *span {
+	spans := j.recorded[key]
+	if len(spans) == 0 || spans[len(spans)-1].until != stillStands {
+		return nil
+	}
+	return &spans[len(spans)-1]
+}
 
 type step struct {
 	Kind, State string
+	Seq         int
 	TimedOut    bool `json:"timed_out"`
 }
 
@@ -40,7 +55,9 @@ func (j *judge) runMovedRightly(c Change) {
 		if isSignal(c.Key) {
 			j.signalWasNotLost(c)
 		}
-	case strings.HasSuffix(folder, "/~steps/") && base(c.Key) != "tenure:notes":
+	case strings.HasSuffix(c.Key, "/~steps/tenure:notes"):
+		j.followNotes(c)
+	case strings.HasSuffix(folder, "/~steps/"):
 		j.stepIsNew(c)
 	case folder == "records/effects/":
 		part := strings.Split(base(c.Key), ":")
@@ -58,14 +75,25 @@ func (j *judge) runMovedRightly(c Change) {
 		was := decode[job](j, j.state[c.Key])
 		if is := decode[job](j, c); is.Kind == "order" && is.final() && !was.final() {
 			j.Runs++
-			if is.State != "succeeded" {
-				j.failed = append(j.failed, base(c.Key))
-			}
 		}
 	}
 }
 
-// stepIsNew checks a step's record. The load retries no run by hand.
+// followNotes sees which steps a retry sets aside.
+func (j *judge) followNotes(c Change) {
+	run := runKey(runOfKey(c.Key))
+	void := decode[struct{ Notes struct{ Void []int } }](j, c).Notes.Void
+	if len(void) > 0 && j.reruns[run] == 0 {
+		j.violate("G13", "%s had steps set aside without a retry", run)
+	}
+	for key := range j.dirs[dir(c.Key)] {
+		if stood := j.standing(key); stood != nil && slices.Contains(void, decode[step](j, j.state[key]).Seq) {
+			stood.until = j.state[run].Revision
+		}
+	}
+}
+
+// stepIsNew checks a step's record.
 func (j *judge) stepIsNew(c Change) {
 	id := runOfKey(c.Key)
 	record := j.state[runKey(id)]
@@ -73,21 +101,21 @@ func (j *judge) stepIsNew(c Change) {
 	if run.State != "running" || j.writers[workerKey(record.Key, run.Worker)] != j.writer {
 		j.violate("G13", "%s wrote %s without holding its run", j.writer, c.Key)
 	}
-	if j.recorded[c.Key] != 0 {
+	if j.standing(c.Key) != nil {
 		j.violate("G13", "%s was recorded again", c.Key)
 	}
 	is := decode[step](j, c)
-	if is.State == "pending" {
+	if is.State == "pending" || is.State == "registered" {
 		return
 	}
-	j.recorded[c.Key] = j.revision
+	j.recorded[c.Key] = append(j.recorded[c.Key], span{from: j.revision, until: stillStands})
 	switch {
 	case is.TimedOut && j.oldestSignal(id).Created != 0:
 		j.violate("G13", "%s timed out with a signal in its inbox", c.Key)
 	case is.State != "succeeded":
 	case is.Kind == "signal":
 		j.signalIsNew(c)
-	case is.Kind == "do" || is.Kind == "undo":
+	case is.Kind == "do" && base(c.Key) != FraudCheck || base(c.Key) == Undo:
 		if effect := "records/effects/" + id + ":" + base(c.Key) + ":" + str(record.Revision); len(j.puts(effect)) == 0 {
 			j.violate("G13", "%s was recorded without %s", c.Key, effect)
 		}
@@ -128,14 +156,11 @@ func (j *judge) signalWasNotLost(c Change) {
 func (j *judge) stepsRanRightly() {
 	for key, calls := range j.said[Steps] {
 		for _, call := range calls {
-			if at := j.recorded[key]; at != 0 && call.Numbers[0] > at {
-				j.violate("G13", "%s, which was recorded at %s, ran again with token %s", key, str(at), str(call.Numbers[0]))
+			for _, stood := range j.recorded[key] {
+				if token := call.Numbers[0]; stood.from < token && token < stood.until {
+					j.violate("G13", "%s, which was recorded at %s, ran again with token %s", key, str(stood.from), str(token))
+				}
 			}
-		}
-	}
-	for _, id := range j.failed {
-		if len(j.said[Steps][StepKey(id, FirstStep)]) > 0 && j.recorded[StepKey(id, Undo)] == 0 {
-			j.violate("G13", "run %s did not succeed, and was not undone", id)
 		}
 	}
 }

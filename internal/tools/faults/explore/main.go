@@ -84,8 +84,8 @@ func (o options) run(ctx context.Context) error {
 	}
 	log.Printf("by kind: %v", total.byFault)
 	log.Printf("by request: %v", total.byRequest)
-	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d sleeps=%d violations=0\n",
-		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.sleeps)
+	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d retried=%d blocked=%d sleeps=%d violations=0\n",
+		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.retried, total.blocked, total.sleeps)
 	return nil
 }
 

@@ -7,7 +7,7 @@ type tally struct {
 	byFault   map[fault]int
 	byRequest map[requestKind]int
 
-	seeds, jobs, ticks, events, batches, runs, sleeps int
+	seeds, jobs, ticks, events, batches, runs, retried, blocked, sleeps int
 }
 
 func (t *tally) add(made []choice, verdict check.Verdict) {
@@ -25,6 +25,8 @@ func (t *tally) add(made []choice, verdict check.Verdict) {
 	t.events += verdict.Events
 	t.batches += verdict.Batches
 	t.runs += verdict.Runs
+	t.retried += verdict.Retried
+	t.blocked += verdict.Blocked
 }
 
 func (t *tally) count() (faults int) {

@@ -37,7 +37,9 @@ var guards = map[string]patch{
 	"batch-closed":  {file: "internal/jobs/schema/batch.go", old: "return []kv.Guard{open, exists}", new: "return []kv.Guard{exists}"},
 	"step-fence":    {file: "workflow/journal.go", old: ", kv.Reveal(j.call.Committer.Fence())}", new: "}"},
 	"signal-once":   {file: "workflow/journal.go", old: "if e.Received != nil {", new: "if false {"},
-	"undo":          {file: "internal/jobs/schema/run.go", old: "mayHaveRun := r.Started != 0 || r.Retry != 0", new: "mayHaveRun := false"},
+	"undo":          {file: "internal/jobs/schema/run.go", old: "return r.MayHaveEffects() && o.state", new: "return false && o.state"},
+	"undo-blocks":   {file: "internal/jobs/steps/end.go", old: "if work.Job == nil && work.Func == nil {", new: "if work.Job == nil && work.Func == nil { return nil;"},
+	"undo-first":    {file: "internal/jobs/steps/retry.go", old: "if len(plan.Undos) > 0 {", new: "if false {"},
 	"tripwire":      {file: "internal/kv/feed_tripwire.go", old: "t.tripped.Store(true)", new: ""},
 	"key-order": {
 		file: "internal/hooks/deliver/deliver.go",

@@ -20,7 +20,7 @@ func (n *Node) load(ctx context.Context) error {
 	calls := []func(context.Context){
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
-		n.startOrder, n.startOrder, n.runBatch, n.enqueueMixed, n.claim, n.rewind,
+		n.startOrder, n.startOrder, n.retryOrder, n.retryOrder, n.deploy, n.runBatch, n.enqueueMixed, n.claim, n.rewind,
 	}
 	if n.Quiet {
 		rouse := func(ctx context.Context) { n.enqueueQuiet(ctx, n.random.IntN(quietQueues)) }
@@ -34,6 +34,7 @@ func (n *Node) load(ctx context.Context) error {
 		cancel()
 	}
 	n.handle()
+	n.deployRelease(original) // under which no run is blocked
 	if n.Quiet {
 		for queue := range quietQueues { // nothing comes after these, to wake a queue that has missed one
 			n.enqueueQuiet(ctx, queue)

@@ -40,7 +40,10 @@ type Config struct {
 // A Node is one start of a service that uses every feature.
 type Node struct {
 	Config
-	random *rand.Rand // belongs to the goroutine that makes the calls
+	// These belong to the goroutine that makes the calls.
+	random *rand.Rand
+	orders []string // the ids of its last runs
+
 	st     *store.Store
 	jobs   *scheduler.Scheduler
 	hooks  *webhook.Registry
@@ -87,6 +90,7 @@ func (n *Node) work(ctx context.Context) (err error) {
 		return err
 	}
 	n.setUp(ctx)
+	n.deployRelease(original)
 
 	parts, ctx := errgroup.WithContext(ctx)
 	for _, part := range []func(context.Context) error{n.jobs.Run, n.hooks.Run, n.lead, n.load} {

@@ -27,6 +27,7 @@ func (n *Node) startOrder(ctx context.Context) {
 	o := scheduler.Options{Queue: check.Mixed, ID: id, MaxLost: neverLost, ExpiresAfter: pick(n, 0, 0, 0, 300*time.Millisecond)}
 	receipt, err := n.jobs.Enqueue(ctx, order.Job(pick(n, false, false, true)).With(o))
 	n.told(check.Enqueued, jobKey(check.Mixed, id), 0, duplicate(receipt.Outcome, err))
+	n.orders = append(n.orders[max(len(n.orders)-ordersKept, 0):], id)
 	for range n.random.IntN(4) {
 		backoff.Sleep(ctx, n.upTo(200*time.Millisecond))
 		name := n.name()
@@ -39,8 +40,44 @@ func (n *Node) startOrder(ctx context.Context) {
 	}
 }
 
+// ordersKept is how many of its earlier runs a node may come back to.
+const ordersKept = 5
+
+// retryOrder retries one of the node's last runs, as a person would. Many have no outcome yet, and refuse.
+func (n *Node) retryOrder(ctx context.Context) {
+	if len(n.orders) == 0 {
+		return
+	}
+	id := pick(n, n.orders...)
+	n.report(check.Report{Kind: check.Retries, Name: jobKey(check.Mixed, id)})
+	_ = workflow.Retry(ctx, n.jobs.Queue(check.Mixed).Job(id), pick(n, "", "", check.FirstStep, "children", "ship"))
+}
+
+// A release is a variant of the workflow's code.
+type release int
+
+const (
+	original release = iota
+	// withFraudCheck has a step in front of the undo, so a run that began without that step cannot reach the undo.
+	withFraudCheck
+	// withoutRest has dropped a step.
+	withoutRest
+)
+
+// deploy replaces the node's code, under whatever runs there are.
+func (n *Node) deploy(context.Context) {
+	n.deployRelease(pick(n, original, original, withFraudCheck, withoutRest))
+}
+
+func (n *Node) deployRelease(code release) {
+	workflow.Unhandle(n.jobs, order)
+	_ = workflow.Handle(n.jobs, order, func(ctx context.Context, run *workflow.Run, fails bool) (int, error) {
+		return 0, n.order(ctx, run, code, fails)
+	})
+}
+
 // order has a step of every kind. The ids of its children start with its own, and a plus.
-func (n *Node) order(ctx context.Context, run *workflow.Run, fails bool) (int, error) {
+func (n *Node) order(ctx context.Context, run *workflow.Run, code release, fails bool) error {
 	child := func(name string) scheduler.Job {
 		return part.Job(false).With(scheduler.Options{ID: run.ID() + "+" + name})
 	}
@@ -51,16 +88,28 @@ func (n *Node) order(ctx context.Context, run *workflow.Run, fails bool) (int, e
 		}
 		return err
 	}
+	if code == withFraudCheck {
+		isHonest := func(context.Context, *workflow.Step) (bool, error) { return true, nil }
+		if _, err := workflow.Do(ctx, run, check.FraudCheck, isHonest); err != nil {
+			return err
+		}
+	}
 	run.Undo(ctx, check.Undo, n.effect(run, check.Undo), stepOptions)
 	for _, step := range []func() error{
 		func() error { return run.Do(ctx, check.FirstStep, n.effect(run, check.FirstStep), stepOptions) },
 		func() error { return receive("first") },
 		func() error {
+			run.UndoJob(ctx, "recall", part.Job(false))
 			_, err := workflow.Call[struct{}](ctx, run, "child", child("only"))
 			return err
 		},
 		func() error { return receive("second") },
-		func() error { return run.Sleep(ctx, "rest", 50*time.Millisecond) },
+		func() error {
+			if code == withoutRest {
+				return nil
+			}
+			return run.Sleep(ctx, "rest", 50*time.Millisecond)
+		},
 		func() error {
 			_, err := workflow.CallBatch(ctx, run, "children", []scheduler.Job{child("1"), child("2")})
 			return err
@@ -68,19 +117,19 @@ func (n *Node) order(ctx context.Context, run *workflow.Run, fails bool) (int, e
 		func() error { return run.Do(ctx, "ship", n.effect(run, "ship"), stepOptions) },
 	} {
 		if err := step(); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	if fails {
-		return 0, errors.New("failing on purpose")
+		return errors.New("failing on purpose")
 	}
-	return 0, nil
+	return nil
 }
 
 // effect is a step that stages a record named "run:step:token". Like pay, it ignores its context.
 func (n *Node) effect(run *workflow.Run, name string) func(context.Context, *workflow.Step) error {
 	return func(ctx context.Context, step *workflow.Step) error {
-		n.report(check.Report{Kind: check.Steps, Name: check.StepKey(run.ID(), name), Numbers: []int64{step.Token()}})
+		n.report(check.Report{Kind: check.Steps, Name: check.StepKey(run.ID(), name), ID: step.ID(), Numbers: []int64{step.Token()}})
 		time.Sleep(rand.N(80 * time.Millisecond))
 		step.OnSuccess(store.NewCollection[int](n.st, "effects").Create(fmt.Sprintf("%s:%s:%d", run.ID(), name, step.Token()), 0))
 		switch chance := rand.IntN(16); {
