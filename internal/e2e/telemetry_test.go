@@ -84,6 +84,7 @@ func TestMetrics(t *testing.T) {
 		"tenure.queue.depth queue=default,state=ready":                 1,
 		"tenure.queue.depth queue=default,state=running":               0,
 		"tenure.queue.depth queue=default,state=scheduled":             1,
+		"tenure.workflow.blocked queue=default":                        0,
 		"tenure.webhook.calls outcome=succeeded,webhook=crm":           2,
 		"tenure.webhook.duration outcome=succeeded":                    2,
 		"tenure.webhook.delivered webhook=crm":                         2,
