@@ -105,7 +105,8 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 
 	c.want(200, "{}", "queues/put", `{"name":"q","concurrency":2,"keep_failed":"30d"}`)
 	c.want(200, "{}", "queues/pause", `{"name":"q"}`)
-	c.want(200, `{"name":"q","concurrency":2,"keep_failed":"720h","paused":true`, "queues/list", "")
+	c.want(200, `{"name":"q","concurrency":2,"keep_failed":"720h"`, "queues/list", "")
+	c.want(200, `"paused":true`, "queues/list", "")
 	c.want(200, "{}", "queues/resume", `{"name":"q"}`)
 
 	const s = `{"queue":"q","name":"s"`
@@ -170,7 +171,8 @@ func TestWebhooksAndTopics(t *testing.T) {
 
 	c.want(200, `"data_base64":"/w=="`, "events/list?topic=t&after=1", "")
 	c.want(200, "{}", "topics/put", `{"name":"t","max_events":9}`)
-	c.want(200, `"max_events":9,"first":1,"last":2`, "topics/list", "")
+	c.want(200, `"max_events":9`, "topics/list", "")
+	c.want(200, `"first":1,"last":2`, "topics/list", "")
 	c.want(409, "in use", "topics/delete", `{"name":"t"}`)
 	c.want(200, "{}", "webhooks/delete", crm+"}")
 	c.want(200, "{}", "topics/delete", `{"name":"t"}`)
@@ -189,7 +191,7 @@ func TestRefusals(t *testing.T) {
 		return nil
 	}})
 	history := etcd.Record()
-	const pause, body = "/api/queues/pause", `{"name":"q"}`
+	const pause, body = "/api/queues/pause", `{"name":"q","new":true}`
 	with := func(name, value string) func(*http.Request) {
 		return func(r *http.Request) { r.Header.Set(name, value) }
 	}

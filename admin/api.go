@@ -7,22 +7,45 @@ import (
 
 	"github.com/tenure/tenure/internal/openapi"
 	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/webhook"
 )
 
 // The bodies of writes that several routes share.
 type (
+	// seen is what the caller has seen of a record. The write fails unless that still holds.
+	seen struct {
+		IfIncarnation int64 `json:"if_incarnation"`
+	}
 	named struct {
 		Name string `json:"name"`
+		seen
 	}
 	jobRef struct {
 		Queue string `json:"queue"`
 		ID    string `json:"id"`
+		seen
+		IfState scheduler.State `json:"if_state"`
 	}
 	inQueue struct {
 		Queue string `json:"queue"`
 		Name  string `json:"name"`
+		seen
+	}
+	// A deletion is of a queue or a topic.
+	deletion struct {
+		named
+		Force bool `json:"force"`
 	}
 )
+
+func (h *Handler) job(j jobRef) scheduler.JobRef {
+	return h.jobs.Queue(j.Queue).Job(j.ID).AsSeen(j.IfIncarnation, j.IfState)
+}
+
+func (h *Handler) webhook(n named) webhook.Ref {
+	return h.hooks.Webhook(n.Name).AsSeen(n.IfIncarnation)
+}
 
 // about is what the dashboard needs before it draws anything.
 type about struct {

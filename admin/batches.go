@@ -11,9 +11,19 @@ import (
 	"github.com/tenure/tenure/scheduler"
 )
 
+// A batchRef is the body of an act on a batch.
+type batchRef struct {
+	inQueue
+	IfState scheduler.BatchState `json:"if_state"`
+}
+
+func (h *Handler) batch(b batchRef) scheduler.BatchRef {
+	return h.jobs.Queue(b.Queue).Batch(b.Name).AsSeen(b.IfIncarnation, b.IfState)
+}
+
 func (h *Handler) batchRoutes() map[string]route {
 	on := func(do func(scheduler.BatchRef, context.Context) error) route {
-		return act(func(ctx context.Context, b inQueue) error { return do(h.jobs.Queue(b.Queue).Batch(b.Name), ctx) })
+		return act(func(ctx context.Context, b batchRef) error { return do(h.batch(b), ctx) })
 	}
 	setUp := func(do func(scheduler.BatchRef, context.Context, scheduler.BatchOptions) error) route {
 		return act(func(ctx context.Context, b wire.BatchSpec) error {
@@ -43,8 +53,8 @@ func (h *Handler) batchRoutes() map[string]route {
 		"batches/close":  setUp(scheduler.BatchRef.Close),
 		"batches/cancel": on(scheduler.BatchRef.Cancel),
 		"batches/delete": on(scheduler.BatchRef.Delete),
-		"batches/retry": write(func(ctx context.Context, b inQueue) (wire.Count, error) {
-			retried, err := h.jobs.Queue(b.Queue).Batch(b.Name).Retry(ctx)
+		"batches/retry": write(func(ctx context.Context, b batchRef) (wire.Count, error) {
+			retried, err := h.batch(b).Retry(ctx)
 			return wire.Count{Count: int64(retried)}, err
 		}),
 	}

@@ -10,17 +10,14 @@ import (
 )
 
 func (h *Handler) jobRoutes() map[string]route {
-	on := func(do func(scheduler.JobRef, context.Context) error) route {
-		return act(func(ctx context.Context, j jobRef) error { return do(h.jobs.Queue(j.Queue).Job(j.ID), ctx) })
-	}
 	return map[string]route{
 		"jobs/list":         h.jobList(false),
 		"jobs/get":          read(h.getJob, "queue", "id"),
 		"jobs/wait":         longPoll(h.waitForJob, h.getJob, "queue", "id"),
 		"jobs/enqueue-many": write(h.enqueueMany),
 		"jobs/enqueue":      write(h.enqueue),
-		"jobs/cancel":       on(scheduler.JobRef.Cancel),
-		"jobs/retry":        on(scheduler.JobRef.Retry),
+		"jobs/cancel":       act(func(ctx context.Context, j jobRef) error { return h.job(j).Cancel(ctx) }),
+		"jobs/retry":        act(h.retryJob),
 		"jobs/delete":       act(h.deleteJob),
 	}
 }
@@ -60,6 +57,19 @@ func (h *Handler) waitForJob(ctx context.Context, q query) (wire.Job, error) {
 	return wire.JobOf(info, nil), err
 }
 
+// jobRetry is the body of jobs/retry.
+type jobRetry struct {
+	jobRef
+	Again bool `json:"again"`
+}
+
+func (h *Handler) retryJob(ctx context.Context, r jobRetry) error {
+	if r.Again {
+		return h.job(r.jobRef).RunAgain(ctx)
+	}
+	return h.job(r.jobRef).Retry(ctx)
+}
+
 // jobDeletion is the body of jobs/delete.
 type jobDeletion struct {
 	jobRef
@@ -67,7 +77,7 @@ type jobDeletion struct {
 }
 
 func (h *Handler) deleteJob(ctx context.Context, d jobDeletion) error {
-	job := h.jobs.Queue(d.Queue).Job(d.ID)
+	job := h.job(d.jobRef)
 	if d.Force {
 		return job.ForceDelete(ctx)
 	}

@@ -42,11 +42,39 @@ func (h *Handler) queueRoutes() map[string]route {
 			}
 			return on(reconfigure)(ctx, named{Name: u.Name})
 		}),
-		"queues/pause":  act(on(scheduler.QueueRef.Pause)),
-		"queues/resume": act(on(scheduler.QueueRef.Resume)),
-		"queues/delete": act(on(scheduler.QueueRef.Delete)),
-		"queues/put": act(func(ctx context.Context, spec wire.QueueSpec) error {
-			return on(func(q scheduler.QueueRef, ctx context.Context) error { return q.Configure(ctx, spec.Config()) })(ctx, named{Name: spec.Name})
+		"queues/pause": act(func(ctx context.Context, p queuePause) error {
+			return on(h.ifQueueExists(p.New, scheduler.QueueRef.Pause))(ctx, named{Name: p.Name})
 		}),
+		"queues/resume": act(on(h.ifQueueExists(false, scheduler.QueueRef.Resume))),
+		"queues/delete": act(func(ctx context.Context, d deletion) error {
+			return on(func(q scheduler.QueueRef, ctx context.Context) error {
+				if !d.Force {
+					if err := wire.CheckQueueIsIdle(ctx, q); err != nil {
+						return err
+					}
+				}
+				return q.AsSeen(d.IfIncarnation).Delete(ctx)
+			})(ctx, d.named)
+		}),
+		"queues/put": act(func(ctx context.Context, spec wire.QueueSpec) error {
+			return on(func(q scheduler.QueueRef, ctx context.Context) error { return wire.PutQueue(ctx, q, spec.Config()) })(ctx, named{Name: spec.Name})
+		}),
+	}
+}
+
+// A queuePause is the body of queues/pause.
+type queuePause struct {
+	Name string `json:"name"`
+	New  bool   `json:"new"`
+}
+
+func (h *Handler) ifQueueExists(isNew bool, do func(scheduler.QueueRef, context.Context) error) func(scheduler.QueueRef, context.Context) error {
+	return func(q scheduler.QueueRef, ctx context.Context) error {
+		if !isNew {
+			if err := wire.CheckQueueExists(ctx, h.jobs, q.Name()); err != nil {
+				return err
+			}
+		}
+		return do(q, ctx)
 	}
 }

@@ -247,7 +247,7 @@ func statusOf(err error) int {
 		return http.StatusServiceUnavailable
 	case is(store.ErrNotFound):
 		return http.StatusNotFound
-	case is(store.ErrExists, store.ErrConflict, scheduler.ErrState, scheduler.ErrBatchClosed, scheduler.ErrCalendarInUse, webhook.ErrInUse):
+	case is(store.ErrExists, store.ErrConflict, scheduler.ErrState, scheduler.ErrIDTaken, scheduler.ErrBatchClosed, scheduler.ErrCalendarInUse, webhook.ErrInUse):
 		return http.StatusConflict
 	case is(store.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge

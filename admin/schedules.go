@@ -39,7 +39,9 @@ func previewSchedule(_ context.Context, q query) (preview, error) {
 }
 
 func (h *Handler) scheduleRoutes() map[string]route {
-	ref := func(s inQueue) scheduler.ScheduleRef { return h.jobs.Queue(s.Queue).Schedule(s.Name) }
+	ref := func(s inQueue) scheduler.ScheduleRef {
+		return h.jobs.Queue(s.Queue).Schedule(s.Name).AsSeen(s.IfIncarnation)
+	}
 	on := func(do func(scheduler.ScheduleRef, context.Context) error) route {
 		return act(func(ctx context.Context, s inQueue) error { return do(ref(s), ctx) })
 	}
@@ -51,14 +53,15 @@ func (h *Handler) scheduleRoutes() map[string]route {
 			return wire.ScheduleOf(info, nil), err
 		}, "queue", "name"),
 		"schedules/put": write(func(ctx context.Context, s wire.ScheduleSpec) (wire.Warnings, error) {
-			return wire.Warnings{Warnings: s.Schedule().Warnings()}, h.jobs.PutSchedule(ctx, s.Schedule())
+			return h.storeSchedule(ctx, s, h.jobs.PutSchedule)
 		}),
 		"schedules/create": write(func(ctx context.Context, s wire.ScheduleSpec) (wire.Warnings, error) {
-			return wire.Warnings{Warnings: s.Schedule().Warnings()}, h.jobs.CreateSchedule(ctx, s.Schedule())
+			return h.storeSchedule(ctx, s, h.jobs.CreateSchedule)
 		}),
 		"schedules/update": write(func(ctx context.Context, u scheduleUpdate) (wire.Warnings, error) {
-			info := scheduler.ScheduleInfo{Schedule: u.Schedule(), Incarnation: u.Incarnation, Generation: u.Generation}
-			return wire.Warnings{Warnings: info.Warnings()}, h.jobs.UpdateSchedule(ctx, info)
+			return h.storeSchedule(ctx, u.ScheduleSpec, func(ctx context.Context, s scheduler.Schedule) error {
+				return h.jobs.UpdateSchedule(ctx, scheduler.ScheduleInfo{Schedule: s, Incarnation: u.Incarnation, Generation: u.Generation})
+			})
 		}),
 		"schedules/pause":  on(scheduler.ScheduleRef.Pause),
 		"schedules/resume": on(scheduler.ScheduleRef.Resume),
@@ -72,6 +75,14 @@ func (h *Handler) scheduleRoutes() map[string]route {
 			return wire.ReceiptsOf(receipts...), err
 		}),
 	}
+}
+
+func (h *Handler) storeSchedule(ctx context.Context, spec wire.ScheduleSpec, put func(context.Context, scheduler.Schedule) error) (wire.Warnings, error) {
+	s, err := wire.RestoredSchedule(ctx, h.jobs, spec)
+	if err != nil {
+		return wire.Warnings{}, err
+	}
+	return wire.Warnings{Warnings: s.Warnings()}, put(ctx, s)
 }
 
 // listSchedules yields those of one queue or, if none is named, of all.
@@ -118,6 +129,8 @@ func (h *Handler) calendarRoutes() map[string]route {
 			}
 			return h.jobs.Queue(spec.Queue).Calendar(spec.Name).Put(ctx, c)
 		}),
-		"calendars/delete": act(func(ctx context.Context, c inQueue) error { return h.jobs.Queue(c.Queue).Calendar(c.Name).Delete(ctx) }),
+		"calendars/delete": act(func(ctx context.Context, c inQueue) error {
+			return h.jobs.Queue(c.Queue).Calendar(c.Name).AsSeen(c.IfIncarnation).Delete(ctx)
+		}),
 	}
 }

@@ -18,14 +18,28 @@ type tenantUpdate struct {
 	Was wire.TenantSpec `json:"was"`
 }
 
+// A tenantPause is the body of tenants/pause and tenants/resume.
+type tenantPause struct {
+	Queue string `json:"queue"`
+	Name  string `json:"name"`
+	New   bool   `json:"new"`
+}
+
 func (h *Handler) tenantRoutes() map[string]route {
 	on := func(do func(scheduler.TenantRef, context.Context) error) route {
-		return act(func(ctx context.Context, t inQueue) error { return do(h.jobs.Queue(t.Queue).Tenant(t.Name), ctx) })
+		return act(func(ctx context.Context, t tenantPause) error {
+			if !t.New {
+				if err := wire.CheckTenantExists(ctx, h.jobs, t.Queue, t.Name); err != nil {
+					return err
+				}
+			}
+			return do(h.jobs.Queue(t.Queue).Tenant(t.Name), ctx)
+		})
 	}
 	return map[string]route{
 		"tenants/list": list(h.listTenants, "queue", "search", "state", "sort"),
 		"tenants/put": act(func(ctx context.Context, t wire.TenantSpec) error {
-			return h.jobs.Queue(t.Queue).Tenant(t.Name).Configure(ctx, t.Config())
+			return wire.PutTenant(ctx, h.jobs.Queue(t.Queue).Tenant(t.Name), t.Config())
 		}),
 		"tenants/update": act(func(ctx context.Context, t tenantUpdate) error {
 			return h.jobs.Queue(t.Queue).Tenant(t.Name).Reconfigure(ctx, t.Was.Config(), t.Config())

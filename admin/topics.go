@@ -39,7 +39,16 @@ func (h *Handler) topicRoutes() map[string]route {
 		"topics/put": act(func(ctx context.Context, t wire.TopicSpec) error {
 			return h.hooks.Topic(t.Name).Configure(ctx, t.Config())
 		}),
-		"topics/delete": act(func(ctx context.Context, n named) error { return h.hooks.Topic(n.Name).Delete(ctx) }),
+		"topics/delete": act(func(ctx context.Context, d deletion) error {
+			topic := h.hooks.Topic(d.Name).AsSeen(d.IfIncarnation)
+			if d.Force {
+				return wire.ForceDeleteTopic(ctx, h.hooks, topic)
+			}
+			if err := wire.CheckTopicIsIdle(ctx, h.hooks, d.Name); err != nil {
+				return err
+			}
+			return topic.Delete(ctx)
+		}),
 		"events/list": list(func(ctx context.Context, q query) iter.Seq2[wire.Event, error] {
 			after, err := strconv.ParseInt(cmp.Or(q.after, "0"), 10, 64)
 			if err != nil {

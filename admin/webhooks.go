@@ -24,8 +24,8 @@ type (
 	}
 	replay struct {
 		named
-		From int64 `json:"from"`
-		To   int64 `json:"to"`
+		From int64  `json:"from"`
+		To   *int64 `json:"to"`
 	}
 	skip struct {
 		named
@@ -43,7 +43,7 @@ type (
 
 func (h *Handler) webhookRoutes() map[string]route {
 	on := func(do func(webhook.Ref, context.Context) error) route {
-		return act(func(ctx context.Context, n named) error { return do(h.hooks.Webhook(n.Name), ctx) })
+		return act(func(ctx context.Context, n named) error { return do(h.webhook(n), ctx) })
 	}
 	store := func(do func(context.Context, webhook.Spec) (string, error)) route {
 		return write(func(ctx context.Context, w wire.WebhookSpec) (wire.Secret, error) {
@@ -69,26 +69,26 @@ func (h *Handler) webhookRoutes() map[string]route {
 		"webhooks/resume":         on(webhook.Ref.Resume),
 		"webhooks/delete":         on(webhook.Ref.Delete),
 		"webhooks/cancel-replays": on(webhook.Ref.CancelReplays),
-		"webhooks/skip":           act(func(ctx context.Context, s skip) error { return h.hooks.Webhook(s.Name).Skip(ctx, s.Number) }),
+		"webhooks/skip":           act(func(ctx context.Context, s skip) error { return h.webhook(s.named).Skip(ctx, s.Number) }),
 		"webhooks/replay": act(func(ctx context.Context, r replay) error {
-			return h.hooks.Webhook(r.Name).Replay(ctx, r.From, cmp.Or(r.To, r.From))
+			return h.webhook(r.named).Replay(ctx, r.From, *cmp.Or(r.To, &r.From))
 		}),
 		"webhooks/seek": act(func(ctx context.Context, s seek) error {
 			if s.To == nil {
 				return check.Refuse("to is missing")
 			}
-			return h.hooks.Webhook(s.Name).Seek(ctx, webhook.Position(*s.To))
+			return h.webhook(s.named).Seek(ctx, webhook.Position(*s.To))
 		}),
 		"webhooks/retry-given-up": write(func(ctx context.Context, n named) (wire.Count, error) {
-			events, err := h.hooks.Webhook(n.Name).RetryGivenUp(ctx)
+			events, err := h.webhook(n).RetryGivenUp(ctx)
 			return wire.Count{Count: events}, err
 		}),
 		"webhooks/rotate": write(func(ctx context.Context, r rotation) (wire.Secret, error) {
-			secret, err := r.Do(ctx, h.hooks.Webhook(r.Name))
+			secret, err := r.Do(ctx, h.webhook(r.named))
 			return wire.SecretOf(r.Name, secret), err
 		}),
 		"webhooks/test": write(func(ctx context.Context, n named) (wire.Attempt, error) {
-			attempt, err := h.hooks.Webhook(n.Name).Test(ctx)
+			attempt, err := h.webhook(n).Test(ctx)
 			return wire.AttemptOf(attempt), err
 		}),
 	}

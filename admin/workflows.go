@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	"github.com/tenure/tenure/internal/wire"
-	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/workflow"
 )
 
@@ -27,7 +26,7 @@ type (
 )
 
 func (h *Handler) workflowRoutes() map[string]route {
-	run := func(j jobRef) scheduler.JobRef { return h.jobs.Queue(j.Queue).Job(j.ID) }
+	run := h.job
 	get := func(ctx context.Context, q query) (wire.Run, error) {
 		return wire.GetRun(ctx, h.jobs.Queue(q.queue).Job(q.id), h.explainer())
 	}

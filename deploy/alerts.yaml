@@ -2,13 +2,22 @@
 groups:
   - name: tenure
     rules:
+      - alert: TenureDown
+        # Every node reports this metric. Narrow it by a label if one Prometheus has several stores.
+        expr: absent(tenure_etcd_full)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No Tenure node answers, so no job, tick or delivery is running. Start one."}
       - alert: TenureJobsStartLate
         expr: histogram_quantile(0.99, sum by (le, queue) (rate(tenure_job_lateness_seconds_bucket[5m]))) > 60
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Jobs of queue {{ $labels.queue }} start over a minute late. Add workers."}
       - alert: TenureQueueStalled
-        expr: max by (queue) (tenure_queue_depth{state="ready"}) > 0 unless sum by (queue) (rate(tenure_job_attempts_total[15m])) > 0
+        expr: >-
+          max by (queue) (tenure_queue_depth{state="ready"}) > 0
+          unless sum by (queue) (rate(tenure_job_attempts_total[15m])) > 0
+          unless max by (queue) (tenure_queue_paused) > 0
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "Queue {{ $labels.queue }} has ready jobs, and runs none. Run tenure doctor."}
@@ -19,6 +28,10 @@ groups:
           or (tenure_job_attempts_total{outcome="failed"} unless tenure_job_attempts_total{outcome="failed"} offset 15m)
         labels: {severity: warning}
         annotations: {summary: "A job of kind {{ $labels.kind }} has failed for good. Run tenure jobs list --state failed."}
+      - alert: TenureDeadLettersPilingUp
+        expr: max by (queue) (tenure_dead_letters_cap_percent) >= 50
+        labels: {severity: warning}
+        annotations: {summary: "Dead letters take half the cap of queue {{ $labels.queue }}, at which new jobs are refused. Run tenure jobs dead-letters."}
       - alert: TenureRunsBlocked
         expr: max by (queue) (tenure_workflow_blocked) > 0
         for: 10m

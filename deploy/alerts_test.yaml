@@ -5,6 +5,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'tenure_queue_depth{queue="stuck",state="ready"}', values: 5x30}
+      - {series: 'tenure_queue_depth{queue="paused",state="ready"}', values: 5x30}
+      - {series: 'tenure_queue_paused{queue="paused"}', values: 1x30}
+      - {series: 'tenure_queue_paused{queue="stuck"}', values: 0x30}
       - {series: 'tenure_queue_depth{queue="busy",state="ready"}', values: 5x30}
       - {series: 'tenure_job_attempts_total{queue="busy",kind="k",outcome="succeeded"}', values: 0+10x30}
     alert_rule_test:
@@ -35,3 +38,25 @@ tests:
           - exp_labels: {severity: critical, queue: orders}
             exp_annotations: {summary: "Runs in queue orders lack the code to go on, and may owe an undo. Roll back, or run tenure doctor."}
       - {eval_time: 30m, alertname: TenureRunsBlocked, exp_alerts: []}
+  - name: the last node stops
+    interval: 1m
+    input_series:
+      - {series: 'tenure_etcd_full{instance="a"}', values: 0x10 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: TenureDown, exp_alerts: []}
+      - eval_time: 14m
+        alertname: TenureDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No Tenure node answers, so no job, tick or delivery is running. Start one."}
+  - name: dead letters near their cap
+    interval: 1m
+    input_series:
+      - {series: 'tenure_dead_letters_cap_percent{queue="mail"}', values: 40+1x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TenureDeadLettersPilingUp, exp_alerts: []}
+      - eval_time: 12m
+        alertname: TenureDeadLettersPilingUp
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail}
+            exp_annotations: {summary: "Dead letters take half the cap of queue mail, at which new jobs are refused. Run tenure jobs dead-letters."}

@@ -20,7 +20,7 @@ func TestExamplesRun(t *testing.T) {
 	Build(t, bin, "./...")
 	for name, says := range map[string]string{
 		"hello":      "o-1 is invoiced",
-		"manual":     "2 of 2 invoices were sent\nto accounting: 2 of 3 invoices were sent tonight",
+		"manual":     "to accounting: 2 of 3 invoices were sent tonight",
 		"quickstart": "None of its keys is left.",
 		"leader":     "would be refused: the token is stale",
 		"operator":   "status of generation 3: 1 ready",

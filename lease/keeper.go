@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/logs"
 	"github.com/tenure/tenure/internal/rpc"
 )
 
@@ -38,7 +39,7 @@ type Config struct {
 	// TTL is how long etcd keeps a lease that is not renewed, rounded up to whole
 	// seconds. The default is [DefaultTTL].
 	TTL time.Duration
-	// Logger is told of lost leases. Nil means no logs.
+	// Logger is told of lost leases. Nil means [slog.Default].
 	Logger *zap.Logger
 }
 
@@ -74,7 +75,7 @@ func NewKeeper(client *clientv3.Client, cfg Config) (*Keeper, error) {
 		client: client,
 		etcd:   pb.NewLeaseClient(conn),
 		ttl:    (cmp.Or(cfg.TTL, DefaultTTL) - 1).Truncate(time.Second) + time.Second,
-		log:    cmp.Or(cfg.Logger, zap.NewNop()),
+		log:    cmp.Or(cfg.Logger, logs.Default()),
 		turn:   make(chan struct{}, 1),
 		leases: map[*Lease]*usage{},
 	}

@@ -19,6 +19,13 @@ import (
 type BatchRef struct {
 	queue QueueRef
 	name  string
+	seen  kv.Seen
+}
+
+// AsSeen is [JobRef.AsSeen] for a batch.
+func (b BatchRef) AsSeen(incarnation int64, state BatchState) BatchRef {
+	b.seen = kv.Seen{Incarnation: incarnation, State: string(state)}
+	return b
 }
 
 // BatchOptions say what a batch does. Those that are zero stay as they are.
@@ -65,7 +72,11 @@ func (b BatchRef) read(ctx context.Context) (schema.Batch, error) {
 	if err := b.check(); err != nil {
 		return schema.Batch{}, err
 	}
-	return b.queue.stored.ReadBatch(ctx, b.queue.s.db.Reader(), b.name)
+	stored, err := b.queue.stored.ReadBatch(ctx, b.queue.s.db.Reader(), b.name)
+	if err == nil || errors.Is(err, kv.ErrCorrupt) {
+		err = cmp.Or(b.seen.Check(stored.Incarnation, string(cmp.Or(BatchState(stored.State), BatchCorrupt))), err)
+	}
+	return stored, err
 }
 
 // Open opens the batch with options, or gives them to one that is open. It is needed only for options
@@ -79,7 +90,16 @@ func (b BatchRef) Open(ctx context.Context, o BatchOptions) error {
 //
 // Closing it again with the same options does nothing. Otherwise that fails with [ErrBatchClosed].
 func (b BatchRef) Close(ctx context.Context, o BatchOptions) error {
-	return b.wrap("close", b.queue.s.commit(ctx, b.setUp(o, true)))
+	if b.seen == (kv.Seen{}) {
+		return b.wrap("close", b.queue.s.commit(ctx, b.setUp(o, true)))
+	}
+	return b.wrap("close", kv.RetryOnConflict(ctx, func() error {
+		stored, err := b.read(ctx)
+		if err != nil {
+			return err
+		}
+		return b.queue.s.commit(ctx, b.setUp(o, true), b.queue.stored.BatchUnchanged(&stored))
+	}))
 }
 
 // CloseWrite is [BatchRef.Close] as part of any commit, such as the one that enqueues the members.
@@ -177,16 +197,17 @@ func (b BatchRef) unsuccessful(ctx context.Context) iter.Seq2[schema.Job, error]
 }
 
 // Delete removes a batch that has ended or is corrupt, and frees its name. Its members stay until their
-// own retention. It fails with [ErrState] for any other batch: cancel that first.
+// own retention. It fails with [ErrState] for any other batch: cancel that first. A full etcd cannot record
+// a cancel, so there it removes any batch, and its follow-ups never run.
 func (b BatchRef) Delete(ctx context.Context) error {
 	return b.wrap("delete", kv.RetryOnConflict(ctx, func() error {
 		stored, err := b.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		if !stored.State.Ended() {
+		if !stored.State.Ended() && !b.queue.s.etcdIsFull(ctx) {
 			return fmt.Errorf("%w: the batch has not ended; cancel it, and wait for it", ErrState)
 		}
-		return b.queue.s.commit(ctx, b.queue.stored.DeleteBatch(&stored))
+		return b.queue.s.commit(ctx, b.queue.stored.RemoveBatch(&stored, schema.WithoutPuts)...)
 	}))
 }

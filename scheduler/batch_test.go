@@ -45,7 +45,7 @@ func TestABatchEndsOnlyOnceItIsClosedAndFinished(t *testing.T) {
 	n.outcome(first, scheduler.Succeeded)
 	n.barrier()
 	require.Equal(t, scheduler.BatchOpen, Must(n.Batch("b").Get(ctx))(t).State)
-	require.ErrorIs(t, first.Delete(ctx), scheduler.ErrState)
+	require.NoError(t, first.Delete(ctx), "the batch counts it as it goes")
 
 	n.enqueue(2, options{Batch: "b"})
 	last := Receive(t, calls)

@@ -33,6 +33,8 @@ const (
 type BatchInfo struct {
 	Queue, Name string
 	State       BatchState
+	// Incarnation tells it from an earlier batch of the same name. It is zero in [Attempt.EndedBatch].
+	Incarnation int64
 	// Total is the number of its members, and the sum of the five counts below.
 	Total                                             int
 	Unfinished, Succeeded, Failed, Cancelled, Expired int
@@ -47,10 +49,11 @@ type BatchInfo struct {
 	Problem string
 }
 
-func newBatchInfo(queue, name string, b *schema.BatchRecord, unfinished int) BatchInfo {
+func newBatchInfo(queue string, b *schema.Batch, unfinished int) BatchInfo {
 	return BatchInfo{
 		Queue:           queue,
-		Name:            name,
+		Name:            b.Name,
+		Incarnation:     b.Incarnation,
 		State:           cmp.Or(BatchState(b.State), BatchCorrupt),
 		Total:           unfinished + b.Counted.Succeeded + b.Counted.Unsuccessful(),
 		Unfinished:      unfinished,
@@ -109,7 +112,7 @@ func (b BatchRef) Wait(ctx context.Context) (BatchInfo, error) {
 	if err != nil {
 		return BatchInfo{}, b.wrap("wait for", err)
 	}
-	return newBatchInfo(b.queue.name, b.name, &stored.BatchRecord, 0), nil
+	return newBatchInfo(b.queue.name, &stored, 0), nil
 }
 
 // Batches returns the queue's batches, in the order of their names. Unless all have ended, it reads the
@@ -172,7 +175,7 @@ func (c *memberCount) infos(queue string) []BatchInfo {
 	infos := make([]BatchInfo, len(c.batches))
 	for i := range c.batches {
 		b := &c.batches[i]
-		infos[i] = newBatchInfo(queue, b.Name, &b.BatchRecord, c.unfinished[b.Name])
+		infos[i] = newBatchInfo(queue, b, c.unfinished[b.Name])
 	}
 	return infos
 }

@@ -59,6 +59,8 @@ func (c Calendar) stored() (spec schema.CalendarSpec, _ error) {
 type CalendarInfo struct {
 	Calendar
 	Queue, Name string
+	// Incarnation tells it from an earlier calendar of the same name.
+	Incarnation int64
 	EditedAt    time.Time
 	// LastDate is the start of its last date, in UTC, or zero. Add next year's before then.
 	LastDate time.Time
@@ -66,6 +68,7 @@ type CalendarInfo struct {
 
 func (q QueueRef) calendarInfo(c *schema.Calendar) CalendarInfo {
 	info := CalendarInfo{Calendar: Calendar{Dates: c.Dates}, Queue: q.name, Name: c.Name, EditedAt: c.Since.Time(), LastDate: lastDate(c)}
+	info.Incarnation = c.Incarnation
 	for _, r := range c.Ranges {
 		info.Ranges = append(info.Ranges, TimeRange{From: r.From.Time(), To: r.To.Time()})
 	}
@@ -83,6 +86,13 @@ func lastDate(c *schema.Calendar) (last time.Time) {
 type CalendarRef struct {
 	queue QueueRef
 	name  string
+	seen  kv.Seen
+}
+
+// AsSeen is [ScheduleRef.AsSeen] for a calendar.
+func (r CalendarRef) AsSeen(incarnation int64) CalendarRef {
+	r.seen = kv.Seen{Incarnation: incarnation}
+	return r
 }
 
 // Calendar refers to one of the queue's calendars.
@@ -102,7 +112,11 @@ func (r CalendarRef) read(ctx context.Context) (schema.Calendar, error) {
 	if err := errors.Join(r.queue.check(), check.Name("the calendar's name", r.name)); err != nil {
 		return schema.Calendar{}, err
 	}
-	return r.queue.stored.ReadCalendar(ctx, r.queue.s.db.Reader(), r.name)
+	stored, err := r.queue.stored.ReadCalendar(ctx, r.queue.s.db.Reader(), r.name)
+	if err == nil && stored.Revision != 0 {
+		err = r.seen.Check(stored.Incarnation, "")
+	}
+	return stored, err
 }
 
 // Put creates the calendar, or replaces its dates and ranges. Putting the same again changes nothing.
@@ -136,7 +150,8 @@ func (r CalendarRef) Get(ctx context.Context) (CalendarInfo, error) {
 // Delete removes the calendar. It fails with [ErrCalendarInUse] while a schedule names it. A schedule that is put at the
 // same moment fires nothing until it has a calendar again.
 func (r CalendarRef) Delete(ctx context.Context) error {
-	if _, err := r.read(ctx); err != nil {
+	stored, err := r.read(ctx)
+	if err != nil {
 		return r.wrap("delete", err)
 	}
 	for s, err := range r.queue.Schedules(ctx) {
@@ -147,7 +162,7 @@ func (r CalendarRef) Delete(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.wrap("delete", r.queue.s.commit(ctx, r.queue.stored.DeleteCalendar(r.name)))
+	return r.wrap("delete", r.queue.s.commit(ctx, r.queue.stored.DeleteCalendar(&stored)))
 }
 
 // Calendars returns the queue's calendars, in the order of their names. One that is corrupt has only its name.

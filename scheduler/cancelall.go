@@ -14,9 +14,13 @@ import (
 )
 
 // CancelAll is [JobRef.Cancel] for each unfinished job that matches, and returns how many it
-// cancelled. It leaves alone the jobs that are enqueued after it began, their follow-ups among them.
+// cancelled. It leaves alone the jobs that are enqueued after it began, their follow-ups among them,
+// and those that undo a step of a run.
 // It takes many commits, so it can fail part-way.
 func (q QueueRef) CancelAll(ctx context.Context, f Filter) (cancelled int, err error) {
+	if err := f.checkSelects(); err != nil {
+		return 0, q.wrap("cancel the jobs of", err)
+	}
 	began, err := q.s.db.Reader().Now(ctx)
 	if err != nil {
 		return 0, q.wrap("cancel the jobs of", err)
@@ -30,7 +34,7 @@ func (q QueueRef) CancelAll(ctx context.Context, f Filter) (cancelled int, err e
 			unread = cmp.Or(err, rpc.Ended(cancelCtx))
 			break
 		}
-		if j.State == "" || j.State.Final() || j.Created > began {
+		if j.State == "" || j.State.Final() || j.Created > began || j.IsUndo() {
 			continue
 		}
 		cancels.Go(func() error {

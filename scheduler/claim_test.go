@@ -52,11 +52,11 @@ func TestAUniqueKeyIsFreeAgainAtEveryOutcome(t *testing.T) {
 
 	finished := n.Job(n.list(scheduler.Filter{States: []scheduler.State{scheduler.Succeeded}})[0].ID)
 	holder := n.enqueue(1, options{UniqueKey: "sync", After: time.Hour})
-	require.ErrorIs(t, finished.Retry(ctx), store.ErrExists)
+	require.ErrorIs(t, finished.RunAgain(ctx), store.ErrExists)
 	require.NoError(t, n.Job(n.list(scheduler.Filter{States: []scheduler.State{scheduler.Failed}})[0].ID).Delete(ctx))
 	require.Equal(t, holder.ID, n.submit(2, o, store.Duplicate).ID, "deleting a finished job frees nobody else's key")
 	Must(n.Replace(ctx, work.Job(1).With(options{ID: holder.ID, UniqueKey: "other", After: time.Hour})))(t)
-	require.NoError(t, finished.Retry(ctx))
+	require.NoError(t, finished.RunAgain(ctx))
 	require.Equal(t, finished.ID, n.submit(2, o, store.Duplicate).ID)
 	require.Equal(t, holder.ID, n.submit(2, options{UniqueKey: "other"}, store.Duplicate).ID)
 }

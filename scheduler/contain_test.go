@@ -227,7 +227,9 @@ func TestRetentionByBytes(t *testing.T) {
 	require.ErrorIs(t, named.Retry(ctx), scheduler.ErrState)
 
 	etcd.Put("/tenure/allowance", "1")
-	Until(t, "only the id is left", func() bool { return len(n.list(scheduler.Filter{})) == 1 && len(etcd.Keys("/tenure/jobs/")) == 0 })
+	Until(t, "only the id and the dead letter are left", func() bool { return len(n.list(scheduler.Filter{})) == 2 && len(etcd.Keys("/result")) == 0 })
+	require.NotEmpty(t, n.get(failed).Errors)
+	require.NoError(t, failed.Delete(ctx))
 
 	// A short visit by a clock that is ahead does not free the id, and time does.
 	require.NoError(t, n.stop())

@@ -39,7 +39,7 @@ func (s *Scheduler) UpdateSchedule(ctx context.Context, info ScheduleInfo) error
 		case stored.Revision == 0:
 			return kv.ErrNotFound
 		case stored.Incarnation != info.Incarnation || stored.Generation != info.Generation:
-			return fmt.Errorf("%w: someone has changed the schedule since it was read", kv.ErrConflict)
+			return kv.Stale("someone has edited the schedule")
 		}
 		return nil
 	})
@@ -54,8 +54,10 @@ func (s *Scheduler) putSchedule(ctx context.Context, verb string, schedule Sched
 	r := s.Queue(schedule.Job.Queue).Schedule(schedule.Name)
 	stored, err := schedule.stored("")
 	if err == nil {
-		r.logWarnings(schedule)
 		err = r.put(ctx, stored, condition)
+	}
+	if err == nil {
+		r.logWarnings(schedule)
 	}
 	return r.wrap(verb, err)
 }
@@ -129,18 +131,19 @@ func (r ScheduleRef) logWarnings(s Schedule) {
 }
 
 func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condition putCondition) error {
-	var refused error // kept from RetryOnConflict, since it may be a conflict that is final
-	err := kv.RetryOnConflict(ctx, func() error {
+	return kv.RetryOnConflict(ctx, func() error {
 		s, err := r.read(ctx)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		refused = condition(&s)
-		if refused != nil {
-			return nil
+		if err := condition(&s); err != nil {
+			return err
 		}
 		if wanted.ZoneErr != nil && s.Revision == 0 {
 			return wanted.ZoneErr // one that format 1 has stored can still be put at each start
+		}
+		if wanted.Doubt != nil && (s.Cron != wanted.Cron || s.Dialect != "") {
+			return wanted.Doubt
 		}
 		w, changes := r.queue.stored.PutSchedule(s.Schedule, wanted, r.queue.s.now())
 		if !changes {
@@ -148,5 +151,4 @@ func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condit
 		}
 		return r.queue.s.commit(ctx, w)
 	})
-	return errors.Join(err, refused)
 }

@@ -21,8 +21,8 @@ type Receipt struct {
 	Outcome store.Outcome
 }
 
-// Enqueue stores a job. If its queue already has one with that id, the outcome is
-// [store.Duplicate] and there is no error. It fails with [ErrQueueFull] or [ErrTenantFull].
+// Enqueue stores a job. If its queue already has one with that id, kind and tenant, the outcome is
+// [store.Duplicate] and there is no error. It fails with [ErrIDTaken], or with an error that matches [ErrQueueFull].
 //
 // After [store.ErrUnknown], enqueue the job again with the receipt's id. A unique or debounced job
 // needs no id for that.
@@ -64,7 +64,7 @@ func (s *Scheduler) commitJobs(ctx context.Context, receipts []Receipt, writes [
 }
 
 // EnqueueWrite is the write that enqueues a job as part of any commit. An id that is
-// taken fails that commit with [store.ErrExists], and a full queue with [ErrQueueFull].
+// taken fails that commit with [store.ErrExists] or [ErrIDTaken], and a full queue with [ErrQueueFull].
 //
 // A unique or debounced job never fails the commit for its key. If that is held, the rest of the commit
 // applies, and the holder is left alone or replaced. A job can stage its successor under its own unique key.

@@ -13,6 +13,11 @@ var (
 	ErrQueueFull = schema.ErrQueueFull
 	// ErrTenantFull means that a tenant is at its [TenantConfig.MaxBacklog]. It matches [ErrQueueFull].
 	ErrTenantFull = schema.ErrTenantFull
+	// ErrDeadLettersFull means that a queue is at its [QueueConfig.MaxDeadLetters], and that many of those are of
+	// the job's kind and tenant. It matches [ErrQueueFull].
+	ErrDeadLettersFull = schema.ErrDeadLettersFull
+	// ErrIDTaken means that a job of another kind or tenant has the id. That job is other work, so this one is no duplicate.
+	ErrIDTaken = schema.ErrIDTaken
 	// ErrBatchClosed means that a batch takes no more jobs or options.
 	ErrBatchClosed = schema.ErrBatchClosed
 	// ErrState means that the state of a job or a batch does not allow what was asked.

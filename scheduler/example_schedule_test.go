@@ -18,7 +18,7 @@ func ExampleSchedule_Warnings() {
 	for _, warning := range (scheduler.Schedule{Cron: "0 */36 * * *"}).Warnings() {
 		fmt.Println(warning)
 	}
-	// Output: the step of 36 is beyond the hour field, so only its first value is left. It is read as: At 00:00, UTC. For that interval, write "@every 36h"
+	// Output: the step of 36 is beyond the hour field, so only its first value is left. With the dialect tenure it means: At 00:00, UTC. For that interval, write "@every 36h"
 }
 
 func ExampleSchedule_recurrenceRule() {

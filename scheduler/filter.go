@@ -1,16 +1,18 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
 
+	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/search"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// A Filter selects jobs. The zero value selects all.
+// A Filter selects jobs. The zero value selects all, and is refused by a purge and a cancel.
 type Filter struct {
 	// States, if not empty, is the states wanted.
 	States []State
@@ -28,6 +30,14 @@ type Filter struct {
 	OnlyWorkflows bool
 	// After is the id of the last job of the previous page.
 	After string
+}
+
+// checkSelects refuses a filter that takes every job, for the acts that would make a slip costly.
+func (f Filter) checkSelects() error {
+	if len(f.States)+len(f.IDs) > 0 || f.OnlyWorkflows || cmp.Or(f.Kind, f.Schedule, f.Tenant, f.Batch, f.Search, f.Cause) != "" {
+		return nil
+	}
+	return check.Refuse("the filter is empty, and would take every job: name the States that are meant")
 }
 
 // A matcher is a filter, made ready for many jobs.

@@ -71,6 +71,8 @@ func (j Job) checkDebounce() error {
 		return check.Refuse("both Debounce and ID are set: a debounced job takes the id of the one that is waiting")
 	case !j.At.IsZero() || j.After != 0:
 		return check.Refuse("Debounce is set with At or After, and itself says when the job starts")
+	case j.KeyLimit > 1:
+		return check.Refuse("Debounce is set with a KeyLimit above 1, so two of its jobs could run at once")
 	case j.Batch != "":
 		return check.Refuse("both Debounce and Batch are set")
 	case j.UniqueKey != "" || j.UniqueArgs:

@@ -48,7 +48,11 @@ func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *w
 	run := func(ctx context.Context, call *handler.Call, data json.RawMessage) error {
 		job := new(kv.Hide[Attempt](call))
 		next := func(ctx context.Context) error {
-			args, err := handler.Args[A](data)
+			decode := handler.Args[A]
+			if call.IsUndo {
+				decode = handler.UndoArgs[A]
+			}
+			args, err := decode(data)
 			if err != nil {
 				return err
 			}

@@ -44,6 +44,8 @@ type JobInfo struct {
 	// After and ExpiresAfter turned into times. Of a debounce it has only the key, while it waits.
 	Job
 	State State
+	// Incarnation tells it from an earlier job with the same id.
+	Incarnation int64
 	// Schedule is the schedule that made it, or empty.
 	Schedule string
 	// Worker is the worker that has it. A cancelled job keeps its worker until its
@@ -103,6 +105,7 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 	info := JobInfo{
 		Job:         jobOf(&enqueued),
 		State:       State(j.Phase(now)),
+		Incarnation: j.Created,
 		Schedule:    j.Schedule,
 		Worker:      j.Worker,
 		EnqueuedAt:  j.Enqueued.Time(),

@@ -12,7 +12,7 @@ import (
 )
 
 // grant is embedded in a [QueueRef]: see package access.
-type grant = access.Grant[Job, BatchInfo]
+type grant = access.Grant[Job, JobRef, BatchInfo]
 
 // finder is embedded in a [QueuesMirror], for the dashboard's search.
 type finder = index.Finder
@@ -29,11 +29,10 @@ func (in inside) Stored(queue string) schema.Queue { return in.s.Queue(queue).st
 func (inside) Template(job Job) (schema.Template, error) { return job.template() }
 
 func (inside) BatchInfo(b *schema.BatchResult) BatchInfo {
-	return newBatchInfo(b.Queue, b.Name, &b.BatchRecord, 0)
+	return newBatchInfo(b.Queue, &schema.Batch{Name: b.Name, BatchRecord: b.BatchRecord}, 0)
 }
 
-func (in inside) ForceCancel(ctx context.Context, queue, id string) error {
-	job := in.s.Queue(queue).Job(id)
+func (inside) ForceCancel(ctx context.Context, job JobRef) error {
 	if err := job.cancel(ctx, schema.Cancellation{Force: true}); err != nil {
 		return job.wrap("cancel", err)
 	}
@@ -58,6 +57,6 @@ func (in inside) CheckRetry(ctx context.Context, queue string, job schema.Job, s
 	return err
 }
 
-func (in inside) RetryFrom(ctx context.Context, queue, id, step string) error {
-	return in.s.Queue(queue).Job(id).retryFrom(ctx, step)
+func (inside) RetryFrom(ctx context.Context, job JobRef, step string) error {
+	return job.retry(ctx, schema.Retry{FromStep: step})
 }

@@ -63,7 +63,7 @@ type Options struct {
 	Queue string
 	// ID deduplicates: the queue takes no other job with it while this one is
 	// stored, which is at least for [QueueConfig.Dedup]. By default it is
-	// generated. Ids that start with "tenure:" are the library's own.
+	// generated. A job of another kind or tenant with the same id fails with [ErrIDTaken]. Ids that start with "tenure:" are the library's own.
 	ID string
 	// Tenant names the customer that the job is for. Within one priority, the tenants that have ready
 	// jobs share the queue's slot time by their weights: see [TenantConfig]. The jobs that name none
@@ -78,7 +78,7 @@ type Options struct {
 	// whose kind is a workflow is marked when it is first assigned.
 	Workflow bool
 
-	// UniqueKey keeps the job out while an unfinished one in its queue has that key. The receipt is
+	// UniqueKey keeps the job out while an unfinished one of its queue and tenant has that key. The receipt is
 	// then a [store.Duplicate], and refers to that job. The key is free again at the job's outcome.
 	// UniqueArgs does the same by the job's kind, tenant and arguments. Set at most one.
 	UniqueKey  string
@@ -89,9 +89,9 @@ type Options struct {
 	// [store.Replaced]. The start is put off for no more than DebounceMax from the first, by default
 	// ten times Debounce. From then on an enqueue replaces only the arguments, the timing of attempts
 	// and the follow-ups. Enqueues that come while the job runs make one more job. That job waits for the
-	// first, unless they have a Key with a KeyLimit above 1.
+	// first.
 	//
-	// DebounceKey is by default the Key. A debounced job cannot have an ID, At, After or a unique key.
+	// DebounceKey is by default the Key. A debounced job cannot have an ID, At, After, a unique key or a KeyLimit above 1.
 	Debounce, DebounceMax time.Duration
 	DebounceKey           string
 
@@ -131,8 +131,8 @@ type Options struct {
 	// that, so every job in a process that dies fails.
 	MaxLost int
 	// OnFailure is enqueued in the commit that records the job as failed for good or
-	// expired, even if its queue is full. If its id is taken by then, it is not, and the last of
-	// the job's errors says so.
+	// expired, even if its queue is full. If a job of its kind and tenant has its id by then, it is not, and the
+	// last of the job's errors says so. If another job has, it gets a generated id.
 	OnFailure *Job
 	// OnCancel is the same for the commit that cancels the job, whose handler may still be
 	// running then. Deleting a job or its queue is no cancel.

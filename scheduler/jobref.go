@@ -17,6 +17,14 @@ import (
 type JobRef struct {
 	ID    string
 	queue QueueRef
+	seen  kv.Seen
+}
+
+// AsSeen returns the reference with a condition. A cancel, a retry or a delete through it fails with [store.ErrConflict]
+// unless the job still has that [JobInfo.Incarnation] and state. Either can be zero.
+func (r JobRef) AsSeen(incarnation int64, state State) JobRef {
+	r.seen = kv.Seen{Incarnation: incarnation, State: string(state)}
+	return r
 }
 
 // Queue is the job's queue.
@@ -41,7 +49,11 @@ func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 	if err := r.check(); err != nil {
 		return schema.Job{}, err
 	}
-	return r.queue.stored.ReadJob(ctx, r.queue.s.db.Reader(), r.ID)
+	j, err := r.queue.stored.ReadJob(ctx, r.queue.s.db.Reader(), r.ID)
+	if err == nil || errors.Is(err, kv.ErrCorrupt) {
+		err = cmp.Or(r.seen.Check(j.Created, string(j.Phase(r.queue.s.now()))), err)
+	}
+	return j, err
 }
 
 // Get reads the job.
@@ -115,6 +127,7 @@ func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.
 	}
 	s := r.queue.s
 	c.Node = s.db.Process().Node
+	c.Seen = r.seen
 	return kv.RetryOnConflict(ctx, func() error {
 		c.Now = s.now()
 		change, err := r.queue.stored.Cancel(ctx, s.db.Reader(), r.ID, c)

@@ -63,17 +63,28 @@ func TestARuleAndADialectFireOnALeader(t *testing.T) {
 	}
 }
 
-func TestAPutLogsItsWarnings(t *testing.T) {
+func TestAPutRefusesADoubtAndLogsAWarning(t *testing.T) {
 	t.Parallel()
 	core, logs := observer.New(zap.WarnLevel)
-	st := Must(store.Open(Context(t), Start(t).Client(), store.Config{Logger: zap.New(core)}))(t)
-	defer func() { require.NoError(t, st.Close()) }()
-	n := idle(t, st, scheduler.Config{})
-	require.NoError(t, n.PutSchedule(Context(t), everyMinute))
+	etcd := Start(t)
+	n := idle(t, Open(t, etcd.Client(), store.Config{Logger: zap.New(core)}), scheduler.Config{})
+	ctx := Context(t)
+	require.NoError(t, n.PutSchedule(ctx, everyMinute))
 	require.Zero(t, logs.Len())
-	require.NoError(t, n.PutSchedule(Context(t), scheduler.Schedule{Name: "s", Cron: "*/75 * * * *", Job: work.Job(0)}))
-	require.Contains(t, logs.All()[0].ContextMap()["why"], "@every 75m")
-	require.Contains(t, scheduler.Schedule{Cron: "at(2026-02-01T00:00:00)"}.Warnings()[0], "in the past")
+	require.NoError(t, n.PutSchedule(ctx, scheduler.Schedule{Name: "past", Cron: "at(2026-02-01T00:00:00)", Job: work.Job(0)}))
+	require.Contains(t, logs.All()[0].ContextMap()["why"], "in the past")
+
+	doubtful := scheduler.Schedule{Name: "doubt", Cron: "*/75 * * * *", Job: work.Job(0)}
+	require.ErrorContains(t, n.PutSchedule(ctx, doubtful), `At minute 0 of every hour, UTC. For that interval, write "@every 75m"`)
+	chosen := doubtful
+	chosen.Dialect = "tenure"
+	require.NoError(t, n.PutSchedule(ctx, chosen))
+
+	// An older release stored it without a dialect. A service that puts it at every start must go on starting.
+	key := etcd.Keys("/schedules/doubt")[0]
+	etcd.Put(key, strings.Replace(etcd.Value(key), `"dialect":"tenure",`, "", 1))
+	require.Empty(t, Must(n.Schedule("doubt").Get(ctx))(t).Dialect)
+	require.NoError(t, n.PutSchedule(ctx, doubtful))
 }
 
 func TestALeaderWithOtherZoneRulesIsReported(t *testing.T) {

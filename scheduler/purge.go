@@ -11,17 +11,26 @@ import (
 )
 
 // Purge is [JobRef.Delete] for the jobs that match, and returns how many it deleted. It takes many commits, so it can
-// fail part-way. It passes over a job whose handler is running, or whose batch has yet to count it.
+// fail part-way. It refuses a filter that selects nothing in particular, and passes over a job whose handler is running.
 //
 // It also keeps the runs that may owe an undo. It then deletes all the rest, and fails with an [ErrState] that names them.
+//
+// On a full etcd a batch cannot count the members that are deleted. It then goes with them, and its follow-ups never run.
+// If that would leave the batch's other members unfinished, they are all kept, and named likewise.
 func (q QueueRef) Purge(ctx context.Context, f Filter) (deleted int, err error) {
-	deleted, err = q.purge(ctx, f, deletion{})
-	return deleted, q.wrap("purge", err)
+	return q.purgeSelected(ctx, f, deletion{})
 }
 
 // ForcePurge is [QueueRef.Purge] with [JobRef.ForceDelete].
 func (q QueueRef) ForcePurge(ctx context.Context, f Filter) (deleted int, err error) {
-	deleted, err = q.purge(ctx, f, deletion{force: true})
+	return q.purgeSelected(ctx, f, deletion{force: true})
+}
+
+func (q QueueRef) purgeSelected(ctx context.Context, f Filter, how deletion) (deleted int, _ error) {
+	if err := f.checkSelects(); err != nil {
+		return 0, q.wrap("purge", err)
+	}
+	deleted, err := q.purge(ctx, f, how)
 	return deleted, q.wrap("purge", err)
 }
 
@@ -35,6 +44,9 @@ type purge struct {
 }
 
 func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted int, _ error) {
+	if !how.full && q.s.etcdIsFull(ctx) {
+		how = q.onFullEtcd(how, f)
+	}
 	p := purge{queue: q, filter: f, how: how}
 	err := kv.RetryOnConflict(ctx, func() error { return p.pass(ctx) })
 	return p.deleted, cmp.Or(err, p.kept.err())
@@ -83,7 +95,7 @@ func (p *purge) pass(ctx context.Context) error {
 
 // passOver returns the error of one job's deletion, unless the purge can go on without that job.
 func (p *purge) passOver(id string, err error) error {
-	if errors.Is(err, errOwesUndo) {
+	if errors.Is(err, errOwesUndo) || errors.Is(err, errUncounted) {
 		p.kept.add(id, err)
 	}
 	if errors.Is(err, ErrState) || errors.Is(err, errNoSuchJob) {

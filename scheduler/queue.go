@@ -3,9 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/tenure/tenure/internal/kv"
 
@@ -21,63 +19,14 @@ type QueueRef struct {
 	s      *Scheduler
 	name   string
 	stored schema.Queue
-}
-
-// QueueConfig is a queue's settings. They are stored in etcd, hold for all
-// processes together, and can be changed at any time. The zero value of each is
-// its default.
-type QueueConfig struct {
-	// Concurrency is how many jobs may run at once. By default only the workers'
-	// capacities limit that.
-	Concurrency int
-	// Rate is how many attempts may start each second, and Burst how many at once
-	// after a pause. By default there is no limit, and the burst is 1.
-	Rate  float64
-	Burst int
-	// MaxBacklog is how many jobs without an outcome make the queue full. It opens
-	// again at nine tenths of that. The leader enforces it, so it is overshot by
-	// what is in flight, and while no scheduler runs. The default is a million.
-	MaxBacklog int
-	// KeepSucceeded is by default a day, and 100,000 jobs. KeepFailed, which covers
-	// cancelled and expired jobs too, is by default 14 days, and 100,000.
-	KeepSucceeded, KeepFailed Retention
-	// KeepSucceededBytes and KeepFailedBytes limit those jobs by size as well: that of their
-	// arguments, errors, progress and results, where these come to 1 KiB or more. The default
-	// of each is 128 MiB. A job whose id still deduplicates is [JobInfo.Trimmed] instead of deleted.
-	KeepSucceededBytes, KeepFailedBytes int64
-	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
-	// kept, whatever the retention. The default is an hour.
-	Dedup time.Duration
-	// TenantDefaults stands in for each setting that a tenant leaves at zero. Jobs that name no tenant take only the Weight.
-	TenantDefaults TenantConfig
-}
-
-// Validate returns what is wrong with the settings. It uses no etcd.
-func (c QueueConfig) Validate() error {
-	return errors.Join(
-		check.AtLeast("Concurrency", c.Concurrency, 0),
-		checkRate("", c.Rate, c.Burst),
-		c.TenantDefaults.check("TenantDefaults."),
-		check.AtLeast("MaxBacklog", c.MaxBacklog, 0),
-		check.AtLeast("Dedup", c.Dedup, 0),
-		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0),
-		check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
-		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0),
-		check.AtLeast("KeepFailed.Count", c.KeepFailed.Count, 0),
-		check.AtLeast("KeepSucceededBytes", c.KeepSucceededBytes, 0),
-		check.AtLeast("KeepFailedBytes", c.KeepFailedBytes, 0))
-}
-
-// Retention says when finished jobs are deleted: at an age, or beyond a count,
-// oldest first.
-type Retention struct {
-	Age   time.Duration
-	Count int
+	seen   kv.Seen
 }
 
 // QueueInfo is a queue as it stands.
 type QueueInfo struct {
-	Name         string
+	Name string
+	// Incarnation tells it from an earlier queue of the same name.
+	Incarnation  int64
 	Config       QueueConfig
 	Paused, Full bool
 	Workers      []WorkerInfo
@@ -94,7 +43,7 @@ type WorkerInfo struct {
 // Queue refers to the named queue, or to the default one if name is empty.
 func (s *Scheduler) Queue(name string) QueueRef {
 	name = cmp.Or(name, DefaultQueue)
-	return QueueRef{grant: access.NewGrant[Job, BatchInfo](inside{s: s}), s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
+	return QueueRef{grant: access.NewGrant[Job, JobRef, BatchInfo](inside{s: s}), s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
 }
 
 // Queues returns the queues that exist.
@@ -109,6 +58,13 @@ func (s *Scheduler) Queues(ctx context.Context) ([]QueueRef, error) {
 
 // Name is the queue's name.
 func (q QueueRef) Name() string { return q.name }
+
+// AsSeen returns the reference with a condition. [QueueRef.Delete] then fails with [store.ErrConflict] unless the queue
+// still has that [QueueInfo.Incarnation].
+func (q QueueRef) AsSeen(incarnation int64) QueueRef {
+	q.seen = kv.Seen{Incarnation: incarnation}
+	return q
+}
 
 // Job refers to one of the queue's jobs.
 func (q QueueRef) Job(id string) JobRef { return JobRef{ID: id, queue: q} }
@@ -141,67 +97,11 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 }
 
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
-	info := QueueInfo{Name: g.Name, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull()}
+	info := QueueInfo{Name: g.Name, Incarnation: g.Incarnation, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull()}
 	for _, w := range workers {
 		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
 	}
 	return info
-}
-
-func queueConfigOf(l schema.Limits) QueueConfig {
-	return QueueConfig{
-		TenantDefaults:     tenantConfigOf(l.Tenants),
-		Concurrency:        l.Concurrency,
-		Rate:               l.Rate,
-		Burst:              l.Burst,
-		MaxBacklog:         l.MaxBacklog,
-		Dedup:              l.Dedup,
-		KeepSucceeded:      Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count},
-		KeepSucceededBytes: l.Succeeded.Bytes,
-		KeepFailed:         Retention{Age: l.Failed.Age, Count: l.Failed.Count},
-		KeepFailedBytes:    l.Failed.Bytes,
-	}
-}
-
-func (c QueueConfig) stored() schema.Limits {
-	return schema.Limits{
-		Tenants:     c.TenantDefaults.stored(),
-		Concurrency: c.Concurrency,
-		Rate:        c.Rate,
-		Burst:       c.Burst,
-		MaxBacklog:  c.MaxBacklog,
-		Dedup:       c.Dedup,
-		Succeeded:   schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
-		Failed:      schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
-	}
-}
-
-// Configure replaces the queue's settings, and leaves a pause alone. Jobs that
-// are running are not disturbed by a lower limit.
-func (q QueueRef) Configure(ctx context.Context, c QueueConfig) error {
-	return q.configure(ctx, nil, c)
-}
-
-// Reconfigure is [QueueRef.Configure], if the settings are still those that were read. Otherwise it
-// fails with [store.ErrConflict], so that two editors cannot undo each other.
-func (q QueueRef) Reconfigure(ctx context.Context, was, c QueueConfig) error {
-	return q.configure(ctx, &was, c)
-}
-
-func (q QueueRef) configure(ctx context.Context, was *QueueConfig, c QueueConfig) error {
-	if err := c.Validate(); err != nil {
-		return q.wrap("configure", err)
-	}
-	var stale error
-	err := q.edit(ctx, "configure", func(l *schema.Limits) {
-		stale = kv.Unchanged(was, queueConfigOf(*l), c)
-		if stale == nil {
-			paused := l.Paused
-			*l = c.stored()
-			l.Paused = paused
-		}
-	})
-	return cmp.Or(err, q.wrap("configure", stale))
 }
 
 // Pause stops jobs being assigned, from the moment that it returns. Those that

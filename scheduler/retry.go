@@ -15,19 +15,22 @@ import (
 // a member of a batch, see [BatchRef.Retry].
 //
 // It fails with [store.ErrExists] if another job now has its unique key. It fails with [ErrState] while the job's
-// handler is running, or if the job is [JobInfo.Trimmed], a run that has succeeded, or the child of a run that has been undone.
-func (r JobRef) Retry(ctx context.Context) error { return r.retryFrom(ctx, "") }
+// handler is running, or if the job has succeeded, is [JobInfo.Trimmed], or is the child of a run that has been undone.
+func (r JobRef) Retry(ctx context.Context) error { return r.retry(ctx, schema.Retry{}) }
 
-func (r JobRef) retryFrom(ctx context.Context, step string) error {
+// RunAgain is [JobRef.Retry] even for an ordinary job that has succeeded, whose work is then done a second time.
+func (r JobRef) RunAgain(ctx context.Context) error { return r.retry(ctx, schema.Retry{Again: true}) }
+
+func (r JobRef) retry(ctx context.Context, how schema.Retry) error {
 	return r.wrap("retry", kv.RetryOnConflict(ctx, func() error {
 		j, err := r.record(ctx)
 		if err != nil {
 			return err
 		}
-		if step != "" && !j.State.Final() {
+		if how.FromStep != "" && !j.State.Final() {
 			return fmt.Errorf("%w: it has no outcome yet", ErrState)
 		}
-		return r.queue.retry(ctx, []schema.Job{j}, retrial{Retry: schema.Retry{FromStep: step}})
+		return r.queue.retry(ctx, []schema.Job{j}, retrial{Retry: how})
 	}))
 }
 

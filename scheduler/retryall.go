@@ -22,19 +22,21 @@ import (
 const jobsPerRetry = 24
 
 // RetryAll is [JobRef.Retry] for each job that matches, once, and returns how many it retried. Without
-// [Filter.States] it takes only the jobs that have failed. It leaves out those for which [JobRef.Retry] would fail.
+// [Filter.States] it takes only the jobs that have failed. With [Succeeded] among them it is [JobRef.RunAgain].
+// It leaves out those for which [JobRef.Retry] would fail.
 // It takes many commits, so it can fail part-way.
 func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err error) {
 	if len(f.States) == 0 {
 		f.States = []State{Failed}
 	}
+	how := retrial{Retry: schema.Retry{Again: slices.Contains(f.States, Succeeded)}}
 	var count atomic.Int64
 	var stopped error
 	commits, commitCtx := errgroup.WithContext(ctx)
 	commits.SetLimit(16) // side by side, they share requests
 	for jobs, err := range byBatch(q.records(commitCtx, f)) {
 		retry := func() error {
-			n, err := q.retrySome(commitCtx, f, jobs, retrial{}, func(string, error) {})
+			n, err := q.retrySome(commitCtx, f, jobs, how, func(string, error) {})
 			count.Add(int64(n))
 			return err
 		}

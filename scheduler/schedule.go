@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -31,7 +32,8 @@ type Schedule struct {
 	// the gap. When they go back, it fires the first time only. An expression whose
 	// minute or hour starts with a star follows real time.
 	Cron string
-	// Dialect has Cron read as another system reads it.
+	// Dialect has Cron read as another system reads it. Without one, an expression that probably means something
+	// else is refused: see [Schedule.Doubt].
 	Dialect Dialect
 	// Zone is an IANA zone, such as "Europe/Berlin". The default is UTC. Its rules are built in.
 	Zone string
@@ -64,6 +66,8 @@ type Dialect string
 
 // The dialects.
 const (
+	// DialectTenure reads as no dialect does, and says that this reading is meant.
+	DialectTenure Dialect = cron.Tenure
 	// DialectAWS is EventBridge's: minutes first and a year last, and 1 is Sunday.
 	DialectAWS Dialect = cron.AWS
 	// DialectQuartz has seconds first and perhaps a year last, and 1 is Sunday.
@@ -110,7 +114,8 @@ type OverlapPolicy string
 
 // The policies on overlap.
 const (
-	// OverlapSkip, the default, skips the tick, and counts it.
+	// OverlapSkip, the default, skips the tick, and counts it. But if the earlier job is only backing off after a
+	// failure, the tick brings its retry forward. A wait that the handler chose is left alone.
 	OverlapSkip OverlapPolicy = "skip"
 	// OverlapAllow runs the jobs side by side.
 	OverlapAllow OverlapPolicy = "allow"
@@ -168,7 +173,18 @@ func (s Schedule) Warnings() []string {
 	if instants.Expr().Next(time.Now()).IsZero() {
 		return []string{"all its times are in the past, so it will not fire"}
 	}
-	return instants.Expr().Warnings()
+	return instants.Expr().Doubts()
+}
+
+// Doubt is the error for a Cron, without a Dialect, that probably means something else than it is read as. It gives both
+// readings. A put fails with it, unless that expression is already stored.
+func (s Schedule) Doubt() error {
+	instants, err := dispatch.NewInstants(s.Name, s.timetable(), 0)
+	if err != nil || len(instants.Expr().Doubts()) == 0 {
+		return nil
+	}
+	const choose = "Choose with --dialect, or the schedule's Dialect"
+	return check.Invalid(fmt.Errorf("cron expression %.300q is in doubt: %s. %s", s.Cron, strings.Join(instants.Expr().Doubts(), ". "), choose))
 }
 
 func (s Schedule) checkCalendar(instants dispatch.Instants) error {
@@ -221,6 +237,7 @@ func (s Schedule) stored(owner string) (schema.ScheduleSpec, error) {
 	instants, unparsed := dispatch.NewInstants(s.Name, stored.Timetable, 0)
 	if unparsed == nil {
 		stored.ZoneErr = check.Invalid(instants.Expr().ZoneErr)
+		stored.Doubt = s.Doubt()
 		unparsed = s.checkCalendar(instants)
 	}
 	errs := []error{

@@ -53,6 +53,8 @@ const (
 	TickReplaced TickFate = "replaced"
 	// TickMoved made a job on another day, since the calendar blocked its own.
 	TickMoved TickFate = "moved"
+	// TickRetried made no job, and instead brought forward the retry of an earlier one.
+	TickRetried TickFate = "retried"
 	// TickMissed was passed over by the [MissedPolicy].
 	TickMissed TickFate = "missed"
 	// TickOverlapped was skipped, since an earlier job had not finished.

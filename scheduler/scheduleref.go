@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,14 @@ import (
 type ScheduleRef struct {
 	name  string
 	queue QueueRef
+	seen  kv.Seen
+}
+
+// AsSeen returns the reference with a condition. Its methods fail with [store.ErrConflict] unless the schedule
+// still has that [ScheduleInfo.Incarnation].
+func (r ScheduleRef) AsSeen(incarnation int64) ScheduleRef {
+	r.seen = kv.Seen{Incarnation: incarnation}
+	return r
 }
 
 // Schedule refers to one of the queue's schedules.
@@ -43,7 +52,11 @@ func (r ScheduleRef) read(ctx context.Context) (schema.ScheduleState, error) {
 	if err != nil {
 		return schema.ScheduleState{}, err
 	}
-	return states[0], states[0].Err
+	s := states[0]
+	if s.Revision == 0 {
+		return s, s.Err
+	}
+	return s, cmp.Or(r.seen.Check(s.Incarnation, ""), s.Err)
 }
 
 // Pause stops the schedule's ticks, until [ScheduleRef.Resume]. Putting it again

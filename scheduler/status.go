@@ -34,7 +34,14 @@ type QueueStatus struct {
 	// Blocked is how many runs lack the code to go on, and BlockedRuns at most ten of those.
 	Blocked     int
 	BlockedRuns []BlockedRun
+	// DeadLetterFill is the part of their cap that the dead letters take: see [QueueConfig.MaxDeadLetters].
+	DeadLetterFill float64
+	// Refused is whose jobs the queue refuses for their dead letters.
+	Refused []Source
 }
+
+// A Source is the jobs of one kind and one tenant, which is empty for none.
+type Source struct{ Kind, Tenant string }
 
 // A BlockedRun is a workflow's run that lacks the code to go on. Why is its [JobInfo.Blocked].
 type BlockedRun struct {
@@ -98,11 +105,15 @@ func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 		Isolated:    s.Isolated,
 		Blocked:     s.Blocked,
 	}
+	status.DeadLetterFill = s.DeadLetters.Total.Fill(new(s.Limits.WithDefaults()))
+	for _, source := range s.Refused {
+		status.Refused = append(status.Refused, Source(source))
+	}
 	for _, run := range s.BlockedRuns {
 		status.BlockedRuns = append(status.BlockedRuns, BlockedRun(run))
 	}
 	for _, b := range s.Unclosed {
-		status.UnclosedBatches = append(status.UnclosedBatches, newBatchInfo(g.Name, b.Name, &b.BatchRecord, 0))
+		status.UnclosedBatches = append(status.UnclosedBatches, newBatchInfo(g.Name, &b, 0))
 	}
 	for _, key := range s.HeldKeys() {
 		status.HeldKeys = append(status.HeldKeys, HeldKey(key))

@@ -157,19 +157,18 @@ func (t TenantRef) Get(ctx context.Context) (TenantInfo, error) {
 	return newTenantInfo(t.queue.name, t.name, stored), t.wrap("get", cmp.Or(err, stored.Err))
 }
 
-// Configure replaces the tenant's settings, and leaves a pause alone. Zero settings take no space.
-// Jobs that are running are not disturbed by a lower limit.
+// Configure stores the settings that are not zero. One that it leaves out goes back to its default if an earlier Configure
+// has set it, and stays if an operator has. It leaves a pause alone, and disturbs no job that is running.
 func (t TenantRef) Configure(ctx context.Context, c TenantConfig) error {
-	return t.configure(ctx, nil, c)
+	if err := c.Validate(); err != nil {
+		return t.wrap("configure", err)
+	}
+	return t.edit(ctx, "configure", func(l *schema.TenantLimits) { l.Declare(c.stored()) })
 }
 
-// Reconfigure is [TenantRef.Configure], if the settings are still those that were read. Otherwise it fails
-// with [store.ErrConflict], so that two editors cannot undo each other.
+// Reconfigure replaces all the settings, if they are still those that were read. Otherwise it fails
+// with [store.ErrConflict], so that two editors cannot undo each other. Zero settings take no space.
 func (t TenantRef) Reconfigure(ctx context.Context, was, c TenantConfig) error {
-	return t.configure(ctx, &was, c)
-}
-
-func (t TenantRef) configure(ctx context.Context, was *TenantConfig, c TenantConfig) error {
 	if err := c.Validate(); err != nil {
 		return t.wrap("configure", err)
 	}
@@ -177,9 +176,7 @@ func (t TenantRef) configure(ctx context.Context, was *TenantConfig, c TenantCon
 	err := t.edit(ctx, "configure", func(l *schema.TenantLimits) {
 		stale = kv.Unchanged(was, tenantConfigOf(*l), c)
 		if stale == nil {
-			paused := l.Paused
-			*l = c.stored()
-			l.Paused = paused
+			l.Replace(c.stored())
 		}
 	})
 	return cmp.Or(err, t.wrap("configure", stale))

@@ -53,6 +53,8 @@ func whyNotDue(j *schema.Job) Why {
 	switch {
 	case j.IsBlocked():
 		text = "It is blocked, since " + j.Run.Blocked.Why + ". It goes on by itself after a deploy or a rollback that mends this."
+	case j.IsParked() && j.IsEnding():
+		text = `It is being undone, and waits for a child to stop or for an undo: "tenure workflows get" says which.`
 	case j.IsParked() && j.Due() == schema.Never:
 		text = "It waits for a signal or a child, without a time limit."
 	case j.IsParked():

@@ -47,12 +47,13 @@ func TestAnotherFormatShutsOutARunningStore(t *testing.T) {
 }
 
 // olderProcess leaves the keys that a process of format 2 has, on a lease that nobody renews.
-func olderProcess(t *testing.T, etcd *Etcd, ttl time.Duration, keys ...string) {
+func olderProcess(t *testing.T, etcd *Etcd, ttl time.Duration, keys ...string) clientv3.LeaseID {
 	etcd.Put("/tenure/format", "2")
 	lease := Must(etcd.Client().Grant(Context(t), int64(ttl.Seconds())))(t).ID
 	for _, key := range keys {
 		Must(etcd.Client().Put(Context(t), "/tenure/"+key, `{"node":"old-1","format":2}`, clientv3.WithLease(lease)))(t)
 	}
+	return lease
 }
 
 func TestALiveOlderProcessHoldsBackTheUpgradeUnlessItIsForced(t *testing.T) {
@@ -62,7 +63,8 @@ func TestALiveOlderProcessHoldsBackTheUpgradeUnlessItIsForced(t *testing.T) {
 		"the process with lease": {"lanes/a/0"},
 	} {
 		etcd := Start(t)
-		olderProcess(t, etcd, time.Hour, keys...)
+		lease := olderProcess(t, etcd, 2*time.Second, keys...)
+		Must(etcd.Client().KeepAlive(t.Context(), lease))(t)
 		_, err := store.Open(Context(t), etcd.Client(), store.Config{LeaseTTL: time.Second})
 		require.ErrorIs(t, err, store.ErrOldProcess)
 		require.ErrorContains(t, err, named)
@@ -71,7 +73,7 @@ func TestALiveOlderProcessHoldsBackTheUpgradeUnlessItIsForced(t *testing.T) {
 
 		history := etcd.Record()
 		require.NoError(t, store.ForceUpgrade(Context(t), etcd.Client(), store.Config{}))
-		require.Equal(t, []string{"/tenure/format", "/tenure/id"}, etcd.Keys("/tenure/"))
+		require.Equal(t, []string{"/tenure/format", "/tenure/id", "/tenure/migrating"}, etcd.Keys("/tenure/"))
 		require.Equal(t, thisFormat, etcd.Value("/tenure/format"))
 		require.Equal(t, history("/format")[0].Kv.GetModRevision(), history("/lanes/")[0].Kv.GetModRevision())
 	}

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/migrate"
 )
 
 // Config configures a [Store]. The zero value works.
@@ -33,7 +34,8 @@ type Config struct {
 	// MaxTxnOps and MaxRequestBytes are etcd's settings of those names, if you
 	// have raised them. The defaults are etcd's: 128 and 1.5 MiB.
 	MaxTxnOps, MaxRequestBytes int
-	// Logger or Slog is used by everything built on the store. Set at most one. With neither there are no logs.
+	// Logger or Slog is used by everything built on the store. Set at most one. With neither, warnings and
+	// errors go to [slog.Default].
 	Logger *zap.Logger
 	Slog   *slog.Logger
 	// MeterProvider and TracerProvider get the metrics and the spans of everything
@@ -52,12 +54,15 @@ type Store kv.DB
 // etcd older than 3.5. It logs a warning if etcd lacks the fixes of 3.5.33, 3.6.14 or 3.7.1.
 //
 // Open upgrades a prefix of an older format, for good, once no older process is live. A process that
-// has died counts as live until its lease expires, so Open waits for a little over [Config.LeaseTTL].
+// has died counts as live until its lease expires, so Open waits for a little over that TTL.
 // Then it fails with [ErrOldProcess].
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
 	db, err := kv.Open(ctx, client, kv.Config(cfg))
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	if err := migrate.Run(ctx, db); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store: %w", err), db.Close())
 	}
 	return (*Store)(db), nil
 }

@@ -51,13 +51,13 @@ func TestAReceiverWithOnlyAPublicKeyFollowsRotations(t *testing.T) {
 	require.Equal(t, second, Must(n.crm.Get(ctx))(t).PublicKey)
 	require.Equal(t, []string{first, second}, verifiedBy(first, second))
 	shared := Must(n.crm.Rotate(ctx, Must(webhook.NewSecret(webhook.HMAC))(t), time.Hour))(t)
-	require.Equal(t, []string{second, shared}, verifiedBy(first, second, shared))
+	require.Equal(t, []string{first, second, shared}, verifiedBy(first, second, shared), "each signs for as long as was promised")
 	require.Empty(t, Must(n.crm.Get(ctx))(t).PublicKey)
 
 	_, err := n.Put(ctx, spec{Name: "crm", Topic: "orders", URL: info.URL, Signing: webhook.Ed25519})
 	require.ErrorContains(t, err, "rotate it")
 	third := Must(n.crm.Rotate(ctx, Must(webhook.NewSecret(webhook.Ed25519))(t), 0))(t)
-	require.Equal(t, []string{third}, verifiedBy(second, shared, third))
+	require.Equal(t, []string{third}, verifiedBy(first, second, shared, third))
 	require.Regexp(t, "^whpk_", n.create(spec{Name: "new", URL: info.URL, Signing: webhook.Ed25519}), "the private key is never shown")
 }
 

@@ -33,11 +33,15 @@ func (s *Status) addFailingCalls(cursor *schema.StoredCursor, health *schema.Hea
 	}
 }
 
-// addFailingReplay takes the open calls of the replay that is under way.
-func (s *Status) addFailingReplay(calls []schema.OpenCall) {
+// addFailingReplay takes the open calls of the first of so many replays.
+func (s *Status) addFailingReplay(calls []schema.OpenCall, replays int64) {
+	var behind string
+	if replays > schema.ReplaysInTurn {
+		behind = fmt.Sprintf("; while the first %d replays all fail, the other %d wait", schema.ReplaysInTurn, replays-schema.ReplaysInTurn)
+	}
 	for _, open := range calls {
 		if open.Failures > 0 {
-			s.Failing = cmp.Or(s.Failing, fmt.Sprintf("event %d is being sent again, and fails", open.Number))
+			s.Failing = cmp.Or(s.Failing, fmt.Sprintf("event %d is being sent again, and fails%s", open.Number, behind))
 			s.failedAt(open.Since)
 		}
 	}
@@ -55,7 +59,7 @@ func lastFailure(health *schema.Health, number int64) string {
 
 // addRecentLoss takes a record, or none, of a stretch of losses that still goes on.
 func (s *Status) addRecentLoss(loss schema.Loss, since stamp.Time) {
-	if loss.Reason == "" || loss.Reason == schema.Skipped {
+	if loss.Reason == "" || loss.Reason == schema.Skipped || loss.Reason == schema.Filtered {
 		return
 	}
 	s.failedAt(since)

@@ -3,11 +3,8 @@ package webhook
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
-
-	"github.com/tenure/tenure/internal/check"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -89,10 +86,11 @@ func (w Ref) readWithEvent(ctx context.Context, id string) (schema.Hook, schema.
 func (w Ref) fate(ctx context.Context, h *schema.Hook, event *schema.Located) (Fate, error) {
 	fate := Fate{Webhook: w.name}
 	reader := w.r.db.Reader()
-	standing, err := w.stored().ReadStanding(ctx, reader, event.Number)
+	dues, err := w.stored().ReadDues(ctx, reader)
 	if err != nil {
 		return fate, err
 	}
+	standing := dues.Standing(event.Number)
 	for line, err := range w.stored().ScanLog(ctx, reader, event.Revision) {
 		if err != nil {
 			return fate, err
@@ -129,42 +127,4 @@ func fateOf(h *schema.Hook, event *schema.Located, s *schema.Standing, loggedSuc
 		return FateUnknown
 	}
 	return FateDelivered
-}
-
-// Resend sends the retained event with an id again, as [Ref.Replay] does. If the webhook had given
-// it up, it leaves [Ref.GivenUp], and returns there if it fails again. An event that is still waiting
-// is refused.
-func (w Ref) Resend(ctx context.Context, id string) error {
-	return w.wrap("send an event again to", kv.RetryOnConflict(ctx, func() error { return w.resend(ctx, id) }))
-}
-
-func (w Ref) resend(ctx context.Context, id string) error {
-	b, err := w.prepareReplay(ctx)
-	if err != nil {
-		return err
-	}
-	event, err := w.r.Topic(b.hook.Topic).findEvent(ctx, id)
-	switch {
-	case err != nil:
-		return err
-	case event.Number == 0:
-		return check.Refuse("the event has no number yet, so it is still to be sent")
-	case !b.hook.Types.Matches(event.Type):
-		return check.Invalid(fmt.Errorf("its Types do not take the event's type, %q", event.Type))
-	}
-	standing, err := w.stored().ReadStanding(ctx, w.r.db.Reader(), event.Number)
-	if err != nil {
-		return err
-	}
-	if standing.Waits { // and a second call could pass an earlier event
-		return check.Refuse("the event is still waiting to be sent")
-	}
-	if !standing.Record.Exists() {
-		return w.r.commit(ctx, w.stored().AddReplay(&b.hook, b.revision, event.Number, event.Number))
-	}
-	writes, err := w.stored().RetryEvent(&b.hook, standing.Cursor, standing.Record, event.Number, b.revision)
-	if err != nil {
-		return err
-	}
-	return w.r.commit(ctx, writes...)
 }

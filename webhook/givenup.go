@@ -20,8 +20,10 @@ const (
 	Skipped Reason = "skipped"
 	// Overflowed is for events beyond [Spec.MaxBacklog].
 	Overflowed Reason = "overflowed"
-	// Expired is for events that the topic no longer retains.
+	// Expired is for events that the topic no longer retains, since it has reached its cap.
 	Expired Reason = "expired"
+	// Filtered is for events that were given up, and whose retry met [Spec.Types] that have been narrowed since.
+	Filtered Reason = "filtered"
 )
 
 // GivenUp is a run of events that a webhook will not be sent, unless they are

@@ -81,7 +81,7 @@ func (w Ref) update(ctx context.Context, spec Spec, overLostKey bool, expected f
 	}
 	return w.edit(ctx, func(h *schema.Hook) error {
 		if !expected(h) {
-			return kv.ErrConflict
+			return kv.Stale("someone has edited the webhook")
 		}
 		return w.r.revise(h, spec, overLostKey)
 	})

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -15,6 +16,22 @@ import (
 type Ref struct {
 	r    *Registry
 	name string
+	seen kv.Seen
+}
+
+// AsSeen returns the reference with a condition. Its acts fail with [store.ErrConflict] unless the webhook
+// still has that [Info.Incarnation].
+func (w Ref) AsSeen(incarnation int64) Ref {
+	w.seen = kv.Seen{Incarnation: incarnation}
+	return w
+}
+
+// checkSeen takes a webhook that was read, and the error of reading it.
+func (w Ref) checkSeen(h *schema.Hook, err error) error {
+	if h.Incarnation == 0 {
+		return err
+	}
+	return cmp.Or(w.seen.Check(h.Incarnation, ""), err)
 }
 
 // Info is a stored webhook.
@@ -57,37 +74,36 @@ func (w Ref) read(ctx context.Context) (schema.Hook, error) {
 	if err := w.check(); err != nil {
 		return schema.Hook{}, err
 	}
-	return w.stored().Read(ctx, w.r.db.Reader())
+	h, err := w.stored().Read(ctx, w.r.db.Reader())
+	return h, w.checkSeen(&h, err)
 }
 
 func (w Ref) readWithCursor(ctx context.Context) (schema.Hook, schema.StoredCursor, error) {
 	if err := w.check(); err != nil {
 		return schema.Hook{}, schema.StoredCursor{}, err
 	}
-	return w.stored().ReadWithCursor(ctx, w.r.db.Reader())
+	h, cursor, err := w.stored().ReadWithCursor(ctx, w.r.db.Reader())
+	return h, cursor, w.checkSeen(&h, err)
 }
 
 // edit stores what change makes of the record as its next generation, unless that is the same.
 func (w Ref) edit(ctx context.Context, change func(*schema.Hook) error) error {
-	var refused error // kept from RetryOnConflict, since it may be a conflict that is final
-	err := kv.RetryOnConflict(ctx, func() error {
+	return kv.RetryOnConflict(ctx, func() error {
 		old, err := w.read(ctx)
 		if err != nil {
 			return err
 		}
 		h := old
-		refused = change(&h)
-		if refused != nil || reflect.DeepEqual(h.Record, old.Record) {
-			return nil
+		if err := change(&h); err != nil || reflect.DeepEqual(h.Record, old.Record) {
+			return err
 		}
 		h.Generation++
 		return w.r.commit(ctx, w.stored().Put(&h))
 	})
-	return errors.Join(err, refused)
 }
 
 // Pause stops the calls, once those under way have finished. The webhook keeps its
-// backlog for as long as the topic retains it, and has no leader.
+// backlog, up to the topic's cap, and has no leader.
 func (w Ref) Pause(ctx context.Context) error {
 	return w.wrap("pause", w.edit(ctx, func(h *schema.Hook) error {
 		h.Paused = true

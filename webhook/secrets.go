@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/internal/signature"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -32,8 +33,11 @@ func isComplete(s *schema.Settings, given schema.Secrets) bool {
 // A spec that gives all the secrets replaces ones that are damaged and, if overLostKey is set,
 // ones whose key this process lacks.
 func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
+	var badURL, badTokenURL error
+	spec.URL, badURL = mask.RestoreURL(spec.URL, h.URL)
+	spec.OAuth.TokenURL, badTokenURL = mask.RestoreURL(spec.OAuth.TokenURL, h.OAuth.TokenURL)
 	next, given, err := spec.split()
-	if err != nil {
+	if err := errors.Join(err, badURL, badTokenURL); err != nil {
 		return err
 	}
 	if h.Topic != "" && h.Topic != next.Topic {
@@ -68,7 +72,7 @@ func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
 // secretsMayChange refuses an edit that would take stored secrets to another host.
 func secretsMayChange(was, next schema.Settings, given schema.Secrets) (bool, error) {
 	before := was.ParsedURL()
-	moved := !sameOrigin(was.URL, next.URL)
+	moved := !mask.SameOrigin(was.URL, next.URL)
 	keepsUser := given.User == schema.Hidden
 	if keepsUser && (before.User == nil || moved) {
 		return false, check.Invalid(fmt.Errorf("the URL's user info is %q, which keeps what is stored for the same host, and nothing is: give the real one", schema.Hidden))
@@ -93,7 +97,7 @@ func clientSecretMayChange(was, next schema.Settings, given schema.Secrets) (boo
 		return true, nil
 	case was.OAuth.TokenURL == "":
 		return false, check.Refuse("OAuth.ClientSecret is empty")
-	case !sameOrigin(was.OAuth.TokenURL, next.OAuth.TokenURL) || !sameOrigin(was.URL, next.URL):
+	case !mask.SameOrigin(was.OAuth.TokenURL, next.OAuth.TokenURL) || !mask.SameOrigin(was.URL, next.URL):
 		return false, check.Refuse("OAuth.ClientSecret is empty, which keeps what is stored only for the same hosts: give it again")
 	}
 	return false, nil
@@ -103,7 +107,7 @@ func clientSecretMayChange(was, next schema.Settings, given schema.Secrets) (boo
 // its overlap.
 func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, error) {
 	merged := old
-	rotatedOut := given.Secret == old.Previous && now < old.PreviousUntil
+	rotatedOut := slices.ContainsFunc(old.Retired(), func(r schema.Retired) bool { return r.Secret == given.Secret && now < r.Until })
 	if given.Secret != "" && given.Secret != old.Secret && !rotatedOut {
 		merged = schema.Secrets{Secret: given.Secret}
 	}
@@ -128,8 +132,8 @@ func mergeSecrets(old, given schema.Secrets, now stamp.Time) (schema.Secrets, er
 // Rotate makes secret the webhook's secret, or else a generated one of the kind that it
 // has. It returns what the receiver needs: the secret, or the public key of one for
 // [Ed25519]. For the overlap, calls carry a signature by the old secret as well, so that
-// the receiver can change over at its own pace, even to another [Signing]. Rotating to
-// the secret that it already has changes nothing.
+// the receiver can change over at its own pace, even to another [Signing]. The overlaps of earlier
+// rotations go on, unless this one is zero. Rotating to the secret that it already has changes nothing.
 func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (string, error) {
 	err := check.AtLeast("the overlap", overlap, 0)
 	if secret != "" {
@@ -147,12 +151,8 @@ func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (
 		if err != nil || s.Secret == secret {
 			return err
 		}
-		s.Previous = s.Secret
-		s.PreviousUntil = w.r.now().Add(overlap)
-		s.Secret = secret
-		if overlap == 0 {
-			s.Previous = ""
-			s.PreviousUntil = 0
+		if err := s.Rotate(secret, overlap, w.r.now()); err != nil {
+			return err
 		}
 		w.r.caller.Ring.SetSecrets(h, s, unknown)
 		return nil

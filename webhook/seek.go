@@ -1,9 +1,11 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -63,13 +65,15 @@ func checkRetained(t schema.TopicState, number, last int64) error {
 }
 
 // Seek moves the cursor, or replaces a corrupt one. Calls that are under way are
-// cut off. Moving it back sends events again, in order. Moving it on records those
+// cut off. Moving it back sends events again, in order, and takes them off [Ref.GivenUp].
+// Moving it on records those
 // that it passes as given up.
 func (w Ref) Seek(ctx context.Context, to Position) error {
 	if err := to.check(); err != nil {
 		return w.wrap("seek", err)
 	}
-	return w.wrap("seek", kv.RetryOnConflict(ctx, func() error {
+	var next int64
+	err := kv.RetryOnConflict(ctx, func() error {
 		h, err := w.read(ctx)
 		if err != nil {
 			return err
@@ -82,8 +86,35 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 		if err != nil {
 			return err
 		}
+		next = number
 		return w.r.commit(ctx, writes...)
-	}))
+	})
+	if err == nil {
+		err = kv.RetryOnConflict(ctx, func() error { return w.forgetLossesFrom(ctx, next) })
+	}
+	return w.wrap("seek", err)
+}
+
+// forgetLossesFrom follows a seek. The cursor will send those events, so a retry must not.
+func (w Ref) forgetLossesFrom(ctx context.Context, first int64) error {
+	for page, err := range w.r.db.Reader().Pages(ctx, w.stored().LossesSpan()) {
+		if err != nil {
+			return err
+		}
+		for records := range slices.Chunk(page.Entries, replaysPerCommit) {
+			cursor, _, err := w.stored().ReadCursor(ctx, w.r.db.Reader())
+			if err := cmp.Or(err, cursor.Err); err != nil {
+				return err
+			}
+			if writes := w.stored().ForgetLosses(cursor, records, first); writes != nil {
+				err = w.r.commit(ctx, writes...)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Skip gives up the first event that is not finished, which is the one after
@@ -91,8 +122,7 @@ func (w Ref) Seek(ctx context.Context, to Position) error {
 // gone through, or zero for whichever it is. If it is not the one, or there is
 // none, Skip fails with [store.ErrConflict].
 func (w Ref) Skip(ctx context.Context, number int64) error {
-	var refused error
-	err := kv.RetryOnConflict(ctx, func() error {
+	return w.wrap("skip an event of", kv.RetryOnConflict(ctx, func() error {
 		h, cursor, err := w.readWithCursor(ctx)
 		if err != nil {
 			return err
@@ -103,14 +133,11 @@ func (w Ref) Skip(ctx context.Context, number int64) error {
 		case err != nil || cursor.Err != nil:
 			return errors.Join(err, cursor.Err)
 		case blocking > topic.End():
-			refused = fmt.Errorf("no event is waiting (%w)", kv.ErrConflict)
+			return kv.Stale("no event is waiting")
 		case number != 0 && number != blocking:
-			refused = fmt.Errorf("it waits on event %d, not %d (%w)", blocking, number, kv.ErrConflict)
-		default:
-			number = blocking // a second try must not skip another
-			return w.r.commit(ctx, w.stored().Skip(&h, cursor, w.r.now())...)
+			return kv.Stale(fmt.Sprintf("it waits on event %d, not %d", blocking, number))
 		}
-		return nil
-	})
-	return w.wrap("skip an event of", errors.Join(err, refused))
+		number = blocking // a second try must not skip another
+		return w.r.commit(ctx, w.stored().Skip(&h, cursor, w.r.now())...)
+	}))
 }

@@ -18,7 +18,8 @@ import (
 //
 // Secrets are never read back. In a spec that was read, Secret is empty, each
 // header has no value, and a URL's user info is "xxxxx". In an edit, each of those
-// means "as it is"; but headers and user info do not follow a URL to another host.
+// means "as it is", and so does "xxxxx" for a URL's whole path or query. But none of them
+// other than the Secret follows a URL to another host.
 type Spec struct {
 	// Name is 1 to 256 bytes of any UTF-8.
 	Name string
@@ -70,7 +71,8 @@ type Spec struct {
 
 	// MaxAttempts and MaxAge say when an event is given up: after that many calls,
 	// or at a failure that long after its first. They hold across handovers, and
-	// start again after an edit. By default only the age counts, and is 24 h.
+	// start again after an edit. By default only the age counts, and is 24 h. While neither is set,
+	// the topic keeps such an event past its retention, for [Ref.RetryGivenUp].
 	MaxAttempts int
 	MaxAge      time.Duration
 	// Backoff is the longest wait after an event's first failure. It doubles after
@@ -83,8 +85,8 @@ type Spec struct {
 	// A 410 disables it at once.
 	DisableAfter time.Duration
 	// MaxBacklog is how far the cursor may fall behind the topic before the oldest
-	// events are given up. By default there is no limit, so the webhook can fill its
-	// topic: set one if customers share a topic. It is enforced once a second. A call
+	// events are given up. By default there is no limit but the topic's
+	// cap. It is enforced once a second. A call
 	// that is under way finishes, even if its event is given up meanwhile.
 	MaxBacklog int64
 	// AlertTopic, if set, gets a [Notice] in each commit that gives events up or

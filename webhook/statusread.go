@@ -126,7 +126,7 @@ func (r *Registry) addWaiting(ctx context.Context, statuses []*statusRead) error
 			spans = append(spans, s.ref.stored().ReplaysSpan())
 			readers = append(readers, func(replays kv.Page) {
 				s.Replays = replays.Count
-				s.addFailingReplay(schema.DecodeReplay(replays.First()).Open)
+				s.addFailingReplay(schema.DecodeReplay(replays.First()).Open, replays.Count)
 			})
 		}
 		if s.losing.Recent(r.now()) {

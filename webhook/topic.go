@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,19 +20,27 @@ import (
 type TopicRef struct {
 	r    *Registry
 	name string
+	seen kv.Seen
+}
+
+// AsSeen returns the reference with a condition. [TopicRef.Delete] then fails with [store.ErrConflict] unless the topic
+// still has that [TopicInfo.Incarnation].
+func (t TopicRef) AsSeen(incarnation int64) TopicRef {
+	t.seen = kv.Seen{Incarnation: incarnation}
+	return t
 }
 
 // TopicConfig is a topic's settings. They are stored in etcd, and can be changed at
 // any time. The zero value of each is its default.
 type TopicConfig struct {
-	// Retention is how long events are kept, delivered or not. A webhook that has
-	// not had one by then gives it up. The default is 72 h.
+	// Retention is how long events are kept. One that a webhook still needs is kept for longer, and so
+	// are all that follow it. The default is 72 h.
 	Retention time.Duration
 	// MaxEvents and MaxBytes, which counts payloads, are the topic's cap: by default
 	// a million and 256 MiB. At the cap the oldest events go, down to nine tenths
-	// of it, but none that a webhook still needs, unless that is disabled. If that
-	// is not enough, the topic is full. The leader enforces the cap, so it is
-	// overshot by what is in flight, and while no registry runs.
+	// of it. A webhook that still needs those gives them up if it is disabled, or would
+	// stop another that keeps up. Otherwise they stay, and the topic is full. The leader
+	// enforces the cap, so it is overshot by what is in flight, and while no registry runs.
 	MaxEvents, MaxBytes int64
 	// Dedup is the least time for which a chosen id stays taken, even if its event
 	// goes sooner. The default is an hour.
@@ -49,8 +58,10 @@ func (c TopicConfig) Validate() error {
 
 // TopicInfo is a topic as it stands.
 type TopicInfo struct {
-	Name   string
-	Config TopicConfig
+	Name string
+	// Incarnation tells it from an earlier topic of the same name.
+	Incarnation int64
+	Config      TopicConfig
 	// First and Last are the numbers of the events that are retained. If there are
 	// none, First is Last+1. Bytes is the size of their payloads.
 	First, Last, Bytes int64
@@ -106,13 +117,14 @@ func (t TopicRef) read(ctx context.Context) (schema.TopicState, error) {
 
 func newTopicInfo(s schema.TopicState) TopicInfo {
 	return TopicInfo{
-		Name:    s.Name,
-		Config:  TopicConfig(s.Limits),
-		First:   s.First,
-		Last:    s.Last,
-		Bytes:   s.Bytes,
-		Pending: s.Pending,
-		Full:    s.Full,
+		Name:        s.Name,
+		Incarnation: s.Incarnation,
+		Config:      TopicConfig(s.Limits),
+		First:       s.First,
+		Last:        s.Last,
+		Bytes:       s.Bytes,
+		Pending:     s.Pending,
+		Full:        s.Full,
 	}
 }
 
@@ -153,21 +165,29 @@ func (t TopicRef) Get(ctx context.Context) (TopicInfo, error) {
 	return newTopicInfo(state), t.wrap("get", err)
 }
 
-// Configure replaces the topic's settings.
+// Configure stores the settings that are not zero. The others stay as they are, so a service that calls it at its
+// start does not shorten a retention that an operator has set.
 func (t TopicRef) Configure(ctx context.Context, c TopicConfig) error {
-	return t.configure(ctx, nil, c)
+	return t.edit(ctx, c, func(l *schema.Limits) { *l = schema.Limits(c).Or(*l) })
 }
 
-// Reconfigure is [TopicRef.Configure], if the settings are still those that were read. Otherwise it
+// Reconfigure replaces all the settings, if they are still those that were read. Otherwise it
 // fails with [store.ErrConflict], so that two editors cannot undo each other.
 func (t TopicRef) Reconfigure(ctx context.Context, was, c TopicConfig) error {
-	return t.configure(ctx, new(schema.Limits(was)), c)
+	var stale error
+	err := t.edit(ctx, c, func(l *schema.Limits) {
+		stale = kv.Unchanged(was, TopicConfig(*l), c)
+		if stale == nil {
+			*l = schema.Limits(c)
+		}
+	})
+	return cmp.Or(err, t.wrap("configure", stale))
 }
 
-func (t TopicRef) configure(ctx context.Context, was *schema.Limits, c TopicConfig) error {
+func (t TopicRef) edit(ctx context.Context, c TopicConfig, change func(*schema.Limits)) error {
 	err := errors.Join(t.check(), c.Validate())
 	if err == nil {
-		err = t.stored().PutLimits(ctx, t.r.db.Reader(), t.r.db.Committer(), was, schema.Limits(c))
+		err = t.stored().EditLimits(ctx, t.r.db.Reader(), t.r.db.Committer(), change)
 	}
 	return t.wrap("configure", err)
 }
@@ -213,10 +233,10 @@ func (t TopicRef) Delete(ctx context.Context) error {
 		return t.wrap("delete", err)
 	}
 	g, err := t.stored().Gate().Read(ctx, t.r.db.Reader())
-	if err == nil {
-		err = kv.RetryOnConflict(ctx, func() error { return t.remove(ctx, g) })
+	if err := cmp.Or(err, t.seen.Check(g.Incarnation, "")); err != nil {
+		return t.wrap("delete", err)
 	}
-	return t.wrap("delete", err)
+	return t.wrap("delete", kv.RetryOnConflict(ctx, func() error { return t.remove(ctx, g) }))
 }
 
 func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {

@@ -58,33 +58,65 @@ func TestEventIsPublishedWithItsCommitOrNotAtAll(t *testing.T) {
 	require.Equal(t, "order.paid", expect(t, requests, 200, 2).Header.Get("Tenure-Event-Type"))
 }
 
-func TestExpiryIsRecordedBeforeTheTrim(t *testing.T) {
+func TestABacklogOutlivesTheRetention(t *testing.T) {
 	etcd, n := single(t)
-	requests := n.subscribe(spec{AlertTopic: "alerts"})
+	requests := n.subscribe(spec{})
 	n.publish(1)
 	expect(t, requests, 200, 1)
+	n.cursorAt(1)
 	require.NoError(t, n.crm.Pause(Context(t)))
 	n.until("it is paused", func(s webhook.Status) bool { return s.Fresh })
-	n.publish(249)
-	n.numbered(250)
-	n.clock.Advance(71 * time.Hour)
+	n.publish(3)
+	n.numbered(4)
+	n.clock.Advance(100 * time.Hour)
+	n.startsAt(2)
+	etcd.Put("/tenure/allowance", "1")
 	n.publish(1)
-	n.numbered(251)
-	require.EqualValues(t, 1, Must(n.orders.Get(Context(t)))(t).First)
+	n.numbered(5)
+
+	require.NoError(t, n.crm.Resume(Context(t)))
+	expect(t, requests, 200, 2, 3, 4, 5)
+	n.startsAt(6)
+	require.Empty(t, n.givenUp())
+}
+
+func TestAGivenUpEventOutlivesTheRetention(t *testing.T) {
+	_, n := single(t)
+	requests := n.subscribe(spec{DisableAfter: 1000 * time.Hour})
+	n.publish(2)
+	expect(t, requests, 200, 1)
+	expect(t, requests, 500, 2)
+	n.backingOff()
+	n.clock.Advance(100 * time.Hour)
+	expect(t, requests, 500, 2)
+	n.cursorAt(2)
+	n.startsAt(2)
+	n.clock.Advance(100 * time.Hour)
+	n.publish(1)
+	expect(t, requests, 200, 3)
+
+	require.EqualValues(t, 1, Must(n.crm.RetryGivenUp(Context(t)))(t))
+	expect(t, requests, 200, 2)
+	n.startsAt(3)
+}
+
+func TestAtTheCapAWebhookThatWouldStopAnotherLosesOnRecord(t *testing.T) {
+	etcd, n := single(t)
+	n.configure(webhook.TopicConfig{MaxEvents: 20})
+	n.subscribe(spec{AlertTopic: "alerts"})
+	healthy := newSink(t)
+	n.create(spec{Name: "healthy", URL: healthy.url})
+	n.publish(19)
+	Until(t, "the healthy one has all", func() bool { return Must(n.Webhook("healthy").Status(Context(t)))(t).Cursor == 19 })
 
 	history := etcd.Record()
-	n.clock.Advance(time.Hour)
-	require.EqualValues(t, 10, n.startsAt(251).Bytes)
-	lost := n.givenUp()
-	require.Equal(t, []any{1, int64(250), webhook.Expired}, []any{len(lost), lost[0].last, lost[0].reason})
+	n.publish(6)
+	require.False(t, n.startsAt(9).Full)
+	require.Equal(t, []run{{1, 8, webhook.Expired}}, n.givenUp())
 	require.Less(t, history("/given-up/")[0].Kv.GetModRevision(), history("/orders/tail")[0].Kv.GetModRevision())
-	require.Len(t, etcd.Keys("/events/orders/"), 2)
 	require.Len(t, etcd.Keys("/events/alerts/payloads/"), 1)
-
 	require.Zero(t, Must(n.crm.RetryGivenUp(Context(t)))(t))
-	require.ErrorContains(t, n.crm.Seek(Context(t), webhook.Position{Number: 250}), "not retained")
-	require.NoError(t, n.crm.Resume(Context(t)))
-	expect(t, requests, 200, 251)
+	require.ErrorContains(t, n.crm.Seek(Context(t), webhook.Position{Number: 8}), "not retained")
 }
 
 func TestAtTheCapDeliveredEventsGoFirstAndThenTheTopicIsFull(t *testing.T) {
@@ -93,7 +125,6 @@ func TestAtTheCapDeliveredEventsGoFirstAndThenTheTopicIsFull(t *testing.T) {
 			_, n := single(t)
 			n.configure(cap)
 			requests := n.subscribe(spec{})
-			n.create(spec{Name: "healthy", URL: newSink(t).url})
 			n.publish(15)
 			expect(t, requests, 200, 1, 2, 3, 4, 5)
 			n.cursorAt(5)

@@ -44,10 +44,3 @@ func splitURL(raw string) (target, user string, err error) {
 	}
 	return u.String(), user, nil
 }
-
-// sameOrigin reports whether two URLs have the same scheme and host.
-func sameOrigin(a, b string) bool {
-	first, badFirst := url.Parse(a)
-	second, badSecond := url.Parse(b)
-	return badFirst == nil && badSecond == nil && first.Scheme == second.Scheme && first.Host == second.Host
-}

@@ -8,7 +8,6 @@ import (
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -23,7 +22,7 @@ func Call[T any](ctx context.Context, run *Run, name string, job scheduler.Job) 
 	if err != nil {
 		return result, run.refuse(name, err)
 	}
-	record, err := run.inner().CallJob(ctx, name, template, steps.ShapeOf[T]())
+	record, err := run.inner().CallJob(ctx, name, template, handler.ShapeOf[T]())
 	if err != nil {
 		return result, stepError(err)
 	}

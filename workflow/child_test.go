@@ -11,7 +11,6 @@ import (
 
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/workflow"
 )
 
@@ -126,6 +125,6 @@ func TestAChildWhoseIDIsTakenFailsItsStep(t *testing.T) {
 		return 0, errors.Join(badJob, badBatch)
 	})
 	info := n.outcome(n.start(options{}), scheduler.Failed)
-	require.Equal(t, 2, strings.Count(lastError(info), store.ErrExists.Error()))
+	require.Equal(t, 2, strings.Count(lastError(info), scheduler.ErrIDTaken.Error()))
 	require.Equal(t, scheduler.BatchCancelled, Must(n.Queue("").Batch(stepOf(info, "batch").Child).Wait(n.ctx))(t).State)
 }

@@ -33,9 +33,9 @@ func wrap(verb string, run scheduler.JobRef, err error) error {
 //
 // If it fails part-way, call it again.
 func ForceCancel(ctx context.Context, run scheduler.JobRef) error {
-	in, queue, err := open(run)
+	in, _, err := open(run)
 	if err != nil {
 		return wrap("cancel", run, err)
 	}
-	return in.ForceCancel(ctx, queue.Name, run.ID)
+	return in.ForceCancel(ctx, run)
 }

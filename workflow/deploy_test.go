@@ -306,3 +306,22 @@ func TestALargeNumberInAnInterfaceKeepsItsDigits(t *testing.T) {
 	job := Must(n.Enqueue(n.ctx, echo.Job(value)))(t).JobRef
 	require.Equal(t, []any{json.Number("9007199254740993"), json.Number("9007199254740993"), 7.0}, Must(echo.Wait(n.ctx, job))(t))
 }
+
+func TestARenamedFieldOfAnUndoJobFailsItsAttempt(t *testing.T) {
+	n := single(t)
+	type (
+		before struct{ Cents int }
+		after  struct{ Amount int }
+	)
+	require.NoError(t, scheduler.Handle(n.Scheduler, scheduler.NewKind[after]("refund"), func(context.Context, *scheduler.Attempt, after) error {
+		t.Error("it has refunded nothing")
+		return nil
+	}))
+	n.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+		r.UndoJob(ctx, "refund", scheduler.NewKind[before]("refund").Job(before{Cents: 5}).With(options{MaxAttempts: 1}))
+		return 0, n.do(ctx, r, "charge", "fail")
+	})
+	info := n.outcome(n.start(options{}), scheduler.Failed)
+	require.Equal(t, []string{"refund"}, info.Undos)
+	require.Contains(t, stepOf(info, "refund").Error, `its field "cents" has a value`)
+}

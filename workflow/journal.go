@@ -29,9 +29,11 @@ type journal struct {
 }
 
 // inside is what a scheduler shows only to this package.
-type inside = access.Scheduler[scheduler.Job, scheduler.BatchInfo]
+type inside = access.Scheduler[scheduler.Job, scheduler.JobRef, scheduler.BatchInfo]
 
-func insideOf(q scheduler.QueueRef) inside { return access.Open[scheduler.Job, scheduler.BatchInfo](q) }
+func insideOf(q scheduler.QueueRef) inside {
+	return access.Open[scheduler.Job, scheduler.JobRef, scheduler.BatchInfo](q)
+}
 
 func (j *journal) Now() stamp.Time { return j.inside.Now() }
 
@@ -160,4 +162,35 @@ func (j *journal) RetryMembers(ctx context.Context, s *schema.Step) error {
 		return nil // its queue has been deleted, which the run's inbox says
 	}
 	return err
+}
+
+// findDeletedChildren tells the run of the children that were deleted while etcd was too full for a report.
+func (j *journal) findDeletedChildren(ctx context.Context) error {
+	run := j.call.Run
+	if run == nil || run.ChildrenSeen == 0 {
+		return nil
+	}
+	db := j.inside.DB()
+	intactSince, err := kv.RetryTransient(ctx, db.Process().Log, func() (int64, error) { return j.queue.ReadIntactSince(ctx, db.Reader().Gathered()) })
+	if err != nil || !run.MayLackReport(intactSince) {
+		return err
+	}
+	stored, err := j.ReadSteps(ctx)
+	if err != nil {
+		return err
+	}
+	for i := range stored {
+		s := &stored[i]
+		if !s.AwaitsChild() {
+			continue
+		}
+		live, err := j.ChildIsLive(ctx, s)
+		if err == nil && !live {
+			_, err = db.Committer().CommitWithRetry(ctx, j.queue.ReportGone(j.call.ID, s.Child), kv.Reveal(j.call.Committer.Fence()))
+		}
+		if err != nil && !errors.Is(err, kv.ErrExists) {
+			return err
+		}
+	}
+	return nil
 }

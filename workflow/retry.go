@@ -28,7 +28,7 @@ func Retry(ctx context.Context, run scheduler.JobRef, fromStep string) error {
 	if _, _, err := readForRetry(ctx, run, fromStep); err != nil {
 		return wrap("retry", run, err)
 	}
-	return insideOf(run.Queue()).RetryFrom(ctx, run.Queue().Name(), run.ID, fromStep)
+	return insideOf(run.Queue()).RetryFrom(ctx, run, fromStep)
 }
 
 // A RetryPlan is what [Retry] would do.

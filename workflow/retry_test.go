@@ -308,3 +308,42 @@ func TestARetryDoesNotGuessWhichMembersOfADeletedBatchSucceeded(t *testing.T) {
 	_, err := workflow.PlanRetry(s.ctx, job, "nonesuch")
 	require.ErrorIs(t, err, store.ErrNotFound)
 }
+
+func TestARetryFromTheFirstStepOfABranchRunsTheUndoBeforeTheBranches(t *testing.T) {
+	s := newShop(t)
+	s.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+		r.Undo(ctx, "refund", s.step("refund"))
+		return 0, workflow.All(ctx, r,
+			func(ctx context.Context) error { return s.steps(ctx, r, "charge") },
+			func(ctx context.Context) error { return s.steps(ctx, r, "fee") })
+	})
+	job := s.start(options{})
+	s.outcome(job, scheduler.Succeeded)
+	require.NoError(t, workflow.Retry(s.ctx, job, "charge"))
+	s.outcome(job, scheduler.Succeeded)
+	require.Equal(t, "refund 1", s.ran[2])
+	require.Contains(t, s.ran[3:], "charge 2")
+}
+
+func TestAChildThatWasDeletedByForceIsNotRunAgainByAPlainRetry(t *testing.T) {
+	s := newShop(t)
+	require.NoError(t, workflow.Handle(s.Scheduler, child, func(ctx context.Context, r run, _ int) (int, error) {
+		if err := s.steps(ctx, r, "!refund", "charge"); err != nil {
+			return 0, err
+		}
+		return poke.Receive(ctx, r, "wait", 0)
+	}))
+	s.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+		return workflow.Call[int](ctx, r, "call", child.Job(0).With(options{ID: "child"}))
+	})
+	job := s.start(options{})
+	s.awaitCall("charge 1")
+	s.parked(s.Queue("").Job("child"), "wait")
+	require.NoError(t, s.Queue("").Job("child").ForceDelete(s.ctx))
+	s.outcome(job, scheduler.Failed)
+
+	if job.Retry(s.ctx) == nil {
+		s.outcome(job, scheduler.Failed)
+	}
+	s.requireRan("charge 1")
+}

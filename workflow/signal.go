@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
@@ -83,7 +84,7 @@ type Case struct {
 func (s Signal[T]) Into(payload *T) Case {
 	return Case{
 		err: s.check(),
-		inner: steps.Case{Signal: s.name, Shape: steps.ShapeOf[T](), Check: func(data json.RawMessage) error {
+		inner: steps.Case{Signal: s.name, Shape: handler.ShapeOf[T](), Check: func(data json.RawMessage) error {
 			_, err := steps.Decode[T](data)
 			return err
 		}},

@@ -80,7 +80,7 @@ func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context
 	if err != nil {
 		return result, run.refuse(name, err)
 	}
-	record, err := run.inner().Do(ctx, name, policy, steps.ShapeOf[T](), func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
+	record, err := run.inner().Do(ctx, name, policy, handler.ShapeOf[T](), func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
 		value, err := step(ctx, new(kv.Hide[Step](try)))
 		if err != nil {
 			return nil, err

@@ -71,9 +71,13 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)
 		in := insideOf(s.Queue(call.Queue))
+		stored := &journal{inside: in, queue: in.Stored(call.Queue), call: call}
+		if err := stored.findDeletedChildren(ctx); err != nil {
+			return fmt.Errorf("look for the run's children: %w", err)
+		}
 		cfg := steps.Config{
 			Call:    call,
-			Journal: &journal{inside: in, queue: in.Stored(call.Queue), call: call},
+			Journal: stored,
 			Log:     in.DB().Process().Log,
 			Version: w.version,
 		}

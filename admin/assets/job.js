@@ -32,13 +32,14 @@ export async function job({queue, id}) {
 
 function buttons(j) {
   const subject = subjectOf(j);
-  const ref = refOf(j);
+  const ref = {...refOf(j), if_incarnation: j.incarnation};
+  const asSeen = {...ref, if_state: j.state};
   const again = j.state === 'succeeded' && `${subject} has succeeded. Run it again?`;
   const cancelling = j.workflow ? `Cancel run ${j.id}? Its undo steps will run.` : `Cancel job ${j.id}? It will not be tried again.`;
   return [
     j.workflow && !isFinal(j) && signalButton(j),
-    j.state === 'scheduled' && action('Run now', subject, 'jobs/retry', ref, {done: 'due now'}),
-    isFinal(j) && !j.worker && !j.trimmed && !(j.workflow && j.state === 'succeeded') && action('Retry', subject, 'jobs/retry', ref, {done: 'retried', question: again}),
+    j.state === 'scheduled' && action('Run now', subject, 'jobs/retry', asSeen, {done: 'due now'}),
+    isFinal(j) && !j.worker && !j.trimmed && !(j.workflow && j.state === 'succeeded') && action('Retry', subject, 'jobs/retry', {...asSeen, again: j.state === 'succeeded'}, {done: 'retried', question: again}),
     !isFinal(j) && !j.ending && action(j.workflow ? 'Cancel run' : 'Cancel job', subject, 'jobs/cancel', ref, {done: j.workflow ? 'told to cancel' : 'cancelled', question: cancelling}),
     !isFinal(j) && (j.ending || j.blocked) && action('Force cancel', subject, 'workflows/cancel', {...ref, force: true},
       {done: 'cancelled', question: `End run ${j.id} at once, without its remaining undo steps?`}),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,14 +29,14 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 It checks the whole file before it changes anything, and warns of likely slips. Each entry
-replaces the settings of what it names, but undoes no pause. Without --prune, what the file
+replaces the settings of what it names, but undoes no pause, and keeps a retention that it does not name. Without --prune, what the file
 leaves out is left alone. The keys of an entry are the flags of "queues set", "tenants set",
 "topics set", "webhooks create", "calendars put" and "schedules put", with "_" for "-".`
 	cmd.Flags().StringVarP(&flags.path, "file", "f", "", "the `FILE`, or - for standard input")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show what would change")
 	cmd.Flags().BoolVar(&flags.strict, "strict", false, "fail, and change nothing, if there is a warning")
 	cmd.Flags().StringVar(&flags.owner, "owner", "", "record that what the file lists belongs to this `NAME`")
-	cmd.Flags().BoolVar(&flags.prune, "prune", false, "remove what belongs to --owner and is no longer listed; queues, topics and tenants only lose their settings")
+	cmd.Flags().BoolVar(&flags.prune, "prune", false, "remove what belongs to --owner and is no longer listed; queues and tenants only lose their limits, and topics stay")
 	return needs(cmd, "file")
 }
 
@@ -77,11 +78,14 @@ func (a *app) apply(ctx context.Context, flags applyFlags) error {
 	if err != nil {
 		return err
 	}
-	steps = append(steps, removals...)
+	all := slices.Concat(steps, removals)
 	if flags.dryRun {
-		return a.printSteps(steps, true)
+		return a.printSteps(all, true)
 	}
-	return a.applySteps(steps)
+	if err := a.applySteps(all); err != nil || flags.owner == "" {
+		return err
+	}
+	return planner.Identify(ctx, steps)
 }
 
 // applySteps prints what was done even if a step fails, since that may include generated secrets.

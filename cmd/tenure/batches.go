@@ -16,7 +16,9 @@ import (
 
 func (a *app) batchesCommand() *cobra.Command {
 	var queue string
-	batch := func(name string) scheduler.BatchRef { return a.jobs.Queue(queue).Batch(name) }
+	batch := func(name string) scheduler.BatchRef {
+		return a.jobs.Queue(queue).Batch(name).AsSeen(a.seen.incarnation, scheduler.BatchState(a.seen.state))
+	}
 	return inQueue(group("batches", "Follow many jobs as one, and run a job when they have all finished",
 		a.setUpBatchCommand(&queue, "open NAME", "Give a batch its options before it has all its jobs", "opened", scheduler.BatchRef.Open),
 		a.setUpBatchCommand(&queue, "close NAME", "Say that a batch has all its jobs, and what follows them", "closed", scheduler.BatchRef.Close),
@@ -84,7 +86,7 @@ func (a *app) setUpBatchCommand(queue *string, use, short, done string, do func(
 		if err != nil {
 			return err
 		}
-		if err := do(a.jobs.Queue(*queue).Batch(name), ctx, options); err != nil {
+		if err := do(a.jobs.Queue(*queue).Batch(name).AsSeen(a.seen.incarnation, scheduler.BatchState(a.seen.state)), ctx, options); err != nil {
 			return err
 		}
 		return a.done(name, done)

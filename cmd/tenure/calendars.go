@@ -15,7 +15,9 @@ import (
 
 func (a *app) calendarsCommand() *cobra.Command {
 	var queue string
-	calendar := func(name string) scheduler.CalendarRef { return a.jobs.Queue(queue).Calendar(name) }
+	calendar := func(name string) scheduler.CalendarRef {
+		return a.jobs.Queue(queue).Calendar(name).AsSeen(a.seen.incarnation)
+	}
 	return inQueue(group("calendars", "Keep schedules from firing on holidays, or in maintenance windows",
 		a.putCalendarCommand(calendar),
 		a.online("get NAME", "Show a calendar", func(ctx context.Context, name string) error {

@@ -41,6 +41,7 @@ type app struct {
 	user, password string
 	keyFile        string
 	allowNets      []string
+	seen           seenFlags
 
 	openTimeout time.Duration // if not requestTimeout
 

@@ -12,8 +12,9 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
+	var whole bool
 	cmd := a.online("export", `Print what is stored as a file for "apply", without secrets`, func(ctx context.Context, _ string) error {
-		text, warnings, err := a.planner().Export(ctx)
+		text, warnings, err := a.planner().Export(ctx, whole)
 		if err != nil {
 			return err
 		}
@@ -24,8 +25,8 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 Applying the file to the same store changes nothing. In another store each webhook gets
-a new secret, and needs its headers' values, its URL's user and its OAuth client
-secret filled in.`
+a new secret, and each "xxxxx" and OAuth client secret must be filled in.`
+	cmd.Flags().BoolVar(&whole, "whole-urls", false, "write the paths and queries of URLs, and the headers of tenure.http jobs, which may be secrets")
 	return cmd
 }
 

@@ -21,7 +21,7 @@ func inQueue(cmd *cobra.Command, queue *string) *cobra.Command {
 
 func (a *app) jobsCommand() *cobra.Command {
 	var queue string
-	job := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
+	job := func(id string) scheduler.JobRef { return a.job(queue, id) }
 	return inQueue(group("jobs", "Enqueue, inspect and steer jobs",
 		a.enqueueCommand(&queue, "enqueue KIND", "Enqueue a job, or one for each line of a file", false),
 		a.online("get ID", "Show a job, and why it waits", func(ctx context.Context, id string) error {
@@ -39,6 +39,10 @@ func (a *app) jobsCommand() *cobra.Command {
 		a.deadLettersCommand(&queue),
 		a.deleteJobCommand(job),
 	), &queue)
+}
+
+func (a *app) job(queue, id string) scheduler.JobRef {
+	return a.jobs.Queue(queue).Job(id).AsSeen(a.seen.incarnation, scheduler.State(a.seen.state))
 }
 
 const forceDeleteUsage = "also delete a run that owes an undo, which then never runs"

@@ -72,8 +72,17 @@ func (a *app) cancelCommand(queue *string) *cobra.Command {
 
 func (a *app) retryCommand(queue *string) *cobra.Command {
 	action := bulkAction{doing: "retrying", done: "retried", all: scheduler.QueueRef.RetryAll}
-	const short = "Run a job now, even one that has an outcome; or all that match, which without --state is those that have failed"
-	return a.oneOrAll(queue, "retry [ID]", short, scheduler.JobRef.Retry, action)
+	const short = "Run a job now, even one that has failed; or all that match, which without --state is those that have failed"
+	var again bool
+	one := func(job scheduler.JobRef, ctx context.Context) error {
+		if again {
+			return job.RunAgain(ctx)
+		}
+		return job.Retry(ctx)
+	}
+	cmd := a.oneOrAll(queue, "retry [ID]", short, one, action)
+	cmd.Flags().BoolVar(&again, "again", false, "even if the job has succeeded, so that its work is done a second time")
+	return cmd
 }
 
 // oneOrAll is a command that takes either a job's id, or a filter.
@@ -91,7 +100,7 @@ func (a *app) oneOrAll(queue *string, use, short string, one func(scheduler.JobR
 		case filtered:
 			return a.runBulk(ctx, action, q, f)
 		}
-		if err := one(q.Job(id), ctx); err != nil {
+		if err := one(a.job(*queue, id), ctx); err != nil {
 			return err
 		}
 		return a.done(id, action.done)

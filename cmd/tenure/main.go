@@ -23,6 +23,9 @@ import (
 )
 
 func main() {
+	for i, arg := range os.Args {
+		os.Args[i] = strings.Clone(arg) // "work" blanks out the memory that they came in
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	a := &app{printer: printer{out: os.Stdout}, stop: stop}
 	err := a.root().ExecuteContext(ctx)
@@ -60,9 +63,17 @@ func (a *app) hint(err error) string {
 func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules, workflows and webhooks on etcd",
 		a.serveCommand(), a.workCommand(), reapCommand(),
-		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(),
-		a.schedulesCommand(), a.calendarsCommand(), a.cronCommand(), a.exportCommand(), a.importCommand(),
-		a.webhooksCommand(), a.eventsCommand(), a.topicsCommand(), a.applyCommand(), a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
+		a.seen.on(a.jobsCommand(), true, "cancel", "retry", "delete"),
+		a.seen.on(a.queuesCommand(), false, "delete"),
+		a.tenantsCommand(),
+		a.seen.on(a.batchesCommand(), true, "close", "cancel", "retry", "delete"),
+		a.seen.on(a.workflowsCommand(), true, "cancel", "retry"),
+		a.seen.on(a.schedulesCommand(), false, "pause", "resume", "trigger", "backfill", "delete"),
+		a.seen.on(a.calendarsCommand(), false, "delete"),
+		a.seen.on(a.webhooksCommand(), false, "update", "pause", "resume", "replay", "skip", "seek", "rotate", "delete"),
+		a.seen.on(a.topicsCommand(), false, "delete"),
+		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
+		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
   tenure schedules put pulse --cron '@every 5s' --kind publish --args '{"topic":"demo","type":"pulse"}'`

@@ -28,17 +28,35 @@ func (a *app) queuesCommand() *cobra.Command {
 			return q.Reconfigure(ctx, info.Config, flags.over(wire.QueueSpecOf(info)).Config())
 		})
 	})
+	var isNew, force bool
+	existing := func(do func(scheduler.QueueRef, context.Context) error) func(scheduler.QueueRef, context.Context) error {
+		return func(q scheduler.QueueRef, ctx context.Context) error {
+			if !isNew {
+				if err := wire.CheckQueueExists(ctx, a.jobs, q.Name()); err != nil {
+					return err
+				}
+			}
+			return do(q, ctx)
+		}
+	}
+	pause := act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, existing(scheduler.QueueRef.Pause))
+	pause.Flags().BoolVar(&isNew, "new", false, "even if the queue is yet to be used")
+	remove := act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, func(q scheduler.QueueRef, ctx context.Context) error {
+		if !force {
+			if err := confirmed(wire.CheckQueueIsIdle(ctx, q), q.Name()); err != nil {
+				return err
+			}
+		}
+		defer showProgress(ctx, terminal(), queueStatus("deleting", q))()
+		return q.AsSeen(a.seen.incarnation).Delete(ctx)
+	})
+	remove.Flags().BoolVar(&force, "force", false, "even if it has unfinished jobs or schedules")
 	return group("queues", "Inspect, limit and pause queues",
 		a.online("list", "List the queues, and count their jobs", a.listQueues),
 		flags.declare(set, manifest.QueueFields, "name"),
-		act(a, "pause NAME", "Start no more of a queue's jobs", "paused", queue, scheduler.QueueRef.Pause),
-		act(a, "resume NAME", "Undo a pause", "resumed", queue, scheduler.QueueRef.Resume),
-		act(a, "delete NAME", "Delete a queue with its schedules and jobs", "deleted", queue, deleteQueue))
-}
-
-func deleteQueue(q scheduler.QueueRef, ctx context.Context) error { //nolint:revive // it stands in for a method
-	defer showProgress(ctx, terminal(), queueStatus("deleting", q))()
-	return q.Delete(ctx)
+		pause,
+		act(a, "resume NAME", "Undo a pause", "resumed", queue, existing(scheduler.QueueRef.Resume)),
+		remove)
 }
 
 func (a *app) listQueues(ctx context.Context, _ string) error {

@@ -20,14 +20,20 @@ type period struct{ from, to time.Time }
 
 func (a *app) schedulesCommand() *cobra.Command {
 	var queue string
-	schedule := func(name string) scheduler.ScheduleRef { return a.jobs.Queue(queue).Schedule(name) }
+	schedule := func(name string) scheduler.ScheduleRef {
+		return a.jobs.Queue(queue).Schedule(name).AsSeen(a.seen.incarnation)
+	}
 
 	var flags settings[wire.ScheduleSpec]
 	put := offline("put NAME", "Create a schedule, or replace its spec", func(ctx context.Context, name string) error {
-		s := flags.over(wire.ScheduleSpec{Name: name, Work: wire.Work{Queue: queue}}).Schedule()
+		spec := flags.over(wire.ScheduleSpec{Name: name, Work: wire.Work{Queue: queue}})
+		s := spec.Schedule()
 		err := s.Validate()
 		if err == nil {
 			err = a.connect(ctx)
+		}
+		if err == nil {
+			s, err = wire.RestoredSchedule(ctx, a.jobs, spec)
 		}
 		if err == nil {
 			err = a.jobs.PutSchedule(ctx, s)

@@ -94,7 +94,7 @@ func (s *server) serve(ctx context.Context) error {
 		defer etcd.Close()
 		s.ownEtcd = etcd
 		// An upgrade waits for the leases of an older process that crashed. They run out only while this etcd is up.
-		s.openTimeout = time.Duration(s.leaseTTL) + time.Minute
+		s.openTimeout = time.Hour
 		s.endpoints = []string{etcd.Endpoint()}
 	}
 

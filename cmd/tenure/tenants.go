@@ -30,16 +30,29 @@ func (a *app) tenantsCommand() *cobra.Command {
 		})
 	})
 	reset := func(t scheduler.TenantRef, ctx context.Context) error {
-		return t.Configure(ctx, scheduler.TenantConfig{})
+		return wire.PutTenant(ctx, t, scheduler.TenantConfig{})
 	}
+	var isNew bool
+	existing := func(do func(scheduler.TenantRef, context.Context) error) func(scheduler.TenantRef, context.Context) error {
+		return func(t scheduler.TenantRef, ctx context.Context) error {
+			if !isNew {
+				if err := wire.CheckTenantExists(ctx, a.jobs, queue, t.Name()); err != nil {
+					return err
+				}
+			}
+			return do(t, ctx)
+		}
+	}
+	pause := act(a, "pause NAME", "Start no more of a tenant's jobs", "paused", tenant, existing(scheduler.TenantRef.Pause))
+	pause.Flags().BoolVar(&isNew, "new", false, "even if the tenant has no job or setting yet")
 	return inQueue(group("tenants", "Share a queue among customers, and limit each",
 		a.online("list", "List the tenants that have settings or unfinished jobs", func(ctx context.Context, _ string) error {
 			return a.listTenants(ctx, queue)
 		}),
 		flags.declare(set, manifest.TenantFields, "name", "queue"),
 		act(a, "reset NAME", "Give a tenant its queue's defaults again", "reset", tenant, reset),
-		act(a, "pause NAME", "Start no more of a tenant's jobs", "paused", tenant, scheduler.TenantRef.Pause),
-		act(a, "resume NAME", "Undo a pause", "resumed", tenant, scheduler.TenantRef.Resume),
+		pause,
+		act(a, "resume NAME", "Undo a pause", "resumed", tenant, existing(scheduler.TenantRef.Resume)),
 	), &queue)
 }
 

@@ -27,6 +27,21 @@ func (a *app) topicsCommand() *cobra.Command {
 			return t.Reconfigure(ctx, info.Config, flags.over(wire.TopicOf(info, nil).TopicSpec).Config())
 		})
 	})
+	var force bool
+	remove := act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, func(t webhook.TopicRef, ctx context.Context) error {
+		t = t.AsSeen(a.seen.incarnation)
+		if !force {
+			owes := wire.CheckTopicIsIdle(ctx, a.hooks, t.Name())
+			if owes == nil {
+				return t.Delete(ctx)
+			}
+			if err := confirmed(owes, t.Name()); err != nil {
+				return err
+			}
+		}
+		return wire.ForceDeleteTopic(ctx, a.hooks, t)
+	})
+	remove.Flags().BoolVar(&force, "force", false, "delete its webhooks too, even if it owes them events")
 	return group("topics", "Inspect and limit topics",
 		a.online("list", "List the topics", func(ctx context.Context, _ string) error {
 			topics, err := collect(wire.Topics(ctx, a.hooks), 0)
@@ -41,5 +56,5 @@ func (a *app) topicsCommand() *cobra.Command {
 			})
 		}),
 		flags.declare(set, manifest.TopicFields, "name"),
-		act(a, "delete NAME", "Delete a topic that has no webhooks, with its events", "deleted", topic, webhook.TopicRef.Delete))
+		remove)
 }

@@ -14,7 +14,9 @@ import (
 	"github.com/tenure/tenure/webhook"
 )
 
-func (a *app) webhook(name string) webhook.Ref { return a.hooks.Webhook(name) }
+func (a *app) webhook(name string) webhook.Ref {
+	return a.hooks.Webhook(name).AsSeen(a.seen.incarnation)
+}
 
 func (a *app) webhooksCommand() *cobra.Command {
 	return group("webhooks", "Deliver a topic's events to URLs",
@@ -81,8 +83,12 @@ func (a *app) updateWebhookCommand() *cobra.Command {
 func (a *app) replayCommand() *cobra.Command {
 	var from, to int64
 	var givenUp, cancel bool
-	cmd := a.online("replay NAME", "Send events again, without moving the cursor", func(ctx context.Context, name string) (err error) {
-		events := cmp.Or(to, from) - from + 1
+	var cmd *cobra.Command
+	cmd = a.online("replay NAME", "Send events again, without moving the cursor", func(ctx context.Context, name string) (err error) {
+		if !cmd.Flags().Changed("to") {
+			to = from
+		}
+		events := to - from + 1
 		switch {
 		case cancel:
 			if err := a.webhook(name).CancelReplays(ctx); err != nil {
@@ -91,8 +97,11 @@ func (a *app) replayCommand() *cobra.Command {
 			return a.done(name, "replays_cancelled")
 		case givenUp:
 			events, err = a.webhook(name).RetryGivenUp(ctx)
+			if err == nil {
+				return show(a.printer, wire.Count{Count: events}, "%s: %s queued, to be sent again", name, number(events))
+			}
 		default:
-			err = a.webhook(name).Replay(ctx, from, cmp.Or(to, from))
+			err = a.webhook(name).Replay(ctx, from, to)
 		}
 		if err != nil {
 			return err

@@ -121,6 +121,9 @@ func (w *worker) newHandler(args []string) (scheduler.Handler[json.RawMessage], 
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := runner.HideCredentials(w.password, w.user, w.secret); err != nil {
+		warn("the command may be able to read this worker's credentials through /proc: " + err.Error())
+	}
 	command.Snooze = time.Duration(w.snooze)
 	command.KillAfter = time.Duration(w.killAfter)
 	command.Reaper, err = runner.StartReaper(reapCommandName)

@@ -19,7 +19,7 @@ import (
 
 func (a *app) workflowsCommand() *cobra.Command {
 	var queue string
-	run := func(id string) scheduler.JobRef { return a.jobs.Queue(queue).Job(id) }
+	run := func(id string) scheduler.JobRef { return a.job(queue, id) }
 	return inQueue(group("workflows", "Start, inspect and steer the runs of workflows",
 		a.enqueueCommand(&queue, "start WORKFLOW", "Start a run, or one for each line of a file", true),
 		a.online("get ID", "Show a run, its steps, and what it waits for", func(ctx context.Context, id string) error {

@@ -106,7 +106,7 @@ func FuzzParse(f *testing.F) {
 			if e, err := (Spec{Text: text, Zone: zone, Dialect: dialect}).Parse(); err == nil {
 				next := e.Next(from)
 				require.True(t, next.After(from) || next.IsZero())
-				require.NotEmpty(t, e.Describe(), e.Warnings())
+				require.NotEmpty(t, e.Describe(), e.Doubts())
 			}
 		}
 	})

@@ -10,8 +10,9 @@ import (
 	"time"
 )
 
-// The dialects. The empty one is Tenure's own.
+// The dialects. The empty one reads as Tenure's own, but can leave doubts: see [Expr.Doubts].
 const (
+	Tenure     = "tenure"
 	AWS        = "aws"
 	Quartz     = "quartz"
 	Spring     = "spring"
@@ -68,7 +69,7 @@ func dialectNamed(name string) (dialect, error) {
 		}
 		d.shape = "5: minutes, hours, day of month, month and day of week"
 	default:
-		return d, fmt.Errorf("the dialect is %.32q, and must be one of %q", name, []string{AWS, Quartz, Spring, Kubernetes})
+		return d, fmt.Errorf("the dialect is %.32q, and must be one of %q", name, []string{Tenure, AWS, Quartz, Spring, Kubernetes})
 	}
 	return d, nil
 }

@@ -94,20 +94,20 @@ func TestErrorsAreInOurWords(t *testing.T) {
 	}
 }
 
-func TestOnlyALikelySlipDrawsAWarning(t *testing.T) {
+func TestOnlyALikelySlipRaisesADoubt(t *testing.T) {
 	for text, want := range map[string]string{
-		"*/75 * * * *":  `It is read as: At minute 0 of every hour, UTC. For that interval, write "@every 75m"`,
-		"0 */36 * * *":  `It is read as: At 00:00, UTC. For that interval, write "@every 36h"`,
-		"15 6 * * ? *":  "write cron(…) around it",
-		"0 12 ? * 2 *":  "write cron(…) around it",
-		"0 30 9 ? * 6L": "use the dialect quartz",
-		"0 0 */2 * MON": "use the dialect kubernetes",
-		"0 0 0 1 * MON": "use the dialect spring",
+		"*/75 * * * *":  `With the dialect tenure it means: At minute 0 of every hour, UTC. For that interval, write "@every 75m"`,
+		"0 */36 * * *":  `With the dialect tenure it means: At 00:00, UTC. For that interval, write "@every 36h"`,
+		"15 6 * * ? *":  "With the dialect aws it means: At 06:15, UTC",
+		"0 12 ? * 2 *":  "With the dialect aws it means: At 12:00, on Monday, UTC",
+		"0 30 9 ? * 6L": "With the dialect quartz it means",
+		"0 0 */2 * MON": "With the dialect kubernetes it means",
+		"0 0 0 1 * MON": "With the dialect spring it means",
 	} {
 		e, err := Parse(text, "")
 		require.NoError(t, err)
-		require.Len(t, e.Warnings(), 1, text)
-		require.Contains(t, e.Warnings()[0], want)
+		require.Len(t, e.Doubts(), 1, text)
+		require.Contains(t, e.Doubts()[0], want)
 	}
 	for _, text := range []string{
 		"* * * * *", "*/15 9-17 * * 1-5", "0 0 1,15 * 1", "0 */24 * * *", "*/60 * * * *", "0 0 12 ? * MON", "0 0 12 * * ?",
@@ -115,7 +115,7 @@ func TestOnlyALikelySlipDrawsAWarning(t *testing.T) {
 	} {
 		e, err := Parse(text, "")
 		require.NoError(t, err)
-		require.Empty(t, e.Warnings(), text)
+		require.Empty(t, e.Doubts(), text)
 	}
 }
 

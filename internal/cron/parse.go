@@ -97,15 +97,18 @@ func (e *Expr) parse(s Spec) error {
 	text := strings.Join(words, " ")
 	call := awsCall.FindStringSubmatch(text)
 	switch {
-	case call != nil && (s.Dialect == "" || s.Dialect == AWS):
+	case call != nil && (s.Dialect == "" || s.Dialect == Tenure || s.Dialect == AWS):
 		return e.parseAWSCall(call[1], call[2])
-	case s.Dialect != "":
+	case s.Dialect != "" && s.Dialect != Tenure:
 		return e.parseDialect(s.Dialect, words)
 	case ruleStart.MatchString(text):
 		return e.parseRule(words, s.Start)
 	}
 	if err := e.parseOwn(words); err != nil {
 		return fmt.Errorf("%w%s", err, advise(words))
+	}
+	if s.Dialect == Tenure {
+		e.written = nil
 	}
 	return nil
 }

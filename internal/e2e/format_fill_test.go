@@ -29,6 +29,7 @@ func fill(t *testing.T) string {
 	s.fillBatches(t)
 	s.fillRuns(t)
 	s.fillSales(t)
+	s.fillCapped(t)
 	s.fillNotes(t, etcd)
 	s.fillPartners(t)
 	s.fillWebhooks(t)

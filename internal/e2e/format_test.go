@@ -62,11 +62,11 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 	dumps := read("../../testdata/format-*.tsv")
 	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../../store/*.go")
 	excused := []string{
-		"previous", "previous_until", "user", "client_secret", // are in the dumps, but sealed
-		"offers",                    // is on the lease of a process that delivers webhooks
-		"clock",                     // takes a wall clock that is wrong
-		"adopted",                   // takes a run that began in format 2
-		"reopened", "stale", "redo", // are set only during a retry of a child
+		"previous", "previous_until", "earlier", "user", "client_secret", // are in the dumps, but sealed
+		"offers",                                 // is on the lease of a process that delivers webhooks
+		"clock",                                  // takes a wall clock that is wrong
+		"adopted",                                // takes a run that began in format 2
+		"reopened", "stale", "redo", "unsettled", // are set only during a retry of a child
 	}
 	for _, name := range excused {
 		assert.Regexp(t, `json:"`+name+`[,"]`, source, "a stored field has been renamed")
@@ -181,6 +181,7 @@ func finish(t *testing.T, text string) {
 	}
 	if format >= 3 {
 		s.finishSales(t)
+		s.finishCapped(t)
 	}
 	s.finishRecords(t)
 	require.Empty(t, append(etcd.Keys("/records/"), etcd.Keys("/status/")...))

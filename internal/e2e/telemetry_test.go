@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -70,7 +71,7 @@ func TestMetrics(t *testing.T) {
 	_, err := term.Commit(ctx)
 	require.ErrorIs(t, err, store.ErrFenced)
 
-	want := fmt.Sprint(map[string]int64{
+	want := map[string]int64{
 		"tenure.etcd.full ":                                            0,
 		"tenure.commits.fenced ":                                       1,
 		"tenure.terms election=billing":                                1,
@@ -84,6 +85,9 @@ func TestMetrics(t *testing.T) {
 		"tenure.queue.depth queue=default,state=ready":                 1,
 		"tenure.queue.depth queue=default,state=running":               0,
 		"tenure.queue.depth queue=default,state=scheduled":             1,
+		"tenure.queue.paused queue=default":                            0,
+		"tenure.dead_letters queue=default":                            1,
+		"tenure.dead_letters.cap_percent queue=default":                0,
 		"tenure.workflow.blocked queue=default":                        0,
 		"tenure.webhook.calls outcome=succeeded,webhook=crm":           2,
 		"tenure.webhook.duration outcome=succeeded":                    2,
@@ -91,8 +95,8 @@ func TestMetrics(t *testing.T) {
 		"tenure.webhook.held webhook=crm":                              0,
 		"tenure.webhook.failing webhook=crm":                           0,
 		"tenure.webhook.lag webhook=crm":                               1,
-	})
-	Until(t, "the metrics are "+want, func() bool { return fmt.Sprint(collect(t, reader)) == want })
+	}
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, collect(t, reader)) }, Patience, 10*time.Millisecond)
 	require.NoError(t, n.stop())
 	require.NotContains(t, collect(t, reader), "tenure.webhook.lag webhook=crm", "a gauge goes with its term")
 }

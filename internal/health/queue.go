@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/leader"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -39,19 +40,16 @@ func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Findi
 		r.add(Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
 	}
 	if len(q.Info.Workers) == 0 && !mayBeAsleep(q, queues) {
-		r.addAbsent(Warning, "it has no worker", "start a process that works it, or run: tenure queues delete "+name)
+		r.addAbsent(Warning, "it has no worker", "start a process that works it")
 	}
-	if q.Info.Full {
+	if q.Info.Full && q.DeadLetterFill < 1 {
 		r.add(Problem, "it is full, and refuses jobs", "add workers, or raise the cap: tenure queues set "+name+" --max-backlog N")
 	}
 
 	r.about.State = scheduler.Ready
 	r.judgeReady(q, led, now)
 
-	if n := states[scheduler.Failed]; n > 0 {
-		r.about.State = scheduler.Failed
-		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good", n), "see why, then retry or purge them: tenure jobs dead-letters --queue "+name)
-	}
+	r.judgeDeadLetters(q)
 	if n := states[scheduler.Corrupt]; n > 0 {
 		r.about.State = scheduler.Corrupt
 		r.add(Problem, fmt.Sprintf("%d of its jobs are corrupt", n), "tenure jobs purge --queue "+name+" --state corrupt")
@@ -87,7 +85,7 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	for _, kind := range slices.Sorted(maps.Keys(q.Counts.Unserved)) {
 		unexplained -= q.Counts.Unserved[kind]
 		r.addAbsent(Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
-			"start a process that handles it, or run: tenure jobs purge --queue "+name+" --state ready --kind "+wire.ShellWord(kind))
+			"start a process that handles it; to see those jobs: tenure jobs list --queue "+name+" --state ready --kind "+wire.ShellWord(kind))
 	}
 	for _, key := range q.HeldKeys {
 		unexplained -= key.Ready
@@ -112,6 +110,29 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 	case q.Info.Config.Rate == 0:
 		r.add(Problem, fmt.Sprintf("%d are ready, one for %s, and none is running", ready, span(waited)),
 			`read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
+	}
+}
+
+// deadLetterNotice is the part of their cap from which dead letters are said to near it.
+const deadLetterNotice = 0.5
+
+func (r *report) judgeDeadLetters(q scheduler.QueueStatus) {
+	name := wire.ShellWord(q.Info.Name)
+	remedy := "see why, then retry or purge them: tenure jobs dead-letters --queue " + name
+	orRaise := remedy + "; or raise the cap: tenure queues set " + name + " --max-dead-letters N --max-dead-letter-bytes N"
+	r.about.State = scheduler.Failed
+	count := q.Counts.States[scheduler.Failed]
+	for _, source := range q.Refused {
+		r.add(Problem, fmt.Sprintf("its dead letters are at their cap, so it refuses the jobs of %v", schema.Source(source)), orRaise)
+	}
+	switch {
+	case count == 0 || len(q.Refused) > 0:
+	case q.Info.Full && q.DeadLetterFill >= 1:
+		r.add(Problem, fmt.Sprintf("it is full, with %d dead letters past their cap, and refuses jobs", count), orRaise)
+	case q.DeadLetterFill >= deadLetterNotice:
+		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good, which is %.0f%% of the cap at which new jobs are refused", count, 100*q.DeadLetterFill), orRaise)
+	default:
+		r.add(Warning, fmt.Sprintf("%d of its jobs failed for good", count), remedy)
 	}
 }
 

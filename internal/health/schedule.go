@@ -75,6 +75,9 @@ func (s Schedule) Judge(now time.Time) []Finding {
 	case status.SkippedInARow >= manySkipped:
 		r.judgeSkipping(s, now)
 	}
+	if doubt := s.Doubt(); doubt != nil {
+		r.add(Warning, doubt.Error(), "put it again, with a --dialect or another expression")
+	}
 	if s.ZoneProblem != "" {
 		r.add(Warning, "nodes may disagree about its times: "+s.ZoneProblem, "run one release on all nodes, and put the schedule with a zone that is built in")
 	}
@@ -106,7 +109,7 @@ func (r *report) judgeSkipping(s Schedule, now time.Time) {
 	switch job.State {
 	case scheduler.Scheduled:
 		r.add(Problem, behind+", which is tried again in "+span(job.DueAt.Sub(now)),
-			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named+"; --overlap replace-idle avoids this")
+			"mend what it fails on, then run: tenure jobs retry "+named+"; or: tenure jobs cancel "+named)
 	case scheduler.Ready:
 		r.add(Problem, behind+", which is ready and does not start", "see to its queue, or run: tenure jobs cancel "+named)
 	case scheduler.Running:

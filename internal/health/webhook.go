@@ -63,7 +63,7 @@ func topic(t webhook.TopicInfo, corrupt error, led bool) []Finding {
 	}
 	if t.Full {
 		r.add(Problem, "it is full, and refuses events",
-			"give the webhook that is furthest behind a --max-backlog, or run: tenure topics set "+wire.ShellWord(t.Name)+" --max-events N --max-bytes N")
+			"mend or resume its webhooks, or run: tenure topics set "+wire.ShellWord(t.Name)+" --max-events N --max-bytes N")
 	}
 	if t.Pending > 0 && !led {
 		r.addAbsent(Problem, fmt.Sprintf("it has no leader, so %d events wait for their numbers", t.Pending), startANode)

@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/process"
+	"github.com/tenure/tenure/internal/logs"
 )
 
 // Config is store.Config, where its fields are described.
@@ -49,7 +49,7 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Logger != nil && c.Slog != nil {
 		twoLoggers = check.Refuse("both Logger and Slog are set")
 	}
-	c.Logger, c.Slog = process.Loggers(c.Logger, c.Slog, c.Node)
+	c.Logger, c.Slog = logs.Both(c.Logger, c.Slog, c.Node)
 	return c, errors.Join(
 		twoLoggers,
 		check.Name("Prefix", c.Prefix),

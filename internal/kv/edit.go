@@ -29,9 +29,9 @@ func Edit[T comparable](ctx context.Context, reader *Reader, committer *Committe
 }
 
 // Unchanged is the condition of an edit from was to next. It fails with [ErrConflict] unless the stored settings are
-// one of the two, or was is nil.
-func Unchanged[T comparable](was *T, stored, next T) error {
-	if was == nil || stored == *was || stored == next {
+// one of the two.
+func Unchanged[T comparable](was, stored, next T) error {
+	if stored == was || stored == next {
 		return nil
 	}
 	return fmt.Errorf("%w: someone else has edited the settings", ErrConflict)

@@ -46,3 +46,27 @@ func Transient(err error) bool {
 
 // LeaseGone reports whether a put failed because etcd no longer has its lease.
 func LeaseGone(err error) bool { return errors.Is(err, rpctypes.ErrLeaseNotFound) }
+
+// A Stale is the error of an act on a record that is no longer as the caller saw it. It matches [ErrConflict], but
+// reading again does not get past it.
+type Stale string
+
+func (s Stale) Error() string { return ErrConflict.Error() + ": " + string(s) }
+func (s Stale) Unwrap() error { return ErrConflict }
+
+// A Seen is what a caller has seen of a record. A field that is zero matches anything.
+type Seen struct {
+	Incarnation int64
+	State       string
+}
+
+// Check fails with a [Stale] if the record is now otherwise.
+func (s Seen) Check(incarnation int64, state string) error {
+	switch {
+	case s.Incarnation != 0 && s.Incarnation != incarnation:
+		return Stale("it has been deleted, and made anew")
+	case s.State != "" && s.State != state:
+		return Stale(fmt.Sprintf("its state is now %s, and no longer %.32s", state, s.State))
+	}
+	return nil
+}

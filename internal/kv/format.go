@@ -20,6 +20,9 @@ const Format = 3
 
 const formatKey = "format"
 
+// MigratingKey is put as the format is raised, and deleted once the older data has been rewritten.
+const MigratingKey = "migrating"
+
 // checkFormat marks a new prefix with [Format], and upgrades an older one. It reads before it
 // writes, so that a full etcd can still be opened and cleaned up.
 func checkFormat(ctx context.Context, r *Reader, u upgrade) error {

@@ -39,7 +39,7 @@ type upgrade struct {
 }
 
 func (u upgrade) run(ctx context.Context, r *Reader) error {
-	waiting, cancel := context.WithTimeout(ctx, u.patience)
+	waiting, cancel := context.WithTimeout(ctx, max(u.patience, leaseTTLOfOthers(ctx, r)+leaseMargin))
 	defer cancel()
 	var inTheWay error
 	for {
@@ -60,6 +60,19 @@ func (u upgrade) run(ctx context.Context, r *Reader) error {
 			return err
 		}
 	}
+}
+
+// leaseTTLOfOthers is that of one older process, which may have chosen a long one. It is zero if that is not known.
+func leaseTTLOfOthers(ctx context.Context, r *Reader) time.Duration {
+	lanes, err := r.Page(ctx, Prefix(r.conn.root.Key(lanesDir)), 1, 0)
+	if err != nil || len(lanes.Entries) == 0 {
+		return 0
+	}
+	reply, _ := rpc.Once(ctx, r.conn.process.Timeout, func(ctx context.Context) (*pb.LeaseTimeToLiveResponse, error) {
+		request := &pb.LeaseTimeToLiveRequest{ID: int64(lanes.First().Lease)}
+		return pb.NewLeaseClient(r.conn.grpc).LeaseTimeToLive(ctx, request, rpc.Options()...)
+	})
+	return time.Duration(reply.GetGrantedTTL()) * time.Second
 }
 
 // try fails with [ErrConflict] if a process has come, or the format has changed, since it looked.
@@ -101,7 +114,11 @@ func (u upgrade) request(root Root, format Entry) *pb.TxnRequest {
 	lanes := Prefix(root.Key(lanesDir))
 	request := &pb.TxnRequest{
 		Compare: []*pb.Compare{Modified(format.Key, format.Modified).compare()},
-		Success: []*pb.RequestOp{Op{Key: format.Key, Value: formatValue()}.request(), DeleteSpan(lanes).request()},
+		Success: []*pb.RequestOp{
+			Op{Key: format.Key, Value: formatValue()}.request(),
+			Op{Key: root.Key(MigratingKey)}.request(),
+			DeleteSpan(lanes).request(),
+		},
 	}
 	if !u.force {
 		request.Compare = append(request.Compare, Empty(lanes).compare())

@@ -95,6 +95,13 @@ func (g Guard) Or(err error) Guard {
 	return g
 }
 
+// OrExplain returns g failing with the error that explain makes from the key and its value.
+func (g Guard) OrExplain(explain func(found Entry) error) Guard {
+	g.Explain = explain
+	g.readsValue = true
+	return g
+}
+
 // AsFence returns g as a fence: it fails with [ErrFenced], ahead of any other
 // guard. broken, if not nil, is called when a commit finds that it has failed.
 func (g Guard) AsFence(broken func()) Guard {

@@ -24,12 +24,12 @@ func RetryTransient[T any](ctx context.Context, log *zap.Logger, call func() (T,
 }
 
 // RetryOnConflict repeats a read and the commit that depends on it, for as long as that
-// fails with [ErrConflict] and ctx is live.
+// fails with [ErrConflict], but not with a [Stale], and ctx is live.
 func RetryOnConflict(ctx context.Context, try func() error) error {
 	var retries backoff.Loop
 	for {
 		err := try()
-		if !errors.Is(err, ErrConflict) {
+		if _, stale := errors.AsType[Stale](err); stale || !errors.Is(err, ErrConflict) {
 			return err
 		}
 		if !retries.Wait(ctx) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
+	"github.com/tenure/tenure/scheduler"
 )
 
 var (
@@ -63,6 +64,9 @@ func (im *importer) crontab(source string) error {
 func (im *importer) crontabEntry(line int, expression, command, zone string) error {
 	s := wire.ScheduleSpec{Name: "job", Cron: strings.Join(strings.Fields(expression), " "), TZ: zone, Missed: "skip", Overlap: "allow"}
 	s.MaxAttempts = 1
+	if s.Schedule().Doubt() != nil {
+		s.Dialect = string(scheduler.DialectTenure) // which is how cron reads it
+	}
 	user := usualUser
 	if im.path == "/etc/crontab" || filepath.Base(filepath.Dir(im.path)) == "cron.d" {
 		user = anyUser

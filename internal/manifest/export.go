@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -17,6 +17,7 @@ import (
 type exporter struct {
 	document
 	warnings []string
+	whole    bool
 }
 
 // usable reports whether something that was read can be written. It returns any error but corruption.
@@ -28,9 +29,10 @@ func (e *exporter) usable(what, name string, err error) (bool, error) {
 	return err == nil, err
 }
 
-// Export returns a file that has all that is stored and that a file can have, without secrets.
-func (p Planner) Export(ctx context.Context) (text string, warnings []string, _ error) {
-	e := &exporter{}
+// Export returns a file that has all that is stored and that a file can have, without secrets. With whole, it
+// has the paths and queries of URLs, and the headers of jobs.
+func (p Planner) Export(ctx context.Context, whole bool) (text string, warnings []string, _ error) {
+	e := &exporter{whole: whole}
 	queues, err := p.Jobs.Queues(ctx)
 	for _, q := range queues {
 		err = cmp.Or(err, e.queue(ctx, q))
@@ -78,7 +80,11 @@ func (e *exporter) queue(ctx context.Context, q scheduler.QueueRef) error {
 		}
 		if ok {
 			s.StartPaused = s.Paused
-			e.add("schedules", ScheduleFields(new(wire.ScheduleSpecOf(s.Schedule))))
+			spec := wire.ScheduleSpecOf(s.Schedule)
+			if !e.whole {
+				spec.Work = spec.Masked(mask.ForFile)
+			}
+			e.add("schedules", ScheduleFields(&spec))
 		}
 	}
 	return nil
@@ -102,10 +108,11 @@ func (e *exporter) webhooks(ctx context.Context, hooks *webhook.Registry) error 
 		if !ok {
 			continue
 		}
-		e.add("webhooks", WebhookFields(new(wire.WebhookSpecOf(w.Spec))))
-		if strings.Contains(w.URL, "?") {
-			e.warnings = append(e.warnings, fmt.Sprintf("the URL of webhook %q has a query, which is written as it is: see that it holds no secret", w.Name))
+		spec := wire.WebhookSpecOf(w.Spec)
+		if !e.whole {
+			spec = spec.Masked(mask.ForFile)
 		}
+		e.add("webhooks", WebhookFields(&spec))
 	}
 	return nil
 }

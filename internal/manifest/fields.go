@@ -17,9 +17,14 @@ func QueueFields(q *wire.QueueSpec) []Field {
 		Duration("keep_succeeded", &q.KeepSucceeded, "how long succeeded jobs are kept (default 1d)"),
 		Whole("keep_succeeded_count", &q.KeepSucceededCount, "how many succeeded jobs are kept (default 100000)"),
 		Whole("keep_succeeded_bytes", &q.KeepSucceededBytes, "how many bytes of succeeded jobs are kept (default 134217728)"),
-		Duration("keep_failed", &q.KeepFailed, "how long failed, cancelled and expired jobs are kept (default 14d)"),
-		Whole("keep_failed_count", &q.KeepFailedCount, "how many failed, cancelled and expired jobs are kept (default 100000)"),
-		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of failed, cancelled and expired jobs are kept (default 134217728)"),
+		Duration("keep_failed", &q.KeepFailed, "how long dead letters are kept (0: until someone retries or deletes them)"),
+		Whole("keep_failed_count", &q.KeepFailedCount, "how many dead letters are kept (0: all)"),
+		Whole("keep_failed_bytes", &q.KeepFailedBytes, "how many bytes of dead letters are kept (0: all)"),
+		Duration("keep_cancelled", &q.KeepCancelled, "how long cancelled and expired jobs are kept (default: as dead letters, or else 14d)"),
+		Whole("keep_cancelled_count", &q.KeepCancelledCount, "how many of those are kept (default: as dead letters, or else 100000)"),
+		Whole("keep_cancelled_bytes", &q.KeepCancelledBytes, "how many bytes of those are kept (default: as dead letters, or else 134217728)"),
+		Whole("max_dead_letters", &q.MaxDeadLetters, "how many dead letters make the queue refuse the kinds and tenants that have most (default 100000)"),
+		Whole("max_dead_letter_bytes", &q.MaxDeadLetterBytes, "how many bytes of dead letters do so (default 268435456)"),
 		Duration("dedup", &q.Dedup, "the least time for which a chosen id deduplicates (default 1h)"),
 		weight("tenant_weight", &q.TenantWeight, "the weight of each tenant that has none of its own (default 1)"),
 		Whole("tenant_concurrency", &q.TenantConcurrency, "how many jobs of each tenant run at once, unless the tenant has its own limit (0: no limit)"),
@@ -86,7 +91,7 @@ func MergingFields(m *wire.Merging) []Field {
 }
 
 // DialectHelp describes a schedule's dialect.
-const DialectHelp = "read the expression as aws, quartz, spring or kubernetes does"
+const DialectHelp = "read the expression as aws, quartz, spring or kubernetes does; or tenure, to say that our own reading is meant"
 
 // CalendarFields are the settings of a calendar.
 func CalendarFields(c *wire.CalendarSpec) []Field {

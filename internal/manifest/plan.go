@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/internal/signature"
 
 	"github.com/tenure/tenure/internal/wire"
@@ -48,6 +48,8 @@ const (
 	Unchanged Action = "unchanged"
 	Delete    Action = "delete"
 	Reset     Action = "reset"
+	// Disown leaves alone what someone else has made under a name that the owner once listed.
+	Disown Action = "disown"
 )
 
 // Apply carries the step out, unless there is nothing to change.
@@ -131,7 +133,8 @@ func planEach[T any](ctx context.Context, all *plan, entries []entry[T], planOne
 func (p Planner) planQueue(ctx context.Context, spec wire.QueueSpec) (Step, error) {
 	q := p.Jobs.Queue(spec.Name)
 	info, err := q.Get(ctx)
-	return compare("queue", QueueFields, wire.QueueSpecOf(info), err, spec, func(*Step) error { return q.Configure(ctx, spec.Config()) })
+	wanted := wire.QueueSpecOf(scheduler.QueueInfo{Name: spec.Name, Config: spec.Config().WithRetentionOf(info.Config)})
+	return compare("queue", QueueFields, wire.QueueSpecOf(info), err, wanted, func(*Step) error { return wire.PutQueue(ctx, q, spec.Config()) })
 }
 
 func (p Planner) planTenant(ctx context.Context, spec wire.TenantSpec) (Step, error) {
@@ -141,7 +144,7 @@ func (p Planner) planTenant(ctx context.Context, spec wire.TenantSpec) (Step, er
 	if err == nil && info.Config == (scheduler.TenantConfig{}) && spec.Config() != info.Config {
 		err = store.ErrNotFound // it has no settings yet
 	}
-	s, err := compare("tenant", TenantFields, wire.TenantSpecOf(info), err, spec, func(*Step) error { return t.Configure(ctx, spec.Config()) })
+	s, err := compare("tenant", TenantFields, wire.TenantSpecOf(info), err, spec, func(*Step) error { return wire.PutTenant(ctx, t, spec.Config()) })
 	s.Queue = spec.Queue
 	return s, err
 }
@@ -149,7 +152,12 @@ func (p Planner) planTenant(ctx context.Context, spec wire.TenantSpec) (Step, er
 func (p Planner) planTopic(ctx context.Context, spec wire.TopicSpec) (Step, error) {
 	t := p.Hooks.Topic(spec.Name)
 	info, err := t.Get(ctx)
-	return compare("topic", TopicFields, wire.TopicOf(info, nil).TopicSpec, err, spec, func(*Step) error { return t.Configure(ctx, spec.Config()) })
+	stored := wire.TopicOf(info, nil).TopicSpec
+	spec.Retention = cmp.Or(spec.Retention, stored.Retention)
+	spec.MaxEvents = cmp.Or(spec.MaxEvents, stored.MaxEvents)
+	spec.MaxBytes = cmp.Or(spec.MaxBytes, stored.MaxBytes)
+	spec.Dedup = cmp.Or(spec.Dedup, stored.Dedup)
+	return compare("topic", TopicFields, stored, err, spec, func(*Step) error { return t.Configure(ctx, spec.Config()) })
 }
 
 func (p Planner) planCalendar(ctx context.Context, spec wire.CalendarSpec) (Step, error) {
@@ -176,16 +184,36 @@ func (p Planner) checkCalendar(ctx context.Context, m Manifest, s wire.ScheduleS
 }
 
 func (p Planner) planSchedule(ctx context.Context, spec wire.ScheduleSpec) (Step, error) {
-	schedule := spec.Schedule()
-	info, err := p.Jobs.Queue(spec.Queue).Schedule(spec.Name).Get(ctx)
-	spec = wire.ScheduleSpecOf(schedule)
-	info.StartPaused = spec.StartPaused // which changes nothing that exists
-	s, err := compare("schedule", ScheduleFields, wire.ScheduleSpecOf(info.Schedule), err, spec, func(*Step) error { return p.Jobs.PutSchedule(ctx, schedule) })
-	s.Queue = spec.Queue
+	schedule, err := wire.RestoredSchedule(ctx, p.Jobs, spec)
+	if err != nil {
+		return Step{}, err
+	}
+	info, unread := p.Jobs.Queue(spec.Queue).Schedule(spec.Name).Get(ctx)
+	if doubt := schedule.Doubt(); doubt != nil && (info.Cron != schedule.Cron || info.Dialect != "") {
+		return Step{}, doubt
+	}
+	wanted := wire.ScheduleSpecOf(schedule)
+	info.StartPaused = wanted.StartPaused // which changes nothing that exists
+	stored := wire.ScheduleSpecOf(info.Schedule)
+	s, err := compare("schedule", ScheduleFields, stored, unread, wanted, func(*Step) error { return p.Jobs.PutSchedule(ctx, schedule) })
+	s.Queue = wanted.Queue
+	stored.Work = stored.Masked(mask.ForScreen)
+	wanted.Work = wanted.Masked(mask.ForScreen)
+	s.showAs(ScheduleFields(&stored), ScheduleFields(&wanted))
 	return s, err
 }
 
-var queryValue = regexp.MustCompile(`([?&][^=&]*=)[^&]*`)
+// showAs has the step's changes show these values, which hide secrets. Its output tends to reach logs.
+func (s *Step) showAs(from, to []Field) {
+	for i := range s.Changes {
+		c := &s.Changes[i]
+		n := slices.IndexFunc(to, func(f Field) bool { return f.Key == c.Field })
+		if c.From != "" {
+			c.From = from[n].Get()
+		}
+		c.To = to[n].Get()
+	}
+}
 
 // planWebhook compares the spec as it would be read back, so that no change shows a
 // secret.
@@ -200,27 +228,26 @@ func (p Planner) planWebhook(ctx context.Context, given wire.WebhookSpec) (Step,
 	for name := range spec.Headers {
 		shown.Headers.Set(name, "")
 	}
-	if u, err := url.Parse(spec.URL); err == nil {
+	info, err := p.Hooks.Webhook(spec.Name).Get(ctx)
+	shown.URL, _ = mask.RestoreURL(spec.URL, info.URL) // which has just been checked
+	shown.OAuth.TokenURL, _ = mask.RestoreURL(spec.OAuth.TokenURL, info.OAuth.TokenURL)
+	if u, err := url.Parse(shown.URL); err == nil {
 		if u.User != nil {
-			u.User = url.User("xxxxx")
+			u.User = url.User(mask.Hidden)
 		}
 		shown.URL = u.String()
 	}
-	info, err := p.Hooks.Webhook(spec.Name).Get(ctx)
 	shown.Signing = signingAfter(spec, info)
-	s, err := compare("webhook", WebhookFields, wire.WebhookSpecOf(info.Spec), err, wire.WebhookSpecOf(shown), func(s *Step) error {
+	stored := wire.WebhookSpecOf(info.Spec)
+	wanted := wire.WebhookSpecOf(shown)
+	s, err := compare("webhook", WebhookFields, stored, err, wanted, func(s *Step) error {
 		generated, err := p.Hooks.Put(ctx, spec)
 		forReceiver := wire.SecretOf(spec.Name, generated)
 		s.Secret = forReceiver.Secret
 		s.PublicKey = forReceiver.PublicKey
 		return err
 	})
-	for i, c := range s.Changes {
-		if c.Field == "url" || c.Field == "oauth_token_url" { // this output tends to reach logs
-			s.Changes[i].From = queryValue.ReplaceAllString(c.From, "${1}xxxxx")
-			s.Changes[i].To = queryValue.ReplaceAllString(c.To, "${1}xxxxx")
-		}
-	}
+	s.showAs(WebhookFields(new(stored.Masked(mask.ForScreen))), WebhookFields(new(wanted.Masked(mask.ForScreen))))
 	if differs && s.Action == Unchanged {
 		s.Action = Update
 		s.Changes = []Change{{Field: "secrets", From: "(hidden)", To: "(hidden)"}}

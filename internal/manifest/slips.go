@@ -9,13 +9,13 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/runner"
+	"github.com/tenure/tenure/internal/search"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -182,7 +182,7 @@ func (names known) jobSlips(job *wire.Work) []string {
 		return names.topicSlips(topic)
 	case names.mayBeAsleep[queue]:
 	case !slices.Contains(handled, job.Kind) && !slices.Contains(builtIn, job.Kind):
-		return []string{fmt.Sprintf("no worker handles kind %q in queue %q%s", job.Kind, queue, suggest(job.Kind, anywhere))}
+		return []string{fmt.Sprintf("no worker handles kind %q in queue %q%s", job.Kind, queue, search.Suggest(job.Kind, anywhere))}
 	}
 	return nil
 }
@@ -191,42 +191,5 @@ func (names known) topicSlips(topic string) []string {
 	if names.topics[topic] > 1 {
 		return nil
 	}
-	return []string{fmt.Sprintf("nothing else names topic %q%s (if it is right, list it under topics)", topic, suggest(topic, slices.Collect(maps.Keys(names.topics))))}
-}
-
-// suggest offers the nearest other name, if that is near enough to be what was meant.
-func suggest(name string, candidates []string) string {
-	nearest := ""
-	least := max(2, len(name)/3) + 1
-	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
-		if d := distance(strings.ToLower(name), strings.ToLower(candidate)); d < least && candidate != name {
-			nearest = candidate
-			least = d
-		}
-	}
-	if nearest == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", nearest)
-}
-
-// distance is the number of bytes to insert, delete or replace.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return []string{fmt.Sprintf("nothing else names topic %q%s (if it is right, list it under topics)", topic, search.Suggest(topic, slices.Collect(maps.Keys(names.topics))))}
 }

@@ -25,10 +25,11 @@ const (
 	headerWebhook = "Tenure-Webhook"
 	headerTopic   = "Tenure-Topic"
 	headerFacts   = "Tenure-Signature"
-)
 
-// HeaderOrderingKey has an event's ordering key, percent-escaped. No signature covers it.
-const HeaderOrderingKey = "Tenure-Ordering-Key"
+	// The ordering key has a signature of its own, so that receivers which know only the one above go on working.
+	headerKey          = "Tenure-Ordering-Key"
+	headerKeySignature = "Tenure-Ordering-Key-Signature"
+)
 
 // Facts is what the headers say about a delivery.
 type Facts struct {
@@ -37,6 +38,7 @@ type Facts struct {
 
 	// The rest is zero unless the sender was Tenure.
 	Type, Webhook, Topic string
+	OrderingKey          string
 	Number, Token        int64
 }
 
@@ -105,7 +107,19 @@ func Sign(h http.Header, f Facts, payload []byte, keys ...Key) {
 	}
 	h[headerSignature][0] = string(body)
 	h[headerFacts][0] = string(facts)
+	if f.OrderingKey == "" {
+		return
+	}
+	h.Set(headerKey, url.PathEscape(f.OrderingKey))
+	var signatures []byte
+	for _, key := range keys {
+		signatures = key.facts.sign(signatures, head, keyText(h))
+	}
+	h.Set(headerKeySignature, string(signatures))
 }
+
+// keyText has one line more than [factsText], so neither's signature can pass for the other's.
+func keyText(h http.Header) []byte { return append(factsText(h), "\n"+h.Get(headerKey)...) }
 
 // SignBody sets only the headers that Standard Webhooks lays down.
 func SignBody(h http.Header, id string, at time.Time, payload []byte, key Key) {

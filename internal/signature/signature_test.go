@@ -91,3 +91,24 @@ func FuzzSecrets(f *testing.F) {
 		require.NoError(t, err)
 	})
 }
+
+func TestAnAlteredOrderingKeyIsNeverHandedOn(t *testing.T) {
+	secret := Generate()
+	key, err := Parse(secret)
+	require.NoError(t, err)
+	verifier, err := NewVerifier([]string{secret})
+	require.NoError(t, err)
+	h := http.Header{}
+	Sign(h, Facts{ID: "e", Time: time.Now(), Type: "t", Webhook: "w", Topic: "t", OrderingKey: "a b"}, nil, key)
+	facts, err := verifier.Verify(h, nil)
+	require.NoError(t, err)
+	require.Equal(t, "a b", facts.OrderingKey)
+
+	h.Set("Tenure-Ordering-Key", "other")
+	_, err = verifier.Verify(h, nil)
+	require.ErrorContains(t, err, "ordering key")
+	h.Del("Tenure-Ordering-Key-Signature")
+	facts, err = verifier.Verify(h, nil)
+	require.NoError(t, err)
+	require.Empty(t, facts.OrderingKey)
+}

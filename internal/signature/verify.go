@@ -75,6 +75,12 @@ func (v Verifier) Verify(h http.Header, payload []byte) (Facts, error) {
 	if !v.keys[i].signedFacts(facts) {
 		return Facts{}, errors.New("the Tenure headers do not match their signature")
 	}
+	if signatures := h.Get(headerKeySignature); signatures != "" { // without one, the key is left out
+		if !v.keys[i].signedFacts(message{id: body.id, timestamp: body.timestamp, signatures: signatures, payload: keyText(h)}) {
+			return Facts{}, errors.New("the ordering key does not match its signature")
+		}
+		f.OrderingKey, _ = url.PathUnescape(h.Get(headerKey))
+	}
 	// The sender signed these, so they are well formed.
 	f.Type = h.Get(headerType)
 	f.Webhook, _ = url.PathUnescape(h.Get(headerWebhook))

@@ -35,9 +35,35 @@ func (r *Recorder) TrackDepth(queue string, read func() (scheduled, ready, runni
 	})
 }
 
-// TrackBlocked is [Recorder.TrackDepth] for a queue's runs that lack the code to go on.
-func (r *Recorder) TrackBlocked(queue string, read func() int) (stop func()) {
-	return r.blocked.track(func(report reporter) { report(int64(read()), r.queues.of("queue", queue)) })
+// Stuck is the work of a queue that waits for a person.
+type Stuck struct {
+	Paused         bool
+	Blocked        int
+	DeadLetters    int
+	DeadLetterFill float64 // the part of their cap
+}
+
+// TrackStuck is [Recorder.TrackDepth] for such work.
+func (r *Recorder) TrackStuck(queue string, read func() Stuck) (stop func()) {
+	track := func(g *gauge, value func(Stuck) int) func() {
+		return g.track(func(report reporter) { report(int64(value(read())), r.queues.of("queue", queue)) })
+	}
+	stops := []func(){
+		track(&r.blocked, func(s Stuck) int { return s.Blocked }),
+		track(&r.deadLetters, func(s Stuck) int { return s.DeadLetters }),
+		track(&r.deadLetterFill, func(s Stuck) int { return int(100 * s.DeadLetterFill) }),
+		track(&r.paused, func(s Stuck) int {
+			if s.Paused {
+				return 1
+			}
+			return 0
+		}),
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
 }
 
 // Expired counts a job that has expired.

@@ -20,15 +20,15 @@ const scope = "github.com/tenure/tenure"
 type Recorder struct {
 	tracer trace.Tracer // nil if there are no traces
 
-	measuring                                              bool
-	fenced, terms, attempts, expired, merged, calls, lost  metric.Int64Counter
-	lateness, jobTime, callTime                            metric.Float64Histogram
-	batches, steps, ticks, delivered                       metric.Int64Counter
-	chunkSize                                              metric.Int64Histogram
-	depth, tenantDepth, blocked, slots, lag, held, failing gauge
-	queues, kinds, tenants, webhooks, elections            label
-	full                                                   atomic.Int64
-	observing                                              metric.Registration
+	measuring                                                                                   bool
+	fenced, terms, attempts, expired, merged, calls, lost                                       metric.Int64Counter
+	lateness, jobTime, callTime                                                                 metric.Float64Histogram
+	batches, steps, ticks, delivered                                                            metric.Int64Counter
+	chunkSize                                                                                   metric.Int64Histogram
+	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
+	queues, kinds, tenants, webhooks, elections                                                 label
+	full                                                                                        atomic.Int64
+	observing                                                                                   metric.Registration
 }
 
 // New returns a recorder. Either provider may be nil.
@@ -71,6 +71,9 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.ticks = counter("tenure.ticks", "Ticks of schedules, by what became of them.")
 	r.batches = counter("tenure.batches", "Batches, by how they ended.")
 	r.blocked.instrument = level("tenure.workflow.blocked", "Runs that lack the code to go on, in the queues that this process leads.")
+	r.paused.instrument = level("tenure.queue.paused", "1 while a queue is paused, for the queues that this process leads.")
+	r.deadLetters.instrument = level("tenure.dead_letters", "Jobs that have failed for good and are still stored, in the queues that this process leads.")
+	r.deadLetterFill.instrument = level("tenure.dead_letters.cap_percent", "How much of their cap a queue's dead letters take. At 100, new jobs are refused.")
 	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by how they ended.")
 	var err error
 	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler."),
@@ -87,17 +90,18 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
+	gauges := []*gauge{&r.depth, &r.tenantDepth, &r.paused, &r.blocked, &r.deadLetters, &r.deadLetterFill, &r.slots, &r.lag, &r.held, &r.failing}
+	instruments := []metric.Observable{full}
+	for _, g := range gauges {
+		instruments = append(instruments, g.instrument)
+	}
 	r.observing, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		r.depth.observe(o)
-		r.tenantDepth.observe(o)
-		r.blocked.observe(o)
-		r.slots.observe(o)
-		r.lag.observe(o)
-		r.held.observe(o)
-		r.failing.observe(o)
+		for _, g := range gauges {
+			g.observe(o)
+		}
 		o.ObserveInt64(full, r.full.Load())
 		return nil
-	}, r.depth.instrument, r.tenantDepth.instrument, r.blocked.instrument, r.slots.instrument, r.lag.instrument, r.held.instrument, r.failing.instrument, full)
+	}, instruments...)
 	return r, err
 }
 

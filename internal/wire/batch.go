@@ -33,6 +33,7 @@ type Batch struct {
 	Queue           string               `json:"queue"`
 	Name            string               `json:"name"`
 	State           scheduler.BatchState `json:"state"`
+	Incarnation     int64                `json:"incarnation"`
 	Total           int                  `json:"total"`
 	Unfinished      int                  `json:"unfinished"`
 	Succeeded       int                  `json:"succeeded"`

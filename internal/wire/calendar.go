@@ -58,15 +58,16 @@ func CalendarSpecOf(queue, name string, c scheduler.Calendar) CalendarSpec {
 // A Calendar is a stored one.
 type Calendar struct {
 	CalendarSpec
-	EditedAt time.Time `json:"edited_at"`
-	LastDate time.Time `json:"last_date,omitzero"`
+	Incarnation int64     `json:"incarnation"`
+	EditedAt    time.Time `json:"edited_at"`
+	LastDate    time.Time `json:"last_date,omitzero"`
 }
 
 // CalendarsOf converts calendars.
 func CalendarsOf(infos ...scheduler.CalendarInfo) []Calendar {
 	calendars := make([]Calendar, len(infos))
 	for i, c := range infos {
-		calendars[i] = Calendar{CalendarSpec: CalendarSpecOf(c.Queue, c.Name, c.Calendar), EditedAt: c.EditedAt, LastDate: c.LastDate}
+		calendars[i] = Calendar{CalendarSpec: CalendarSpecOf(c.Queue, c.Name, c.Calendar), Incarnation: c.Incarnation, EditedAt: c.EditedAt, LastDate: c.LastDate}
 	}
 	return calendars
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -132,8 +133,9 @@ func (n NewJob) Job() scheduler.Job {
 
 // A Job is a stored one.
 type Job struct {
-	ID    string          `json:"id"`
-	State scheduler.State `json:"state"`
+	ID          string          `json:"id"`
+	State       scheduler.State `json:"state"`
+	Incarnation int64           `json:"incarnation"`
 	Work
 	Merging
 	Batch       string          `json:"batch,omitempty"`
@@ -169,7 +171,8 @@ func JobOf(j scheduler.JobInfo, _ error) Job {
 	job := Job{
 		ID:          j.ID,
 		State:       j.State,
-		Work:        workOf(j.Job),
+		Incarnation: j.Incarnation,
+		Work:        workOf(j.Job).Masked(mask.ForScreen),
 		Merging:     mergingOf(j.Job),
 		Batch:       j.Batch,
 		Schedule:    j.Schedule,

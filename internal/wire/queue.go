@@ -19,6 +19,11 @@ type QueueSpec struct {
 	KeepFailed         Duration `json:"keep_failed,omitempty"`
 	KeepFailedCount    int      `json:"keep_failed_count,omitempty"`
 	KeepFailedBytes    int64    `json:"keep_failed_bytes,omitempty"`
+	KeepCancelled      Duration `json:"keep_cancelled,omitempty"`
+	KeepCancelledCount int      `json:"keep_cancelled_count,omitempty"`
+	KeepCancelledBytes int64    `json:"keep_cancelled_bytes,omitempty"`
+	MaxDeadLetters     int      `json:"max_dead_letters,omitempty"`
+	MaxDeadLetterBytes int64    `json:"max_dead_letter_bytes,omitempty"`
 	Dedup              Duration `json:"dedup,omitempty"`
 	TenantWeight       Weight   `json:"tenant_weight,omitempty"`
 	TenantConcurrency  int      `json:"tenant_concurrency,omitempty"`
@@ -39,6 +44,10 @@ func (q QueueSpec) Config() scheduler.QueueConfig {
 		KeepFailed:         scheduler.Retention{Age: time.Duration(q.KeepFailed), Count: q.KeepFailedCount},
 		KeepSucceededBytes: q.KeepSucceededBytes,
 		KeepFailedBytes:    q.KeepFailedBytes,
+		KeepCancelled:      scheduler.Retention{Age: time.Duration(q.KeepCancelled), Count: q.KeepCancelledCount},
+		KeepCancelledBytes: q.KeepCancelledBytes,
+		MaxDeadLetters:     q.MaxDeadLetters,
+		MaxDeadLetterBytes: q.MaxDeadLetterBytes,
 		TenantDefaults: scheduler.TenantConfig{
 			Weight:      int(q.TenantWeight),
 			Concurrency: q.TenantConcurrency,
@@ -65,6 +74,11 @@ func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 		KeepFailed:         Duration(c.KeepFailed.Age),
 		KeepFailedCount:    c.KeepFailed.Count,
 		KeepFailedBytes:    c.KeepFailedBytes,
+		KeepCancelled:      Duration(c.KeepCancelled.Age),
+		KeepCancelledCount: c.KeepCancelled.Count,
+		KeepCancelledBytes: c.KeepCancelledBytes,
+		MaxDeadLetters:     c.MaxDeadLetters,
+		MaxDeadLetterBytes: c.MaxDeadLetterBytes,
 		TenantWeight:       Weight(c.TenantDefaults.Weight),
 		TenantConcurrency:  c.TenantDefaults.Concurrency,
 		TenantRate:         c.TenantDefaults.Rate,
@@ -76,12 +90,13 @@ func QueueSpecOf(q scheduler.QueueInfo) QueueSpec {
 // A Queue is one as it stands.
 type Queue struct {
 	QueueSpec
-	Paused   bool                    `json:"paused"`
-	Full     bool                    `json:"full"`
-	Workers  []Worker                `json:"workers"`
-	Counts   map[scheduler.State]int `json:"counts"`
-	Unserved map[string]int          `json:"unserved"` // ready jobs, by kind, that no worker handles
-	Corrupt  string                  `json:"corrupt,omitempty"`
+	Incarnation int64                   `json:"incarnation"`
+	Paused      bool                    `json:"paused"`
+	Full        bool                    `json:"full"`
+	Workers     []Worker                `json:"workers"`
+	Counts      map[scheduler.State]int `json:"counts"`
+	Unserved    map[string]int          `json:"unserved"` // ready jobs, by kind, that no worker handles
+	Corrupt     string                  `json:"corrupt,omitempty"`
 }
 
 // A Worker is a process that works a queue.
@@ -97,13 +112,14 @@ func QueuesOf(statuses []scheduler.QueueStatus) []Queue {
 	queues := make([]Queue, len(statuses))
 	for i, s := range statuses {
 		queues[i] = Queue{
-			QueueSpec: QueueSpecOf(s.Info),
-			Paused:    s.Info.Paused,
-			Full:      s.Info.Full,
-			Workers:   []Worker{},
-			Counts:    s.Counts.States,
-			Unserved:  s.Counts.Unserved,
-			Corrupt:   problem(s.Err),
+			QueueSpec:   QueueSpecOf(s.Info),
+			Incarnation: s.Info.Incarnation,
+			Paused:      s.Info.Paused,
+			Full:        s.Info.Full,
+			Workers:     []Worker{},
+			Counts:      s.Counts.States,
+			Unserved:    s.Counts.Unserved,
+			Corrupt:     problem(s.Err),
 		}
 		for _, w := range s.Info.Workers {
 			queues[i].Workers = append(queues[i].Workers, Worker(w))

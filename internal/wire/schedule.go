@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -166,6 +167,7 @@ func ScheduleOf(info scheduler.ScheduleInfo, corrupt error) Schedule {
 		Warnings:     info.Warnings(),
 		Corrupt:      problem(corrupt),
 	}
+	s.Work = s.Masked(mask.ForScreen)
 	for _, stretch := range info.Recent {
 		s.Recent = append(s.Recent, TickStretch(stretch))
 	}

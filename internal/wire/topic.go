@@ -35,12 +35,13 @@ func (t TopicSpec) Config() webhook.TopicConfig {
 // A Topic is one as it stands.
 type Topic struct {
 	TopicSpec
-	First   int64  `json:"first"`
-	Last    int64  `json:"last"`
-	Bytes   int64  `json:"bytes"`
-	Pending int64  `json:"pending"`
-	Full    bool   `json:"full"`
-	Corrupt string `json:"corrupt,omitempty"`
+	Incarnation int64  `json:"incarnation"`
+	First       int64  `json:"first"`
+	Last        int64  `json:"last"`
+	Bytes       int64  `json:"bytes"`
+	Pending     int64  `json:"pending"`
+	Full        bool   `json:"full"`
+	Corrupt     string `json:"corrupt,omitempty"`
 }
 
 // TopicOf converts a topic, and the error of one that is corrupt.
@@ -54,12 +55,13 @@ func TopicOf(t webhook.TopicInfo, corrupt error) Topic {
 			MaxBytes:  c.MaxBytes,
 			Dedup:     Duration(c.Dedup),
 		},
-		First:   t.First,
-		Last:    t.Last,
-		Bytes:   t.Bytes,
-		Pending: t.Pending,
-		Full:    t.Full,
-		Corrupt: problem(corrupt),
+		Incarnation: t.Incarnation,
+		First:       t.First,
+		Last:        t.Last,
+		Bytes:       t.Bytes,
+		Pending:     t.Pending,
+		Full:        t.Full,
+		Corrupt:     problem(corrupt),
 	}
 }
 

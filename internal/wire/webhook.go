@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/mask"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
@@ -208,7 +209,7 @@ func WebhookOf(s webhook.Status, corrupt error) Webhook {
 		status.Attempts = append(status.Attempts, AttemptOf(a))
 	}
 	return Webhook{
-		WebhookSpec: WebhookSpecOf(s.Info.Spec),
+		WebhookSpec: WebhookSpecOf(s.Info.Spec).Masked(mask.ForScreen),
 		Paused:      s.Info.Paused,
 		Disabled:    s.Info.Disabled,
 		PublicKey:   s.Info.PublicKey,

@@ -47,7 +47,7 @@ func (a *allowance) adjust(ctx context.Context, inUse int64) error {
 	switch {
 	case bytes == 0 && isOver:
 		bytes = quota / firstAllowance
-		a.db.Process().Log.Warn("etcd is short of space, so finished jobs and delivered events are kept for less than their retention: to keep more, raise the quota",
+		a.db.Process().Log.Warn("etcd is short of space, so jobs that have succeeded and events that are delivered are kept for less than their retention: to keep more, raise the quota",
 			zap.Int64("quota", quota), zap.Int64("in_use", inUse))
 	case bytes == 0:
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -25,26 +24,24 @@ type Delivery struct {
 	Payload []byte
 	// Header is the request's. No signature covers it as a whole.
 	Header http.Header
-	// ContentType is the payload's, and OrderingKey the event's, if it has one. They are
-	// signed only in a call of many events.
-	ContentType, OrderingKey string
-
+	// ContentType is the payload's. It is signed only in a call of many events.
+	ContentType string
 	// The rest is signed too, and zero unless the sender is Tenure. A test event has
 	// no Number and no Token.
 	Type, Webhook, Topic string
+	OrderingKey          string
 	Number, Token        int64
 }
 
 // unpack returns the events of a request, in order.
 func unpack(header http.Header, f signature.Facts, body []byte) ([]Delivery, error) {
-	key, _ := url.PathUnescape(header.Get(signature.HeaderOrderingKey)) // one that is malformed is none
 	call := Delivery{
 		ID:          f.ID,
 		Time:        f.Time,
 		Payload:     body,
 		Header:      header,
 		ContentType: header.Get("Content-Type"),
-		OrderingKey: key,
+		OrderingKey: f.OrderingKey,
 		Type:        f.Type,
 		Webhook:     f.Webhook,
 		Topic:       f.Topic,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/envelope"
+	"github.com/tenure/tenure/internal/logs"
 
 	"go.uber.org/zap"
 
@@ -29,7 +30,7 @@ type Config struct {
 	// Tolerance is how far a delivery's timestamp may be from now, either way. The
 	// default is five minutes.
 	Tolerance time.Duration
-	// Logger gets handlers' errors, and refusals at debug level. Nil means no logs.
+	// Logger gets handlers' errors, and refusals at debug level. Nil means that errors go to [slog.Default].
 	Logger *zap.Logger
 }
 
@@ -82,7 +83,7 @@ func New(cfg Config) (*Handler, error) {
 		MaxBody:     cmp.Or(cfg.MaxBody, 1<<20),
 		ReadTimeout: cmp.Or(cfg.ReadTimeout, 10*time.Second),
 		Tolerance:   cmp.Or(cfg.Tolerance, 5*time.Minute),
-		Logger:      cmp.Or(cfg.Logger, zap.NewNop()),
+		Logger:      cmp.Or(cfg.Logger, logs.Default()),
 	}}, nil
 }
 

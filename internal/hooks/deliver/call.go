@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"slices"
+	"time"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/stamp"
@@ -22,14 +23,15 @@ func (c *Call) last() int64 { return c.Messages[len(c.Messages)-1].Number }
 
 // planCalls starts the calls that may start, or asks for what the next one needs.
 func (d *Deliverer) planCalls(now Time, plan *Plan) {
-	if d.replays.stale {
+	lookAt := d.replays.lookAt
+	if d.replays.stale || lookAt != 0 && (lookAt <= now.Wall || lookAt.FarAfter(now.Wall.Add(d.longestWait()))) {
 		plan.Request = d.replays.read()
 		return
 	}
-	longestWait := max(d.settings.Backoff, d.settings.MaxBackoff, MaxRetryAfter, schema.MaxCallWait)
+	defer func() { plan.Wake = stamp.Earliest(plan.Wake, lookAt) }()
 	for _, t := range d.tracks() {
 		t.setGeneration(d.hook.Generation)
-		t.forgetFuture(now.Wall, longestWait)
+		t.forgetFuture(now.Wall, d.longestWait())
 	}
 	d.pace.forgetFuture(now.Wall)
 	if d.unsaved.before != 0 && d.unsaved.before <= now.Wall {
@@ -45,9 +47,16 @@ func (d *Deliverer) planCalls(now Time, plan *Plan) {
 		}
 		if !d.advance(now, plan) {
 			d.dropBuffersIfStuck()
+			if d.setReplayAside(now.Wall) {
+				plan.Request = d.replays.read()
+			}
 			break
 		}
 	}
+}
+
+func (d *Deliverer) longestWait() time.Duration {
+	return max(d.settings.Backoff, d.settings.MaxBackoff, MaxRetryAfter, schema.MaxCallWait)
 }
 
 // advance takes one step towards a call, on the first track that can. If none can, it reports false.

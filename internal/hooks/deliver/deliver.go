@@ -92,8 +92,8 @@ type Fetch struct {
 	only  schema.Numbers // the events to keep; nil for new ones
 }
 
-// ReadReplay asks for the replay with a key, or for the first if Key is empty. Report it to
-// [Deliverer.SetReplay].
+// ReadReplay asks for the replay with a key, or for the first few if Key is empty. Report them to
+// [Deliverer.SetReplays].
 type ReadReplay struct{ Key string }
 
 // ReadHealth asks for the stored health, and the end of the delivery log. Report it to [Deliverer.SetHealth].
@@ -137,6 +137,7 @@ func (d *Deliverer) SetHook(h schema.Hook) {
 		d.unsaved.disable = ""
 		d.pace = pace{}
 		d.block = block{}
+		d.replays.stale = d.replays.stale || d.replays.lookAt != 0
 		d.callBytes = h.WithDefaults().CallBytes
 	}
 	d.hook = h

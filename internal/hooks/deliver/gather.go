@@ -110,9 +110,15 @@ func (d *Deliverer) gatherNew(t *track, filling *schema.OpenCall, now Time, plan
 	t.Next++
 }
 
+// maxFiltered keeps the record of [track.filtered] small.
+const maxFiltered = 2000
+
 // pass reports whether an event needs no call, because it is not wanted or is gone.
 func (d *Deliverer) pass(t *track, m *schema.Message) bool {
 	switch {
+	case m.Filtered && t.isRetry && d.hook.TypesEdited > d.replays.stored.GivenUp:
+		t.filtered = append(t.filtered, m.Number) // it was wanted when it was given up
+		d.unsaved.urgent = d.unsaved.urgent || len(t.filtered) >= maxFiltered
 	case m.Filtered:
 		t.recover(1)
 	case m.Gone:

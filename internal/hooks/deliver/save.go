@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/stamp"
@@ -55,6 +56,11 @@ func (d *Deliverer) newSave() *Save {
 	s.Cursor.Unable = d.unable()
 	for _, t := range d.tracks() {
 		s.Losses = append(s.Losses, t.losses...)
+		if len(t.filtered) > 0 {
+			loss := schema.LossOf(slices.Sorted(slices.Values(t.filtered)), schema.Filtered)
+			loss.Again = true
+			s.Losses = append(s.Losses, loss)
+		}
 	}
 	if t := d.replays.track; t != nil {
 		s.Replay = new(d.replays.stored)
@@ -78,6 +84,7 @@ func (d *Deliverer) Saved(now Time) {
 		t.called = 0
 		t.recovered = 0
 		t.losses = nil
+		t.filtered = nil
 		t.changed = false
 	}
 	if t := d.replays.track; t != nil && t.done() {

@@ -13,10 +13,23 @@ func (t *track) splitInHalf(open *schema.OpenCall, messages []schema.Message) {
 }
 
 // maySplit reports whether there is room for the halves of a call that has failed. While every call fails, the
-// receiver is probably down, and more calls would only add to its load.
-func (t *track) maySplit(othersSucceed bool, s *schema.Settings) bool {
-	const whileAllFail = 16
-	return len(t.Open) < s.Parallel+whileAllFail || othersSucceed && len(t.Open) < schema.MaxFailing
+// receiver is probably down, and more calls would only add to its load. The first call with several keys is
+// split even then, in case each call has a key that fails: one of its parts will succeed.
+func (t *track) maySplit(open *schema.OpenCall, othersSucceed bool, s *schema.Settings) bool {
+	const spare = 16
+	first := slices.IndexFunc(t.Open, func(c schema.OpenCall) bool { return c.Size() > 1 && len(c.Keys) != 1 })
+	switch {
+	case first >= 0 && open == &t.Open[first]:
+		return len(t.Open) < s.Parallel+schema.MaxFailing+spare
+	case othersSucceed:
+		return len(t.Open) < schema.MaxFailing
+	}
+	return len(t.Open) < s.Parallel+spare
+}
+
+// mixesKeys reports whether [track.splitByKey] would part the messages.
+func mixesKeys(messages []schema.Message) bool {
+	return slices.ContainsFunc(messages[1:], func(m schema.Message) bool { return m.OrderingKey == "" || m.OrderingKey != messages[0].OrderingKey })
 }
 
 // splitByKey makes two calls of one that has failed, each with half its keys. After a few failures
@@ -34,9 +47,7 @@ func (t *track) splitByKey(open *schema.OpenCall, messages []schema.Message) {
 		}
 		halves[half] = append(halves[half], m)
 	}
-	if keys > 1 {
-		t.replace(open, halves[0], halves[1])
-	}
+	t.replace(open, halves[0], halves[1])
 }
 
 // replace puts two calls in the place of one. Each keeps its failures and its time.

@@ -27,6 +27,7 @@ type track struct {
 	called    int // events of the calls that have ended, which a crash would repeat
 	recovered int // events of a retry that are finished, and not lost again
 	losses    []schema.Loss
+	filtered  schema.Numbers // events of a retry that go back on record
 	changed   bool
 }
 

@@ -119,19 +119,24 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 	open.Failures++
 	open.Since = cmp.Or(open.Since, now)
 	failures = open.Failures
-	othersSucceed := d.health.FailingSince == 0
+	othersSucceed := d.health.FailingSince == 0 || d.health.LastSuccess > open.Since
 	d.health.FailingSince = cmp.Or(d.health.FailingSince, now)
 
 	outOfAttempts := settings.MaxAttempts > 0 && failures >= settings.MaxAttempts
+	// One key must not cost the others their events, so only a call with one key is given up.
+	mixed := settings.OrderedByKey && !givenUp && mixesKeys(left)
+	splits := mixed && t.maySplit(open, othersSucceed, settings)
 	switch {
 	case v.Code == statusGone:
 		d.unsaved.disable = "the receiver answered 410 Gone"
 	case d.reached(d.health.FailingSince.Add(settings.DisableAfter), now):
 		failingFor := now.Sub(d.health.FailingSince).Round(time.Second)
 		d.unsaved.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failingFor, v.Summary())
-	case !givenUp && (outOfAttempts || d.reached(open.Since.Add(settings.MaxAge), now)):
+	case !givenUp && !mixed && (outOfAttempts || d.reached(open.Since.Add(settings.MaxAge), now)):
 		d.exhaust(t, open, left, v)
 		return failures
+	case splits && othersSucceed: // most of its events have nothing to wait for
+		open.Due = now.Add(max(v.RetryAfter, d.cfg.Backoff(1, settings.Backoff, settings.MaxBackoff)))
 	default:
 		open.Due = now.Add(max(v.RetryAfter, d.cfg.Backoff(failures, settings.Backoff, settings.MaxBackoff)))
 	}
@@ -146,7 +151,7 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 			t.buffer.drop(number) // it may now wait for hours
 		}
 	}
-	if settings.OrderedByKey && t.maySplit(othersSucceed, settings) {
+	if splits {
 		t.splitByKey(open, left)
 	}
 	return failures

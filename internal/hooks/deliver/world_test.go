@@ -106,7 +106,7 @@ func (w *world) run() {
 			health.Attempts = slices.Clone(health.Attempts)
 			w.leader.SetHealth(health, schema.LogTail{})
 		case ReadReplay:
-			w.leader.SetReplay(w.replay(r.Key))
+			w.leader.SetReplays(slices.DeleteFunc(slices.Clone(w.replays), func(s schema.StoredReplay) bool { return r.Key != "" && r.Key != s.Key }), w.now)
 		case CheckWaiting:
 			if w.someoneWaits {
 				w.madeWay = true
@@ -178,7 +178,8 @@ func (w *world) checkLimits(n int64) {
 	settings := w.leader.settings
 	if open := w.cursor.Find(n); open != nil && open.Failures > 0 && w.cursor.Generation == w.leader.hook.Generation {
 		require.LessOrEqual(w.t, open.Due, w.now.Wall, "event %d is called during its back-off", n)
-		if settings.MaxAttempts > 0 {
+		// A call with several keys is never given up, so that each key gets an attempt by itself.
+		if settings.MaxAttempts > 0 && !w.wasKeyed {
 			require.Less(w.t, open.Failures, settings.MaxAttempts, "event %d has no attempt left", n)
 		}
 	}

@@ -146,3 +146,23 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 	}
 	return Fetched{Messages: messages, Trimmed: tail.Trimmed}, nil
 }
+
+// CountWanted counts the retained events of a loss whose types are wanted.
+func (l Log) CountWanted(ctx context.Context, loss Loss, wanted Patterns) (count int64, _ error) {
+	if len(wanted) == 0 {
+		return loss.Count(), nil
+	}
+	for from := loss.First; from <= loss.Last; {
+		events, upTo, err := l.read(ctx, from, loss.Last, 10*FetchEvents)
+		if err != nil {
+			return 0, err
+		}
+		for _, e := range events {
+			if loss.Has(e.Number) && wanted.Matches(e.Type) {
+				count++
+			}
+		}
+		from = upTo + 1
+	}
+	return count, nil
+}

@@ -21,6 +21,7 @@ const (
 	Skipped    Reason = "skipped"
 	Overflowed Reason = "overflowed"
 	Expired    Reason = "expired"
+	Filtered   Reason = "filtered"
 )
 
 // maxLosses is how many are kept for each webhook.
@@ -157,7 +158,7 @@ func (c *Cursor) countLoss(l Loss) {
 	if !l.Again {
 		c.GivenUp += l.Count()
 	}
-	if l.Reason == Skipped {
+	if l.Reason == Skipped || l.Reason == Filtered {
 		return
 	}
 	if !c.Losing.Recent(l.Time) {

@@ -14,10 +14,23 @@ type Replay struct {
 	Last int64 `json:"last"`
 	// Retry says that the events were given up, and are recorded nowhere else.
 	Retry bool `json:"retry,omitempty"`
+	// GivenUp is when that was. If the webhook's Types have been edited since, an event that they do not take goes back on record.
+	GivenUp stamp.Time `json:"given_up,omitempty"`
 }
 
 // Done reports whether every event of the replay is finished.
 func (r *Replay) Done() bool { return r.Floor() >= r.Last }
+
+// BacksOffUntil returns when the first retry is due, if all its calls wait for one. Otherwise it returns zero.
+func (p *Progress) BacksOffUntil() (due stamp.Time) {
+	for _, open := range p.Open {
+		if open.Failures == 0 {
+			return 0
+		}
+		due = stamp.Earliest(due, open.Due)
+	}
+	return due
+}
 
 // unfinished is the loss of what is left of the replay.
 func (r *Replay) unfinished() Loss {
@@ -41,18 +54,21 @@ type StoredReplay struct {
 // ReplaysSpan is the replays that are waiting or under way, in the order in which to send them.
 func (w Webhook) ReplaysSpan() kv.Span { return kv.Prefix(w.replaysDir()) }
 
-// ReadReplay reads the replay with the given key, or the first if that is empty. It returns nil
-// if there is none.
-func (w Webhook) ReadReplay(ctx context.Context, reader *kv.Reader, key string) (*StoredReplay, error) {
+// ReplaysInTurn is how many replays can be failing before they hold back the rest. A receiver that is down
+// should not get a call for each.
+const ReplaysInTurn = 32
+
+// ReadReplays reads the replay with the given key, or the first few if that is empty.
+func (w Webhook) ReadReplays(ctx context.Context, reader *kv.Reader, key string) (replays []StoredReplay, _ error) {
 	span := w.ReplaysSpan()
 	if key != "" {
 		span = kv.Span{Key: key}
 	}
-	page, err := reader.Page(ctx, span, 1, 0)
-	if err != nil || len(page.Entries) == 0 {
-		return nil, err
+	page, err := reader.Page(ctx, span, ReplaysInTurn, 0)
+	for _, e := range page.Entries {
+		replays = append(replays, DecodeReplay(e))
 	}
-	return new(DecodeReplay(page.Entries[0])), nil
+	return replays, err
 }
 
 // DecodeReplay reads a key in the [Webhook.ReplaysSpan].
@@ -64,15 +80,6 @@ func DecodeReplay(e kv.Entry) StoredReplay {
 	return StoredReplay{Replay: replay, Key: e.Key, unknown: unknown}
 }
 
-// Waits reports whether the replay has still to send an event.
-func (r *Replay) Waits(number int64) bool { return number <= r.Last && !r.Finished(number) }
-
-// putNewReplay stores a replay under a key that sorts by the revision at which it was asked for.
-func (w Webhook) putNewReplay(revision int64, r Replay) kv.Op {
-	key := numbered(numbered(w.replaysDir(), revision)+"-", r.Floor()+1) + "-" + kv.Nonce()
-	return kv.Encode(key, r, nil)
-}
-
 // changeReplays is a write that also tells the webhook's leader to look at the replays.
 func (w Webhook) changeReplays(h *Hook, guards []kv.Guard, ops []kv.Op) kv.Write {
 	return kv.Write{
@@ -80,11 +87,6 @@ func (w Webhook) changeReplays(h *Hook, guards []kv.Guard, ops []kv.Op) kv.Write
 		Guards: append([]kv.Guard{w.alive(h)}, guards...),
 		Ops:    append(ops, kv.Op{Key: w.key(nudgeKey)}),
 	}
-}
-
-// AddReplay is the write that queues a replay. revision is one that the caller has just read.
-func (w Webhook) AddReplay(h *Hook, revision, first, last int64) kv.Write {
-	return w.changeReplays(h, nil, []kv.Op{w.putNewReplay(revision, Replay{Progress: Progress{Next: first}, Last: last})})
 }
 
 // CancelReplays returns the writes that drop replays, which were read from the
@@ -111,65 +113,4 @@ func (w Webhook) CancelReplays(h *Hook, c StoredCursor, replays []kv.Entry, now 
 	}
 	writes = append(writes, w.giveUp(h, &c.Cursor, losses, now)...)
 	return append(writes, w.putCursor(&c)), nil
-}
-
-// RetryLosses is the write that turns records of the [Webhook.LossesSpan] into replays, as far as
-// their events are retained. It also returns how many events that is.
-func (w Webhook) RetryLosses(h *Hook, records []kv.Entry, firstRetained, revision int64) (_ kv.Write, events int64) {
-	var guards []kv.Guard
-	var ops []kv.Op
-	for _, e := range records {
-		loss, unknown, corrupt := kv.Decode[Loss](e)
-		retried, found := loss.Between(firstRetained, loss.Last)
-		if corrupt != nil || !found {
-			continue
-		}
-		events += retried.Count()
-		guards = append(guards, kv.Modified(e.Key, e.Modified))
-		ops = append(ops, w.putNewReplay(revision, retryOf(retried)))
-		if trimmed, found := loss.Between(loss.First, firstRetained-1); found {
-			ops = append(ops, kv.Encode(e.Key, trimmed, unknown))
-		} else {
-			ops = append(ops, kv.Delete(e.Key))
-		}
-	}
-	return w.changeReplays(h, guards, ops), events
-}
-
-// retryOf is the replay of a loss. Events that are not a run are all held from the start, under no key.
-func retryOf(l Loss) Replay {
-	r := Replay{Progress: Progress{Next: l.First}, Last: l.Last, Retry: true}
-	if len(l.Only) > 0 {
-		r.Next = l.Last + 1
-		r.Hold("", l.Only...)
-	}
-	return r
-}
-
-// RetryEvent returns the writes that take one event out of a record of the [Webhook.LossesSpan], which must have it,
-// and queue its replay. If that leaves two runs, the second gets a record of its own, which needs a sound cursor.
-func (w Webhook) RetryEvent(h *Hook, c StoredCursor, record kv.Entry, number, revision int64) ([]kv.Write, error) {
-	loss, unknown, err := kv.Decode[Loss](record)
-	if err != nil {
-		return nil, err
-	}
-	before, hasBefore := loss.Between(loss.First, number-1)
-	after, hasAfter := loss.Between(number+1, loss.Last)
-	ops := []kv.Op{w.putNewReplay(revision, retryOf(Loss{First: number, Last: number}))}
-	var writes []kv.Write
-	switch {
-	case hasBefore && hasAfter && c.Err != nil:
-		return nil, c.Err
-	case hasBefore && hasAfter:
-		c.Losses++
-		ops = append(ops, kv.Encode(record.Key, before, unknown), kv.Encode(w.LossSpan(c.Losses).Key, after, unknown))
-		writes = append(writes, w.putCursor(&c))
-	case hasBefore:
-		ops = append(ops, kv.Encode(record.Key, before, unknown))
-	case hasAfter:
-		ops = append(ops, kv.Encode(record.Key, after, unknown))
-	default:
-		ops = append(ops, kv.Delete(record.Key))
-	}
-	return append(writes, w.changeReplays(h, []kv.Guard{kv.Modified(record.Key, record.Modified)}, ops)), nil
 }

@@ -19,12 +19,7 @@ type Limits struct {
 
 // WithDefaults fills in what is zero.
 func (l Limits) WithDefaults() Limits {
-	return Limits{
-		Retention: cmp.Or(l.Retention, 72*time.Hour),
-		MaxEvents: cmp.Or(l.MaxEvents, 1_000_000),
-		MaxBytes:  cmp.Or(l.MaxBytes, 256<<20),
-		Dedup:     cmp.Or(l.Dedup, time.Hour),
-	}
+	return l.Or(Limits{Retention: 72 * time.Hour, MaxEvents: 1_000_000, MaxBytes: 256 << 20, Dedup: time.Hour})
 }
 
 // DecodeLimits reads a topic's settings. Those that are absent or corrupt are zero.
@@ -33,17 +28,19 @@ func DecodeLimits(e kv.Entry) Limits {
 	return limits
 }
 
-// PutLimits replaces the topic's settings, under the condition of [kv.Unchanged]. It creates the topic if need be.
-func (t Topic) PutLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, was *Limits, limits Limits) error {
-	var stale error
-	change := func(l *Limits) {
-		stale = kv.Unchanged(was, *l, limits)
-		if stale == nil {
-			*l = limits
-		}
+// Or fills in what is zero from other settings.
+func (l Limits) Or(other Limits) Limits {
+	return Limits{
+		Retention: cmp.Or(l.Retention, other.Retention),
+		MaxEvents: cmp.Or(l.MaxEvents, other.MaxEvents),
+		MaxBytes:  cmp.Or(l.MaxBytes, other.MaxBytes),
+		Dedup:     cmp.Or(l.Dedup, other.Dedup),
 	}
-	err := kv.Edit(ctx, reader, committer, t.key(configKey), change, t.Gate().Alive())
-	return cmp.Or(err, stale)
+}
+
+// EditLimits reads the topic's settings, lets change edit them, and commits that. It creates the topic if need be.
+func (t Topic) EditLimits(ctx context.Context, reader *kv.Reader, committer *kv.Committer, change func(*Limits)) error {
+	return kv.Edit(ctx, reader, committer, t.key(configKey), change, t.Gate().Alive())
 }
 
 // A TopicState is a topic at one revision.
@@ -110,7 +107,7 @@ func ReadTopics(ctx context.Context, reader *kv.Reader, root kv.Root, names ...s
 	return states, nil
 }
 
-// placeCursor must be committed with a cursor that is put at the given event. It fails with
+// placeCursor must be committed with a cursor or a replay that is put at the given event. It fails with
 // [kv.ErrConflict] if the event may have been trimmed since the topic was read.
 func (s TopicState) placeCursor(next int64) kv.Write {
 	g := s.Gate()

@@ -35,19 +35,25 @@ type Caller struct {
 
 // An Endpoint is one generation of a webhook, ready to be called. It is safe for concurrent use.
 type Endpoint struct {
-	caller        Caller
-	name          string
-	topic         string
-	timeout       time.Duration
-	envelopes     bool
-	target        *url.URL // without its user info
-	headers       http.Header
-	keys          []signature.Key // the current one first
-	previousUntil stamp.Time
-	tokens        *tokenSource // nil without OAuth
+	caller    Caller
+	name      string
+	topic     string
+	timeout   time.Duration
+	envelopes bool
+	target    *url.URL // without its user info
+	headers   http.Header
+	key       signature.Key
+	retired   []retiredKey
+	tokens    *tokenSource // nil without OAuth
 
 	secrets  []string // what no excerpt may show
 	redactor func() *strings.Replacer
+}
+
+// A retiredKey signs until a rotation's overlap ends.
+type retiredKey struct {
+	signature.Key
+	until stamp.Time
 }
 
 // Endpoint opens a webhook's secrets. It fails with [schema.ErrNoKey] or [kv.ErrCorrupt].
@@ -63,19 +69,21 @@ func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 	target := h.ParsedURL()
 	target.User = nil
 	e := &Endpoint{
-		caller:        c,
-		name:          h.Name,
-		topic:         h.Topic,
-		timeout:       h.WithDefaults().Timeout,
-		envelopes:     h.SendsEnvelopes(),
-		target:        target,
-		headers:       s.Headers.Clone(),
-		keys:          []signature.Key{key},
-		previousUntil: s.PreviousUntil,
-		secrets:       append(urlSecrets(target), s.Secret, s.Previous, s.User),
+		caller:    c,
+		name:      h.Name,
+		topic:     h.Topic,
+		timeout:   h.WithDefaults().Timeout,
+		envelopes: h.SendsEnvelopes(),
+		target:    target,
+		headers:   s.Headers.Clone(),
+		key:       key,
+		secrets:   append(urlSecrets(target), s.Secret, s.User),
 	}
-	if previous, err := signature.Parse(s.Previous); err == nil {
-		e.keys = append(e.keys, previous)
+	for _, r := range s.Retired() {
+		e.secrets = append(e.secrets, r.Secret)
+		if key, err := signature.Parse(r.Secret); err == nil {
+			e.retired = append(e.retired, retiredKey{Key: key, until: r.Until})
+		}
 	}
 	if s.User != "" {
 		e.headers = orEmpty(e.headers)
@@ -195,18 +203,26 @@ func (e *Endpoint) newRequest(ctx context.Context, b *body, token int64, bearer 
 	req.Header = orEmpty(e.headers.Clone())
 	req.Header["Content-Type"] = []string{b.contentType}
 	req.Header["User-Agent"] = []string{cmp.Or(req.Header.Get("User-Agent"), "Tenure")}
-	if b.orderingKey != "" {
-		req.Header.Set(signature.HeaderOrderingKey, url.PathEscape(b.orderingKey))
-	}
 	if bearer != nil {
 		bearer.SetAuthHeader(req)
 	}
 	telemetry.Inject(ctx, req.Header)
-	keys := e.keys
-	if stamp.Of(now) >= e.previousUntil {
-		keys = keys[:1]
+	keys := []signature.Key{e.key}
+	for _, r := range e.retired {
+		if stamp.Of(now) < r.until {
+			keys = append(keys, r.Key)
+		}
 	}
-	facts := signature.Facts{ID: b.id, Time: now, Type: b.eventType, Webhook: e.name, Topic: e.topic, Number: b.number, Token: token}
+	facts := signature.Facts{
+		ID:          b.id,
+		Time:        now,
+		Type:        b.eventType,
+		Webhook:     e.name,
+		Topic:       e.topic,
+		OrderingKey: b.orderingKey,
+		Number:      b.number,
+		Token:       token,
+	}
 	signature.Sign(req.Header, facts, b.payload, keys...)
 	return req
 }

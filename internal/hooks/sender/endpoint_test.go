@@ -36,7 +36,7 @@ func FuzzRecord(f *testing.F) {
 		if h, err := schema.DecodeHook("name", kv.Entry{Value: data, Created: 1}); err == nil {
 			require.Positive(t, min(h.WithDefaults().Parallel, h.WithDefaults().Window))
 			if e, err := (Caller{}).Endpoint(&h); err == nil {
-				require.NotEmpty(t, e.keys)
+				require.NotEmpty(t, e.key)
 			}
 		}
 	})

@@ -86,16 +86,16 @@ func (s *sender) readHealth(ctx context.Context) error {
 }
 
 func (s *sender) readReplay(ctx context.Context, key string) error {
-	replay, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() (*schema.StoredReplay, error) {
-		return s.webhook.ReadReplay(ctx, s.DB.Reader(), key)
+	replays, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() ([]schema.StoredReplay, error) {
+		return s.webhook.ReadReplays(ctx, s.DB.Reader(), key)
 	})
 	if err != nil {
 		return err
 	}
-	if replay != nil && replay.Corrupt {
-		s.log().Error("corrupt replay dropped", zap.String("key", replay.Key))
+	if len(replays) > 0 && replays[0].Corrupt {
+		s.log().Error("corrupt replay dropped", zap.String("key", replays[0].Key))
 	}
-	s.deliverer.SetReplay(replay)
+	s.deliverer.SetReplays(replays, s.now())
 	return nil
 }
 

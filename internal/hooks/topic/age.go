@@ -12,6 +12,7 @@ import (
 type ages struct {
 	leader *leader
 	due    stamp.Time // no event or id comes of age before this
+	oldTo  int64      // the last event that has come of age; a webhook may still need it
 }
 
 // A probation is a term's wait before it trims by age: see [stamp.Probation].
@@ -30,12 +31,13 @@ func (a *ages) expired(ctx context.Context, w window, limits schema.Limits) (tri
 		return 0, 0, err
 	}
 	if now < a.due {
-		return w.tail.Trimmed, w.tail.Freed, nil
+		return max(w.tail.Trimmed, a.oldTo), w.tail.Freed, nil
 	}
 	trimTo, trimDue, err := a.olderThan(ctx, w.tail.Trimmed, w.head.Last, limits.Retention, w.head)
 	if err != nil {
 		return 0, 0, err
 	}
+	a.oldTo = trimTo
 	freeTo, freeDue, err := a.olderThan(ctx, w.tail.Freed, w.tail.Trimmed, limits.Dedup, w.head)
 	a.due = stamp.Earliest(trimDue, freeDue)
 	if a.due != 0 {
@@ -52,6 +54,7 @@ func (a *ages) updateProbation(ctx context.Context, w window, limits schema.Limi
 	if p.lastLook.FarAfter(now) { // the clock was set back
 		p.until = 0
 		a.due = 0
+		a.oldTo = 0
 	}
 	p.lastLook = now
 	if !p.decided {

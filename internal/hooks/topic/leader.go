@@ -87,7 +87,7 @@ func (l *leader) run(ctx context.Context) error {
 		return err
 	}
 	n := numberer{leader: l}
-	t := trimmer{leader: l, gate: g, ages: ages{leader: l}}
+	t := trimmer{leader: l, gate: g, ages: ages{leader: l}, needs: needs{leader: l}}
 	var reviewed time.Time
 	for {
 		numbered, err := n.numberNext(ctx)

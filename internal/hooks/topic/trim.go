@@ -26,6 +26,7 @@ type trimmer struct {
 	leader *leader
 	gate   gate.Gate
 	ages   ages
+	needs  needs
 	sweep  schema.Sweep // what the last review left to be removed
 
 	configRevision int64
@@ -49,7 +50,7 @@ func (t *trimmer) review(ctx context.Context) error {
 	limits := schema.DecodeLimits(state.Config).WithDefaults()
 	if t.configRevision != state.Config.Modified {
 		t.configRevision = state.Config.Modified
-		t.ages.due = 0
+		t.ages = ages{leader: l}
 	}
 	head, badHead := schema.DecodeHead(state.Head)
 	sweep, badTail := schema.NewSweep(state.Tail, state.Placed, limits.Dedup)
@@ -59,7 +60,7 @@ func (t *trimmer) review(ctx context.Context) error {
 	retained := window{tail: sweep.Tail, head: head}
 
 	var err error
-	sweep.TrimTo, sweep.FreeTo, err = t.ages.expired(ctx, retained, limits)
+	sweep.TrimTo, sweep.FreeTo, err = t.unwanted(ctx, hooks, retained, limits)
 	if err != nil {
 		return err
 	}
@@ -67,8 +68,8 @@ func (t *trimmer) review(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	delivered, slowest := deliveredToAll(hooks, head.Last)
-	sweep.TrimTo = max(sweep.TrimTo, min(excess, delivered))
+	mayGo, slowest := mayGoAtCap(hooks, retained)
+	sweep.TrimTo = max(sweep.TrimTo, min(excess, mayGo))
 	t.sweep = sweep
 	if err := t.giveUp(ctx, hooks, head.Last); err != nil {
 		return err
@@ -83,18 +84,20 @@ func (t *trimmer) review(ctx context.Context) error {
 	return t.setGate(ctx, gate.Open)
 }
 
-// deliveredToAll returns the last event that no webhook still needs, and the webhook that needs
-// the next. A disabled webhook holds nothing back.
-func deliveredToAll(hooks []mirror.Webhook, last int64) (delivered int64, slowest string) {
-	delivered = last
-	for _, w := range hooks {
-		floor := max(w.Cursor.Floor(), w.Hook.LowestFloor(last))
-		if w.Hook.Disabled == "" && floor < delivered {
-			delivered = floor
-			slowest = w.Hook.Name
-		}
+// unwanted returns the last event to trim for its age, or for etcd's lack of space, which is never one that a webhook needs.
+// It also returns the last whose id is to be freed.
+func (t *trimmer) unwanted(ctx context.Context, hooks []mirror.Webhook, w window, limits schema.Limits) (trimTo, freeTo int64, err error) {
+	trimTo, freeTo, err = t.ages.expired(ctx, w, limits)
+	if allowance := t.leader.Mirror.Allowance(); err == nil && allowance > 0 {
+		var overAllowance int64
+		overAllowance, err = t.beyond(ctx, w, allowance/eventBytes+1, allowance)
+		trimTo = max(trimTo, overAllowance)
 	}
-	return delivered, slowest
+	if err != nil {
+		return 0, 0, err
+	}
+	trimTo, err = t.needs.neededByNone(ctx, hooks, w, trimTo)
+	return max(trimTo, w.tail.Trimmed), freeTo, err
 }
 
 // overCap returns the last event that should go for the topic's size, and the last that must go
@@ -109,12 +112,7 @@ func (t *trimmer) overCap(ctx context.Context, w window, limits schema.Limits) (
 	if err == nil && atCap && !t.gate.IsFull() {
 		required, err = t.beyond(ctx, w, limits.MaxEvents, limits.MaxBytes)
 	}
-	allowance := t.leader.Mirror.Allowance()
-	if err != nil || allowance <= 0 {
-		return excess, required, err
-	}
-	overAllowance, err := t.beyond(ctx, w, allowance/eventBytes+1, allowance)
-	return max(excess, overAllowance), required, err
+	return excess, required, err
 }
 
 // beyond returns the last event that must go for the rest to be below both bounds.
@@ -135,7 +133,11 @@ func (t *trimmer) setGate(ctx context.Context, value string) error {
 	if err := t.leader.commit(ctx, t.gate.Set(value)); err != nil {
 		return err
 	}
-	t.leader.log.Info("the topic's gate has changed", zap.String("gate", value))
+	if value == gate.Open {
+		t.leader.log.Info("the topic takes events again")
+	} else {
+		t.leader.log.Warn(`the topic refuses events: mend or delete that webhook, or raise the cap with "tenure topics set"`, zap.String("why", value))
+	}
 	t.gate.Value = value
 	return nil
 }

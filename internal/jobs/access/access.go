@@ -12,8 +12,8 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// A Scheduler is that inside. J is scheduler.Job, and B is scheduler.BatchInfo.
-type Scheduler[J, B any] interface {
+// A Scheduler is that inside. J is scheduler.Job, R is scheduler.JobRef, and B is scheduler.BatchInfo.
+type Scheduler[J, R, B any] interface {
 	DB() *kv.DB
 	Now() stamp.Time
 	Stored(queue string) schema.Queue
@@ -21,7 +21,7 @@ type Scheduler[J, B any] interface {
 	Template(job J) (schema.Template, error)
 	BatchInfo(result *schema.BatchResult) B
 	// ForceCancel ends a run and its children at once.
-	ForceCancel(ctx context.Context, queue, id string) error
+	ForceCancel(ctx context.Context, run R) error
 	// ChildIsLive reports whether a step's job or batch has yet to end, and CancelChild cancels that.
 	ChildIsLive(ctx context.Context, s *schema.Step) (bool, error)
 	CancelChild(ctx context.Context, s *schema.Step) error
@@ -29,16 +29,18 @@ type Scheduler[J, B any] interface {
 	RetryMembers(ctx context.Context, batch *schema.Child, fence kv.Write) error
 	// CheckRetry fails as RetryFrom would, and changes nothing.
 	CheckRetry(ctx context.Context, queue string, job schema.Job, step string) error
-	RetryFrom(ctx context.Context, queue, id, step string) error
+	RetryFrom(ctx context.Context, run R, step string) error
 }
 
 // A Grant holds a [Scheduler].
-type Grant[J, B any] struct{ scheduler Scheduler[J, B] }
+type Grant[J, R, B any] struct{ scheduler Scheduler[J, R, B] }
 
 // NewGrant returns a grant of s.
-func NewGrant[J, B any](s Scheduler[J, B]) Grant[J, B] { return Grant[J, B]{scheduler: s} }
+func NewGrant[J, R, B any](s Scheduler[J, R, B]) Grant[J, R, B] { return Grant[J, R, B]{scheduler: s} }
 
-func (g Grant[J, B]) open() Scheduler[J, B] { return g.scheduler }
+func (g Grant[J, R, B]) open() Scheduler[J, R, B] { return g.scheduler }
 
 // Open returns the scheduler of a value that embeds a [Grant]. It is nil for a zero one.
-func Open[J, B any](holder interface{ open() Scheduler[J, B] }) Scheduler[J, B] { return holder.open() }
+func Open[J, R, B any](holder interface{ open() Scheduler[J, R, B] }) Scheduler[J, R, B] {
+	return holder.open()
+}

@@ -21,12 +21,16 @@ const maxInflightRounds = 2
 // SetLimits takes in the queue's configuration.
 func (d *Dispatcher) SetLimits(l schema.Limits) {
 	l = l.WithDefaults()
-	if d.firstSweep != 0 && (l.Succeeded != d.limits.Succeeded || l.Failed != d.limits.Failed || l.Dedup != d.limits.Dedup) {
+	if d.firstSweep != 0 && (l.Succeeded != d.limits.Succeeded || l.Failed != d.limits.Failed || l.Cancelled != d.limits.Cancelled || l.Dedup != d.limits.Dedup) {
 		d.retentionEdited = true
 	}
 	d.limits = l
+	d.deadLetters.changed = true
 	d.tenants.setDefaults(l.Tenants)
 }
+
+// Paused reports whether the queue is.
+func (d *Dispatcher) Paused() bool { return d.limits.Paused }
 
 // SetRate takes in the [schema.Assignment.Rate] that was last stored.
 func (d *Dispatcher) SetRate(full stamp.Time) { d.rate.restore(full) }

@@ -14,7 +14,8 @@ const maxBatchWrites = 64
 type batch struct {
 	schema.Batch // without an incarnation if it does not exist
 	// members is every job that names it, in no order.
-	members []*job
+	members     []*job
+	deadLetters int // among them
 
 	// These are of the members that it awaits.
 	unfinished int
@@ -33,8 +34,9 @@ type batches struct {
 	writes  int // not settled
 
 	open      heap[*batch] // by deadline
-	succeeded heap[*batch] // by when they ended, as is the next
-	failed    heap[*batch]
+	succeeded heap[*batch] // by when they ended, as are the next
+	failed    heap[*batch] // those that have a dead letter, or owe a follow-up
+	cancelled heap[*batch] // the rest
 }
 
 func newBatches() batches {
@@ -45,7 +47,8 @@ func newBatches() batches {
 		}
 	}
 	byEnd := by(func(b *batch) stamp.Time { return b.Finished })
-	return batches{byName: map[string]*batch{}, open: by(func(b *batch) stamp.Time { return b.Deadline }), succeeded: byEnd, failed: byEnd}
+	byDeadline := by(func(b *batch) stamp.Time { return b.Deadline })
+	return batches{byName: map[string]*batch{}, open: byDeadline, succeeded: byEnd, failed: byEnd, cancelled: byEnd}
 }
 
 // A BatchAction is what a leader does to a batch.
@@ -87,6 +90,7 @@ func (bs *batches) removeFromHeaps(b *batch) {
 	bs.open.remove(b)
 	bs.succeeded.remove(b)
 	bs.failed.remove(b)
+	bs.cancelled.remove(b)
 }
 
 // SetBatch takes in a batch. One without an incarnation is gone.
@@ -136,6 +140,9 @@ func (d *Dispatcher) removeFromBatch(j *job) {
 }
 
 func (b *batch) count(j *job, delta int) {
+	if j.State == schema.Failed && b.Has(&j.Job) {
+		b.deadLetters += delta
+	}
 	switch {
 	case !b.Awaits(&j.Job):
 	case j.IsOver():
@@ -168,7 +175,8 @@ func (d *Dispatcher) reviewBatches(plan *Plan) {
 	bs := &d.batches
 	var later []*batch
 	for _, b := range bs.changed {
-		hasFailure := b.outcomes.Failed+b.outcomes.Expired > 0
+		outcomes := b.outcomes.Plus(b.Counted)
+		hasFailure := outcomes.Failed+outcomes.Expired > 0
 		cancelling := !b.State.Ended() && (b.Cancelled || b.CancelOnFailure && hasFailure)
 		if cancelling != b.cancelling {
 			d.relinkMembers(b, func() { b.cancelling = cancelling })
@@ -183,8 +191,10 @@ func (d *Dispatcher) reviewBatches(plan *Plan) {
 			bs.open.push(b)
 		case b.State == schema.BatchSucceeded:
 			bs.succeeded.push(b)
-		case b.State.Ended():
+		case b.State.Ended() && (b.deadLetters > 0 || b.Problem != ""):
 			bs.failed.push(b)
+		case b.State.Ended():
+			bs.cancelled.push(b)
 		case b.unfinished > 0:
 		case bs.writes < maxBatchWrites:
 			bs.planWrite(plan, b, EndBatch)
@@ -211,10 +221,11 @@ func (s *sweep) sweepBatches() {
 		bs.planWrite(s.plan, bs.open.top(), TimeOutBatch)
 	}
 	retain := func(ended *heap[*batch], keep schema.Retention) {
-		for ended.len() > 0 && bs.writes < maxBatchWrites && (ended.len() > keep.Count || s.reached(ended.top().Finished.Add(keep.Age))) {
+		for ended.len() > 0 && bs.writes < maxBatchWrites && s.isPast(keep, ended.len(), ended.top().Finished) {
 			bs.planWrite(s.plan, ended.top(), DeleteBatch)
 		}
 	}
 	retain(&bs.succeeded, s.limits.Succeeded)
 	retain(&bs.failed, s.limits.Failed)
+	retain(&bs.cancelled, s.limits.Cancelled)
 }

@@ -47,7 +47,8 @@ type Dispatcher struct {
 		kind  string
 		state schema.State
 	} // see intern
-	full bool
+	backlogFull bool
+	full        schema.Fullness
 
 	updatingTenants int // commits that are not settled
 
@@ -56,12 +57,15 @@ type Dispatcher struct {
 	toCancel heap[*job] // unfinished, in a batch that is being cancelled
 	endings  int        // commits that are not settled
 
-	batches batches
-	wakes   wakes
-	blocked blockedRuns
+	batches     batches
+	wakes       wakes
+	blocked     blockedRuns
+	intactSince int64
 
 	succeeded       archive
-	failed          archive // and cancelled
+	failed          archive
+	cancelled       archive // and expired
+	deadLetters     deadLetters
 	allowance       int64
 	firstSweep      stamp.Time
 	retentionEdited bool       // since then; whoever does that expects it to apply at once
@@ -92,23 +96,25 @@ func New(size int) *Dispatcher {
 	byExpiry := byTime(func(j *job) stamp.Time { return j.Expires })
 	byExpiry.index = func(j *job) *int32 { return &j.expiryIndex }
 	d := &Dispatcher{
-		limits:    schema.Limits{}.WithDefaults(),
-		jobs:      make(map[string]*job, size),
-		workers:   map[string]*worker{},
-		orphans:   map[string]*job{},
-		classes:   classes{byID: map[classID]*class{}},
-		expiring:  byExpiry,
-		expired:   byExpiry,
-		toCancel:  byExpiry,
-		batches:   newBatches(),
-		wakes:     wakes{revisions: map[string]int64{}, unneeded: map[string]bool{}},
-		blocked:   blockedRuns{jobs: map[*job]bool{}},
-		timers:    byTime(func(j *job) stamp.Time { return j.due() }),
-		unchecked: map[*job]bool{},
-		succeeded: newArchive(),
-		failed:    newArchive(),
-		keptForID: byTime(func(j *job) stamp.Time { return j.Enqueued }),
-		schedules: map[string]*schedule{},
+		limits:      schema.Limits{}.WithDefaults(),
+		jobs:        make(map[string]*job, size),
+		workers:     map[string]*worker{},
+		orphans:     map[string]*job{},
+		classes:     classes{byID: map[classID]*class{}},
+		expiring:    byExpiry,
+		expired:     byExpiry,
+		toCancel:    byExpiry,
+		batches:     newBatches(),
+		wakes:       wakes{revisions: map[string]int64{}, unneeded: map[string]bool{}},
+		blocked:     blockedRuns{jobs: map[*job]bool{}},
+		timers:      byTime(func(j *job) stamp.Time { return j.due() }),
+		unchecked:   map[*job]bool{},
+		succeeded:   newArchive(),
+		failed:      newArchive(),
+		cancelled:   newArchive(),
+		deadLetters: deadLetters{stored: map[schema.Source]bool{}},
+		keptForID:   byTime(func(j *job) stamp.Time { return j.Enqueued }),
+		schedules:   map[string]*schedule{},
 		nextTicks: heap[*schedule]{
 			less:  func(a, b *schedule) bool { return a.wake < b.wake || a.wake == b.wake && a.name < b.name },
 			index: func(s *schedule) *int32 { return &s.index },
@@ -130,8 +136,9 @@ type Plan struct {
 	Batches     []BatchWrite
 	Wakes       []schema.Wake // to delete
 	Tenants     [][]schema.TenantUpdate
-	// Full says whether the queue should be refusing new jobs.
-	Full bool
+	Refusals    []schema.Refusal
+	// Full says why the queue should be refusing all new jobs, if it should.
+	Full schema.Fullness
 	// Ahead is a time that some clock has stored as its present, if that is far ahead of now.
 	Ahead stamp.Time
 	// Wake is when to step again if nothing happens before, or zero.
@@ -142,8 +149,8 @@ type Plan struct {
 // number of jobs for each that it touches.
 func (d *Dispatcher) Step(now stamp.Time) Plan {
 	var plan Plan
-	d.full = isFull(d.full, d.backlog, d.limits.MaxBacklog)
-	plan.Full = d.full
+	d.reviewDeadLetters(&plan)
+	d.reviewFullness(&plan)
 	if d.lastStep.FarAfter(now) {
 		d.clockWentBack(now)
 	}
@@ -164,6 +171,19 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	d.updateTenants(now, &plan)
 	d.sweep(now, &plan)
 	return plan
+}
+
+func (d *Dispatcher) reviewFullness(plan *Plan) {
+	d.backlogFull = isFull(d.backlogFull, d.backlog, d.limits.MaxBacklog)
+	switch {
+	case d.deadLetters.refuseAll:
+		d.full = schema.FullOfDeadLetters
+	case d.backlogFull:
+		d.full = schema.FullOfBacklog
+	default:
+		d.full = ""
+	}
+	plan.Full = d.full
 }
 
 // clockWentBack looks again at all that is waiting for a time, as a new leader would. This

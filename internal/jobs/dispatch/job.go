@@ -164,7 +164,7 @@ func (d *Dispatcher) link(j *job) {
 		if j.Expires != 0 {
 			d.expiring.push(j)
 		}
-		if j.IsParked() && (d.hasWake(j.ID) || d.blocked.mayGoOn(j)) {
+		if j.IsParked() && (d.hasWake(j.ID) || d.blocked.mayGoOn(j) || j.Run.MayLackReport(d.intactSince)) {
 			j.Retry = min(j.Retry, j.RetrySet)
 			j.isDue = true
 		}
@@ -219,6 +219,9 @@ func (d *Dispatcher) count(j *job, delta int) {
 	}
 	if j.IsBlocked() {
 		d.blocked.track(j, delta > 0)
+	}
+	if d.deadLetters.Add(&j.Record, delta) {
+		d.deadLetters.changed = true
 	}
 	if j.Schedule != "" {
 		d.trackScheduleJob(j, delta > 0)

@@ -13,8 +13,6 @@ const (
 	// One round at a time, and no larger, leaves most of the store's requests to
 	// the jobs that are running.
 	jobsPerRound = 20 * jobsPerSweep
-	// recordBytes is about what a record takes in etcd.
-	recordBytes = 512
 )
 
 // An archive is the finished jobs under one retention.
@@ -24,12 +22,15 @@ type archive struct {
 	bytes     int64      // the Size of all of those
 }
 
-// archive returns that of successes, or that of the other outcomes.
+// archive returns that of the job's outcome.
 func (d *Dispatcher) archive(j *job) *archive {
-	if j.State == schema.Succeeded {
+	switch j.State {
+	case schema.Succeeded:
 		return &d.succeeded
+	case schema.Failed:
+		return &d.failed
 	}
-	return &d.failed
+	return &d.cancelled
 }
 
 // addToArchive enters a finished job that no worker has. No retention applies to a run that owes an undo.
@@ -67,7 +68,7 @@ func (d *Dispatcher) removeFromArchive(j *job) {
 	}
 }
 
-// SetAllowance limits the bytes of each retention, records included, whatever the queue's
+// SetAllowance limits the bytes of the successes, records included, whatever the queue's
 // own settings. Zero means no such limit.
 func (d *Dispatcher) SetAllowance(bytes int64) { d.allowance = bytes }
 
@@ -92,8 +93,9 @@ func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	if d.sweeping > 0 {
 		return
 	}
-	s.applyRetention(&d.succeeded, d.limits.Succeeded)
-	s.applyRetention(&d.failed, d.limits.Failed)
+	s.applyRetention(&d.succeeded, d.limits.Succeeded, d.allowance)
+	s.applyRetention(&d.failed, d.limits.Failed, 0)
+	s.applyRetention(&d.cancelled, d.limits.Cancelled, 0)
 	for d.keptForID.len() > 0 && s.hasRoom() && s.reached(d.keptForID.top().Enqueued.Add(d.limits.Dedup)) {
 		s.remove(d.keptForID.top())
 	}
@@ -102,20 +104,28 @@ func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	d.sweeping = len(plan.Sweeps) + len(plan.Trims)
 }
 
-func (s *sweep) applyRetention(a *archive, keep schema.Retention) {
+func (s *sweep) applyRetention(a *archive, keep schema.Retention, allowance int64) {
 	for s.hasRoom() {
-		tooLarge := a.bytes > keep.Bytes || s.allowance > 0 && a.bytes+int64(a.jobs.len())*recordBytes > s.allowance
+		tooLarge := exceeds(a.bytes, keep.Bytes) || exceeds(a.bytes+int64(a.jobs.len())*schema.RecordBytes, allowance)
 		switch {
 		case tooLarge && a.untrimmed.len() > 0:
 			s.trim(a.untrimmed.top())
 		case a.jobs.len() == 0:
 			return
-		case tooLarge, a.jobs.len() > keep.Count, s.reached(a.jobs.top().Finished.Add(keep.Age)):
+		case tooLarge, s.isPast(keep, a.jobs.len(), a.jobs.top().Finished):
 			s.evict(a, a.jobs.top())
 		default:
 			return
 		}
 	}
+}
+
+// exceeds applies a limit, where zero is none.
+func exceeds[N int | int64](n, limit N) bool { return limit > 0 && n > limit }
+
+// isPast reports whether the oldest of so many is past a retention's count or age.
+func (s *sweep) isPast(keep schema.Retention, count int, finished stamp.Time) bool {
+	return exceeds(count, keep.Count) || keep.Age > 0 && s.reached(finished.Add(keep.Age))
 }
 
 func (s *sweep) hasRoom() bool { return len(s.deletes)+len(s.trims) < jobsPerRound }

@@ -11,7 +11,7 @@ import (
 type Schedule struct {
 	Instants
 	Overlap     string
-	Tenant      string // of its jobs
+	Source      schema.Source // of its jobs
 	Paused      bool
 	Since       stamp.Time // no instant up to here fires
 	Incarnation int64
@@ -42,7 +42,7 @@ func NewSchedule(stored *schema.Schedule, calendar *schema.Calendar) (*Schedule,
 	return &Schedule{
 		Instants:       instants,
 		Overlap:        stored.Overlap,
-		Tenant:         stored.Job.Tenant,
+		Source:         schema.Source{Kind: stored.Job.Kind, Tenant: stored.Job.Tenant},
 		Paused:         stored.Paused,
 		Since:          max(stored.Since, edited),
 		calendarEdited: edited,

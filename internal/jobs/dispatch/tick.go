@@ -75,7 +75,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (tentative []*job) {
 			plan.Ticks = append(plan.Ticks, t)
 		case s.wake != 0:
 			if s.wake <= now {
-				s.wake = now.Add(time.Second) // the queue or the tenant is full
+				s.wake = now.Add(time.Second) // its jobs are refused
 			}
 			d.nextTicks.push(s)
 		}
@@ -133,7 +133,7 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 		p.OutcomeAt = s.latest.Finished
 	}
 	live := func() bool { return !spec.Paused && (spec.MaxTicks == 0 || p.Ticks < spec.MaxTicks) }
-	if live() && !d.full && !d.tenants.isFull(spec.Tenant) {
+	if live() && d.full == "" && !d.tenants.isFull(spec.Source.Tenant) && !d.deadLetters.wanted[spec.Source] {
 		t.Instant = spec.passDue(p, now)
 		if t.Instant != 0 {
 			d.fire(s, &t)
@@ -162,6 +162,10 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 		fate = schema.Moved
 	}
 	p.Note(schema.Stretch{Fate: fate, First: instant, Last: instant, Count: 1})
+	if fate == schema.Retried {
+		t.Instant = 0
+		return
+	}
 	if fate == schema.Repeated || fate == schema.Overlapped {
 		p.Skipped++
 		t.Instant = 0
@@ -171,7 +175,7 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 	p.Ticks++
 }
 
-// meetEarlierJobs gives a tick the jobs that it replaces, or the one for which it is skipped.
+// meetEarlierJobs gives a tick the jobs that it replaces, or the one that it hurries or is skipped for.
 func (s *schedule) meetEarlierJobs(t *schema.Tick) schema.Fate {
 	overlap := s.spec.Overlap
 	if overlap == schema.OverlapAllow || overlap == schema.OverlapQueue || len(s.active) == 0 {
@@ -189,6 +193,10 @@ func (s *schedule) meetEarlierJobs(t *schema.Tick) schema.Fate {
 		case j.Enqueued >= t.Instant: // missed ticks that are being made up do not skip each other
 		case overlap == schema.OverlapReplaceIdle && onlyWaits:
 			t.Waiting = append(t.Waiting, j.Job)
+		case j.BackingOff && j.State == schema.Pending && j.stored == nil && !j.isDue:
+			t.Waiting = nil
+			t.Hurried = new(j.Job)
+			return schema.Retried
 		default:
 			t.Waiting = nil
 			t.Blocker = new(j.Job)

@@ -59,3 +59,17 @@ func (d *Dispatcher) SettleWakes(deleted []schema.Wake) {
 		d.checkWake(w.Job)
 	}
 }
+
+// SetIntactSince takes in the revision since which no child's report has been lost, or zero. See [schema.Queue.MarkReportLost].
+func (d *Dispatcher) SetIntactSince(revision int64) {
+	d.intactSince = revision
+	if revision != 0 {
+		return // a listing has this key before the jobs, and otherwise it comes after its own deletion
+	}
+	for _, j := range d.jobs {
+		if j.IsParked() {
+			d.unlink(j)
+			d.link(j)
+		}
+	}
+}

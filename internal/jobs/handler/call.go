@@ -22,6 +22,9 @@ import (
 
 // A Call is one call of a handler.
 type Call struct {
+	// IsUndo says that the job undoes a step of a run.
+	IsUndo bool
+
 	ID          string
 	Kind        string
 	Queue       string

@@ -25,8 +25,9 @@ type RunOutput struct {
 	Size *schema.RunSize
 	// Become says that the job must first be marked as a run.
 	Become bool
-	// ParkUntil parks the run.
-	ParkUntil stamp.Time
+	// ParkUntil parks the run. AwaitsChild says that it then has a child which may not have ended.
+	ParkUntil   stamp.Time
+	AwaitsChild bool
 	// Blocked says what code the run lacks.
 	Blocked string
 	// End ends a run that has nothing more to undo.

@@ -42,6 +42,8 @@ type entry struct {
 	keyLimit   int32
 	lost       int32
 	maxLost    int32
+	size       int32
+	trimmed    bool
 	deleted    bool
 }
 
@@ -74,6 +76,8 @@ func (e *entry) fill(j *schema.Job) {
 	j.KeyLimit = e.keyLimit
 	j.Lost = e.lost
 	j.MaxLost = e.maxLost
+	j.Size = e.size
+	j.Trimmed = e.trimmed
 }
 
 // set takes in a job's record, and reports whether its state is new.
@@ -104,6 +108,8 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.keyLimit = j.KeyLimit
 	e.lost = j.Lost
 	e.maxLost = j.MaxLost
+	e.size = j.Size
+	e.trimmed = j.Trimmed
 	return newState
 }
 

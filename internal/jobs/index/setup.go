@@ -15,12 +15,19 @@ type setup struct {
 	config    kv.Entry
 	workers   map[string]schema.Worker
 	schedules map[string]bool
+	refused   map[string]bool
 	tenants   map[string]schema.StoredTenant
 	batches   map[string]schema.Batch
 }
 
 func newSetup() setup {
-	return setup{workers: map[string]schema.Worker{}, schedules: map[string]bool{}, tenants: map[string]schema.StoredTenant{}, batches: map[string]schema.Batch{}}
+	return setup{
+		workers:   map[string]schema.Worker{},
+		schedules: map[string]bool{},
+		refused:   map[string]bool{},
+		tenants:   map[string]schema.StoredTenant{},
+		batches:   map[string]schema.Batch{},
+	}
 }
 
 func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
@@ -31,6 +38,10 @@ func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
 		s.schedules[name] = true
 	case kind == schema.ScheduleKey:
 		delete(s.schedules, name)
+	case kind == schema.RefusedKey && e.Exists():
+		s.refused[name] = true
+	case kind == schema.RefusedKey:
+		delete(s.refused, name)
 	case kind == schema.WorkerKey && e.Exists():
 		s.workers[name], _ = schema.DecodeWorker(name, e) // a corrupt one offers nothing
 	case kind == schema.WorkerKey:
@@ -88,7 +99,12 @@ func (s *setup) isEmpty() bool {
 func (s *setup) summary(jobs Tally) Summary {
 	limits, err := schema.DecodeLimits(s.config)
 	byID := func(a, b schema.Worker) int { return strings.Compare(a.ID, b.ID) }
+	var refused []schema.Source
+	for _, name := range slices.Sorted(maps.Keys(s.refused)) {
+		refused = append(refused, schema.ParseSource(name))
+	}
 	return Summary{
+		Refused:   refused,
 		Limits:    limits,
 		LimitsErr: err,
 		Workers:   slices.SortedFunc(maps.Values(s.workers), byID),

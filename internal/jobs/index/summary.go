@@ -25,6 +25,8 @@ type Summary struct {
 	LimitsErr error
 	Workers   []schema.Worker // in the order of their ids
 	Schedules int
+	// Refused is the sources that their dead letters keep out.
+	Refused []schema.Source
 	// Unclosed is some of the batches that nobody has closed, oldest first.
 	Unclosed []schema.Batch
 	Tally
@@ -44,6 +46,7 @@ type Tally struct {
 	// Blocked is how many runs lack the code to go on, and BlockedRuns some of those.
 	Blocked     int
 	BlockedRuns []BlockedRun
+	DeadLetters schema.DeadLetters
 
 	now         stamp.Time
 	readyByKind map[string]int
@@ -81,6 +84,7 @@ func (t *Tally) Add(j *schema.Job) {
 	phase := j.Phase(t.now)
 	t.Phases.Add(phase)
 	t.addToTenant(j, phase)
+	t.DeadLetters.Add(&j.Record, +1)
 	t.LastStart = max(t.LastStart, j.Started)
 	if (phase == schema.Scheduled || phase == schema.Waiting) && j.HoldsKey() {
 		t.retrying = append(t.retrying, HeldKey{Key: j.Key, Job: j.ID, Until: j.Due().Time(), Waiting: phase == schema.Waiting})

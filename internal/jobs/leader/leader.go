@@ -44,8 +44,8 @@ type Leader struct {
 
 	mu            sync.Mutex
 	mirror        mirror
-	full          bool // what the gate says
-	settingGate   bool // a write to the gate is in flight
+	full          schema.Fullness // what the gate says
+	settingGate   bool            // a write to the gate is in flight
 	warnedOfClock bool
 	allowance     int64 // as of the last step
 	// These two leave out the coming and going of workers.
@@ -103,7 +103,7 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 	}
 	defer l.cfg.DB.Process().Telemetry.TrackDepth(l.queue.Name, l.depth)()
 	defer l.cfg.DB.Process().Telemetry.TrackTenants(l.queue.Name, l.tenantDepths)()
-	defer l.cfg.DB.Process().Telemetry.TrackBlocked(l.queue.Name, l.blocked)()
+	defer l.cfg.DB.Process().Telemetry.TrackStuck(l.queue.Name, l.stuck)()
 	defer l.cfg.Allowance.follow(l.wake)()
 	for {
 		next, sleepAt, err := l.step(ctx, w, flights)
@@ -142,7 +142,7 @@ func (l *Leader) catchUp(ctx context.Context, term *election.Term) error {
 		return err
 	}
 	l.mu.Lock()
-	l.full = current.IsFull()
+	l.full = schema.FullnessOf(current)
 	l.mu.Unlock()
 	return l.feed.Wait(ctx, term.Revision())
 }
@@ -185,13 +185,17 @@ func (l *Leader) depth() (scheduled, ready, running int) {
 	return l.mirror.dispatcher.Depth()
 }
 
-func (l *Leader) blocked() int {
+func (l *Leader) stuck() (s telemetry.Stuck) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.mirror.loaded {
-		return 0
+		return s
 	}
-	return l.mirror.dispatcher.Blocked()
+	d := l.mirror.dispatcher
+	s.Paused = d.Paused()
+	s.Blocked = d.Blocked()
+	s.DeadLetters, s.DeadLetterFill = d.DeadLetters()
+	return s
 }
 
 func (l *Leader) tenantDepths(report func(tenant string, waiting, running int)) {

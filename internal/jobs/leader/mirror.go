@@ -78,6 +78,10 @@ func (m *mirror) applyEntry(e kv.Entry) error {
 		return m.applyBatch(name, e)
 	case schema.WakeKey:
 		m.dispatcher.SetWake(schema.Wake{Job: name, Revision: e.Revision()})
+	case schema.IntactKey:
+		m.dispatcher.SetIntactSince(e.Created)
+	case schema.RefusedKey:
+		m.dispatcher.SetRefusal(schema.Refusal{Source: schema.ParseSource(name), Refused: e.Exists()})
 	case schema.ConfigKey:
 		limits, err := schema.DecodeLimits(e)
 		m.configRevision = e.Revision()

@@ -63,6 +63,12 @@ func (l *Leader) commitsOf(plan dispatch.Plan, w *writer, now stamp.Time) (commi
 			settle: func() { d.SettleTenants(updates) },
 		})
 	}
+	if refusals := plan.Refusals; refusals != nil {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.setRefusals(ctx, refusals) },
+			settle: d.SettleRefusals,
+		})
+	}
 	for _, jobs := range plan.Sweeps {
 		commits = append(commits, commit{
 			send:   func(ctx context.Context) (int64, error) { return w.deleteJobs(ctx, jobs) },

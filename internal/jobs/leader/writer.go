@@ -76,7 +76,13 @@ func (w *writer) failLost(ctx context.Context, j schema.Job, now stamp.Time) (in
 	if err != nil {
 		return 0, err
 	}
-	return w.commitChange(ctx, w.queue.FailLost(loaded[0], w.db.Process().Node, now))
+	revision, err := w.commitChange(ctx, w.queue.FailLost(loaded[0], w.db.Process().Node, now))
+	if err == nil && !loaded[0].Unstarted {
+		w.log.Warn("a job has failed for good, since its workers keep dying: see whether it kills them",
+			zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int32("lost", j.Lost+1))
+		w.db.Process().Telemetry.AttemptEnded(ctx, w.queue.Name, j.Kind, "failed")
+	}
+	return revision, err
 }
 
 // withParts reads the parts of jobs, and keeps each record as the leader saw it. The guard on that
@@ -109,6 +115,21 @@ func (w *writer) updateTenants(ctx context.Context, updates []schema.TenantUpdat
 	for _, u := range updates {
 		if err == nil && u.Full {
 			w.log.Warn(`a tenant is full, and its jobs are refused: work its backlog off, or raise the cap with "tenure tenants set"`, zap.String("tenant", u.Tenant))
+		}
+	}
+	return revision, err
+}
+
+func (w *writer) setRefusals(ctx context.Context, refusals []schema.Refusal) (int64, error) {
+	writes := make([]kv.Write, len(refusals))
+	for i, r := range refusals {
+		writes[i] = w.queue.SetRefusal(r)
+	}
+	revision, err := w.commit(ctx, writes...)
+	for _, r := range refusals {
+		if err == nil && r.Refused {
+			w.log.Error(`new jobs are refused for their dead letters: retry or purge those, as "tenure jobs dead-letters" shows`,
+				zap.String("kind", r.Source.Kind), zap.String("tenant", r.Source.Tenant))
 		}
 	}
 	return revision, err
@@ -182,7 +203,22 @@ func (w *writer) deleteJobs(ctx context.Context, jobs []schema.Job) (int64, erro
 	for i := range jobs {
 		writes[i] = w.queue.DeleteJob(&jobs[i])
 	}
-	return w.commit(ctx, writes...)
+	return w.commitSweep(ctx, jobs, writes)
+}
+
+// commitSweep logs the dead letters among the jobs.
+func (w *writer) commitSweep(ctx context.Context, jobs []schema.Job, writes []kv.Write) (int64, error) {
+	revision, err := w.commit(ctx, writes...)
+	var deadLetters []string
+	for i := range jobs {
+		if jobs[i].State == schema.Failed {
+			deadLetters = append(deadLetters, jobs[i].ID)
+		}
+	}
+	if err == nil && deadLetters != nil {
+		w.log.Warn("dead letters were dropped, as the queue's KeepFailed says", zap.Strings("jobs", deadLetters))
+	}
+	return revision, err
 }
 
 func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error) {
@@ -190,5 +226,5 @@ func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error)
 	for i, j := range jobs {
 		writes[i] = w.queue.Trim(j)
 	}
-	return w.commit(ctx, writes...)
+	return w.commitSweep(ctx, jobs, writes)
 }

@@ -79,6 +79,14 @@ func (a Attempt) Retry(j FullJob, why string, wait time.Duration, now stamp.Time
 	return a.Snooze(j, wait, now)
 }
 
+// BackOff is [Attempt.Retry] with a wait that the handler did not choose. A tick of the job's schedule can cut it short.
+func (a Attempt) BackOff(j FullJob, why string, wait time.Duration, now stamp.Time) Change {
+	a.addFailure(&j, why, now)
+	j.retryIn(wait, now)
+	j.BackingOff = j.Schedule != ""
+	return a.HandBack(j)
+}
+
 func (a Attempt) addFailure(j *FullJob, why string, now stamp.Time) {
 	j.addError(AttemptError{Attempt: j.AttemptNumber(), At: now, Node: a.Session.node, Text: why})
 	j.Failures++

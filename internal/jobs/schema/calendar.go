@@ -28,8 +28,9 @@ type TimeRange struct {
 // A Calendar is a spec with its identity, as it was read.
 type Calendar struct {
 	CalendarSpec
-	Name     string
-	Revision int64 // zero if the calendar does not exist
+	Name        string
+	Incarnation int64
+	Revision    int64 // zero if the calendar does not exist
 	// Err matches [kv.ErrNotFound] or [kv.ErrCorrupt] if the calendar cannot be used.
 	Err error
 
@@ -42,7 +43,7 @@ func DecodeCalendar(name string, e kv.Entry) Calendar {
 	if !e.Exists() {
 		err = kv.ErrNotFound
 	}
-	return Calendar{CalendarSpec: spec, Name: name, Revision: e.Revision(), Err: err, unknown: unknown}
+	return Calendar{CalendarSpec: spec, Name: name, Incarnation: e.Created, Revision: e.Revision(), Err: err, unknown: unknown}
 }
 
 // ReadCalendar reads one calendar.
@@ -79,10 +80,10 @@ func (q Queue) PutCalendar(c Calendar, wanted CalendarSpec, now stamp.Time) (w k
 	}, true
 }
 
-// DeleteCalendar is the write that deletes a calendar.
-func (q Queue) DeleteCalendar(name string) kv.Write {
-	key := q.calendarKey(name)
-	return kv.Write{Verb: "delete calendar", Name: name, Guards: []kv.Guard{kv.Present(key)}, Ops: []kv.Op{kv.Delete(key)}}
+// DeleteCalendar is the write that deletes a calendar that was read.
+func (q Queue) DeleteCalendar(c *Calendar) kv.Write {
+	key := q.calendarKey(c.Name)
+	return kv.Write{Verb: "delete calendar", Name: c.Name, Guards: []kv.Guard{kv.Present(key), kv.Created(key, c.Incarnation)}, Ops: []kv.Op{kv.Delete(key)}}
 }
 
 func (q Queue) calendarExists(name string) kv.Guard {

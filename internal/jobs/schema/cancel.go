@@ -18,6 +18,7 @@ type Cancellation struct {
 	Force bool
 	// Child, if it is set, is what the job must be. Another job that has taken its id is not found.
 	Child *Child
+	Seen  kv.Seen
 }
 
 // Cancel reads a job, and returns the change that gives it the outcome [Cancelled], or nil if it
@@ -33,6 +34,9 @@ func (q Queue) Cancel(ctx context.Context, reader *kv.Reader, id string, c Cance
 	}
 	if c.Child != nil && !c.Child.Is(&j.Record) {
 		return nil, kv.ErrNotFound
+	}
+	if err := c.Seen.Check(j.Created, string(j.Phase(c.Now))); err != nil {
+		return nil, err
 	}
 	if j.State.Final() && j.State != Cancelled {
 		return nil, fmt.Errorf("%w: it has %s", ErrState, j.State)

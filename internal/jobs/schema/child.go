@@ -39,6 +39,8 @@ type Child struct {
 	// earlier child, since the step could not start it again.
 	Redo  Redo `json:"redo,omitempty"`
 	Stale bool `json:"stale,omitempty"`
+	// Unsettled is that of the child's report.
+	Unsettled bool `json:"unsettled,omitempty"`
 }
 
 // Is reports whether a job is this child, and not another that has taken its id.
@@ -61,6 +63,8 @@ type ChildReport struct {
 	State  State           `json:"state"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  string          `json:"error,omitempty"`
+	// Unsettled says that the child is a run that may have left an effect without its undo.
+	Unsettled bool `json:"unsettled,omitempty"`
 }
 
 // EnqueueChild is the write that stores j, a run's child that was made from t. It takes no notice of
@@ -142,9 +146,14 @@ func (p *Parent) notify(root kv.Root, report ChildReport) kv.Write {
 	}
 }
 
+// IsUndo reports whether the job undoes a step of its parent.
+func (r *Record) IsUndo() bool { return r.Parent != nil && r.Parent.Undo }
+
+func (r *Record) isUnsettled() bool { return r.Run != nil && (r.Run.Forced || r.Run.Owed != "") }
+
 // Report is what the parent of a finished job is told.
 func (j *FullJob) Report() ChildReport {
-	report := ChildReport{State: j.State, Result: j.Result}
+	report := ChildReport{State: j.State, Result: j.Result, Unsettled: j.isUnsettled()}
 	if j.State == Failed && len(j.Errors) > 0 {
 		report.Error = j.Errors[len(j.Errors)-1].Text
 	}

@@ -42,6 +42,8 @@ func Digest(texts ...string) string {
 // claimKey is the key that the job holds if it has not reached its outcome, or empty.
 func (q Queue) claimKey(r *Record) string {
 	switch {
+	case r.Unique != "" && r.Tenant != "":
+		return q.claims + uniqueDir + kv.Escape(r.Unique) + "/" + kv.Escape(r.Tenant)
 	case r.Unique != "":
 		return q.claims + uniqueDir + kv.Escape(r.Unique)
 	case r.Debounce != "":

@@ -16,24 +16,46 @@ func (q Queue) DeleteJob(j *Job) kv.Write {
 // JobUnchanged is a guard that holds while a job is as it was read.
 func (q Queue) JobUnchanged(j *Job) kv.Write { return q.unchanged("guard on job", j) }
 
+// Puts says whether a deletion may put keys, which a full etcd refuses.
+type Puts bool
+
+// The two ways.
+const (
+	WithPuts    Puts = true
+	WithoutPuts Puts = false
+)
+
 // ReportDeletion returns the write, if one is needed, that tells a parent that its child is deleted.
 // Commit it with [Queue.DeleteJob].
-func (q Queue) ReportDeletion(j *Job) []kv.Write {
-	if j.Parent == nil || j.State.Final() {
+func (q Queue) ReportDeletion(j *Job, puts Puts) []kv.Write {
+	if j.Parent == nil || j.IsOver() {
 		return nil
 	}
-	return []kv.Write{j.Parent.notify(q.root, deleted)}
+	return []kv.Write{q.reportDeletion(j.Parent, puts)}
 }
 
-// ReportBatchDeletion is [Queue.ReportDeletion] for a batch.
-func (q Queue) ReportBatchDeletion(b *Batch) []kv.Write {
+// RemoveBatch is [Queue.DeleteBatch], and tells the batch's parent if that still waits.
+func (q Queue) RemoveBatch(b *Batch, puts Puts) []kv.Write {
 	if b.Parent == nil || b.State.Ended() {
-		return nil
+		return []kv.Write{q.DeleteBatch(b)}
 	}
-	return []kv.Write{b.Parent.notify(q.root, deleted)}
+	return []kv.Write{q.DeleteBatch(b), q.reportDeletion(b.Parent, puts)}
 }
 
-var deleted = ChildReport{State: Cancelled, Error: "it was deleted"}
+func (q Queue) reportDeletion(p *Parent, puts Puts) kv.Write {
+	if puts == WithoutPuts {
+		return q.MarkReportLost(p)
+	}
+	return p.notify(q.root, deleted)
+}
+
+// CountDeleted is the write that has a batch count members which it awaits, as they are deleted.
+func (q Queue) CountDeleted(b Batch, members Outcomes) kv.Write {
+	b.Counted = b.Counted.Plus(members)
+	return q.putBatch(&b)
+}
+
+var deleted = ChildReport{State: Cancelled, Error: "it was deleted", Unsettled: true}
 
 // WithoutParts is the record once [Queue.Trim] has applied.
 func (r Record) WithoutParts() Record {
@@ -55,6 +77,13 @@ func (q Queue) Trim(j Job) kv.Write {
 func (q Queue) BeginDelete(g gate.Gate) kv.Write {
 	w := g.Set(gate.Deleting)
 	w.Ops = append(w.Ops, kv.Encode(q.configKey(), Limits{Paused: true}, nil), kv.DeleteSpan(kv.Prefix(q.prefix+schedulesDir)))
+	return w
+}
+
+// DeleteSchedules is all of [Queue.BeginDelete] that a full etcd takes. It takes no job either.
+func (q Queue) DeleteSchedules(g gate.Gate) kv.Write {
+	w := q.SameIncarnation(g)
+	w.Ops = []kv.Op{kv.DeleteSpan(kv.Prefix(q.prefix + schedulesDir))}
 	return w
 }
 

@@ -11,7 +11,7 @@ import (
 const maxInlineBody = 256
 
 // Enqueue is the write that stores j, a new job made by [Template.NewJob]. It fails with
-// [kv.ErrExists] if the id is taken. admit is a guard on the queue's gate.
+// [kv.ErrExists] or [ErrIDTaken] if the id is taken. admit is a guard on the queue's gate.
 //
 // If the job is unique or debounced, what the write does depends on the holder of its claim. report,
 // unless it is nil, is then called during the commit, and its last call says what applied.
@@ -30,13 +30,37 @@ func (q Queue) enqueueFollowUp(t *Template, now stamp.Time) kv.Write {
 	return target.enqueueRegardless(t, t.NewJob(now), target.Gate().Ensure())
 }
 
-// withRoom adds to admit the guard that the job's tenant is not full.
+// withRoom adds to admit the guards that neither the job's tenant nor its dead letters are at their caps.
 func (q Queue) withRoom(j *Job, admit kv.Guard) []kv.Guard {
-	if j.Tenant == "" {
-		return []kv.Guard{admit}
+	guards := []kv.Guard{admit, q.sourceHasRoom(j.Source())}
+	if j.Tenant != "" {
+		guards = append(guards, q.tenantHasRoom(j.Tenant))
 	}
-	return []kv.Guard{admit, q.tenantHasRoom(j.Tenant)}
+	return guards
 }
+
+// idIsFree holds while no job has the id of j, whose record goes at key. Only a job of the same kind and tenant can be
+// what the caller means to enqueue once. Another must not swallow it.
+func idIsFree(key string, j *Job) kv.Guard {
+	if !j.Named {
+		return kv.Absent(key)
+	}
+	source := j.Source()
+	return kv.Absent(key).OrExplain(func(found kv.Entry) error {
+		holder, _, err := kv.Decode[Record](found)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%w by a corrupt job: delete that", ErrIDTaken)
+		case holder.Tenant != source.Tenant:
+			return errIDOfOtherTenant
+		case holder.Kind != source.Kind:
+			return fmt.Errorf("%w by a job of kind %q: a queue's kinds share its ids, so put the kind in the id", ErrIDTaken, holder.Kind)
+		}
+		return kv.ErrExists
+	})
+}
+
+var errIDOfOtherTenant = fmt.Errorf("%w by another tenant's job: a queue's tenants share its ids, so put the tenant's name in the id", ErrIDTaken)
 
 func (q Queue) withClaim(create kv.Write, t *Template, j Job, report func(Enqueued)) kv.Write {
 	key := q.claimKey(&j.Record)
@@ -55,7 +79,7 @@ func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Wri
 	ops[0].Ordered = true
 	w := kv.Write{Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID, Ops: ops}
 	// An id that is taken is reported ahead of a queue that is full.
-	w.Guards = append(make([]kv.Guard, 0, 1+len(admit)), kv.Absent(ops[0].Key))
+	w.Guards = append(make([]kv.Guard, 0, 1+len(admit)), idIsFree(ops[0].Key, &j))
 	w.Guards = append(w.Guards, admit...)
 	if j.Batch != "" {
 		w.Guards = append(w.Guards, q.joinBatch(&j)...)
@@ -71,8 +95,11 @@ func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Wri
 func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 	if old == nil {
 		w := q.create(t, j, t.encode(), q.withRoom(&j, q.Gate().Admit())...)
-		w.Guards[0].Err = kv.ErrConflict
+		w.Guards[0] = kv.Absent(q.jobKey(j.ID)).Or(kv.ErrConflict)
 		return q.takeClaim(w, &j), nil
+	}
+	if old.Tenant != j.Tenant && old.Tenant != "" && j.Tenant != "" {
+		return kv.Write{}, errIDOfOtherTenant
 	}
 	if old.State != Pending || old.Started != 0 {
 		return kv.Write{}, fmt.Errorf("%w: it has started, or has an outcome", ErrState)
@@ -120,7 +147,21 @@ func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
 type Retry struct {
 	FromStep string
 	Redo     Redo
+	// Again allows an ordinary job that has succeeded.
+	Again bool
 }
+
+// ErrSucceeded refuses to repeat a success that nobody has asked to repeat. Whoever retries it has not seen it succeed.
+// It matches [ErrState] and [kv.ErrConflict].
+var ErrSucceeded error = succeededError{}
+
+type succeededError struct{}
+
+func (succeededError) Error() string {
+	return "it has succeeded; to do its work a second time, ask for that with --again, or RunAgain"
+}
+
+func (succeededError) Unwrap() []error { return []error{ErrState, kv.Stale("it has succeeded")} }
 
 // RunNow is the write that makes a job due now. A job with an outcome starts a new run, with
 // all its attempts and no progress or expiry. If it is unique, it takes its claim again.
@@ -130,6 +171,9 @@ func (q Queue) RunNow(j Job, how Retry, now stamp.Time) (kv.Write, error) {
 	}
 	if j.Trimmed {
 		return kv.Write{}, fmt.Errorf("%w: retention has deleted its arguments, and kept only its id", ErrState)
+	}
+	if j.State == Succeeded && j.Run == nil && !how.Again {
+		return kv.Write{}, ErrSucceeded
 	}
 	var clearLastRun []kv.Op
 	finished := j.State.Final()

@@ -8,18 +8,21 @@ import (
 
 // The errors that package scheduler exports, and describes.
 var (
-	ErrQueueFull         = errors.New("the queue is full")
-	ErrTenantFull  error = tenantFull{}
-	ErrBatchClosed       = errors.New("the batch is closed")
-	ErrState             = errors.New("not possible in the job's state")
+	ErrQueueFull             = errors.New("the queue is full")
+	ErrTenantFull      error = partlyFull("the tenant is full")
+	ErrDeadLettersFull error = partlyFull("there are too many dead letters")
+	ErrIDTaken               = errors.New("the id is taken")
+	ErrBatchClosed           = errors.New("the batch is closed")
+	ErrState                 = errors.New("not possible in the job's state")
 )
 
 // ErrCorrupt is [kv.ErrCorrupt], for the dispatcher, which does not import package kv.
 var ErrCorrupt = kv.ErrCorrupt
 
-type tenantFull struct{}
+// partlyFull is the error of a queue that refuses only some jobs.
+type partlyFull string
 
-func (tenantFull) Error() string { return "the tenant is full" }
+func (e partlyFull) Error() string { return string(e) }
 
-// Is lets code that backs off from a full queue do the same for a full tenant.
-func (tenantFull) Is(target error) bool { return target == ErrQueueFull }
+// Is lets code that backs off from a full queue do the same for these.
+func (partlyFull) Is(target error) bool { return target == ErrQueueFull }

@@ -38,6 +38,8 @@ const (
 	tenantRatesDir = "tenant-rates/"
 	batchesDir     = "batches/"
 	wakesDir       = "wakes/"
+	refusedDir     = "refused/" // <kind>/<tenant>
+	intactKey      = "intact"
 )
 
 // The parts of a job: keys beside its record, which the leader does not follow.
@@ -156,6 +158,8 @@ const (
 	OtherKey KeyKind = iota
 	ConfigKey
 	RateKey
+	IntactKey
+	RefusedKey
 	JobKey
 	WorkerKey
 	ScheduleKey
@@ -189,6 +193,8 @@ func parseKey(path string) (kind KeyKind, name string) {
 		return ConfigKey, ""
 	case rateKey:
 		return RateKey, ""
+	case intactKey:
+		return IntactKey, ""
 	}
 	slash := strings.IndexByte(path, '/')
 	dir := path[:slash+1]
@@ -210,6 +216,8 @@ func parseKey(path string) (kind KeyKind, name string) {
 		kind = BatchKey
 	case dir == calendarsDir:
 		kind = CalendarKey
+	case dir == refusedDir:
+		return RefusedKey, segment
 	case dir == wakesDir:
 		kind = WakeKey
 	case dir == workersDir && strings.HasSuffix(segment, "/"):

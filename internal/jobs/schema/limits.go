@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/gate"
@@ -20,7 +21,13 @@ type Limits struct {
 	MaxBacklog  int           `json:"max_backlog,omitempty"`
 	Succeeded   Retention     `json:"succeeded,omitzero"`
 	Failed      Retention     `json:"failed,omitzero"`
+	Cancelled   Retention     `json:"cancelled,omitzero"` // and expired
 	Dedup       time.Duration `json:"dedup,omitempty"`
+	// MaxDeadLetters and MaxDeadLetterBytes are the cap: see [DeadLetters].
+	MaxDeadLetters     int   `json:"max_dead_letters,omitempty"`
+	MaxDeadLetterBytes int64 `json:"max_dead_letter_bytes,omitempty"`
+	// Declared is the queue's own limits, as code last gave them.
+	Declared Flow `json:"declared,omitzero"`
 	// Tenants is the defaults of the queue's tenants. It is never paused.
 	Tenants TenantLimits `json:"tenants,omitzero"`
 }
@@ -38,13 +45,21 @@ func (l Limits) WithDefaults() Limits {
 	l.Burst = max(l.Burst, 1)
 	l.MaxBacklog = cmp.Or(l.MaxBacklog, 1_000_000)
 	l.Dedup = cmp.Or(l.Dedup, time.Hour)
-	l.Succeeded = l.Succeeded.withDefaults(24 * time.Hour)
-	l.Failed = l.Failed.withDefaults(14 * 24 * time.Hour)
+	l.Succeeded = l.Succeeded.Or(Retention{Age: 24 * time.Hour, Count: 100_000, Bytes: 128 << 20})
+	l.Cancelled = l.Cancelled.Or(l.Failed).Or(Retention{Age: 14 * 24 * time.Hour, Count: 100_000, Bytes: 128 << 20})
+	// A retention by count or by size already bounds the dead letters, and so takes the place of that cap.
+	if l.MaxDeadLetters == 0 && l.Failed.Count == 0 {
+		l.MaxDeadLetters = 100_000
+	}
+	if l.MaxDeadLetterBytes == 0 && l.Failed.Bytes == 0 {
+		l.MaxDeadLetterBytes = 256 << 20
+	}
 	return l
 }
 
-func (r Retention) withDefaults(age time.Duration) Retention {
-	return Retention{Age: cmp.Or(r.Age, age), Count: cmp.Or(r.Count, 100_000), Bytes: cmp.Or(r.Bytes, 128<<20)}
+// Or fills in what is zero from another retention. What is still zero then is no limit.
+func (r Retention) Or(other Retention) Retention {
+	return Retention{Age: cmp.Or(r.Age, other.Age), Count: cmp.Or(r.Count, other.Count), Bytes: cmp.Or(r.Bytes, other.Bytes)}
 }
 
 // ReadLimits reads the queue's settings. If they do not decode, it returns zero limits and an
@@ -75,10 +90,28 @@ func (q Queue) EditLimits(ctx context.Context, reader *kv.Reader, committer *kv.
 	return kv.Edit(ctx, reader, committer, q.configKey(), change, q.Gate().Alive())
 }
 
-// SetFull is the write that closes the gate, which was read as g, or opens it again.
-func SetFull(g gate.Gate, full bool) kv.Write {
-	if full {
-		return g.Set(gate.Full("has reached its MaxBacklog"))
+// A Fullness says why a whole queue refuses jobs. It is empty for one that takes them.
+type Fullness string
+
+// The reasons, as they stand in the queue's gate.
+const (
+	FullOfBacklog     Fullness = "has reached its MaxBacklog"
+	FullOfDeadLetters Fullness = `has too many dead letters: retry or purge them, as "tenure jobs dead-letters" shows, or raise its MaxDeadLetters`
+)
+
+// FullnessOf reads a queue's gate.
+func FullnessOf(g gate.Gate) Fullness {
+	why, _ := strings.CutPrefix(g.Value, gate.Full(""))
+	if !g.IsFull() {
+		return ""
 	}
-	return g.Set(gate.Open)
+	return Fullness(why)
+}
+
+// SetFull is the write that closes the gate, which was read as g, or opens it again.
+func SetFull(g gate.Gate, why Fullness) kv.Write {
+	if why == "" {
+		return g.Set(gate.Open)
+	}
+	return g.Set(gate.Full(string(why)))
 }

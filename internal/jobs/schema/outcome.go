@@ -34,6 +34,8 @@ type Change struct {
 
 type followUp struct {
 	enqueue kv.Write
+	// unnamed is enqueue with a generated id.
+	unnamed func() kv.Write
 	// skip returns the job's own write again, with an error that says why it has no follow-up.
 	skip func(cause error) (w kv.Write, why string)
 }
@@ -87,6 +89,11 @@ func (j *FullJob) followUp() (next *Template, option string) {
 func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Template, option string) *followUp {
 	return &followUp{
 		enqueue: q.enqueueFollowUp(next, o.at),
+		unnamed: func() kv.Write {
+			t := *next
+			t.ID = ""
+			return q.enqueueFollowUp(&t, o.at)
+		},
 		skip: func(cause error) (kv.Write, string) {
 			why := fmt.Sprintf("its %s job was not enqueued in queue %q: %v", option, next.Queue, cause)
 			j.addError(AttemptError{Attempt: max(j.AttemptNumber()-1, 1), At: o.at, Node: o.node, Text: why})
@@ -111,9 +118,14 @@ func (c Change) Commit(log *zap.Logger, commit func(writes ...kv.Write) (int64, 
 	if c.followUp == nil {
 		return commit(writes...)
 	}
-	revision, err := commit(append(writes, c.followUp.enqueue)...)
+	enqueue := c.followUp.enqueue
+	revision, err := commit(append(writes, enqueue)...)
+	if refusal, refused := errors.AsType[*kv.Refusal](err); refused && refusal.Write == enqueue.String() && errors.Is(err, ErrIDTaken) {
+		enqueue = c.followUp.unnamed() // what has its id is other work
+		revision, err = commit(append(writes, enqueue)...)
+	}
 	refusal, refused := errors.AsType[*kv.Refusal](err)
-	followUpRefused := refused && refusal.Write == c.followUp.enqueue.String()
+	followUpRefused := refused && refusal.Write == enqueue.String()
 	if !followUpRefused && !errors.Is(err, check.ErrTooLarge) {
 		return revision, err
 	}

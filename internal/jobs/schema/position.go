@@ -36,6 +36,7 @@ const (
 	Fired      Fate = "fired"
 	Replaced   Fate = "replaced"
 	Moved      Fate = "moved"
+	Retried    Fate = "retried"
 	Missed     Fate = "missed"
 	Overlapped Fate = "overlapped"
 	Blocked    Fate = "blocked"

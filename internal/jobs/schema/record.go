@@ -71,6 +71,8 @@ type Record struct {
 	Lost     int32 `json:"lost,omitempty"`
 	MaxLost  int32 `json:"max_lost,omitempty"`
 	Named    bool  `json:"named,omitempty"` // its id was chosen, and deduplicates
+	// BackingOff says that a schedule's job waits for a retry, and that its handler did not choose the wait.
+	BackingOff bool `json:"backing_off,omitempty"`
 
 	// Size is the bytes of a finished job's other keys, if that is at least [MinSize].
 	Size int32 `json:"size,omitempty"`
@@ -98,6 +100,7 @@ func (r *Record) IsOver() bool { return r.State.Final() && r.Worker == "" }
 func (r *Record) retryIn(wait time.Duration, now stamp.Time) {
 	r.Retry = now.Add(wait)
 	r.RetrySet = now
+	r.BackingOff = false
 }
 
 // Ordered reports whether the job's key lets one run at a time, in the order of

@@ -35,7 +35,7 @@ func (q Queue) Recover(j Job, wait time.Duration, now stamp.Time) Change {
 	j.Record = j.Recovered(wait, now)
 	change := Change{Write: q.putRecord("recover job", &j)}
 	if j.Parent != nil && j.IsOver() { // it was cancelled while it ran
-		change.notify = []kv.Write{j.Parent.notify(q.root, ChildReport{State: j.State})}
+		change.notify = []kv.Write{j.Parent.notify(q.root, ChildReport{State: j.State, Unsettled: j.isUnsettled()})}
 	}
 	return change
 }

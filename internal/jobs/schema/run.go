@@ -20,6 +20,8 @@ type RunState struct {
 	Parked bool `json:"parked,omitempty"`
 	// Blocked says that it is parked for want of code.
 	Blocked *Block `json:"blocked,omitempty"`
+	// ChildrenSeen, if it is parked for a child, is the token of the attempt that parked it: see [Queue.MarkReportLost].
+	ChildrenSeen int64 `json:"children_seen,omitempty"`
 	// Ending is the outcome that the run will have, once its undo steps have run.
 	Ending State `json:"ending,omitempty"`
 
@@ -204,9 +206,12 @@ func (a Attempt) Block(j FullJob, why string, now stamp.Time) Change {
 	if j.IsBlocked() {
 		block.Since = j.Run.Blocked.Since
 	}
-	j.editRun(func(run *RunState) { run.Blocked = &block })
+	j.editRun(func(run *RunState) {
+		run.Blocked = &block
+		run.ChildrenSeen = 0
+	})
 	wait := min(max(now.Sub(block.Since), leastBlockedWait), mostBlockedWait)
-	return a.Park(j, now.Add(wait), now)
+	return a.park(j, now.Add(wait), now)
 }
 
 // Unblock notes that an attempt has had the code that it needed.
@@ -218,7 +223,18 @@ func (r *Record) Unblock() {
 
 // Park hands a run back until a time, or until its wake key is written. The run has made progress, so its
 // counts of attempts start again.
-func (a Attempt) Park(j FullJob, until stamp.Time, now stamp.Time) Change {
+func (a Attempt) Park(j FullJob, until stamp.Time, awaitsChild bool, now stamp.Time) Change {
+	if !awaitsChild {
+		j.editRun(func(run *RunState) { run.ChildrenSeen = 0 })
+		return a.park(j, until, now)
+	}
+	j.editRun(func(run *RunState) { run.ChildrenSeen = a.Token })
+	change := a.park(j, until, now)
+	change.Write.Guards = append(change.Write.Guards, a.Session.queue.ensureIntact())
+	return change
+}
+
+func (a Attempt) park(j FullJob, until stamp.Time, now stamp.Time) Change {
 	j.editRun(func(run *RunState) { run.Parked = true })
 	j.Failures = 0
 	j.Lost = 0

@@ -52,6 +52,8 @@ type ScheduleSpec struct {
 	Job     Template   `json:"job"`
 	// ZoneErr, in a spec to put, says that its zone is known only from this host's files.
 	ZoneErr error `json:"-"`
+	// Doubt, likewise, says that its expression probably means something else.
+	Doubt error `json:"-"`
 }
 
 // A Schedule is a spec with its identity, as it was read.

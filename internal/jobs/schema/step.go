@@ -40,6 +40,8 @@ type StepRecord struct {
 	Edition int32 `json:"edition,omitempty"`
 	// Undo names the last undo that was registered on the way to this step.
 	Undo string `json:"undo,omitempty"`
+	// Next says that no other step came between that undo and this one.
+	Next bool `json:"next,omitempty"`
 	// AfterUndo is all that format 2 stored of that: there was such an undo.
 	AfterUndo bool `json:"after_undo,omitempty"`
 
@@ -184,6 +186,9 @@ func (s *Step) Size() int {
 
 // MayHaveLiveChild reports whether the step has started a job or a batch, and has not seen it succeed.
 func (s *Step) MayHaveLiveChild() bool { return s.Child != nil && s.State != Succeeded }
+
+// AwaitsChild reports whether the step has started a job or a batch, and has not had its report.
+func (s *Step) AwaitsChild() bool { return s.Child != nil && s.State == Pending }
 
 // ReadSteps reads a run's steps, in no order.
 func (q Queue) ReadSteps(ctx context.Context, reader *kv.Reader, id string) (steps []Step, err error) {

@@ -17,6 +17,8 @@ type TenantLimits struct {
 	Rate        float64 `json:"rate,omitempty"`
 	Burst       int     `json:"burst,omitempty"`
 	MaxBacklog  int     `json:"max_backlog,omitempty"`
+	// Declared is the limits as code last gave them.
+	Declared Flow `json:"declared,omitzero"`
 }
 
 // InQueue returns the limits that apply to the named tenant, given its queue's defaults. A limit

@@ -67,6 +67,7 @@ type Tick struct {
 	Cancel   []string   // the jobs that it replaces, which the leader cancels first
 	Waiting  []Job      // the same, but only if they are still as the leader saw them
 	Blocker  *Job       // the unfinished job for which it is skipped, as the leader saw it
+	Hurried  *Job       // likewise, the job whose retry it brings forward
 }
 
 // A TickBasis is the schedule and the position from which a tick was planned.
@@ -99,6 +100,11 @@ func (q Queue) Fire(t *Tick, basis TickBasis, g gate.Gate, now stamp.Time) []kv.
 	if t.Blocker != nil {
 		// The job may have finished without the leader having seen that yet.
 		writes = append(writes, q.unchanged("skip a tick for job", t.Blocker))
+	}
+	if t.Hurried != nil {
+		j := *t.Hurried
+		j.retryIn(0, now)
+		writes = append(writes, q.putRecord("bring forward the retry of job", &j))
 	}
 	if t.Instant != 0 {
 		s := basis.Schedule

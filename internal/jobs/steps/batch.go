@@ -184,7 +184,7 @@ func (s *step) findEarlierMembers(members []NewJob, ids []string) error {
 	for i := range members {
 		m := &members[i]
 		old := found[m.Job.ID]
-		if m.Template.Workflow && (old == nil || old.Trimmed) && !s.mayReplaceRun(s.Child.Redo) {
+		if m.Template.Workflow && (old == nil || old.Trimmed) && s.Child.Redo != schema.Resume && !s.mayReplaceRun(s.Child.Redo) {
 			return &Refused{Err: errRunIsGone(m.Job.ID)}
 		}
 		if old != nil && (m.Template.ID == "" || familyOf(old.Batch) == familyOf(s.Child.Name)) && old.Batch != s.Child.Name {

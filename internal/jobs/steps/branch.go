@@ -23,6 +23,8 @@ type branch struct {
 	// lastUndo is the last that was registered on the way here, and unrecorded those that have yet to be recorded.
 	lastUndo   *undo
 	unrecorded []*undo
+	// pastUndo says that a step has come since lastUndo.
+	pastUndo bool
 	// recording is held while those are recorded, since the function's own goroutines share a branch.
 	recording sync.Mutex
 }
@@ -51,7 +53,7 @@ func (r *Run) All(ctx context.Context, functions []func(context.Context) error) 
 	r.locked(func() {
 		inherited = parent.lastUndo
 		for i := range branches {
-			branches[i] = &branch{run: r, parent: parent, step: parent.step, lastUndo: inherited}
+			branches[i] = &branch{run: r, parent: parent, step: parent.step, lastUndo: inherited, pastUndo: parent.pastUndo}
 		}
 	})
 	var wg sync.WaitGroup
@@ -66,6 +68,7 @@ func (r *Run) All(ctx context.Context, functions []func(context.Context) error) 
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	parent.pastUndo = true
 	for _, b := range branches {
 		parent.stopped = parent.stopped || b.stopped
 		if b.lastUndo != inherited {

@@ -9,13 +9,14 @@ import (
 	"slices"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/lossless"
 )
 
 // CallJob enqueues a job, once, and waits for its result.
-func (r *Run) CallJob(ctx context.Context, name string, job schema.Template, shape Shape) (schema.StepRecord, error) {
+func (r *Run) CallJob(ctx context.Context, name string, job schema.Template, shape handler.Shape) (schema.StepRecord, error) {
 	return r.take(ctx, request{name: name, kind: schema.ChildStep, hasResult: true}, func(s *step) error {
 		if s.isNew {
 			return s.startJob(job, shape)
@@ -40,7 +41,7 @@ func (s *step) earlierChild() (*schema.Child, schema.Redo) {
 //
 // After a retry, the earlier child runs again in its place, so that its id and those of its steps go on deduplicating.
 // Only an ordinary job whose step is renewed gets a new id.
-func (s *step) startJob(t schema.Template, shape Shape) error {
+func (s *step) startJob(t schema.Template, shape handler.Shape) error {
 	r := s.run
 	if err := r.checkKeyIsFree(&t); err != nil {
 		return s.failToStart(err)
@@ -54,14 +55,15 @@ func (s *step) startJob(t schema.Template, shape Shape) error {
 	if old != nil && !old.Trimmed {
 		outcome = old.Report()
 	}
-	mayHaveSucceeded := earlier != nil && (earlier.Stale || s.setAside.State == schema.Succeeded || outcome.State == schema.Succeeded)
+	succeeded := s.setAside.State == schema.Succeeded || outcome.State == schema.Succeeded
+	mayHaveEffects := earlier != nil && (succeeded || earlier.Stale || earlier.Unsettled || outcome.Unsettled)
 	switch {
 	case old != nil && !old.IsOver():
 		return s.park(0) // someone has retried it by itself, and its end wakes the run
 	case redo == schema.Resume && outcome.State == schema.Succeeded:
 		s.Child = earlier
 		return s.settle(outcome, shape, report)
-	case t.Workflow && (old == nil || old.Trimmed) && mayHaveSucceeded && !s.mayReplaceRun(redo):
+	case t.Workflow && (old == nil || old.Trimmed) && mayHaveEffects && !s.mayReplaceRun(redo):
 		return s.failToStart(errRunIsGone(earlier.Name))
 	}
 
@@ -87,7 +89,7 @@ func (s *step) startJob(t schema.Template, shape Shape) error {
 // or the undo right before this step.
 func (s *step) mayReplaceRun(redo schema.Redo) bool {
 	if redo != schema.Renew {
-		return redo != schema.Repeat
+		return false
 	}
 	run := s.run.Call.Run
 	var hasOwnUndo bool
@@ -163,7 +165,7 @@ func (s *step) failToStart(cause error) error {
 }
 
 // collect records the child's end, or parks the run until then.
-func (s *step) collect(shape Shape) error {
+func (s *step) collect(shape handler.Shape) error {
 	signal, err := s.run.takeReport(s.Child)
 	if err != nil {
 		return s.run.abandon(err)
@@ -175,7 +177,7 @@ func (s *step) collect(shape Shape) error {
 }
 
 // settle gives the step the outcome of its child. received is the report to remove from the inbox, if any.
-func (s *step) settle(report schema.ChildReport, shape Shape, received *schema.Signal) error {
+func (s *step) settle(report schema.ChildReport, shape handler.Shape, received *schema.Signal) error {
 	s.State = schema.Succeeded
 	s.setResult(report.Result, shape)
 	switch {
@@ -186,6 +188,11 @@ func (s *step) settle(report schema.ChildReport, shape Shape, received *schema.S
 	case report.State != schema.Succeeded:
 		s.State = schema.Failed
 		s.Error = cmp.Or(report.Error, "its outcome is "+string(report.State))
+		if s.Kind == schema.BatchStep && s.run.Call.Run.Pass > 0 {
+			s.Error += "; a retry runs only those that are still stored, and one from this step runs all its jobs"
+		}
+		s.Child = new(*s.Child)
+		s.Child.Unsettled = report.Unsettled
 	}
 	return s.save(Entry{Received: received})
 }

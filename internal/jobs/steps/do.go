@@ -47,13 +47,13 @@ type StepFunc func(ctx context.Context, try *Try) (json.RawMessage, error)
 
 // Do returns the record of a step, and first makes an attempt at the step if one is due. shape is nil
 // for a step without a result.
-func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, shape Shape, f StepFunc) (schema.StepRecord, error) {
+func (r *Run) Do(ctx context.Context, name string, policy handler.Policy, shape handler.Shape, f StepFunc) (schema.StepRecord, error) {
 	req := request{name: name, kind: schema.DoStep, hasResult: shape != nil}
 	return r.take(ctx, req, func(s *step) error { return s.try(ctx, policy, shape, f) })
 }
 
 // try makes one attempt, and records it. The wait before the next parks the run.
-func (s *step) try(ctx context.Context, policy handler.Policy, shape Shape, f StepFunc) error {
+func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Shape, f StepFunc) error {
 	r := s.run
 	if s.Until > r.now() {
 		return s.park(s.Until)
@@ -74,7 +74,7 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape Shape, f St
 	return s.retryOrFail(err, policy)
 }
 
-func (s *step) succeed(result json.RawMessage, shape Shape, try *Try) error {
+func (s *step) succeed(result json.RawMessage, shape handler.Shape, try *Try) error {
 	before := s.StepRecord
 	s.State = schema.Succeeded
 	s.setResult(result, shape)

@@ -60,6 +60,7 @@ func Execute(ctx context.Context, cfg Config, fn Func) error {
 		err = nil
 	}
 	a.measure(&output)
+	output.AwaitsChild = output.ParkUntil != 0 && slices.ContainsFunc(a.history.all(), func(s schema.Step) bool { return s.AwaitsChild() })
 	call.Edit(func(o *handler.Output) { o.Run = &output })
 	return err
 }

@@ -113,9 +113,10 @@ func newPlanner(stored []schema.Step, run schema.RunState) *planner {
 		p.ending = cmp.Or(p.ending, p.live[i].Ending)
 	}
 
+	forked := p.undosBeforeRepeatedBranches()
 	for i := range p.live {
 		u := &p.live[i]
-		isRepeated := u.Order >= p.from || seqs[u.Before] >= p.from
+		isRepeated := u.Order >= p.from || seqs[u.Before] >= p.from || forked[u.Name]
 		if u.Kind == schema.UndoStep && (p.ending != "" || u.State != schema.Registered || isRepeated) {
 			p.due[u.Name] = true
 			p.undone[u.Before] = true
@@ -123,6 +124,28 @@ func newPlanner(stored []schema.Step, run schema.RunState) *planner {
 		}
 	}
 	return p
+}
+
+// undosBeforeRepeatedBranches finds the undos that came right before an All, if the first step of any of its branches is repeated.
+func (p *planner) undosBeforeRepeatedBranches() map[string]bool {
+	found := map[string]bool{}
+	for i := range p.steps {
+		if s := &p.steps[i]; s.Next && s.Seq >= p.from {
+			found[s.Undo] = true
+		}
+	}
+	// A step names only the last of the undos that were registered in a row.
+	var later *schema.Step
+	for i, u := range slices.Backward(p.live) {
+		switch {
+		case u.Kind != schema.UndoStep || u.Before != "":
+			delete(found, u.Name)
+		case later != nil && later.Order == u.Order+1 && found[later.Name]:
+			found[u.Name] = true
+		}
+		later = &p.live[i]
+	}
+	return found
 }
 
 // redoOf is zero for a step that stays as it is.

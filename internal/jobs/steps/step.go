@@ -78,6 +78,8 @@ func (r *Run) begin(ctx context.Context, req request) (s *step, skip bool, _ err
 	if !s.isNew {
 		r.replayed++
 	}
+	isNext := b.lastUndo != nil && !b.pastUndo
+	b.pastUndo = true
 	if r.mode != advancing {
 		b.placeUndos(s)
 	}
@@ -103,6 +105,7 @@ func (r *Run) begin(ctx context.Context, req request) (s *step, skip bool, _ err
 		}
 		s.Started = r.now()
 		s.follow(b.lastUndo)
+		s.Next = isNext
 	}
 	r.active.Add(1)
 	return s, false, nil

@@ -48,6 +48,7 @@ func (r *Run) Undo(ctx context.Context, name string, work Undo) {
 	delete(r.sought, name)
 	r.undos = append(r.undos, u)
 	b.lastUndo = u
+	b.pastUndo = false
 	if !u.isNew {
 		return
 	}

@@ -35,11 +35,11 @@ func DecodeResult[T any](s *schema.StepRecord) (T, error) {
 	if then == nil && s.Kind == schema.DoStep {
 		then = &schema.Fit{} // the step's own type wrote it
 	}
-	return value, cmp.Or(err, checkNotRenamed(then, ShapeOf[T]()(s.Result)))
+	return value, cmp.Or(err, handler.CheckNotRenamed(then, handler.ShapeOf[T]()(s.Result)))
 }
 
 // setResult gives a step its result, which the function reads as shape says.
-func (s *step) setResult(result json.RawMessage, shape Shape) {
+func (s *step) setResult(result json.RawMessage, shape handler.Shape) {
 	s.Result = result
 	s.Fit = nil
 	if shape != nil {
@@ -54,8 +54,8 @@ func Typed[A, R any](data json.RawMessage, f func(context.Context, *Run, A) (R, 
 		if err != nil {
 			return nil, run.abandon(err)
 		}
-		fit := ShapeOf[A]()(data)
-		if err := checkNotRenamed(run.history.argsFit(fit), fit); err != nil {
+		fit := handler.ShapeOf[A]()(data)
+		if err := handler.CheckNotRenamed(run.history.argsFit(fit), fit); err != nil {
 			return nil, run.abandon(fmt.Errorf("the arguments do not decode: %w", err))
 		}
 		result, err := f(ctx, run, args)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/stamp"
 )
@@ -37,7 +38,7 @@ type Case struct {
 	Signal string
 	// Check says why a payload cannot be received.
 	Check func(payload json.RawMessage) error
-	Shape Shape
+	Shape handler.Shape
 }
 
 // Receive waits for the first of some signals, without a time limit if timeout is zero. The record that it
@@ -53,7 +54,7 @@ func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, c
 
 func (s *step) receive(cases []Case) error {
 	var problem string
-	var shape Shape
+	var shape handler.Shape
 	signal, inbox, err := s.run.inbox.take(s.run.ctx, func(signal *schema.Signal) bool {
 		i := slices.IndexFunc(cases, func(c Case) bool { return c.Signal == signal.Name })
 		if i < 0 {

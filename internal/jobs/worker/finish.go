@@ -100,7 +100,10 @@ func (a *attempt) decide(r result) decision {
 		return decision{ending: failed, change: writes.Fail(a.job, err.Error(), now), err: err}
 	}
 	wait := a.policy.Delay(failures)
-	if retry != nil && (!retry.AtLeast || retry.After > wait) {
+	if retry == nil || retry.AtLeast && retry.After == 0 {
+		return decision{ending: retried, change: writes.BackOff(a.job, err.Error(), wait, now), err: err}
+	}
+	if !retry.AtLeast || retry.After > wait {
 		wait = retry.After
 	}
 	return decision{ending: retried, change: writes.Retry(a.job, err.Error(), wait, now), err: err}
@@ -120,7 +123,7 @@ func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision,
 	case run.Become:
 		return decision{ending: handedBack, change: writes.BecomeRun(a.job)}, true
 	case run.ParkUntil != 0:
-		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, now)}, true
+		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, run.AwaitsChild, now)}, true
 	case run.Continue != nil:
 		return decision{ending: parked, change: writes.Continue(a.job, run.Continue, run.Unread, now)}, true
 	case run.End != nil && run.End.Why != "":

@@ -110,6 +110,7 @@ func (a *attempt) newCall() *handler.Call {
 		Expires:     j.Expires,
 		Batch:       j.Batch,
 		Follows:     j.Work.Follows,
+		IsUndo:      j.IsUndo(),
 		Number:      j.AttemptNumber(),
 		Token:       a.id.token,
 		ScheduledAt: j.ScheduledAt().Time(),

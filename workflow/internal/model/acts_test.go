@@ -96,7 +96,8 @@ func (e *episode) crash() error {
 }
 
 func (e *episode) cancelAll() error {
-	_, err := e.queue.CancelAll(e.ctx, scheduler.Filter{})
+	unfinished := []scheduler.State{scheduler.Scheduled, scheduler.Waiting, scheduler.Ready, scheduler.Running}
+	_, err := e.queue.CancelAll(e.ctx, scheduler.Filter{States: unfinished})
 	return err
 }
 

@@ -127,6 +127,7 @@ func (e *episode) play() {
 			e.settle()
 			e.judge()
 		}
+		e.clock.Advance(time.Microsecond) // no real clock stands still, and steps' ids are made from it
 		a := e.g.act()
 		e.ledger.note("%s", a.name)
 		if err := a.do(e); err != nil {

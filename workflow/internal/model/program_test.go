@@ -17,9 +17,10 @@ type op struct {
 	// HasResult says that the function gets a value from it, and returns early without one.
 	HasResult bool
 	// Gap names a step between the undo and the op.
-	Gap      string
-	ChosenID bool
-	Branches [][]op
+	Gap           string
+	MayRenameUndo bool
+	ChosenID      bool
+	Branches      [][]op
 }
 
 var kinds = []string{"charge", "charge", "charge", "note", "note", "sleep", "wait", "wait", "job", "run", "jobs", "runs", "all"}
@@ -85,7 +86,7 @@ func (g *generator) ops(n, depth int) []op {
 }
 
 func (g *generator) op(depth int) op {
-	o := op{Kind: pick(g, kinds), HasResult: g.oneIn(2), ChosenID: g.oneIn(2)}
+	o := op{Kind: pick(g, kinds), HasResult: g.oneIn(2), ChosenID: g.oneIn(2), MayRenameUndo: g.oneIn(2)}
 	if o.Kind == "all" && depth == 2 {
 		o.Kind = "note"
 	}
@@ -120,9 +121,11 @@ func (g *generator) edit(old []op) []op {
 		return slices.Insert(ops, i, g.op(1))
 	case change == 2:
 		return slices.Delete(ops, i, i+1)
-	case change == 3 && o.Undo != "":
+	// No op gets both of these. An undo with a new name and a new step behind it is a new undo of that step, for all
+	// that a run can tell.
+	case change == 3 && o.Undo != "" && o.MayRenameUndo:
 		o.Undo = g.name("undo")
-	case change == 4 && o.Undo != "":
+	case change == 4 && o.Undo != "" && !o.MayRenameUndo:
 		o.Gap = g.name("gap")
 	case change == 5 && o.Branches == nil:
 		o.Name = g.name(o.Kind) // which is a new step, with accounts of its own

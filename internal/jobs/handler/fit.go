@@ -1,4 +1,4 @@
-package steps
+package handler
 
 import (
 	"bytes"
@@ -41,8 +41,8 @@ func ShapeOf[T any]() Shape {
 	}
 }
 
-// checkNotRenamed compares how one value fitted its type when it was recorded with how it fits now.
-func checkNotRenamed(then, now *schema.Fit) error {
+// CheckNotRenamed compares how one value fitted its type when it was recorded with how it fits now.
+func CheckNotRenamed(then, now *schema.Fit) error {
 	if then == nil || now == nil {
 		return nil
 	}
@@ -151,4 +151,17 @@ func addFields(fields map[string]reflect.Type, t reflect.Type, depth int) {
 
 func decodesItself(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
+// UndoArgs is [Args] for a job that undoes a step. That may have been recorded many deploys ago, by the same Go type. So it
+// also fails if a field has been renamed since, rather than refund nothing.
+func UndoArgs[A any](data json.RawMessage) (A, error) {
+	args, err := Args[A](data)
+	if err != nil {
+		return args, err
+	}
+	if err := CheckNotRenamed(&schema.Fit{}, ShapeOf[A]()(data)); err != nil {
+		return args, fmt.Errorf("the arguments do not decode: %w", err)
+	}
+	return args, nil
 }

@@ -1,4 +1,5 @@
-package process
+// Package logs makes the library's loggers, from whichever kind its user has.
+package logs
 
 import (
 	"context"
@@ -10,17 +11,26 @@ import (
 )
 
 // A slogCore sends the library's logs to a [slog.Handler].
-type slogCore struct{ handler slog.Handler }
+type slogCore struct {
+	handler slog.Handler
+	least   slog.Level
+}
 
-// Loggers returns both kinds of logger for whichever of them is not nil, with the node's name.
-func Loggers(z *zap.Logger, s *slog.Logger, node string) (*zap.Logger, *slog.Logger) {
+// Default sends warnings and errors to [slog.Default].
+func Default() *zap.Logger {
+	return zap.New(slogCore{handler: slog.Default().Handler(), least: slog.LevelWarn})
+}
+
+// Both returns both kinds of logger for whichever of them is not nil, with the node's name.
+func Both(z *zap.Logger, s *slog.Logger, node string) (*zap.Logger, *slog.Logger) {
 	switch {
 	case s != nil:
-		z = zap.New(slogCore{handler: s.Handler()})
+		z = zap.New(slogCore{handler: s.Handler(), least: slog.LevelDebug})
 	case z != nil:
 		s = slog.New(zapslog.NewHandler(z.Core()))
 	default:
-		return zap.NewNop(), slog.New(slog.DiscardHandler)
+		z = Default()
+		s = slog.New(zapslog.NewHandler(z.Core()))
 	}
 	return z.With(zap.String("node", node)), s.With(slog.String("node", node))
 }
@@ -29,11 +39,12 @@ func Loggers(z *zap.Logger, s *slog.Logger, node string) (*zap.Logger, *slog.Log
 func levelOf(level zapcore.Level) slog.Level { return slog.Level(4 * min(level, zapcore.ErrorLevel)) }
 
 func (c slogCore) Enabled(level zapcore.Level) bool {
-	return c.handler.Enabled(context.Background(), levelOf(level))
+	return levelOf(level) >= c.least && c.handler.Enabled(context.Background(), levelOf(level))
 }
 
 func (c slogCore) With(fields []zapcore.Field) zapcore.Core {
-	return slogCore{handler: c.handler.WithAttrs(attrsOf(fields))}
+	c.handler = c.handler.WithAttrs(attrsOf(fields))
+	return c
 }
 
 func (c slogCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {

@@ -9,14 +9,26 @@ import (
 	"time"
 )
 
-// Warnings says where an expression without a dialect probably means something else than it is read as.
-func (e Expr) Warnings() (warnings []string) {
+// Doubts says where an expression without a dialect probably means something else than it is read as. Each gives both
+// readings, and how to choose one.
+func (e Expr) Doubts() (doubts []string) {
 	words := e.written
 	if words == nil {
 		return nil
 	}
-	warn := func(why, remedy string) {
-		warnings = append(warnings, fmt.Sprintf("%s. It is read as: %s. %s", why, e.Describe(), remedy))
+	doubt := func(why, other string) {
+		doubts = append(doubts, fmt.Sprintf("%s. With the dialect tenure it means: %s. %s", why, e.Describe(), other))
+	}
+	inDialect := func(name string) string {
+		fields := slices.Clone(words)
+		if !e.hadSeconds {
+			fields = fields[1:]
+		}
+		other := Expr{zone: e.zone}
+		if err := other.parseDialect(name, fields); err != nil {
+			return fmt.Sprintf("In the dialect %s it is not valid: %v", name, err)
+		}
+		return fmt.Sprintf("With the dialect %s it means: %s", name, other.Describe())
 	}
 	for i, unit := range [...]string{"s", "m", "h", "d", "", ""} {
 		f := unixFields[i]
@@ -34,21 +46,23 @@ func (e Expr) Warnings() (warnings []string) {
 			if unit != "" {
 				remedy = fmt.Sprintf(`For that interval, write "@every %d%s"`, step, unit)
 			}
-			warn(fmt.Sprintf("the step of %d is beyond the %s field, so only its first value is left", step, f.name), remedy)
+			doubt(fmt.Sprintf("the step of %d is beyond the %s field, so only its first value is left", step, f.name), remedy)
 		}
 	}
 	bothDays := restricts(words[dayOfMonth]) && restricts(words[dayOfWeek])
 	switch {
 	case e.hadSeconds && words[dayOfWeek] == "*" && (words[hour] == "?" || words[month] == "?"):
-		warn("these six fields have EventBridge's shape, with a year last, but here seconds come first", "For EventBridge's meaning, write cron(…) around it, or use the dialect aws")
+		doubt("these six fields have EventBridge's shape, with a year last, but here seconds come first", inDialect(AWS))
+	case words[dayOfMonth] == "?" && numberedWeekday.MatchString(words[dayOfWeek]) && e.hadSeconds:
+		doubt("a numbered weekday beside ? looks like Quartz, where 1 is Sunday, but here 1 is Monday", inDialect(Quartz))
 	case words[dayOfMonth] == "?" && numberedWeekday.MatchString(words[dayOfWeek]):
-		warn("a numbered weekday beside ? looks like Quartz, where 1 is Sunday, but here 1 is Monday", "Name the weekday, or use the dialect quartz")
-	case bothDays && (isStar(words[dayOfMonth]) || isStar(words[dayOfWeek])):
-		warn("a day must match both day fields, since one starts with a star; Kubernetes takes either", "For that meaning, use the dialect kubernetes")
-	case bothDays && e.hadSeconds:
-		warn("a day need match only one of the day fields; Spring needs both", "For that meaning, use the dialect spring")
+		doubt("a numbered weekday beside ? looks like Quartz, where 1 is Sunday, but here 1 is Monday", "For another day, name the weekday")
+	case bothDays && (isStar(words[dayOfMonth]) || isStar(words[dayOfWeek])) && !e.hadSeconds:
+		doubt("a day must match both day fields, since one starts with a star, but Kubernetes takes either", inDialect(Kubernetes))
+	case bothDays && !isStar(words[dayOfMonth]) && !isStar(words[dayOfWeek]) && e.hadSeconds:
+		doubt("a day need match only one of the day fields, but Spring needs both", inDialect(Spring))
 	}
-	return warnings
+	return doubts
 }
 
 var numberedWeekday = regexp.MustCompile(`(^|[,-])\d`)
