@@ -68,3 +68,34 @@ func ExampleScheduler_UpdateSchedule() {
 	// <nil>
 	// true
 }
+
+func ExampleJobRef_AsSeen() {
+	ctx, _, jobs, stop := run(scheduler.Config{})
+	defer stop()
+	job := must(jobs.Enqueue(ctx, sendEmail.Job(Email{To: "ann"})))
+	seen := must(job.Get(ctx))
+
+	check(job.Cancel(ctx)) // another operator
+	err := job.AsSeen(seen.Incarnation, seen.State).Delete(ctx)
+	fmt.Println(errors.Is(err, store.ErrConflict))
+	// Output: true
+}
+
+func ExampleJobRef_RunAgain() {
+	ctx, _, jobs, stop := run(scheduler.Config{})
+	defer stop()
+	check(scheduler.Handle(jobs, sendEmail, func(_ context.Context, _ *scheduler.Attempt, email Email) error {
+		fmt.Println("to", email.To)
+		return nil
+	}))
+	job := must(jobs.Enqueue(ctx, sendEmail.Job(Email{To: "ann"})))
+	must(job.Wait(ctx))
+
+	fmt.Println("refused:", errors.Is(job.Retry(ctx), store.ErrConflict))
+	check(job.RunAgain(ctx))
+	must(job.Wait(ctx))
+	// Output:
+	// to ann
+	// refused: true
+	// to ann
+}

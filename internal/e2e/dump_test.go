@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,7 +46,11 @@ func load(t *testing.T, text string) (etcd *Etcd, expire func()) {
 		last = max(last, modified)
 	}
 	for revision := int64(2); revision <= last; revision++ {
-		Must(client.Txn(ctx).Then(append(puts[revision], clientv3.OpPut("/testkit", ""))...).Commit())(t)
+		ops := []clientv3.Op{clientv3.OpPut("/testkit", "")}
+		for some := range slices.Chunk(puts[revision], 64) { // etcd limits the operations at each level
+			ops = append(ops, clientv3.OpTxn(nil, some, nil))
+		}
+		Must(client.Txn(ctx).Then(ops...).Commit())(t)
 	}
 	require.Equal(t, strings.ReplaceAll(text, "\r\n", "\n"), dump(t, etcd))
 	return etcd, sync.OnceFunc(func() { Must(client.Revoke(ctx, lease))(t) })
