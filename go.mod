@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	code.dny.dev/ssrf v0.3.0
 	github.com/anishathalye/porcupine v1.3.1
+	github.com/arran4/golang-ical v0.3.8
 	github.com/google/uuid v1.6.0
 	github.com/netresearch/go-cron v0.19.0
 	github.com/prometheus/client_golang v1.24.1

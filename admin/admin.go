@@ -24,6 +24,7 @@ import (
 
 	"github.com/tenure/tenure/internal/callback"
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -113,7 +114,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	err := h.admit(w, r, Action{Name: name, Write: route.write}, known)
 	if err == nil {
-		err = route.serve(w, r)
+		err = route.serve(w, r.WithContext(telemetry.Extract(r.Context(), r.Header)))
 	}
 	if err != nil {
 		fail(w, err)

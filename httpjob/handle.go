@@ -15,8 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/jobs/handler"
-
 	"github.com/tenure/tenure/internal/check"
 	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/runner"
@@ -79,6 +77,9 @@ func (c *caller) call(ctx context.Context, job *scheduler.Attempt, args json.Raw
 	if req.Header.Get("Idempotency-Key") == "" {
 		req.Header.Set("Idempotency-Key", egress.HeaderText(job.ID()))
 	}
+	if req.Header.Get("Accept-Encoding") != "" {
+		req.Header.Set("Accept-Encoding", "gzip") // which is the one that the client decodes
+	}
 	telemetry.Inject(ctx, req.Header)
 	credential, known := c.credentials[request.Credential]
 	if request.Credential != "" && !known {
@@ -99,9 +100,6 @@ func (c *caller) call(ctx context.Context, job *scheduler.Attempt, args json.Raw
 	}
 	body := egress.Redact(string(reply.Body), slices.Collect(maps.Values(credential.Headers)), "[hidden]")
 	if err := runner.ErrorOf(reply.Code, reply.Header, []byte(body)); err != nil {
-		if retry := handler.AsRetryError(err); retry != nil {
-			retry.AtLeast = true // a stranger's server that always asks for a second must not undo the back-off
-		}
 		return err
 	}
 	return scheduler.SetResult(job, Result{Status: reply.Code, Body: strings.ToValidUTF8(body, "\uFFFD")})

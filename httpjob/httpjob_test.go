@@ -1,6 +1,7 @@
 package httpjob_test
 
 import (
+	"compress/gzip"
 	"fmt"
 	"io"
 	"net/http"
@@ -114,4 +115,16 @@ func TestACredentialGoesOnlyToItsOriginAndIsNeverStored(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrInvalid)
 	require.ErrorContains(t, err, "another has that name")
 	require.NotContains(t, err.Error(), "s3cret")
+}
+
+func TestAReplyInGzipIsStoredAsText(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		text := gzip.NewWriter(w)
+		fmt.Fprint(text, "you take ", r.Header.Get("Accept-Encoding"))
+		_ = text.Close()
+	}))
+	t.Cleanup(server.Close)
+	info := start(t, httpjob.Config{AllowNets: loopback})("j", `{"url":"`+server.URL+`","headers":{"Accept-Encoding":"br, gzip"}}`)
+	require.JSONEq(t, `{"status":200,"body":"you take gzip"}`, string(info.Result))
 }

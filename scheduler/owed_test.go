@@ -18,11 +18,7 @@ func failForGood(context.Context, *scheduler.Attempt, int) error {
 	return scheduler.Permanent(errors.New("no"))
 }
 
-func (n *node) deadLetter(o options) scheduler.JobRef {
-	job := n.enqueue(0, o)
-	n.outcome(job, scheduler.Failed)
-	return job
-}
+func (n *node) deadLetter(o options) { n.outcome(n.enqueue(0, o), scheduler.Failed) }
 
 func TestDeadLettersOutlastCancelledJobsTimeAndALackOfSpace(t *testing.T) {
 	etcd, n, clock := single(t)

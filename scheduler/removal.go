@@ -52,7 +52,8 @@ func (r *removal) addTree(ctx context.Context, q QueueRef, j *schema.Job, force 
 	if err := checkOwesNothing(j, steps); err != nil && !force {
 		return err
 	}
-	if err := j.CheckIdle(); err != nil && !(r.how.full && force) { // on a full etcd, no job ever leaves its worker
+	evenIfRunning := r.how.full && force // on a full etcd, no job ever leaves its worker
+	if err := j.CheckIdle(); err != nil && !evenIfRunning {
 		return err
 	}
 	removed := removedJob{writes: append([]kv.Write{q.stored.DeleteJob(j)}, more...)}

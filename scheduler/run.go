@@ -22,7 +22,7 @@ import (
 //
 // To stop, it takes no more jobs and hands over its queues. Running jobs get
 // [Config.Grace] to finish; then their contexts end, and those that return are
-// handed back without using up an attempt. Three seconds later it revokes its
+// handed back without using up an attempt. After [Config.StopWait] it revokes its
 // leases and returns: nil, or [ErrStuck] for each handler that is still running.
 // A scheduler can run again after it has stopped.
 func (s *Scheduler) Run(ctx context.Context) error {
@@ -45,6 +45,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		Lookahead:     s.lookahead(),
 		TotalCapacity: s.cfg.TotalCapacity,
 		Grace:         s.cfg.Grace,
+		StopWait:      s.cfg.StopWait,
 	})
 	s.pool.Store(pool)
 	defer s.pool.Store(nil)

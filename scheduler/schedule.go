@@ -167,7 +167,7 @@ func (s Schedule) Describe() string {
 // write instead. It also says if Cron has no time left. A put logs them.
 func (s Schedule) Warnings() []string {
 	instants, err := dispatch.NewInstants(s.Name, s.timetable(), 0)
-	if err != nil {
+	if err != nil || instants.Expr().IsManual() {
 		return nil
 	}
 	if instants.Expr().Next(time.Now()).IsZero() {
@@ -177,9 +177,12 @@ func (s Schedule) Warnings() []string {
 }
 
 // Doubt is the error for a Cron, without a Dialect, that probably means something else than it is read as. It gives both
-// readings. A put fails with it, unless that expression is already stored.
+// readings. It is also the error for years that are all past. A put fails with it, unless that expression is already stored.
 func (s Schedule) Doubt() error {
 	instants, err := dispatch.NewInstants(s.Name, s.timetable(), 0)
+	if err == nil && instants.Expr().YearsArePast(time.Now()) {
+		return check.Invalid(fmt.Errorf("cron expression %.300q: it never fires: its years are past", s.Cron))
+	}
 	if err != nil || len(instants.Expr().Doubts()) == 0 {
 		return nil
 	}

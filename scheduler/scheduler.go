@@ -28,6 +28,8 @@ type Config struct {
 	// Grace is how long running jobs get to finish when the scheduler stops. The
 	// default of 20 s keeps a stop within Kubernetes' 30 s.
 	Grace time.Duration
+	// StopWait is how long the stop then waits for handlers whose contexts it has ended. The default, and the least, is 3 s.
+	StopWait time.Duration
 	// Middleware wraps every handler, the first outermost.
 	Middleware []Middleware
 	// Clock is the wall clock by default.
@@ -48,7 +50,7 @@ type Scheduler struct {
 func New(st *store.Store, cfg Config) (*Scheduler, error) {
 	db := (*kv.DB)(st)
 	err := errors.Join(db.Err(), check.AtLeast("Capacity", cfg.Capacity, 0), check.AtLeast("Grace", cfg.Grace, 0))
-	err = errors.Join(err, check.AtLeast("TotalCapacity", cfg.TotalCapacity, 0))
+	err = errors.Join(err, check.AtLeast("TotalCapacity", cfg.TotalCapacity, 0), check.AtLeast("StopWait", cfg.StopWait, 0))
 	if slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }) {
 		err = errors.Join(err, check.Refuse("a Middleware is nil"))
 	}

@@ -170,3 +170,34 @@ func TestNewSettingsAreChecked(t *testing.T) {
 	}
 	require.ErrorContains(t, event{Topic: "t", Type: "t", OrderingKey: strings.Repeat("k", 257)}.Validate(), "OrderingKey")
 }
+
+func TestTheTokenEndpointIsTreatedAsRFC6749Says(t *testing.T) {
+	_, n := single(t)
+	tokenURL, grants := puppet(t)
+	oauth := webhook.OAuth{TokenURL: tokenURL, ClientID: "shop", ClientSecret: clientSecret}
+	requests := n.subscribe(spec{OAuth: oauth})
+	n.publish(1)
+	Receive(t, grants).answer <- func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+	require.InDelta(t, 600, n.backingOff().Seconds(), 1)
+	require.Empty(t, grants)
+
+	n.retry()
+	Receive(t, grants).reply(http.StatusUnauthorized)
+	inBody := Receive(t, grants)
+	require.Contains(t, string(inBody.body), "client_id=shop")
+	inBody.answer <- func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"TKN","token_type":"DPoP"}`)
+	}
+	n.until("it says why", func(s webhook.Status) bool { return strings.Contains(s.Failing, `token_type is "DPoP"`) })
+	require.Empty(t, requests)
+
+	for host, refused := range map[string]bool{"auth.example.com": true, "8.8.8.8": true, "127.0.0.1": false, "keycloak": false, "auth.internal": false} {
+		oauth.TokenURL = "http://" + host + "/token"
+		err := n.Validate(spec{Name: "w", Topic: "t", URL: "https://crm.example/", OAuth: oauth}) // which dials nothing
+		require.Equal(t, refused, err != nil, "%s: %v", host, err)
+	}
+}

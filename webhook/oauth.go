@@ -3,10 +3,12 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 
@@ -14,7 +16,7 @@ import (
 // client credentials. It keeps a token until that expires or is answered with 401.
 // The zero value is a webhook without OAuth.
 type OAuth struct {
-	// TokenURL passes the same address guard as the webhook's URL.
+	// TokenURL passes the same address guard as the webhook's URL. If it is public, it must be https.
 	TokenURL string
 	ClientID string
 	// ClientSecret is stored as the webhook's other secrets are, and never read back. In
@@ -57,4 +59,13 @@ func (o OAuth) settings() (schema.OAuth, error) {
 
 func newOAuth(o schema.OAuth) OAuth {
 	return OAuth{TokenURL: o.TokenURL, ClientID: o.ClientID, Scopes: o.Scopes, Audience: o.Audience}
+}
+
+// checkTransport refuses to send the client's secret over the internet in the clear.
+func (o OAuth) checkTransport() error {
+	u, err := url.Parse(o.TokenURL)
+	if err == nil && u.Scheme == "http" && egress.LooksPublic(u.Hostname()) {
+		return check.Refuse("OAuth.TokenURL must start with https://, since the client's secret is sent there; http:// is only for a private address or name")
+	}
+	return nil
 }

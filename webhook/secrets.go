@@ -37,6 +37,9 @@ func (r *Registry) revise(h *schema.Hook, spec Spec, overLostKey bool) error {
 	spec.URL, badURL = mask.RestoreURL(spec.URL, h.URL)
 	spec.OAuth.TokenURL, badTokenURL = mask.RestoreURL(spec.OAuth.TokenURL, h.OAuth.TokenURL)
 	next, given, err := spec.split()
+	if next.OAuth.TokenURL != h.OAuth.TokenURL {
+		err = errors.Join(err, spec.OAuth.checkTransport())
+	}
 	if err := errors.Join(err, badURL, badTokenURL); err != nil {
 		return err
 	}

@@ -155,7 +155,7 @@ func (r *Registry) Validate(spec Spec) error {
 	}
 	target, _ := url.Parse(spec.URL) // it is valid
 	tokenTarget, _ := url.Parse(spec.OAuth.TokenURL)
-	return check.Invalid(errors.Join(r.caller.Client.Foresee(target), r.caller.Client.Foresee(tokenTarget)))
+	return check.Invalid(errors.Join(r.caller.Client.Foresee(target), r.caller.Client.Foresee(tokenTarget), spec.OAuth.checkTransport()))
 }
 
 // split checks a spec, and parts it from the secrets that it gives.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure/tenure/internal/datefile"
 	"github.com/tenure/tenure/internal/manifest"
+	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -48,11 +49,15 @@ func (a *app) calendarsCommand() *cobra.Command {
 
 func (a *app) putCalendarCommand(calendar func(string) scheduler.CalendarRef) *cobra.Command {
 	var flags settings[wire.CalendarSpec]
-	var path string
+	var path, zone string
 	cmd := offline("put NAME", "Create a calendar, or replace its dates", func(ctx context.Context, name string) error {
 		spec := flags.over(wire.CalendarSpec{})
 		if path != "" {
-			entries, err := datefile.Read(path, time.Now())
+			text, err := textfile.Read(path, datefile.MaxBytes)
+			if err != nil {
+				return err
+			}
+			entries, err := datefile.Parse(path, text, datefile.Options{Zone: zone, Now: time.Now()})
 			if err != nil {
 				return err
 			}
@@ -73,6 +78,7 @@ func (a *app) putCalendarCommand(calendar func(string) scheduler.CalendarRef) *c
 	})
 	flags.declare(cmd, manifest.CalendarFields, "name", "queue")
 	cmd.Flags().StringVarP(&path, "file", "f", "", "a `FILE` with a date on each line, or in iCalendar (.ics); - for standard input")
+	cmd.Flags().StringVar(&zone, "tz", "", "the IANA `zone` of the times in an iCalendar file that name none")
 	cmd.MarkFlagsOneRequired("dates", "file")
 	return cmd
 }

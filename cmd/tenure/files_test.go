@@ -35,7 +35,6 @@ func saved(t *testing.T, clean string) map[string]string {
 		"clean": clean, "bom": "\ufeff" + clean, "crlf": crlf, "cr": strings.ReplaceAll(clean, "\n", "\r"),
 		"no final newline": strings.TrimSuffix(clean, "\n"), "blank lines": clean + "\n  \n",
 		"utf-16le": wide(unicode.LittleEndian, unicode.UseBOM), "utf-16be": wide(unicode.BigEndian, unicode.UseBOM),
-		"utf-16le without a mark": wide(unicode.LittleEndian, unicode.IgnoreBOM), "utf-16be without a mark": wide(unicode.BigEndian, unicode.IgnoreBOM),
 	} {
 		paths[name] = filepath.Join(t.TempDir(), "file")
 		require.NoError(t, os.WriteFile(paths[name], []byte(text), 0o600))

@@ -42,7 +42,8 @@ TENURE_JOB_ID. Exit 0 succeeds, with standard output as the result. Exit %d fail
 good, and %d tries again later. Any other is a failure, which is retried.
 
 A service is posted each job, signed as webhooks are. 2xx succeeds, with the body as the
-result. 408, 429 and 5xx are retried, and any other status fails for good.`, runner.ExitPermanent, runner.ExitSnooze),
+result. 408, 409, 425, 429 and 5xx are retried, as is 413 with Retry-After. Any other
+status fails for good.`, runner.ExitPermanent, runner.ExitSnooze),
 		Example: "  tenure work resize --capacity 4 -- python3 resize.py\n  tenure work resize --url http://127.0.0.1:9000/jobs --secret @secret.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			hasCommand := cmd.ArgsLenAtDash() == 1 && len(args) > 1
@@ -99,6 +100,7 @@ func (w *worker) work(ctx context.Context, name string, command []string) error 
 
 	// To the library a grace of zero is the default.
 	w.working = scheduler.Config{Queues: []string{w.queue}, Capacity: w.capacity, Grace: time.Duration(max(w.grace, least))}
+	w.working.StopWait = time.Duration(w.killAfter) + time.Second
 	if err := w.join(ctx, webhook.Config{}); err != nil {
 		return err
 	}

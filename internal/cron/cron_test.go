@@ -41,7 +41,6 @@ func TestCases(t *testing.T) {
 		[]string{"0 12 * * *", "America/New_York", "2028-12-30T18:00:00Z", "2028-12-31T17:00:00Z 2029-01-01T17:00:00Z 2029-01-02T17:00:00Z", "the end of another"},
 		[]string{"*/20 2 * 3 0#2", "America/New_York", "", "ERROR", "only ever in the gap"},
 		[]string{"TZ=Local 0 0 * * *", "", "", "ERROR", "nodes would disagree"},
-		[]string{"@manual", "", "", "ERROR", "never fires"},
 	)
 	for _, row := range rows {
 		t.Run(row[4], func(t *testing.T) {
@@ -62,7 +61,7 @@ func TestErrorNamesTheFieldAndTheReason(t *testing.T) {
 		"0 0 * FOO *":   `the month field "FOO"`,
 		"61 0 0 * * *":  `the second field "61"`,
 		"0 0 * * MON,":  `the day-of-week field "MON,": a list has an empty item`,
-		"0 0 30 2 *":    `the day-of-month and month fields`,
+		"0 0 30 2 *":    `a day that never comes.*@manual`,
 		"* * * *":       `it has 4 fields`,
 		"@every 1ms":    `must be at least 100ms`,
 		"@every 7 days": `needs one duration`,

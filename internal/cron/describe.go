@@ -13,6 +13,8 @@ import (
 func (e Expr) Describe() string {
 	var parts []string
 	switch {
+	case e.IsManual():
+		return "Only when it is triggered by hand"
 	case e.every > 0:
 		return "Every " + describeInterval(e.every)
 	case e.rule != nil:

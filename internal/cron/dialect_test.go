@@ -37,7 +37,6 @@ func TestAnExpressionMeansWhatItsAuthorMeant(t *testing.T) {
 		{Quartz, "0 0 12 LW * ?", "270129T1200 270226T1200"},
 		{Quartz, "0 0 12 ? * SAT-SUN", "270102T1200 270103T1200"},
 		{Quartz, "0 0 12 ? * */3", "270102T1200 270103T1200"},
-		{Quartz, "0 0 12 1 1 ? 2020", ""},
 		{Spring, "0 0 0 1 * MON", "270201T0000 270301T0000"},
 		{Spring, "0 0 0 * * 5L", "270129T0000 270226T0000"},
 		{Spring, "0 0 0 * * */2", "270103T0000 270104T0000"},

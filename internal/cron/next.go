@@ -15,6 +15,9 @@ import (
 // The rule needs no memory of earlier ticks, so any leader gets the same answer.
 func (e Expr) Next(after time.Time) time.Time {
 	after = after.UTC()
+	if e.IsManual() {
+		return time.Time{}
+	}
 	if e.every > 0 {
 		past := (after.UnixMicro() - e.Anchor.UnixMicro()) % e.every.Microseconds()
 		if past < 0 {

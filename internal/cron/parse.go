@@ -28,6 +28,12 @@ const (
 	star = 1 << 63
 )
 
+// Manual is the expression of a schedule that has no ticks, and is only triggered by hand.
+const Manual = "@manual"
+
+// ErrNever is the error of any other expression that has no instant.
+var ErrNever = errors.New("it never fires")
+
 var lastWeekday = regexp.MustCompile(`(?i)([0-7]|[a-z]{3})L(,|$)`)
 
 // A Spec is an expression, and what is needed to read it.
@@ -48,7 +54,7 @@ type Expr struct {
 	// ZoneErr says that the zone is not built in, and comes from this host's files.
 	ZoneErr error
 
-	// It has one of these three.
+	// It has one of these three, unless it is [Manual].
 	every time.Duration
 	rule  *rule
 	match *fields.SpecSchedule
@@ -97,6 +103,8 @@ func (e *Expr) parse(s Spec) error {
 	text := strings.Join(words, " ")
 	call := awsCall.FindStringSubmatch(text)
 	switch {
+	case strings.EqualFold(text, Manual):
+		return nil
 	case call != nil && (s.Dialect == "" || s.Dialect == Tenure || s.Dialect == AWS):
 		return e.parseAWSCall(call[1], call[2])
 	case s.Dialect != "" && s.Dialect != Tenure:
@@ -121,7 +129,7 @@ func (e *Expr) parseOwn(words []string) error {
 	case len(words) == 1 && strings.HasPrefix(words[0], "@"):
 		words = strings.Fields(macro(words[0]))
 		if len(words) == 0 {
-			return errors.New("no such macro: use @yearly, @monthly, @weekly, @daily, @hourly or @every")
+			return errors.New("no such macro: use @yearly, @monthly, @weekly, @daily, @hourly, @every or @manual")
 		}
 	}
 	e.hadSeconds = len(words) == 6
@@ -156,6 +164,16 @@ func (e *Expr) parseInterval(text string) (err error) {
 	return check.AtLeast("the interval", e.every, MinInterval)
 }
 
+var errNoSuchDay = fmt.Errorf("%w, since it names a day that never comes; for a schedule that is only triggered by hand, write %s", ErrNever, Manual)
+
+// IsManual reports whether the expression is [Manual].
+func (e Expr) IsManual() bool { return e.every == 0 && e.rule == nil && e.match == nil }
+
+// YearsArePast reports whether the expression names years, and all are before that of now.
+func (e Expr) YearsArePast(now time.Time) bool {
+	return e.years != nil && e.years[len(e.years)-1] < now.Year()
+}
+
 // setFields takes six fields, seconds first. eitherDay says that a day need match only one of the two day fields.
 func (e *Expr) setFields(words []string, eitherDay bool) error {
 	// Each field is tried alone first, so that the error can name it.
@@ -168,18 +186,19 @@ func (e *Expr) setFields(words []string, eitherDay bool) error {
 	}
 	spec, err := match(words)
 	if err != nil {
-		return errors.New("the day-of-month and month fields name a day that never comes")
+		return errNoSuchDay
 	}
 	spec.Dom &^= star
 	spec.Dow &^= star
 	spec.DowOrDom = eitherDay
 	e.match = spec
 	e.fields = words
-	if e.Next(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		if e.years != nil {
-			return errors.New("it never fires: its years are past, or have no such day")
-		}
-		return errors.New("it never fires")
+	from := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+	if e.years != nil {
+		from = time.Date(e.years[0], time.January, 0, 0, 0, 0, 0, time.UTC)
+	}
+	if e.Next(from).IsZero() {
+		return errNoSuchDay
 	}
 	return nil
 }

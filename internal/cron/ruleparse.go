@@ -240,7 +240,7 @@ func (p *ruleParser) checkTimes() error {
 		at = p.next(at)
 		switch {
 		case at.IsZero() && i == 0:
-			return errors.New("it never fires, or not within a century")
+			return fmt.Errorf("%w, or not within a century", ErrNever)
 		case at.IsZero() && p.until.IsZero():
 			return errors.New("its times are too rare to be found")
 		case at.IsZero():

@@ -1,7 +1,6 @@
 package datefile
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +8,8 @@ import (
 )
 
 var now = time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func parse(text string, now time.Time) ([]string, error) { return Parse("f", text, Options{Now: now}) }
 
 func TestAListAsPeopleTypeIt(t *testing.T) {
 	for _, line := range []string{
@@ -41,47 +42,33 @@ func TestNoDateIsDroppedWithoutAWord(t *testing.T) {
 	}
 }
 
-func calendarOf(event string) string {
-	return "BEGIN:VCALENDAR\nBEGIN:VTIMEZONE\nDTSTART:19700101T000000\nEND:VTIMEZONE\nBEGIN:VEVENT\n" + strings.ReplaceAll(event, "|", "\n") + "\nEND:VEVENT\nEND:VCALENDAR\n"
-}
-
-func TestICalendar(t *testing.T) {
-	for event, want := range map[string]string{
-		"DTSTART;VALUE=DATE:20271225|DTEND;VALUE=DATE:20271226":                "2027-12-25",
-		"DTSTART;VALUE=DATE:2027| 1224|DTEND;VALUE=DATE:20271227":              "2027-12-24..2027-12-26",
-		"DTSTART:20271225|STATUS:CANCELLED":                                    "",
-		"DTSTART;TZID=Europe/Berlin:20270701T220000|DURATION:PT1H30M":          "2027-07-01T20:00:00Z..2027-07-01T21:30:00Z",
-		"DTSTART:20271225|RRULE:FREQ=YEARLY;COUNT=3|EXDATE:20281225":           "2027-12-25 2029-12-25",
-		"DTSTART:20271225|BEGIN:VALARM|DURATION:P3D|END:VALARM|RDATE:20280101": "2027-12-25 2028-01-01",
+func TestCellsWithLineBreaks(t *testing.T) {
+	for _, text := range []string{
+		"date,name\n2028-04-14,\"Closed\nall sites\"\n2028-04-17,Closed\n",
+		"date;name\r\n14.04.2028;\"Closed; moved from\r\n2028-04-13\"\r\n17.04.2028;Closed\r\n",
+		"\"Holidays\nas of 2027-01-01\"\t\n\"Was 2028-04-13\n\"\"Good Friday\"\"\"\t2028-04-14\n\t2028-04-17\n",
+		"2028-04-14 \"Good Friday\"\n\"Easter\" 2028-04-17\n",
 	} {
-		entries, err := parse(calendarOf(event), now)
-		require.NoError(t, err, event)
-		require.Equal(t, want, strings.Join(entries, " "), event)
+		entries, err := parse(text, now)
+		require.NoError(t, err, text)
+		require.Equal(t, []string{"2028-04-14", "2028-04-17"}, entries, text)
 	}
 	for text, want := range map[string]string{
-		calendarOf("DTSTART:20270701T220000"):                              "5: the event that begins here: its DTSTART",
-		calendarOf("DTSTART;TZID=W. Europe Standard Time:20270701T220000"): "not an IANA zone",
-		calendarOf("DTSTART:20271225|DTEND:20271224"):                      "ends before it starts",
-		"BEGIN:VCALENDAR\nBEGIN:VEVENT\nDTSTART:20271225":                  "3: the file breaks off",
+		"2028-04-13\n\"2028-04-14\n2028-04-17\",Easter\n": "f:2: a cell has a date after a line break",
+		"2028-04-14,\"Closed\n2028-04-17,Closed\n":        "f:1: a quote opens here",
 	} {
 		_, err := parse(text, now)
 		require.ErrorContains(t, err, want)
 	}
 }
 
-// The calendar refuses so many entries. With fewer it would take them, and lack the later ones.
-func TestExcludedDatesDoNotHideThatAnEventRecursTooOften(t *testing.T) {
-	entries, err := parse(calendarOf("DTSTART:20270101T000000Z|DURATION:PT10M|RRULE:FREQ=HOURLY|EXDATE:20270102T000000Z,20270103T000000Z"), now)
-	require.NoError(t, err)
-	require.Greater(t, len(entries), 5000)
-}
-
 func FuzzParse(f *testing.F) {
-	f.Add("date\n25 Dec 2027\n2027-12-24..2027-12-26")
+	f.Add("date\n25 Dec 2027,\"a\nb\"\n2027-12-24..2027-12-26")
 	f.Add(calendarOf("DTSTART:20271225|RRULE:FREQ=YEARLY|EXDATE:20281225"))
+	f.Add(calendarOf("DTSTART;TZID=Office:20271225T090000|DURATION:PT1H|RDATE:20281225T090000/P1D", "RECURRENCE-ID;RANGE=THISANDFUTURE:20271225|DTSTART:20271226"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if _, err := parse(text, now); err != nil {
-			require.Regexp(t, `^\d+: `, err.Error())
+			require.Regexp(t, `^f(:\d+: | has no date)`, err.Error())
 		}
 	})
 }

@@ -1,224 +1,154 @@
 package datefile
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/cron"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (
 	// recurFor is for how many years from now an event that recurs is spelt out.
-	recurFor = 10
-	// maxEntries is just over what a calendar takes, so that the library says so.
-	maxEntries = check.MaxCalendarEntries + 1
+	recurFor   = 10
+	maxEntries = check.MaxCalendarEntries
+	// maxZones bounds the definitions in a file. There are fewer zones than that.
+	maxZones = 600
 )
 
-// A property is one line of a file, unfolded.
-type property struct {
-	line        int
-	name, value string
-	zone        string
+// A calendarFile is an iCalendar file that is being read.
+type calendarFile struct {
+	since, horizon time.Time // between these, recurring events are spelt out
+	steps          int       // see maxSteps
+
+	definitions map[string]*component // of zones, by TZID
+	zones       map[string]zone       // those that have been looked up
+	local       zone                  // for times that name none; nil if it is not known
+
+	overrides map[string][]override // by UID
 }
 
-var propertyLine = regexp.MustCompile(`^([\w-]+)((?:;(?:[^:"]|"[^"]*")*)?):(.*)$`)
-var zoneParameter = regexp.MustCompile(`(?i);TZID="?([^;"]+)`)
-
-func properties(text string) (all []property) {
-	lines := strings.Split(text, "\n")
-	for i := 0; i < len(lines); i++ {
-		p := property{line: i + 1}
-		var whole strings.Builder
-		whole.WriteString(lines[i])
-		for i+1 < len(lines) && strings.IndexAny(lines[i+1], " \t") == 0 {
-			i++
-			whole.WriteString(lines[i][1:])
-		}
-		part := propertyLine.FindStringSubmatch(strings.TrimSpace(whole.String()))
-		if part == nil {
-			continue
-		}
-		p.name = strings.ToUpper(part[1])
-		p.value = strings.TrimSpace(part[3])
-		if zone := zoneParameter.FindStringSubmatch(part[2]); zone != nil {
-			p.zone = zone[1]
-		}
-		all = append(all, p)
-	}
-	return all
-}
-
-// An event is the properties of one VEVENT.
-type event []property
-
-func (e event) get(name string) property {
-	for _, p := range e {
-		if p.name == name {
-			return p
-		}
-	}
-	return property{}
-}
-
-func parseICalendar(text string, now time.Time) (entries []string, _ error) {
-	var open []string // the components that have begun
-	var current event
-	var calendarZone string
-	all := properties(text)
-	for _, p := range all {
-		switch value := strings.ToUpper(p.value); {
-		case p.name == "X-WR-TIMEZONE":
-			calendarZone = p.value
-		case p.name == "BEGIN":
-			open = append(open, value)
-			if value == "VEVENT" {
-				current = event{p}
-			}
-		case len(open) == 0:
-		case p.name == "END" && open[len(open)-1] != value:
-			return nil, fmt.Errorf("%d: END:%.20s does not end the %.20s that is open", p.line, value, open[len(open)-1])
-		case p.name == "END":
-			open = open[:len(open)-1]
-			if value != "VEVENT" {
-				continue
-			}
-			more, err := current.entries(calendarZone, now)
-			if err != nil {
-				return nil, fmt.Errorf("%d: the event that begins here: %w", current[0].line, err)
-			}
-			entries = append(entries, more...)
-		case open[len(open)-1] == "VEVENT":
-			current = append(current, p)
-		}
-		if len(entries) > maxEntries {
-			return entries, nil
-		}
-	}
-	if len(open) > 0 {
-		return nil, fmt.Errorf("%d: the file breaks off inside a %.20s", all[len(all)-1].line, open[len(open)-1])
-	}
-	return entries, nil
-}
-
-// A moment is a time, or the start of a date in UTC.
-type moment struct {
-	time.Time
-	isDate bool
-}
-
-func (p property) moment(text, calendarZone string) (moment, error) {
-	text = strings.ToUpper(text)
-	if date, err := time.Parse("20060102", text); err == nil {
-		return moment{Time: date, isDate: true}, nil
-	}
-	if at, err := time.Parse("20060102T150405Z", text); err == nil {
-		return moment{Time: at}, nil
-	}
-	wall, err := time.Parse("20060102T150405", text)
-	name := cmp.Or(p.zone, calendarZone)
-	if err != nil || name == "" {
-		return moment{}, fmt.Errorf("its %s is %.40q, and must be a date such as 20271225, or a time with Z or a TZID", p.name, text)
-	}
-	zone, err := cron.LoadZone(name)
-	if err != nil {
-		return moment{}, err
-	}
-	return moment{Time: cron.FirstInstant(wall, zone).In(zone)}, nil
-}
-
-func (e event) entries(calendarZone string, now time.Time) (entries []string, _ error) {
-	if strings.EqualFold(e.get("STATUS").value, "CANCELLED") {
-		return nil, nil
-	}
-	first := e.get("DTSTART")
-	if first.name == "" || e.get("RECURRENCE-ID").name != "" {
-		return nil, errors.New("it has no DTSTART, or changes one occurrence of another event, which is not supported")
-	}
-	start, err := first.moment(first.value, calendarZone)
+// parseICalendar starts each error with the number of a line.
+func parseICalendar(text string, o Options) ([]string, error) {
+	components, err := readComponents(text)
 	if err != nil {
 		return nil, err
 	}
-	length, err := e.length(start, calendarZone)
-	if err != nil {
+	f := &calendarFile{
+		since:       o.Now.AddDate(-1, 0, 0),
+		horizon:     o.Now.AddDate(recurFor, 0, 0),
+		definitions: map[string]*component{},
+		zones:       map[string]zone{},
+		overrides:   map[string][]override{},
+	}
+	if err := f.findZones(components, o.Zone); err != nil {
 		return nil, err
 	}
-	starts, err := e.occurrences(start, calendarZone, now)
-	for _, at := range starts {
-		switch {
-		case start.isDate && length <= 24*time.Hour:
-			entries = append(entries, at.Format(time.DateOnly))
-		case start.isDate:
-			entries = append(entries, at.Format(time.DateOnly)+".."+at.Add(length-1).Format(time.DateOnly))
-		case length > 0:
-			entries = append(entries, at.UTC().Format(time.RFC3339)+".."+at.Add(length).UTC().Format(time.RFC3339))
-		}
-	}
-	return entries, err
-}
-
-func (e event) length(start moment, calendarZone string) (time.Duration, error) {
-	if p := e.get("DTEND"); p.name != "" {
-		end, err := p.moment(p.value, calendarZone)
-		if err == nil && end.Before(start.Time) {
-			err = errors.New("it ends before it starts")
-		}
-		return end.Sub(start.Time), err
-	}
-	if p := e.get("DURATION"); p.name != "" {
-		return stamp.ParseDuration(strings.NewReplacer("p", "", "t", "").Replace(strings.ToLower(p.value)))
-	}
-	return 0, nil
-}
-
-func (e event) occurrences(start moment, calendarZone string, now time.Time) ([]time.Time, error) {
-	added, badAdded := e.times("RDATE", calendarZone)
-	excluded, badExcluded := e.times("EXDATE", calendarZone)
-	if err := cmp.Or(badAdded, badExcluded); err != nil {
+	events := currentEvents(components)
+	if err := f.findOverrides(events); err != nil {
 		return nil, err
 	}
-	starts := []time.Time{start.Time}
-	if p := e.get("RRULE"); p.name != "" {
-		expr, err := cron.Spec{Text: "RRULE:" + p.value, Zone: start.Location().String(), Start: start.Time}.Parse()
+	entries := map[string]bool{}
+	for _, event := range events {
+		occurrences, err := f.read(event)
 		if err != nil {
 			return nil, err
 		}
-		horizon := now.AddDate(recurFor, 0, 0)
-		// Years that are long past would only use up the calendar's room.
-		from := slices.MaxFunc([]time.Time{start.Time, now.AddDate(-1, 0, 0)}, time.Time.Compare)
-		// A rule that is cut off here must still have too many times once those are excluded.
-		most := maxEntries + len(excluded)
-		for at := expr.Next(from); !at.IsZero() && at.Before(horizon) && len(starts) < most; at = expr.Next(at) {
-			starts = append(starts, at)
+		for _, occurrence := range occurrences {
+			for _, entry := range occurrence.entries() {
+				entries[entry] = true
+			}
+			if len(entries) > maxEntries {
+				return nil, event.errorAt(event.line, fmt.Errorf("with it the calendar has over %d dates and ranges, which is the limit", maxEntries))
+			}
 		}
 	}
-	starts = append(starts, added...)
-	slices.SortFunc(excluded, time.Time.Compare)
-	return slices.DeleteFunc(starts, func(at time.Time) bool {
-		_, found := slices.BinarySearchFunc(excluded, at, time.Time.Compare)
-		return found
-	}), nil
+	return slices.Sorted(maps.Keys(entries)), nil
 }
 
-// times returns all that the event's properties of one name list.
-func (e event) times(name, calendarZone string) (times []time.Time, _ error) {
-	for _, p := range e {
-		if p.name != name {
-			continue
+func (f *calendarFile) findZones(components []*component, given string) (err error) {
+	var ofFile string
+	for _, c := range components {
+		if c.kind == "VTIMEZONE" && len(f.definitions) < maxZones {
+			f.definitions[c.get("TZID").value] = c
 		}
-		for text := range strings.SplitSeq(p.value, ",") {
-			at, err := p.moment(text, calendarZone)
-			if err != nil {
-				return nil, err
-			}
-			times = append(times, at.Time)
+		if name := c.get("X-WR-TIMEZONE").value; name != "" {
+			ofFile = name
 		}
 	}
-	return times, nil
+	if given != "" {
+		f.local, err = ianaZone(given)
+	} else if ofFile != "" {
+		f.local, _ = f.zone(ofFile) // an event that needs it then asks for one
+	}
+	if err != nil {
+		return fmt.Errorf("1: --tz: %w", err)
+	}
+	return nil
+}
+
+func isCancelled(event *component) bool { return event.says("STATUS", "CANCELLED") }
+
+// currentEvents leaves out the older versions of a series or an override, and the overrides of a series that is cancelled.
+// Other events stay even if they share a UID, as all the events of some feeds do.
+func currentEvents(components []*component) []*component {
+	type identity struct{ uid, replaces string }
+	identify := func(event *component) (identity, bool) {
+		id := identity{uid: event.get("UID").value, replaces: event.get("RECURRENCE-ID").value}
+		return id, id.uid != "" && (id.replaces != "" || event.get("RRULE").value != "")
+	}
+	version := func(event *component) int {
+		n, _ := strconv.Atoi(event.get("SEQUENCE").value) // it is zero by default
+		return n
+	}
+	events := slices.DeleteFunc(slices.Clone(components), func(c *component) bool { return c.kind != "VEVENT" })
+	latest := map[identity]*component{}
+	for _, event := range events {
+		if id, has := identify(event); has && (latest[id] == nil || version(event) > version(latest[id])) {
+			latest[id] = event
+		}
+	}
+	return slices.DeleteFunc(events, func(event *component) bool {
+		id, has := identify(event)
+		series := latest[identity{uid: id.uid}]
+		return has && (version(event) < version(latest[id]) || id.replaces != "" && series != nil && isCancelled(series))
+	})
+}
+
+func (f *calendarFile) findOverrides(events []*component) error {
+	for _, event := range events {
+		p := event.get("RECURRENCE-ID")
+		if p.value == "" {
+			continue
+		}
+		replaces, err := f.moment(p, p.value)
+		if err != nil {
+			return event.errorIn(p, err)
+		}
+		uid := event.get("UID").value
+		f.overrides[uid] = append(f.overrides[uid], override{event: event, replaces: replaces, andFuture: p.andFuture})
+	}
+	return nil
+}
+
+func (f *calendarFile) overridesOf(event *component) []override {
+	return f.overrides[event.get("UID").value]
+}
+
+// read returns an event's occurrences.
+func (f *calendarFile) read(event *component) ([]occurrence, error) {
+	if isCancelled(event) {
+		return nil, nil
+	}
+	first, err := f.firstOf(event)
+	if err != nil || event.get("RECURRENCE-ID").value != "" {
+		return []occurrence{first}, err
+	}
+	all, err := f.occurrencesOf(event, first)
+	if err != nil {
+		return nil, err
+	}
+	return f.applyToFuture(event, first, all)
 }

@@ -41,7 +41,7 @@ var partners = []webhook.Spec{
 	partner("lossy", webhook.Spec{CallEvents: 6, MaxAttempts: 1, Types: []string{"odd"}}),
 	partner("oauth", webhook.Spec{
 		NoLog: true, MaxAge: century,
-		OAuth: webhook.OAuth{TokenURL: "http://" + partnerHost + "/token", ClientID: "shop", ClientSecret: "open-sesame", Scopes: []string{"hooks"}, Audience: "partner"},
+		OAuth: webhook.OAuth{TokenURL: "http://partner.internal/token", ClientID: "shop", ClientSecret: "open-sesame", Scopes: []string{"hooks"}, Audience: "partner"},
 	}),
 	partner("mended", webhook.Spec{MaxAge: century}),
 	partner("busy", webhook.Spec{MaxAge: century}),
@@ -146,9 +146,12 @@ func (s *shop) receiveAsPartner(t *testing.T) *tally {
 	return got
 }
 
-func (s *shop) finishPartners(t *testing.T, got *tally) {
+func (s *shop) finishPartners(t *testing.T, got *tally, format int) {
 	ctx := Context(t)
 	for _, spec := range partners[:4] {
+		if format == 2 { // which took a public token URL without TLS
+			spec.OAuth.TokenURL = strings.Replace(spec.OAuth.TokenURL, "partner.internal", partnerHost, 1)
+		}
 		require.False(t, Must(s.hooks.WouldChange(ctx, spec))(t), spec.Name)
 	}
 	require.ElementsMatch(t, strings.Split("123456", ""), s.logOf(t, "mended"))

@@ -177,7 +177,7 @@ func finish(t *testing.T, text string) {
 	if hasFormat2 {
 		s.finishBilling(t)
 		s.finishRuns(t)
-		s.finishPartners(t, partnerGot)
+		s.finishPartners(t, partnerGot, format)
 	}
 	if format >= 3 {
 		s.finishSales(t)

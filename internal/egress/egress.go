@@ -2,6 +2,7 @@
 package egress
 
 import (
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -132,10 +133,21 @@ func (c *Client) Do(req *http.Request, timeout time.Duration) (Reply, error) {
 	// After a 101 the body is the connection itself, which no context ends.
 	if resp.ContentLength != 0 && resp.StatusCode >= http.StatusOK {
 		defer time.AfterFunc(bodyTimeout, cancel).Stop()
-		reply.Body, _ = io.ReadAll(io.LimitReader(resp.Body, keptBytes))
+		reply.Body, _ = io.ReadAll(io.LimitReader(decoded(resp), keptBytes))
 		_, _ = io.CopyN(io.Discard, resp.Body, drainedBytes)
 	}
 	return reply, nil
+}
+
+func decoded(resp *http.Response) io.Reader {
+	if !strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
+		return resp.Body
+	}
+	text, err := gzip.NewReader(io.LimitReader(resp.Body, drainedBytes))
+	if err != nil {
+		return http.NoBody
+	}
+	return text
 }
 
 // CloseIdle closes the connections that no call is using.

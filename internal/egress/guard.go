@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 
 	"code.dny.dev/ssrf"
@@ -56,4 +57,14 @@ func (g guard) control(_, address string, _ syscall.RawConn) error {
 		return err
 	}
 	return g.check(target.Addr())
+}
+
+// LooksPublic judges a host without resolving it. A name is private if it has one label, or a suffix that the public DNS does not have.
+func LooksPublic(host string) bool {
+	if addr, notAddr := netip.ParseAddr(host); notAddr == nil {
+		return newGuard(nil).check(addr) == nil
+	}
+	name := strings.TrimSuffix(strings.ToLower(host), ".")
+	private := []string{".localhost", ".local", ".internal", ".svc", ".lan", ".test", ".home.arpa"}
+	return strings.Contains(name, ".") && !slices.ContainsFunc(private, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 )
@@ -57,7 +58,7 @@ func (im *importer) note(line int, text string) {
 	im.notCarried = append(im.notCarried, fmt.Sprintf("%s:%d: %s", im.path, line, text))
 }
 
-// addSchedule gives the schedule a name that is free, and a kind of the same name, which it returns.
+// addSchedule gives the schedule a name that is free, and a kind of its own, which it returns.
 func (im *importer) addSchedule(line int, s wire.ScheduleSpec) (kind string, _ error) {
 	if len(im.names) == maxImported {
 		return "", fmt.Errorf("%s:%d: a file to import has at most %d schedules: split it", im.path, line, maxImported)
@@ -67,7 +68,15 @@ func (im *importer) addSchedule(line int, s wire.ScheduleSpec) (kind string, _ e
 		s.Name = fmt.Sprintf("%s-%d", name, n)
 	}
 	s.Kind = s.Name
+	if s.Kind == PublishKind || strings.HasPrefix(s.Kind, "tenure.") { // "serve" would take its jobs
+		s.Kind = "imported." + s.Kind
+	}
 	s.TZ = cmp.Or(s.TZ, im.zone)
+	if errors.Is(s.Schedule().Validate(), cron.ErrNever) {
+		im.note(line, fmt.Sprintf("%q, which never fires; to run it by hand: tenure schedules trigger %s", s.Cron, wire.ShellWord(s.Name)))
+		s.Cron = cron.Manual
+		s.Dialect = ""
+	}
 	if err := s.Schedule().Validate(); err != nil {
 		return "", fmt.Errorf("%s:%d: %w", im.path, line, err)
 	}

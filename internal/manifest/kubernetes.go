@@ -109,8 +109,8 @@ func (im *importer) cronJob(line int, o *object) error {
 		return fmt.Errorf("%s:%d: a CronJob needs a metadata.name and a spec.schedule", im.path, line)
 	}
 	s := wire.ScheduleSpec{Name: o.Metadata.Name, Cron: spec.Schedule, Dialect: "kubernetes", TZ: spec.TimeZone, StartPaused: spec.Suspend}
-	if im.names[s.Name] && o.Metadata.Namespace != "" {
-		s.Name = o.Metadata.Namespace + "-" + s.Name
+	if namespace := o.Metadata.Namespace; namespace != "" && namespace != "default" {
+		s.Name += "." + namespace
 	}
 	switch strings.ToLower(spec.ConcurrencyPolicy) {
 	case "", "allow":

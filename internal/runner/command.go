@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/backoff"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -139,17 +140,23 @@ func (c *Command) run(ctx context.Context, cmd *exec.Cmd, pipes *streams) error 
 }
 
 // endWith sends TERM to a process's group when ctx ends, and KILL to the process if that is not enough. Call exited
-// once the process has exited. Unlike [exec.Cmd.Cancel], this costs no goroutine until ctx ends.
+// once the process has exited. After a TERM, that waits for the rest of the group, up to the same deadline.
+// Unlike [exec.Cmd.Cancel], this costs no goroutine until ctx ends.
 func (c *Command) endWith(ctx context.Context, process *os.Process) (exited func() (interrupted bool)) {
 	gone := make(chan struct{})
 	wasRunning := make(chan bool, 1)
 	stop := context.AfterFunc(ctx, func() {
 		running := !hasExited(process) // otherwise only what it has left behind is ended
 		_ = terminateGroup(process)    // the group may be empty
+		patience, cancel := context.WithTimeout(context.Background(), c.KillAfter)
+		defer cancel()
 		select {
-		case <-time.After(c.KillAfter):
+		case <-patience.Done():
 			_ = process.Kill() // it may just have exited
 		case <-gone:
+			for groupIsAlive(process.Pid) && patience.Err() == nil {
+				backoff.Sleep(patience, groupCheckEvery)
+			}
 		}
 		wasRunning <- running
 	})
@@ -158,3 +165,5 @@ func (c *Command) endWith(ctx context.Context, process *os.Process) (exited func
 		return !stop() && <-wasRunning
 	}
 }
+
+const groupCheckEvery = 20 * time.Millisecond

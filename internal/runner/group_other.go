@@ -16,3 +16,5 @@ func detached() *syscall.SysProcAttr { return nil }
 func terminateGroup(leader *os.Process) error { return leader.Kill() }
 
 func killGroup(int) {}
+
+func groupIsAlive(int) bool { return false }

@@ -28,3 +28,5 @@ func terminateGroup(leader *os.Process) error {
 func killGroup(id int) {
 	_ = syscall.Kill(-id, syscall.SIGKILL) // it is nearly always empty
 }
+
+func groupIsAlive(id int) bool { return syscall.Kill(-id, 0) == nil }

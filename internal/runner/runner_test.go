@@ -47,6 +47,10 @@ func TestAServiceIsPostedASignedJobAndItsAnswerDecides(t *testing.T) {
 		"long escaped": {status: 200, body: strings.Repeat("\x01", 20_000), result: `[cut: the output has 20000 bytes`},
 		"bad JSON":     {status: 200, body: "\"a\xff\"", result: `is not UTF-8`},
 		"busy":         {status: 429, header: "Retry-After: 120", err: "status 429", wait: 2 * time.Minute},
+		"working":      {status: 409, err: "status 409"},
+		"too early":    {status: 425, err: "status 425"},
+		"too large":    {status: 413, err: "status 413", permanent: true},
+		"for now":      {status: 413, header: "Retry-After: 120", err: "status 413", wait: 2 * time.Minute},
 		"down":         {status: 503, body: "later", err: "status 503 Service Unavailable: later"},
 		"refused":      {status: 422, err: "status 422", permanent: true},
 		"moved":        {status: 307, header: "Location: /elsewhere", err: "redirects are not followed", permanent: true},
@@ -56,7 +60,8 @@ func TestAServiceIsPostedASignedJobAndItsAnswerDecides(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body)
 				assert.NoError(t, verifier.Verify(body, r.Header))
-				assert.Equal(t, "a%0Ab", r.Header.Get("Webhook-Id"))
+				assert.Equal(t, "a%0Ab%2Ec", r.Header.Get("Webhook-Id"))
+				assert.Equal(t, "a%0Ab.c", r.Header.Get("Idempotency-Key"))
 				assert.Contains(t, string(body), `"args":[1]`)
 				if key, value, ok := strings.Cut(c.header, ": "); ok {
 					w.Header().Set(key, value)
@@ -66,7 +71,7 @@ func TestAServiceIsPostedASignedJobAndItsAnswerDecides(t *testing.T) {
 			}))
 			defer server.Close()
 			service := Must(runner.NewService(server.URL, secret, 1))(t)
-			got := schedulertest.Run(t.Context(), service.Handle, kind.Job([]byte("[1]")).With(scheduler.Options{ID: "a\nb"}), schedulertest.Options{})
+			got := schedulertest.Run(t.Context(), service.Handle, kind.Job([]byte("[1]")).With(scheduler.Options{ID: "a\nb.c"}), schedulertest.Options{})
 			require.NoError(t, service.Close())
 			if c.err != "" {
 				require.ErrorContains(t, got.Err, c.err)
@@ -145,4 +150,20 @@ func TestACommandThatHasSucceededIsNotInterruptedWithWhatItLeftBehind(t *testing
 	Until(t, "the command has exited", func() bool { _, err := os.Stat(orphaned); return err == nil })
 	cancel()
 	require.NoError(t, Receive(t, errs))
+}
+
+func TestAChildGetsItsTimeAfterTERMEvenIfItsWrapperExitsAtOnce(t *testing.T) {
+	dir := t.TempDir()
+	const child = `trap 'sleep 0.3; : >tidied; exit' TERM; : >ready; while :; do sleep 0.01; done`
+	command := Must(runner.NewCommand([]string{"sh", "-c", `cd "$1"; exec >log 2>&1 <log; sh -c "$2"; true`, "sh", dir, child}))(t)
+	command.KillAfter = 5 * time.Second
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	errs := Go(func() error {
+		return schedulertest.Run(ctx, command.Handle, kind.Job([]byte("1")), schedulertest.Options{}).Err
+	})
+	Until(t, "the child is ready", func() bool { _, err := os.Stat(filepath.Join(dir, "ready")); return err == nil })
+	cancel()
+	require.Error(t, Receive(t, errs))
+	require.FileExists(t, filepath.Join(dir, "tidied"))
 }

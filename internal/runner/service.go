@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/check"
@@ -109,7 +110,10 @@ func (s *Service) newRequest(ctx context.Context, job *scheduler.Attempt, args j
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "Tenure")
 	telemetry.Inject(ctx, req.Header)
-	signature.SignBody(req.Header, egress.HeaderText(job.ID()), time.Now(), body, s.key)
+	id := egress.HeaderText(job.ID())
+	req.Header.Set("Idempotency-Key", id)
+	// The signed text has the id, a dot and the time, so Standard Webhooks allows no dot in the id.
+	signature.SignBody(req.Header, strings.ReplaceAll(id, ".", "%2E"), time.Now(), body, s.key)
 	return req, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -24,11 +25,27 @@ func ErrorOf(code int, header http.Header, body []byte) error {
 	if text := strings.TrimSpace(string(body[:min(len(body), maxErrorText)])); text != "" {
 		err = fmt.Errorf("%w: %s", err, strings.ToValidUTF8(text, "\uFFFD"))
 	}
-	if code != http.StatusRequestTimeout && code != http.StatusTooManyRequests && code < 500 {
+	retryAfter := header.Get("Retry-After")
+	if !isTemporary(code, retryAfter != "") {
 		return scheduler.Permanent(err)
 	}
-	if wait := egress.RetryAfter(header.Get("Retry-After"), time.Now(), time.Hour); wait > 0 {
-		return scheduler.RetryAfter(wait, err)
+	wait := egress.RetryAfter(retryAfter, time.Now(), time.Hour)
+	if wait == 0 {
+		return err
 	}
+	err = scheduler.RetryAfter(wait, err)
+	handler.AsRetryError(err).AtLeast = true // a server that always asks for a second must not undo the backoff
 	return err
+}
+
+func isTemporary(code int, hasRetryAfter bool) bool {
+	switch code {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	case http.StatusConflict: // which answers an Idempotency-Key whose first request is still being worked on
+		return true
+	case http.StatusRequestEntityTooLarge:
+		return hasRetryAfter
+	}
+	return code >= http.StatusInternalServerError
 }

@@ -74,3 +74,11 @@ func (r *Recorder) start(ctx context.Context, name string, kind trace.SpanKind, 
 		span.End()
 	}
 }
+
+// Extract returns ctx in the trace of a request's headers, unless it is in one already.
+func Extract(ctx context.Context, h http.Header) context.Context {
+	if trace.SpanContextFromContext(ctx).IsValid() {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(h))
+}

@@ -12,7 +12,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadBytes reads a file of at most limit bytes, or standard input for "-".
@@ -42,30 +44,13 @@ func Read(path string, limit int64) (string, error) {
 	return Decode(path, data)
 }
 
-// Decode reads UTF-8 or UTF-16, with or without a byte order mark. It does not
-// guess at other encodings.
+// Decode reads UTF-8, or UTF-16 with its byte order mark.
 func Decode(path string, data []byte) (string, error) {
-	// Without a mark, UTF-16 shows in the first character, which here is ASCII.
-	big := bytes.HasPrefix(data, []byte("\xfe\xff")) || len(data) > 1 && data[0] == 0
-	if big || bytes.HasPrefix(data, []byte("\xff\xfe")) || len(data) > 1 && data[1] == 0 {
-		if len(data)%2 != 0 {
-			return "", fmt.Errorf("%s starts as UTF-16, but is cut short or is not text", path)
-		}
-		decoded, err := unicode.UTF16(unicode.Endianness(!big), unicode.UseBOM).NewDecoder().Bytes(data)
-		data = decoded
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", path, err)
-		}
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	if err != nil {
+		return "", fmt.Errorf("%s:%d: this is not UTF-8 or UTF-16 text: save the file as UTF-8", path, 1+bytes.Count(text, []byte("\n")))
 	}
-	text := strings.TrimLeft(string(data), "\ufeff")
-	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-		for number, line := range Lines(text) {
-			if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-				return "", fmt.Errorf("%s:%d: this is not UTF-8 or UTF-16 text: save the file as UTF-8", path, number)
-			}
-		}
-	}
-	return text, nil
+	return string(text), nil
 }
 
 // UnixLines ends every line with a line feed alone.

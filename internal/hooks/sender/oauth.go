@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -24,6 +25,7 @@ type tokenSource struct {
 	// current holds the token, or nil, while nobody has taken it out. Taking it is the lock, which a call
 	// that has been cut off can stop waiting for.
 	current chan *oauth2.Token
+	style   oauth2.AuthStyle // the one that has worked; under the same lock
 }
 
 func newTokenSource(o schema.OAuth, secret string, client *egress.Client) *tokenSource {
@@ -55,8 +57,34 @@ func (s *tokenSource) get(ctx context.Context, refused *oauth2.Token) (token *oa
 	if token.Valid() && token != refused {
 		return token, false, nil
 	}
-	token, err = s.config.Token(context.WithValue(ctx, oauth2.HTTPClient, s.client.Standard()))
+	token, err = s.request(context.WithValue(ctx, oauth2.HTTPClient, s.client.Standard()))
+	if err == nil && token.Type() != "Bearer" {
+		err = fmt.Errorf("its token_type is %.20q, and only Bearer can be used", token.TokenType)
+		token = nil
+	}
 	return token, true, err
+}
+
+// request sends the client's secret in a header, as RFC 6749 prefers. Only if that is not understood does it try the body,
+// where the library would do so after any failure.
+func (s *tokenSource) request(ctx context.Context) (*oauth2.Token, error) {
+	config := *s.config
+	config.AuthStyle = cmp.Or(s.style, oauth2.AuthStyleInHeader)
+	token, err := config.Token(ctx)
+	refusal, refused := errors.AsType[*oauth2.RetrieveError](err)
+	if refused && s.style == oauth2.AuthStyleAutoDetect && mayWantSecretInBody(refusal.Response) {
+		config.AuthStyle = oauth2.AuthStyleInParams
+		token, err = config.Token(ctx)
+	}
+	if err == nil {
+		s.style = config.AuthStyle
+	}
+	return token, err
+}
+
+func mayWantSecretInBody(resp *http.Response) bool {
+	const lastOfThose = http.StatusForbidden // some providers refuse with a 200
+	return resp.StatusCode <= lastOfThose && resp.Header.Get("Retry-After") == ""
 }
 
 // A tokenError says why no token could be had. Its status is the token endpoint's, and so says nothing of the events.

@@ -39,7 +39,7 @@ func (q Queue) EnqueueAssigned(t *Template, j Job, admit kv.Guard, to Direct, se
 	assigned := j
 	assigned.Record = j.AssignedTo(to.Worker.ID, j.Enqueued)
 	body := t.encode()
-	w := q.create(t, assigned, body, q.withRoom(&j, admit)...)
+	w := q.create(assigned, body, q.withRoom(&j, admit)...)
 	w.Ops[0].Traced = false // the record has its trace already, so that the note's copy does too
 	note := Note{Start: []AssignedJob{{ID: j.ID}}, Sent: sent, Calm: true}
 	if len(body) <= maxInlineBody {

@@ -16,12 +16,12 @@ const maxInlineBody = 256
 // If the job is unique or debounced, what the write does depends on the holder of its claim. report,
 // unless it is nil, is then called during the commit, and its last call says what applied.
 func (q Queue) Enqueue(t *Template, j Job, admit kv.Guard, report func(Enqueued)) kv.Write {
-	return q.withClaim(q.create(t, j, t.encode(), q.withRoom(&j, admit)...), t, j, report)
+	return q.withClaim(q.create(j, t.encode(), q.withRoom(&j, admit)...), t, j, report)
 }
 
 // enqueueRegardless is [Queue.Enqueue] for a job that the library must store, whatever the caps.
 func (q Queue) enqueueRegardless(t *Template, j Job, onGate kv.Guard) kv.Write {
-	return q.withClaim(q.create(t, j, t.encode(), onGate), t, j, nil)
+	return q.withClaim(q.create(j, t.encode(), onGate), t, j, nil)
 }
 
 // enqueueFollowUp enqueues a job in its own queue, of the same store as q.
@@ -74,7 +74,7 @@ func (q Queue) withClaim(create kv.Write, t *Template, j Job, report func(Enqueu
 	return c.take(kv.Entry{})
 }
 
-func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Write {
+func (q Queue) create(j Job, body []byte, admit ...kv.Guard) kv.Write {
 	ops := q.putNewJob(j, body)
 	ops[0].Ordered = true
 	w := kv.Write{Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID, Ops: ops}
@@ -94,7 +94,7 @@ func (q Queue) create(t *Template, j Job, body []byte, admit ...kv.Guard) kv.Wri
 // old is nil, the id must be free. Either way a lost race fails with [kv.ErrConflict].
 func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 	if old == nil {
-		w := q.create(t, j, t.encode(), q.withRoom(&j, q.Gate().Admit())...)
+		w := q.create(j, t.encode(), q.withRoom(&j, q.Gate().Admit())...)
 		w.Guards[0] = kv.Absent(q.jobKey(j.ID)).Or(kv.ErrConflict)
 		return q.takeClaim(w, &j), nil
 	}

@@ -53,7 +53,7 @@ func (q Queue) EnqueueScheduled(s *Schedule, jobs []Job) []kv.Write {
 	body := s.Job.encode() // one copy serves them all
 	writes := make([]kv.Write, len(jobs))
 	for i, j := range jobs {
-		writes[i] = q.create(&s.Job, j, body, q.withRoom(&j, q.Gate().Admit())...)
+		writes[i] = q.create(j, body, q.withRoom(&j, q.Gate().Admit())...)
 		writes[i].Guards = append(writes[i].Guards, kv.Created(q.scheduleKey(s.Name), s.Incarnation))
 	}
 	return writes

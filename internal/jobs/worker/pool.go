@@ -27,6 +27,8 @@ type Config struct {
 	TotalCapacity int
 	// Grace is how long running jobs get to finish when a worker stops.
 	Grace time.Duration
+	// StopWait is how long it then waits for the handlers that it has interrupted.
+	StopWait time.Duration
 }
 
 // A Pool keeps one worker running for each queue that the process works.

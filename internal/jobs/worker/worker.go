@@ -18,7 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/wake"
 )
 
-// finalWait is how long a stop waits for handlers after ending their contexts.
+// finalWait is how long a stop waits for a commit.
 const finalWait = 3 * time.Second
 
 // A worker works one queue for this process, in one session after another.
@@ -86,7 +86,7 @@ func (w *worker) drain(s *session) error {
 		w.attempts.waitForAll(grace)
 		s.interruptHandlers(ErrStopping)
 	}
-	final, cancel := context.WithTimeout(context.Background(), finalWait)
+	final, cancel := context.WithTimeout(context.Background(), max(w.StopWait, finalWait))
 	defer cancel()
 	if s != nil {
 		s.withdraw(final) // in case the grace period was too short even for that

@@ -70,7 +70,7 @@ func (e *episode) startProcess() *process {
 		e.mu.Unlock()
 		require.NoError(e.t, st.Close()) // which hands nothing back
 		cancel()
-		<-stopped // with the error that the store is closed
+		<-stopped //nolint:errcheck // it is that the store is closed
 	})
 	return p
 }
