@@ -89,9 +89,9 @@ linters:
             - strconv
             - strings
             - time
-            - github.com/tenure/tenure/internal/backoff
+            - github.com/tenure/tenure/internal/base/backoff
             - github.com/tenure/tenure/internal/cron
-            - github.com/tenure/tenure/internal/stamp
+            - github.com/tenure/tenure/internal/base/stamp
             - github.com/tenure/tenure/internal/jobs/schema
             - github.com/tenure/tenure/internal/hooks/schema
         leader:
@@ -140,7 +140,7 @@ linters:
           deny:
             - {pkg: github.com/tenure/tenure, desc: the checker shares no logic with the library}
         receive:
-          files: ["**/webhook/receive/*.go", "**/internal/signature/*.go", "!$test"]
+          files: ["**/webhook/receive/*.go", "**/internal/hooks/signature/*.go", "!$test"]
           deny:
             - {pkg: go.etcd.io, desc: a receiver needs no etcd}
             - {pkg: github.com/tenure/tenure/internal/kv, desc: a receiver needs no etcd}

@@ -22,8 +22,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tenure/tenure/internal/wire"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/scheduler"
 )
 

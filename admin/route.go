@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/openapi"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"

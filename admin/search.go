@@ -9,8 +9,8 @@ import (
 
 	"github.com/tenure/tenure/internal/jobs/index"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/store"
 )
 

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )

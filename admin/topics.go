@@ -6,8 +6,8 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/wire"
 )
 

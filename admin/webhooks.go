@@ -7,10 +7,10 @@ import (
 	"iter"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/search"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/webhook"
 )

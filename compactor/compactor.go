@@ -21,9 +21,9 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/compact"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/compact"
 	"github.com/tenure/tenure/store"
 )
 

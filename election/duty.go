@@ -3,7 +3,7 @@ package election
 import (
 	"context"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 )
 
 // A Duty is what a member of a [Group] does for one election. Set either Lead or Prepare.

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/lease"
 	"github.com/tenure/tenure/store"
 )

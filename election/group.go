@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/store"
 )
 

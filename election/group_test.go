@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/store"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/process"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/process"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // A candidate is one key of an election.

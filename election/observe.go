@@ -7,8 +7,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/store"
 )
 

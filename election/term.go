@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/lease"
 	"github.com/tenure/tenure/store"
 )

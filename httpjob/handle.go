@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/runner"
 	"github.com/tenure/tenure/internal/telemetry"

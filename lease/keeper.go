@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/logs"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/logs"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 const (

@@ -2,20 +2,24 @@ package scheduler
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/store"
 )
 
 // An Attempt is one run of a handler for a job. It is safe for concurrent use.
-type Attempt kv.Opaque[*handler.Call]
+type Attempt struct{ opaqueCall }
+
+type opaqueCall = kv.Opaque[*handler.Call]
 
 func (a *Attempt) call() *handler.Call { return kv.Reveal(*a) }
 
@@ -24,6 +28,9 @@ func (a *Attempt) ID() string { return a.call().ID }
 
 // Kind is the name of the job's kind.
 func (a *Attempt) Kind() string { return a.call().Kind }
+
+// RawArgs is the job's arguments as JSON, for a [Middleware]. Do not change them.
+func (a *Attempt) RawArgs() json.RawMessage { return a.call().Args }
 
 // Queue is the name of the job's queue.
 func (a *Attempt) Queue() string { return a.call().Queue }
@@ -41,7 +48,7 @@ func (a *Attempt) Batch() string { return a.call().Batch }
 // EndedBatch returns the batch, as it ended, whose follow-up the job is. It reports false for any other job.
 func (a *Attempt) EndedBatch() (BatchInfo, bool) {
 	if b := a.call().Follows; b != nil {
-		return inside{}.BatchInfo(b), true
+		return newBatchInfo(b.Queue, &schema.Batch{Name: b.Name, BatchRecord: b.BatchRecord}, 0), true
 	}
 	return BatchInfo{}, false
 }

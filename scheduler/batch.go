@@ -8,7 +8,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -72,11 +74,7 @@ func (b BatchRef) read(ctx context.Context) (schema.Batch, error) {
 	if err := b.check(); err != nil {
 		return schema.Batch{}, err
 	}
-	stored, err := b.queue.stored.ReadBatch(ctx, b.queue.s.db.Reader(), b.name)
-	if err == nil || errors.Is(err, kv.ErrCorrupt) {
-		err = cmp.Or(b.seen.Check(stored.Incarnation, string(cmp.Or(BatchState(stored.State), BatchCorrupt))), err)
-	}
-	return stored, err
+	return b.queue.engine.Batch(ctx, b.name, b.seen)
 }
 
 // Open opens the batch with options, or gives them to one that is open. It is needed only for options
@@ -120,16 +118,10 @@ func (b BatchRef) setUp(o BatchOptions, closing bool) kv.Write {
 // Cancel closes the batch, and has the queue's leader cancel the members that have no outcome. It does
 // not wait for that. It fails with [ErrState] if the batch has ended otherwise than by a cancel.
 func (b BatchRef) Cancel(ctx context.Context) error {
-	return b.wrap("cancel", kv.RetryOnConflict(ctx, func() error {
-		stored, err := b.read(ctx)
-		switch {
-		case err != nil || stored.Cancelled:
-			return err
-		case stored.State.Ended():
-			return fmt.Errorf("%w: the batch has %s", ErrState, stored.State)
-		}
-		return b.queue.s.commit(ctx, b.queue.stored.CancelBatch(stored, b.queue.s.now()))
-	}))
+	if err := b.check(); err != nil {
+		return b.wrap("cancel", err)
+	}
+	return b.wrap("cancel", b.queue.engine.CancelBatch(ctx, b.name, b.seen))
 }
 
 // Retry is [JobRef.Retry] for each member that has failed, expired or been cancelled, and returns how
@@ -139,25 +131,14 @@ func (b BatchRef) Cancel(ctx context.Context) error {
 // A batch that has not ended waits for them. One that has ended runs again, and at its next end enqueues
 // only a follow-up that it has not enqueued before. Either way it no longer cancels on a failure.
 func (b BatchRef) Retry(ctx context.Context) (retried int, err error) {
-	retried, left, err := b.retryMembers(ctx, retrial{})
+	if err := b.check(); err != nil {
+		return 0, b.wrap("retry", err)
+	}
+	retried, left, err := b.queue.engine.RetryMembers(ctx, b.name, b.seen, engine.Retrial{})
 	if err == nil && retried == 0 {
 		err = b.retryFollowUps(ctx)
 	}
-	return retried, b.wrap("retry", cmp.Or(err, left.err()))
-}
-
-func (b BatchRef) retryMembers(ctx context.Context, how retrial) (retried int, left leftOut, _ error) {
-	for jobs, err := range chunks(b.unsuccessful(ctx), jobsPerRetry) {
-		n := 0
-		if err == nil {
-			n, err = b.queue.retrySome(ctx, b.unsuccessfulFilter(), jobs, how, left.add)
-		}
-		retried += n
-		if err != nil {
-			return retried, left, err
-		}
-	}
-	return retried, left, nil
+	return retried, b.wrap("retry", cmp.Or(err, left.Err()))
 }
 
 // retryFollowUps has a batch whose follow-up was refused end again.
@@ -174,26 +155,11 @@ func (b BatchRef) retryFollowUps(ctx context.Context) error {
 // Unsuccessful yields the members that have failed, expired or been cancelled, for as long as retention
 // keeps them. Retention keeps every member at least until the batch ends. An error ends the listing.
 func (b BatchRef) Unsuccessful(ctx context.Context) iter.Seq2[JobInfo, error] {
-	return b.queue.inFull(ctx, b.unsuccessfulFilter(), b.unsuccessful(ctx))
-}
-
-func (b BatchRef) unsuccessfulFilter() Filter {
-	return Filter{Batch: b.name, States: []State{Failed, Expired, Cancelled}}
-}
-
-func (b BatchRef) unsuccessful(ctx context.Context) iter.Seq2[schema.Job, error] {
-	return func(yield func(schema.Job, error) bool) {
-		stored, err := b.read(ctx)
-		if err != nil {
-			yield(schema.Job{}, err)
-			return
-		}
-		for j, err := range b.queue.records(ctx, b.unsuccessfulFilter()) {
-			if (err != nil || stored.Has(&j)) && !yield(j, err) {
-				return
-			}
-		}
+	if err := b.check(); err != nil {
+		return seq.Of[JobInfo](nil, b.wrap("list the members of", err))
 	}
+	f := Filter{Batch: b.name, States: []State{Failed, Expired, Cancelled}}
+	return b.queue.inFull(ctx, f, b.queue.engine.Unsuccessful(ctx, b.name, b.seen))
 }
 
 // Delete removes a batch that has ended or is corrupt, and frees its name. Its members stay until their

@@ -1,11 +1,11 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -50,25 +50,7 @@ type BatchInfo struct {
 }
 
 func newBatchInfo(queue string, b *schema.Batch, unfinished int) BatchInfo {
-	return BatchInfo{
-		Queue:           queue,
-		Name:            b.Name,
-		Incarnation:     b.Incarnation,
-		State:           cmp.Or(BatchState(b.State), BatchCorrupt),
-		Total:           unfinished + b.Counted.Succeeded + b.Counted.Unsuccessful(),
-		Unfinished:      unfinished,
-		Succeeded:       b.Counted.Succeeded,
-		Failed:          b.Counted.Failed,
-		Cancelled:       b.Counted.Cancelled,
-		Expired:         b.Counted.Expired,
-		OpenedAt:        b.Opened.Time(),
-		ClosedAt:        b.Closed.Time(),
-		FinishedAt:      b.Finished.Time(),
-		CloseBy:         b.Deadline.Time(),
-		TimedOut:        b.TimedOut,
-		CancelOnFailure: b.CancelOnFailure,
-		Problem:         b.Problem,
-	}
+	return BatchInfo(engine.NewBatchInfo[BatchState](queue, b, unfinished))
 }
 
 // Get reads the batch. To count one that has not ended, it reads the records of all the queue's jobs.

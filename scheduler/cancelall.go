@@ -8,9 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/internal/base/progress"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // CancelAll is [JobRef.Cancel] for each unfinished job that matches, and returns how many it
@@ -41,6 +42,7 @@ func (q QueueRef) CancelAll(ctx context.Context, f Filter) (cancelled int, err e
 			err := q.Job(j.ID).cancel(cancelCtx, schema.Cancellation{})
 			if err == nil {
 				count.Add(1)
+				progress.Add(ctx, 1)
 			}
 			if errors.Is(err, ErrState) || errors.Is(err, kv.ErrNotFound) {
 				return nil // it has finished in the meantime

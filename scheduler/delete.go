@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // Delete removes the job, even a corrupt one, and frees its id. It fails with [ErrState] while the job's handler is

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/store"
 )

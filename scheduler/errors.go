@@ -3,7 +3,8 @@ package scheduler
 import (
 	"errors"
 
-	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
 )
@@ -28,6 +29,14 @@ var (
 	// returned by the end of the stop. The handler is fenced off. Every package's
 	// ErrStuck is the same error.
 	ErrStuck = callback.ErrStuck
+)
+
+// What a [Middleware] sees of a workflow's run that has neither succeeded nor failed its attempt.
+var (
+	// ErrParked means that the run goes on in a later attempt.
+	ErrParked = handler.ErrParked
+	// ErrUndone means that the run has finished its undos, and ends without success.
+	ErrUndone = handler.ErrUndone
 )
 
 // The causes of a handler's context. When its fence is lost, the cause matches

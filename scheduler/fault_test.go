@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/lease"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/scheduler/schedulertest"

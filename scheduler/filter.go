@@ -6,10 +6,11 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/search"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/search"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Filter selects jobs. The zero value selects all, and is refused by a purge and a cancel.
@@ -117,7 +118,7 @@ type jobWithCause struct {
 // withCauses reads why each of some failed jobs failed.
 func (q QueueRef) withCauses(ctx context.Context, records iter.Seq2[schema.Job, error]) iter.Seq2[jobWithCause, error] {
 	return func(yield func(jobWithCause, error) bool) {
-		for jobs, err := range chunks(records, 128) {
+		for jobs, err := range seq.Chunks(records, 128) {
 			var causes []schema.Cause
 			if err == nil {
 				causes, err = q.stored.ReadCauses(ctx, q.s.db.Reader(), idsOf(jobs))

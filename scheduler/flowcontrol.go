@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // This file checks and stores the options of expiry, uniqueness and debounce.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
@@ -23,7 +23,10 @@ import (
 // matches [store.ErrFenced]. The job keeps its slot until the handler returns.
 type Handler[A any] func(ctx context.Context, job *Attempt, args A) error
 
-// A Middleware runs around a handler, which it calls through next.
+// A Middleware runs around a handler, which it calls through next. [Attempt.RawArgs] has the job's arguments.
+//
+// For a workflow's run, next returns nil only if the run has succeeded. If the attempt has gone well but ends otherwise, next
+// returns [ErrParked] or [ErrUndone]. Pass those on, or return nil.
 type Middleware func(ctx context.Context, job *Attempt, next func(context.Context) error) error
 
 // Handle has this process work the jobs of a kind. It can be called before or
@@ -47,6 +50,7 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *worker.Handler {
 	run := func(ctx context.Context, call *handler.Call, data json.RawMessage) error {
 		job := new(kv.Hide[Attempt](call))
+		var noSuccess error
 		next := func(ctx context.Context) error {
 			decode := handler.Args[A]
 			if call.IsUndo {
@@ -56,16 +60,23 @@ func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *w
 			if err != nil {
 				return err
 			}
-			return handle(ctx, job, args)
+			if err := handle(ctx, job, args); err != nil || len(middleware) == 0 {
+				return err
+			}
+			noSuccess = call.Output().Run.Err()
+			return noSuccess
 		}
 		for _, m := range slices.Backward(middleware) {
 			inner := next
 			next = func(ctx context.Context) error { return m(ctx, job, inner) }
 		}
-		return next(ctx)
+		if err := next(ctx); noSuccess == nil || !errors.Is(err, noSuccess) {
+			return err
+		}
+		return nil
 	}
 	policy := handler.Policy{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}
-	return &worker.Handler{Policy: policy, Run: run}
+	return &worker.Handler{Policy: policy, Defaults: encodeDefaults(o), Run: run}
 }
 
 // Unhandle stops this process taking jobs of a kind. Those that it is running

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 // DefaultQueue is the queue of a job that names none.
@@ -24,8 +24,8 @@ func NewKind[A any](name string) Kind[A] { return Kind[A]{name: name} }
 // Name is the kind's name.
 func (k Kind[A]) Name() string { return k.name }
 
-// With returns the kind with defaults for its jobs. Its timeout and retry
-// settings also apply, where it is handled, to jobs that were stored without any.
+// With returns the kind with defaults for its jobs. A process that handles the kind stores them, so that they also hold for the
+// jobs that come through the command or the API. Its timeout and retry settings apply to any job that was stored without any.
 func (k Kind[A]) With(o Options) Kind[A] {
 	k.options = k.options.with(o)
 	return k

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -17,13 +17,17 @@ import (
 type JobRef struct {
 	ID    string
 	queue QueueRef
-	seen  kv.Seen
+	opaqueRef
 }
+
+type opaqueRef = kv.Opaque[engine.Ref]
+
+func (r JobRef) seen() kv.Seen { return kv.Reveal(r).Seen }
 
 // AsSeen returns the reference with a condition. A cancel, a retry or a delete through it fails with [store.ErrConflict]
 // unless the job still has that [JobInfo.Incarnation] and state. Either can be zero.
 func (r JobRef) AsSeen(incarnation int64, state State) JobRef {
-	r.seen = kv.Seen{Incarnation: incarnation, State: string(state)}
+	r.opaqueRef = kv.OpaqueOf(engine.Ref{Queue: r.queue.engine, Seen: kv.Seen{Incarnation: incarnation, State: string(state)}})
 	return r
 }
 
@@ -49,11 +53,7 @@ func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 	if err := r.check(); err != nil {
 		return schema.Job{}, err
 	}
-	j, err := r.queue.stored.ReadJob(ctx, r.queue.s.db.Reader(), r.ID)
-	if err == nil || errors.Is(err, kv.ErrCorrupt) {
-		err = cmp.Or(r.seen.Check(j.Created, string(j.Phase(r.queue.s.now()))), err)
-	}
-	return j, err
+	return r.queue.engine.Record(ctx, r.ID, r.seen())
 }
 
 // Get reads the job.
@@ -119,24 +119,10 @@ func (r JobRef) Cancel(ctx context.Context) error {
 	return r.wrap("cancel", r.cancel(ctx, schema.Cancellation{}))
 }
 
-// cancel fills in the cancellation's node and time. None of the guards may fail with
-// [kv.ErrConflict], which would be tried again.
 func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.Write) error {
 	if err := r.check(); err != nil {
 		return err
 	}
-	s := r.queue.s
-	c.Node = s.db.Process().Node
-	c.Seen = r.seen
-	return kv.RetryOnConflict(ctx, func() error {
-		c.Now = s.now()
-		change, err := r.queue.stored.Cancel(ctx, s.db.Reader(), r.ID, c)
-		if err != nil || change == nil {
-			return err
-		}
-		_, err = change.Commit(s.db.Process().Log, func(writes ...kv.Write) (int64, error) {
-			return s.db.Committer().Commit(ctx, slices.Concat(guards, writes)...)
-		})
-		return err
-	})
+	c.Seen = r.seen()
+	return r.queue.engine.Cancel(ctx, r.ID, c, guards...)
 }

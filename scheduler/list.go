@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -20,7 +21,7 @@ func (q QueueRef) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] 
 // inFull reads the rest of each record's job.
 func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[schema.Job, error]) iter.Seq2[JobInfo, error] {
 	return func(yield func(JobInfo, error) bool) {
-		for records, err := range chunks(records, 32) {
+		for records, err := range seq.Chunks(records, 32) {
 			var infos []JobInfo
 			if err == nil {
 				infos, err = q.infos(ctx, f, records)
@@ -49,29 +50,6 @@ func (q QueueRef) infos(ctx context.Context, f Filter, records []schema.Job) (in
 		}
 	}
 	return infos, err
-}
-
-// chunks groups values, and passes on the first error.
-func chunks[T any](values iter.Seq2[T, error], size int) iter.Seq2[[]T, error] {
-	return func(yield func([]T, error) bool) {
-		var chunk []T
-		for value, err := range values {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			chunk = append(chunk, value)
-			if len(chunk) == size {
-				if !yield(chunk, nil) {
-					return
-				}
-				chunk = nil
-			}
-		}
-		if len(chunk) > 0 {
-			yield(chunk, nil)
-		}
-	}
 }
 
 // Counts is how many jobs a queue has.

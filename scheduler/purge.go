@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -40,7 +42,7 @@ type purge struct {
 	filter  Filter
 	how     deletion
 	deleted int
-	kept    leftOut
+	kept    engine.LeftOut
 }
 
 func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted int, _ error) {
@@ -49,7 +51,7 @@ func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted in
 	}
 	p := purge{queue: q, filter: f, how: how}
 	err := kv.RetryOnConflict(ctx, func() error { return p.pass(ctx) })
-	return p.deleted, cmp.Or(err, p.kept.err())
+	return p.deleted, cmp.Or(err, p.kept.Err())
 }
 
 // jobsPerPurge fits one commit, even if each job has a claim and a batch.
@@ -59,9 +61,9 @@ const jobsPerPurge = 24
 func (p *purge) pass(ctx context.Context) error {
 	var missed error
 	var related []schema.Job
-	p.kept = leftOut{}
+	p.kept = engine.LeftOut{}
 	r := newRemoval(p.queue.s, p.how)
-	for jobs, err := range chunks(p.queue.records(ctx, p.filter), jobsPerPurge) {
+	for jobs, err := range seq.Chunks(p.queue.records(ctx, p.filter), jobsPerPurge) {
 		if err != nil {
 			return err
 		}
@@ -96,7 +98,7 @@ func (p *purge) pass(ctx context.Context) error {
 // passOver returns the error of one job's deletion, unless the purge can go on without that job.
 func (p *purge) passOver(id string, err error) error {
 	if errors.Is(err, errOwesUndo) || errors.Is(err, errUncounted) {
-		p.kept.add(id, err)
+		p.kept.Add(id, err)
 	}
 	if errors.Is(err, ErrState) || errors.Is(err, errNoSuchJob) {
 		return nil

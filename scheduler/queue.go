@@ -7,15 +7,15 @@ import (
 
 	"github.com/tenure/tenure/internal/kv"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/gate"
-	"github.com/tenure/tenure/internal/jobs/access"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // A QueueRef refers to a queue, which exists from its first use.
 type QueueRef struct {
-	grant
+	engine *engine.Queue
 	s      *Scheduler
 	name   string
 	stored schema.Queue
@@ -43,7 +43,8 @@ type WorkerInfo struct {
 // Queue refers to the named queue, or to the default one if name is empty.
 func (s *Scheduler) Queue(name string) QueueRef {
 	name = cmp.Or(name, DefaultQueue)
-	return QueueRef{grant: access.NewGrant[Job, JobRef, BatchInfo](inside{s: s}), s: s, name: name, stored: schema.NewQueue(s.db.Root(), name)}
+	e := kv.Reveal(s).Queue(name)
+	return QueueRef{s: s, name: name, engine: e, stored: e.Stored}
 }
 
 // Queues returns the queues that exist.
@@ -67,7 +68,9 @@ func (q QueueRef) AsSeen(incarnation int64) QueueRef {
 }
 
 // Job refers to one of the queue's jobs.
-func (q QueueRef) Job(id string) JobRef { return JobRef{ID: id, queue: q} }
+func (q QueueRef) Job(id string) JobRef {
+	return JobRef{ID: id, queue: q, opaqueRef: kv.OpaqueOf(engine.Ref{Queue: q.engine})}
+}
 
 func (q QueueRef) check() error { return check.Name("the queue's name", q.name) }
 

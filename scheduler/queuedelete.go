@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Delete removes the queue with its settings, schedules, batches and jobs. It cancels the

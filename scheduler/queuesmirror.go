@@ -134,3 +134,6 @@ func (q QueueRef) loadCauses(ctx context.Context, x *index.Index) error {
 		return q.stored.ReadCauses(ctx, q.s.db.Reader(), ids)
 	})
 }
+
+// finder is embedded in a [QueuesMirror], for the dashboard's search.
+type finder = index.Finder

@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/progress"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -122,8 +124,8 @@ func (r *removal) addChild(ctx context.Context, step *schema.Step, parentUnchang
 		return nil
 	}
 	if step.Kind != schema.BatchStep {
-		child, err := r.s.childJob(ctx, step.Child)
-		if isGone(err) || child.State.Final() {
+		child, err := kv.Reveal(r.s).ChildJob(ctx, step.Child)
+		if engine.IsGone(err) || child.State.Final() {
 			return nil
 		}
 		if err == nil {
@@ -134,16 +136,18 @@ func (r *removal) addChild(ctx context.Context, step *schema.Step, parentUnchang
 		}
 	}
 	if r.how.full {
-		return nil // no cancel can be recorded, so the child runs on by itself
+		r.s.db.Process().Log.Warn("etcd is too full to cancel the child of a deleted run, which goes on by itself: purge it too",
+			zap.String("queue", step.Child.Queue), zap.String(string(step.Kind), step.Child.Name))
+		return nil
 	}
-	return r.s.cancelChild(ctx, step, schema.Cancellation{NoFollowUp: true})
+	return kv.Reveal(r.s).CancelChild(ctx, step, schema.Cancellation{NoFollowUp: true})
 }
 
 func (r *removal) batch(ctx context.Context, id batchID) (schema.Batch, error) {
 	if b, known := r.batches[id]; known {
 		return b, nil
 	}
-	b, err := r.s.Queue(id.queue).readBatchIfAny(ctx, id.name)
+	b, err := r.s.Queue(id.queue).engine.BatchIfAny(ctx, id.name)
 	if err == nil {
 		r.batches[id] = b
 	}
@@ -160,6 +164,7 @@ func (r *removal) commit(ctx context.Context) (deleted int, _ error) {
 			return deleted, err
 		}
 		deleted += len(chunk)
+		progress.Add(ctx, len(chunk))
 	}
 	return deleted, nil
 }

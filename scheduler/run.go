@@ -6,19 +6,18 @@ import (
 	"sync"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 	"github.com/tenure/tenure/store"
 )
 
 // Run works jobs, and takes a share of leading the queues, until ctx ends. It sits
 // out outages of etcd, and fails early only if the store is closed or etcd denies
-// it. In a store with more than 16 queues, one that has been idle for a minute sleeps:
-// it has no leader and no worker until it has work again.
+// it.
 //
 // To stop, it takes no more jobs and hands over its queues. Running jobs get
 // [Config.Grace] to finish; then their contexts end, and those that return are
@@ -49,22 +48,17 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	})
 	s.pool.Store(pool)
 	defer s.pool.Store(nil)
-	leading.Sleepers = leader.NewSleepers(s.cfg.Clock, allowance, func(g gate.Gate, awake bool) {
-		pool.SetQueue(g, awake)
-		switch {
-		case g.Incarnation == 0: // the group drops the election of a queue that is gone
-		case awake:
+	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), func(g gate.Gate) {
+		pool.SetQueue(g)
+		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
 			campaign(group, leading, g)
-		default:
-			group.Remove(dispatchElection(s.db, g))
 		}
 	})
-	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), leading.Sleepers.SetQueue)
 
 	// The first part to fail stops the others. Handlers that are stuck stop nothing.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	parts := []func(context.Context) error{queues.Run, leading.Sleepers.Run, s.db.Feeds().Allowance(allowance.Set).Run, group.Run}
+	parts := []func(context.Context) error{queues.Run, s.db.Feeds().Allowance(allowance.Set).Run, group.Run}
 	errs := make([]error, len(parts))
 	var wg sync.WaitGroup
 	for i, run := range parts {

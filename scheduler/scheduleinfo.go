@@ -8,11 +8,12 @@ import (
 	"iter"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // ScheduleInfo is a stored schedule and its status.
@@ -109,7 +110,7 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 			return
 		}
 		reader := q.s.db.Reader()
-		for names, err := range chunks(q.stored.ScanScheduleNames(ctx, reader), 64) {
+		for names, err := range seq.Chunks(q.stored.ScanScheduleNames(ctx, reader), 64) {
 			var states []schema.ScheduleState
 			if err == nil {
 				states, err = q.stored.ReadSchedules(ctx, reader, names...)

@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -39,12 +40,15 @@ type Config struct {
 // A Scheduler is one process's access to the jobs of a store. It can enqueue and
 // inspect without running. It is safe for concurrent use.
 type Scheduler struct {
+	opaqueEngine
 	db       *kv.DB
 	cfg      Config
 	registry *worker.Registry
 	running  atomic.Bool
 	pool     atomic.Pointer[worker.Pool] // while it runs
 }
+
+type opaqueEngine = kv.Opaque[engine.Engine]
 
 // New returns a scheduler on a store. It does not contact etcd.
 func New(st *store.Store, cfg Config) (*Scheduler, error) {
@@ -65,6 +69,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 		otherQueues = 0
 	}
 	s := &Scheduler{db: db, cfg: cfg, registry: worker.NewRegistry(otherQueues)}
+	s.opaqueEngine = kv.OpaqueOf(engine.Engine{DB: db, Clock: cfg.Clock})
 	for _, queue := range cfg.Queues {
 		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
 	}
@@ -86,6 +91,5 @@ func (s *Scheduler) SetCapacity(queue string, capacity int) error {
 }
 
 func (s *Scheduler) commit(ctx context.Context, writes ...kv.Write) error {
-	_, err := s.db.Committer().Commit(ctx, writes...)
-	return err
+	return kv.Reveal(s).Commit(ctx, writes...)
 }

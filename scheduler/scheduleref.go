@@ -8,11 +8,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A ScheduleRef refers to a stored schedule, by its queue and name. Its methods

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // QueueStatus is how a queue is doing. Times are in UTC, and zero if there is none.

@@ -8,9 +8,10 @@ import (
 	"math"
 	"strings"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (
@@ -22,6 +23,15 @@ const (
 func (j Job) Validate() error {
 	_, err := j.template()
 	return err
+}
+
+// Encode checks the job, and returns it in the form in which a workflow or a schedule stores it.
+func (j Job) Encode() ([]byte, error) {
+	t, err := j.template()
+	if err != nil {
+		return nil, err
+	}
+	return lossless.Encode(t, nil)
 }
 
 // template checks the job, and reports every problem at once.

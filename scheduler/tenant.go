@@ -10,7 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/kv"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Why is the reason that a job has not started. It is zero for a job that is running, or has an outcome.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 )
 
 // reserved starts the names of the collections that own the library's elections. Deleting

@@ -16,8 +16,8 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"google.golang.org/grpc"
 
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )

@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/kv"
 )
 

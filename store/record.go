@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 )
 
 // A Record is a value as it was read. Change Value and pass the record to
@@ -123,7 +123,9 @@ func (r Record[T]) Alive() Write {
 
 // An Owner names one incarnation of a record, as the owner of other records
 // ([Owned]) and of elections.
-type Owner kv.Opaque[kv.Ref]
+type Owner struct{ opaqueRef }
+
+type opaqueRef = kv.Opaque[kv.Ref]
 
 // AsOwner returns this incarnation as an owner.
 func (r Record[T]) AsOwner() Owner {

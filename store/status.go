@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 )
 
 // Statuses holds, for each record of a collection of T, an S that says what was

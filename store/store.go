@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/migrate"
+	"github.com/tenure/tenure/internal/kv/migrate"
 )
 
 // Config configures a [Store]. The zero value works.

@@ -4,7 +4,9 @@ import "github.com/tenure/tenure/internal/kv"
 
 // A Write is a change with its guards, or guards alone. It does nothing until it
 // is committed. If it was made from bad input, the commit reports that.
-type Write kv.Opaque[kv.Write]
+type Write struct{ opaqueWrite }
+
+type opaqueWrite = kv.Opaque[kv.Write]
 
 // String describes the write, as errors do.
 func (w Write) String() string { return kv.Reveal(w).String() }

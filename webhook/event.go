@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 const maxPayload = 512 << 10

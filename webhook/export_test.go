@@ -1,7 +1,7 @@
 package webhook
 
 import (
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/egress"
 )
 

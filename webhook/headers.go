@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // httpHeaders frame a request, or say what its body is.

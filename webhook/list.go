@@ -5,7 +5,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/base/search"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"

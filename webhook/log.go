@@ -7,7 +7,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 

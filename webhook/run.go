@@ -7,13 +7,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/sender"
 	"github.com/tenure/tenure/internal/hooks/topic"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 	"github.com/tenure/tenure/store"
 )
 

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/mask"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/mask"
-	"github.com/tenure/tenure/internal/signature"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // isComplete reports whether the secrets of a spec keep nothing of those that are stored.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Position is the first event to send. Set at most one field. The zero value is

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // Signing is a way to sign calls, as Standard Webhooks lays down.

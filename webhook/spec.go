@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // A Spec describes a webhook. Only Name, Topic and URL are needed; the zero value

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 	"github.com/tenure/tenure/store"
 )
 

@@ -95,6 +95,15 @@ func TestAGivenUpEventOutlivesTheRetention(t *testing.T) {
 	n.publish(1)
 	expect(t, requests, 200, 3)
 
+	// A retry that is cancelled leaves it as it was.
+	require.EqualValues(t, 1, Must(n.crm.RetryGivenUp(Context(t)))(t))
+	cancelled := Receive(t, requests)
+	require.NoError(t, n.crm.CancelReplays(Context(t)))
+	Receive(t, cancelled.Context().Done())
+	n.publish(1)
+	expect(t, requests, 200, 4)
+	n.cursorAt(4)
+
 	require.EqualValues(t, 1, Must(n.crm.RetryGivenUp(Context(t)))(t))
 	expect(t, requests, 200, 2)
 	n.startsAt(3)

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/scheduler"
@@ -56,14 +58,15 @@ func CallBatch(ctx context.Context, run *Run, name string, jobs []scheduler.Job)
 		return scheduler.BatchInfo{}, stepError(failure)
 	}
 	result, err := decode[schema.BatchResult](run, name, record)
-	return withoutStore.BatchInfo(&result), cmp.Or(err, stepError(failure))
+	info := engine.NewBatchInfo[scheduler.BatchState](result.Queue, &schema.Batch{Name: result.Name, BatchRecord: result.BatchRecord}, 0)
+	return scheduler.BatchInfo(info), cmp.Or(err, stepError(failure))
 }
 
-// withoutStore serves for what needs no etcd.
-var withoutStore = insideOf(new(scheduler.Scheduler).Queue(""))
-
-func childTemplate(job scheduler.Job) (schema.Template, error) {
-	t, err := withoutStore.Template(job)
+func childTemplate(job scheduler.Job) (t schema.Template, _ error) {
+	data, err := job.Encode()
+	if err == nil {
+		err = lossless.Unmarshal(data, &t)
+	}
 	if err == nil && (t.Unique != "" || t.Debounce != nil) {
 		err = check.Refuse("a child cannot be unique or debounced, as it would then be another's job")
 	}

@@ -5,19 +5,20 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
 )
 
-// open returns the scheduler and the queue of a run.
-func open(run scheduler.JobRef) (inside, schema.Queue, error) {
-	in := insideOf(run.Queue())
-	if in == nil || run.ID == "" {
-		return nil, schema.Queue{}, check.Refuse("the JobRef has no queue or no id")
+// open checks a reference to a run, and returns its queue.
+func open(run scheduler.JobRef) (*engine.Queue, error) {
+	q := kv.Reveal(run).Queue
+	if q == nil || run.ID == "" {
+		return nil, check.Refuse("the JobRef has no queue or no id")
 	}
-	queue := run.Queue().Name()
-	return in, in.Stored(queue), errors.Join(check.Name("the queue's name", queue), check.Size("the id", len(run.ID), 2*check.MaxName))
+	return q, errors.Join(check.Name("the queue's name", q.Stored.Name), check.Size("the id", len(run.ID), 2*check.MaxName))
 }
 
 func wrap(verb string, run scheduler.JobRef, err error) error {
@@ -33,9 +34,12 @@ func wrap(verb string, run scheduler.JobRef, err error) error {
 //
 // If it fails part-way, call it again.
 func ForceCancel(ctx context.Context, run scheduler.JobRef) error {
-	in, _, err := open(run)
+	q, err := open(run)
+	if err == nil {
+		err = q.Cancel(ctx, run.ID, schema.Cancellation{Force: true, Seen: kv.Reveal(run).Seen})
+	}
 	if err != nil {
 		return wrap("cancel", run, err)
 	}
-	return in.ForceCancel(ctx, run)
+	return wrap("cancel the children of", run, q.ForceCancelChildren(ctx, run.ID))
 }

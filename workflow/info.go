@@ -72,7 +72,7 @@ type SignalInfo struct {
 
 // Get reads a run, with its steps. It fails with [store.ErrNotFound].
 func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
-	in, queue, err := open(run)
+	q, err := open(run)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}
@@ -80,16 +80,16 @@ func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	reader := in.DB().Reader()
-	record, err := queue.ReadJob(ctx, reader, run.ID)
+	reader := q.DB.Reader()
+	record, err := q.Stored.ReadJob(ctx, reader, run.ID)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}
-	stored, err := queue.ReadSteps(ctx, reader, run.ID)
+	stored, err := q.Stored.ReadSteps(ctx, reader, run.ID)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}
-	inbox, err := queue.ReadInbox(ctx, reader, run.ID)
+	inbox, err := q.Stored.ReadInbox(ctx, reader, run.ID)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/jobs/access"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -23,29 +23,22 @@ const lastSaveTimeout = time.Second
 
 // A journal is the [steps.Journal] of a run that is stored in etcd.
 type journal struct {
-	inside inside
+	engine engine.Engine
 	queue  schema.Queue
 	call   *handler.Call
 }
 
-// inside is what a scheduler shows only to this package.
-type inside = access.Scheduler[scheduler.Job, scheduler.JobRef, scheduler.BatchInfo]
-
-func insideOf(q scheduler.QueueRef) inside {
-	return access.Open[scheduler.Job, scheduler.JobRef, scheduler.BatchInfo](q)
-}
-
-func (j *journal) Now() stamp.Time { return j.inside.Now() }
+func (j *journal) Now() stamp.Time { return j.engine.Now() }
 
 func (j *journal) ReadSteps(ctx context.Context) ([]schema.Step, error) {
-	db := j.inside.DB()
+	db := j.engine.DB
 	return kv.RetryTransient(ctx, db.Process().Log, func() ([]schema.Step, error) {
 		return j.queue.ReadSteps(ctx, db.Reader(), j.call.ID)
 	})
 }
 
 func (j *journal) ReadInbox(ctx context.Context) (schema.Inbox, error) {
-	db := j.inside.DB()
+	db := j.engine.DB
 	return kv.RetryTransient(ctx, db.Process().Log, func() (schema.Inbox, error) {
 		return j.queue.ReadInbox(ctx, db.Reader().Gathered(), j.call.ID)
 	})
@@ -57,7 +50,7 @@ func (j *journal) Save(ctx context.Context, e *steps.Entry) error {
 		ctx, cancel = rpc.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 		defer cancel()
 	}
-	db := j.inside.DB()
+	db := j.engine.DB
 	own := []kv.Write{j.queue.RecordStep(j.call.ID, e.Step), kv.Reveal(j.call.Committer.Fence())}
 	for _, undo := range e.Undos {
 		own = append(own, j.queue.RecordStep(j.call.ID, undo))
@@ -87,7 +80,7 @@ func (j *journal) readBatchFor(ctx context.Context, e *steps.Entry) (schema.Batc
 	if e.Step.Kind != schema.BatchStep || e.Reopen == nil && !restarts {
 		return schema.Batch{}, nil
 	}
-	db := j.inside.DB()
+	db := j.engine.DB
 	child := e.Step.Child
 	batch, err := kv.RetryTransient(ctx, db.Process().Log, func() (schema.Batch, error) {
 		return j.queue.Sibling(child.Queue).ReadBatch(ctx, db.Reader(), child.Name)
@@ -131,11 +124,11 @@ func (j *journal) count(ctx context.Context, s *schema.Step) {
 	} else if !s.State.Final() {
 		return
 	}
-	j.inside.DB().Process().Telemetry.StepRecorded(ctx, j.call.Queue, j.call.Kind, outcome)
+	j.engine.DB.Process().Telemetry.StepRecorded(ctx, j.call.Queue, j.call.Kind, outcome)
 }
 
 func (j *journal) ReadJobs(ctx context.Context, queue string, ids ...string) (map[string]*schema.FullJob, error) {
-	db := j.inside.DB()
+	db := j.engine.DB
 	return kv.RetryTransient(ctx, db.Process().Log, func() (map[string]*schema.FullJob, error) {
 		jobs, jobErrs, err := j.queue.Sibling(queue).LoadJobs(ctx, db.Reader(), ids...)
 		found := map[string]*schema.FullJob{}
@@ -149,15 +142,16 @@ func (j *journal) ReadJobs(ctx context.Context, queue string, ids ...string) (ma
 }
 
 func (j *journal) ChildIsLive(ctx context.Context, s *schema.Step) (bool, error) {
-	return kv.RetryTransient(ctx, j.inside.DB().Process().Log, func() (bool, error) { return j.inside.ChildIsLive(ctx, s) })
+	return kv.RetryTransient(ctx, j.engine.DB.Process().Log, func() (bool, error) { return j.engine.ChildIsLive(ctx, s) })
 }
 
 func (j *journal) CancelChild(ctx context.Context, s *schema.Step) error {
-	return j.inside.CancelChild(ctx, s)
+	return j.engine.CancelChild(ctx, s, schema.Cancellation{})
 }
 
 func (j *journal) RetryMembers(ctx context.Context, s *schema.Step) error {
-	err := j.inside.RetryMembers(ctx, s.Child, kv.Reveal(j.call.Committer.Fence()))
+	how := engine.Retrial{Retry: schema.Retry{Redo: schema.Resume}, Fence: new(kv.Reveal(j.call.Committer.Fence()))}
+	_, _, err := j.engine.Queue(s.Child.Queue).RetryMembers(ctx, s.Child.Name, kv.Seen{}, how)
 	if errors.Is(err, kv.ErrNotFound) {
 		return nil // its queue has been deleted, which the run's inbox says
 	}
@@ -170,7 +164,7 @@ func (j *journal) findDeletedChildren(ctx context.Context) error {
 	if run == nil || run.ChildrenSeen == 0 {
 		return nil
 	}
-	db := j.inside.DB()
+	db := j.engine.DB
 	intactSince, err := kv.RetryTransient(ctx, db.Process().Log, func() (int64, error) { return j.queue.ReadIntactSince(ctx, db.Reader().Gathered()) })
 	if err != nil || !run.MayLackReport(intactSince) {
 		return err

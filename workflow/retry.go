@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -28,7 +30,8 @@ func Retry(ctx context.Context, run scheduler.JobRef, fromStep string) error {
 	if _, _, err := readForRetry(ctx, run, fromStep); err != nil {
 		return wrap("retry", run, err)
 	}
-	return insideOf(run.Queue()).RetryFrom(ctx, run, fromStep)
+	ref := kv.Reveal(run)
+	return wrap("retry", run, ref.Queue.Retry(ctx, run.ID, ref.Seen, schema.Retry{FromStep: fromStep}))
 }
 
 // A RetryPlan is what [Retry] would do.
@@ -83,15 +86,15 @@ func PlanRetry(ctx context.Context, run scheduler.JobRef, fromStep string) (Retr
 
 // readForRetry reads a run, and checks that it has the named step, if one is named.
 func readForRetry(ctx context.Context, run scheduler.JobRef, fromStep string) (schema.Job, []schema.Step, error) {
-	in, queue, err := open(run)
+	q, err := open(run)
 	if err != nil {
 		return schema.Job{}, nil, err
 	}
-	job, err := queue.ReadJob(ctx, in.DB().Reader(), run.ID)
+	job, err := q.Stored.ReadJob(ctx, q.DB.Reader(), run.ID)
 	if err != nil {
 		return schema.Job{}, nil, err
 	}
-	stored, err := queue.ReadSteps(ctx, in.DB().Reader(), run.ID)
+	stored, err := q.Stored.ReadSteps(ctx, q.DB.Reader(), run.ID)
 	live, _ := schema.LiveSteps(stored)
 	isFrom := func(s schema.Step) bool { return s.Name == fromStep && s.Kind != schema.UndoStep }
 	if err == nil && fromStep != "" && !slices.ContainsFunc(live, isFrom) {
@@ -108,8 +111,8 @@ func stateAfterRetry(ctx context.Context, run scheduler.JobRef, job *schema.Job,
 	case !job.State.Final():
 		return nil, fmt.Errorf("%w: it has no outcome yet", scheduler.ErrState)
 	}
-	in := insideOf(run.Queue())
-	if err := in.CheckRetry(ctx, run.Queue().Name(), *job, fromStep); err != nil {
+	how := engine.Retrial{Retry: schema.Retry{FromStep: fromStep}}
+	if _, err := kv.Reveal(run).Queue.RetryWrites(ctx, []schema.Job{*job}, how); err != nil {
 		return nil, err
 	}
 	return job.Retried(schema.Retry{FromStep: fromStep})

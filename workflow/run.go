@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -17,7 +17,9 @@ import (
 //
 // Each step has a name of 1 to 256 bytes, by which it is found again. A name that is used twice in a run
 // fails the run.
-type Run kv.Opaque[*steps.Run]
+type Run struct{ opaqueRun }
+
+type opaqueRun = kv.Opaque[*steps.Run]
 
 func (r *Run) inner() *steps.Run { return kv.Reveal(*r) }
 

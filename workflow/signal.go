@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
@@ -46,7 +46,7 @@ func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) er
 	if w.Err != nil {
 		return fmt.Errorf("%s: %w", w, w.Err)
 	}
-	_, err := insideOf(run.Queue()).DB().Committer().Commit(ctx, w)
+	_, err := kv.Reveal(run).Queue.DB.Committer().Commit(ctx, w)
 	return err
 }
 
@@ -56,13 +56,13 @@ func (s Signal[T]) SendWrite(run scheduler.JobRef, payload T) store.Write {
 }
 
 func (s Signal[T]) write(run scheduler.JobRef, payload T) kv.Write {
-	in, queue, err := open(run)
+	q, err := open(run)
 	data, badPayload := steps.Encode("the payload", payload)
 	if err := errors.Join(err, s.check(), badPayload); err != nil {
 		return kv.Write{Verb: "signal run", Name: run.ID, Err: err}
 	}
-	w := queue.SendSignal(run.ID, schema.Signal{Name: s.name, Sent: in.Now(), Payload: data})
-	w.Origin = in.DB().Origin()
+	w := q.Stored.SendSignal(run.ID, schema.Signal{Name: s.name, Sent: q.Now(), Payload: data})
+	w.Origin = q.DB.Origin()
 	return w
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
@@ -19,7 +19,9 @@ import (
 )
 
 // A Step is one attempt at a step. It is safe for concurrent use.
-type Step kv.Opaque[*steps.Try]
+type Step struct{ opaqueTry }
+
+type opaqueTry = kv.Opaque[*steps.Try]
 
 func (s *Step) try() *steps.Try { return kv.Reveal(*s) }
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -70,15 +70,15 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	kind := scheduler.NewKind[json.RawMessage](w.Name()).With(w.options)
 	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)
-		in := insideOf(s.Queue(call.Queue))
-		stored := &journal{inside: in, queue: in.Stored(call.Queue), call: call}
+		q := kv.Reveal(s).Queue(call.Queue)
+		stored := &journal{engine: q.Engine, queue: q.Stored, call: call}
 		if err := stored.findDeletedChildren(ctx); err != nil {
 			return fmt.Errorf("look for the run's children: %w", err)
 		}
 		cfg := steps.Config{
 			Call:    call,
 			Journal: stored,
-			Log:     in.DB().Process().Log,
+			Log:     q.DB.Process().Log,
 			Version: w.version,
 		}
 		return steps.Execute(ctx, cfg, steps.Typed(data, func(ctx context.Context, run *steps.Run, args A) (R, error) {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/textfile"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 )

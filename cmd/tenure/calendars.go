@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/datefile"
+	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/cron/datefile"
 	"github.com/tenure/tenure/internal/manifest"
-	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )

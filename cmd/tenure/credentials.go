@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/tenure/tenure/httpjob"
-	"github.com/tenure/tenure/internal/textfile"
+	"github.com/tenure/tenure/internal/base/textfile"
 )
 
 // readCredentials reads a file whose lines are: NAME ORIGIN Header: value. Lines with one name and origin add up.

@@ -11,10 +11,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/health"
 	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/testkit"
-	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/manifest"
-	"github.com/tenure/tenure/internal/textfile"
 )
 
 func facts(fields []manifest.Field) (all []fact) {

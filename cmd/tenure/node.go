@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tenure/tenure"
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/lease"
 	"github.com/tenure/tenure/store"

@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/httpjob"
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/manifest"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"

@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/health"
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/store"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
-	"github.com/tenure/tenure/internal/textfile"
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/store"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	fields "github.com/netresearch/go-cron"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 )
 
 const (

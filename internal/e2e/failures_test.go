@@ -15,8 +15,8 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/proxy"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"

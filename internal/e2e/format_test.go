@@ -66,6 +66,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 		"offers",                                 // is on the lease of a process that delivers webhooks
 		"clock",                                  // takes a wall clock that is wrong
 		"adopted",                                // takes a run that began in format 2
+		"again",                                  // takes a retry of given-up events that ends badly
 		"reopened", "stale", "redo", "unsettled", // are set only during a retry of a child
 	}
 	for _, name := range excused {

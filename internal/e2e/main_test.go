@@ -17,10 +17,10 @@ import (
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/proxy"
-	"github.com/tenure/tenure/internal/signature"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"

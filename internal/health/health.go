@@ -114,11 +114,11 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus) ([]F
 	schedules := 0
 	for _, q := range queues {
 		led := ledQueues[q.Info.Name]
-		ofQueues = append(ofQueues, Queue(q, len(queues), led, time.Now())...)
+		ofQueues = append(ofQueues, Queue(q, led, time.Now())...)
 		if q.Schedules == 0 {
 			continue
 		}
-		found, err := e.schedules(ctx, q.Info, led)
+		found, err := e.schedules(ctx, q, led)
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,7 @@ func TestQueueThatStandsStill(t *testing.T) {
 			ReadySince: now.Add(-waited),
 		}
 		change(&q)
-		return worst(t, Queue(q, 1, led, now))
+		return worst(t, Queue(q, led, now))
 	}
 	plain := func(*scheduler.QueueStatus) {}
 	require.Empty(t, judge(false, time.Second, plain), "a handover")
@@ -39,14 +39,6 @@ func TestQueueThatStandsStill(t *testing.T) {
 	require.Equal(t, "problem: 3 are ready, one for 1h, and none is running", judge(true, time.Hour, plain))
 	require.Contains(t, judge(true, time.Hour, func(q *scheduler.QueueStatus) { q.Counts.States[scheduler.Running] = 1 }), "warning: 3 are ready")
 	require.Contains(t, judge(true, 0, func(q *scheduler.QueueStatus) { q.Isolated = 2 }), "warning: 2 ready jobs have lost attempts")
-}
-
-func TestQueueThatMayBeAsleepNeedsNoWorker(t *testing.T) {
-	q := scheduler.QueueStatus{Info: scheduler.QueueInfo{Name: "q"}}
-	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 16, false, time.Now())))
-	require.Empty(t, Queue(q, 17, false, time.Now()))
-	q.Counts.States = map[scheduler.State]int{scheduler.Scheduled: 1}
-	require.Equal(t, "warning: it has no worker", worst(t, Queue(q, 17, false, time.Now())))
 }
 
 func TestScheduleThatAClockHasMovedOn(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
@@ -24,22 +23,15 @@ const (
 	openGrace = time.Hour
 )
 
-// mayBeAsleep reports whether one of so many queues would have no worker even though processes work it.
-func mayBeAsleep(q scheduler.QueueStatus, queues int) bool {
-	states := q.Counts.States
-	unfinished := states[scheduler.Scheduled] + states[scheduler.Ready] + states[scheduler.Running] + states[scheduler.Waiting]
-	return leader.IdleQueuesSleep(queues) && unfinished == 0 && q.Schedules == 0
-}
-
-// Queue judges one of so many queues. led says that it has a leader.
-func Queue(q scheduler.QueueStatus, queues int, led bool, now time.Time) []Finding {
+// Queue judges one. led says that it has a leader.
+func Queue(q scheduler.QueueStatus, led bool, now time.Time) []Finding {
 	name := wire.ShellWord(q.Info.Name)
 	states := q.Counts.States
 	r := report{subject: fmt.Sprintf("queue %q", q.Info.Name), about: About{Queue: q.Info.Name}}
 	if q.Err != nil {
 		r.add(Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
 	}
-	if len(q.Info.Workers) == 0 && !mayBeAsleep(q, queues) {
+	if len(q.Info.Workers) == 0 {
 		r.addAbsent(Warning, "it has no worker", "start a process that works it")
 	}
 	if q.Info.Full && q.DeadLetterFill < 1 {

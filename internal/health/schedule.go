@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/wire"
@@ -19,13 +20,14 @@ const (
 	CalendarNotice = 60 * 24 * time.Hour
 )
 
-func (e Examiner) schedules(ctx context.Context, queue scheduler.QueueInfo, led bool) (found []Finding, err error) {
-	q := e.Jobs.Queue(queue.Name)
+func (e Examiner) schedules(ctx context.Context, queue scheduler.QueueStatus, led bool) (found []Finding, err error) {
+	q := e.Jobs.Queue(queue.Info.Name)
 	for s, err := range q.Schedules(ctx) {
 		if err != nil && !errors.Is(err, store.ErrCorrupt) {
 			return nil, err
 		}
-		seen := Schedule{ScheduleInfo: s, Corrupt: err, Queue: queue, Led: led}
+		seen := Schedule{ScheduleInfo: s, Corrupt: err, Queue: queue.Info, Led: led}
+		seen.Refused = slices.Contains(queue.Refused, scheduler.Source{Kind: s.Job.Kind, Tenant: s.Job.Tenant})
 		if s.Status.SkippedInARow >= manySkipped && s.Status.LastJob != "" {
 			seen.LastJob, err = q.Job(s.Status.LastJob).Get(ctx)
 			if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrCorrupt) {
@@ -43,6 +45,7 @@ type Schedule struct {
 	Corrupt error
 	Queue   scheduler.QueueInfo
 	Led     bool              // its queue has a leader
+	Refused bool              // its queue refuses its job, for the dead letters
 	LastJob scheduler.JobInfo // if it is skipping ticks
 }
 
@@ -70,6 +73,8 @@ func (s Schedule) Judge(now time.Time) []Finding {
 		r.addAbsent(Warning, "it will not fire, since its queue has no leader", startANode)
 	case due && late > s.Jitter+wire.TickPatience && s.Queue.Full:
 		r.add(Problem, fmt.Sprintf("it was due %s ago, and waits for room in its queue", span(late)), "work off the queue's backlog, or raise its --max-backlog")
+	case due && late > s.Jitter+wire.TickPatience && s.Refused:
+		r.add(Problem, fmt.Sprintf("it was due %s ago, and its job is refused for the queue's dead letters", span(late)), "retry or purge those: tenure jobs dead-letters --queue "+wire.ShellWord(s.Queue.Name))
 	case due && late > s.Jitter+wire.TickPatience:
 		r.add(Problem, fmt.Sprintf("it was due %s ago, and has not fired", span(late)), `read the log of the queue's leader, which "tenure leaders" names, and check its clock`)
 	case status.SkippedInARow >= manySkipped:

@@ -8,10 +8,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/wake"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/internal/telemetry"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // A Committer applies guarded writes. It is safe for concurrent use. Commits that arrive while

@@ -8,8 +8,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/lease"
 )
 

@@ -1,7 +1,7 @@
 package kv
 
 import (
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 )
 
 var errOtherCluster = check.Refuse("it was made for a store on another etcd cluster: commit it through a store on that cluster")

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
 )
 
 // lookahead bounds the search for commits that fit a request.

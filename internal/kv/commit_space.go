@@ -7,8 +7,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // CheckSpace returns [rpc.ErrNoSpace] if etcd is at its quota.

@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/logs"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/logs"
 )
 
 // Config is store.Config, where its fields are described.

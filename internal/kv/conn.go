@@ -7,8 +7,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"github.com/tenure/tenure/internal/process"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/process"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // A conn sends transactions to etcd. The parts of a [DB] share one.

@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/process"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/kv/process"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/lease"
 )

@@ -5,7 +5,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 // An Entry is a key as it stood at some revision.

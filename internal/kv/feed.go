@@ -12,8 +12,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // Feeds makes feeds, and owns the gRPC streams of their watches. It is safe for concurrent use.

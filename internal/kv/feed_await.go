@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // manyWaits is how many waits within one span share a watch on all of it. Fewer have one each on their own key,

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // Mirror returns a feed whose consumer never sees a listing begin again. Each

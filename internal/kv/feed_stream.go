@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // streamPool decides which gRPC stream a new watch goes on.
@@ -42,21 +42,19 @@ type watchStream struct {
 	sending sync.Mutex
 	grpc    pb.Watch_WatchClient
 
-	mu        sync.Mutex
-	pending   *watch // being created
-	watches   map[int64]*watch
-	tripwires map[int64]*Tripwire
-	users     int
-	retired   bool // it takes no more watches, and ends with its last
+	mu      sync.Mutex
+	pending *watch // being created
+	watches map[int64]*watch
+	users   int
+	retired bool // it takes no more watches, and ends with its last
 }
 
-// joinStream returns a stream for one more watch, which is a shared one if mustShare is set.
-// The caller must leave it.
-func (fs *Feeds) joinStream(mustShare bool) (*watchStream, error) {
+// joinStream returns a stream for one more watch. The caller must leave it.
+func (fs *Feeds) joinStream() (*watchStream, error) {
 	pool := &fs.streams
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
-	shared := mustShare || fs.conn.passwordAuth || pool.own.Load() >= maxOwnStreams
+	shared := fs.conn.passwordAuth || pool.own.Load() >= maxOwnStreams
 	if shared && pool.current != nil && pool.current.join() {
 		return pool.current, nil
 	}
@@ -65,13 +63,12 @@ func (fs *Feeds) joinStream(mustShare bool) (*watchStream, error) {
 		return nil, err
 	}
 	s := &watchStream{
-		shared:    shared,
-		done:      make(chan struct{}),
-		creating:  make(chan struct{}, 1),
-		watches:   map[int64]*watch{},
-		tripwires: map[int64]*Tripwire{},
-		users:     1,
-		retired:   !shared,
+		shared:   shared,
+		done:     make(chan struct{}),
+		creating: make(chan struct{}, 1),
+		watches:  map[int64]*watch{},
+		users:    1,
+		retired:  !shared,
 	}
 	s.ctx, s.end = context.WithCancelCause(clientv3.WithRequireLeader(fs.conn.process.Context()))
 	s.creating <- struct{}{}
@@ -87,7 +84,6 @@ func (fs *Feeds) joinStream(mustShare bool) (*watchStream, error) {
 			defer pool.own.Add(-1)
 		}
 		s.end(rpctypes.Error(s.run(pb.NewWatchClient(fs.conn.grpc))))
-		s.signalTripwires()
 	}()
 	return s, nil
 }
@@ -209,15 +205,12 @@ func (s *watchStream) created(reply *pb.WatchResponse) error {
 }
 
 // recipients returns the watches that a reply is for. The answer to a progress request
-// names none, and goes to those that asked. A reply for a tripwire is dealt with here.
+// names none, and goes to those that asked.
 func (s *watchStream) recipients(reply *pb.WatchResponse) (watches []*watch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w := s.watches[reply.GetWatchId()]; w != nil {
 		return []*watch{w}
-	}
-	if t := s.tripwires[reply.GetWatchId()]; t != nil {
-		t.check(reply)
 	}
 	if reply.GetWatchId() != clientv3.InvalidWatchID {
 		return nil

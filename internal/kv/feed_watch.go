@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // What a watch on a shared stream may have unread. Past that it fails, so that it does not
@@ -35,8 +35,6 @@ type watch struct {
 	fail          context.CancelCauseFunc
 	stopAfterFunc func() bool
 
-	tripwire *Tripwire // if the watch is being opened for one
-
 	replies       chan *pb.WatchResponse
 	unreadBytes   atomic.Int64
 	wantsProgress atomic.Bool
@@ -49,7 +47,7 @@ type watch struct {
 // openWatch watches span from a revision or, for zero, from now. The watch fails
 // if its member loses its leader.
 func (fs *Feeds) openWatch(ctx context.Context, span Span, from int64, timeout time.Duration) (*watch, error) {
-	stream, err := fs.joinStream(false)
+	stream, err := fs.joinStream()
 	if err != nil {
 		return nil, err
 	}
@@ -97,10 +95,6 @@ func (w *watch) abandon() {
 
 // deliver is called by the stream's goroutine.
 func (w *watch) deliver(reply *pb.WatchResponse) {
-	if w.tripwire != nil && !reply.GetCreated() {
-		w.tripwire.check(reply)
-		return
-	}
 	if !w.stream.shared {
 		select {
 		case w.replies <- reply:

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // A gatherer lets the reads that come while one is out share the next request.

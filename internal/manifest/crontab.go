@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/cron"
-	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 )

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/mask"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"

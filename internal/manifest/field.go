@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/lossless"
 	"github.com/tenure/tenure/internal/wire"
 )
 

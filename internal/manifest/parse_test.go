@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/testkit"
-	"github.com/tenure/tenure/internal/textfile"
 	"github.com/tenure/tenure/internal/wire"
 )
 

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/tenure/tenure/internal/mask"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/base/mask"
+	"github.com/tenure/tenure/internal/hooks/signature"
 
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"

@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/httpjob"
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/health"
-	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/runner"
-	"github.com/tenure/tenure/internal/search"
 	"github.com/tenure/tenure/internal/wire"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -55,9 +54,8 @@ func CalendarWarnings(c scheduler.Calendar, now time.Time) []string {
 
 // known is the names that something uses, in the file or in the store.
 type known struct {
-	kinds       map[string][]string // that a worker handles, by queue
-	mayBeAsleep map[string]bool     // the queues whose kinds cannot be known
-	topics      map[string]int      // how many things name each
+	kinds  map[string][]string // that a worker handles, by queue
+	topics map[string]int      // how many things name each
 }
 
 // Slips returns warnings about what a file probably does not mean. Each would do nothing for ever, without an error.
@@ -101,7 +99,7 @@ func jobsOf(w *wire.Work) iter.Seq[*wire.Work] {
 }
 
 func (p Planner) known(ctx context.Context, m Manifest) (known, error) {
-	names := known{kinds: map[string][]string{}, mayBeAsleep: map[string]bool{}, topics: map[string]int{}}
+	names := known{kinds: map[string][]string{}, topics: map[string]int{}}
 	inFile := map[string]bool{}
 	for _, e := range m.topics {
 		names.topics[e.spec.Name] += 2 // it is meant
@@ -157,7 +155,6 @@ func (names known) addKinds(ctx context.Context, jobs *scheduler.Scheduler) erro
 		if err != nil && !errors.Is(err, store.ErrCorrupt) && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		names.mayBeAsleep[q.Name()] = len(info.Workers) == 0 && leader.IdleQueuesSleep(len(queues))
 		names.kinds[q.Name()] = []string{}
 		for _, w := range info.Workers {
 			names.kinds[q.Name()] = append(names.kinds[q.Name()], w.Kinds...)
@@ -180,7 +177,6 @@ func (names known) jobSlips(job *wire.Work) []string {
 		return []string{fmt.Sprintf("each job of the built-in kind %q would fail: %v", job.Kind, err)}
 	case topic != "":
 		return names.topicSlips(topic)
-	case names.mayBeAsleep[queue]:
 	case !slices.Contains(handled, job.Kind) && !slices.Contains(builtIn, job.Kind):
 		return []string{fmt.Sprintf("no worker handles kind %q in queue %q%s", job.Kind, queue, search.Suggest(job.Kind, anywhere))}
 	}

@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tenure/tenure/internal/textfile"
+	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/scheduler"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 // ParseURL reads the URL of a call. Its error does not quote it, since its path may be a secret.

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/runner"
-	"github.com/tenure/tenure/internal/signature"
 	"github.com/tenure/tenure/internal/telemetry"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"

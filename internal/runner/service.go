@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/egress"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/scheduler"
 )

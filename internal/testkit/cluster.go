@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 )
 
 // A Member is one server of a cluster.

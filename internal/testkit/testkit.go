@@ -14,7 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
 
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )

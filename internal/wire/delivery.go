@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/mask"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/scheduler"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/tenure/tenure/httpjob"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/mask"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )

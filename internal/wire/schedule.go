@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tenure/tenure/internal/mask"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/scheduler"
 )
 

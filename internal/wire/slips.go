@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/search"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -33,7 +33,7 @@ func CheckQueueIsIdle(ctx context.Context, q scheduler.QueueRef) error {
 	}
 	states := counts.States
 	unfinished := states[scheduler.Scheduled] + states[scheduler.Ready] + states[scheduler.Running] + states[scheduler.Waiting]
-	if unfinished+schedules == 0 {
+	if unfinished+schedules+states[scheduler.Failed] == 0 {
 		return nil
 	}
 	return hasWork(fmt.Sprintf("queue %q has %d unfinished jobs, %d schedules and %d dead letters, which a delete would lose",

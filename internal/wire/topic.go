@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/webhook"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/mask"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )

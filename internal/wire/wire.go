@@ -17,8 +17,8 @@ import (
 	"unicode"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/store"
 )
 

@@ -59,3 +59,6 @@ func (c *Clock) ring() {
 		}
 	}
 }
+
+// Stepped tells a scheduler that the clock stands still unless it is moved.
+func (*Clock) Stepped() {}

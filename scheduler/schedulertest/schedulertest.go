@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -49,6 +49,7 @@ type Result struct {
 func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.Job, opts Options) Result {
 	commits := &recorder{fenced: opts.Fenced}
 	call := &handler.Call{
+		Args:        job.Args,
 		ID:          cmp.Or(job.ID, "test"),
 		Kind:        job.Kind,
 		Queue:       cmp.Or(job.Queue, scheduler.DefaultQueue),

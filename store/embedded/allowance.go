@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/lease"
 )
 

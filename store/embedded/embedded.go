@@ -30,8 +30,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/compact"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/kv/compact"
 	"github.com/tenure/tenure/store"
 )
 

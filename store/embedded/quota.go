@@ -13,9 +13,9 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
 	"github.com/tenure/tenure/store"
 )
 

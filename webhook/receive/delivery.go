@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/envelope"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/hooks/envelope"
+	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // A Delivery is one event of a request whose signature holds.

@@ -12,13 +12,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/envelope"
-	"github.com/tenure/tenure/internal/logs"
+	"github.com/tenure/tenure/internal/base/logs"
+	"github.com/tenure/tenure/internal/hooks/envelope"
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // Config configures a [Handler]. The zero value works.

@@ -29,7 +29,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/webhook"
 	"github.com/tenure/tenure/webhook/receive"

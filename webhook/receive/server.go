@@ -14,9 +14,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/wake"
 )
 
 // ErrStuck is the error of [Server.Run] for each delivery whose handler had not

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Call is one attempt to deliver some events.

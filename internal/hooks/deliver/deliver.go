@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Config is what a deliverer knows of its term and process.

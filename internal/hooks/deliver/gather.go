@@ -3,8 +3,8 @@ package deliver
 import (
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Events are gathered into calls one at a time: first those that were held and are now free, then

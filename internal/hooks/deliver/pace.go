@@ -3,7 +3,7 @@ package deliver
 import (
 	"time"
 
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/stamp"
 )
 
 // pace is the earliest time for the next call, whichever events that is for.

@@ -1,8 +1,8 @@
 package deliver
 
 import (
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // replays is what a deliverer knows of the webhook's replays. It sends one at a time, and sets one aside while that backs off.

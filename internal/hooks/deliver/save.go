@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/stamp"
 
 	"github.com/tenure/tenure/internal/hooks/schema"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A track is a run of events that is being sent: those from the cursor on, or those of a replay.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // The answers by which a receiver asks for no more calls, or for smaller ones.

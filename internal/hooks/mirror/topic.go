@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // A Topic is a topic's mirrored keys.

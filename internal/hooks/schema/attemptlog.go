@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A webhook's delivery log is pages, each a JSON list, with one line for each event of each call.

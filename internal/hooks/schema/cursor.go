@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Cursor is a webhook's progress through its topic. Its leader moves it. Anyone else only

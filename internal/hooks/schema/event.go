@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/tenure/tenure/internal/envelope"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/hooks/envelope"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // DefaultContentType is that of an event which names none.

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/base/search"
 
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/stamp"
 
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
 )
 
 // A Record is the value of a webhook's spec key.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Every running process mirrors all that is under mirroredDir, on one watch. What is big or

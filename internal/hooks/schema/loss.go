@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/process"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/process"
 )
 
 // A Reason says why events were given up.
@@ -52,7 +52,7 @@ type Loss struct {
 	// Only, unless it is empty, is those of the run that were given up.
 	Only Numbers `json:"only,omitempty"`
 	// Again says that the events had been given up before, and so are counted already.
-	Again bool `json:"-"`
+	Again bool `json:"again,omitempty"`
 	// The rest is set for [Exhausted], whose runs are of one call. ID and Type need a call of one event.
 	ID       string `json:"id,omitempty"`
 	Type     string `json:"type,omitempty"`

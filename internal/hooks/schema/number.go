@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A PendingEvent is an event in the inbox.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/stamp"
 )
 
 // What a webhook that orders by key holds back, at most. Its cursor lists all of that, and every process mirrors the

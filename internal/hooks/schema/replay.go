@@ -3,9 +3,9 @@ package schema
 import (
 	"context"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Replay is a run of events to be sent again.

@@ -147,7 +147,7 @@ func (w Webhook) ReadFirstOwed(ctx context.Context, reader *kv.Reader, h *Hook, 
 		owe(new(DecodeReplay(e)).unfinished())
 	}
 	for _, e := range slices.Concat(found[1:]...) {
-		if loss, _ := DecodeLoss(e); loss.Reason == Exhausted { // a corrupt one has no reason
+		if loss, _ := DecodeLoss(e); loss.Reason == Exhausted || loss.Reason == Skipped && loss.Again { // or its retry was cancelled
 			owe(loss)
 		}
 	}

@@ -1,8 +1,8 @@
 package schema
 
 import (
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Save is all that a webhook's leader has to store since its last save.

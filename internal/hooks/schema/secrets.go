@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/mask"
-	"github.com/tenure/tenure/internal/signature"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/mask"
+	"github.com/tenure/tenure/internal/hooks/signature"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Hidden stands in for a secret: in a URL's user info, and in what a receiver echoes.

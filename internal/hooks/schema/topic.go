@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Limits is a topic's stored configuration. Zero means the default.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/tenure/tenure/internal/envelope"
+	"github.com/tenure/tenure/internal/hooks/envelope"
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/rpc"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // What a cache holds at most, and for how long.

@@ -15,13 +15,13 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/signature"
-	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/internal/telemetry"
 )
 

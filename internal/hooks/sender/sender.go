@@ -10,14 +10,14 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // LastSave is how long a leader has, after the grace period, to save its cursor.

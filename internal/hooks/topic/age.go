@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // ages finds the events that are past retention by their age.

@@ -11,13 +11,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // reviewEvery spaces out a busy topic's reviews, each of which looks at all its webhooks.

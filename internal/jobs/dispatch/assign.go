@@ -3,8 +3,8 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // An assignment fits one commit on a stock etcd. Its width counts guards or operations, whichever

@@ -3,8 +3,8 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // maxBatchWrites bounds the writes to batches that are not settled.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // MaxMoveDays is how far a tick is moved to find a free day. If there is none so near, it is skipped.

@@ -17,8 +17,8 @@ package dispatch
 import (
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Dispatcher decides for one queue.
@@ -205,20 +205,6 @@ func (d *Dispatcher) clockWentBack(now stamp.Time) {
 // cancelled counts as running until its handler returns.
 func (d *Dispatcher) Depth() (scheduled, ready, running int) {
 	return d.timers.len(), max(d.backlog-d.timers.len()-d.running, 0), d.running
-}
-
-// Idle reports whether, as of the last step, the queue has no unfinished job, schedule or open batch.
-// Retention may still have work for it at the plan's [Plan.Wake].
-func (d *Dispatcher) Idle() bool {
-	if d.backlog > 0 || d.running > 0 || d.batches.open.len() > 0 {
-		return false
-	}
-	for _, s := range d.schedules {
-		if s.spec != nil { // a deleted schedule stays for as long as its jobs do
-			return false
-		}
-	}
-	return true
 }
 
 func (p *Plan) wakeAt(t stamp.Time) { p.Wake = stamp.Earliest(p.Wake, t) }

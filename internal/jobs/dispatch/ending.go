@@ -1,8 +1,8 @@
 package dispatch
 
 import (
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // The leader reads each job that it ends, for its follow-up, so a round of them is small.

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // maxGaps bounds a position. Most gaps are outages, and are never reopened.

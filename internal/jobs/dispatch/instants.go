@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (

@@ -3,8 +3,8 @@ package dispatch
 import (
 	"cmp"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A job is a [schema.Job] and its places in the dispatcher.

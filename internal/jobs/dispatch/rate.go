@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/base/stamp"
 )
 
 // A rateLimit is a token bucket, kept as the time at which it is full again.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 

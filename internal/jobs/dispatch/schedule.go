@@ -3,8 +3,8 @@ package dispatch
 import (
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Schedule is what the dispatcher needs of one.

@@ -1,6 +1,6 @@
 package dispatch
 
-import "github.com/tenure/tenure/internal/stamp"
+import "github.com/tenure/tenure/internal/base/stamp"
 
 // A share is one tenant's jobs of one class that may start.
 type share struct {

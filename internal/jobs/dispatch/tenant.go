@@ -3,8 +3,8 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A tenant has an entry while it has an unfinished job, or anything stored.

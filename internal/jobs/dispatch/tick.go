@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/cron"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // maxHeldSchedules bounds the writes to schedules that are not settled.

@@ -13,15 +13,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/process"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/process"
 	"github.com/tenure/tenure/store"
 )
 
 // A Call is one call of a handler.
 type Call struct {
+	Args json.RawMessage
 	// IsUndo says that the job undoes a step of a run.
 	IsUndo bool
 

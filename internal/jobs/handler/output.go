@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/check"
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 // MaxOutput is the size limit of a result, of progress, and of a signal's payload.

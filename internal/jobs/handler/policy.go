@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 

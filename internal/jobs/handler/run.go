@@ -2,9 +2,10 @@ package handler
 
 import (
 	"encoding/json"
+	"errors"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // RunInput is what the handler of a workflow needs of its job's record.
@@ -35,4 +36,23 @@ type RunOutput struct {
 	// Continue starts the run afresh with these arguments. Unread is how many signals it then still has.
 	Continue json.RawMessage
 	Unread   int
+}
+
+// The errors that package scheduler exports, and describes.
+var (
+	ErrParked = errors.New("the run has stopped here for now")
+	ErrUndone = errors.New("the run has been undone")
+)
+
+// Err says how an attempt without an error has ended, unless that is the success of its job. o can be nil.
+func (o *RunOutput) Err() error {
+	switch {
+	case o == nil:
+		return nil
+	case o.End != nil:
+		return ErrUndone
+	case o.Become, o.ParkUntil != 0, o.Blocked != "", o.Continue != nil:
+		return ErrParked
+	}
+	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/search"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/search"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Found is something whose id or name matches a search.

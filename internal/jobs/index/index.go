@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // An Index is the queues of one span, in memory. Its answers include all that happened before

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unique"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 const jobsPerPage = 256

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Tenant is one tenant's settings, and its unfinished jobs counted.

@@ -3,7 +3,7 @@ package leader
 import (
 	"sync"
 
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
 )
 
 // An Allowance passes [kv.AllowanceKey] on to the leaders in this process. The zero value has

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -24,15 +24,12 @@ type inflight struct {
 	leader *Leader
 	log    *zap.Logger
 	wg     sync.WaitGroup
-
-	unsettled int // under the leader's mutex
 }
 
 // start sends each commit, and settles it once the mirror shows its effect, or what stood in
 // its way. The caller holds the leader's mutex.
 func (f *inflight) start(ctx context.Context, commits []commit) {
 	l := f.leader
-	f.unsettled += len(commits)
 	for _, c := range commits {
 		f.wg.Go(func() {
 			revision, err := c.send(ctx)
@@ -42,7 +39,6 @@ func (f *inflight) start(ctx context.Context, commits []commit) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			c.settle()
-			f.unsettled--
 			l.wake.Raise()
 		})
 	}

@@ -4,21 +4,19 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/clock"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/gate"
 	"github.com/tenure/tenure/internal/telemetry"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // Config is what all of a process's leaders share.
@@ -30,7 +28,6 @@ type Config struct {
 	// Lookahead is the same for a job that waits for a rate limit.
 	Lookahead time.Duration
 	Allowance *Allowance
-	Sleepers  *Sleepers
 }
 
 // A Leader leads one queue for one term.
@@ -47,10 +44,6 @@ type Leader struct {
 	full          schema.Fullness // what the gate says
 	settingGate   bool            // a write to the gate is in flight
 	warnedOfClock bool
-	allowance     int64 // as of the last step
-	// These two leave out the coming and going of workers.
-	lastChange       stamp.Time
-	changedSinceStep bool
 }
 
 // Prepare loads a queue, while its last leader may still be at work. The caller must call
@@ -64,16 +57,10 @@ func Prepare(ctx context.Context, cfg Config, g gate.Gate) (_ *Leader, release f
 		wake:  wake.New(),
 	}
 	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log}
-	workers := l.queue.Span().Key + schema.WorkerKeys
-	canBeWork := func(e kv.Entry) bool { return !strings.HasPrefix(e.Key, workers) }
 	l.feed = cfg.DB.Feeds().Feed(l.queue.Span(), func(u kv.Update) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.mirror.apply(u)
-		if u.Reset || slices.ContainsFunc(u.Entries, canBeWork) {
-			l.lastChange = l.now()
-			l.changedSinceStep = true
-		}
 		l.wake.Raise()
 	})
 	release = l.feed.Start()
@@ -106,19 +93,11 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 	defer l.cfg.DB.Process().Telemetry.TrackStuck(l.queue.Name, l.stuck)()
 	defer l.cfg.Allowance.follow(l.wake)()
 	for {
-		next, sleepAt, err := l.step(ctx, w, flights)
+		next, err := l.step(ctx, w, flights)
 		if err != nil {
 			return err
 		}
-		if sleepAt != 0 && sleepAt <= l.now() {
-			if l.sleep(ctx, next) {
-				<-ctx.Done() // the group drains the term
-				return nil
-			}
-			l.stayAwake()
-			continue
-		}
-		stopAlarm := clock.Alarm(l.cfg.Clock, stamp.Earliest(next, sleepAt), l.wake)
+		stopAlarm := clock.Alarm(l.cfg.Clock, next, l.wake)
 		select {
 		case <-l.wake:
 			stopAlarm()
@@ -147,23 +126,20 @@ func (l *Leader) catchUp(ctx context.Context, term *election.Term) error {
 	return l.feed.Wait(ctx, term.Revision())
 }
 
-// step makes a plan and starts its commits. It returns when to step again, and when to try
-// to sleep. Either can be zero.
-func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (next, sleepAt stamp.Time, _ error) {
+// step makes a plan and starts its commits. It returns when to step again, or zero.
+func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (next stamp.Time, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m := &l.mirror
 	if m.err != nil || !m.loaded {
-		return 0, 0, m.err
+		return 0, m.err
 	}
 	if !m.inUse {
 		m.inUse = true
 		flights.start(ctx, l.reminders(w))
 	}
 	now := l.now()
-	l.changedSinceStep = false
-	l.allowance = l.cfg.Allowance.get()
-	m.dispatcher.SetAllowance(l.allowance)
+	m.dispatcher.SetAllowance(l.cfg.Allowance.get())
 	plan := m.dispatcher.Step(now)
 	if plan.Ahead != 0 && !l.warnedOfClock {
 		l.warnedOfClock = true
@@ -171,7 +147,7 @@ func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (next, 
 			zap.Time("stored", plan.Ahead.Time()), zap.Time("now", now.Time()))
 	}
 	flights.start(ctx, l.commitsOf(plan, w, now))
-	return plan.Wake, l.sleepTime(flights, now, plan.Wake), nil
+	return plan.Wake, nil
 }
 
 func (l *Leader) now() stamp.Time { return stamp.Of(l.cfg.Clock.Now()) }

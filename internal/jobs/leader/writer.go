@@ -7,12 +7,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/clock"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // A writer commits a leader's writes, each under the term's fence. Its fields never change.

@@ -1,8 +1,8 @@
 package schema
 
 import (
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // AssignedTo is the record once the job is given to a worker, to start at the given time.

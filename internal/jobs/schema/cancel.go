@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Cancellation says how to cancel a job.

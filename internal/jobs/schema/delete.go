@@ -1,8 +1,8 @@
 package schema
 
 import (
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // DeleteJob is the write that deletes a job with all its parts, and frees its id.

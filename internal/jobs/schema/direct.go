@@ -3,8 +3,8 @@ package schema
 import (
 	"cmp"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // UnknownRevision is a revision that no key has.

@@ -3,8 +3,8 @@ package schema
 import (
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // maxInlineBody is the largest body that goes in a job's record.

@@ -1,6 +1,6 @@
 package schema
 
-import "github.com/tenure/tenure/internal/stamp"
+import "github.com/tenure/tenure/internal/base/stamp"
 
 // HasExpired reports whether it is too late for an attempt to start.
 func (r *Record) HasExpired(now stamp.Time) bool { return r.Expires != 0 && r.Expires <= now }

@@ -3,8 +3,8 @@ package schema
 import (
 	"strings"
 
-	"github.com/tenure/tenure/internal/gate"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Reserved starts the job ids and concurrency keys that the library makes.
@@ -174,10 +174,6 @@ const (
 
 // ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
 func (q Queue) ParseKey(key string) (kind KeyKind, name string) { return parseKey(key[len(q.prefix):]) }
-
-// WorkerKeys is the folder of a queue's workers and their notes, under the queue's prefix. Those are the only
-// keys in a [Queue.Span] whose changes cannot give an idle queue something to do.
-const WorkerKeys = workersDir
 
 // ParseAnyKey is [Queue.ParseKey] for a key in [AllQueuesSpan].
 func ParseAnyKey(root kv.Root, key string) (queue string, kind KeyKind, name string) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Limits is a queue's stored configuration. Zero means the default.

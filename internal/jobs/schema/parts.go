@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 const (

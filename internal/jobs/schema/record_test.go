@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/lossless"
+	"github.com/tenure/tenure/internal/base/lossless"
 )
 
 // Whatever encoding/json makes of a record, the fast codec writes and reads the same.

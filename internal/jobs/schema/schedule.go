@@ -7,9 +7,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // The policies as they are stored. Any other is the default: the latest, and skip.

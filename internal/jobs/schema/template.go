@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A Template is a checked job that has not been enqueued. Schedules and
@@ -83,7 +84,10 @@ type Body struct {
 }
 
 func (b Body) encode() []byte {
-	if b.OnFailure != nil || b.OnCancel != nil || b.Follows != nil || b.Timeout|b.Backoff|b.MaxBackoff != 0 {
+	rest := b // what the fast encoder may not know how to write
+	rest.Args = nil
+	rest.MaxAttempts = 0
+	if !reflect.ValueOf(&rest).Elem().IsZero() {
 		return kv.Encode("", b, nil).Value
 	}
 	return lossless.EncodeFlat(new(b), nil, len(b.Args)+16)

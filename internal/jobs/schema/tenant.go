@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // TenantLimits is a tenant's stored settings. Zero means the queue's default for its tenants.

@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/lossless"
-	"github.com/tenure/tenure/internal/stamp"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // TickID is the id of the job for one instant of one incarnation of a schedule.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 	"github.com/tenure/tenure/store"
 )
 

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // ErrParked is the error of a step that gets no outcome in this call of the function.
-var ErrParked = errors.New("the run has stopped here for now")
+var ErrParked = handler.ErrParked
 
 // A mode says what a call of the function does with a step that has no outcome.
 type mode uint8

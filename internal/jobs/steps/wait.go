@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // Sleep waits until the time that end gives, from the time at which the step began.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // An attemptSet is a worker's attempts that have not ended. It owns their goroutines: a worker

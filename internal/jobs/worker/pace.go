@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
 )
 
 const (

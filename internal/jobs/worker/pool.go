@@ -6,12 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/clock"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/kv/gate"
 )
 
 // Config is what all of a process's workers share.
@@ -37,13 +37,14 @@ type Pool struct {
 	suspects     suspects
 	slots        *slots
 	queueChanged wake.Signal
+	withDefaults map[string]*Handler // whose defaults Run has stored, by kind
 
 	mu       sync.Mutex
-	awake    map[string]gate.Gate // the queues that may need a worker
-	changed  map[string]bool      // the queues that Run has to look at again
-	workers  map[string]*worker   // that have not been told to stop, by queue
-	sessions map[string]*session  // that take jobs, by queue
-	errs     []error              // of the workers that have returned
+	queues   map[string]gate.Gate
+	changed  map[string]bool     // the queues that Run has to look at again
+	workers  map[string]*worker  // that have not been told to stop, by queue
+	sessions map[string]*session // that take jobs, by queue
+	errs     []error             // of the workers that have returned
 }
 
 // NewPool returns a pool that knows no queue yet. It can run once.
@@ -53,22 +54,22 @@ func NewPool(cfg Config) *Pool {
 		suspects:     newSuspects(),
 		slots:        newSlots(cfg.TotalCapacity),
 		queueChanged: wake.New(),
-		awake:        map[string]gate.Gate{},
+		withDefaults: map[string]*Handler{},
+		queues:       map[string]gate.Gate{},
 		changed:      map[string]bool{},
 		workers:      map[string]*worker{},
 		sessions:     map[string]*session{},
 	}
 }
 
-// SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone. The worker
-// of a queue that is not awake leaves, unless it has been given a job.
-func (p *Pool) SetQueue(g gate.Gate, awake bool) {
+// SetQueue tells the pool of a queue's gate. A gate without an incarnation is gone.
+func (p *Pool) SetQueue(g gate.Gate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if awake && g.Incarnation != 0 {
-		p.awake[g.Name] = g
+	if g.Incarnation != 0 {
+		p.queues[g.Name] = g
 	} else {
-		delete(p.awake, g.Name)
+		delete(p.queues, g.Name)
 	}
 	if w := p.workers[g.Name]; w != nil && w.gate.Incarnation != g.Incarnation {
 		w.stop()
@@ -93,7 +94,6 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 		w := newWorker(p, g, stop)
 		wg.Go(func() {
 			defer stop()
-			defer p.forget(w)
 			defer p.slots.leave(&w.slotUser)
 			if p.keepError(w.run(workerCtx)) {
 				cancel()
@@ -103,8 +103,14 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 		return w
 	}
 	for ctx.Err() == nil {
+		// The defaults come first, so that they are there once a worker shows.
+		var tryAgain <-chan time.Time
+		if !p.storeDefaults(ctx) {
+			tryAgain = time.After(time.Second)
+		}
 		p.updateWorkers(start)
 		select {
+		case <-tryAgain:
 		case <-p.queueChanged:
 		case <-p.cfg.Registry.changed:
 			p.markAllChanged()
@@ -121,7 +127,7 @@ func (p *Pool) updateWorkers(start func(gate.Gate) *worker) {
 	defer p.mu.Unlock()
 	for name := range p.changed {
 		offer := p.offer(name)
-		g, awake := p.awake[name]
+		g, exists := p.queues[name]
 		w, running := p.workers[name]
 		switch {
 		case running && offer.Capacity == 0:
@@ -129,7 +135,7 @@ func (p *Pool) updateWorkers(start func(gate.Gate) *worker) {
 			delete(p.workers, name)
 		case running:
 			w.offerChanged.Raise()
-		case awake && offer.Capacity > 0 && len(offer.Kinds) > 0:
+		case exists && offer.Capacity > 0 && len(offer.Kinds) > 0:
 			p.workers[name] = start(g)
 		}
 	}
@@ -139,31 +145,12 @@ func (p *Pool) updateWorkers(start func(gate.Gate) *worker) {
 func (p *Pool) markAllChanged() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for name := range p.awake {
+	for name := range p.queues {
 		p.changed[name] = true
 	}
 	for name := range p.workers {
 		p.changed[name] = true
 	}
-}
-
-// forget drops a worker that has returned. If it left a queue that was asleep, that queue may be awake again.
-func (p *Pool) forget(w *worker) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	name := w.gate.Name
-	if p.workers[name] == w {
-		delete(p.workers, name)
-		p.changed[name] = true
-		p.queueChanged.Raise()
-	}
-}
-
-func (p *Pool) isAwake(queue string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, awake := p.awake[queue]
-	return awake
 }
 
 // keepError keeps a worker's error for the end of the run, and reports whether it ends the run.

@@ -7,16 +7,18 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tenure/tenure/internal/check"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/wake"
 )
 
 // A Handler works the jobs of one kind.
 type Handler struct {
 	// Policy fills in what a job's own options leave out.
 	Policy handler.Policy
+	// Defaults is the options for jobs that are not made from the Go kind, as JSON, or nil.
+	Defaults []byte
 	// Run makes one attempt. It is user code: it may panic, or never return.
 	Run func(ctx context.Context, call *handler.Call, args json.RawMessage) error
 }
@@ -94,4 +96,10 @@ func (r *Registry) offer(node, queue string) schema.Offer {
 		Capacity: capacity,
 		Handlers: r.added,
 	}
+}
+
+func (r *Registry) all() map[string]*Handler {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.handlers)
 }

@@ -10,8 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/lease"
 )
 
@@ -98,8 +97,7 @@ func (s *session) announce(ctx context.Context, offer schema.Offer, w kv.Write) 
 	return nil
 }
 
-// keepOfferCurrent returns nil when stop ends or the session has left a queue that is asleep. It returns
-// an error when the session ends.
+// keepOfferCurrent returns nil when stop ends, and an error when the session ends.
 func (s *session) keepOfferCurrent(stop context.Context) error {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -120,17 +118,6 @@ func (s *session) announceChanges(ctx context.Context) error {
 		return schema.ErrSessionGone
 	}
 	for ctx.Err() == nil {
-		var attemptEnded wake.Signal // matters only while the queue is asleep
-		asleep := !s.worker.pool.isAwake(s.worker.queue.Name)
-		if asleep {
-			attemptEnded = s.worker.attempts.changed
-		}
-		if asleep && s.worker.attempts.isEmpty() {
-			// A job may have come just now. The worker then stays, so that the job is not interrupted.
-			if err := s.storeEmptyOffer(ctx); err != nil || s.worker.attempts.isEmpty() {
-				return err
-			}
-		}
 		offer := s.nextOffer()
 		if !offer.Equal(&s.offer) {
 			if err := s.announce(ctx, offer, s.stored.UpdateOffer(offer)); err != nil {
@@ -139,7 +126,6 @@ func (s *session) announceChanges(ctx context.Context) error {
 		}
 		select {
 		case <-s.worker.offerChanged:
-		case <-attemptEnded:
 		case <-ctx.Done():
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/base/wake"
 )
 
 func isGranted(granted chan struct{}) bool {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/tenure/tenure/internal/callback"
+	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/jobs/handler"
 )
 
@@ -102,6 +102,7 @@ func (a *attempt) callHandler(h *Handler) {
 func (a *attempt) newCall() *handler.Call {
 	j := &a.job
 	call := &handler.Call{
+		Args:        j.Work.Args,
 		ID:          j.ID,
 		Kind:        j.Kind,
 		Queue:       a.session.worker.queue.Name,

@@ -8,14 +8,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/callback"
-	"github.com/tenure/tenure/internal/gate"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/rpc"
-	"github.com/tenure/tenure/internal/stamp"
-	"github.com/tenure/tenure/internal/wake"
+	"github.com/tenure/tenure/internal/kv/gate"
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // finalWait is how long a stop waits for a commit.
@@ -51,8 +51,7 @@ func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
 
 func (w *worker) now() stamp.Time { return stamp.Of(w.Clock.Now()) }
 
-// run opens a new session whenever the last is lost, until ctx ends, the queue is asleep, or etcd
-// denies the worker.
+// run opens a new session whenever the last is lost, until ctx ends, or etcd denies the worker.
 func (w *worker) run(ctx context.Context) error {
 	var pace backoff.Loop
 	for {

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/stamp"
 )
 
 // A shape is what a dispatcher has to choose among.

@@ -118,28 +118,20 @@ func rateAchieved(ctx context.Context, l *lab) error {
 // idleQueues compares a node that has run a job in each of 1,000 queues with one that has only one queue.
 func idleQueues(ctx context.Context, l *lab) error {
 	const n = 1000
-	var mib [2]idleMemory
+	var mib [2]float64
 	err := inParallel(2, func(i int) (err error) { // since both mostly wait
-		mib[i], err = onEtcd(ctx, l, 1, func(s *site) (idleMemory, error) { return s.idleNode(ctx, 1+i*n) })
+		mib[i], err = onEtcd(ctx, l, 1, func(s *site) (float64, error) { return s.idleNode(ctx, 1+i*n) })
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	l.figure("awake_queue_kib", (mib[1].awake-mib[0].awake)*1024/n)
-	l.figure("idle_queue_kib", (mib[1].settled-mib[0].settled)*1024/n)
+	l.figure("idle_queue_kib", (mib[1]-mib[0])*1024/n)
 	return nil
 }
 
-// idleMemory is a node's resident memory in MiB: just after its last job, and once that has settled.
-type idleMemory struct{ awake, settled float64 }
-
-// settleTime covers the minute after which idle queues sleep, the two minutes after which Go collects the garbage
-// of a process that allocates nothing, and the return of that memory to the system.
-const settleTime = 200 * time.Second
-
 // idleNode measures a node that has run a job in each of so many queues.
-func (s *site) idleNode(ctx context.Context, queues int) (mib idleMemory, _ error) {
+func (s *site) idleNode(ctx context.Context, queues int) (mib float64, _ error) {
 	node, err := s.spawn(ctx, "node", "-jobs")
 	if err != nil {
 		return mib, err
@@ -154,10 +146,6 @@ func (s *site) idleNode(ctx context.Context, queues int) (mib idleMemory, _ erro
 	if err := errors.Join(node.await(ctx, queues), sleep(ctx, 5*time.Second)); err != nil {
 		return mib, err
 	}
-	mib.awake, err = resident(node.cmd.Process.Pid)
-	if err := errors.Join(err, sleep(ctx, settleTime)); err != nil {
-		return mib, err
-	}
-	mib.settled, err = resident(node.cmd.Process.Pid)
+	mib, err = resident(node.cmd.Process.Pid)
 	return mib, errors.Join(err, node.stop())
 }

@@ -49,7 +49,7 @@ var trials = []trial{
 	{figures: []string{"tenants_100k_cost"}, round: manyTenantsCost},
 	{figures: []string{"workers_1000_cost"}, round: manyWorkersCost},
 	{figures: []string{"rate_achieved"}, round: rateAchieved},
-	{figures: []string{"idle_queue_kib", "awake_queue_kib"}, round: idleQueues},
+	{figures: []string{"idle_queue_kib"}, round: idleQueues},
 	{figures: []string{"workflow_vs_dbos"}, round: workflowVsDBOS},
 	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
 	{figures: []string{"parked_run_kib"}, round: parkedRuns},

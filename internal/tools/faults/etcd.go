@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/internal/tools/cluster"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 )

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 )
 
 // A fault breaks something, and has mended it when it returns.

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/proxy"
+	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/internal/tools/cluster"
 )
 

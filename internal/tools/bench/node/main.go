@@ -21,7 +21,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/envelope"
+	"github.com/tenure/tenure/internal/hooks/envelope"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -17,7 +16,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/journal"
 	"github.com/tenure/tenure/internal/tools/faults/load"
 	"github.com/tenure/tenure/scheduler/schedulertest"
@@ -39,7 +38,6 @@ type episode struct {
 	journal  journal.Journal
 	calm     chan struct{} // closed after the last fault
 	started  []*node       // the latest start of each node
-	sleeps   atomic.Int64  // how often a queue fell asleep in a node
 }
 
 // judge performs the episode. If it fails, its choices are printed, and its history and logs are kept.
@@ -53,7 +51,7 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 		return err
 	}
 	defer logs.Close()
-	e.log = e.newLog(logs)
+	e.log = newLog(logs)
 	log.Printf("seed %d on etcd %s", e.choices.seed, e.options.etcd) // first, in case of a panic
 	if err := e.perform(ctx); err != nil {
 		return fmt.Errorf("seed %d, whose logs are in %s: %w", e.choices.seed, dir, err)
@@ -67,7 +65,6 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	verdict := e.journal.Judge()
 	made := e.choices.end()
 	total.add(made, verdict)
-	total.sleeps += int(e.sleeps.Load())
 	if len(verdict.Violations) == 0 {
 		return os.RemoveAll(dir)
 	}
@@ -77,8 +74,8 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -sleepy=%t -without %q",
-		e.choices.seed, e.duration, e.options.etcd, e.nodes, e.sleepy, e.without)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -without %q",
+		e.choices.seed, e.duration, e.options.etcd, e.nodes, e.without)
 	log.Printf("run it again with %s; the history and the logs are in %s", flags, dir)
 	fmt.Printf("seed=%d faults=%d violations=%d\n", e.choices.seed, len(made), len(verdict.Violations))
 	if err := e.journal.Save(dir, flags); err != nil {
@@ -87,19 +84,8 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	return errViolated
 }
 
-// newLog returns the nodes' log. It counts the queues that fall asleep, which nothing in etcd shows.
-func (e *episode) newLog(file *os.File) *zap.Logger {
-	level := zap.InfoLevel
-	if e.sleepy {
-		level = zap.DebugLevel
-	}
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(file), level)
-	return zap.New(core, zap.Hooks(func(entry zapcore.Entry) error {
-		if entry.Message == "queue is idle" {
-			e.sleeps.Add(1)
-		}
-		return nil
-	}))
+func newLog(file *os.File) *zap.Logger {
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.Lock(file), zap.InfoLevel))
 }
 
 func (e *episode) perform(ctx context.Context) error {
@@ -146,30 +132,14 @@ func (e *episode) moveClock(ctx context.Context) error {
 	return nil
 }
 
-// passTime waits. In a sleepy run it also moves the clock on, each second, by as long as a queue must be idle to sleep.
-func (e *episode) passTime(ctx context.Context, d time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	for backoff.Sleep(ctx, time.Second) {
-		if e.sleepy {
-			e.clock.Advance(time.Minute)
-		}
-	}
-}
-
 // disturb lets the faults happen. It returns when they are over, and each node runs.
 func (e *episode) disturb(ctx context.Context) error {
 	var keepers errgroup.Group
 	for index := range e.started {
 		keepers.Go(func() error { return e.keepRunning(index) })
 	}
-	e.passTime(ctx, e.duration)
+	backoff.Sleep(ctx, e.duration)
 	e.choices.end()
-	if e.sleepy {
-		// The load's last jobs should find queues asleep. A node that the last fault hit must first
-		// outwait its old leases, and lead again.
-		e.passTime(ctx, 8*time.Second)
-	}
 	close(e.calm)
 	return keepers.Wait()
 }

@@ -21,7 +21,6 @@ import (
 type options struct {
 	seed          uint64
 	faults, nodes int
-	sleepy        bool
 	duration      time.Duration
 	etcd, without string
 }
@@ -34,7 +33,6 @@ func main() {
 	flag.IntVar(&o.faults, "faults", 1, "go on to the next seed until there have been this many faults")
 	flag.DurationVar(&o.duration, "duration", 10*time.Second, "how long the faults of each seed go on")
 	flag.IntVar(&o.nodes, "nodes", 3, "how many nodes there are")
-	flag.BoolVar(&o.sleepy, "sleepy", false, "add queues that are mostly idle, and move the clock on a minute each second, so that they sleep")
 	flag.StringVar(&o.etcd, "etcd", embeddedSeries, "3.7 is embedded; 3.5 and 3.6 are built, and run as a process")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.Parse()
@@ -79,13 +77,11 @@ func (o options) run(ctx context.Context) error {
 			return fmt.Errorf("seed %d chose no fault: give it a longer -duration", seed)
 		}
 	}
-	if o.sleepy && total.sleeps == 0 {
-		return errors.New("no queue fell asleep: give it a longer -duration")
-	}
+
 	log.Printf("by kind: %v", total.byFault)
 	log.Printf("by request: %v", total.byRequest)
-	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d retried=%d blocked=%d sleeps=%d violations=0\n",
-		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.retried, total.blocked, total.sleeps)
+	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d retried=%d blocked=%d violations=0\n",
+		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.retried, total.blocked)
 	return nil
 }
 

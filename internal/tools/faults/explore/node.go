@@ -47,7 +47,6 @@ func (e *episode) startNode(index, start int) (*node, error) {
 		Process:  process,
 		Receiver: e.receiver,
 		Seed:     e.choices.seed<<20 + uint64(index<<16+start),
-		Quiet:    e.sleepy,
 		Pause:    30 * time.Millisecond,
 		LeaseTTL: 2 * time.Second,
 		Timeout:  time.Second,

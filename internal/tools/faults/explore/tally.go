@@ -7,7 +7,7 @@ type tally struct {
 	byFault   map[fault]int
 	byRequest map[requestKind]int
 
-	seeds, jobs, ticks, events, batches, runs, retried, blocked, sleeps int
+	seeds, jobs, ticks, events, batches, runs, retried, blocked int
 }
 
 func (t *tally) add(made []choice, verdict check.Verdict) {

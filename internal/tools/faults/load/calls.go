@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -22,10 +22,6 @@ func (n *Node) load(ctx context.Context) error {
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 		n.startOrder, n.startOrder, n.retryOrder, n.retryOrder, n.deploy, n.runBatch, n.enqueueMixed, n.claim, n.rewind,
 	}
-	if n.Quiet {
-		rouse := func(ctx context.Context) { n.enqueueQuiet(ctx, n.random.IntN(quietQueues)) }
-		calls = append(calls, rouse, rouse)
-	}
 	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(n.Pause)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
@@ -35,11 +31,6 @@ func (n *Node) load(ctx context.Context) error {
 	}
 	n.handle()
 	n.deployRelease(original) // under which no run is blocked
-	if n.Quiet {
-		for queue := range quietQueues { // nothing comes after these, to wake a queue that has missed one
-			n.enqueueQuiet(ctx, queue)
-		}
-	}
 	if ctx.Err() == nil {
 		insist(ctx, func() error { return n.hooks.Webhook("lasting-paused").Resume(ctx) })
 		n.report(check.Report{Kind: check.Calmed})
@@ -93,12 +84,6 @@ func (n *Node) enqueue(ctx context.Context) {
 		n.report(check.Report{Kind: check.Retries, Name: key})
 		_ = receipt.Retry(ctx)
 	}
-}
-
-func (n *Node) enqueueQuiet(ctx context.Context, queue int) {
-	o := scheduler.Options{Queue: quietQueue(queue), ID: n.name()}
-	receipt, err := n.jobs.Enqueue(ctx, pay.Job(n.random.IntN(20)).With(o))
-	n.told(check.Enqueued, jobKey(o.Queue, o.ID), 0, duplicate(receipt.Outcome, err))
 }
 
 // flood enqueues jobs that are short enough to be assigned ahead.

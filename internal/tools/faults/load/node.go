@@ -16,7 +16,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -28,7 +28,6 @@ type Config struct {
 	Process  string // the node's name, a dot, and which start of the node this is
 	Receiver string // the URL that its webhooks call
 	Seed     uint64
-	Quiet    bool // add queues that get a job only now and then
 
 	Pause             time.Duration // the longest between two calls
 	LeaseTTL, Timeout time.Duration // of its store

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -25,9 +25,6 @@ var (
 	pay    = scheduler.NewKind[int]("pay").With(scheduler.Options{MaxAttempts: 3, Backoff: 100 * time.Millisecond, MaxLost: 4})
 	tick   = scheduler.NewKind[int]("tick").With(scheduler.Options{Queue: "east", MaxLost: 4})
 )
-
-// quietQueues is more than a store can have without any of them sleeping.
-const quietQueues = 20
 
 func (n *Node) hook(name string) webhook.Spec {
 	return webhook.Spec{
@@ -59,11 +56,6 @@ func (n *Node) setUp(ctx context.Context) {
 			config.Concurrency = 8
 		}
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
-	}
-	if n.Quiet {
-		for i := range quietQueues {
-			insist(ctx, func() error { return n.jobs.Queue(quietQueue(i)).Configure(ctx, scheduler.QueueConfig{}) })
-		}
 	}
 	insist(ctx, func() error {
 		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{MaxEvents: 1000, Dedup: 5 * time.Second})
@@ -123,8 +115,6 @@ func (n *Node) pay(ctx context.Context, job *scheduler.Attempt, millis int) erro
 	}
 	return nil
 }
-
-func quietQueue(i int) string { return fmt.Sprint("quiet-", i) }
 
 func jobKey(queue, id string) string { return "queues/" + queue + "/jobs/" + id }
 

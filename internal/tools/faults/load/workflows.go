@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tenure/tenure/internal/backoff"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"

@@ -18,8 +18,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
-	"github.com/tenure/tenure/internal/backoff"
-	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/internal/tools/faults/load"
 	"github.com/tenure/tenure/store"
