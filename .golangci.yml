@@ -38,7 +38,7 @@ linters:
     depguard:
       rules:
         no-etcd-server:
-          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**", "!**/cmd/**", "!**/internal/tools/**"]
+          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**", "!**/internal/cli/*.go", "!**/internal/tools/**"]
           deny:
             - {pkg: go.etcd.io/etcd/server, desc: only store/embedded links etcd's server}
             - {pkg: github.com/tenure/tenure/store/embedded, desc: it links etcd's server}
@@ -46,13 +46,13 @@ linters:
         lease:
           files: ["**/lease/*.go", "!$test"]
           deny:
-            - {pkg: github.com/tenure/tenure/internal/kv, desc: imports point down}
+            - {pkg: github.com/tenure/tenure/internal/kv$, desc: imports point down}
             - &store {pkg: github.com/tenure/tenure/store, desc: imports point down}
             - &election {pkg: github.com/tenure/tenure/election, desc: imports point down}
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         foundations:
-          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/wire/*.go", "!**/internal/runner/*.go", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/runner/**", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - *store
             - *election
@@ -130,11 +130,15 @@ linters:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler, *jobs]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/httpjob/**", "**/webhook/**", "**/internal/**", "!**/internal/health/*.go", "!**/internal/manifest/*.go", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/httpjob/**", "**/webhook/**", "**/internal/**", "!**/internal/runner/builtin/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
-            - {pkg: github.com/tenure/tenure/internal/wire, desc: imports point down}
+            - {pkg: github.com/tenure/tenure/api, desc: imports point down}
+            - {pkg: github.com/tenure/tenure/internal/service, desc: imports point down}
             - {pkg: go.opentelemetry.io/otel/sdk, desc: the library uses only the API}
+        front-ends:
+          files: ["**/internal/httpapi/*.go", "!$test"]
+          deny: [*store, *scheduler, *webhook, *workflow, *jobs, *hooks]
         checker:
           files: ["**/internal/tools/faults/check/*.go"]
           deny:
@@ -149,6 +153,7 @@ linters:
   exclusions:
     rules:
       - {path: _test\.go, text: "dot-imports|ST1001"} # the test kit
+      - {linters: [unused], text: "opaque[A-Z]"} # such a field is read through a conversion to kv.Opaque
       - {path: "^examples/|example_test\\.go", linters: [errcheck], source: "defer "}
 
 formatters:

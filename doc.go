@@ -5,7 +5,7 @@
 //
 // # Packages
 //
-// Open one store, and build on it what you need:
+// [Open] gives a whole node, with one Run and one Close. Its parts can also be used by themselves:
 //
 //   - [github.com/tenure/tenure/store] is records, guarded writes and mirrors.
 //   - [github.com/tenure/tenure/scheduler] is jobs, batches and schedules.
@@ -18,6 +18,7 @@
 //
 // These need no store:
 //
+//   - [github.com/tenure/tenure/client] calls a server over HTTP, with the operations of [github.com/tenure/tenure/api].
 //   - [github.com/tenure/tenure/store/embedded] is a real etcd, for tests and development.
 //   - [github.com/tenure/tenure/scheduler/schedulertest] tests handlers, and moves time.
 //   - [github.com/tenure/tenure/workflow/workflowtest] tests workflows, and skips their waits.

@@ -1,5 +1,5 @@
 // Package admin is a JSON API and a dashboard for operators, as an [http.Handler]
-// to mount in your own service. docs/cli.md describes its routes, and GET api/ names them.
+// to mount in your own service. Package api declares its operations, and package client calls them.
 //
 // It is read-only unless [Config.Writes] is set, and has no login of its own: put it
 // behind yours, or set [Config.Authorize]. It refuses writes from other origins, and
@@ -8,30 +8,24 @@
 package admin
 
 import (
-	"cmp"
-	"embed"
+	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 
+	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/base/check"
-	"github.com/tenure/tenure/internal/telemetry"
+	"github.com/tenure/tenure/internal/httpapi"
+	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
-
-//go:embed assets
-var assets embed.FS
 
 // Config configures a [Handler]. The zero value works.
 type Config struct {
@@ -45,6 +39,9 @@ type Config struct {
 	// in on, are always allowed. This keeps a hostile page from reaching the handler
 	// by pointing its own name at it.
 	Hosts []string
+	// Jobs is the scheduler through which jobs are enqueued and read. By default it is one of the handler's own.
+	Jobs *scheduler.Scheduler
+
 	// Webhooks is the registry through which webhooks are edited and tested. Pass
 	// yours if it has keys or network settings. By default it is one without.
 	Webhooks *webhook.Registry
@@ -63,26 +60,23 @@ type Action struct {
 // under a path, use [http.StripPrefix]. Call [Handler.Run] beside it.
 type Handler struct {
 	cfg     Config
-	st      *store.Store
-	jobs    *scheduler.Scheduler
-	hooks   *webhook.Registry
-	routes  map[string]route
+	service *service.Service
+	api     http.Handler
 	origins http.CrossOriginProtection
-	mirror  atomic.Pointer[scheduler.QueuesMirror] // while it runs
-	started chan struct{}                          // closed by the first Run
-	once    sync.Once
-	checkup checkup
-	history history
-	outage  outage
 }
 
 // New returns a handler on a store. It does not contact etcd.
-func New(st *store.Store, cfg Config) (*Handler, error) {
-	jobs, err := scheduler.New(st, scheduler.Config{})
-	cfg.Hosts = slices.Clone(cfg.Hosts)
+func New(st *store.Store, cfg Config) (_ *Handler, err error) {
+	if st == nil {
+		return nil, fmt.Errorf("new admin handler: %w", check.Refuse("the store is nil"))
+	}
+	if cfg.Jobs == nil {
+		cfg.Jobs, err = scheduler.New(st, scheduler.Config{})
+	}
 	if err == nil && cfg.Webhooks == nil {
 		cfg.Webhooks, err = webhook.New(st, webhook.Config{})
 	}
+	cfg.Hosts = slices.Clone(cfg.Hosts)
 	for _, host := range cfg.Hosts {
 		if host == "" || strings.Contains(host, "/") || hostname(host) != strings.ToLower(host) {
 			err = errors.Join(err, check.Invalid(fmt.Errorf("%.100q in Hosts is not a host name without a port", host)))
@@ -91,10 +85,15 @@ func New(st *store.Store, cfg Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("new admin handler: %w", err)
 	}
-	h := &Handler{cfg: cfg, st: st, jobs: jobs, hooks: cfg.Webhooks, started: make(chan struct{})}
-	h.routes = h.newRoutes()
+
+	h := &Handler{cfg: cfg, service: service.New(service.Config{Store: st, Jobs: cfg.Jobs, Hooks: cfg.Webhooks, WillRun: true})}
+	h.api = httpapi.New(h.service, h.admit)
 	return h, nil
 }
+
+// Run keeps an index of every queue's jobs in memory, samples the figures that the overview draws, and carries out actions on
+// many jobs, until ctx ends. It sits out outages of etcd, and fails early only if the store is closed.
+func (h *Handler) Run(ctx context.Context) error { return h.service.Run(ctx) }
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -104,48 +103,38 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
 
-	path := strings.TrimPrefix(r.URL.Path, "/")
-	name, isAPI := strings.CutPrefix(path, "api/")
-	route, known := h.routes[name]
-	if !isAPI {
-		name = "dashboard"
-		route = dashboard(path)
-		known = true
+	r = r.Clone(r.Context())
+	r.URL.Path = "/" + strings.TrimPrefix(r.URL.Path, "/") // a prefix that was stripped may have ended in a slash
+	r.URL.RawPath = ""
+	if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {
+		h.api.ServeHTTP(w, r)
+		return
 	}
-	err := h.admit(w, r, Action{Name: name, Write: route.write}, known)
+	_, err := h.admit(r, api.Route{Name: "dashboard"})
 	if err == nil {
-		err = route.serve(w, r.WithContext(telemetry.Extract(r.Context(), r.Header)))
+		err = h.serveFile(w, r)
 	}
 	if err != nil {
-		fail(w, err)
+		api.ErrorOf(err).ServeHTTP(w, r)
 	}
 }
 
-func (h *Handler) admit(w http.ResponseWriter, r *http.Request, action Action, known bool) error {
+func (h *Handler) admit(r *http.Request, route api.Route) (service.Caller, error) {
+	forbid := func(why string) (service.Caller, error) {
+		return service.Caller{}, &api.Error{Code: api.Forbidden, Message: why}
+	}
 	if !h.isOwn(r) {
-		return refusal{code: http.StatusForbidden, error: fmt.Errorf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host))}
+		return forbid(fmt.Sprintf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host)))
 	}
 	if h.cfg.Authorize != nil {
-		if err := callback.Catch(func() error { return h.cfg.Authorize(r, action) }); err != nil {
-			return refusal{code: http.StatusForbidden, error: err}
+		if err := callback.Catch(func() error { return h.cfg.Authorize(r, Action{Name: route.Name, Write: route.Write}) }); err != nil {
+			return forbid(err.Error())
 		}
 	}
-	method := http.MethodGet
-	if action.Write {
-		method = http.MethodPost
+	if h.origins.Check(r) != nil {
+		return forbid("a write from another origin is refused")
 	}
-	switch {
-	case !known:
-		return refusal{code: http.StatusNotFound, error: fmt.Errorf("no such route; those under api/ are %s", strings.Join(slices.Sorted(maps.Keys(h.routes)), ", "))}
-	case r.Method != method && (action.Write || r.Method != http.MethodHead):
-		w.Header().Set("Allow", method)
-		return refusal{code: http.StatusMethodNotAllowed, error: fmt.Errorf("this route takes %s", method)}
-	case action.Write && !h.cfg.Writes:
-		return refusal{code: http.StatusForbidden, error: errors.New("this dashboard is read-only")}
-	case h.origins.Check(r) != nil:
-		return refusal{code: http.StatusForbidden, error: errors.New("a write from another origin is refused")}
-	}
-	return nil
+	return service.Caller{MayWrite: h.cfg.Writes}, nil
 }
 
 func (h *Handler) isOwn(r *http.Request) bool {
@@ -164,26 +153,4 @@ func hostname(hostport string) string {
 		hostport = host
 	}
 	return strings.ToLower(strings.Trim(hostport, "[]"))
-}
-
-// dashboard serves one of the page's files. The page names all else relative to
-// itself, so its own address must end in a slash.
-func dashboard(file string) route {
-	return route{serve: func(w http.ResponseWriter, r *http.Request) error {
-		if asked, _, _ := strings.Cut(r.RequestURI, "?"); file == "" && asked != "" && !strings.HasSuffix(asked, "/") {
-			w.Header().Set("Location", "./"+path.Base(asked)+"/")
-			w.WriteHeader(http.StatusTemporaryRedirect)
-			return nil
-		}
-		file := cmp.Or(file, "index.html")
-		content, err := assets.ReadFile("assets/" + file)
-		if err != nil {
-			return refusal{code: http.StatusNotFound, error: errors.New("no such file; if this handler is mounted under a path, strip that with http.StripPrefix")}
-		}
-		// The system's table of types cannot be relied on for these.
-		types := map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".LICENSE": "text/plain"}
-		w.Header().Set("Content-Type", types[path.Ext(file)]+"; charset=utf-8")
-		_, _ = w.Write(content) // the client has gone
-		return nil
-	}}
 }

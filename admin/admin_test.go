@@ -75,8 +75,8 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 	Run(t, jobs.Run)
 	c.want(200, `{"items":[],"more":false}`, "jobs/list?queue=none", "")
 	c.want(200, `{"items":[],"more":false}`, "queues/list", "")
-	c.want(400, `has \"colour\", and this route takes only`, "webhooks/list?colour=other", "")
-	c.want(400, "queue is empty", "jobs/purge", `{"states":["ready"]}`)
+	c.want(400, `unknown key \"colour\": the keys here are`, "webhooks/list?colour=other", "")
+	c.want(200, `"count":0`, "jobs/purge", `{"states":["ready"]}`)
 
 	c.want(200, `"outcome":"stored"`, "jobs/enqueue", `{"kind":"k","id":"..","args":{"n":12345678901234567890},"in":"1d"}`)
 	c.want(200, `"outcome":"stored"`, "jobs/enqueue", `{"kind":"k","id":"a/b"}`)
@@ -120,7 +120,7 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 		c.want(200, "{}", "schedules/"+verb, s+"}")
 	}
 	c.want(404, "not found", "schedules/pause", s+"}")
-	c.want(200, "{}", "queues/delete", `{"name":"q"}`)
+	c.want(200, "count", "queues/delete", `{"name":"q"}`)
 	require.NotContains(t, c.want(200, "default", "overview", ""), `"q"`)
 }
 
@@ -157,7 +157,7 @@ func TestWebhooksAndTopics(t *testing.T) {
 	c.want(200, "{}", "webhooks/pause", crm+"}")
 	c.until(status, `"state":"paused","fresh":true`)
 	c.want(200, `"count":1`, "webhooks/retry-given-up", crm+"}")
-	c.want(200, "{}", "webhooks/replay", crm+`,"from":2}`)
+	c.want(200, `{"count":1}`, "webhooks/replay", crm+`,"from":2}`)
 	c.until(status, `"replays":2`)
 	c.want(200, "{}", "webhooks/cancel-replays", crm+"}")
 	c.want(200, "{}", "webhooks/seek", crm+`,"to":"2020-01-01T00:00:00\u002B01:00"}`) // as .NET writes a plus
@@ -217,15 +217,15 @@ func TestRefusals(t *testing.T) {
 	c.want(405, "GET", "queues/list", body)
 	c.want(404, "no such route", "queues/explode", body)
 	c.want(413, "too large", "queues/pause", `{"name":"`+strings.Repeat("q", 1<<20)+`"}`)
-	c.want(400, `unknown field \"nme\"`, "queues/delete", `{"nme":"q"}`)
+	c.want(400, `unknown key \"nme\"; did you mean \"name\"?`, "queues/delete", `{"nme":"q"}`)
 	c.want(400, "name is empty", "queues/delete", "{}")
-	c.want(400, "more after", "queues/pause", body+"{}")
+	c.want(400, "after top-level value", "queues/pause", body+"{}")
 	c.want(400, "with a unit", "jobs/enqueue", `{"kind":"k","in":"5"}`)
-	c.want(400, ": timeout must be a string: a duration with a unit", "jobs/enqueue", `{"kind":"k","timeout":5}`)
-	c.want(400, ": expires must be a string: a duration from", "jobs/enqueue", `{"kind":"k","expires":600}`)
-	c.want(400, `"error":"weight is 0`, "tenants/put", `{"name":"t","weight":0}`)
-	c.want(400, "states is empty", "jobs/purge", `{"queue":"q"}`)
-	c.want(400, "limit must be", "jobs/list?limit=0", "")
+	c.want(400, "timeout must be a string: a duration with a unit", "jobs/enqueue", `{"kind":"k","timeout":5}`)
+	c.want(400, "expires must be a string: a duration such as", "jobs/enqueue", `{"kind":"k","expires":600}`)
+	c.want(400, `"error":"weight: it is 0`, "tenants/put", `{"name":"t","weight":0}`)
+	c.want(400, "with states, tenant", "jobs/purge", `{"queue":"q"}`)
+	c.want(400, "limit: it must be at least 1", "jobs/list?limit=0", "")
 	c.want(400, "must be one of", "jobs/list?state=done", "")
 	require.Empty(t, history("/tenure/"))
 
@@ -294,7 +294,7 @@ func TestWriteOfUnknownOutcomeGivesItsID(t *testing.T) {
 	t.Parallel()
 	st, link := Start(t).Faulty(store.Config{Timeout: 3 * time.Second})
 	c := client{t, Must(admin.New(st, admin.Config{Writes: true}))(t)}
-	c.want(200, "stored", "jobs/enqueue", `{"kind":"k"}`)
+	c.want(200, "stored", "events/publish", `{"topic":"t","type":"x"}`)
 	link.Freeze()
-	c.want(503, `"unknown":{"id":"0`, "jobs/enqueue", `{"kind":"k"}`)
+	c.want(503, `"code":"unknown_outcome","unknown":{"id":"`, "events/publish", `{"topic":"t","type":"x"}`)
 }

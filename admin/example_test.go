@@ -46,5 +46,5 @@ func Example() {
 	answer := httptest.NewRecorder()
 	mux.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, http.MethodPost, "https://ops.example.com/ops/api/queues/pause", strings.NewReader(`{"name":"mail"}`)))
 	fmt.Print(answer.Code, " ", answer.Body)
-	// Output: 403 {"error":"only operators may change things"}
+	// Output: 403 {"error":"only operators may change things","code":"forbidden"}
 }

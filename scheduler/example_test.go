@@ -429,3 +429,25 @@ func ExampleScheduler_Statuses() {
 	}
 	// Output: mail has nobody to handle map[send-email:1]
 }
+
+func ExampleHandleResult() {
+	ctx, _, jobs, stop := run(scheduler.Config{})
+	defer stop()
+
+	half := scheduler.NewResultKind[int, int]("half")
+	check(scheduler.HandleResult(jobs, half, func(_ context.Context, _ *scheduler.Attempt, n int) (int, error) {
+		if n%2 == 1 {
+			return 0, scheduler.Permanent(errors.New("it is odd"))
+		}
+		return n / 2, nil
+	}))
+	fmt.Println(half.Wait(ctx, must(jobs.Enqueue(ctx, half.Job(42))).JobRef))
+
+	_, err := half.Wait(ctx, must(jobs.Enqueue(ctx, half.Job(7))).JobRef)
+	if failed, ok := errors.AsType[*scheduler.JobError](err); ok {
+		fmt.Println(failed.State, failed.Errors[0].Text)
+	}
+	// Output:
+	// 21 <nil>
+	// failed it is odd
+}

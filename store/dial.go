@@ -11,6 +11,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
 // Dial is [clientv3.New] with the settings that let a process find etcd again
@@ -41,6 +43,7 @@ func Dial(cfg clientv3.Config) (*clientv3.Client, error) {
 		MinConnectTimeout: 3 * time.Second,
 	})
 	cfg.DialOptions = append([]grpc.DialOption{prompt}, cfg.DialOptions...)
+	rpc.RememberTLS(&cfg)
 	client, err := clientv3.New(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("dial etcd at %v: %w", cfg.Endpoints, err)

@@ -12,7 +12,7 @@ function exact(_, value, parsed) {
 
 export const parseJSON = text => JSON.parse(text, exact);
 
-// An error has the answer's status, or none if there was no answer.
+// An error has the answer's status and code, or neither if there was no answer.
 async function call(path, options) {
   // A page whose address has a password in it may not fetch relative to that.
   const url = new URL(`api/${path}`, location.origin + location.pathname);
@@ -25,10 +25,10 @@ async function call(path, options) {
   }
   const status = response.status;
   if (!response.headers.get('Content-Type')?.startsWith('application/json')) {
-    throw Object.assign(new Error(`the answer was a ${status}, and not from Tenure: you may need to sign in again`), {status, foreign: true});
+    throw Object.assign(new Error(`the answer was a ${status}, and not from Tenure: you may need to sign in again`), {status});
   }
   const body = parseJSON(text);
-  if (!response.ok) throw Object.assign(new Error(body.error), {status, unknown: body.unknown});
+  if (!response.ok) throw Object.assign(new Error(body.error), {status, code: body.code, unknown: body.unknown});
   return body;
 }
 

@@ -87,8 +87,8 @@ function show(draw, address) {
 function showError(error, address) {
   if (error instanceof PastTheEnd) {
     location.replace(here());
-  } else if ((error.status === 404 || error.status === 400) && !error.foreign) {
-    show(() => [heading(error.status === 404 ? 'Not found' : 'This address is wrong'), card('', empty(error.message))], address);
+  } else if (error.code === 'not_found' || error.code === 'invalid') {
+    show(() => [heading(error.code === 'not_found' ? 'Not found' : 'This address is wrong'), card('', empty(error.message))], address);
   } else {
     showOutage(error, address);
   }

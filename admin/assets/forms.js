@@ -15,8 +15,7 @@ const readNumber = text => /^-?[1-9]\d*$/.test(text) ? parseJSON(text) : Number(
 const types = {
   text: {show: String, read: text => text},
   word: {show: String, read: text => text.trim()},
-  number: {show: JSON.stringify, read: readNumber, input: {type: 'number', min: 0, step: 'any'}},
-  signed: {show: JSON.stringify, read: readNumber, input: {type: 'number'}},
+  number: {show: JSON.stringify, read: readNumber, input: {type: 'number', step: 'any'}},
   secret: {show: String, read: text => text.trim(), input: {type: 'password', autocomplete: 'new-password'}},
   list: {show: list => list.join(', '), read: text => items(text, ',')},
   lines: {show: lines => lines.join('\n'), read: text => items(text, '\n'), area: true},
@@ -80,7 +79,7 @@ export async function fill({title, label = 'Save', fields, record = {}, note, sa
       sayDone(await save(read(form, fields)));
       dialog.close();
     } catch (error) {
-      const advice = error.status === 409 && /changed since/.test(error.message) ? '. Go back, and open the form again to see their change.' : '';
+      const advice = error.code === 'conflict' ? '. Go back, and open the form again to see their change.' : '';
       Object.assign(state, {saving: false, error: explain(error) + advice});
       if (dialog.isOpen()) sayNothing();
       else sayFailed(`${title}: ${state.error}`);

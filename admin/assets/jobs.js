@@ -5,7 +5,7 @@ import {here, pick} from './address.js';
 import {get, post} from './api.js';
 import {actOnAll, actOnTicked, cancel, remove, retry, tickBox} from './bulk.js';
 import {badge, bar, card, count, dim, empty, h, heading, link, table, when} from './dom.js';
-import {jobFields, queueField} from './fields.js';
+import {jobFields} from './fields.js';
 import {formButton} from './forms.js';
 import {chips, filterBox, listed, pager, queueChoice, tabs} from './lists.js';
 import {session} from './session.js';
@@ -87,6 +87,6 @@ function enqueueButton(queue, workflows) {
     const named = link(id, 'job', {queue: job.queue, id});
     return outcome === 'stored' ? ['Job ', named, ': enqueued.'] : ['Nothing was enqueued, since job ', named, ' is there already.'];
   };
-  const form = {label: 'Enqueue', fields: [queueField, ...jobFields], record: {queue, workflow: Boolean(workflows)}, save};
+  const form = {label: 'Enqueue', fields: jobFields, record: {queue, workflow: Boolean(workflows)}, save};
   return formButton(workflows ? 'Start a run' : 'Enqueue a job', `Queue ${queue}`, form);
 }

@@ -76,7 +76,7 @@ export class PastTheEnd extends Error {}
 // listed reads the page of a list that the address names.
 export async function listed(route, values) {
   const page = await get(route, values).catch(error => {
-    throw error.status === 404 && values.after ? new PastTheEnd() : error;
+    throw error.code === 'not_found' && values.after ? new PastTheEnd() : error;
   });
   if (page.items.length === 0 && (Number(values.offset) > 0 || values.after)) throw new PastTheEnd();
   return page;

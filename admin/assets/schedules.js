@@ -2,7 +2,7 @@ import {action, actionsColumn, pauseOrResume} from './actions.js';
 import {href, pick} from './address.js';
 import {get, post} from './api.js';
 import {badge, bar, card, count, empty, facts, h, heading, json, link, moment, stale, table, when} from './dom.js';
-import {nameField, queueField, scheduleFields} from './fields.js';
+import {newScheduleFields, scheduleFields} from './fields.js';
 import {formButton} from './forms.js';
 import {jobTable} from './jobs.js';
 import {chips, filterBox, listed, pager, tabs} from './lists.js';
@@ -102,7 +102,7 @@ function createButton() {
     await post('schedules/create', spec);
     return `${subjectOf(spec)}: created.`;
   };
-  const fields = [nameField, queueField, ...scheduleFields];
+  const fields = newScheduleFields;
   return formButton('New schedule', 'Schedules', {title: 'New schedule', label: 'Create', fields, record: {queue: 'default'}, save, preview});
 }
 

@@ -8,8 +8,8 @@ import (
 	"log"
 	"time"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )
 
@@ -56,22 +56,18 @@ func run() error {
 		return err
 	}
 	defer etcd.Close()
-	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	node, err := tenure.Open(ctx, tenure.Config{Client: etcd.Client()})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	jobs, err := scheduler.New(st, scheduler.Config{})
-	if err != nil {
-		return err
-	}
+	defer node.Close()
 
 	// Call this at each start. Schedules that a later version leaves out are removed.
-	if err := jobs.DeclareSchedules(ctx, "reports", nightly, pulse); err != nil {
+	if err := node.Jobs.DeclareSchedules(ctx, "reports", nightly, pulse); err != nil {
 		return err
 	}
-	err = scheduler.Handle(jobs, sendReport, func(ctx context.Context, job *scheduler.Attempt, r report) error {
-		info, err := jobs.Queue(job.Queue()).Schedule(job.Schedule()).Get(ctx)
+	err = scheduler.Handle(node.Jobs, sendReport, func(ctx context.Context, job *scheduler.Attempt, r report) error {
+		info, err := node.Jobs.Queue(job.Queue()).Schedule(job.Schedule()).Get(ctx)
 		if err != nil {
 			return err
 		}
@@ -84,5 +80,5 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	return jobs.Run(ctx)
+	return node.Run(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
@@ -18,26 +19,22 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	etcd, err := embedded.Start(ctx, embedded.Config{}) // in production: store.Dial
+	etcd, err := embedded.Start(ctx, embedded.Config{}) // in production, leave this and the Client out
 	if err != nil {
 		return err
 	}
 	defer etcd.Close()
-	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	node, err := tenure.Open(ctx, tenure.Config{Client: etcd.Client()})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	jobs, err := scheduler.New(st, scheduler.Config{})
-	if err != nil {
-		return err
-	}
+	defer node.Close()
 
 	working, stop := context.WithCancel(ctx)
 	defer stop()
-	ledger := store.NewCollection[string](st, "ledger")
+	ledger := store.NewCollection[string](node.Store, "ledger")
 	invoice := scheduler.NewKind[string]("invoice")
-	err = scheduler.Handle(jobs, invoice, func(_ context.Context, job *scheduler.Attempt, order string) error {
+	err = scheduler.Handle(node.Jobs, invoice, func(_ context.Context, job *scheduler.Attempt, order string) error {
 		job.OnSuccess(ledger.Create(order, "invoiced")) // commits with the job's success, or not at all
 		stop()
 		return nil
@@ -45,10 +42,10 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := jobs.Enqueue(ctx, invoice.Job("o-1")); err != nil {
+	if _, err := node.Jobs.Enqueue(ctx, invoice.Job("o-1")); err != nil {
 		return err
 	}
-	if err := jobs.Run(working); err != nil { // until stop is called; then it drains
+	if err := node.Run(working); err != nil { // until stop is called; then it drains
 		return err
 	}
 

@@ -10,13 +10,13 @@ import (
 // An Email is the arguments of a job.
 type Email struct{ To string }
 
-var sendEmail = scheduler.NewKind[Email]("send-email")
+var sendEmail = scheduler.NewResultKind[Email, string]("send-email")
 
 func welcome(ctx context.Context, jobs *scheduler.Scheduler) error {
 	// In each process that works these jobs:
-	err := scheduler.Handle(jobs, sendEmail, func(_ context.Context, job *scheduler.Attempt, email Email) error {
+	err := scheduler.HandleResult(jobs, sendEmail, func(_ context.Context, job *scheduler.Attempt, email Email) (string, error) {
 		fmt.Println("attempt", job.Number(), "to", email.To)
-		return scheduler.SetResult(job, "delivered")
+		return "delivered", nil
 	})
 	if err != nil {
 		return err
@@ -27,12 +27,9 @@ func welcome(ctx context.Context, jobs *scheduler.Scheduler) error {
 	if err != nil {
 		return err
 	}
-	done, err := receipt.Wait(ctx) // only if you need the outcome
-	if err != nil {
-		return err
-	}
-	fmt.Println(done.State, string(done.Result))
-	return nil
+	result, err := sendEmail.Wait(ctx, receipt.JobRef) // only if you need the outcome
+	fmt.Println(result)
+	return err
 }
 
 func retryDeadLetters(ctx context.Context, jobs *scheduler.Scheduler) error {

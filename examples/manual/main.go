@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"time"
 
 	"github.com/tenure/tenure"
@@ -39,7 +40,7 @@ func main() {
 	fmt.Println("Every sample has run.")
 }
 
-// run calls a sample while a scheduler is running.
+// run calls a sample while a node is running.
 func run(s sample) error {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
@@ -48,17 +49,16 @@ func run(s sample) error {
 		return err
 	}
 	defer etcd.Close()
-	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	if err := os.Setenv("TENURE_ENDPOINTS", etcd.Endpoint()); err != nil {
+		return err
+	}
+	node, err := tenure.Open(ctx, tenure.Config{})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	jobs, err := scheduler.New(st, scheduler.Config{})
-	if err != nil {
-		return err
-	}
-	return tenure.Run(ctx, jobs.Run, func(ctx context.Context) error {
+	defer node.Close()
+	return tenure.Run(ctx, node.Run, func(ctx context.Context) error {
 		defer stop()
-		return s(ctx, st, jobs)
+		return s(ctx, node.Store, node.Jobs)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/workflow"
 )
@@ -13,6 +14,18 @@ var (
 	report   = scheduler.NewKind[string]("report")
 	checkout = workflow.New[Order, string]("checkout")
 )
+
+func work(ctx context.Context) error {
+	node, err := tenure.Open(ctx, tenure.Config{}) // on the etcd at $TENURE_ENDPOINTS, or that of "tenure serve"
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	if err := register(ctx, node.Jobs); err != nil {
+		return err
+	}
+	return node.Run(ctx) // until ctx ends; then it drains
+}
 
 func register(ctx context.Context, jobs *scheduler.Scheduler) error {
 	return errors.Join(
@@ -33,17 +46,19 @@ func register(ctx context.Context, jobs *scheduler.Scheduler) error {
 	)
 }
 
+// readme has one process enqueue a run, and another work it.
 func readme(ctx context.Context, jobs *scheduler.Scheduler) error {
-	if err := register(ctx, jobs); err != nil {
-		return err
-	}
 	receipt, err := jobs.Enqueue(ctx, checkout.Job(Order{ID: "o-1"}))
 	if err != nil {
 		return err
 	}
-	tracking, err := checkout.Wait(ctx, receipt.JobRef)
-	fmt.Println("shipped as", tracking)
-	return err
+	ctx, stop := context.WithCancel(ctx)
+	return tenure.Run(ctx, work, func(ctx context.Context) error {
+		defer stop()
+		tracking, err := checkout.Wait(ctx, receipt.JobRef)
+		fmt.Println("shipped as", tracking)
+		return err
+	})
 }
 
 func mailReport(_ context.Context, to string) error {

@@ -29,7 +29,7 @@ func shareFairly(ctx context.Context, jobs *scheduler.Scheduler) error {
 
 func insertInChunks(ctx context.Context, jobs *scheduler.Scheduler) error {
 	cfg := scheduler.ChunkConfig{Size: 50, Wait: 100 * time.Millisecond}
-	err := scheduler.HandleChunks(jobs, sendEmail, cfg, func(_ context.Context, emails []*scheduler.ChunkJob[Email]) error {
+	err := scheduler.HandleChunks(jobs, sendEmail.Kind, cfg, func(_ context.Context, emails []*scheduler.ChunkJob[Email]) error {
 		for _, email := range emails {
 			if email.Args.To == "" {
 				email.Fail(scheduler.Permanent(errors.New("no address")))

@@ -15,10 +15,8 @@ import (
 	"strings"
 	"syscall"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )
 
@@ -50,19 +48,9 @@ func run(logger *zap.Logger) error {
 		defer etcd.Close()
 		*endpoints = etcd.Endpoint()
 	}
-	client, err := store.Dial(clientv3.Config{Endpoints: strings.Split(*endpoints, ",")})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-
-	st, err := store.Open(ctx, client, store.Config{Prefix: "/shop/", Logger: logger})
-	if err != nil {
-		return err
-	}
-	defer st.Close()
-
-	s, err := newShop(ctx, st, config{
+	s, err := openShop(ctx, config{
+		endpoints: strings.Split(*endpoints, ","),
+		logger:    logger,
 		customers: strings.Split(os.Getenv("SHOP_CUSTOMERS"), ","),
 		host:      *host,
 		admins:    strings.Split(os.Getenv("SHOP_ADMINS"), ","),
@@ -70,6 +58,8 @@ func run(logger *zap.Logger) error {
 	if err != nil {
 		return err
 	}
+	defer s.node.Close()
+
 	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", *listen)
 	if err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/scheduler"
@@ -16,6 +18,8 @@ import (
 )
 
 type config struct {
+	endpoints         []string
+	logger            *zap.Logger
 	customers, admins logins
 	host              string          // by which browsers reach the dashboard
 	clock             scheduler.Clock // nil is the wall clock
@@ -24,38 +28,44 @@ type config struct {
 
 type shop struct {
 	config
-	store     *store.Store
-	orders    *store.Collection[Order]
-	reports   *store.Collection[Report]
-	jobs      *scheduler.Scheduler
-	hooks     *webhook.Registry
-	dashboard *admin.Handler
+	node    *tenure.Node
+	store   *store.Store
+	jobs    *scheduler.Scheduler
+	hooks   *webhook.Registry
+	orders  *store.Collection[Order]
+	reports *store.Collection[Report]
 }
 
-func newShop(ctx context.Context, st *store.Store, cfg config) (s *shop, err error) {
-	s = &shop{
+// openShop returns a shop whose node the caller closes.
+func openShop(ctx context.Context, cfg config) (*shop, error) {
+	node, err := tenure.Open(ctx, tenure.Config{
+		Endpoints: cfg.endpoints,
+		Store:     store.Config{Prefix: "/shop/", Logger: cfg.logger},
+		Jobs:      scheduler.Config{Clock: cfg.clock},
+		Webhooks:  webhook.Config{AllowNets: cfg.allowNets},
+		Admin:     admin.Config{Writes: true, Hosts: []string{cfg.host}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &shop{
 		config:  cfg,
-		store:   st,
-		orders:  store.NewCollection[Order](st, "orders"),
-		reports: store.NewCollection[Report](st, "reports"),
+		node:    node,
+		store:   node.Store,
+		jobs:    node.Jobs,
+		hooks:   node.Webhooks,
+		orders:  store.NewCollection[Order](node.Store, "orders"),
+		reports: store.NewCollection[Report](node.Store, "reports"),
 	}
-	s.jobs, err = scheduler.New(st, scheduler.Config{Clock: cfg.clock})
-	if err != nil {
-		return nil, err
-	}
-	s.hooks, err = webhook.New(st, webhook.Config{AllowNets: cfg.allowNets})
-	if err != nil {
-		return nil, err
-	}
-	s.dashboard, err = admin.New(st, admin.Config{Writes: true, Webhooks: s.hooks, Hosts: []string{cfg.host}})
-	if err != nil {
-		return nil, err
-	}
-	return s, errors.Join(
+	err = errors.Join(
 		scheduler.Handle(s.jobs, confirmOrder, s.confirm),
 		scheduler.Handle(s.jobs, writeReport, s.report),
 		s.jobs.DeclareSchedules(ctx, "shop", nightly),
 	)
+	if err != nil {
+		return nil, errors.Join(err, node.Close())
+	}
+	return s, nil
 }
 
 func (s *shop) routes() http.Handler {
@@ -65,14 +75,14 @@ func (s *shop) routes() http.Handler {
 	mux.Handle("POST /webhooks", s.forCustomer(s.addHook))
 	mux.Handle("GET /webhooks", s.forCustomer(s.listHooks))
 	mux.Handle("DELETE /webhooks/{name}", s.forCustomer(s.deleteHook))
-	mux.Handle("/admin/", s.admins.require(http.StripPrefix("/admin", s.dashboard)))
+	mux.Handle("/admin/", s.admins.require(http.StripPrefix("/admin", s.node.Dashboard())))
 	return mux
 }
 
 // serve runs the shop until ctx ends, and returns once it has drained.
 func (s *shop) serve(ctx context.Context, ln net.Listener) error {
 	server := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
-	return tenure.Run(ctx, s.jobs.Run, s.hooks.Run, s.dashboard.Run,
+	return tenure.Run(ctx, s.node.Run,
 		func(context.Context) error {
 			if err := server.Serve(ln); !errors.Is(err, http.ErrServerClosed) {
 				return err

@@ -14,7 +14,6 @@ import (
 
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/scheduler/schedulertest"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 	"github.com/tenure/tenure/webhook/receive"
 )
@@ -60,10 +59,8 @@ func start(t *testing.T, clock scheduler.Clock) fixture {
 	etcd, err := embedded.Start(ctx, embedded.Config{})
 	ok(t, err)
 	t.Cleanup(func() { ok(t, etcd.Close()) })
-	st, err := store.Open(ctx, etcd.Client(), store.Config{})
-	ok(t, err)
-	t.Cleanup(func() { ok(t, st.Close()) })
-	s, err := newShop(ctx, st, config{
+	s, err := openShop(ctx, config{
+		endpoints: []string{etcd.Endpoint()},
 		customers: logins{"alice:pw", "al:pw"},
 		admins:    logins{"root:pw"},
 		host:      "localhost",
@@ -71,6 +68,7 @@ func start(t *testing.T, clock scheduler.Clock) fixture {
 		allowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
 	})
 	ok(t, err)
+	t.Cleanup(func() { ok(t, s.node.Close()) })
 	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	ok(t, err)
 	done := make(chan error)

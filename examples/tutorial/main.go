@@ -12,11 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -32,7 +29,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:9000")
 	if err == nil {
-		err = run(ctx, "127.0.0.1:2379", listener)
+		err = run(ctx, listener)
 	}
 	stop()
 	if err != nil {
@@ -40,28 +37,15 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, etcd string, listener net.Listener) error {
-	client, err := store.Dial(clientv3.Config{Endpoints: []string{etcd}})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	st, err := store.Open(ctx, client, store.Config{})
-	if err != nil {
-		return err
-	}
-	defer st.Close()
-
-	s := &shop{mux: http.NewServeMux(), url: "http://" + listener.Addr().String()}
-	s.jobs, err = scheduler.New(st, scheduler.Config{})
-	if err != nil {
-		return err
-	}
+func run(ctx context.Context, listener net.Listener) error {
 	loopback := netip.MustParsePrefix("127.0.0.0/8") // webhooks may call only public addresses by default
-	s.hooks, err = webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{loopback}})
+	node, err := tenure.Open(ctx, tenure.Config{Webhooks: webhook.Config{AllowNets: []netip.Prefix{loopback}}})
 	if err != nil {
 		return err
 	}
+	defer node.Close()
+
+	s := &shop{jobs: node.Jobs, hooks: node.Webhooks, mux: http.NewServeMux(), url: "http://" + listener.Addr().String()}
 	for _, add := range features {
 		if err := add(ctx, s); err != nil {
 			return err
@@ -76,7 +60,7 @@ func run(ctx context.Context, etcd string, listener net.Listener) error {
 		}
 		return nil
 	}
-	return tenure.Run(ctx, s.jobs.Run, s.hooks.Run, serve) // until ctx ends; then it drains
+	return tenure.Run(ctx, node.Run, serve) // until ctx ends; then it drains
 }
 
 // reply answers a request whose only result is an error, or none.

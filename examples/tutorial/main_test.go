@@ -30,11 +30,12 @@ func TestTutorial(t *testing.T) {
 	defer log.SetOutput(os.Stderr)
 	etcd, ctx := Start(t), Context(t)
 	queue := Must(scheduler.New(etcd.Store("operator"), scheduler.Config{}))(t).Queue("")
+	t.Setenv("TENURE_ENDPOINTS", etcd.Endpoint())
 	address := "127.0.0.1:0"
 	start := func() (stop func() error) {
 		listener := Must(new(net.ListenConfig).Listen(ctx, "tcp", address))(t)
 		address = listener.Addr().String()
-		return Run(t, func(ctx context.Context) error { return run(ctx, etcd.Endpoint(), listener) })
+		return Run(t, func(ctx context.Context) error { return run(ctx, listener) })
 	}
 	post := func(path string) {
 		req := Must(http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+path, http.NoBody))(t)

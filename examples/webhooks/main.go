@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/store/embedded"
 	"github.com/tenure/tenure/webhook"
 	"github.com/tenure/tenure/webhook/receive"
@@ -29,29 +29,29 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer etcd.Close()
-	st, err := store.Open(ctx, etcd.Client(), store.Config{})
+	loopback := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	node, err := tenure.Open(ctx, tenure.Config{Client: etcd.Client(), Webhooks: webhook.Config{AllowNets: loopback}})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
-	hooks, badSender := webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}})
+	defer node.Close()
 	routes, badRoutes := receive.New(receive.Config{})
 	server, badServer := receive.NewServer(routes, receive.ServerConfig{})
-	if err := errors.Join(badSender, badRoutes, badServer); err != nil {
+	if err := errors.Join(badRoutes, badServer); err != nil {
 		return err
 	}
 
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	parts, running := errgroup.WithContext(running)
-	parts.Go(func() error { return hooks.Run(running) })
+	parts.Go(func() error { return node.Run(running) })
 	parts.Go(func() error { return server.Run(running) })
 	parts.Go(func() error {
 		addr, err := server.Ready(ctx)
 		if err != nil {
 			return err
 		}
-		secret, err := subscribe(ctx, hooks, fmt.Sprintf("http://%s/crm", addr))
+		secret, err := subscribe(ctx, node.Webhooks, fmt.Sprintf("http://%s/crm", addr))
 		if err != nil {
 			return err
 		}
@@ -59,11 +59,11 @@ func run(ctx context.Context) error {
 		if err := routes.Add(crmRoute(secret, stop)); err != nil {
 			return err
 		}
-		return sell(ctx, st, hooks)
+		return sell(ctx, node.Store, node.Webhooks)
 	})
 	// Both sides drain, so the last call is answered and recorded.
 	if err := parts.Wait(); err != nil {
 		return err
 	}
-	return report(ctx, hooks)
+	return report(ctx, node.Webhooks)
 }

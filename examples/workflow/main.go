@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
@@ -133,28 +134,25 @@ type node struct {
 }
 
 func startNode(ctx context.Context, etcd *embedded.Etcd, s *shop) (node, error) {
-	st, err := store.Open(ctx, etcd.Client(), store.Config{Node: s.node})
+	n, err := tenure.Open(ctx, tenure.Config{Client: etcd.Client(), Store: store.Config{Node: s.node}, Jobs: scheduler.Config{Grace: time.Millisecond}})
 	if err != nil {
 		return node{}, err
 	}
-	s.ledger = store.NewCollection[int](st, "ledger")
+	s.ledger = store.NewCollection[int](n.Store, "ledger")
 	code := s.fulfil
 	if s.checksFraud {
 		code = s.fulfilAfterFraudCheck
 	}
-	jobs, err := scheduler.New(st, scheduler.Config{Grace: time.Millisecond})
-	if err == nil {
-		err = errors.Join(workflow.Handle(jobs, fulfil, code), scheduler.Handle(jobs, refund, s.cards.refund))
-	}
+	err = errors.Join(workflow.Handle(n.Jobs, fulfil, code), scheduler.Handle(n.Jobs, refund, s.cards.refund))
 	if err != nil {
-		return node{}, errors.Join(err, st.Close())
+		return node{}, errors.Join(err, n.Close())
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan error, 1)
-	go func() { stopped <- jobs.Run(ctx) }()
+	go func() { stopped <- n.Run(ctx) }()
 	stop := sync.OnceValue(func() error {
 		cancel()
-		return errors.Join(<-stopped, st.Close())
+		return errors.Join(<-stopped, n.Close())
 	})
-	return node{jobs: jobs, stop: stop}, nil
+	return node{jobs: n.Jobs, stop: stop}, nil
 }

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,7 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/tenure/tenure/internal/manifest"
+	"github.com/tenure/tenure/admin"
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/client"
+	"github.com/tenure/tenure/internal/base/bind"
+	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/telemetry"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
@@ -58,7 +63,7 @@ func (s *shop) fillSchedules(t *testing.T, etcd *Etcd) {
 		queue.Configure(ctx, billingConfig),
 		queue.Calendar("holidays").Put(ctx, holidays),
 		s.jobs.PutSchedule(ctx, payday),
-		manifest.Planner{Store: s.st}.Own(ctx, "ops", []manifest.Step{{Kind: "schedule", Queue: "billing", Name: payday.Name}}),
+		s.own(t, payday),
 		scheduler.Handle(s.jobs, bill, func(_ context.Context, _ *scheduler.Attempt, args string) error {
 			if strings.HasPrefix(args, "bad") {
 				return scheduler.Permanent(errors.New("declined"))
@@ -265,4 +270,13 @@ func (s *shop) finishBilling(t *testing.T) {
 	require.NoError(t, stop())
 	require.ElementsMatch(t, want, ran.list())
 	require.Equal(t, scheduler.Expired, Must(queue.Job("will expire").Get(ctx))(t).State)
+}
+
+// own applies a stored schedule again, in the name of an owner.
+func (s *shop) own(t *testing.T, schedule scheduler.Schedule) error {
+	handler := Must(admin.New(s.st, admin.Config{Writes: true}))(t)
+	c := Must(client.New(client.Config{Transport: httpapi.InProcess(handler)}))(t)
+	file := Must(json.Marshal(map[string][]api.ScheduleSpec{"schedules": {bind.Out[api.ScheduleSpec](schedule)}}))(t)
+	_, err := client.Call(Context(t), c, api.Apply, api.Manifest{Text: string(file), Owner: "ops"})
+	return err
 }

@@ -23,6 +23,7 @@ import (
 // A DB is one process's handle on one prefix. A nil or zero DB has parts too, and every
 // call on those fails with [DB.Err].
 type DB struct {
+	client    *clientv3.Client
 	conn      *conn
 	reader    *Reader
 	feeds     *Feeds
@@ -63,6 +64,7 @@ func open(ctx context.Context, client *clientv3.Client, cfg Config, forceUpgrade
 		kv:           pb.NewKVClient(grpcConn),
 		passwordAuth: client.Username != "",
 	}, cfg)
+	db.client = client
 	u := upgrade{force: forceUpgrade, patience: cmp.Or(cfg.LeaseTTL, lease.DefaultTTL) + leaseMargin}
 	if err := checkFormat(ctx, db.reader, u); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -126,3 +128,6 @@ func (db *DB) Err() error { return db.Process().Err() }
 
 // Close ends everything that runs on db and revokes its leases.
 func (db *DB) Close() error { return db.conn.process.Close() }
+
+// Client is the one that it was opened on.
+func (db *DB) Client() *clientv3.Client { return db.orUnopened().client }

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure"
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/client"
+	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/httpapi"
+	"github.com/tenure/tenure/internal/service"
+	"github.com/tenure/tenure/internal/service/field"
+	"github.com/tenure/tenure/store"
+)
+
+// The command reaches the service through one of two doors: a server, or etcd itself.
+
+// etcdFlags are those that say nothing to a server, which has its own.
+var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file"}
+
+// chooseDoor keeps a.server only if that is what the user means. A flag that was typed overrides a variable.
+func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
+	_, isNode := cmd.Annotations[nodeNote]
+	if isNode && typed["server"] {
+		return fmt.Errorf("%q works on etcd itself, and takes no --server", cmd.CommandPath())
+	}
+	if isNode || typed["endpoints"] && !typed["server"] {
+		a.server = ""
+	}
+	for _, name := range etcdFlags {
+		if a.server != "" && typed[name] {
+			return fmt.Errorf("--%s is for reaching etcd itself, and does not go with --server or TENURE_SERVER", name)
+		}
+	}
+	a.hasPrefix = cmd.Flags().Changed("prefix")
+	return nil
+}
+
+// connect does nothing the second time.
+func (a *app) connect(ctx context.Context) error {
+	switch {
+	case a.service != nil:
+		return nil
+	case a.server != "":
+		return a.connectToServer(ctx)
+	}
+	hooks, err := a.webhookConfig()
+	if err != nil {
+		return err
+	}
+	if err := a.open(ctx, tenure.Config{Store: store.Config{Timeout: requestTimeout}, Webhooks: hooks}); err != nil {
+		return err
+	}
+	own := service.New(service.Config{Store: a.node.Store, Jobs: a.node.Jobs, Hooks: a.node.Webhooks})
+	a.waitForActions = own.RunActions(ctx)
+	handler := httpapi.New(own, func(*http.Request, api.Route) (service.Caller, error) { return service.Caller{MayWrite: true}, nil })
+	a.service, err = client.New(client.Config{Server: "http://localhost", Transport: a.namingFlags(httpapi.InProcess(handler))})
+	return err
+}
+
+func (a *app) connectToServer(ctx context.Context) (err error) {
+	key := a.apiKey
+	if path, isFile := strings.CutPrefix(key, "@"); isFile {
+		key, err = textfile.ReadSecret(path)
+	}
+	if err != nil {
+		return err
+	}
+	network := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: requestTimeout}).DialContext}
+	network.TLSClientConfig, err = a.tlsConfig()
+	if err != nil {
+		return err
+	}
+	a.service, err = client.New(client.Config{Server: a.server, Key: key, Transport: a.namingFlags(network)})
+	if err != nil {
+		return fmt.Errorf("--server: %w", err)
+	}
+	a.trapSignals(ctx)
+	if !a.hasPrefix {
+		return nil
+	}
+	about, err := client.Call(ctx, a.service, api.About, api.Nothing{})
+	if err == nil && about.Prefix != a.keyPrefix() {
+		err = fmt.Errorf("the server's keys are under %q, and not under the --prefix %q", about.Prefix, a.prefix)
+	}
+	return err
+}
+
+// A flagNamer asks the service to name the command's flags in its errors.
+type flagNamer struct {
+	naming field.Naming
+	next   http.RoundTripper
+}
+
+func (a *app) namingFlags(next http.RoundTripper) flagNamer {
+	return flagNamer{naming: field.ByFlags(a.flagNames), next: next}
+}
+
+func (n flagNamer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set(field.NamingHeader, string(n.naming))
+	return n.next.RoundTrip(r)
+}

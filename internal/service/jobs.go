@@ -1,0 +1,152 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/bind"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/mask"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
+)
+
+func (s *Service) addJobs() {
+	handle(s, api.JobsEnqueue, s.enqueue)
+	handle(s, api.JobsEnqueueMany, s.enqueueMany)
+	handle(s, api.JobsGet, s.getJob)
+	handle(s, api.JobsWait, s.waitForJob)
+	list(s, api.JobsList, s.listJobs)
+	handle(s, api.JobsCounts, func(ctx context.Context, f api.Filter) (map[scheduler.State]int, error) {
+		return askIndex(ctx, s, f, (*scheduler.QueuesMirror).CountByState)
+	})
+	handle(s, api.JobsIDs, func(ctx context.Context, f api.Filter) (api.JobIDs, error) {
+		const most = 250_000
+		ids, err := askIndex(ctx, s, f, (*scheduler.QueuesMirror).IDs)
+		return api.JobIDs{IDs: append([]string{}, ids[:min(len(ids), most)]...), Count: len(ids)}, err
+	})
+	listAll(s, api.JobsDeadLetters, s.deadLetters)
+	actOn(s, api.JobsCancel, s.jobRef, scheduler.JobRef.Cancel)
+	act(s, api.JobsRetry, func(ctx context.Context, r api.JobRetry) error {
+		if r.Again {
+			return s.jobRef(r.JobRef).RunAgain(ctx)
+		}
+		return s.jobRef(r.JobRef).Retry(ctx)
+	})
+	act(s, api.JobsDelete, func(ctx context.Context, d api.JobDeletion) error {
+		if d.Force {
+			return s.jobRef(d.JobRef).ForceDelete(ctx)
+		}
+		return s.jobRef(d.JobRef).Delete(ctx)
+	})
+}
+
+func (s *Service) job(n api.JobName) scheduler.JobRef { return s.Jobs.Queue(n.Queue).Job(n.ID) }
+
+func (s *Service) jobRef(r api.JobRef) scheduler.JobRef {
+	return s.job(r.JobName).AsSeen(r.IfIncarnation, r.IfState)
+}
+
+func (s *Service) getJob(ctx context.Context, n api.JobName) (api.Job, error) {
+	info, err := s.job(n).Get(ctx)
+	if err != nil {
+		return api.Job{}, err
+	}
+	if info.State == scheduler.Waiting {
+		run, err := s.getRun(ctx, n) // whose steps say what for
+		return run.Job, err
+	}
+	job := jobOf(info, nil)
+	return job, s.addWhy(ctx, &job)
+}
+
+func (s *Service) addWhy(ctx context.Context, j *api.Job) (err error) {
+	if j.State.Final() || j.State == scheduler.Running {
+		return nil
+	}
+	var why scheduler.Why
+	if m := s.mirror.Load(); m != nil {
+		why, err = m.Why(ctx, j.Queue, j.ID)
+	} else {
+		why, err = s.Jobs.Queue(j.Queue).Job(j.ID).Why(ctx)
+	}
+	j.Why = why.Reason
+	j.Behind = why.Behind
+	if errors.Is(err, store.ErrNotFound) {
+		return nil // it has just been deleted
+	}
+	return err
+}
+
+func (s *Service) waitForJob(ctx context.Context, w api.JobWait) (api.Job, error) {
+	wait := func(ctx context.Context) (api.Job, error) {
+		info, err := s.job(w.JobName).Wait(ctx)
+		return jobOf(info, nil), err
+	}
+	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) { return s.getJob(ctx, w.JobName) })
+}
+
+func (s *Service) listJobs(ctx context.Context, q api.JobQuery) iter.Seq2[api.Job, error] {
+	filter := bind.In[scheduler.Filter](q)
+	if q.Whole {
+		return views(s.Jobs.Queue(q.Queue).Jobs(ctx, filter), jobOf)
+	}
+	m, err := s.index(ctx)
+	if err := cmp.Or(check.OptionalName("Queue", q.Queue), err); err != nil {
+		return seq.Of[api.Job](nil, err)
+	}
+	return views(m.Jobs(ctx, q.Queue, filter), summaryOf)
+}
+
+func askIndex[T any](ctx context.Context, s *Service, f api.Filter, ask func(*scheduler.QueuesMirror, context.Context, string, scheduler.Filter) (T, error)) (answer T, _ error) {
+	m, err := s.index(ctx)
+	if err != nil {
+		return answer, err
+	}
+	return ask(m, ctx, f.Queue, bind.In[scheduler.Filter](f))
+}
+
+func (s *Service) deadLetters(ctx context.Context, q api.DeadLetterQuery) ([]api.DeadLetters, error) {
+	filter := bind.In[scheduler.Filter](q)
+	if m := s.mirror.Load(); m != nil {
+		return allOf[api.DeadLetters](m.DeadLetters(ctx, q.Queue, filter))
+	}
+	return allOf[api.DeadLetters](s.Jobs.Queue(q.Queue).DeadLetters(ctx, filter))
+}
+
+// jobOf converts a job. Its state says whether it is corrupt.
+func jobOf(info scheduler.JobInfo, _ error) api.Job {
+	j := bind.Out[api.Job](info)
+	prepareToShow(&j.Work, mask.ForScreen)
+	j.Progress = asJSON(j.Progress)
+	j.Result = asJSON(j.Result)
+	return j
+}
+
+// summaryOf leaves out the parts that can be large.
+func summaryOf(info scheduler.JobInfo, _ error) api.Job {
+	info.Args = nil
+	info.Progress = nil
+	info.Result = nil
+	info.Errors = info.Errors[max(len(info.Errors)-1, 0):]
+	info.OnFailure = nil
+	info.OnCancel = nil
+	return jobOf(info, nil)
+}
+
+// asJSON quotes a stored value that is damaged or too deep, which would fail a whole listing.
+func asJSON(stored []byte) json.RawMessage {
+	if len(stored) > 0 && !isShowable(stored) {
+		stored, _ = json.Marshal(string(stored)) // any string can be written
+	}
+	return stored
+}
+
+func isShowable(stored []byte) bool {
+	return check.DepthOf(stored) <= check.MaxDepth && json.Valid(stored)
+}

@@ -1,0 +1,109 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/search"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/jobs/index"
+	"github.com/tenure/tenure/store"
+)
+
+// hitsOfEachSort bounds what a search finds of jobs, of webhooks, and so on.
+const hitsOfEachSort = 20
+
+// search finds things by a part of their id or name. An event is found only by its whole id.
+func (s *Service) search(ctx context.Context, q api.Searching) iter.Seq2[api.Hit, error] {
+	typed := strings.TrimSpace(q.Search)
+	if err := check.Between("the length of search", len(typed), 1, 2*check.MaxName); err != nil {
+		return seq.Of[api.Hit](nil, err)
+	}
+	var hits []api.Hit
+	for _, find := range []func(context.Context, string) ([]api.Hit, error){s.findWork, s.findWebhooks, s.findEvents, s.findPlaces} {
+		some, err := find(ctx, typed)
+		if err != nil {
+			return seq.Of[api.Hit](nil, err)
+		}
+		hits = append(hits, some...)
+	}
+	var exact, partial []api.Hit
+	for _, found := range hits {
+		found.Exact = search.For(typed).Is(found.Name)
+		if found.Exact {
+			exact = append(exact, found)
+		} else {
+			partial = append(partial, found)
+		}
+	}
+	return seq.Of(slices.Concat(exact, partial), nil)
+}
+
+func (s *Service) findWork(ctx context.Context, typed string) (hits []api.Hit, _ error) {
+	m, err := s.index(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := index.Find(ctx, m, typed, hitsOfEachSort)
+	for _, f := range found {
+		hits = append(hits, api.Hit{What: f.What, Name: f.Name, Queue: f.Queue, State: f.State})
+	}
+	return hits, err
+}
+
+// findWebhooks looks among the names of the last sample, and for one that is newer by its exact name.
+func (s *Service) findWebhooks(ctx context.Context, typed string) (hits []api.Hit, _ error) {
+	text := search.For(typed)
+	var names []string
+	if check.Name("", typed) == nil {
+		names = append(names, typed)
+	}
+	for _, w := range s.history.webhookStates() {
+		if w.name != typed && (text.Is(w.name) || len(names) < hitsOfEachSort && text.Matches(w.name)) {
+			names = append(names, w.name)
+		}
+	}
+	for w, err := range views(s.Hooks.StatusesOf(ctx, names...), webhookOf) {
+		if err != nil {
+			return nil, err
+		}
+		hits = append(hits, api.Hit{What: "webhook", Name: w.Name, Topic: w.Topic, State: string(w.Status.State)})
+	}
+	return hits, nil
+}
+
+func (s *Service) findEvents(ctx context.Context, typed string) (hits []api.Hit, _ error) {
+	events, err := s.Hooks.FindEvents(ctx, typed)
+	if errors.Is(err, store.ErrInvalid) {
+		return nil, nil // no event can have such an id
+	}
+	for _, e := range events {
+		hits = append(hits, api.Hit{What: "event", Name: e.ID, Topic: e.Topic})
+	}
+	return hits, err
+}
+
+// findPlaces finds queues and topics.
+func (s *Service) findPlaces(ctx context.Context, typed string) ([]api.Hit, error) {
+	queues, err := s.Jobs.Queues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := s.Hooks.Topics(ctx)
+	return slices.Concat(byName("queue", queues, typed), byName("topic", topics, typed)), err
+}
+
+func byName[T interface{ Name() string }](what string, all []T, typed string) (hits []api.Hit) {
+	text := search.For(typed)
+	for _, one := range all {
+		if name := one.Name(); text.Is(name) || len(hits) < hitsOfEachSort && text.Matches(name) {
+			hits = append(hits, api.Hit{What: what, Name: name})
+		}
+	}
+	return hits
+}

@@ -1,0 +1,71 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/bind"
+	"github.com/tenure/tenure/internal/base/search"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
+)
+
+func (s *Service) addTopics() {
+	list(s, api.TopicsList, func(ctx context.Context, q api.Searching) iter.Seq2[api.Topic, error] {
+		text := search.For(q.Search)
+		return seq.Where(views(s.Hooks.TopicInfos(ctx), topicOf), func(t api.Topic) bool { return text.Matches(t.Name) })
+	})
+	handle(s, api.TopicsGet, func(ctx context.Context, n api.Named) (api.Topic, error) {
+		info, err := s.Hooks.Topic(n.Name).Get(ctx)
+		return topicOf(info, nil), err
+	})
+	act(s, api.TopicsPut, func(ctx context.Context, t api.TopicSpec) error {
+		return s.Hooks.Topic(t.Name).Configure(ctx, t.Config())
+	})
+	act(s, api.TopicsUpdate, s.updateTopic)
+	act(s, api.TopicsDelete, s.deleteTopic)
+}
+
+// topicOf converts a topic, and the error of one that is corrupt.
+func topicOf(info webhook.TopicInfo, corrupt error) api.Topic {
+	t := bind.Out[api.Topic](info)
+	t.TopicSpec = bind.Out[api.TopicSpec](info.Config)
+	t.Name = info.Name
+	t.Corrupt = problem(corrupt)
+	return t
+}
+
+func (s *Service) updateTopic(ctx context.Context, u api.TopicUpdate) error {
+	return s.Hooks.Topic(u.Name).Reconfigure(ctx, u.Was.Config(), u.Config())
+}
+
+func (s *Service) deleteTopic(ctx context.Context, d api.TopicDeletion) error {
+	topic := s.Hooks.Topic(d.Name).AsSeen(d.IfIncarnation)
+	inUse := topic.Delete(ctx)
+	if !errors.Is(inUse, webhook.ErrInUse) {
+		return inUse
+	}
+	webhooks, err := seq.Collect(views(s.Hooks.Statuses(ctx, webhook.Filter{Topic: d.Name}), webhookOf), 0)
+	var owed int64
+	for _, w := range webhooks {
+		owed += w.Status.Lag
+	}
+	switch {
+	case err != nil:
+		return err
+	case !d.Force && owed == 0:
+		return inUse
+	case !d.Force:
+		return hasWork(fmt.Sprintf("topic %q is in use, and owes %d events to %d webhooks, which a delete would lose with those webhooks", d.Name, owed, len(webhooks)))
+	}
+	for _, w := range webhooks {
+		if err := s.Hooks.Webhook(w.Name).AsSeen(w.Incarnation).Delete(ctx); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	return topic.Delete(ctx)
+}
