@@ -38,9 +38,11 @@ linters:
     depguard:
       rules:
         no-etcd-server:
-          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**", "!**/internal/cli/*.go", "!**/internal/tools/**"]
+          files: ["!$test", "!**/store/embedded/*.go", "!**/internal/testkit/*.go", "!**/examples/**", "!**/internal/cli/*.go", "!**/internal/host/*.go", "!**/server/*.go", "!**/internal/tools/**"]
           deny:
-            - {pkg: go.etcd.io/etcd/server, desc: only store/embedded links etcd's server}
+            - {pkg: github.com/tenure/tenure/server, desc: it links etcd's server}
+            - {pkg: github.com/tenure/tenure/internal/host, desc: it links etcd's server}
+            - {pkg: go.etcd.io/etcd/server, desc: only internal/host and its users link etcd's server}
             - {pkg: github.com/tenure/tenure/store/embedded, desc: it links etcd's server}
             - {pkg: github.com/tenure/tenure/internal/testkit, desc: it links etcd's server}
         lease:
@@ -52,7 +54,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         foundations:
-          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/runner/**", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/runner/**", "!**/internal/host/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - *store
             - *election

@@ -26,7 +26,10 @@ type Config struct {
 	// Endpoints is etcd's addresses. The default is $TENURE_ENDPOINTS, with commas between them, or else [DefaultEndpoint].
 	Endpoints []string
 
-	// Client is used instead, if it is set: one from [store.Dial] with TLS or a user, or that of an embedded etcd. The caller closes it.
+	// ClusterSecretFile has the secret, if those are a cluster of "tenure serve". The default is $TENURE_CLUSTER_SECRET_FILE.
+	ClusterSecretFile string
+
+	// Client is used instead, if it is set: one from [store.Dial] with TLS or a user, or that of a cluster's member. The caller closes it.
 	Client *clientv3.Client
 
 	// These configure the node's parts.
@@ -62,10 +65,7 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 	case cfg.Client != nil && len(cfg.Endpoints) > 0:
 		return nil, check.Refuse("give Endpoints or a Client, and not both")
 	case cfg.Client == nil:
-		if len(cfg.Endpoints) == 0 {
-			cfg.Endpoints = strings.Split(cmp.Or(os.Getenv("TENURE_ENDPOINTS"), DefaultEndpoint), ",")
-		}
-		n.dialled, err = store.Dial(clientv3.Config{Endpoints: cfg.Endpoints})
+		n.dialled, err = dial(cfg)
 		if err != nil {
 			return nil, err
 		}
@@ -75,6 +75,20 @@ func Open(ctx context.Context, cfg Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
+}
+
+func dial(cfg Config) (_ *clientv3.Client, err error) {
+	etcd := clientv3.Config{Endpoints: cfg.Endpoints}
+	if len(etcd.Endpoints) == 0 {
+		etcd.Endpoints = strings.Split(cmp.Or(os.Getenv("TENURE_ENDPOINTS"), DefaultEndpoint), ",")
+	}
+	if path := cmp.Or(cfg.ClusterSecretFile, os.Getenv("TENURE_CLUSTER_SECRET_FILE")); path != "" {
+		etcd.TLS, err = store.ClusterTLS(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return store.Dial(etcd)
 }
 
 func (n *Node) open(ctx context.Context, cfg Config) (err error) {

@@ -120,7 +120,7 @@ func TestJobsQueuesAndSchedules(t *testing.T) {
 		c.want(200, "{}", "schedules/"+verb, s+"}")
 	}
 	c.want(404, "not found", "schedules/pause", s+"}")
-	c.want(200, "count", "queues/delete", `{"name":"q"}`)
+	c.want(200, "count", "queues/delete", `{"name":"q","force":true}`)
 	require.NotContains(t, c.want(200, "default", "overview", ""), `"q"`)
 }
 

@@ -61,7 +61,7 @@ func (c *Compactor) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	err := election.New(c.store, "tenure.compactor").Lead(ctx, func(ctx context.Context, _ *election.Term) error {
-		if err := compact.Run(ctx, db.Conn(), compact.Config(c.cfg), db.Process().Log); err != nil {
+		if err := compact.Run(ctx, db.Conn(), compact.Config{Keep: c.cfg.Keep, MaxBytes: c.cfg.MaxBytes}, db.Process().Log); err != nil {
 			denied <- err
 			stop()
 		}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,12 +14,15 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/tenure/tenure/internal/kv/rpc"
+	"github.com/tenure/tenure/internal/kv/trust"
 )
 
 // Dial is [clientv3.New] with the settings that let a process find etcd again
 // promptly. A stock client waits up to two minutes between attempts to
 // reconnect, and never notices a connection that has gone silent. This one waits
 // at most a second, and pings a quiet connection after ten.
+//
+// It gets into a plain "tenure serve" of the same user on this machine, by the profile which that leaves.
 //
 // Whatever cfg sets is kept, but for spaces around an endpoint, which would keep it from
 // ever being reached. The caller closes the client.
@@ -42,11 +46,28 @@ func Dial(cfg clientv3.Config) (*clientv3.Client, error) {
 		},
 		MinConnectTimeout: 3 * time.Second,
 	})
-	cfg.DialOptions = append([]grpc.DialOption{prompt}, cfg.DialOptions...)
+	options := []grpc.DialOption{prompt}
+	if cfg.TLS == nil && trust.AreLocal(cfg.Endpoints) {
+		options = append(options, grpc.WithContextDialer(new(trust.ProfileDialer).Dial))
+	}
+	cfg.DialOptions = append(options, cfg.DialOptions...)
 	rpc.RememberTLS(&cfg)
 	client, err := clientv3.New(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("dial etcd at %v: %w", cfg.Endpoints, err)
 	}
 	return client, nil
+}
+
+// ClusterTLS returns the TLS settings for [Dial] to reach a cluster of "tenure serve", or of package server, whose secret is in a file.
+func ClusterTLS(secretFile string) (*tls.Config, error) {
+	secrets, err := trust.ReadSecrets(secretFile)
+	if err != nil {
+		return nil, err
+	}
+	id, err := secrets.Identity()
+	if err != nil {
+		return nil, err
+	}
+	return id.Client(), nil
 }

@@ -43,6 +43,7 @@ type app struct {
 	plaintext      bool
 	user, password string
 	keyFile        string
+	secretFile     string
 	allowNets      []string
 
 	openTimeout time.Duration // if not requestTimeout
@@ -58,6 +59,7 @@ func (a *app) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&a.server, "server", "", "work through the server at this `URL`, which is the dashboard's, instead of on etcd itself")
 	flags.StringVar(&a.apiKey, "api-key", "", "the token for that server, or @FILE")
 	flags.StringSliceVar(&a.endpoints, "endpoints", nil, "etcd's addresses (default "+tenure.DefaultEndpoint+")")
+	flags.StringVar(&a.secretFile, "cluster-secret-file", "", `the secret of a cluster of "tenure serve": 32 random bytes in base64; of several lines the first signs, and any is trusted`)
 	flags.StringVar(&a.prefix, "prefix", "/tenure/", "where the keys are")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	flags.StringVar(&a.tls.TrustedCAFile, "cacert", "", "the CA bundle that verifies etcd, or the server")
@@ -105,6 +107,12 @@ func (a *app) dial() (err error) {
 		return errors.New("etcd needs both a user and a password: pass --user name:password, or set TENURE_PASSWORD")
 	}
 	cfg.TLS, err = a.tlsConfig()
+	if a.secretFile != "" && cfg.TLS != nil {
+		return errors.New("--cluster-secret-file takes the place of the TLS flags: give one or the other")
+	}
+	if a.secretFile != "" {
+		cfg.TLS, err = store.ClusterTLS(a.secretFile)
+	}
 	if err != nil {
 		return err
 	}
@@ -116,13 +124,15 @@ func (a *app) dial() (err error) {
 }
 
 func (a *app) open(ctx context.Context, cfg tenure.Config) (err error) {
-	a.trapSignals(ctx)
-	if err := a.dial(); err != nil {
-		return err
+	if cfg.Client == nil {
+		a.trapSignals(ctx)
+		if err := a.dial(); err != nil {
+			return err
+		}
+		cfg.Client = a.etcd
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(a.openTimeout, requestTimeout))
 	defer cancel()
-	cfg.Client = a.etcd
 	cfg.Store.Prefix = a.prefix
 	a.node, err = tenure.Open(ctx, cfg)
 	return err

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/internal/service/health"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -58,14 +57,13 @@ defragmented. It finds the members that --endpoints leaves out.`
 	return cmd
 }
 
-// recoverSpace opens no store, since that may need a write.
 func (a *app) recoverSpace(ctx context.Context) (api.Recovery, error) {
 	if a.server != "" {
 		return ask(ctx, a, api.RecoverSpace, api.Nothing{})
 	}
-	a.trapSignals(ctx)
-	if err := a.dial(); err != nil {
+	etcd, err := a.bareEtcd(ctx)
+	if err != nil {
 		return api.Recovery{}, err
 	}
-	return health.Etcd{Client: a.etcd, Prefix: a.keyPrefix()}.RecoverSpace(ctx)
+	return etcd.RecoverSpace(ctx)
 }

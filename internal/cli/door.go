@@ -16,13 +16,14 @@ import (
 	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/internal/service/field"
+	"github.com/tenure/tenure/internal/service/health"
 	"github.com/tenure/tenure/store"
 )
 
 // The command reaches the service through one of two doors: a server, or etcd itself.
 
 // etcdFlags are those that say nothing to a server, which has its own.
-var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file"}
+var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file"}
 
 // chooseDoor keeps a.server only if that is what the user means. A flag that was typed overrides a variable.
 func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
@@ -40,6 +41,13 @@ func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
 	}
 	a.hasPrefix = cmd.Flags().Changed("prefix")
 	return nil
+}
+
+// bareEtcd reaches etcd without opening the store, which may need a quorum, a write or an upgrade.
+func (a *app) bareEtcd(ctx context.Context) (health.Etcd, error) {
+	a.trapSignals(ctx)
+	err := a.dial()
+	return health.Etcd{Client: a.etcd, Prefix: a.keyPrefix()}, err
 }
 
 // connect does nothing the second time.

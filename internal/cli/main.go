@@ -59,7 +59,8 @@ func (a *app) hint(err error) string {
 		return "\npass it with --api-key, or in TENURE_API_KEY"
 	case a.server != "":
 	case errors.Is(err, store.ErrUnavailable) && !a.interrupted.Load():
-		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags", strings.Join(a.etcdEndpoints(), ","))
+		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags. "+
+			"A cluster, or another user's \"tenure serve\", needs its --cluster-secret-file", strings.Join(a.etcdEndpoints(), ","))
 	case errors.Is(err, webhook.ErrNoKey):
 		return "\npass the key with --secret-key-file; if it is lost, give the webhook all its secrets anew with \"tenure webhooks update\""
 	}
@@ -72,6 +73,7 @@ func (a *app) root() *cobra.Command {
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
+		a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
 		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/

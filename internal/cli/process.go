@@ -23,8 +23,13 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// nodeNote marks the commands that run a node.
+// nodeNote marks the commands that no server can carry out for their caller.
 const nodeNote = "node"
+
+func local(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{nodeNote: ""}
+	return cmd
+}
 
 // A process is what "serve" and "work" have in common: a node that runs until it is told to stop.
 type process struct {
@@ -35,39 +40,37 @@ type process struct {
 	hosts             []string
 
 	log     *zap.Logger
-	metrics *prometheus.Registry
+	metrics prometheus.Gatherers
+	meters  *metric.MeterProvider
 }
 
 func (p *process) declare(cmd *cobra.Command) {
-	cmd.Annotations = map[string]string{nodeNote: ""}
-	flags := cmd.Flags()
+	flags := local(cmd).Flags()
 	flags.StringVar(&p.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&p.leaseTTL, "lease-ttl", api.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
 	flags.StringVar(&p.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
 	flags.StringVar(&p.level, "log-level", "info", "debug, info, warn or error")
 }
 
-// checkFlags also makes the logger.
+// checkFlags also makes the logger and the metrics.
 func (p *process) checkFlags() error {
 	level, badLevel := zapcore.ParseLevel(p.level)
 	p.log = p.logger(level)
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
+	if err != nil {
+		return err
+	}
+	p.metrics = prometheus.Gatherers{registry}
+	p.meters = metric.NewMeterProvider(metric.WithReader(reader))
 	return errors.Join(badLevel, check.AtLeast("--lease-ttl", p.leaseTTL, api.Duration(time.Second)))
 }
 
 // join connects to etcd, with logs and metrics.
 func (p *process) join(ctx context.Context, cfg tenure.Config) error {
-	p.metrics = prometheus.NewRegistry()
-	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	reader, err := exporter.New(exporter.WithRegisterer(p.metrics), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
-	if err != nil {
-		return err
-	}
-	cfg.Store = store.Config{
-		Node:          p.name,
-		LeaseTTL:      time.Duration(p.leaseTTL),
-		Logger:        p.log,
-		MeterProvider: metric.NewMeterProvider(metric.WithReader(reader)),
-	}
+	cfg.Store = store.Config{Node: p.name, LeaseTTL: time.Duration(p.leaseTTL), Logger: p.log, MeterProvider: p.meters}
 	return p.open(ctx, cfg)
 }
 

@@ -50,6 +50,7 @@ func stageOf(ts *testscript.TestScript) *stage { return ts.Value("stage").(*stag
 // Each script runs twice: with its commands on etcd itself, and through the node that it has started last.
 func TestScripts(t *testing.T) {
 	bin := t.TempDir()
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	testkit.Build(t, bin, "../../cmd/tenure")
 	for _, door := range []string{"etcd", "server"} {
 		t.Run(door, func(t *testing.T) { runScripts(t, bin, door) })
@@ -72,6 +73,7 @@ func runScripts(t *testing.T, bin, door string) {
 			})
 			env.Values["stage"] = s
 			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("XDG_CONFIG_HOME", os.Getenv("XDG_CONFIG_HOME"))
 			env.Setenv("HOOK", receiver.URL)
 			env.Setenv("EXAMPLES", testkit.Must(filepath.Abs("../../examples"))(t))
 			// No script may reach an etcd that it did not start.
@@ -119,7 +121,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	s := stageOf(ts)
 	cmd := exec.CommandContext(context.Background(), s.binary, append([]string{"serve", "--json", "--name", args[0], "--listen", "127.0.0.1:0"}, args[1:]...)...)
 	if !strings.Contains(strings.Join(args, " "), "--endpoints") {
-		cmd.Env = []string{"TENURE_ETCD_LISTEN=127.0.0.1:0"}
+		cmd.Env = []string{"TENURE_ETCD_LISTEN=127.0.0.1:0", "XDG_CONFIG_HOME=" + ts.Getenv("XDG_CONFIG_HOME")}
 	}
 	log, err := os.Create(ts.MkAbs(args[0] + ".log"))
 	ts.Check(err)
@@ -157,7 +159,7 @@ func halt(ts *testscript.TestScript, kill bool, args []string) {
 func until(ts *testscript.TestScript, _ bool, args []string) {
 	eventually(ts, args[0], func() string {
 		cmd := exec.CommandContext(context.Background(), stageOf(ts).binary, args[1:]...)
-		for _, name := range []string{"TENURE_ENDPOINTS", "TENURE_SERVER", "TENURE_API_KEY"} {
+		for _, name := range []string{"TENURE_ENDPOINTS", "TENURE_SERVER", "TENURE_API_KEY", "XDG_CONFIG_HOME"} {
 			cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 		}
 		output, _ := cmd.CombinedOutput()
@@ -270,7 +272,7 @@ func work(ts *testscript.TestScript, _ bool, args []string) {
 	s := stageOf(ts)
 	cmd := exec.CommandContext(context.Background(), s.binary, append([]string{"work"}, args[1:]...)...)
 	cmd.Dir = ts.MkAbs(".")
-	for _, name := range []string{"PATH", "TENURE_ENDPOINTS", "TENURE_SECRET", "ETCDCTL_PASSWORD"} {
+	for _, name := range []string{"PATH", "TENURE_ENDPOINTS", "TENURE_SECRET", "ETCDCTL_PASSWORD", "XDG_CONFIG_HOME"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	stdout, err := cmd.StdoutPipe()

@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/spf13/pflag"
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/admin"
@@ -22,18 +26,16 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/runner/builtin"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store/embedded"
+	"github.com/tenure/tenure/server"
+	"github.com/tenure/tenure/store"
 )
 
-// leastQuota leaves room for the largest writes, and for the time that it takes to free space.
-const leastQuota = 32 << 20
-
-// A server is the flags of "serve".
-type server struct {
+// A serving is the flags of "serve".
+type serving struct {
 	process
-	embedded         embedded.Config
-	quota            int64
-	ownEtcd          *embedded.Etcd // nil with --endpoints
+	own              server.Config
+	backupEvery      api.Duration
+	member           *server.Member // nil with --endpoints
 	credentialsFile  string
 	totalCapacity    int
 	uiOnly, readOnly bool
@@ -41,11 +43,16 @@ type server struct {
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	s := &server{process: process{app: a}}
-	var cmd *cobra.Command
-	cmd = command("serve", "Run a node with the dashboard, and without --endpoints an etcd too", func(ctx context.Context, _ api.Nothing) error {
-		if len(a.endpoints) > 0 && (cmd.Flags().Changed("data-dir") || cmd.Flags().Changed("etcd-listen") || cmd.Flags().Changed("quota")) {
-			return errors.New("--data-dir, --etcd-listen and --quota are for the embedded etcd, which --endpoints turns off")
+	s := &serving{process: process{app: a}}
+	ownEtcd := s.ownEtcdFlags()
+	cmd := command("serve", "Run a node with the dashboard, and without --endpoints a member of etcd too", func(ctx context.Context, _ api.Nothing) (err error) {
+		ownEtcd.VisitAll(func(f *pflag.Flag) {
+			if f.Changed && len(a.endpoints) > 0 {
+				err = fmt.Errorf("--%s is for the embedded etcd, which --endpoints turns off", f.Name)
+			}
+		})
+		if err != nil {
+			return err
 		}
 		return s.serve(ctx)
 	})
@@ -56,9 +63,7 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
   publish      {"topic": …, "type": …, "data": any JSON} publishes an event with its success
   tenure.http  {"url": …, "method": …, "headers": {…}, "body": …, "credential": …} makes a call`
 	flags := cmd.Flags()
-	flags.StringVar(&s.embedded.Dir, "data-dir", "tenure-data", "the embedded etcd's folder")
-	flags.StringVar(&s.embedded.Listen, "etcd-listen", tenure.DefaultEndpoint, "the embedded etcd's address, on loopback")
-	flags.Int64Var(&s.quota, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
+	flags.AddFlagSet(ownEtcd)
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
@@ -72,12 +77,26 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	return cmd
 }
 
-func (s *server) serve(ctx context.Context) error {
+func (s *serving) ownEtcdFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.StringVar(&s.own.Dir, "data-dir", "tenure-data", "the embedded etcd's folder")
+	flags.StringVar(&s.own.Listen, "etcd-listen", tenure.DefaultEndpoint, "its address for clients")
+	flags.StringVar(&s.own.PeerListen, "peer-listen", "", "its address for the other members, which must be among --peers")
+	flags.StringSliceVar(&s.own.Peers, "peers", nil, "the --peer-listen of every member, the same on each; it needs --cluster-secret-file")
+	flags.StringVar(&s.own.Advertise, "advertise", "", "the `HOST` by which the others reach this member, if it listens on another, such as 0.0.0.0")
+	flags.Int64Var(&s.own.QuotaBytes, "quota", 2<<30, "the `BYTES` within which the embedded etcd keeps its database, by trimming finished work if need be")
+	flags.StringVar(&s.own.Backups.Dir, "backup-dir", "", "a folder in which the member that leads makes backups")
+	flags.TextVar(&s.backupEvery, "backup-every", api.Duration(time.Hour), "the `duration` between two of those")
+	flags.IntVar(&s.own.Backups.Keep, "backup-keep", 24, "how many of them stay")
+	return flags
+}
+
+func (s *serving) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
 	credentials, badCredentials := readCredentials(s.credentialsFile)
-	badQuota := check.AtLeast("--quota", s.quota, leastQuota)
 	badCapacity := check.AtLeast("--total-capacity", s.totalCapacity, 0)
-	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badQuota, badCapacity); err != nil {
+	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badCapacity); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx)
@@ -85,27 +104,17 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	cfg := tenure.Config{Jobs: scheduler.Config{TotalCapacity: s.totalCapacity}, Webhooks: hooks, Admin: admin.Config{Writes: !s.readOnly, Hosts: s.hosts}}
 	if len(s.endpoints) == 0 {
-		s.embedded.Logger = s.etcdLogger()
-		s.embedded.QuotaBytes = s.etcdQuota()
-		etcd, err := embedded.Start(ctx, s.embedded)
-		if err != nil {
+		if err := s.startMember(ctx); err != nil {
 			return err
 		}
-		defer etcd.Close()
-		s.ownEtcd = etcd
-		// An upgrade waits for the leases of an older process that crashed. They run out only while this etcd is up.
-		s.openTimeout = time.Hour
-		s.endpoints = []string{etcd.Endpoint()}
+		defer s.member.Close()
+		cfg.Client = s.member.Client()
 	}
 
 	defer s.close() // before the embedded etcd, so that the leases are revoked
-	err = s.join(ctx, tenure.Config{
-		Jobs:     scheduler.Config{TotalCapacity: s.totalCapacity},
-		Webhooks: hooks,
-		Admin:    admin.Config{Writes: !s.readOnly, Hosts: s.hosts},
-	})
-	if err != nil {
+	if err := s.join(ctx, cfg); err != nil {
 		return err
 	}
 	err = errors.Join(
@@ -118,30 +127,57 @@ func (s *server) serve(ctx context.Context) error {
 	return s.run(ctx, listener, token)
 }
 
-// etcdQuota is --quota, unless the database has reached that already. etcd would then refuse the
-// very writes by which finished work is trimmed, and a backlog worked off.
-func (s *server) etcdQuota() int64 {
-	file, err := os.Stat(datadir.ToBackendFileName(s.embedded.Dir))
-	if err != nil || file.Size() < s.quota/100*95 {
-		return s.quota
+// flagsOfFields words the errors of package server for the command.
+var flagsOfFields = strings.NewReplacer("QuotaBytes", "--quota", "Backups.Every", "--backup-every", "Backups.Keep", "--backup-keep", "Name ", "--name ")
+
+func (s *serving) startMember(ctx context.Context) (err error) {
+	cfg := s.own
+	cfg.Backups.Every = time.Duration(s.backupEvery)
+	cfg.SecretFile = s.secretFile
+	cfg.Name = s.name
+	cfg.Logger = s.log
+	cfg.EtcdLogger = s.etcdLogger()
+	cfg.MeterProvider = s.meters
+	if cfg.QuotaBytes == 0 || cfg.Backups.Every == 0 || cfg.Backups.Keep == 0 {
+		return errors.New("--quota, --backup-every and --backup-keep must be more than zero")
 	}
-	return file.Size() + s.quota/2
+
+	s.trapSignals(ctx)
+	s.member, err = server.Start(ctx, cfg)
+	if errors.Is(err, store.ErrInvalid) {
+		return errors.New(flagsOfFields.Replace(err.Error()))
+	}
+	if err != nil {
+		return err
+	}
+	// An upgrade waits for the leases of an older process that crashed. They run out only while this etcd is up.
+	s.openTimeout = time.Hour
+	s.endpoints = []string{s.member.Endpoint()}
+	s.metrics = append(s.metrics, prometheus.GathererFunc(gatherEtcdMetrics))
+	return nil
+}
+
+// gatherEtcdMetrics takes them from where etcd registers them.
+func gatherEtcdMetrics() ([]*dto.MetricFamily, error) {
+	all, err := prometheus.DefaultGatherer.Gather()
+	return slices.DeleteFunc(all, func(family *dto.MetricFamily) bool { return !strings.HasPrefix(family.GetName(), "etcd_") }), err
 }
 
 // etcdLogger shows only what the embedded etcd dies of, and then ends the process.
-func (s *server) etcdLogger() *zap.Logger {
-	exit := etcdFailure{dir: s.embedded.Dir}
+func (s *serving) etcdLogger() *zap.Logger {
+	exit := etcdFailure{dir: s.own.Dir}
 	return s.logger(zapcore.PanicLevel).Named("etcd").WithOptions(zap.WithPanicHook(exit), zap.WithFatalHook(exit))
 }
 
 type etcdFailure struct{ dir string }
 
 func (f etcdFailure) OnWrite(*zapcore.CheckedEntry, []zapcore.Field) {
-	fmt.Fprintf(os.Stderr, "tenure: the embedded etcd has failed, for the reason above. If the disk of %q is full, free some space and start again: nothing that was acknowledged is lost\n", f.dir)
+	fmt.Fprintf(os.Stderr, "tenure: the embedded etcd has failed, for the reason above. If the disk of %q is full, free some space and start again: nothing that was acknowledged is lost. "+
+		"If the folder is damaged or an old copy, and other members have the data, empty it and start again\n", f.dir)
 	os.Exit(1)
 }
 
-func (s *server) announce(addr net.Addr) error {
+func (s *serving) announce(addr net.Addr) error {
 	type ready struct {
 		Node      string   `json:"node"`
 		Dashboard string   `json:"dashboard"`
@@ -151,7 +187,7 @@ func (s *server) announce(addr net.Addr) error {
 	return say(s.printer, r, "node %s is up: etcd at %s, dashboard at %s", r.Node, strings.Join(r.Endpoints, ","), r.Dashboard)
 }
 
-func (s *server) run(ctx context.Context, listener net.Listener, token string) error {
+func (s *serving) run(ctx context.Context, listener net.Listener, token string) error {
 	history, err := compactor.New(s.node.Store, compactor.Config{})
 	if err != nil {
 		return err
@@ -161,8 +197,8 @@ func (s *server) run(ctx context.Context, listener net.Listener, token string) e
 	if s.uiOnly {
 		parts[0] = dashboard.Run
 	}
-	if s.ownEtcd != nil {
-		parts = append(parts, func(ctx context.Context) error { return s.ownEtcd.KeepWithinQuota(ctx, s.node.Store, s.quota) })
+	if s.member != nil {
+		parts = append(parts, func(ctx context.Context) error { return s.member.Run(ctx, s.node.Store) })
 	}
 	if s.compact {
 		parts = append(parts, history.Run)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -45,12 +44,12 @@ func TestRecoverSpaceOnThreeMembers(t *testing.T) {
 	}
 	ready := func() string {
 		w := httptest.NewRecorder()
-		(&process{app: a, metrics: prometheus.NewRegistry()}).routes(ctx, nil, "").ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
+		(&process{app: a}).routes(ctx, nil, "").ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
 		return fmt.Sprint(w.Code, " ", w.Body)
 	}
 
 	fill(func(int) string { return "/history" })
-	require.Regexp(t, "^503 etcd has reached its quota.*recover-space", ready())
+	require.Regexp(t, "^200 ok, but etcd has reached its quota.*recover-space", ready())
 	report := Must(ask(ctx, a, api.RecoverSpace, api.Nothing{}))(t)
 	require.Empty(t, report.Problem)
 	require.Len(t, report.Members, 3)

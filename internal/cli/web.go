@@ -53,7 +53,7 @@ func (p *process) routes(running context.Context, dashboard http.Handler, token 
 		case running.Err() != nil:
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
 		case errors.Is(err, store.ErrNoSpace):
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			fmt.Fprintln(w, "ok, but", err) // a purge needs the dashboard
 		case err != nil:
 			http.Error(w, "etcd is not answering", http.StatusServiceUnavailable)
 		default:

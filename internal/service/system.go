@@ -24,6 +24,8 @@ func (s *Service) addSystem() {
 	listAll(s, api.Nodes, s.nodes)
 	listAll(s, api.Leaders, func(ctx context.Context, _ api.Paging) ([]api.Leader, error) { return s.leaders(ctx) })
 	handle(s, api.RecoverSpace, func(ctx context.Context, _ api.Nothing) (api.Recovery, error) { return s.etcd().RecoverSpace(ctx) })
+	listAll(s, api.ClusterStatus, func(ctx context.Context, _ api.Paging) ([]api.Member, error) { return s.etcd().Members(ctx) })
+	act(s, api.ClusterRemove, func(ctx context.Context, n api.Named) error { return s.etcd().RemoveMember(ctx, n.Name) })
 	handle(s, api.Apply, s.apply)
 	handle(s, api.Export, s.export)
 }

@@ -1,9 +1,9 @@
 // Package embedded runs a real, single-member etcd inside this process, for
 // development and tests.
 //
-// It listens on loopback only, logs nothing but why it dies, and compacts its history as package
-// compactor does, keeping a minute of it. It is the only package of the library that
-// links etcd's server: a service that does not import it does not carry that.
+// It listens on loopback only, where it lets any user of the machine in, so use package server for real data. It logs nothing but why
+// it dies, and compacts its history as package compactor does, keeping a minute of it. It links etcd's server: a service that
+// imports neither it nor package server does not carry that.
 package embedded
 
 import (
@@ -15,23 +15,14 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/etcdserver"
-	"go.etcd.io/etcd/server/v3/storage"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/base/check"
-	"github.com/tenure/tenure/internal/kv/compact"
+	"github.com/tenure/tenure/internal/host"
 	"github.com/tenure/tenure/store"
 )
 
@@ -52,11 +43,9 @@ type Config struct {
 
 // An Etcd is a running server.
 type Etcd struct {
-	endpoint  string
-	client    *clientv3.Client
-	server    *etcdserver.EtcdServer
-	quota     int64
-	reclaimer atomic.Pointer[reclaimer] // while [Etcd.KeepWithinQuota] runs
+	endpoint string
+	client   *clientv3.Client
+	server   *host.Server
 
 	mu   sync.Mutex
 	undo []func() error // what Close does, last first
@@ -64,7 +53,7 @@ type Etcd struct {
 
 // Start returns once the server is ready. ctx bounds only that wait.
 func Start(ctx context.Context, cfg Config) (*Etcd, error) {
-	e := &Etcd{quota: cmp.Or(cfg.QuotaBytes, storage.DefaultQuotaBytes)}
+	e := &Etcd{}
 	if err := e.start(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("start embedded etcd: %w", errors.Join(err, e.Close()))
 	}
@@ -77,75 +66,51 @@ func (e *Etcd) start(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	settings := embed.NewConfig()
-	settings.Dir, err = e.claim(cfg.Dir)
+	dir, err := e.claim(cfg.Dir)
 	if err != nil {
 		return err
 	}
-	settings.UnsafeNoFsync = cfg.Dir == ""
-	settings.ListenClientUrls = []url.URL{{Scheme: "http", Host: listen.String()}}
-	settings.AdvertiseClientUrls = settings.ListenClientUrls
-	settings.ListenPeerUrls = nil // a single member has no peers
-	settings.TickMs = 10
-	settings.ElectionMs = 100 // so it elects itself at once, and grants 1 s leases
-	if cfg.Dir != "" {
-		settings.TickMs = 50
-		settings.ElectionMs = 250 // it starts a moment later, and idles more cheaply
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen.String())
+	if err != nil {
+		return err
 	}
-	settings.EnableGRPCGateway = false
-	settings.QuotaBackendBytes = cfg.QuotaBytes
-	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(cfg.Logger, lastWords()))
-	settings.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(e.delayLargeWrites)}
-	// etcd keeps its latest requests by their number, whatever their size: in memory for
-	// followers, of which there are none, and on disk since its last snapshot.
-	settings.SnapshotCatchUpEntries = 1
-	settings.SnapshotCount = 200
-	settings.MaxWalFiles = 2
+	e.onClose(func() error { listener.Close(); return nil }) // serving closes it too
+	e.endpoint = listener.Addr().String()
 
-	server, err := embed.StartEtcd(settings)
+	settings := host.Alone(host.Settings(dir, cfg.QuotaBytes, cfg.Logger))
+	settings.AdvertiseClientUrls = []url.URL{{Scheme: "http", Host: e.endpoint}}
+	if cfg.Dir == "" {
+		settings.UnsafeNoFsync = true
+		settings.TickMs = 10
+		settings.ElectionMs = 100 // it starts a moment sooner, and idles less cheaply
+	}
+	e.server, err = host.Start(settings)
 	if err != nil {
 		return err
 	}
-	e.onClose(func() error { server.Close(); return nil })
-	select {
-	case <-server.Server.ReadyNotify():
-	case <-server.Server.StopNotify():
-		return errors.New("it stopped before it was ready")
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	e.onClose(func() error { e.server.Close(); return nil })
+	if err := e.server.Ready(ctx); err != nil {
+		return err
 	}
-	e.server = server.Server
-	e.endpoint = server.Clients[0].Addr().String()
+	e.server.Serve(listener, nil)
+
 	e.client, err = e.dial(e.endpoint)
 	if err != nil {
 		return err
 	}
-	return e.compact(cfg)
-}
-
-// lastWords is a logger for the errors that end the process. With a logger that discards
-// them, etcd still exits, without a word.
-func lastWords() *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.PanicLevel)).Named("embedded etcd")
+	return e.compact(cmp.Or(cfg.Logger, zap.NewNop()))
 }
 
 // compact runs the compactor's loop. There is one server and so no election, which
 // would leave keys in a store that its user expects to be empty.
-func (e *Etcd) compact(cfg Config) error {
+func (e *Etcd) compact(log *zap.Logger) error {
 	client, err := e.dial(e.endpoint) // its user may close the other
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() {
-		log := cmp.Or(cfg.Logger, zap.NewNop())
-		limits := compact.Config{Keep: time.Minute, MaxBytes: min(e.quota/8, 64<<20)}
-		if err := compact.Run(ctx, client.ActiveConnection(), limits, log); err != nil {
-			log.Error("history is no longer compacted", zap.Error(err)) // its user has turned authentication on
-		}
-	})
+	running.Go(func() { e.server.CompactHistory(ctx, client, log) })
 	e.onClose(func() error {
 		stop()
 		running.Wait()
@@ -154,8 +119,23 @@ func (e *Etcd) compact(cfg Config) error {
 	return nil
 }
 
+// KeepWithinQuota frees space as the database nears its quota, until ctx ends. It compacts all
+// history, defragments, and lifts etcd's alarm. Meanwhile it delays large writes.
+//
+// If that is not enough, the queues and topics of st keep less than their settings say: the
+// oldest finished jobs go, and the oldest events that no webhook needs. Unfinished work never
+// does, so a backlog that is larger than the quota still fills it.
+//
+// quota is in bytes, and zero means [Config.QuotaBytes]. A lower one shrinks a database that
+// has outgrown it: trimming takes writes, which etcd refuses at its own quota.
+//
+// st must be a store on this server. It fails only if that is closed.
+func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64) error {
+	return e.server.KeepWithinQuota(ctx, st, e.client, quota)
+}
+
 func loopback(address string) (netip.AddrPort, error) {
-	if host, port, err := net.SplitHostPort(address); err == nil && host == "localhost" {
+	if name, port, err := net.SplitHostPort(address); err == nil && name == "localhost" {
 		address = net.JoinHostPort("127.0.0.1", port)
 	}
 	listen, err := netip.ParseAddrPort(address)
@@ -165,8 +145,7 @@ func loopback(address string) (netip.AddrPort, error) {
 	return listen, nil
 }
 
-// claim returns a data folder that no other server is using. etcd itself would
-// wait for ever for one that is.
+// claim returns a data folder that no other server is using.
 func (e *Etcd) claim(dir string) (_ string, err error) {
 	if dir == "" {
 		dir, err = os.MkdirTemp("", "tenure-etcd-")
@@ -175,15 +154,11 @@ func (e *Etcd) claim(dir string) (_ string, err error) {
 		}
 		return dir, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
+	release, err := host.Claim(dir)
+	if err == nil {
+		e.onClose(release)
 	}
-	lock, err := fileutil.TryLockFile(filepath.Join(dir, "lock"), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return "", fmt.Errorf("the data folder %q is in use, or cannot be locked: %w", dir, err)
-	}
-	e.onClose(lock.Close)
-	return dir, nil
+	return dir, err
 }
 
 func (e *Etcd) dial(endpoint string) (*clientv3.Client, error) {

@@ -23,6 +23,9 @@ import (
 type Config struct {
 	Keep     time.Duration
 	MaxBytes int64
+
+	// OnlyWhile, if it is set, says whether it is this process's turn.
+	OnlyWhile func() bool
 }
 
 const (
@@ -35,6 +38,10 @@ const (
 func Run(ctx context.Context, conn *grpc.ClientConn, cfg Config, log *zap.Logger) error {
 	h := history{Config: Config{Keep: cmp.Or(cfg.Keep, 5*time.Minute), MaxBytes: cmp.Or(cfg.MaxBytes, 256<<20)}}
 	for backoff.Sleep(ctx, lookEvery) {
+		if cfg.OnlyWhile != nil && !cfg.OnlyWhile() {
+			h.forget()
+			continue
+		}
 		switch err := h.look(ctx, conn, log); {
 		case rpc.Refused(err):
 			return fmt.Errorf("compact etcd: %w", err)

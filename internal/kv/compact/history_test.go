@@ -22,12 +22,12 @@ func play(cfg Config, seconds, busy, bytesEach int64) map[int64]int64 {
 }
 
 func TestHistoryIsKeptForItsTimeAndCompactedInSteps(t *testing.T) {
-	require.Equal(t, map[int64]int64{121: 21, 142: 42, 163: 50}, play(Config{100 * time.Second, 1000}, 1000, 50, 1))
+	require.Equal(t, map[int64]int64{121: 21, 142: 42, 163: 50}, play(Config{Keep: 100 * time.Second, MaxBytes: 1000}, 1000, 50, 1))
 }
 
 func TestGrowthCutsHistoryShortButNeverBelowSomeSeconds(t *testing.T) {
-	require.Equal(t, map[int64]int64{11: 6, 16: 11, 21: 16}, play(Config{time.Hour, 1000}, 25, 25, 100))
-	for second, revision := range play(Config{time.Hour, 1}, 25, 25, 100) {
+	require.Equal(t, map[int64]int64{11: 6, 16: 11, 21: 16}, play(Config{Keep: time.Hour, MaxBytes: 1000}, 25, 25, 100))
+	for second, revision := range play(Config{Keep: time.Hour, MaxBytes: 1}, 25, 25, 100) {
 		require.Equal(t, second-5, revision)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -34,27 +33,22 @@ func (e Etcd) Examine(ctx context.Context, examiner Examiner) ([]api.Finding, er
 	ofMembers := e.examineMembers(ctx)
 	ofAlarms := e.examineAlarms(ctx, examiner)
 	ofHistory, err := e.examineHistory(ctx)
-	return slices.Concat(ofMembers, ofAlarms, ofHistory), err
+	return slices.Concat(ofMembers, e.examineCluster(ctx), ofAlarms, ofHistory), err
 }
 
 func finding(level api.Level, subject, text, remedy string) api.Finding {
 	return api.Finding{Level: level, Subject: subject, Finding: text, Remedy: remedy}
 }
 
-// examineMembers asks them all at once, so that those that are down cost one wait.
-func (e Etcd) examineMembers(ctx context.Context) []api.Finding {
-	found := make([][]api.Finding, len(e.Client.Endpoints()))
-	var asking sync.WaitGroup
-	for i, endpoint := range e.Client.Endpoints() {
-		asking.Go(func() { found[i] = e.examineMember(ctx, endpoint) })
+func (e Etcd) examineMembers(ctx context.Context) (found []api.Finding) {
+	for _, r := range e.ask(ctx, e.Client.Endpoints()) {
+		found = append(found, e.examineMember(ctx, r.endpoint, r.status, r.err)...)
 	}
-	asking.Wait()
-	return slices.Concat(found...)
+	return found
 }
 
-func (e Etcd) examineMember(ctx context.Context, endpoint string) []api.Finding {
+func (e Etcd) examineMember(ctx context.Context, endpoint string, status *clientv3.StatusResponse, err error) []api.Finding {
 	subject := "etcd " + endpoint
-	status, err := e.status(ctx, endpoint)
 	if err == nil {
 		return []api.Finding{judgeVersion(subject, status.Version), judgeSpace(subject, status)}
 	}

@@ -60,48 +60,19 @@ func (e Etcd) findMembers(ctx context.Context) (members []*member, unreached err
 	if err != nil {
 		return nil, nil, 0, err
 	}
-	list, err := rpc.Do(ctx, requestTimeout, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return e.Client.MemberList(ctx) })
-	if err != nil {
-		return nil, nil, 0, fmt.Errorf("list etcd's members: %w", err)
-	}
-	// The addresses that were given come first: those that a member advertises may not work from here.
-	found := map[uint64]*member{}
-	var denied error
-	ask := func(endpoint string) {
-		status, err := e.status(ctx, endpoint)
-		if errors.Is(err, rpctypes.ErrPermissionDenied) {
-			denied = err
-		}
-		if err == nil && status.Header.GetClusterId() == now.Header.GetClusterId() {
-			id := status.Header.GetMemberId()
-			found[id] = &member{RecoveredMember: api.RecoveredMember{Endpoint: endpoint, Before: status.DbSize}, leads: status.Leader == id}
-		}
-	}
-	for _, endpoint := range e.Client.Endpoints() {
-		ask(endpoint)
-	}
-	for _, listed := range list.Members {
-		for _, url := range listed.GetClientURLs() {
-			if found[listed.GetID()] == nil && denied == nil {
-				ask(url)
-			}
-		}
-		m := found[listed.GetID()]
-		if m == nil {
-			unreached = errors.Join(
-				unreached,
-				fmt.Errorf("member %q does not answer at %q, and may raise the alarm again: run this again when it is up, with its address in --endpoints",
-					listed.GetName(), listed.GetClientURLs()))
+	listed, err := e.Members(ctx)
+	for _, m := range listed {
+		if m.Version == "" {
+			unreached = errors.Join(unreached, fmt.Errorf("member %q does not answer at %q, and may raise the alarm again: run this again when it is up, with its address in --endpoints", m.Name, m.Endpoint))
 			continue
 		}
-		m.Name = listed.GetName()
-		members = append(members, m)
+		members = append(members, &member{RecoveredMember: api.RecoveredMember{Name: m.Name, Endpoint: m.Endpoint, Before: m.Bytes}, leads: m.Leader})
 	}
 	if i := slices.IndexFunc(members, func(m *member) bool { return m.leads }); i >= 0 {
 		leader := members[i]
 		members = append(slices.Delete(members, i, i+1), leader)
 	}
-	return members, unreached, now.Header.GetRevision(), denied
+	return members, unreached, now.Header.GetRevision(), err
 }
 
 func (e Etcd) status(ctx context.Context, endpoint string) (*clientv3.StatusResponse, error) {

@@ -3,6 +3,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -23,13 +24,18 @@ import (
 type Cluster struct {
 	Members []*Member
 	Client  *clientv3.Client
+
+	// These are set if the members are "tenure serve".
+	SecretFile string
+	TLS        *tls.Config
 }
 
 // A Member keeps its addresses and its data when it is killed.
 type Member struct {
-	Endpoint string
+	Name, Endpoint string
 
 	binary, log string
+	dir, peer   string
 	args        []string
 	cmd         *exec.Cmd
 }
@@ -45,7 +51,7 @@ func Start(ctx context.Context, binary, dir string, n int, flags ...string) (c *
 	for i, endpoint := range addresses[:n] {
 		name := fmt.Sprint("m", i)
 		peer := "http://" + addresses[n+i]
-		m := &Member{Endpoint: endpoint, binary: binary, log: filepath.Join(dir, name+".log"), args: append([]string{
+		m := &Member{Name: name, Endpoint: endpoint, binary: binary, log: filepath.Join(dir, name+".log"), args: append([]string{
 			"--name", name, "--data-dir", filepath.Join(dir, name), "--log-level", "error",
 			"--listen-client-urls", "http://" + endpoint, "--advertise-client-urls", "http://" + endpoint,
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,

@@ -70,18 +70,19 @@ var outsideFaults = []fault{
 	},
 }
 
+var killLeader = fault{name: "kill-etcd-leader", inject: func(i *injector) error {
+	leader, err := i.etcd.Leader(i.ctx)
+	if err != nil {
+		return err
+	}
+	return i.restart(leader)
+}}
+
+var restartAll = fault{name: "restart-etcd", inject: func(i *injector) error { return i.restart(i.etcd.Members...) }}
+
 var etcdFaults = []fault{
-	{
-		name: "kill-etcd-leader",
-		inject: func(i *injector) error {
-			leader, err := i.etcd.Leader(i.ctx)
-			if err != nil {
-				return err
-			}
-			return i.restart(leader)
-		},
-	},
-	{name: "restart-etcd", inject: func(i *injector) error { return i.restart(i.etcd.Members...) }},
+	killLeader,
+	restartAll,
 	{name: "compact", inject: (*injector).compact},
 	{name: "quota", inject: (*injector).fill},
 	// Not a fault, but it needs the others to stand still.

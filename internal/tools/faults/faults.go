@@ -118,10 +118,15 @@ func (r *run) disturb(ctx context.Context) error {
 	faultLog := log.New(file, "", log.Ltime|log.Lmicroseconds)
 	end := time.Now().Add(r.duration)
 	injectors, ctx := errgroup.WithContext(ctx)
-	for stream, deck := range []struct {
+	type deck struct {
 		faults []fault
 		rest   float64 // the longest pause, in seconds
-	}{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, {faults: etcdFaults, rest: 20}, {faults: r.aimedFaults(), rest: 2}} {
+	}
+	ofEtcd := deck{faults: etcdFaults, rest: 20}
+	if r.options.etcd == onServe {
+		ofEtcd = deck{faults: memberFaults, rest: 6}
+	}
+	for stream, deck := range []deck{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, ofEtcd, {faults: r.aimedFaults(), rest: 2}} {
 		i := &injector{run: r, ctx: ctx, random: rand.New(rand.NewPCG(r.seed, uint64(stream)))}
 		injectors.Go(func() error {
 			for {

@@ -32,7 +32,7 @@ func main() {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the faults and the load, though not how they interleave")
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long the faults go on")
-	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7")
+	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7; or serve, for members that are \"tenure serve\"")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
@@ -71,6 +71,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	}
 
 	verdict := r.journal.Judge()
+	verdict.Violations = append(r.beforeRestore, verdict.Violations...)
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}

@@ -54,6 +54,7 @@ func (n *node) start() error {
 		"-process", p.name,
 		"-endpoints", strings.Join(endpoints, ","),
 		"-receiver", n.run.receiver,
+		"-secret-file", n.run.etcd.SecretFile,
 		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
 	}
 	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, args...)

@@ -33,6 +33,9 @@ type run struct {
 	nodes                []*node
 	journal              journal.Journal
 
+	// beforeRestore is the violations in the part of the history that a restore has taken back.
+	beforeRestore []string
+
 	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
 
 	disturbing sync.RWMutex // every fault shares it, but a quiet restart
@@ -58,12 +61,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server, err := cluster.Build(ctx, r.options.etcd, work)
-	if err != nil {
-		return err
-	}
-	r.etcd, err = cluster.Start(ctx, server, work, 3, "--quota-backend-bytes", fmt.Sprint(quota))
-	if err != nil {
+	if err := r.startEtcd(ctx, work); err != nil {
 		return err
 	}
 	defer r.etcd.Close()
@@ -71,19 +69,51 @@ func (r *run) perform(ctx context.Context) (err error) {
 	defer receiver.Close()
 	r.receiver = receiver.URL
 
-	recording, stopRecording := context.WithCancel(ctx)
+	defer r.removeNodes()
+	if err := r.addNodes(3 + int(r.seed%3)); err != nil {
+		return err
+	}
+	if r.options.etcd != onServe {
+		return r.recording(ctx, r.disturb, r.drain)
+	}
+	var saved backup
+	if err := r.recording(ctx, r.disturb, func(ctx context.Context) error { return r.loseAfterBackup(ctx, &saved) }); err != nil {
+		return err
+	}
+	if err := r.restore(ctx, saved); err != nil {
+		return err
+	}
+	return r.recording(ctx, r.goOnAfterRestore, r.drain)
+}
+
+func (r *run) startEtcd(ctx context.Context, dir string) error {
+	if r.options.etcd == onServe {
+		binary, err := cluster.BuildTenure(ctx, dir)
+		if err == nil {
+			r.etcd, err = cluster.Serve(ctx, binary, dir, 3)
+		}
+		return err
+	}
+	binary, err := cluster.Build(ctx, r.options.etcd, dir)
+	if err == nil {
+		r.etcd, err = cluster.Start(ctx, binary, dir, 3, "--quota-backend-bytes", fmt.Sprint(quota))
+	}
+	return err
+}
+
+// recording takes some steps while the journal follows etcd.
+func (r *run) recording(ctx context.Context, steps ...func(context.Context) error) error {
+	following, stopFollowing := context.WithCancel(ctx)
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return r.journal.Follow(recording, r.etcd.Client) })
+	parts.Go(func() error { return r.journal.Follow(following, r.etcd.Client) })
 	parts.Go(func() error {
-		defer stopRecording()
-		defer r.removeNodes()
-		if err := r.addNodes(3 + int(r.seed%3)); err != nil {
-			return err
+		defer stopFollowing()
+		for _, step := range steps {
+			if err := step(ctx); err != nil {
+				return err
+			}
 		}
-		if err := r.disturb(ctx); err != nil {
-			return err
-		}
-		return r.drain(ctx)
+		return nil
 	})
 	return parts.Wait()
 }

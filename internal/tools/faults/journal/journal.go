@@ -21,7 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/tools/faults/check"
 )
 
-// A Journal gathers the history. It only grows.
+// A Journal gathers the history.
 type Journal struct {
 	mu       sync.Mutex
 	recorded check.History
@@ -150,4 +150,29 @@ func saveLines[T any](dir, name string, values []T) error {
 		_ = json.NewEncoder(out).Encode(value) // Flush reports it
 	}
 	return errors.Join(out.Flush(), file.Close())
+}
+
+// JudgeSafety returns the violations in a history that has been cut off, whose work need not be finished.
+func (j *Journal) JudgeSafety() []string { return check.Judge(j.History()).Violations }
+
+// A Mark is a moment of the history.
+type Mark struct {
+	revision          int64
+	reports, arrivals int
+}
+
+// MarkAt is the present moment, at which etcd is at a revision.
+func (j *Journal) MarkAt(revision int64) Mark {
+	h := j.History()
+	return Mark{revision: revision, reports: len(h.Reports), arrivals: len(h.Arrivals)}
+}
+
+// Rewind forgets all that followed a mark, and has [Journal.Follow] go on after the revision of a restore.
+func (j *Journal) Rewind(m Mark, restored int64) {
+	j.edit(func(h *check.History) {
+		h.Changes = slices.DeleteFunc(h.Changes, func(c check.Change) bool { return c.Revision > m.revision })
+		h.Reports = h.Reports[:m.reports]
+		h.Arrivals = h.Arrivals[:m.arrivals]
+		j.revision = restored
+	})
 }

@@ -59,9 +59,10 @@ func main() {
 	flag.StringVar(&cfg.Receiver, "receiver", "", "the receiver's URL")
 	flag.Uint64Var(&cfg.Seed, "seed", 0, "of the load")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
+	secretFile := flag.String("secret-file", "", "the cluster's, if it has one")
 	flag.Parse()
 	n.load = load.New(cfg)
-	if err := n.run(strings.Split(*endpoints, ",")); err != nil {
+	if err := n.run(strings.Split(*endpoints, ","), *secretFile); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -93,12 +94,20 @@ func (n *node) obey(stop func()) {
 	}
 }
 
-func (n *node) run(endpoints []string) error {
+func (n *node) run(endpoints []string, secretFile string) (err error) {
+	etcd := clientv3.Config{Endpoints: endpoints}
+	if secretFile != "" {
+		etcd.TLS, err = store.ClusterTLS(secretFile)
+	}
+	if err != nil {
+		return err
+	}
+
 	ctx, stop := context.WithCancel(context.Background())
 	go n.obey(stop)
 	go n.measure(ctx)
-	interceptors := []grpc.DialOption{grpc.WithChainUnaryInterceptor(n.intercept), grpc.WithChainStreamInterceptor(n.interceptStream)}
-	client, err := store.Dial(clientv3.Config{Endpoints: endpoints, DialOptions: interceptors})
+	etcd.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(n.intercept), grpc.WithChainStreamInterceptor(n.interceptStream)}
+	client, err := store.Dial(etcd)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package embedded
+package host
 
 import (
 	"context"
@@ -20,9 +20,9 @@ const (
 
 // delayLargeWrites is a gRPC interceptor. Writers can fill a small quota faster than a timer
 // would notice.
-func (e *Etcd) delayLargeWrites(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (s *Server) delayLargeWrites(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	txn, isTxn := request.(*pb.TxnRequest)
-	if r := e.reclaimer.Load(); r != nil && isTxn && len(txn.GetCompare()) > 0 {
+	if r := s.reclaimer.Load(); r != nil && isTxn && len(txn.GetCompare()) > 0 {
 		if size := proto.Size(txn); size >= largeWrite {
 			r.admit(ctx, size, onlyCreates(txn))
 		}

@@ -1,4 +1,4 @@
-package embedded
+package host
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/server/v3/etcdserver"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 
@@ -44,34 +44,26 @@ func marksFor(quota int64) marks {
 	return marks{quota: quota, reclaim: leaveHeadroom(25, 50), slowNewWork: leaveHeadroom(35, 80), short: 80 * percent}
 }
 
-// KeepWithinQuota frees space as the database nears its quota, until ctx ends. It compacts all
-// history, defragments, and lifts etcd's alarm. Meanwhile it delays large writes.
-//
-// If that is not enough, the queues and topics of st keep less than their settings say: the
-// oldest finished jobs go, and the oldest events that no webhook needs. Unfinished work never
-// does, so a backlog that is larger than the quota still fills it.
-//
-// quota is in bytes, and zero means [Config.QuotaBytes]. A lower one shrinks a database that
-// has outgrown it: trimming takes writes, which etcd refuses at its own quota.
-//
-// st must be a store on this server. It fails only if that is closed.
-func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64) error {
+// KeepWithinQuota is that of package embedded, where it is described. In a cluster it is the duty of etcd's leader, which needs no
+// write to be elected. The client must be one of this member.
+func (s *Server) KeepWithinQuota(ctx context.Context, st *store.Store, client *clientv3.Client, quota int64) error {
 	db := (*kv.DB)(st)
-	if err := errors.Join(db.Err(), check.Between("the quota", quota, 0, e.quota)); err != nil {
+	if err := errors.Join(db.Err(), check.Between("the quota", quota, 0, s.quota)); err != nil {
 		return err
 	}
 	r := &reclaimer{
-		server: e.server,
-		marks:  marksFor(cmp.Or(quota, e.quota)),
-		limit:  e.quota,
+		server: s,
+		client: client,
+		marks:  marksFor(cmp.Or(quota, s.quota)),
+		limit:  s.quota,
 		hurry:  wake.New(),
 		looked: make(chan struct{}),
 	}
-	if !e.reclaimer.CompareAndSwap(nil, r) {
+	if !s.reclaimer.CompareAndSwap(nil, r) {
 		return check.Refuse("KeepWithinQuota is already running")
 	}
-	defer e.reclaimer.Store(nil)
-	allowance := &allowance{db: db, client: e.client, marks: r.marks}
+	defer s.reclaimer.Store(nil)
+	allowance := &allowance{db: db, client: client, marks: r.marks}
 	defer allowance.withdraw()
 
 	timer := time.NewTimer(0)
@@ -86,6 +78,13 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64
 			return nil
 		}
 		began := time.Now()
+		if !s.Leads() {
+			r.admitted.Store(0)
+			r.announce()
+			allowance.withdraw()
+			timer.Reset(lookEvery)
+			continue
+		}
 		inUse, err := r.look(ctx)
 		if err == nil {
 			err = allowance.adjust(ctx, inUse)
@@ -99,13 +98,15 @@ func (e *Etcd) KeepWithinQuota(ctx context.Context, st *store.Store, quota int64
 
 // A reclaimer frees the space that history and free pages take.
 type reclaimer struct {
-	server    *etcdserver.EtcdServer
-	marks     marks
-	limit     int64        // etcd's own quota
-	hurry     wake.Signal  // a write is waiting
-	admitted  atomic.Int64 // bytes of large writes that the server's figures may not show yet
-	previous  int64        // the revision at the last look
-	compacted int64
+	server     *Server
+	client     *clientv3.Client
+	marks      marks
+	limit      int64        // etcd's own quota
+	hurry      wake.Signal  // a write is waiting
+	admitted   atomic.Int64 // bytes of large writes that the server's figures may not show yet
+	previous   int64        // the revision at the last look
+	compacted  int64
+	askedPeers time.Time
 
 	mu     sync.Mutex
 	looked chan struct{} // closed after each look
@@ -135,14 +136,12 @@ func (r *reclaimer) look(ctx context.Context) (inUse int64, err error) {
 		}
 	}
 	disarmBelow := r.limit / 100 * 95
-	wouldDisarm := len(alarms) > 0 && backend.SizeInUse() < disarmBelow-r.limit/100 && backend.Size() > disarmBelow
-	if r.isFragmented() || wouldDisarm || r.isMostlyFree() && isIdle {
-		if err := r.server.Defragment(); err != nil {
-			return 0, err
-		}
-	}
-	if backend.Size() > disarmBelow {
-		return backend.SizeInUse(), nil
+	largest, err := r.defragment(ctx, urgent, func(d disk) bool {
+		wouldDisarm := len(alarms) > 0 && d.inUse < disarmBelow-r.limit/100 && d.size > disarmBelow
+		return d.isFragmented(r.marks) || wouldDisarm || d.isMostlyFree() && isIdle
+	})
+	if err != nil || largest > disarmBelow {
+		return backend.SizeInUse(), err
 	}
 	for _, alarm := range alarms {
 		disarm := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.GetMemberID(), Alarm: alarm.GetAlarm()}
@@ -179,21 +178,8 @@ func (r *reclaimer) spaceAlarms() (alarms []*pb.AlarmMember) {
 
 func (r *reclaimer) inUse() int64 { return r.server.Backend().SizeInUse() + r.admitted.Load() }
 
-func (r *reclaimer) isShort() bool { return r.inUse() > r.marks.short || r.isFragmented() }
-
-// isFragmented reports whether the file nears the quota, and defragmenting would help.
-func (r *reclaimer) isFragmented() bool {
-	size := r.server.Backend().Size()
-	inUse := r.server.Backend().SizeInUse()
-	return size > r.marks.short && size-inUse > r.marks.quota/8
-}
-
-// isMostlyFree reports whether the file is far larger than its data. It is mapped into
-// memory, free pages and all.
-func (r *reclaimer) isMostlyFree() bool {
-	size := r.server.Backend().Size()
-	inUse := r.server.Backend().SizeInUse()
-	return inUse < smallDatabase && size-inUse > max(inUse, smallDatabase/4)
+func (r *reclaimer) isShort() bool {
+	return r.inUse() > r.marks.short || r.ownDisk().isFragmented(r.marks)
 }
 
 func (r *reclaimer) announce() {
