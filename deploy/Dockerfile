@@ -13,6 +13,9 @@ COPY --from=build /out/tenure /usr/local/bin/tenure
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 WORKDIR /data
-EXPOSE 8080
+VOLUME /data
+# The profile goes under HOME, so that "docker exec NAME tenure …" gets in.
+ENV HOME=/data
+EXPOSE 8080 2379 2380
 ENTRYPOINT ["/usr/local/bin/tenure"]
-CMD ["serve"]
+CMD ["serve", "--listen=:8080"]

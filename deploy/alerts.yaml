@@ -58,6 +58,11 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Leaders have kept changing for half an hour. Look at etcd's latency and the network."}
+      - alert: TenureMemberAway
+        expr: max(tenure_cluster_members{state="away"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A member of the cluster is away, so fewer more can be lost. Run tenure cluster status."}
       - alert: TenureEtcdFull
         expr: tenure_etcd_full > 0
         labels: {severity: critical}

@@ -47,8 +47,13 @@ spec:
             - --secret-key-file=/secrets/keys
             - --token-file=/secrets/token
             - --listen=:8080
-            - --allow-host=tenure
+            - --allow-host=tenure,tenure.$(NAMESPACE),tenure.$(NAMESPACE).svc,tenure.$(NAMESPACE).svc.cluster.local
+            # It compacts all of that etcd's history. Leave it out if etcd does that itself.
+            - --compact
           env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
             - name: TENURE_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}

@@ -24,6 +24,7 @@ func TestExamplesRun(t *testing.T) {
 		"quickstart": "None of its keys is left.",
 		"leader":     "would be refused: the token is stale",
 		"operator":   "status of generation 3: 1 ready",
+		"replicas":   "greets bob",
 		"cron":       "28 Mar 03:00 CEST",
 		"ledger":     "Every balance is exact.",
 		"workflow":   "the deploy did not hide the undo",

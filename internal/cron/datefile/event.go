@@ -52,7 +52,8 @@ func (f *calendarFile) firstOf(event *component) (o occurrence, err error) {
 	endProperty := event.get("DTEND")
 	if endProperty.value != "" {
 		end, err = f.moment(endProperty, endProperty.value)
-	} else if endProperty = event.get("DURATION"); endProperty.value != "" {
+	} else if event.get("DURATION").value != "" {
+		endProperty = event.get("DURATION")
 		o.length, err = parseLength(endProperty.value)
 	}
 	if err != nil {

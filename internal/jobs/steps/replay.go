@@ -58,7 +58,8 @@ func (a *attempt) findUndos() (replay, error) {
 // replay calls the function, and says why it went no further.
 func (r *Run) replay() (end string) {
 	_, err := r.call()
-	switch err = cmp.Or(r.broken, r.fatal, err); {
+	err = cmp.Or(r.broken, r.fatal, err)
+	switch {
 	case r.broken == nil && r.stoppedAt != "":
 		return fmt.Sprintf("the code first needs the result of step %q, which this run has not recorded", r.stoppedAt)
 	case err != nil && !errors.Is(err, ErrParked):

@@ -71,6 +71,10 @@ type site struct {
 
 // onEtcd measures something on a site of its own.
 func onEtcd[T any](ctx context.Context, l *lab, members int, measure func(*site) (T, error)) (value T, err error) {
+	return onCluster(ctx, l, func(dir string) (*cluster.Cluster, error) { return cluster.Start(ctx, l.etcd, dir, members) }, measure)
+}
+
+func onCluster[T any](ctx context.Context, l *lab, start func(dir string) (*cluster.Cluster, error), measure func(*site) (T, error)) (value T, err error) {
 	dir, err := os.MkdirTemp(l.dir, "etcd-")
 	if err != nil {
 		return value, err
@@ -81,7 +85,7 @@ func onEtcd[T any](ctx context.Context, l *lab, members int, measure func(*site)
 			undo()
 		}
 	}()
-	s.Cluster, err = cluster.Start(ctx, l.etcd, dir, members)
+	s.Cluster, err = start(dir)
 	if err != nil {
 		return value, err
 	}
@@ -106,7 +110,7 @@ func (s *site) endpoints() (addresses []string) {
 
 // open returns a store with a connection of its own.
 func (s *site) open(ctx context.Context) (*store.Store, error) {
-	client, err := store.Dial(clientv3.Config{Endpoints: s.endpoints()})
+	client, err := store.Dial(clientv3.Config{Endpoints: s.endpoints(), TLS: s.TLS})
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,8 @@ var trials = []trial{
 	{figures: []string{"many_per_call_vs_single"}, round: manyPerCallVsSingle},
 	{figures: []string{"idle_hook_kib"}, round: idleHooks},
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
+	{figures: []string{"serve_vs_etcd"}, round: serveVsEtcd},
+	{figures: []string{"member_failover_s"}, round: memberFailover},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
 	{figures: []string{"quiet_tenant_wait"}, round: quietTenantWait},
 	{figures: []string{"tenants_100k_cost"}, round: manyTenantsCost},

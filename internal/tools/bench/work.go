@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,12 +17,8 @@ import (
 // workVsExec starts the same number of processes, as many at once, with and without a job for each.
 func workVsExec(ctx context.Context, l *lab) error {
 	const n, atOnce = 4000, 10
-	binary := filepath.Join(l.dir, "tenure")
-	checkout, err := cluster.Go(ctx, "", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure/tenure")
+	binary, err := cluster.BuildTenure(ctx, l.dir)
 	if err != nil {
-		return err
-	}
-	if _, err := cluster.Go(ctx, strings.TrimSpace(string(checkout)), "build", "-o", binary, "./cmd/tenure"); err != nil {
 		return err
 	}
 	work := func(s *site) (float64, error) {

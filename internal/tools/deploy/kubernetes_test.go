@@ -58,6 +58,7 @@ func TestTheManifestsFitKubernetesTypesAndTheirContainerRuns(t *testing.T) {
 			require.Equal(t, fmt.Sprint("--listen=:", container.Ports[0].ContainerPort), arg)
 			arg = flag + "=127.0.0.1:0"
 		}
+		arg = strings.ReplaceAll(arg, "$(NAMESPACE)", "shop")
 		args = append(args, strings.Replace(arg, container.VolumeMounts[0].MountPath, secrets, 1))
 	}
 	n := start(t, args...)

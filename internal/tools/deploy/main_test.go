@@ -39,6 +39,9 @@ func TestMain(m *testing.M) {
 		log.Fatalf("%v: %s", err, output)
 	}
 	binary = filepath.Join(dir, "tenure")
+	if err := os.Setenv("XDG_CONFIG_HOME", filepath.Join(dir, "config")); err != nil {
+		log.Fatal(err)
+	}
 	code := m.Run()
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
@@ -60,14 +63,20 @@ type node struct {
 	cmd       *exec.Cmd
 }
 
-func start(t *testing.T, args ...string) *node {
+func start(t *testing.T, args ...string) *node { return begin(t, nil, args...)() }
+
+// begin starts a process, and returns a function that waits until that is up.
+func begin(t *testing.T, env []string, args ...string) func() *node {
 	n := &node{cmd: exec.CommandContext(t.Context(), binary, args...)}
-	n.cmd.Dir, n.cmd.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH"), "TENURE_JSON=true"}
+	n.cmd.Dir, n.cmd.Env = t.TempDir(), []string{"PATH=" + os.Getenv("PATH"), "TENURE_JSON=true", "XDG_CONFIG_HOME=" + os.Getenv("XDG_CONFIG_HOME")}
+	n.cmd.Env = append(n.cmd.Env, env...)
 	stdout := Must(n.cmd.StdoutPipe())(t)
 	require.NoError(t, n.cmd.Start())
 	t.Cleanup(func() { _ = n.cmd.Wait() })
-	require.NoError(t, json.NewDecoder(stdout).Decode(n))
-	return n
+	return func() *node {
+		require.NoError(t, json.NewDecoder(stdout).Decode(n))
+		return n
+	}
 }
 
 func serve(t *testing.T) *node {

@@ -63,12 +63,8 @@ func TestEveryMetricInTheRulesAndTheBoardIsExported(t *testing.T) {
 	n.tenure(t, "jobs", "enqueue", "unworked", "--tenant", "acme")
 	for _, r := range append(boardQueries(t), alerts.Groups[0].Rules...) {
 		for _, name := range regexp.MustCompile(`\b(tenure|etcd)_\w+`).FindAllString(r.Expr, -1) {
-			url := n.Dashboard + "metrics"
-			if strings.HasPrefix(name, "etcd") {
-				url = "http://" + strings.TrimPrefix(n.Endpoints[0], "http://") + "/metrics"
-			}
 			Until(t, name+" is exported", func() bool {
-				_, metrics := get(t, url)
+				_, metrics := get(t, n.Dashboard+"metrics")
 				return regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(metrics)
 			})
 		}
