@@ -1,27 +1,26 @@
 // Package admin is a JSON API and a dashboard for operators, as an [http.Handler]
 // to mount in your own service. Package api declares its operations, and package client calls them.
 //
-// It is read-only unless [Config.Writes] is set, and has no login of its own: put it
-// behind yours, or set [Config.Authorize]. It refuses writes from other origins, and
-// requests for any host name but localhost and those of [Config.Hosts]. The dashboard
-// loads nothing from outside, and shows stored text as text.
+// It is read-only unless [Config.Writes] is set. It lets everyone in unless [Config.Keys] is set: otherwise put it behind your own
+// login, or set [Config.Authorize]. It refuses writes from other origins, and requests for any host name but localhost and those of
+// [Config.Hosts]. The dashboard loads nothing from outside, and shows stored text as text.
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/service"
+	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -31,9 +30,19 @@ import (
 type Config struct {
 	// Writes allows the operations that change something.
 	Writes bool
-	// Authorize, if set, is asked about every request. An error refuses it with 403,
+	// Keys lets in only the holders of API keys, and those who have signed in.
+	Keys bool
+
+	// Tokens are accepted like an admin's key, by this handler alone. They and OIDC need Keys.
+	Tokens []Token
+
+	// OIDC lets people sign in by OpenID Connect.
+	OIDC *OIDC
+
+	// Authorize, if set, is asked about every request, once that has been decoded. An error refuses it with 403,
 	// and its text is shown.
 	Authorize func(r *http.Request, action Action) error
+
 	// Hosts is the names by which browsers reach the handler, such as
 	// "ops.example.com", without ports. Loopback, and the address that a request came
 	// in on, are always allowed. This keeps a hostile page from reaching the handler
@@ -54,15 +63,38 @@ type Action struct {
 	Name string
 	// Write says that it changes something.
 	Write bool
+	// Request points to the operation's request, such as an [api.JobRef]. It is nil for a page, and for a request that could not be read.
+	Request any
+
+	caller *auth.Caller
 }
+
+// As says who is asking, for the audit trail. With a role, or a scope, it also holds them to that. Call it in [Config.Authorize].
+func (a Action) As(who api.Identity) {
+	if a.caller == nil {
+		return
+	}
+	if who.Role == "" && who.IsWhole() {
+		a.caller.Name = who.Name
+		return
+	}
+	who.Role = cmp.Or(who.Role, a.caller.Role)
+	a.caller.Identity = who
+}
+
+// A Token is a secret of your own choosing, and the name under which its holder is audited.
+type Token struct{ Name, Secret string }
 
 // A Handler serves the dashboard at "/", and the API under "/api/". To mount it
 // under a path, use [http.StripPrefix]. Call [Handler.Run] beside it.
 type Handler struct {
-	cfg     Config
-	service *service.Service
-	api     http.Handler
-	origins http.CrossOriginProtection
+	cfg      Config
+	service  *service.Service
+	api      http.Handler
+	pages    http.Handler
+	links    links
+	provider provider
+	origins  http.CrossOriginProtection
 }
 
 // New returns a handler on a store. It does not contact etcd.
@@ -78,16 +110,26 @@ func New(st *store.Store, cfg Config) (_ *Handler, err error) {
 	}
 	cfg.Hosts = slices.Clone(cfg.Hosts)
 	for _, host := range cfg.Hosts {
-		if host == "" || strings.Contains(host, "/") || hostname(host) != strings.ToLower(host) {
+		if host == "" || strings.Contains(host, "/") || httpapi.Hostname(host) != strings.ToLower(host) {
 			err = errors.Join(err, check.Invalid(fmt.Errorf("%.100q in Hosts is not a host name without a port", host)))
 		}
 	}
-	if err != nil {
+	if !cfg.Keys && (len(cfg.Tokens) > 0 || cfg.OIDC != nil) {
+		err = errors.Join(err, check.Refuse("Tokens and OIDC need Keys, without which everyone is let in"))
+	}
+	for _, token := range cfg.Tokens {
+		err = errors.Join(err, check.Name("a token's Name", token.Name), check.AtLeast("the length of a token's Secret", len(token.Secret), 1))
+	}
+	if err := errors.Join(err, cfg.OIDC.validate()); err != nil {
 		return nil, fmt.Errorf("new admin handler: %w", err)
 	}
 
 	h := &Handler{cfg: cfg, service: service.New(service.Config{Store: st, Jobs: cfg.Jobs, Hooks: cfg.Webhooks, WillRun: true})}
+	for _, token := range cfg.Tokens {
+		h.service.Keys().Accept(token.Name, token.Secret)
+	}
 	h.api = httpapi.New(h.service, h.admit)
+	h.pages = h.newPages()
 	return h, nil
 }
 
@@ -106,51 +148,46 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.Clone(r.Context())
 	r.URL.Path = "/" + strings.TrimPrefix(r.URL.Path, "/") // a prefix that was stripped may have ended in a slash
 	r.URL.RawPath = ""
+	if clean := path.Clean(r.URL.Path); r.URL.Path != clean && r.URL.Path != httpapi.Prefix {
+		// A mux would redirect, and does not know where the handler is mounted.
+		(&api.Error{Code: api.NotFound, Message: "no such route"}).ServeHTTP(w, r)
+		return
+	}
 	if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {
 		h.api.ServeHTTP(w, r)
 		return
 	}
-	_, err := h.admit(r, api.Route{Name: "dashboard"})
-	if err == nil {
-		err = h.serveFile(w, r)
-	}
-	if err != nil {
-		api.ErrorOf(err).ServeHTTP(w, r)
-	}
+	h.pages.ServeHTTP(w, r)
 }
 
-func (h *Handler) admit(r *http.Request, route api.Route) (service.Caller, error) {
-	forbid := func(why string) (service.Caller, error) {
-		return service.Caller{}, &api.Error{Code: api.Forbidden, Message: why}
+// newPages is all that lies outside the API. It needs no key, or nobody could sign in.
+func (h *Handler) newPages() http.Handler {
+	mux := http.NewServeMux()
+	page := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			admitted := h.requestOf(r, api.Route{Name: "dashboard"}, auth.Trusted(anonymous))
+			err := h.checkOrigin(r)
+			if err == nil {
+				err = admitted.ReviewAlone()
+			}
+			if err == nil {
+				err = serve(w, r)
+			}
+			if err != nil {
+				api.ErrorOf(err).ServeHTTP(w, r)
+			}
+		})
 	}
-	if !h.isOwn(r) {
-		return forbid(fmt.Sprintf("host %.100q is not allowed: add it to Hosts, or with tenure serve to --allow-host", hostname(r.Host)))
+	page("/", h.serveFile)
+	if h.cfg.Keys {
+		page("GET /sign-in/ways", h.listWays)
+		page("POST /sign-in/key", h.signInByKey)
+		page("GET /sign-in/link", h.signInByLink)
+		page("POST /sign-out", h.signOut)
 	}
-	if h.cfg.Authorize != nil {
-		if err := callback.Catch(func() error { return h.cfg.Authorize(r, Action{Name: route.Name, Write: route.Write}) }); err != nil {
-			return forbid(err.Error())
-		}
+	if h.cfg.OIDC != nil {
+		page("GET /sign-in/oidc", h.goToProvider)
+		page("GET /sign-in/callback", h.signInByProvider)
 	}
-	if h.origins.Check(r) != nil {
-		return forbid("a write from another origin is refused")
-	}
-	return service.Caller{MayWrite: h.cfg.Writes}, nil
-}
-
-func (h *Handler) isOwn(r *http.Request) bool {
-	host := hostname(r.Host)
-	if addr, err := netip.ParseAddr(host); err == nil {
-		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-		if addr.IsLoopback() || local != nil && local.AddrPort().Addr().Unmap() == addr {
-			return true
-		}
-	}
-	return host == "localhost" || slices.ContainsFunc(h.cfg.Hosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
-}
-
-func hostname(hostport string) string {
-	if host, _, err := net.SplitHostPort(hostport); err == nil {
-		hostport = host
-	}
-	return strings.ToLower(strings.Trim(hostport, "[]"))
+	return mux
 }

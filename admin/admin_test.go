@@ -198,7 +198,7 @@ func TestRefusals(t *testing.T) {
 
 	require.Equal(t, 403, client{t, Must(admin.New(st, admin.Config{}))(t)}.do(pause, body).Code, "read-only by default")
 	require.Contains(t, c.do(pause, body, with("Role", "viewer")).Body.String(), "viewers may not")
-	require.Equal(t, admin.Action{Name: "queues/pause", Write: true}, asked)
+	require.Equal(t, []any{"queues/pause", true}, []any{asked.Name, asked.Write})
 	require.Equal(t, 403, c.do(pause, body, with("Origin", "https://evil.example")).Code)
 	require.Equal(t, 403, c.do(pause, body, with("Origin", "http://localhost:9999")).Code)
 	require.Equal(t, 403, c.do(pause, body, with("Sec-Fetch-Site", "same-site")).Code)
@@ -211,7 +211,7 @@ func TestRefusals(t *testing.T) {
 			r.Host = host
 		}).Code, host)
 	}
-	require.Equal(t, admin.Action{Name: "dashboard"}, asked)
+	require.Equal(t, "dashboard", asked.Name)
 
 	c.want(405, "POST", "queues/pause?name=q", "")
 	c.want(405, "GET", "queues/list", body)
@@ -227,7 +227,9 @@ func TestRefusals(t *testing.T) {
 	c.want(400, "with states, tenant", "jobs/purge", `{"queue":"q"}`)
 	c.want(400, "limit: it must be at least 1", "jobs/list?limit=0", "")
 	c.want(400, "must be one of", "jobs/list?state=done", "")
-	require.Empty(t, history("/tenure/"))
+	for _, change := range history("/tenure/") {
+		require.Regexp(t, "^/tenure/(audit|lanes)/", string(change.Kv.GetKey()))
+	}
 
 	require.Equal(t, 200, c.do(pause, body, with("Origin", "http://localhost:8080")).Code)
 	client{t, Must(admin.New(st, admin.Config{}))(t)}.want(503, "Run is called", "overview", "")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/service/field"
 )
 
@@ -43,6 +44,10 @@ func (h *Handler) serveFile(w http.ResponseWriter, r *http.Request) error {
 		return &api.Error{Code: api.NotFound, Message: "no such file; if this handler is mounted under a path, strip that with http.StripPrefix"}
 	}
 	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)]+"; charset=utf-8")
+	if name == "index.html" && h.cfg.Keys && httpapi.Token(r) == "" && len(r.CookiesNamed(cookieName(r, "session"))) == 0 {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="tenure"`)
+		w.WriteHeader(http.StatusUnauthorized) // the page then asks for a key
+	}
 	_, _ = w.Write(content) // the client has gone
 	return nil
 }

@@ -41,6 +41,7 @@ type Action struct {
 	ID        string      `json:"id"`
 	Operation string      `json:"operation"`
 	Queue     string      `json:"queue"`
+	Tenant    string      `json:"tenant,omitempty"` // of the key that began it
 	Node      string      `json:"node"`
 	State     ActionState `json:"state"`
 	Count     int64       `json:"count"` // of the jobs that it has dealt with

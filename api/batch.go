@@ -25,7 +25,7 @@ type BatchSpec struct {
 	Then            *NewJob         `json:"then,omitempty" doc:"a job to enqueue when the batch ends"`
 	OnSuccess       *NewJob         `json:"on_success,omitempty" doc:"a job to enqueue if every job of the batch succeeds"`
 	OnFailure       *NewJob         `json:"on_failure,omitempty" doc:"a job to enqueue if the batch ends without succeeding"`
-	Args            json.RawMessage `json:"args,omitempty" doc:"the arguments of each follow-up that has none of its own"`
+	Args            json.RawMessage `json:"args,omitempty" private:"true" doc:"the arguments of each follow-up that has none of its own"`
 	CancelOnFailure bool            `json:"cancel_on_failure,omitempty" doc:"cancel the other jobs once one has failed for good"`
 	OpenFor         Duration        `json:"open_for,omitempty" doc:"fail the batch unless it is closed this soon after its opening (default 1d)"`
 }
@@ -91,5 +91,6 @@ type Batch struct {
 	CloseBy         time.Time            `json:"close_by,omitzero"`
 	TimedOut        bool                 `json:"timed_out,omitempty"`
 	CancelOnFailure bool                 `json:"cancel_on_failure,omitempty"`
+	LastAct         *Act                 `json:"last_act,omitempty"`
 	Problem         string               `json:"problem,omitempty"`
 }

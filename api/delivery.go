@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/tenure/tenure/webhook"
 )
 
 // A Webhook is a stored one.
@@ -15,6 +17,7 @@ type Webhook struct {
 	Incarnation int64         `json:"incarnation"`
 	Generation  int64         `json:"generation"`
 	Status      WebhookStatus `json:"status"`
+	LastAct     *Act          `json:"last_act,omitempty"`
 	Corrupt     string        `json:"corrupt,omitempty"`
 }
 
@@ -37,7 +40,7 @@ type WebhookStatus struct {
 	GivenUpInARow int64     `json:"given_up_in_a_row,omitempty"`
 	WaitingSince  time.Time `json:"waiting_since,omitzero"`
 	Blocked       string    `json:"blocked,omitempty"`
-	Failing       string    `json:"failing,omitempty"`
+	Failing       string    `json:"failing,omitempty" private:"true"`
 	Held          int64     `json:"held,omitempty"`
 	HeldFull      bool      `json:"held_full,omitempty"`
 	Recovered     int64     `json:"recovered,omitempty"`
@@ -68,7 +71,7 @@ type Attempt struct {
 	Duration  Duration  `json:"duration"`
 	Succeeded bool      `json:"succeeded"`
 	Code      int       `json:"code,omitempty"`
-	Excerpt   string    `json:"excerpt,omitempty"`
+	Excerpt   string    `json:"excerpt,omitempty" private:"true"`
 	Events    int       `json:"events,omitempty"`
 }
 
@@ -94,4 +97,16 @@ type Secret struct {
 	Name      string `json:"name"`
 	Secret    string `json:"secret,omitempty"`
 	PublicKey string `json:"public_key,omitempty"`
+}
+
+// GivenUp is events in a row that a webhook gave up for one reason.
+type GivenUp struct {
+	First    int64          `json:"first"`
+	Last     int64          `json:"last"`
+	Reason   webhook.Reason `json:"reason"`
+	Time     time.Time      `json:"time"`
+	ID       string         `json:"id,omitempty"`
+	Type     string         `json:"type,omitempty"`
+	Attempts int            `json:"attempts,omitempty"`
+	Error    string         `json:"error,omitempty" private:"true"`
 }

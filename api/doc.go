@@ -10,6 +10,7 @@
 //	required  it has no default
 //	enum      the values that it takes
 //	secret    a form hides it, and its flag can name a file
+//	private   it is content, which a viewer is not shown; answers have this tag too
 //	label     its name in a form, if that is not the key; with main, the form shows it at once
 //	go        the library's field, if that has another name; "-" if there is none
 //

@@ -142,6 +142,12 @@ func (e *Error) Is(target error) bool {
 // ServeHTTP answers a request with the error, as the API does.
 func (e *Error) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	switch e.Code {
+	case Busy:
+		w.Header().Set("Retry-After", "1")
+	case Unauthenticated:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="tenure"`)
+	}
 	w.WriteHeader(e.Code.Status())
 	data, _ := show.JSON(e, "") // it holds only what was JSON before
 	_, _ = w.Write(data)        // the client has gone

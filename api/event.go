@@ -28,8 +28,8 @@ type NewEvent struct {
 	ID          string          `json:"id" doc:"an id, which deduplicates (default: generated)"`
 	OrderingKey string          `json:"ordering_key,omitempty" doc:"what the event is about; a webhook that orders by key keeps such events in order"`
 	ContentType string          `json:"content_type,omitempty" doc:"the payload's media type, if it is not JSON"`
-	Data        json.RawMessage `json:"data,omitempty" doc:"the payload, as JSON"`
-	Bytes       []byte          `json:"data_base64,omitzero" doc:"the payload, byte for byte"`
+	Data        json.RawMessage `json:"data,omitempty" private:"true" doc:"the payload, as JSON"`
+	Bytes       []byte          `json:"data_base64,omitzero" private:"true" doc:"the payload, byte for byte"`
 }
 
 // Event converts it.

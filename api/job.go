@@ -31,7 +31,7 @@ func afterJob(q *JobQuery, last Job) { q.After = last.ID }
 type Work struct {
 	Queue       string          `json:"queue,omitempty" main:"true" doc:"the queue (default: the kind's own, or else default)"`
 	Kind        string          `json:"kind" required:"true" main:"true" label:"Kind" doc:"the kind of job"`
-	Args        json.RawMessage `json:"args,omitempty" main:"true" label:"Arguments" doc:"the job's arguments"`
+	Args        json.RawMessage `json:"args,omitempty" private:"true" main:"true" label:"Arguments" doc:"the job's arguments"`
 	Workflow    bool            `json:"workflow,omitempty" label:"It is a workflow’s run" doc:"the job is the run of a workflow"`
 	Tenant      string          `json:"tenant,omitempty" label:"Tenant" doc:"the customer that the job is for"`
 	Expires     Expiry          `json:"expires,omitzero" go:",inline" label:"Expires" doc:"when it is too late to start the job: this long after its enqueuing or its tick, or (not in a schedule) at this time"`
@@ -130,7 +130,7 @@ type Filter struct {
 	Tenant        string            `json:"tenant,omitempty" doc:"only the jobs of this tenant"`
 	Batch         string            `json:"batch,omitempty" doc:"only the jobs of this batch"`
 	Search        string            `json:"search,omitempty" doc:"only jobs with this text in their kind, schedule, tenant or batch, in any letter case"`
-	Cause         string            `json:"cause,omitempty" doc:"only the failed jobs with this cause, as the dead letters show it"`
+	Cause         string            `json:"cause,omitempty" private:"true" doc:"only the failed jobs with this cause, as the dead letters show it"`
 	OnlyWorkflows bool              `json:"only_workflows,omitempty" doc:"only the runs of workflows"`
 }
 
@@ -173,10 +173,12 @@ type Job struct {
 	Failures    int             `json:"failures"`
 	Lost        int             `json:"lost"`
 	Errors      []JobError      `json:"errors,omitempty"`
-	Progress    json.RawMessage `json:"progress,omitempty"`
-	Result      json.RawMessage `json:"result,omitempty"`
+	Progress    json.RawMessage `json:"progress,omitempty" private:"true"`
+	Result      json.RawMessage `json:"result,omitempty" private:"true"`
 	Trimmed     bool            `json:"trimmed,omitempty"`
 	Blocked     string          `json:"blocked,omitempty"`
+	LastAct     *Act            `json:"last_act,omitempty"`
+
 	// Why says why it waits, and Behind for which job. Lists leave both out.
 	Why    string `json:"why,omitempty"`
 	Behind string `json:"behind,omitempty"`
@@ -187,13 +189,13 @@ type JobError struct {
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at"`
 	Node    string    `json:"node"`
-	Text    string    `json:"text"`
+	Text    string    `json:"text" private:"true"`
 }
 
 // DeadLetters is the failed jobs of one kind and cause.
 type DeadLetters struct {
 	Kind    string    `json:"kind"`
-	Cause   string    `json:"cause"`
+	Cause   string    `json:"cause" private:"true"`
 	Count   int       `json:"count"`
 	First   time.Time `json:"first"`
 	Last    time.Time `json:"last"`

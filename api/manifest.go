@@ -3,13 +3,15 @@ package api
 // The operations on files of settings.
 var (
 	Apply  = write[Manifest, Applied]("apply", "Create or update queues, tenants, topics, webhooks, calendars and schedules from YAML or JSON").large().slow()
-	Export = read[ExportQuery, Exported]("export", `Write what is stored as a file for "apply", without secrets`).slow()
+	Export = read[Nothing, Exported]("export", `Write what is stored as a file for "apply", without secrets`).slow()
+	// ExportWhole counts as a write, so that a read-only dashboard refuses it and the audit trail has it.
+	ExportWhole = write[Nothing, Exported]("export/whole-urls", "Export with the paths and queries of URLs, and the headers of tenure.http jobs, which may be secrets").slow()
 )
 
 // A Manifest is a file to apply. The keys of its entries are those of [QueueSpec], [TenantSpec], [TopicSpec], [WebhookSpec],
 // [CalendarSpec] and [ScheduleSpec].
 type Manifest struct {
-	Text   string `json:"text" required:"true" doc:"the file's content"`
+	Text   string `json:"text" private:"true" required:"true" doc:"the file's content"`
 	File   string `json:"file,omitempty" doc:"the file's name, for messages"`
 	DryRun bool   `json:"dry_run,omitempty" doc:"only show what would change"`
 	Strict bool   `json:"strict,omitempty" doc:"fail, and change nothing, if there is a warning"`
@@ -54,11 +56,6 @@ const (
 	// Disown leaves alone what someone else has made under a name that the owner once listed.
 	Disown Effect = "disown"
 )
-
-// An ExportQuery asks for a file.
-type ExportQuery struct {
-	WholeURLs bool `json:"whole_urls,omitempty" doc:"write the paths and queries of URLs, and the headers of tenure.http jobs, which may be secrets"`
-}
 
 // Exported is that file.
 type Exported struct {

@@ -74,7 +74,8 @@ type Queue struct {
 	Full        bool                    `json:"full"`
 	Workers     []Worker                `json:"workers"`
 	Counts      map[scheduler.State]int `json:"counts"`
-	Unserved    map[string]int          `json:"unserved"` // ready jobs, by kind, that no worker handles
+	Unserved    map[string]int          `json:"unserved"`           // ready jobs, by kind, that no worker handles
+	LastAct     *Act                    `json:"last_act,omitempty"` // only while it is paused
 	Corrupt     string                  `json:"corrupt,omitempty"`
 }
 

@@ -99,6 +99,7 @@ type Schedule struct {
 	Incarnation int64          `json:"incarnation"`
 	Generation  int64          `json:"generation"`
 	Status      ScheduleStatus `json:"status"`
+	LastAct     *Act           `json:"last_act,omitempty"`
 	// Upcoming is the next ticks, worked out from the spec.
 	Upcoming []time.Time `json:"upcoming"`
 	Corrupt  string      `json:"corrupt,omitempty"`

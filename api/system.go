@@ -19,10 +19,13 @@ var (
 
 // A Server is the node that answers.
 type Server struct {
-	Node   string `json:"node"`
-	Writes bool   `json:"writes"`
-	Prefix string `json:"prefix"`
-	Format int    `json:"format"`
+	Node   string   `json:"node"`
+	Writes bool     `json:"writes"`
+	Caller Identity `json:"caller"`
+	// SignedIn says that the caller has a session, which it can end.
+	SignedIn bool   `json:"signed_in"`
+	Prefix   string `json:"prefix"`
+	Format   int    `json:"format"`
 }
 
 // A Summary is the dashboard's first page.
@@ -88,6 +91,8 @@ type Finding struct {
 	Finding string  `json:"finding"`
 	Remedy  string  `json:"remedy,omitempty"`
 	About   Subject `json:"about,omitzero"`
+	// Quote is the part of the finding that a handler or a receiver wrote, which a viewer is not shown.
+	Quote string `json:"-"`
 	// Absent says that a leader or a worker is missing, as all are for a moment after an outage of etcd.
 	Absent bool `json:"-"`
 }

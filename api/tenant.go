@@ -80,5 +80,6 @@ type Tenant struct {
 	Share      float64   `json:"share"`
 	ReadySince time.Time `json:"ready_since,omitzero"`
 	OldestWait Duration  `json:"oldest_wait"`
+	LastAct    *Act      `json:"last_act,omitempty"` // only while it is paused
 	Corrupt    string    `json:"corrupt,omitempty"`
 }

@@ -21,6 +21,7 @@ type TopicSpec struct {
 	MaxEvents int64    `json:"max_events,omitempty" main:"true" label:"Most events" doc:"the cap on events (default 1000000)"`
 	MaxBytes  int64    `json:"max_bytes,omitempty" main:"true" label:"Most bytes" doc:"the cap on the bytes of the events' payloads (default 268435456)"`
 	Dedup     Duration `json:"dedup,omitempty" main:"true" label:"A chosen id deduplicates for" doc:"the least time for which a chosen id deduplicates (default 1h)"`
+	Tenant    string   `json:"tenant,omitempty" label:"Belongs to tenant" doc:"the tenant whose keys reach it and its webhooks"`
 }
 
 // Config converts them.

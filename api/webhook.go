@@ -13,7 +13,7 @@ var (
 	WebhooksList          = list[WebhookQuery, Webhook]("webhooks/list", "List the webhooks").after(afterWebhook)
 	WebhooksGet           = read[Named, Webhook]("webhooks/get", "Show a webhook, and how it is doing")
 	WebhooksLog           = list[LogQuery, LogEntry]("webhooks/log", "List a webhook's calls and their answers, newest first")
-	WebhooksGivenUp       = list[GivenUpQuery, webhook.GivenUp]("webhooks/given-up", "List the events that a webhook gave up")
+	WebhooksGivenUp       = list[GivenUpQuery, GivenUp]("webhooks/given-up", "List the events that a webhook gave up")
 	WebhooksCreate        = write[WebhookSpec, Secret]("webhooks/create", "Create a webhook")
 	WebhooksPut           = write[WebhookSpec, Secret]("webhooks/put", "Create a webhook, or replace its spec")
 	WebhooksUpdate        = write[WebhookUpdate, Nothing]("webhooks/update", "Replace a webhook's spec, if it is as it was read")

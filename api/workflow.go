@@ -26,7 +26,7 @@ var (
 type NewSignal struct {
 	JobName
 	Signal  string          `json:"signal" required:"true" main:"true" doc:"the signal's name"`
-	Payload json.RawMessage `json:"data,omitempty" main:"true" label:"Payload" doc:"the signal's payload"`
+	Payload json.RawMessage `json:"data,omitempty" private:"true" main:"true" label:"Payload" doc:"the signal's payload"`
 }
 
 // A RunCancel cancels a run.
@@ -60,8 +60,8 @@ type Step struct {
 	FinishedAt time.Time         `json:"finished_at,omitzero"`
 	Until      time.Time         `json:"until,omitzero"`
 	Attempts   int               `json:"attempts,omitempty"`
-	Result     json.RawMessage   `json:"result,omitempty"`
-	Error      string            `json:"error,omitempty"`
+	Result     json.RawMessage   `json:"result,omitempty" private:"true"`
+	Error      string            `json:"error,omitempty" private:"true"`
 	Signals    []string          `json:"signals,omitempty"`
 	Child      string            `json:"child,omitempty"`
 	ChildQueue string            `json:"child_queue,omitempty"`
@@ -96,7 +96,7 @@ func (s Step) Need() string {
 type Signal struct {
 	Name    string          `json:"name"`
 	SentAt  time.Time       `json:"sent_at"`
-	Payload json.RawMessage `json:"data,omitempty"`
+	Payload json.RawMessage `json:"data,omitempty" private:"true"`
 }
 
 // A RetryPlan is what a retry of a run would do.

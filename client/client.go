@@ -26,6 +26,8 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/internal/telemetry"
 )
@@ -44,7 +46,7 @@ type Config struct {
 	// Server is the dashboard's address. The default is $TENURE_SERVER, or else http://127.0.0.1:8080.
 	Server string
 
-	// Key is sent as a bearer token. The default is $TENURE_API_KEY.
+	// Key is sent as a bearer token. The default is $TENURE_API_KEY, or else the key that a "tenure serve" at that address has left for this user.
 	Key string
 
 	// Transport makes the calls. The default is [http.DefaultTransport].
@@ -65,6 +67,12 @@ func New(cfg Config) (*Client, error) {
 		return nil, check.Refuse("the server's address must be a URL such as " + defaultServer + ", without a password or a query")
 	}
 	key := strings.TrimSpace(cmp.Or(cfg.Key, os.Getenv("TENURE_API_KEY")))
+	if profile := trust.KeyProfile.Find(server.Host); key == "" && profile != "" {
+		key, err = textfile.ReadSecret(profile)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return &Client{server: server, key: key, transport: cmp.Or(cfg.Transport, http.DefaultTransport)}, nil
 }
 

@@ -47,7 +47,7 @@ func TestOnlyItsOwnUserGetsIn(t *testing.T) {
 		})
 		stranger.Close()
 	}
-	for _, path := range []string{filepath.Join(m.cfg.Dir, "secret"), trust.FindProfile(m.cfg.Listen)} {
+	for _, path := range []string{filepath.Join(m.cfg.Dir, "secret"), trust.SecretProfile.Find(m.cfg.Listen)} {
 		require.EqualValues(t, 0o600, Must(os.Stat(path))(t).Mode().Perm())
 	}
 }
@@ -55,7 +55,7 @@ func TestOnlyItsOwnUserGetsIn(t *testing.T) {
 func TestAProfileThatIsLeftBehindDoesNotBreakAPlainEtcd(t *testing.T) {
 	m := alone(t)
 	start(m)
-	path := trust.FindProfile(m.cfg.Listen)
+	path := trust.SecretProfile.Find(m.cfg.Listen)
 	profile := Must(os.ReadFile(path))(t)
 	m.stop()
 	require.NoError(t, errors.Join(os.WriteFile(path, profile, 0o600), os.WriteFile(path+".lock", nil, 0o600))) // as after a kill

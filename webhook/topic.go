@@ -45,6 +45,9 @@ type TopicConfig struct {
 	// Dedup is the least time for which a chosen id stays taken, even if its event
 	// goes sooner. The default is an hour.
 	Dedup time.Duration
+
+	// Tenant is whom the topic and its webhooks belong to. An API key for a tenant reaches only that tenant's topics.
+	Tenant string
 }
 
 // Validate returns what is wrong with the settings. It uses no etcd.
@@ -52,6 +55,7 @@ func (c TopicConfig) Validate() error {
 	return errors.Join(
 		check.AtLeast("Retention", c.Retention, 0),
 		check.AtLeast("Dedup", c.Dedup, 0),
+		check.OptionalName("Tenant", c.Tenant),
 		check.AtLeast("MaxEvents", c.MaxEvents, 0),
 		check.AtLeast("MaxBytes", c.MaxBytes, 0))
 }

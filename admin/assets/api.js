@@ -13,9 +13,9 @@ function exact(_, value, parsed) {
 export const parseJSON = text => JSON.parse(text, exact);
 
 // An error has the answer's status and code, or neither if there was no answer.
-async function call(path, options) {
+export async function call(path, options) {
   // A page whose address has a password in it may not fetch relative to that.
-  const url = new URL(`api/${path}`, location.origin + location.pathname);
+  const url = new URL(path, location.origin + location.pathname);
   let response, text;
   try {
     response = await fetch(url, {signal: AbortSignal.timeout(patienceSeconds * 1000), ...options});
@@ -32,6 +32,6 @@ async function call(path, options) {
   return body;
 }
 
-export const get = (route, values = {}) => call(`${route}?${search(values)}`);
+export const get = (route, values = {}) => call(`api/${route}?${search(values)}`);
 
-export const post = (route, body) => call(route, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)});
+export const post = (route, body) => call(`api/${route}`, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)});

@@ -16,6 +16,7 @@ import {overview} from './overview.js';
 import {schedule, schedules} from './schedules.js';
 import {search} from './search.js';
 import {session} from './session.js';
+import {signIn, signOut} from './signin.js';
 import {tenants} from './tenants.js';
 import {event, topic, topics} from './topics.js';
 import {webhook} from './webhook.js';
@@ -30,6 +31,7 @@ const slowAfter = 4000;
 const main = document.querySelector('main');
 const outage = document.getElementById('outage');
 const pulse = document.getElementById('pulse');
+const signOutButton = document.getElementById('sign-out');
 const searchForm = document.getElementById('search');
 
 // What is on the page: its address, the record that it is about, how to draw it, and when it was read.
@@ -53,7 +55,9 @@ async function refresh() {
     const draw = await (pages.get(page) ?? overview)(values);
     if (isLatest()) show(draw, address);
   } catch (error) {
-    if (isLatest()) showError(error, address);
+    const askForKey = error.code === 'unauthenticated' && await signIn(values);
+    if (askForKey) Object.assign(session, {node: '', signed_in: false});
+    if (isLatest()) askForKey ? show(askForKey, address) : showError(error, address);
   } finally {
     clearTimeout(slow);
     if (isLatest() && !document.hidden) nextRefresh = setTimeout(refresh, refreshEvery);
@@ -80,13 +84,17 @@ function show(draw, address) {
   main.dataset.address = address;
   main.classList.remove('stale');
   outage.hidden = true;
-  document.getElementById('mode').hidden = session.writes;
-  pulse.textContent = `live from ${session.node}`;
+  document.getElementById('mode').hidden = session.writes || !session.node;
+  pulse.textContent = session.node && `live from ${session.node}`;
+  signOutButton.hidden = !session.signed_in;
+  signOutButton.textContent = `Sign out ${session.caller?.name}`;
 }
 
 function showError(error, address) {
   if (error instanceof PastTheEnd) {
     location.replace(here());
+  } else if (error.code === 'forbidden' && session.node) {
+    show(() => [heading('Not allowed'), card('', empty(error.message))], address);
   } else if (error.code === 'not_found' || error.code === 'invalid') {
     show(() => [heading(error.code === 'not_found' ? 'Not found' : 'This address is wrong'), card('', empty(error.message))], address);
   } else {
@@ -132,6 +140,8 @@ document.getElementById('theme').onclick = () => {
   setTheme(theme);
   localStorage.setItem('tenure-theme', theme);
 };
+
+signOutButton.onclick = signOut;
 
 searchForm.onsubmit = submission => {
   submission.preventDefault();

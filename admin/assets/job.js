@@ -82,6 +82,7 @@ const times = j => facts([
   ['Due', j.due_at !== j.scheduled_at && moment(j.due_at)],
   ['Started', moment(j.started_at)],
   ['Finished', moment(j.finished_at)],
+  ['Last act', j.last_act && [`${j.last_act.operation} by ${j.last_act.actor}, `, when(j.last_act.time)]],
 ]);
 
 const brief = value => value !== undefined && dim(JSON.stringify(value).slice(0, 200));

@@ -3,6 +3,9 @@
 export const session = {
   node: '',
   writes: false,
+  // Who is asking, and whether they have a session to end.
+  caller: undefined,
+  signed_in: false,
   // redraw draws the page again from what it has read, and refresh reads it again first.
   redraw() {},
   async refresh() {},

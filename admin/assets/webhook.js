@@ -14,9 +14,9 @@ const shownLosses = 20;
 
 export const answer = a => [a.code, a.excerpt].filter(Boolean).join(' ');
 
-// orError lets the page of a corrupt webhook show what it can.
+// orError lets the page show what it can of a corrupt webhook, or to a viewer.
 function orError(error) {
-  if (error.status !== 500) throw error;
+  if (error.status !== 500 && error.code !== 'forbidden') throw error;
   return {items: [], error};
 }
 

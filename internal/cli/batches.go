@@ -65,6 +65,7 @@ func batchFacts(b api.Batch) []fact {
 		{name: "opened", value: moment(b.OpenedAt)},
 		{name: "closed", value: moment(b.ClosedAt)},
 		{name: "finished", value: moment(b.FinishedAt)},
+		lastAct(b.LastAct),
 		{name: "problem", value: b.Problem},
 	}
 	if b.State == scheduler.BatchOpen {

@@ -64,7 +64,7 @@ func (a *app) clusterStatus(ctx context.Context, _ api.Nothing) error {
 
 func (a *app) clusterEnv(context.Context, api.Nothing) error {
 	endpoints := a.etcdEndpoints()
-	path := cmp.Or(a.secretFile, trust.FindProfile(endpoints[0]))
+	path := cmp.Or(a.secretFile, trust.SecretProfile.Find(endpoints[0]))
 	if path == "" {
 		return fmt.Errorf(`no "tenure serve" of this user runs at %s: start it, or give --endpoints and --cluster-secret-file`, endpoints[0])
 	}

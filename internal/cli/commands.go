@@ -77,6 +77,13 @@ func listing[In any, P api.Paged[In]](use, short string, fetch func(context.Cont
 	return cmd
 }
 
+func limitByDefault(listing *cobra.Command, items string) *cobra.Command {
+	limit := listing.Flags().Lookup("limit")
+	limit.DefValue = items
+	cobra.CheckErr(limit.Value.Set(items))
+	return listing
+}
+
 // list is a command that prints a list as a table.
 func list[In, Item any, P api.Paged[In]](a *app, use string, op api.Listing[In, Item], headings string, row func(Item) []string) *cobra.Command {
 	return listing[In, P](use, op.Summary, func(ctx context.Context, in In) error {

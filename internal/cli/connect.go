@@ -57,7 +57,7 @@ type app struct {
 
 func (a *app) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&a.server, "server", "", "work through the server at this `URL`, which is the dashboard's, instead of on etcd itself")
-	flags.StringVar(&a.apiKey, "api-key", "", "the token for that server, or @FILE")
+	flags.StringVar(&a.apiKey, "api-key", "", "the key for that server, or @FILE")
 	flags.StringSliceVar(&a.endpoints, "endpoints", nil, "etcd's addresses (default "+tenure.DefaultEndpoint+")")
 	flags.StringVar(&a.secretFile, "cluster-secret-file", "", `the secret of a cluster of "tenure serve": 32 random bytes in base64; of several lines the first signs, and any is trusted`)
 	flags.StringVar(&a.prefix, "prefix", "/tenure/", "where the keys are")

@@ -24,10 +24,7 @@ func (a *app) webhookLogCommand() *cobra.Command {
 		}
 		return table(a.printer, entries, "TIME\tNUMBER\tID\tTYPE\tSTATUS\tTOOK\tREPLY", logRow)
 	})
-	limit := cmd.Flags().Lookup("limit")
-	limit.DefValue = "100"
-	cobra.CheckErr(limit.Value.Set(limit.DefValue))
-	return cmd
+	return limitByDefault(cmd, "100")
 }
 
 func logRow(e api.LogEntry) []string {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"os/user"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +17,7 @@ import (
 	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/service"
+	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/internal/service/health"
 	"github.com/tenure/tenure/store"
@@ -67,9 +70,21 @@ func (a *app) connect(ctx context.Context) error {
 	}
 	own := service.New(service.Config{Store: a.node.Store, Jobs: a.node.Jobs, Hooks: a.node.Webhooks})
 	a.waitForActions = own.RunActions(ctx)
-	handler := httpapi.New(own, func(*http.Request, api.Route) (service.Caller, error) { return service.Caller{MayWrite: true}, nil })
+	caller := ownUser()
+	handler := httpapi.New(own, func(*http.Request, api.Route) (service.Request, error) { return service.Request{Caller: caller}, nil })
 	a.service, err = client.New(client.Config{Server: "http://localhost", Transport: a.namingFlags(httpapi.InProcess(handler))})
 	return err
+}
+
+// ownUser is who runs the command. Whoever reaches etcd itself can do anything, and is audited under the name that the system gives.
+func ownUser() auth.Caller {
+	caller := auth.Trusted(fmt.Sprint("uid ", os.Getuid()))
+	if me, err := user.Current(); err == nil {
+		caller.Name = me.Username
+	}
+	host, _ := os.Hostname() // the entry then lacks it
+	caller.From = "the command on " + host
+	return caller
 }
 
 func (a *app) connectToServer(ctx context.Context) (err error) {

@@ -13,9 +13,20 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	cmd := call(a, "export", api.Export, func(_ api.ExportQuery, file api.Exported) error {
+	type request struct {
+		WholeURLs bool `json:"whole_urls" doc:"write the paths and queries of URLs, and the headers of tenure.http jobs, which may be secrets"`
+	}
+	cmd := command("export", api.Export.Summary, func(ctx context.Context, r request) error {
+		op := api.Export
+		if r.WholeURLs {
+			op = api.ExportWhole
+		}
+		file, err := ask(ctx, a, op, api.Nothing{})
+		if err != nil {
+			return err
+		}
 		warn(file.Warnings.Warnings...)
-		_, err := fmt.Fprint(a.out, file.Text)
+		_, err = fmt.Fprint(a.out, file.Text)
 		return err
 	})
 	cmd.Long = cmd.Short + `.

@@ -121,6 +121,7 @@ func jobFacts(j api.Job) []fact {
 		{name: "due", value: moment(j.DueAt)},
 		{name: "started", value: moment(j.StartedAt)},
 		{name: "finished", value: moment(j.FinishedAt)},
+		lastAct(j.LastAct),
 		{name: "failures", value: number(j.Failures)},
 		{name: "lost", value: number(j.Lost)},
 		{name: "progress", value: string(j.Progress)},

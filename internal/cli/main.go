@@ -56,7 +56,7 @@ func (a *app) trapSignals(ctx context.Context) {
 func (a *app) hint(err error) string {
 	switch {
 	case api.CodeOf(err) == api.Unauthenticated:
-		return "\npass it with --api-key, or in TENURE_API_KEY"
+		return "\npass a key with --api-key, or in TENURE_API_KEY"
 	case a.server != "":
 	case errors.Is(err, store.ErrUnavailable) && !a.interrupted.Load():
 		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags. "+
@@ -73,7 +73,7 @@ func (a *app) root() *cobra.Command {
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
-		a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
+		a.keysCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
 		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
@@ -87,7 +87,7 @@ func (a *app) root() *cobra.Command {
 	nameVariables(root.PersistentFlags())
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset variable in a script must not widen what a command touches.
-		for _, name := range []string{"server", "prefix", "queue", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines"} {
+		for _, name := range []string{"server", "prefix", "queue", "topic", "credential", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines"} {
 			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
 				return fmt.Errorf("--%s is empty", name)
 			}

@@ -34,10 +34,11 @@ func local(cmd *cobra.Command) *cobra.Command {
 // A process is what "serve" and "work" have in common: a node that runs until it is told to stop.
 type process struct {
 	*app
-	name, level       string
-	leaseTTL          api.Duration
-	listen, tokenFile string
-	hosts             []string
+	name, level           string
+	leaseTTL              api.Duration
+	listen, tokenFile     string
+	certFile, certKeyFile string
+	hosts                 []string
 
 	log     *zap.Logger
 	metrics prometheus.Gatherers
@@ -48,7 +49,10 @@ func (p *process) declare(cmd *cobra.Command) {
 	flags := local(cmd).Flags()
 	flags.StringVar(&p.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&p.leaseTTL, "lease-ttl", api.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
-	flags.StringVar(&p.tokenFile, "token-file", "", "a file with a token that requests must bear; browsers ask for it as the password")
+	flags.StringVar(&p.tokenFile, "token-file", "", "a file with a token that is accepted as an admin's key")
+	flags.StringSliceVar(&p.hosts, "allow-host", nil, "a `NAME` by which browsers and scrapers reach --listen")
+	flags.StringVar(&p.certFile, "tls-cert-file", "", "a certificate with which --listen speaks TLS; it is read again when it changes")
+	flags.StringVar(&p.certKeyFile, "tls-key-file", "", "that certificate's key")
 	flags.StringVar(&p.level, "log-level", "info", "debug, info, warn or error")
 }
 

@@ -78,6 +78,7 @@ func scheduleFacts(s api.Schedule) []fact {
 		{name: "warning", value: strings.Join(s.Warnings, "\n")},
 		{name: "owner", value: s.Owner},
 		{name: "state", value: scheduleState(s)},
+		lastAct(s.LastAct),
 		{name: "next", value: strings.Join(upcoming, "\n")},
 		{name: "last", value: moment(s.Status.Last)},
 		{name: "last job", value: s.Status.LastJob},

@@ -27,6 +27,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -134,12 +135,14 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	var ready struct {
 		Dashboard string
 		Endpoints []string
+		SignIn    string `json:"sign_in"`
 	}
 	if err := json.NewDecoder(bufio.NewReader(stdout)).Decode(&ready); err != nil {
 		ts.Fatalf("it did not start: %s", ts.ReadFile(log.Name()))
 	}
 	ts.Setenv("DASH", strings.TrimSuffix(ready.Dashboard, "/"))
 	ts.Setenv("TENURE_ENDPOINTS", ready.Endpoints[0])
+	ts.Setenv("SIGN_IN", ready.SignIn)
 	if s.door == "server" {
 		ts.Setenv("TENURE_SERVER", ready.Dashboard)
 	}
@@ -177,7 +180,7 @@ func received(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// http PATTERN URL [HEADER VALUE] [BODY] waits until the status and body match.
+// http PATTERN URL [HEADER VALUE] [BODY] waits until the status and body match. It sends the key that the node has left, if any.
 func request(ts *testscript.TestScript, _ bool, args []string) {
 	eventually(ts, args[0], func() string {
 		method, body := http.MethodGet, ""
@@ -186,6 +189,9 @@ func request(ts *testscript.TestScript, _ bool, args []string) {
 		}
 		req, err := http.NewRequestWithContext(context.Background(), method, args[1], strings.NewReader(body))
 		ts.Check(err)
+		if profile := trust.KeyProfile.Find(req.URL.Host); profile != "" {
+			req.Header.Set("Authorization", "Bearer "+ts.ReadFile(profile))
+		}
 		if req.Close = true; len(args) > 3 {
 			req.Header.Set(args[2], args[3])
 			req.Host = req.Header.Get("Host")

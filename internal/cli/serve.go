@@ -19,7 +19,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tenure/tenure"
-	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/httpjob"
@@ -36,6 +35,7 @@ type serving struct {
 	own              server.Config
 	backupEvery      api.Duration
 	member           *server.Member // nil with --endpoints
+	access           access
 	credentialsFile  string
 	totalCapacity    int
 	uiOnly, readOnly bool
@@ -64,10 +64,10 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
   tenure.http  {"url": …, "method": …, "headers": {…}, "body": …, "credential": …} makes a call`
 	flags := cmd.Flags()
 	flags.AddFlagSet(ownEtcd)
-	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "the dashboard's address; off loopback it needs --token-file")
+	flags.StringVar(&s.listen, "listen", defaultDashboard, "the address of the dashboard and its API")
+	s.access.declare(flags)
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
-	flags.StringSliceVar(&s.hosts, "allow-host", nil, "a `NAME` by which browsers reach the dashboard")
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead and work nothing")
 	flags.BoolVar(&s.compact, "compact", false, "compact the history of the etcd at --endpoints, all of it; the embedded one does that itself")
 	flags.BoolVar(&s.readOnly, "read-only", false, "let the dashboard and its API change nothing")
@@ -99,12 +99,16 @@ func (s *serving) serve(ctx context.Context) error {
 	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badCapacity); err != nil {
 		return err
 	}
-	listener, token, err := s.bind(ctx)
+	listener, token, err := s.bind(ctx, !s.access.noAuth)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	cfg := tenure.Config{Jobs: scheduler.Config{TotalCapacity: s.totalCapacity}, Webhooks: hooks, Admin: admin.Config{Writes: !s.readOnly, Hosts: s.hosts}}
+	cfg := tenure.Config{Jobs: scheduler.Config{TotalCapacity: s.totalCapacity}, Webhooks: hooks}
+	cfg.Admin, err = s.adminConfig(listener.Addr(), token)
+	if err != nil {
+		return err
+	}
 	if len(s.endpoints) == 0 {
 		if err := s.startMember(ctx); err != nil {
 			return err
@@ -117,14 +121,16 @@ func (s *serving) serve(ctx context.Context) error {
 	if err := s.join(ctx, cfg); err != nil {
 		return err
 	}
+	key := s.firstKey(ctx)
+	defer s.leaveKey(key, listener.Addr())()
 	err = errors.Join(
 		httpjob.Handle(s.node.Jobs, httpjob.Config{AllowNets: hooks.AllowNets, Credentials: credentials}),
 		builtin.HandlePublish(s.node.Jobs, s.node.Webhooks),
-		s.announce(listener.Addr()))
+		s.announce(listener.Addr(), key))
 	if err != nil {
 		return err
 	}
-	return s.run(ctx, listener, token)
+	return s.run(ctx, listener)
 }
 
 // flagsOfFields words the errors of package server for the command.
@@ -177,17 +183,23 @@ func (f etcdFailure) OnWrite(*zapcore.CheckedEntry, []zapcore.Field) {
 	os.Exit(1)
 }
 
-func (s *serving) announce(addr net.Addr) error {
+func (s *serving) announce(addr net.Addr, key string) error {
 	type ready struct {
 		Node      string   `json:"node"`
 		Dashboard string   `json:"dashboard"`
 		Endpoints []string `json:"endpoints"`
+		SignIn    string   `json:"sign_in,omitempty"`
 	}
-	r := ready{Node: s.node.Store.Node(), Dashboard: "http://" + addr.String() + "/", Endpoints: s.endpoints}
-	return say(s.printer, r, "node %s is up: etcd at %s, dashboard at %s", r.Node, strings.Join(r.Endpoints, ","), r.Dashboard)
+	r := ready{Node: s.node.Store.Node(), Dashboard: s.urlAt(addr), Endpoints: s.endpoints}
+	format := "node %s is up: etcd at %s, dashboard at %s%s"
+	if key != "" {
+		r.SignIn = s.publicURL(addr) + s.node.Dashboard().SignInLink(key)
+		format = "node %s is up: etcd at %s, dashboard at %s\nto sign in, open this within 15 minutes: %s"
+	}
+	return say(s.printer, r, format, r.Node, strings.Join(r.Endpoints, ","), r.Dashboard, r.SignIn)
 }
 
-func (s *serving) run(ctx context.Context, listener net.Listener, token string) error {
+func (s *serving) run(ctx context.Context, listener net.Listener) error {
 	history, err := compactor.New(s.node.Store, compactor.Config{})
 	if err != nil {
 		return err
@@ -203,5 +215,5 @@ func (s *serving) run(ctx context.Context, listener net.Listener, token string) 
 	if s.compact {
 		parts = append(parts, history.Run)
 	}
-	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, token), parts...)
+	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, dashboard.Guard), parts...)
 }

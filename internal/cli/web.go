@@ -4,11 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -16,11 +17,12 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/store"
 )
 
-// bind opens the dashboard's port, and reads the token that guards it.
-func (p *process) bind(ctx context.Context) (_ net.Listener, token string, err error) {
+// bind opens the port, and reads the token. An address off loopback is refused unless something guards it.
+func (p *process) bind(ctx context.Context, needsKeys bool) (_ net.Listener, token string, err error) {
 	if p.tokenFile != "" {
 		token, err = textfile.ReadSecret(p.tokenFile)
 		if err != nil {
@@ -32,18 +34,54 @@ func (p *process) bind(ctx context.Context) (_ net.Listener, token string, err e
 		return nil, "", fmt.Errorf("--listen: %w", err)
 	}
 	addr := net.ParseIP(host)
-	if token == "" && host != "localhost" && !addr.IsLoopback() {
-		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anyone who reaches it could change anything: set --token-file", p.listen)
+	if token == "" && !needsKeys && host != "localhost" && !addr.IsLoopback() {
+		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anyone could reach it: set --token-file, and leave out any --no-auth", p.listen)
 	}
 	if host != "" && addr == nil {
 		p.hosts = append(p.hosts, host)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.listen)
+
+	if p.certFile == "" && p.certKeyFile == "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.listen)
+		return listener, token, err
+	}
+	c := &certificate{file: p.certFile, keyFile: p.certKeyFile}
+	if _, err := c.get(nil); err != nil {
+		return nil, "", fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
+	}
+	listener, err := tls.Listen("tcp", p.listen, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get})
 	return listener, token, err
 }
 
-// routes is all that a node answers. It is not ready once running has ended.
-func (p *process) routes(running context.Context, dashboard http.Handler, token string) http.Handler {
+// A certificate follows its files, which are renewed while the node runs.
+type certificate struct {
+	file, keyFile string
+
+	mu     sync.Mutex
+	loaded *tls.Certificate
+	readAt time.Time
+}
+
+// get keeps the last good one while the files are being replaced.
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.readAt) < time.Second {
+		return c.loaded, nil
+	}
+	loaded, err := tls.LoadX509KeyPair(c.file, c.keyFile)
+	if err != nil && c.loaded == nil {
+		return nil, err
+	}
+	if err == nil {
+		c.loaded = &loaded
+	}
+	c.readAt = time.Now()
+	return c.loaded, nil
+}
+
+// routes is all that a node answers. guard stands before its metrics. It is not ready once running has ended.
+func (p *process) routes(running context.Context, dashboard http.Handler, guard func(http.Handler) http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -60,8 +98,8 @@ func (p *process) routes(running context.Context, dashboard http.Handler, token 
 			fmt.Fprintln(w, "ok")
 		}
 	})
-	mux.Handle("GET /metrics", requireToken(token, promhttp.HandlerFor(p.metrics, promhttp.HandlerOpts{})))
-	mux.Handle("/", requireToken(token, dashboard))
+	mux.Handle("GET /metrics", guard(promhttp.HandlerFor(p.metrics, promhttp.HandlerOpts{})))
+	mux.Handle("/", dashboard)
 	return mux
 }
 
@@ -74,21 +112,20 @@ func (p *process) checkEtcd(ctx context.Context) error {
 	return err
 }
 
-// requireToken refuses a request without the token, unless that is empty. The request can give it as a
-// bearer token, or as the password of any user.
-func requireToken(token string, next http.Handler) http.Handler {
+// requireToken is the guard of a node that has no keys. It checks the host, and the token unless that is empty.
+func (p *process) requireToken(token string) func(http.Handler) http.Handler {
 	want := sha256.Sum256([]byte(token))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, given, _ := r.BasicAuth()
-		if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			given = bearer
-		}
-		if got := sha256.Sum256([]byte(given)); token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			w.Header().Set("WWW-Authenticate", `Basic realm="tenure", charset="UTF-8"`)
-			const advice = "this server needs its token: send it in the header Authorization: Bearer TOKEN, or as the password with any user name"
-			(&api.Error{Code: api.Unauthenticated, Message: advice}).ServeHTTP(w, r)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			err := httpapi.CheckHost(r, p.hosts)
+			if got := sha256.Sum256([]byte(httpapi.Token(r))); token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+				err = &api.Error{Code: api.Unauthenticated, Message: "send the token in the header Authorization: Bearer TOKEN"}
+			}
+			if err != nil {
+				api.ErrorOf(err).ServeHTTP(w, r)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/webhook"
 )
 
 func (a *app) webhooksCommand() *cobra.Command {
@@ -143,6 +142,7 @@ func webhookFacts(w api.Webhook) []fact {
 		{name: "public key", value: w.PublicKey},
 		{name: "state", value: marked(string(s.State), s.Fresh)},
 		{name: "why", value: cmp.Or(w.Corrupt, w.Disabled, s.Blocked, s.Failing)},
+		lastAct(w.LastAct),
 		{name: "generation", value: number(w.Generation)},
 		{name: "leader", value: leader},
 		{name: "cursor", value: number(s.Cursor)},
@@ -179,6 +179,6 @@ func webhookRow(w api.Webhook) []string {
 	}
 }
 
-func givenUpRow(g webhook.GivenUp) []string {
+func givenUpRow(g api.GivenUp) []string {
 	return []string{number(g.First), number(g.Last), relative(g.Time), string(g.Reason), g.Type, shorten(g.Error)}
 }

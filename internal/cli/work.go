@@ -88,13 +88,13 @@ func (w *worker) work(ctx context.Context, name string, command []string) error 
 	defer closer.Close()
 	run := func() error { return w.node.Jobs.Run(ctx) }
 	if w.listen != "" {
-		listener, token, err := w.bind(ctx)
+		listener, token, err := w.bind(ctx, false)
 		if err != nil {
 			return err
 		}
 		defer listener.Close()
 		run = func() error {
-			return w.runBehind(ctx, listener, w.routes(ctx, http.NotFoundHandler(), token), w.node.Jobs.Run)
+			return w.runBehind(ctx, listener, w.routes(ctx, http.NotFoundHandler(), w.requireToken(token)), w.node.Jobs.Run)
 		}
 	}
 

@@ -34,7 +34,8 @@ const (
 )
 
 // Admit says who is asking, or refuses the request. It is asked about every request, even one for a route that does not exist.
-type Admit func(r *http.Request, route api.Route) (service.Caller, error)
+// It leaves the decoding to this package.
+type Admit func(r *http.Request, route api.Route) (service.Request, error)
 
 // A front is the routes of one service.
 type front struct {
@@ -51,23 +52,28 @@ func New(s *service.Service, admit Admit) http.Handler {
 		f.routes[e.Name] = e.Route
 		router.Handle(operationOf(e.Route), func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
-			f.serve(w, r, e.Route, func(caller service.Caller) ([]byte, error) { return call(w, r, e, caller) })
+			f.serve(w, r, e.Route, func(admitted service.Request) ([]byte, error) { return call(w, r, e, admitted) })
 		})
 	}
 
 	document := sync.OnceValues(func() ([]byte, error) { return describe(s.Endpoints()) })
 	mux.HandleFunc("GET "+Prefix+documentRoute.Name, func(w http.ResponseWriter, r *http.Request) {
-		f.serve(w, r, documentRoute, func(service.Caller) ([]byte, error) { return document() })
+		f.serve(w, r, documentRoute, func(admitted service.Request) ([]byte, error) {
+			if err := admitted.ReviewAlone(); err != nil {
+				return nil, err
+			}
+			return document()
+		})
 	})
 	mux.HandleFunc("/", f.refuse)
 	return mux
 }
 
-func (f front) serve(w http.ResponseWriter, r *http.Request, route api.Route, answer func(service.Caller) ([]byte, error)) {
+func (f front) serve(w http.ResponseWriter, r *http.Request, route api.Route, answer func(service.Request) ([]byte, error)) {
 	var body []byte
-	caller, err := f.admit(r, route)
+	admitted, err := f.admit(r, route)
 	if err == nil {
-		body, err = answer(caller)
+		body, err = answer(admitted)
 	}
 	if err != nil {
 		api.ErrorOf(err).ServeHTTP(w, r)
@@ -82,7 +88,10 @@ func (f front) refuse(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Path, Prefix)
 	route, known := f.routes[name]
 	route.Name = name
-	f.serve(w, r, route, func(service.Caller) ([]byte, error) {
+	f.serve(w, r, route, func(admitted service.Request) ([]byte, error) {
+		if err := admitted.ReviewAlone(); err != nil {
+			return nil, err
+		}
 		if known {
 			w.Header().Set("Allow", route.Method())
 			return nil, &api.Error{Code: api.MethodNotAllowed, Message: "this route takes " + route.Method()}
@@ -93,16 +102,17 @@ func (f front) refuse(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func call(w http.ResponseWriter, r *http.Request, e service.Endpoint, caller service.Caller) ([]byte, error) {
+func call(w http.ResponseWriter, r *http.Request, e service.Endpoint, admitted service.Request) ([]byte, error) {
 	var unreadable error
-	body, err := e.Call(telemetry.Extract(r.Context(), r.Header), caller, func(into reflect.Value) error {
+	admitted.Decode = func(into reflect.Value) error {
 		if e.Write {
 			unreadable = readBody(w, r, e.Route, into)
 		} else {
 			unreadable = field.ReadQuery(r.URL.Query(), into)
 		}
 		return unreadable
-	})
+	}
+	body, err := e.Call(telemetry.Extract(r.Context(), r.Header), admitted)
 	if err != nil && unreadable == nil {
 		return nil, field.Rename(err, e.In, field.Naming(r.Header.Get(field.NamingHeader)))
 	}

@@ -48,6 +48,13 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 	if len(writes) == 0 {
 		return 0, check.Refuse("the commit has no writes")
 	}
+	if r, _ := ctx.Value(riderKey{}).(*Rider); r != nil && !r.Carried() {
+		return c.commitWith(ctx, r, writes)
+	}
+	return c.commit(ctx, writes)
+}
+
+func (c *Committer) commit(ctx context.Context, writes []Write) (int64, error) {
 	tx, err := c.newTxn(mergeClaims(countTogether(writes)), telemetry.Carry(ctx))
 	deadline := c.deadlines.next(c.conn.process.Timeout)
 	for err == nil {

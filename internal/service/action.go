@@ -73,12 +73,20 @@ func (as *actions) do(ctx context.Context, route api.Route, queue string, how ap
 		}
 		return n, err
 	}
-	a, err := as.start(ctx, api.Action{Operation: route.Name, Queue: queue}, count)
+	v := visitOf(ctx)
+	change := v.change
+	audited := func(ctx context.Context) (int, error) {
+		n, err := count(ctx)
+		change.End(int64(n), err)
+		return n, err
+	}
+	a, err := as.start(ctx, api.Action{Operation: route.Name, Queue: queue, Tenant: v.Tenant}, audited)
 	if err != nil {
 		return api.Count{}, err
 	}
+	v.change = nil
 	if a == nil {
-		n, err := count(ctx)
+		n, err := audited(ctx)
 		return api.Count{Count: int64(n)}, err
 	}
 	var answerEarly <-chan struct{}

@@ -20,6 +20,7 @@ import (
 type storedAction struct {
 	Operation string    `json:"operation"`
 	Queue     string    `json:"queue"`
+	Tenant    string    `json:"tenant,omitempty"`
 	Node      string    `json:"node"`
 	State     string    `json:"state"`
 	Count     int64     `json:"count"`

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -49,11 +48,10 @@ func (s *Service) setUpBatch(ctx context.Context, b api.BatchClosing, do func(sc
 			given.Args = b.Args
 			argsUsed = true
 		}
-		job, err := known.job(ctx, *given)
+		job, err := known.job(ctx, *given, b.Queue)
 		if err != nil {
 			return err
 		}
-		job.Queue = cmp.Or(job.Queue, b.Queue)
 		*given = api.NewJobOf(job)
 	}
 	if b.Args != nil && !argsUsed {
@@ -70,21 +68,29 @@ func (s *Service) batches(ctx context.Context, queue string) ([]api.Batch, error
 }
 
 func (s *Service) getBatch(ctx context.Context, n api.NamedInQueue) (api.Batch, error) {
+	b, err := s.readBatch(ctx, n)
+	if err == nil {
+		b.LastAct, err = s.lastAct(ctx, "batches", b.Queue, b.Name, b.Incarnation)
+	}
+	return b, err
+}
+
+func (s *Service) readBatch(ctx context.Context, n api.NamedInQueue) (api.Batch, error) {
 	if m := s.mirror.Load(); m != nil {
 		batches, err := m.Batches(ctx, n.Queue)
 		i := slices.IndexFunc(batches, func(b scheduler.BatchInfo) bool { return b.Name == n.Name && b.State != scheduler.BatchCorrupt })
 		if err == nil && i >= 0 {
-			return api.Batch(batches[i]), nil
+			return bind.Out[api.Batch](batches[i]), nil
 		}
 	}
 	info, err := s.Jobs.Queue(n.Queue).Batch(n.Name).Get(ctx) // which also says what is wrong
-	return api.Batch(info), err
+	return bind.Out[api.Batch](info), err
 }
 
 func (s *Service) waitForBatch(ctx context.Context, w api.BatchWait) (api.Batch, error) {
 	wait := func(ctx context.Context) (api.Batch, error) {
 		info, err := s.Jobs.Queue(w.Queue).Batch(w.Name).Wait(ctx)
-		return api.Batch(info), err
+		return bind.Out[api.Batch](info), err
 	}
 	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Batch, error) { return s.getBatch(ctx, w.NamedInQueue) })
 }

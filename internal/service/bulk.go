@@ -32,9 +32,27 @@ func isNarrow(chosen api.Selection) bool {
 	return len(chosen.States)+len(chosen.IDs) > 0 || cmp.Or(chosen.Tenant, chosen.Batch, chosen.Cause) != ""
 }
 
+func checkPurges(chosen api.Selection) error {
+	if !isNarrow(chosen) {
+		return check.Refuse("say which jobs to delete, with States, Tenant, Batch or Cause")
+	}
+	return nil
+}
+
+// checkSelects refuses a selection that could be every job of a queue by mistake.
+func checkSelects(chosen api.Selection) error {
+	switch {
+	case chosen.IDs != nil && len(chosen.IDs) == 0:
+		return check.Refuse("IDs is empty: leave it out to select without ids")
+	case !isNarrow(chosen) && cmp.Or(chosen.Kind, chosen.Schedule, strings.TrimSpace(chosen.Search)) == "":
+		return check.Refuse("say which jobs are meant, with States, Kind, Schedule, Tenant, Batch, Search or Cause")
+	}
+	return nil
+}
+
 func (s *Service) purge(ctx context.Context, p api.Purge) (api.Count, error) {
-	if !isNarrow(p.Selection) {
-		return api.Count{}, check.Refuse("say which jobs to delete, with States, Tenant, Batch or Cause")
+	if err := checkPurges(p.Selection); err != nil {
+		return api.Count{}, err
 	}
 	if p.Force {
 		return s.onSelection(ctx, api.JobsPurge.Route, p.Selection, scheduler.QueueRef.ForcePurge)
@@ -42,7 +60,6 @@ func (s *Service) purge(ctx context.Context, p api.Purge) (api.Count, error) {
 	return s.onSelection(ctx, api.JobsPurge.Route, p.Selection, scheduler.QueueRef.Purge)
 }
 
-// onSelection refuses a selection that could be every job of a queue by mistake.
 func (s *Service) onSelection(ctx context.Context, route api.Route, chosen api.Selection, do func(scheduler.QueueRef, context.Context, scheduler.Filter) (int, error)) (api.Count, error) {
 	states := field.Find(field.Of(&api.Filter{}), "states")
 	for _, state := range chosen.States {
@@ -50,11 +67,8 @@ func (s *Service) onSelection(ctx context.Context, route api.Route, chosen api.S
 			return api.Count{}, check.Invalid(fmt.Errorf("States has %.40q, and must be among %q", state, states.Choices)) //nolint:staticcheck // a field's name
 		}
 	}
-	if chosen.IDs != nil && len(chosen.IDs) == 0 {
-		return api.Count{}, check.Refuse("IDs is empty: leave it out to select without ids")
-	}
-	if !isNarrow(chosen) && cmp.Or(chosen.Kind, chosen.Schedule, strings.TrimSpace(chosen.Search)) == "" {
-		return api.Count{}, check.Refuse("say which jobs are meant, with States, Kind, Schedule, Tenant, Batch, Search or Cause")
+	if err := checkSelects(chosen); err != nil {
+		return api.Count{}, err
 	}
 	queue := s.Jobs.Queue(chosen.Queue)
 	return s.actions.do(ctx, route, queue.Name(), chosen.Long, func(ctx context.Context) (int, error) {

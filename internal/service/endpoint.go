@@ -17,6 +17,8 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/service/auth"
+	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/store"
 )
 
@@ -24,24 +26,43 @@ import (
 type Endpoint struct {
 	api.Route
 	In, Out reflect.Type
-	// Call decodes a request with the given function, carries it out, and returns the answer as JSON.
-	Call func(ctx context.Context, caller Caller, decode func(into reflect.Value) error) ([]byte, error)
+	// Call carries out a request, and returns the answer as JSON.
+	Call func(context.Context, Request) ([]byte, error)
+}
+
+// A Request is what a front end has of one.
+type Request struct {
+	Caller auth.Caller
+	// Decode reads it into a value that can be set.
+	Decode func(into reflect.Value) error
+	// Review, if it is set, sees that value, which is zero if it could not be read. It can refuse the request, or say who its caller is.
+	Review func(caller *auth.Caller, decoded reflect.Value) error
+}
+
+// ReviewAlone calls Review for a request that has nothing to decode.
+func (r *Request) ReviewAlone() error {
+	if r.Review == nil {
+		return nil
+	}
+	return r.Review(&r.Caller, reflect.Value{})
 }
 
 // Endpoints returns all the operations.
 func (s *Service) Endpoints() []Endpoint { return s.endpoints }
 
-// handle gives an operation its code. Every request passes through here.
+// handle gives an operation its code. Every request passes through [Service.pass] on its way there.
 func handle[In, Out any](s *Service, op api.Operation[In, Out], do func(context.Context, In) (Out, error)) {
-	call := func(ctx context.Context, caller Caller, decode func(reflect.Value) error) ([]byte, error) {
-		if op.Write && !caller.MayWrite {
-			return nil, &api.Error{Code: api.Forbidden, Message: "this dashboard is read-only"}
-		}
+	call := func(ctx context.Context, r Request) ([]byte, error) {
 		var in In
-		if err := decode(reflect.ValueOf(&in).Elem()); err != nil {
-			return nil, err
-		}
-		out, err := do(context.WithValue(ctx, callerKey{}, caller), in)
+		var out Out
+		err := s.pass(ctx, op.Route, r, reflect.ValueOf(&in).Elem(), func(ctx context.Context) (err error) {
+			out, err = do(ctx, in)
+			if visitOf(ctx).Role == api.ViewerRole {
+				out = field.WithoutPrivate(out)
+			}
+			return err
+		})
+		s.db.Process().Telemetry.Requested(ctx, string(api.CodeOf(err)))
 		if errors.Is(err, store.ErrUnknown) {
 			// The answer has the generated id to try again with, or the secret that may be in force.
 			failure := api.ErrorOf(err)
@@ -84,7 +105,7 @@ func list[In, Item any, P api.Paged[In]](s *Service, op api.Listing[In, Item], i
 			mostBytes = maxListBytes
 		}
 		size := 0
-		for item, err := range items(ctx, in) {
+		for item, err := range inScope(ctx, items(ctx, in)) {
 			page.More = len(page.Items) == mostItems || size > mostBytes
 			if err != nil || page.More {
 				return page, err

@@ -19,13 +19,14 @@ type kinds struct {
 
 func (s *Service) kinds() kinds { return kinds{jobs: s.Jobs, defaults: map[string]scheduler.Options{}} }
 
-// complete returns the job that Go code would make of its kind and these options.
-func (k kinds) complete(ctx context.Context, job scheduler.Job) (_ scheduler.Job, err error) {
+// complete returns the job that Go code would make of its kind and these options, within the caller's scope. If neither names a
+// queue, it is in the one given.
+func (k kinds) complete(ctx context.Context, job scheduler.Job, queue string) (_ scheduler.Job, err error) {
 	for _, next := range []**scheduler.Job{&job.OnFailure, &job.OnCancel} {
 		if *next == nil {
 			continue
 		}
-		whole, err := k.complete(ctx, **next)
+		whole, err := k.complete(ctx, **next, "")
 		if err != nil {
 			return job, err
 		}
@@ -36,18 +37,24 @@ func (k kinds) complete(ctx context.Context, job scheduler.Job) (_ scheduler.Job
 		defaults, err = k.jobs.Defaults(ctx, job.Kind)
 		k.defaults[job.Kind] = defaults
 	}
-	return scheduler.Job{Kind: job.Kind, Args: job.Args, Options: defaults}.With(job.Options), err
+	if err != nil {
+		return job, err
+	}
+	whole := scheduler.Job{Kind: job.Kind, Args: job.Args, Options: defaults}.With(job.Options)
+	whole.Queue = cmp.Or(whole.Queue, queue)
+	err = visitOf(ctx).confineJob(ctx, job.Options, &whole)
+	return whole, err
 }
 
 // job refuses one whose secrets were masked when it was read.
-func (k kinds) job(ctx context.Context, given api.NewJob) (scheduler.Job, error) {
+func (k kinds) job(ctx context.Context, given api.NewJob, queue string) (scheduler.Job, error) {
 	if err := restore(&given.Work, &api.Work{}); err != nil {
 		return scheduler.Job{}, err
 	}
 	if err := checkNesting(&given.Work); err != nil {
 		return scheduler.Job{}, err
 	}
-	return k.complete(ctx, given.Job())
+	return k.complete(ctx, given.Job(), queue)
 }
 
 // checkNesting bounds the reads for one job. The library has a tighter limit.
@@ -57,7 +64,7 @@ func checkNesting(w *api.Work) error {
 }
 
 func (s *Service) enqueue(ctx context.Context, given api.NewJob) (api.Receipt, error) {
-	job, err := s.kinds().job(ctx, given)
+	job, err := s.kinds().job(ctx, given, "")
 	if err != nil {
 		return api.Receipt{}, err
 	}
@@ -69,7 +76,7 @@ func (s *Service) enqueueMany(ctx context.Context, many api.ManyJobs) (_ []api.R
 	known := s.kinds()
 	jobs := make([]scheduler.Job, len(many.Jobs))
 	for i, given := range many.Jobs {
-		jobs[i], err = known.job(ctx, given)
+		jobs[i], err = known.job(ctx, given, "")
 		if err == nil {
 			err = jobs[i].Validate()
 		}

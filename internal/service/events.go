@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/api"
@@ -16,7 +18,7 @@ import (
 
 func (s *Service) addEvents() {
 	handle(s, api.EventsPublish, func(ctx context.Context, e api.NewEvent) (api.Receipt, error) {
-		event, err := e.Event()
+		event, err := eventIn(ctx, e)
 		if err != nil {
 			return api.Receipt{}, err
 		}
@@ -32,10 +34,18 @@ func (s *Service) addEvents() {
 	act(s, api.EventsResend, func(ctx context.Context, r api.Resend) error { return s.Hooks.Webhook(r.Webhook).Resend(ctx, r.ID) })
 }
 
+// eventIn converts an event that is within the caller's scope.
+func eventIn(ctx context.Context, e api.NewEvent) (webhook.Event, error) {
+	if err := visitOf(ctx).checkTopic(ctx, e.Topic); err != nil {
+		return webhook.Event{}, err
+	}
+	return e.Event()
+}
+
 func (s *Service) publishMany(ctx context.Context, many api.ManyEvents) (_ []api.Receipt, err error) {
 	events := make([]webhook.Event, len(many.Events))
 	for i, e := range many.Events {
-		events[i], err = e.Event()
+		events[i], err = eventIn(ctx, e)
 		if err != nil {
 			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
@@ -65,6 +75,11 @@ func (s *Service) findEvent(ctx context.Context, n api.EventName) (api.Event, er
 		return eventOf(info, nil), err
 	}
 	events, err := s.Hooks.FindEvents(ctx, n.ID)
+	events = slices.DeleteFunc(events, func(e webhook.EventInfo) bool {
+		isOurs, unread := reaches(visitOf(ctx).checkTopic(ctx, e.Topic))
+		err = cmp.Or(err, unread)
+		return !isOurs
+	})
 	switch {
 	case err != nil:
 		return api.Event{}, err

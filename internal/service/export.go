@@ -18,8 +18,8 @@ import (
 // An exporter collects a document, and what had to be left out of it.
 type exporter struct {
 	manifest.Document
-	api.ExportQuery
-	warnings []string
+	wholeURLs bool
+	warnings  []string
 }
 
 // usable reports whether something that was read can be written. It returns any error but corruption.
@@ -31,8 +31,7 @@ func (e *exporter) usable(what, name string, err error) (bool, error) {
 	return err == nil, err
 }
 
-func (s *Service) export(ctx context.Context, q api.ExportQuery) (api.Exported, error) {
-	e := &exporter{ExportQuery: q}
+func (s *Service) export(ctx context.Context, e *exporter) (api.Exported, error) {
 	queues, err := s.Jobs.Queues(ctx)
 	for _, queue := range queues {
 		err = cmp.Or(err, e.queue(ctx, queue))
@@ -78,7 +77,7 @@ func (e *exporter) queue(ctx context.Context, q scheduler.QueueRef) error {
 		if ok {
 			s.StartPaused = s.Paused
 			spec := scheduleSpecOf(s.Schedule)
-			if !e.WholeURLs {
+			if !e.wholeURLs {
 				prepareToShow(&spec.Work, mask.ForFile)
 			}
 			e.Add("schedules", field.Of(&spec))
@@ -104,7 +103,7 @@ func (e *exporter) webhooks(ctx context.Context, hooks *webhook.Registry) error 
 		}
 		if ok {
 			spec := webhookSpecOf(w.Spec)
-			if !e.WholeURLs {
+			if !e.wholeURLs {
 				spec = masked(spec, mask.ForFile)
 			}
 			e.Add("webhooks", field.Of(&spec))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -90,9 +91,9 @@ func (s *Service) doctor(ctx context.Context, q api.DoctorQuery) (_ []api.Findin
 	}
 	ofWebhooks, err := s.examineWebhooks(ctx)
 	if q.Full {
-		return slices.Concat(ofEtcd, ofWork, ofWebhooks), err
+		return hideQuotes(ctx, slices.Concat(ofEtcd, ofWork, ofWebhooks)), err
 	}
-	return worstFirst(ofEtcd, ofWork, ofWebhooks), err
+	return hideQuotes(ctx, worstFirst(ofEtcd, ofWork, ofWebhooks)), err
 }
 
 // worstFirst leaves out what is fine.
@@ -107,4 +108,14 @@ func worstFirst(lists ...[]api.Finding) []api.Finding {
 		}
 	}
 	return sorted
+}
+
+// hideQuotes changes the findings that it is given, if they are for a viewer.
+func hideQuotes(ctx context.Context, findings []api.Finding) []api.Finding {
+	for i, f := range findings {
+		if f.Quote != "" && visitOf(ctx).Role == api.ViewerRole {
+			findings[i].Finding = strings.ReplaceAll(f.Finding, f.Quote, "…")
+		}
+	}
+	return findings
 }

@@ -62,7 +62,9 @@ func (s *Service) getJob(ctx context.Context, n api.JobName) (api.Job, error) {
 		return run.Job, err
 	}
 	job := jobOf(info, nil)
-	return job, s.addWhy(ctx, &job)
+	job.LastAct, err = s.lastAct(ctx, "jobs", job.Queue, job.ID, job.Incarnation)
+	err = cmp.Or(err, s.addWhy(ctx, &job))
+	return job, err
 }
 
 func (s *Service) addWhy(ctx context.Context, j *api.Job) (err error) {
@@ -77,6 +79,10 @@ func (s *Service) addWhy(ctx context.Context, j *api.Job) (err error) {
 	}
 	j.Why = why.Reason
 	j.Behind = why.Behind
+	if v := visitOf(ctx); why.Behind != "" && v.own(why.Behind) != why.Behind {
+		j.Why = "It waits behind another job." // which may be another tenant's
+		j.Behind = ""
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		return nil // it has just been deleted
 	}

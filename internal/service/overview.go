@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/scheduler"
 )
 
 func (s *Service) overview(ctx context.Context, _ api.Nothing) (api.Summary, error) {
@@ -23,6 +24,16 @@ func (s *Service) overview(ctx context.Context, _ api.Nothing) (api.Summary, err
 	if err != nil {
 		return api.Summary{}, err
 	}
+	summary, findings := s.summarize(queues, findings)
+	hideQuotes(ctx, findings)
+	if !visitOf(ctx).IsWhole() {
+		return confineSummary(ctx, summary, findings)
+	}
+	return summary, nil
+}
+
+// summarize also returns all the findings, with those about webhooks.
+func (s *Service) summarize(queues []scheduler.QueueStatus, findings []api.Finding) (api.Summary, []api.Finding) {
 	s.history.mu.Lock()
 	defer s.history.mu.Unlock()
 	findings = worstFirst(findings, s.history.findings)
@@ -39,7 +50,7 @@ func (s *Service) overview(ctx context.Context, _ api.Nothing) (api.Summary, err
 	}
 	o.Webhooks.Troubled = append([]api.Webhook{}, o.Webhooks.Troubled...)
 	o.Webhooks.Stale = time.Since(o.Webhooks.SampledAt) > 3*sampleEvery+2*s.history.webhookCost.rest()
-	return o, nil
+	return o, findings
 }
 
 // whileLeadersReturn puts one calm finding in the place of those that only say that a leader or a worker is missing.

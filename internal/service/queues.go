@@ -20,7 +20,13 @@ import (
 func (s *Service) addQueues() {
 	listAll(s, api.QueuesList, func(ctx context.Context, _ api.Paging) ([]api.Queue, error) {
 		statuses, err := s.statuses(ctx)
-		return queuesOf(statuses), err
+		queues := queuesOf(statuses)
+		for i, q := range queues {
+			if q.Paused && err == nil {
+				queues[i].LastAct, err = s.lastAct(ctx, "queues", "", q.Name, q.Incarnation)
+			}
+		}
+		return queues, err
 	})
 	listAll(s, api.QueuesNames, func(ctx context.Context, _ api.Paging) ([]string, error) { return namesOf(s.Jobs.Queues(ctx)) })
 	handle(s, api.QueuesConfig, s.queueSettings)
@@ -113,6 +119,9 @@ func (s *Service) onQueue(ctx context.Context, p api.QueuePause, do func(schedul
 
 func (s *Service) checkQueueExists(ctx context.Context, name string) error {
 	names, err := namesOf(s.Jobs.Queues(ctx))
+	names = slices.DeleteFunc(names, func(other string) bool {
+		return other != cmp.Or(name, scheduler.DefaultQueue) && !visitOf(ctx).knowsOf(other)
+	})
 	return cmp.Or(err, checkKnown("queue", s.Jobs.Queue(name).Name(), names))
 }
 

@@ -22,7 +22,11 @@ func (s *Service) addSchedules() {
 	list(s, api.SchedulesList, s.listSchedules)
 	handle(s, api.SchedulesGet, func(ctx context.Context, n api.NamedInQueue) (api.Schedule, error) {
 		info, err := s.Jobs.Queue(n.Queue).Schedule(n.Name).Get(ctx)
-		return scheduleOf(info, nil), err
+		schedule := scheduleOf(info, nil)
+		if err == nil {
+			schedule.LastAct, err = s.lastAct(ctx, "schedules", schedule.Queue, n.Name, info.Incarnation)
+		}
+		return schedule, err
 	})
 	handle(s, api.SchedulesPreview, preview)
 	handle(s, api.SchedulesPut, func(ctx context.Context, spec api.ScheduleSpec) (api.Warnings, error) {
@@ -77,7 +81,7 @@ func (s *Service) wholeSchedule(ctx context.Context, spec api.ScheduleSpec) (sch
 		return scheduler.Schedule{}, err
 	}
 	schedule := spec.Schedule()
-	job, err := s.kinds().complete(ctx, schedule.Job)
+	job, err := s.kinds().complete(ctx, schedule.Job, "")
 	// The queue is part of a schedule's name, so it is never chosen silently.
 	if err == nil && spec.Queue == "" && s.Jobs.Queue(job.Queue).Name() != queue.Name() && errors.Is(unread, store.ErrNotFound) {
 		err = check.Invalid(fmt.Errorf("kind %q belongs to queue %q: name the schedule's queue, with Queue", job.Kind, job.Queue))

@@ -13,6 +13,8 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/service/audit"
+	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -27,24 +29,15 @@ type Config struct {
 	WillRun bool
 }
 
-// A Caller is who is asking.
-type Caller struct {
-	// MayWrite allows the operations that change something.
-	MayWrite bool
-}
-
-type callerKey struct{}
-
-func callerOf(ctx context.Context) Caller {
-	caller, _ := ctx.Value(callerKey{}).(Caller) // every operation has one
-	return caller
-}
-
 // A Service is safe for concurrent use. It works without [Service.Run], but for the overview, the search, and summaries of jobs.
 type Service struct {
 	Config
 	db        *kv.DB
 	endpoints []Endpoint
+
+	keys  *auth.Keys
+	meter auth.Meter
+	trail *audit.Trail
 
 	mirror  atomic.Pointer[scheduler.QueuesMirror] // while it runs
 	started chan struct{}                          // closed by the first Run
@@ -59,6 +52,9 @@ type Service struct {
 func New(cfg Config) *Service {
 	s := &Service{Config: cfg, db: (*kv.DB)(cfg.Store), started: make(chan struct{})}
 	s.actions = actions{db: s.db, local: map[string]*action{}}
+	s.keys = auth.NewKeys(s.db)
+	s.trail = audit.New(s.db)
+	s.addAccess()
 	s.addJobs()
 	s.addActions()
 	s.addBatches()
@@ -91,6 +87,7 @@ func (s *Service) Run(ctx context.Context) error {
 	})
 	tasks.Go(func() error { return repeat(ctx, s.jobSampler(mirror)) })
 	tasks.Go(func() error { return repeat(ctx, s.sampleWebhooks) })
+	tasks.Go(func() error { return repeat(ctx, s.tender()) })
 	return tasks.Wait()
 }
 

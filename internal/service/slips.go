@@ -89,8 +89,8 @@ func (s *Service) known(ctx context.Context, m manifest.Manifest) (known, error)
 	published := map[string]bool{}
 	for _, e := range m.Schedules {
 		for job := range e.Spec.All() {
-			topic, _ := builtin.Check(job.Kind, job.Args)
-			published[topic] = true
+			reach, _ := builtin.Check(job.Kind, job.Args)
+			published[reach.Topic] = true
 		}
 	}
 	for topic := range published {
@@ -126,12 +126,12 @@ func (names known) jobSlips(job *api.Work) []string {
 	if !exists {
 		handled = anywhere // workers join a queue once it exists
 	}
-	topic, err := builtin.Check(job.Kind, job.Args)
+	reach, err := builtin.Check(job.Kind, job.Args)
 	switch {
 	case err != nil:
 		return []string{fmt.Sprintf("each job of the built-in kind %q would fail: %v", job.Kind, err)}
-	case topic != "":
-		return names.topicSlips(topic)
+	case reach.Topic != "":
+		return names.topicSlips(reach.Topic)
 	case !slices.Contains(handled, job.Kind) && !slices.Contains(builtIn, job.Kind):
 		return []string{fmt.Sprintf("no worker handles kind %q in queue %q%s", job.Kind, queue, search.Suggest(job.Kind, anywhere))}
 	}

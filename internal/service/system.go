@@ -16,7 +16,8 @@ import (
 
 func (s *Service) addSystem() {
 	handle(s, api.About, func(ctx context.Context, _ api.Nothing) (api.Server, error) {
-		return api.Server{Node: s.Store.Node(), Writes: callerOf(ctx).MayWrite, Prefix: string(s.db.Root()), Format: kv.Format}, nil
+		v := visitOf(ctx)
+		return api.Server{Node: s.Store.Node(), Writes: !v.ReadOnly && v.Role != api.ViewerRole, Caller: v.Identity, SignedIn: v.SignedIn, Prefix: string(s.db.Root()), Format: kv.Format}, nil
 	})
 	handle(s, api.Overview, s.overview)
 	listAll(s, api.Doctor, s.doctor)
@@ -27,7 +28,10 @@ func (s *Service) addSystem() {
 	listAll(s, api.ClusterStatus, func(ctx context.Context, _ api.Paging) ([]api.Member, error) { return s.etcd().Members(ctx) })
 	act(s, api.ClusterRemove, func(ctx context.Context, n api.Named) error { return s.etcd().RemoveMember(ctx, n.Name) })
 	handle(s, api.Apply, s.apply)
-	handle(s, api.Export, s.export)
+	handle(s, api.Export, func(ctx context.Context, _ api.Nothing) (api.Exported, error) { return s.export(ctx, &exporter{}) })
+	handle(s, api.ExportWhole, func(ctx context.Context, _ api.Nothing) (api.Exported, error) {
+		return s.export(ctx, &exporter{wholeURLs: true})
+	})
 }
 
 func (s *Service) etcd() health.Etcd {

@@ -119,7 +119,11 @@ func (s *Service) listTenants(ctx context.Context, q api.TenantQuery) iter.Seq2[
 		slices.SortFunc(chosen, longestWaitFirst)
 	}
 	return views(seq.Of(chosen, err), func(t *scheduler.TenantStatus, _ error) api.Tenant {
-		return tenantOf(*cmp.Or(t, &scheduler.TenantStatus{}))
+		tenant := tenantOf(*cmp.Or(t, &scheduler.TenantStatus{}))
+		if tenant.Paused {
+			tenant.LastAct, _ = s.lastAct(ctx, "tenants", tenant.Queue, tenant.Name, 0) // the list stands without it
+		}
+		return tenant
 	})
 }
 

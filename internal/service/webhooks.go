@@ -25,13 +25,17 @@ func (s *Service) addWebhooks() {
 		if errors.Is(err, store.ErrCorrupt) {
 			return webhookOf(status, err), nil
 		}
-		return webhookOf(status, nil), err
+		w := webhookOf(status, nil)
+		if err == nil {
+			w.LastAct, err = s.lastAct(ctx, "webhooks", "", n.Name, w.Incarnation)
+		}
+		return w, err
 	})
 	list(s, api.WebhooksLog, func(ctx context.Context, q api.LogQuery) iter.Seq2[api.LogEntry, error] {
 		return views(s.Hooks.Webhook(q.Name).Log(ctx, bind.In[webhook.LogFilter](q)), logEntryOf)
 	})
-	list(s, api.WebhooksGivenUp, func(ctx context.Context, q api.GivenUpQuery) iter.Seq2[webhook.GivenUp, error] {
-		return s.Hooks.Webhook(q.Name).GivenUp(ctx)
+	list(s, api.WebhooksGivenUp, func(ctx context.Context, q api.GivenUpQuery) iter.Seq2[api.GivenUp, error] {
+		return views(s.Hooks.Webhook(q.Name).GivenUp(ctx), func(g webhook.GivenUp, _ error) api.GivenUp { return api.GivenUp(g) })
 	})
 	handle(s, api.WebhooksCreate, func(ctx context.Context, w api.WebhookSpec) (api.Secret, error) {
 		forReceiver, err := s.Hooks.Create(ctx, w.Spec())

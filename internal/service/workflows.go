@@ -60,6 +60,9 @@ func (s *Service) getRun(ctx context.Context, n api.JobName) (api.Run, error) {
 	if run.State == scheduler.Waiting && run.Blocked == "" {
 		run.Why = waitsFor(run.Steps)
 	}
+	if err == nil {
+		run.LastAct, err = s.lastAct(ctx, "jobs", run.Queue, run.ID, run.Incarnation)
+	}
 	if err == nil && run.Why == "" {
 		err = s.addWhy(ctx, &run.Job)
 	}

@@ -3,6 +3,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,7 +24,7 @@ type Recorder struct {
 	measuring                                                                                   bool
 	fenced, terms, attempts, expired, merged, calls, lost                                       metric.Int64Counter
 	lateness, jobTime, callTime                                                                 metric.Float64Histogram
-	batches, steps, ticks, delivered                                                            metric.Int64Counter
+	batches, steps, ticks, delivered, requests                                                  metric.Int64Counter
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
 	queues, kinds, tenants, webhooks, elections                                                 label
@@ -59,6 +60,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 		return g
 	}
 	r.fenced = counter("tenure.commits.fenced", "Commits that etcd refused because their term or attempt was over.")
+	r.requests = counter("tenure.api.requests", "Requests to the API, by their error's code.")
 	r.terms = counter("tenure.terms", "Terms that this process has begun, each a change of leader.")
 	r.attempts = counter("tenure.job.attempts", "Attempts at jobs, by how they ended.")
 	r.lateness = seconds("tenure.job.lateness", "From when an attempt was due until its handler started.")
@@ -119,6 +121,13 @@ func (r *Recorder) SetFull(full bool) {
 		r.full.Store(1)
 	} else {
 		r.full.Store(0)
+	}
+}
+
+// Requested counts a request to the API. Its code is empty if it has succeeded.
+func (r *Recorder) Requested(ctx context.Context, code string) {
+	if r.measuring {
+		r.requests.Add(ctx, 1, metric.WithAttributes(attribute.String("code", cmp.Or(code, "ok"))))
 	}
 }
 

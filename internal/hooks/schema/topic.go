@@ -15,6 +15,7 @@ type Limits struct {
 	MaxEvents int64         `json:"max_events,omitempty"`
 	MaxBytes  int64         `json:"max_bytes,omitempty"`
 	Dedup     time.Duration `json:"dedup,omitempty"`
+	Tenant    string        `json:"tenant,omitempty"`
 }
 
 // WithDefaults fills in what is zero.
@@ -35,6 +36,7 @@ func (l Limits) Or(other Limits) Limits {
 		MaxEvents: cmp.Or(l.MaxEvents, other.MaxEvents),
 		MaxBytes:  cmp.Or(l.MaxBytes, other.MaxBytes),
 		Dedup:     cmp.Or(l.Dedup, other.Dedup),
+		Tenant:    cmp.Or(l.Tenant, other.Tenant),
 	}
 }
 

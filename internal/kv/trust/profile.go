@@ -22,6 +22,15 @@ import (
 // A profile is a file in the user's config folder, by which that user's programs get into a server of theirs on loopback. It is
 // named for the port, and counts only while the server holds its lock. So one that is left behind misleads nobody.
 
+// A Profile is the sort of thing that one holds.
+type Profile string
+
+// The sorts.
+const (
+	SecretProfile Profile = "secret" // a cluster's
+	KeyProfile    Profile = "key"    // an API key
+)
+
 // ConfigDir is Tenure's folder for this user.
 func ConfigDir() (string, error) {
 	dir, err := os.UserConfigDir()
@@ -45,18 +54,18 @@ func localAddress(endpoint string) (netip.AddrPort, bool) {
 	return address, err == nil && address.Addr().IsLoopback()
 }
 
-func profilePath(endpoint string) (string, error) {
+func (p Profile) path(endpoint string) (string, error) {
 	address, isLocal := localAddress(endpoint)
 	if !isLocal {
 		return "", fmt.Errorf("%s is not on loopback", endpoint)
 	}
 	dir, err := ConfigDir()
-	return filepath.Join(dir, "profiles", strings.NewReplacer(":", "_", "[", "", "]", "").Replace(address.String())), err
+	return filepath.Join(dir, "profiles", strings.NewReplacer(":", "_", "[", "", "]", "").Replace(address.String())+"."+string(p)), err
 }
 
-// LeaveProfile is called by the server that listens at an address. It calls remove as it stops.
-func LeaveProfile(address string, content []byte) (remove func() error, _ error) {
-	path, err := profilePath(address)
+// Leave is called by the server that listens at an address. It calls remove as it stops.
+func (p Profile) Leave(address string, content []byte) (remove func() error, _ error) {
+	path, err := p.path(address)
 	if err == nil {
 		err = privatefile.Write(path, content)
 	}
@@ -70,9 +79,9 @@ func LeaveProfile(address string, content []byte) (remove func() error, _ error)
 	return func() error { return errors.Join(os.Remove(path), lock.Close(), os.Remove(lock.Name())) }, nil
 }
 
-// FindProfile returns the path of the profile of the server that now listens at an address, or nothing.
-func FindProfile(address string) string {
-	path, err := profilePath(address)
+// Find returns the path of the profile of the server that now listens at an address, or nothing.
+func (p Profile) Find(address string) string {
+	path, err := p.path(address)
 	if err != nil {
 		return ""
 	}
@@ -88,7 +97,7 @@ func FindProfile(address string) string {
 
 // LeaveProfile leaves them as one.
 func (s Secrets) LeaveProfile(address string) (remove func() error, _ error) {
-	return LeaveProfile(address, s.text())
+	return SecretProfile.Leave(address, s.text())
 }
 
 // AreLocal reports whether all the endpoints could have profiles.
@@ -111,7 +120,7 @@ func (d *ProfileDialer) Dial(ctx context.Context, address string) (net.Conn, err
 	if proven, ok := d.proven.Load(address); ok {
 		settings = proven.(*tls.Config)
 	}
-	if path := FindProfile(address); path != "" {
+	if path := SecretProfile.Find(address); path != "" {
 		secrets, err := ReadSecrets(path)
 		if err != nil {
 			return nil, err

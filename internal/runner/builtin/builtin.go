@@ -48,18 +48,21 @@ func parsePublish(args json.RawMessage) (event webhook.Event, _ error) {
 	return event, nil
 }
 
-// Check checks the arguments of a job of a built-in kind, and returns the topic that it publishes to, if any.
-func Check(kind string, args json.RawMessage) (topic string, err error) {
+// A Reach is what a job uses beyond its queue.
+type Reach struct{ Topic, Credential string }
+
+// Check checks the arguments of a job, if it is of a built-in kind.
+func Check(kind string, args json.RawMessage) (Reach, error) {
 	switch kind {
 	case PublishKind:
 		event, err := parsePublish(args)
-		return event.Topic, err
+		return Reach{Topic: event.Topic}, err
 	case httpjob.Kind.Name():
 		request, err := runner.DecodeRequest[httpjob.Request](args)
 		if err != nil {
-			return "", err
+			return Reach{}, err
 		}
-		return "", request.Validate()
+		return Reach{Credential: request.Credential}, request.Validate()
 	}
-	return "", nil
+	return Reach{}, nil
 }

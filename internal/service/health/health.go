@@ -22,13 +22,14 @@ import (
 
 // A report gathers the findings about one subject.
 type report struct {
+	quote    string
 	subject  string
 	about    api.Subject
 	findings []api.Finding
 }
 
 func (r *report) add(level api.Level, text, remedy string) {
-	r.findings = append(r.findings, api.Finding{Level: level, Subject: r.subject, Finding: text, Remedy: remedy, About: r.about})
+	r.findings = append(r.findings, api.Finding{Level: level, Subject: r.subject, Finding: text, Remedy: remedy, About: r.about, Quote: r.quote})
 }
 
 func (r *report) addAbsent(level api.Level, text, remedy string) {

@@ -109,7 +109,8 @@ func (r *report) judgeSkipping(s Schedule, now time.Time) {
 	text := fmt.Sprintf("it has skipped %d ticks in a row", s.Status.SkippedInARow)
 	behind := fmt.Sprintf("%s behind job %q", text, job.ID)
 	if len(job.Errors) > 0 {
-		behind += fmt.Sprintf(" (%s)", firstLine(job.Errors[len(job.Errors)-1].Text))
+		r.quote = firstLine(job.Errors[len(job.Errors)-1].Text)
+		behind += fmt.Sprintf(" (%s)", r.quote)
 	}
 	switch job.State {
 	case scheduler.Scheduled:

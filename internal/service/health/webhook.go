@@ -39,6 +39,7 @@ func Webhook(w api.Webhook, now time.Time) []api.Finding {
 func (r *report) addFailing(w api.Webhook, now time.Time) {
 	s := w.Status
 	name := show.ShellWord(w.Name)
+	r.quote = s.Failing
 	began := span(now.Sub(s.FailingSince))
 	mend := "see what it answers: tenure webhooks log " + name + "; mend the receiver, or run: tenure webhooks update " + name + " --url URL"
 	retry := mend + "; then: tenure webhooks replay " + name + " --given-up"
