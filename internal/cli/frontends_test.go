@@ -144,7 +144,7 @@ func TestEveryOperationIsServedAndHasACommand(t *testing.T) {
 
 func TestTheManualListsEveryRoute(t *testing.T) {
 	var page strings.Builder
-	page.WriteString("# Routes\n\nThis page is made from package `api`. [The API](cli.md#the-api) has the rules that all routes share, and `api/openapi.json` on any\nserver explains each key. Keys in bold are required.\n\n| Route | Does | Keys |\n|---|---|---|\n")
+	page.WriteString("# Routes\n\nThis page is made from package `api`. [The API](cli.md#the-api) has the rules that all routes share, and `api/openapi.json` on any\nserver explains each key. Keys in bold are required.\n\n| Route | Does | Keys | Roles |\n|---|---|---|---|\n")
 	endpoints := slices.SortedFunc(slices.Values(service.New(service.Config{}).Endpoints()), func(a, b service.Endpoint) int { return strings.Compare(a.Name, b.Name) })
 	listed := map[reflect.Type]string{}
 	for _, e := range endpoints {
@@ -163,7 +163,7 @@ func TestTheManualListsEveryRoute(t *testing.T) {
 		} else {
 			listed[e.In] = e.Name
 		}
-		fmt.Fprintf(&page, "| %s `%s` | %s | %s |\n", e.Method(), e.Name, e.Summary, strings.Join(keys, ", "))
+		fmt.Fprintf(&page, "| %s `%s` | %s | %s | %s |\n", e.Method(), e.Name, e.Summary, strings.Join(keys, ", "), strings.Trim(fmt.Sprint(service.Roles(e.Route)), "[]"))
 	}
 	const path = "../../docs/routes.md"
 	if *update {

@@ -46,6 +46,7 @@ var trials = []trial{
 	{figures: []string{"drain_3_nodes_vs_1"}, round: drainThreeNodes},
 	{figures: []string{"serve_vs_etcd"}, round: serveVsEtcd},
 	{figures: []string{"member_failover_s"}, round: memberFailover},
+	{figures: []string{"keyed_api_vs_open"}, round: keyedAPIVsOpen},
 	{figures: []string{"fanout_vs_http"}, round: deliverVsHTTP("fanout_vs_http", 1000, 100)},
 	{figures: []string{"quiet_tenant_wait"}, round: quietTenantWait},
 	{figures: []string{"tenants_100k_cost"}, round: manyTenantsCost},

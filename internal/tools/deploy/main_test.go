@@ -80,7 +80,7 @@ func begin(t *testing.T, env []string, args ...string) func() *node {
 }
 
 func serve(t *testing.T) *node {
-	return start(t, "serve", "--listen", "127.0.0.1:0", "--etcd-listen", "127.0.0.1:0", "--allow-net", "127.0.0.0/8")
+	return start(t, "serve", "--listen", "127.0.0.1:0", "--etcd-listen", "127.0.0.1:0", "--no-auth", "--allow-net", "127.0.0.0/8")
 }
 
 func (n *node) tenure(t *testing.T, args ...string) string {
