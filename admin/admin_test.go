@@ -226,6 +226,8 @@ func TestRefusals(t *testing.T) {
 	c.want(400, `"error":"weight: it is 0`, "tenants/put", `{"name":"t","weight":0}`)
 	c.want(400, "with states, tenant", "jobs/purge", `{"queue":"q"}`)
 	c.want(400, "limit: it must be at least 1", "jobs/list?limit=0", "")
+	c.want(400, "the query", "jobs/list?search=100%", "")
+	c.want(400, "UTF-8", "jobs/enqueue", "{\"kind\":\"k\",\"id\":\"caf\xe9\"}")
 	c.want(400, "must be one of", "jobs/list?state=done", "")
 	for _, change := range history("/tenure/") {
 		require.Regexp(t, "^/tenure/(audit|lanes)/", string(change.Kv.GetKey()))

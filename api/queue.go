@@ -72,6 +72,7 @@ type Queue struct {
 	Incarnation int64                   `json:"incarnation"`
 	Paused      bool                    `json:"paused"`
 	Full        bool                    `json:"full"`
+	Deleting    bool                    `json:"deleting,omitempty"`
 	Workers     []Worker                `json:"workers"`
 	Counts      map[scheduler.State]int `json:"counts"`
 	Unserved    map[string]int          `json:"unserved"`           // ready jobs, by kind, that no worker handles

@@ -92,7 +92,8 @@ func Call[In, Out any](ctx context.Context, c *Client, op api.Operation[In, Out]
 
 	answer, failure := c.send(ctx, op.Route, target, body)
 	if failure != nil && ctx.Err() != nil {
-		return partial[Out](failure), fmt.Errorf("%w (%w)", failure, context.Cause(ctx))
+		failure.Message = strings.TrimSuffix(failure.Message, ": "+ctx.Err().Error())
+		return partial[Out](failure), fmt.Errorf("%w: %w", failure, ctx.Err())
 	}
 	if failure != nil {
 		return partial[Out](failure), failure

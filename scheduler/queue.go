@@ -29,7 +29,9 @@ type QueueInfo struct {
 	Incarnation  int64
 	Config       QueueConfig
 	Paused, Full bool
-	Workers      []WorkerInfo
+	// Deleting says that a delete has begun. If that was interrupted, call [QueueRef.Delete] again.
+	Deleting bool
+	Workers  []WorkerInfo
 }
 
 // WorkerInfo is a process that works a queue.
@@ -100,7 +102,7 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 }
 
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
-	info := QueueInfo{Name: g.Name, Incarnation: g.Incarnation, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull()}
+	info := QueueInfo{Name: g.Name, Incarnation: g.Incarnation, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull(), Deleting: g.Value == gate.Deleting}
 	for _, w := range workers {
 		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
 	}

@@ -195,7 +195,7 @@ func (s Schedule) checkCalendar(instants dispatch.Instants) error {
 		return nil
 	}
 	if s.Calendar == "" {
-		return errors.New("it has a policy for Blocked ticks, and no Calendar")
+		return errors.New("it has Blocked set, and no Calendar")
 	}
 	last := instants.Next(stamp.Of(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)))
 	for range 50 {

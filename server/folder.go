@@ -41,7 +41,7 @@ type record struct {
 
 	// Refusal is why this data must not be started again.
 	Refusal string `json:"refusal,omitempty"`
-	// Stamp is when the file system last changed the stamp file. A copy of the folder has another time.
+	// Stamp is when the file system made the stamp file, if it knows. A copy of the folder has another time.
 	Stamp int64 `json:"stamp,omitempty"`
 }
 
@@ -130,14 +130,18 @@ func (r record) save(dataDir string) error {
 // wipe deletes the data.
 func (f *folder) wipe() error { return errors.Join(os.RemoveAll(f.path(dataName)), f.load()) }
 
-// swap puts the next data in the place of the present, and returns where that has gone, if there was any.
-func (f *folder) swap() (setAside string, err error) {
-	if f.hasData() {
-		setAside = f.path(dataName + "-before-" + time.Now().UTC().Format("20060102T150405.000Z"))
-		err = privatefile.Rename(f.path(dataName), setAside)
-	} else {
-		err = os.RemoveAll(f.path(dataName))
+// setAside returns where the data has gone, if there was any.
+func (f *folder) setAside() (path string, _ error) {
+	if !f.hasData() {
+		return "", f.wipe()
 	}
+	path = f.path(dataName + "-before-" + time.Now().UTC().Format("20060102T150405.000Z"))
+	return path, errors.Join(privatefile.Rename(f.path(dataName), path), f.load())
+}
+
+// swap puts the next data in the place of the present.
+func (f *folder) swap() (setAside string, err error) {
+	setAside, err = f.setAside()
 	if err == nil {
 		err = privatefile.Rename(f.path(nextName), f.path(dataName))
 	}
@@ -147,7 +151,8 @@ func (f *folder) swap() (setAside string, err error) {
 // isCopy reports whether the data has been copied here since a member last ran on it.
 func (f *folder) isCopy() bool {
 	stamp := f.read().Stamp
-	return stamp != 0 && stamp != changeTime(f.path(dataName, stampName))
+	born := birthTime(f.path(dataName, stampName))
+	return stamp != 0 && stamp != born
 }
 
 // stamp marks the data as that on which a member runs. The new content keeps rsync from passing the file over.
@@ -156,5 +161,5 @@ func (f *folder) stamp() error {
 	if err := privatefile.Write(path, []byte(rand.Text())); err != nil {
 		return err
 	}
-	return f.update(func(r *record) { r.Stamp = changeTime(path) })
+	return f.update(func(r *record) { r.Stamp = birthTime(path) })
 }

@@ -34,10 +34,11 @@ func judgeData(me greeting, answers []answer) *refusal {
 				peer.RestoredAt.Format(time.RFC3339), peer.address, rejoinAdvice)}
 		case me.Serving || !canDecide:
 		case me.RestoredAt.After(peer.RestoredAt):
-			return &refusal{reason: fmt.Sprintf("this member has been restored, and %s still runs on other data: stop the other members and empty their "+
-				"data folders; or, to keep their cluster, empty this one's", peer.address)}
+			// A restore that has never run is given up for good. Started later, it would take the place of the work that the peer has done since.
+			return &refusal{lasting: peer.Serving && me.Member == "", reason: fmt.Sprintf("this member has been restored, and %s still runs on other data: "+
+				"to join that cluster, empty this member's data folder; to replace it, stop all members, empty the others' folders, and restore this one again", peer.address)}
 		default:
-			return &refusal{reason: fmt.Sprintf("%s belongs to another cluster: correct the list of peers; or, to give up this member's data, empty its folder", peer.address)}
+			return &refusal{reason: fmt.Sprintf("%s belongs to another cluster: correct the list of peers; or stop whichever of the two has the wrong data, and empty its folder", peer.address)}
 		}
 	}
 	return judgeSecret(me, answers)
@@ -59,6 +60,11 @@ func judgeSecret(me greeting, answers []answer) *refusal {
 
 func otherSecret(who string) string {
 	return fmt.Sprintf("this member shares no cluster secret with %s: give every member the same secret file", who)
+}
+
+// hasQuorum reports whether a member's cluster works without it.
+func hasQuorum(me greeting, answers []answer) bool {
+	return slices.ContainsFunc(answers, func(peer answer) bool { return peer.Cluster == me.Cluster && peer.HasLeader })
 }
 
 // isRemoved reports whether the cluster's leader no longer counts a member.

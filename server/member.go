@@ -47,11 +47,12 @@ type Member struct {
 	peers    *http.Client
 	client   *clientv3.Client
 
-	etcd    atomic.Pointer[host.Server] // nil until it has a seat
-	serving atomic.Bool
-	health  atomic.Pointer[health]
-	joining sync.Mutex // one new member at a time
-	warned  sync.Map   // by its subject, the warning that was last logged
+	etcd     atomic.Pointer[host.Server] // nil until it has a seat
+	serving  atomic.Bool
+	health   atomic.Pointer[health]
+	soughtBy atomic.Pointer[sighting] // the last
+	joining  sync.Mutex               // one new member at a time
+	warned   sync.Map                 // by its subject, the warning that was last logged
 
 	alive  context.Context // ends with Close, or with the reason why the member cannot go on
 	fail   context.CancelCauseFunc

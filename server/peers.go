@@ -47,6 +47,12 @@ type greeting struct {
 	Members   []string `json:"members,omitempty"`
 }
 
+// A sighting is a greeting from a running member, which counts this one among its peers.
+type sighting struct {
+	address string
+	at      time.Time
+}
+
 // An answer is a peer's greeting, or why there is none.
 type answer struct {
 	greeting
@@ -78,7 +84,10 @@ func (m *Member) answerPeers() error {
 	}
 	raft := sync.OnceValue(func() http.Handler { return etcdhttp.NewPeerHandler(zap.NewNop(), m.etcd.Load().EtcdServer) })
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+greetPath, func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET "+greetPath, func(w http.ResponseWriter, r *http.Request) {
+		if from := r.URL.Query().Get("from"); from != "" {
+			m.soughtBy.Store(&sighting{address: from, at: time.Now()})
+		}
 		_ = json.NewEncoder(w).Encode(m.greeting()) // the peer has gone
 	})
 	mux.HandleFunc("POST "+joinPath, m.answerJoin)
@@ -131,11 +140,15 @@ func (m *Member) greet(ctx context.Context, addresses []string) []answer {
 	ctx, cancel := context.WithTimeout(ctx, greetPatience)
 	defer cancel()
 	addresses = slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == m.address })
+	path := greetPath
+	if m.etcd.Load() != nil {
+		path += "?from=" + url.QueryEscape(m.address)
+	}
 	answers := make([]answer, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			g, err := call[greeting](ctx, m, http.MethodGet, address, greetPath)
+			g, err := call[greeting](ctx, m, http.MethodGet, address, path)
 			answers[i] = answer{greeting: g, address: address, err: err}
 		})
 	}

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/host"
@@ -26,6 +27,8 @@ const (
 	maxLearners = 8
 	// waitWarning is how long a member waits for its peers before it says so.
 	waitWarning = 3 * time.Second
+	// listenFirst lets a running cluster find an empty member whose list of peers leaves that cluster out, before it founds another.
+	listenFirst = 2500 * time.Millisecond
 	lookEvery   = 100 * time.Millisecond
 )
 
@@ -82,7 +85,15 @@ func (m *Member) checkData(ctx context.Context) error {
 	if refused := judgeData(me, answers); refused != nil {
 		return m.refuse(refused)
 	}
+	isCopy := !me.Alone && m.folder.isCopy()
 	switch {
+	case isCopy && hasQuorum(me, answers) && !isRemoved(me, answers):
+		setAside, err := m.folder.setAside()
+		m.log.Warn("the data folder is a copy, and may be an old one, so this member takes its seat anew", zap.String("its_data_is_now_in", setAside))
+		return err
+	case isCopy:
+		return errors.New("the data folder is a copy, and may be an old one: if the other members have the cluster's data, start them first; " +
+			`if all are copies, run "tenure cluster recover" on one, and empty the others' folders`)
 	case !isRemoved(me, answers):
 		return nil
 	case me.Learner:
@@ -105,12 +116,16 @@ func (m *Member) foundOrJoin(ctx context.Context) error {
 	began := time.Now()
 	for pause := time.Duration(0); backoff.Sleep(ctx, pause); pause = min(pause+lookEvery, time.Second) {
 		me := m.greeting()
-		answers := m.greet(ctx, m.cfg.Peers)
+		peers := m.cfg.Peers
+		if s := m.soughtBy.Load(); s != nil && time.Since(s.at) < 2*waitWarning && !slices.Contains(peers, s.address) {
+			peers = append(slices.Clone(peers), s.address)
+		}
+		answers := m.greet(ctx, peers)
 		if refused := judgeSecret(me, answers); refused != nil {
 			return refused
 		}
 		next := judgeEmpty(me, m.address, answers)
-		if next.found {
+		if next.found && time.Since(began) > listenFirst {
 			return m.found()
 		}
 		if next.through != nil {

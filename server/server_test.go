@@ -246,6 +246,8 @@ func TestARestoreShutsOutTheMembersFromBeforeIt(t *testing.T) {
 
 	b.stop()
 	c.stop()
+	require.ErrorContains(t, a.refusal(), "restore this one again", "it remembers")
+	Must(server.Restore(file, a.cfg.Dir))(t)
 	start(a)
 	require.Equal(t, []string{"1"}, a.keys())
 	first := a.put("key/3")
@@ -359,4 +361,38 @@ func TestAFullClusterIsDefragmentedAndTakesWritesAgain(t *testing.T) {
 	Until(t, "every member's file has shrunk", func() bool {
 		return !slices.ContainsFunc(ms[0].awaitStatus(whole), func(m api.Member) bool { return m.Bytes > 8<<20 })
 	})
+}
+
+func TestAWipedMemberThatListsOnlyItselfFoundsNoSecondCluster(t *testing.T) {
+	t.Parallel()
+	ms := newMachines(t, 3)
+	start(ms...)
+	ms[0].awaitStatus(whole)
+	ms[0].put("key/1")
+	ms[2].wipe()
+	ms[2].cfg.Peers = ms[2].cfg.Peers[2:]
+	start(ms[2])
+	require.Equal(t, []string{"1"}, ms[2].keys())
+}
+
+func TestCopiesOfMembersFoldersAreNotTrusted(t *testing.T) {
+	t.Parallel()
+	ms := newMachines(t, 3)
+	putBackACopy := func(m *machine) {
+		m.stop()
+		copied := filepath.Join(t.TempDir(), "copy")
+		require.NoError(t, os.CopyFS(copied, os.DirFS(m.cfg.Dir)))
+		m.cfg.Dir = copied
+	}
+	start(ms...)
+	before := ms[0].awaitStatus(whole)
+	putBackACopy(ms[2])
+	ms[0].put("key/1")
+	start(ms[2])
+	require.NotEqual(t, before[2].ID, ms[0].awaitStatus(whole)[2].ID)
+
+	for _, m := range ms {
+		putBackACopy(m)
+	}
+	require.ErrorContains(t, ms[0].refusal(), "tenure cluster recover")
 }

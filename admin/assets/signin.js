@@ -15,13 +15,19 @@ const failures = new Map(Object.entries({
 
 let refusal = '';
 
+function startAnew() {
+  refusal = '';
+  session.node = ''; // so that the page asks who it is
+  return session.refresh();
+}
+
 async function onSubmit(event) {
   event.preventDefault();
   const key = event.target.elements.key.value.trim();
   try {
     if (!/^[ -~]+$/.test(key)) throw new Error('that is not a key');
     await call('sign-in/key', {method: 'POST', headers: {Authorization: `Bearer ${key}`}});
-    location.reload();
+    await startAnew();
   } catch (error) {
     refusal = error.message;
     session.redraw();
@@ -45,7 +51,7 @@ export async function signIn(values) {
 export async function signOut() {
   try {
     await call('sign-out', {method: 'POST'});
-    location.reload();
+    await startAnew();
   } catch (error) {
     sayFailed(`You are still signed in: ${error.message}`);
   }

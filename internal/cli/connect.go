@@ -21,6 +21,7 @@ import (
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/client"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
@@ -191,4 +192,23 @@ func readKeys(path string) (keys [][]byte, err error) {
 		err = cmp.Or(err, fmt.Errorf("%s holds no key", path))
 	}
 	return keys, err
+}
+
+// secretIsRefused asks the first endpoint, since etcd's client does not always say why it cannot connect.
+func (a *app) secretIsRefused() bool {
+	if a.secretFile == "" || a.secretFile == "-" {
+		return false
+	}
+	settings, err := store.ClusterTLS(a.secretFile)
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	settings.NextProtos = []string{"h2"}
+	conn, err := (&tls.Dialer{Config: settings}).DialContext(ctx, "tcp", strings.TrimPrefix(a.etcdEndpoints()[0], "https://"))
+	if err == nil {
+		conn.Close()
+	}
+	return trust.IsMismatch(err)
 }

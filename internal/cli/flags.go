@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,10 +69,12 @@ type form[In any] struct {
 }
 
 // fill sets the fields that were given.
-func (fm form[In]) fill(request *In) (err error) {
+func (fm form[In]) fill(request *In) error {
 	for _, f := range field.Of(request) {
 		if value, given := fm.arguments[f.Key]; given {
-			err = errors.Join(err, f.Set(value))
+			if bad := f.Set(value); bad != nil {
+				return fmt.Errorf("the %s: %w", f.Key, bad)
+			}
 		}
 		for _, value := range cmp.Or(fm.flags[f.Key], &flagValue{}).given {
 			if bad := f.Set(value); bad != nil {
@@ -81,7 +82,7 @@ func (fm form[In]) fill(request *In) (err error) {
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 // over returns base with what was given, which has been checked.

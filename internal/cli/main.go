@@ -58,6 +58,8 @@ func (a *app) hint(err error) string {
 	case api.CodeOf(err) == api.Unauthenticated:
 		return "\npass a key with --api-key, or in TENURE_API_KEY"
 	case a.server != "":
+	case errors.Is(err, store.ErrUnavailable) && a.secretIsRefused():
+		return "\nthe cluster has another secret than " + a.secretFile + ": give the file that its members have"
 	case errors.Is(err, store.ErrUnavailable) && !a.interrupted.Load():
 		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags. "+
 			"A cluster, or another user's \"tenure serve\", needs its --cluster-secret-file", strings.Join(a.etcdEndpoints(), ","))

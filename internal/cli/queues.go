@@ -53,6 +53,9 @@ func (a *app) listQueues(ctx context.Context, page api.Paging) error {
 	headings = append(headings, "WORKERS", "SETTINGS")
 	return table(a.printer, queues, strings.Join(headings, "\t"), func(q api.Queue) []string {
 		cells := []string{q.Name, admission(q.Paused, q.Full)}
+		if q.Deleting {
+			cells[1] = "deleting"
+		}
 		for _, s := range states {
 			cells = append(cells, number(q.Counts[s]))
 		}

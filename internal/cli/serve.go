@@ -110,7 +110,9 @@ func (s *serving) serve(ctx context.Context) error {
 		return err
 	}
 	if len(s.endpoints) == 0 {
-		if err := s.startMember(ctx); err != nil {
+		if err := s.startMember(ctx); err != nil && s.interrupted.Load() {
+			return nil // it was told to stop while it waited for its peers
+		} else if err != nil {
 			return err
 		}
 		defer s.member.Close()

@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/service/field"
+	"github.com/tenure/tenure/store"
 )
 
 // A waiter says how to wait for one kind of thing.
@@ -20,6 +23,18 @@ type waiter[Out any] struct {
 	finish func(Out) error
 }
 
+// outagePatience is for how long a wait sits out a restart of its server, or of etcd.
+const outagePatience = 30 * time.Second
+
+// nextPoll is short where someone watches, but an answer can cost a read of the whole queue.
+func nextPoll(cost time.Duration) time.Duration {
+	const longest = 20 * time.Second
+	if terminal() == nil {
+		return longest
+	}
+	return min(max(time.Second, 4*cost), longest)
+}
+
 // waitCommand repeats a long poll until its answer has ended.
 func waitCommand[In, Out any](a *app, use, short string, op api.Operation[In, Out], w waiter[Out]) *cobra.Command {
 	var timeout api.Duration
@@ -27,32 +42,36 @@ func waitCommand[In, Out any](a *app, use, short string, op api.Operation[In, Ou
 		began := time.Now()
 		line := newStatusLine(terminal())
 		defer line.clear()
+		var answered time.Time
 		var cost time.Duration
-		for {
-			poll := 20 * time.Second
-			if terminal() != nil {
-				poll = max(time.Second, 4*cost) // an answer can cost a read of the whole queue
-			}
+		for poll := time.Duration(0); ; poll = nextPoll(cost) { // the first only shows that there is something to wait for
 			if timeout > 0 {
-				poll = min(poll, time.Duration(timeout)-time.Since(began))
+				poll = max(min(poll, time.Duration(timeout)-time.Since(began)), 0)
 			}
-			if err := field.Find(field.Of(&in), "timeout").Set(max(poll, 0).String()); err != nil {
+			if err := field.Find(field.Of(&in), "timeout").Set(poll.String()); err != nil {
 				return err
 			}
 			asked := time.Now()
 			out, err := ask(ctx, a, op, in)
-			cost = time.Since(asked) - poll
+			isLate := timeout > 0 && time.Since(began) >= time.Duration(timeout)
 
 			switch {
+			case errors.Is(err, store.ErrUnavailable) && time.Since(answered) < poll+outagePatience && !isLate && backoff.Sleep(ctx, time.Second):
+				line.show("no answer just now")
+				continue
 			case err != nil:
 				return err
 			case w.hasEnded(out):
 				line.clear()
 				return w.finish(out)
-			case timeout > 0 && time.Since(began) >= time.Duration(timeout):
+			case isLate:
 				return fmt.Errorf("wait for %s %q: it has no outcome after %v", w.noun, nameOf(in), time.Duration(timeout))
 			}
-			line.show(w.status(out))
+			if poll > 0 {
+				line.show(w.status(out))
+			}
+			answered = time.Now()
+			cost = answered.Sub(asked) - poll
 		}
 	}, "timeout")
 	cmd.Flags().TextVar(&timeout, "timeout", timeout, "give up after this `duration`; 0s means never")

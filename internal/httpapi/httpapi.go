@@ -108,7 +108,7 @@ func call(w http.ResponseWriter, r *http.Request, e service.Endpoint, admitted s
 		if e.Write {
 			unreadable = readBody(w, r, e.Route, into)
 		} else {
-			unreadable = field.ReadQuery(r.URL.Query(), into)
+			unreadable = field.ReadQuery(r.URL.RawQuery, into)
 		}
 		return unreadable
 	}

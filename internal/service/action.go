@@ -149,7 +149,7 @@ func (as *actions) finish(a *action, count int, err, interruption error) {
 		err = fmt.Errorf("after %d jobs: %w", count, errStopped)
 	case interruption != nil:
 		a.state.State = api.ActionInterrupted
-		err = &api.Error{Code: api.Unavailable, Message: fmt.Sprintf("after %d jobs: the node has stopped; start the action again to do the rest", count)}
+		err = &api.Error{Code: api.Unavailable, Message: fmt.Sprintf("after %d jobs: its process has stopped; start the action again to do the rest", count)}
 	default:
 		a.state.State = api.ActionFailed
 	}

@@ -49,7 +49,7 @@ func (s *Service) export(ctx context.Context, e *exporter) (api.Exported, error)
 func (e *exporter) queue(ctx context.Context, q scheduler.QueueRef) error {
 	info, err := q.Get(ctx)
 	ok, err := e.usable("queue", q.Name(), err)
-	if !ok {
+	if !ok || info.Deleting {
 		return err
 	}
 	e.Add("queues", field.Of(new(queueSpecOf(info.Name, info.Config))))

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/bind"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/progress"
 	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/service/field"
@@ -141,7 +142,10 @@ func (s *Service) deleteQueue(ctx context.Context, d api.QueueDeletion) (api.Cou
 	if err != nil {
 		return api.Count{}, err
 	}
-	return s.actions.do(ctx, api.QueuesDelete.Route, d.Name, d.Long, func(ctx context.Context) (int, error) { return 0, queue.Delete(ctx) })
+	return s.actions.do(ctx, api.QueuesDelete.Route, d.Name, d.Long, func(ctx context.Context) (int, error) {
+		err := queue.Delete(ctx)
+		return progress.Count(ctx), err
+	})
 }
 
 // checkQueueIsIdle fails if deleting the queue would lose work.

@@ -19,3 +19,11 @@ func Add(ctx context.Context, jobs int) {
 		count.Add(int64(jobs))
 	}
 }
+
+// Count is how many have been counted so far.
+func Count(ctx context.Context) int {
+	if count, watched := ctx.Value(key{}).(*atomic.Int64); watched {
+		return int(count.Load())
+	}
+	return 0
+}

@@ -72,3 +72,9 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestADayWithItsStartAndItsEndIsOneDate(t *testing.T) {
+	entries, err := Parse("g.csv", "Subject,Start Date,End Date,All Day Event\nXmas,12/25/2027,12/25/2027,True\n", Options{})
+	require.NoError(t, err)
+	require.Equal(t, []string{"2027-12-25"}, entries)
+}

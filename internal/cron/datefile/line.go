@@ -32,7 +32,10 @@ func parseLine(line string) (string, error) {
 	if entry := rangeEntry.FindString(line); entry != "" {
 		return entry, nil
 	}
-	found := dateEntry.FindAllStringSubmatch(line, 2)
+	found := dateEntry.FindAllStringSubmatch(line, 3)
+	if len(found) == 2 && found[0][0] == found[1][0] { // one day, as its start and its end
+		return parseLine(strings.Replace(line, found[0][0], "", 1))
+	}
 	switch {
 	case len(found) == 0:
 		return "", fmt.Errorf("%.60q %w", line, errNoDate)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/search"
@@ -20,6 +21,9 @@ import (
 
 // Decode reads JSON into a value that can be set. Its error is an [*api.Error] that names the key at fault.
 func Decode(data []byte, into reflect.Value) error {
+	if !utf8.Valid(data) {
+		return &api.Error{Code: api.Invalid, Message: "it is not valid UTF-8"} // package json would replace such bytes, and make two ids one
+	}
 	if err := textfile.CheckJSON(string(data)); err != nil {
 		return &api.Error{Code: api.Invalid, Message: "it is " + err.Error()}
 	}
@@ -110,7 +114,11 @@ func Unknown(path, key string, fields []*Field) error {
 }
 
 // ReadQuery sets a request from a query. It refuses the keys that the request does not take, so that a later release can give them a meaning.
-func ReadQuery(query url.Values, into reflect.Value) error {
+func ReadQuery(raw string, into reflect.Value) error {
+	query, err := url.ParseQuery(raw)
+	if err != nil {
+		return &api.Error{Code: api.Invalid, Message: "the query: " + err.Error()}
+	}
 	fields := In(into)
 	for _, f := range fields {
 		f.Key = f.Name

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/mask"
@@ -26,6 +27,9 @@ var (
 
 // Set reads its value from text. A list is set an item at a time, and the first replaces those that were there.
 func (f *Field) Set(text string) error {
+	if !utf8.ValidString(text) {
+		return errors.New("it is not valid UTF-8")
+	}
 	if text != "" && len(f.Choices) > 0 && !slices.Contains(f.Choices, text) {
 		return fmt.Errorf("%.40q must be one of %q", text, f.Choices)
 	}

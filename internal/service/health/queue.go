@@ -29,6 +29,10 @@ func Queue(q scheduler.QueueStatus, led bool, now time.Time) []api.Finding {
 	name := show.ShellWord(q.Info.Name)
 	states := q.Counts.States
 	r := report{subject: fmt.Sprintf("queue %q", q.Info.Name), about: api.Subject{Queue: q.Info.Name}}
+	if q.Info.Deleting {
+		r.add(api.Problem, "it is being deleted, and refuses jobs", `unless "tenure actions list" shows that running, finish it: tenure queues delete `+name+" --force")
+		return r.findings
+	}
 	if q.Err != nil {
 		r.add(api.Problem, q.Err.Error(), "store its settings again: tenure queues set "+name)
 	}

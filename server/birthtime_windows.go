@@ -5,8 +5,8 @@ import (
 	"syscall"
 )
 
-// changeTime is a time of a file that a copy does not keep, or zero.
-func changeTime(path string) int64 {
+// birthTime is when a file was made, or zero.
+func birthTime(path string) int64 {
 	info, err := os.Stat(path)
 	if err != nil {
 		return 0
