@@ -27,6 +27,10 @@ linters:
         - (*os.File).Close
         - (*go.etcd.io/etcd/client/v3.Client).Close
         - (*github.com/tenure/tenure/store/embedded.Etcd).Close
+        - (*github.com/tenure/tenure/server.Member).Close
+        - (*archive/zip.ReadCloser).Close
+        - (io/fs.File).Close
+        - (*google.golang.org/grpc.ClientConn).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
@@ -156,7 +160,7 @@ linters:
     rules:
       - {path: _test\.go, text: "dot-imports|ST1001"} # the test kit
       - {linters: [unused], text: "opaque[A-Z]"} # such a field is read through a conversion to kv.Opaque
-      - {path: "^examples/|example_test\\.go", linters: [errcheck], source: "defer "}
+      - {path: "^examples/|example_\\w*test\\.go", linters: [errcheck], source: "defer "}
 
 formatters:
   enable: [gofmt, goimports]

@@ -210,7 +210,12 @@ func (m *Member) noteSeat() error {
 	members := etcd.Cluster().Members()
 	own := etcd.Cluster().Member(etcd.MemberID())
 	voters := slices.DeleteFunc(slices.Clone(members), func(member *membership.Member) bool { return member.IsLearner })
-	votes := own != nil && !own.IsLearner && own.Name != "" // until it has announced its name, its list is not to be trusted
+	votes := false
+	select {
+	case <-etcd.ReadyNotify(): // until then a new member's list is only what it was started with
+		votes = own != nil && !own.IsLearner
+	default:
+	}
 	return m.folder.update(func(r *record) {
 		r.Cluster = etcd.Cluster().ID().String()
 		r.Member = etcd.MemberID().String()

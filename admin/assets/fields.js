@@ -15,6 +15,9 @@ const inputs = {
   "'Name: value'": 'lines',
 };
 
+// A scope can have a comma in it.
+const ownInputs = {oauth_scopes: 'lines'};
+
 const examples = {
   'duration': ' Such as 90s or 7d.',
   'time': ' Such as 2027-01-04T12:00:00Z.',
@@ -29,7 +32,7 @@ function formField({name, label, shape, hint, main, required, options}) {
     name,
     label,
     required,
-    type: options ? 'choice' : inputs[shape] ?? 'word',
+    type: options ? 'choice' : ownInputs[name] ?? inputs[shape] ?? 'word',
     options: options && ['', ...options],
     hint: sentence + (examples[shape] ?? ''),
     advanced: !main,
