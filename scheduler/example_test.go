@@ -434,7 +434,7 @@ func ExampleHandleResult() {
 	ctx, _, jobs, stop := run(scheduler.Config{})
 	defer stop()
 
-	half := scheduler.NewResultKind[int, int]("half")
+	half := scheduler.NewResultKind[int, int]("half").With(scheduler.Options{Queue: "sums"})
 	check(scheduler.HandleResult(jobs, half, func(_ context.Context, _ *scheduler.Attempt, n int) (int, error) {
 		if n%2 == 1 {
 			return 0, scheduler.Permanent(errors.New("it is odd"))

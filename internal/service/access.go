@@ -61,7 +61,7 @@ func (s *Service) SignOut(ctx context.Context, c auth.Caller, token string) erro
 func (s *Service) tender() func(context.Context) error {
 	nextTrim := time.Now().Add(trimEvery / 6)
 	return func(ctx context.Context) error {
-		if time.Now().Before(nextTrim) {
+		if time.Now().Before(nextTrim) && !s.trail.HasGrown() {
 			return s.trail.Flush(ctx)
 		}
 		nextTrim = time.Now().Add(trimEvery)

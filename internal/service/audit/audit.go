@@ -61,13 +61,17 @@ type Trail struct {
 	db         *kv.DB
 	refusals   *rate.Limiter
 	unrecorded atomic.Int64
+	keep       keep
+	written    atomic.Int64 // since the last trim
 
 	mu   sync.Mutex
 	held []api.AuditEntry
 }
 
 // New does not contact etcd.
-func New(db *kv.DB) *Trail { return &Trail{db: db, refusals: rate.NewLimiter(1, refusalBurst)} }
+func New(db *kv.DB) *Trail {
+	return &Trail{db: db, keep: defaultKeep, refusals: rate.NewLimiter(1, refusalBurst)}
+}
 
 // idAt is how the ids of a time begin. Later times sort first.
 func idAt(t time.Time) string { return fmt.Sprintf("%016x", math.MaxInt64-t.UnixMicro()) }
@@ -79,7 +83,8 @@ func (t *Trail) actPath(operation, queue, record string) string {
 	return t.db.Root().Key("acted/" + strings.Replace(group, "workflows", "jobs", 1) + "/" + kv.Escape(queue) + "/" + kv.Escape(record))
 }
 
-func stamped(e api.AuditEntry) api.AuditEntry {
+func (t *Trail) stamped(e api.AuditEntry) api.AuditEntry {
+	t.written.Add(1)
 	e.Time = time.Now().UTC().Truncate(time.Microsecond)
 	e.ID = idAt(e.Time) + kv.Nonce()[:6]
 	return e
@@ -103,7 +108,7 @@ type Change struct {
 
 // Begin returns a context whose first commit carries the entry.
 func (t *Trail) Begin(ctx context.Context, e api.AuditEntry) (context.Context, *Change) {
-	c := &Change{trail: t, entry: stamped(e)}
+	c := &Change{trail: t, entry: t.stamped(e)}
 	c.entry.Outcome = Succeeded
 	c.rider.Write = t.write(c.entry)
 	return kv.WithRider(ctx, &c.rider), c
@@ -111,7 +116,7 @@ func (t *Trail) Begin(ctx context.Context, e api.AuditEntry) (context.Context, *
 
 // BeginAhead stores the entry first, for an operation that takes many commits or none. It fails unless that is done, or etcd is full.
 func (t *Trail) BeginAhead(ctx context.Context, e api.AuditEntry) (*Change, error) {
-	c := &Change{trail: t, entry: stamped(e), isAhead: true}
+	c := &Change{trail: t, entry: t.stamped(e), isAhead: true}
 	c.entry.Outcome = Begun
 	_, err := t.db.Committer().Commit(ctx, t.write(c.entry))
 	switch {
@@ -143,7 +148,6 @@ func (c *Change) End(count int64, err error) {
 
 // Refuse records a request that has changed nothing, unless there are too many of those.
 func (t *Trail) Refuse(e api.AuditEntry, why error) {
-	e = stamped(e)
 	e.Code = api.CodeOf(why)
 	e.Outcome = Failed
 	switch e.Code {
@@ -157,7 +161,7 @@ func (t *Trail) Refuse(e api.AuditEntry, why error) {
 		return
 	}
 	e.Unrecorded = t.unrecorded.Swap(0)
-	t.save(e)
+	t.save(t.stamped(e))
 }
 
 // save logs an entry that etcd does not take, and holds it for [Trail.Flush].

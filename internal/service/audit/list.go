@@ -13,12 +13,19 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 )
 
-// What the trail keeps. Refusals are counted apart, so that no flood of them can push a change out.
-const (
-	keepFor      = 90 * 24 * time.Hour
-	keepChanges  = 100_000
-	keepRefusals = 10_000
-)
+// keep is what the trail keeps. Refusals are counted apart, and each actor has a share, so that nobody's flood pushes out another's changes.
+type keep struct {
+	age                           time.Duration
+	changes, ofOneActor, refusals int
+}
+
+var defaultKeep = keep{age: 90 * 24 * time.Hour, changes: 100_000, ofOneActor: 20_000, refusals: 10_000}
+
+// trimAfter is how many entries a process writes before it trims, if that is sooner than its usual time.
+const trimAfter = 10_000
+
+// HasGrown reports whether it is time for [Trail.Trim].
+func (t *Trail) HasGrown() bool { return t.written.Load() >= trimAfter }
 
 // List yields the entries that match, newest first.
 func (t *Trail) List(ctx context.Context, q api.AuditQuery) iter.Seq2[api.AuditEntry, error] {
@@ -55,23 +62,35 @@ func matches(q api.AuditQuery, e api.AuditEntry) bool {
 	return isOperation && isQueue && is(q.Actor, e.Actor) && is(q.Record, e.Record) && is(q.Outcome, e.Outcome)
 }
 
-// Trim deletes the entries that are too old, or too many, and the last acts that are older than all that stay.
+// Trim deletes the entries that are too old, or too many, and the last acts whose entries have gone.
 func (t *Trail) Trim(ctx context.Context) error {
-	oldest := time.Now().Add(-keepFor)
+	t.written.Store(0)
+	oldest := time.Now().Add(-t.keep.age)
 	changes := 0
 	refusals := 0
+	changesOf := map[string]int{}
+	oldestKept := map[string]time.Time{}
 	err := t.deleteWhere(ctx, t.path(""), func(s stored) bool {
-		if s.Outcome == Refused || s.Outcome == Failed && s.Count == 0 {
+		isRefusal := s.Outcome == Refused || s.Outcome == Failed && s.Count == 0
+		switch {
+		case s.Time.Before(oldest):
+			return true
+		case isRefusal:
 			refusals++
-			return refusals > keepRefusals || s.Time.Before(oldest)
+			return refusals > t.keep.refusals
+		case changes == t.keep.changes || changesOf[s.Actor] == t.keep.ofOneActor:
+			return true
 		}
 		changes++
-		if changes == keepChanges && s.Time.After(oldest) {
-			oldest = s.Time
-		}
-		return s.Time.Before(oldest)
+		changesOf[s.Actor]++
+		oldestKept[s.Actor] = s.Time
+		return false
 	})
-	return cmp.Or(err, t.deleteWhere(ctx, t.db.Root().Key("acted/"), func(s stored) bool { return s.Time.Before(oldest) }))
+	if err != nil {
+		return err
+	}
+	recent := time.Now().Add(-time.Hour) // an actor's first act may have come after the entries were read
+	return t.deleteWhere(ctx, t.db.Root().Key("acted/"), func(s stored) bool { return s.Time.Before(cmp.Or(oldestKept[s.Actor], recent)) })
 }
 
 func (t *Trail) deleteWhere(ctx context.Context, prefix string, goes func(stored) bool) error {
