@@ -16,7 +16,8 @@ import (
 // a command, but not for what the command has started.
 //
 // The worker writes a group's id to its input when the group begins, and the negative id when it ends. The input closes
-// when the worker exits, however it does.
+// when the worker exits, however it does. A worker that is killed in the instant between starting a command and writing
+// its group leaves only the kernel's part.
 type Reaper struct {
 	cmd   *exec.Cmd
 	input io.WriteCloser
