@@ -490,3 +490,25 @@ func TestAHookSeesTheRequestAndSaysWhoAsks(t *testing.T) {
 		require.Equal(t, 403, c.do("/api/queues/resume", `{"name":"staging"}`, func(r *http.Request) { r.Header.Set("Role", role) }).Code)
 	}
 }
+
+func TestNoOtherKeyHandsATenantsThingsToAnother(t *testing.T) {
+	t.Parallel()
+	h := fullHouse(t)
+	h.root().want(409, "delete the topic first", "topics/put", `{"name":"acme","tenant":"globex"}`)
+	h.root().want(409, "delete the topic first", "topics/update", `{"name":"acme","was":{"tenant":"acme"}}`)
+	h.root().want(200, "{}", "topics/put", `{"name":"acme","max_events":9}`)
+	for _, tenant := range []string{"acme", "globex"} {
+		h.root().want(200, "{}", "topics/put", `{"name":"empty","tenant":"`+tenant+`"}`)
+	}
+	ofTopic := h.key("t", `"role":"admin","topics":["empty"]`)
+	ofTopic.want(403, "without a scope", "topics/put", `{"name":"empty","tenant":"acme"}`)
+	ofTopic.want(403, "kept for a tenant", "webhooks/put", `{"name":"acme/crm","topic":"empty","url":"https://example.com/"}`)
+
+	acme := h.key("a", `"role":"admin","tenant":"acme"`)
+	for _, batch := range []string{"own", "mixed"} {
+		acme.want(200, "stored", "jobs/enqueue", `{"kind":"k","batch":"`+batch+`"}`)
+	}
+	h.root().want(200, "stored", "jobs/enqueue", `{"kind":"k","tenant":"globex","batch":"acme/mixed"}`)
+	acme.want(403, "outside the scope", "batches/cancel", `{"name":"mixed"}`)
+	acme.want(200, "{}", "batches/cancel", `{"name":"own"}`)
+}

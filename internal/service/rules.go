@@ -83,8 +83,8 @@ var rules = map[string]rule{
 	api.BatchesGet.Name:    {roles: readersAndProducers, confine: (*visit).onBatch},
 	api.BatchesWait.Name:   {roles: readersAndProducers, confine: (*visit).onBatch, waits: true},
 	api.BatchesList.Name:   {roles: readers, confine: (*visit).inQueue},
-	api.BatchesCancel.Name: {roles: operators, confine: (*visit).onBatch},
-	api.BatchesRetry.Name:  {roles: operators, confine: (*visit).onBatch},
+	api.BatchesCancel.Name: {roles: operators, confine: (*visit).onMembers},
+	api.BatchesRetry.Name:  {roles: operators, confine: (*visit).onMembers},
 	api.BatchesDelete.Name: {confine: (*visit).onBatch},
 
 	api.QueuesList.Name:    {roles: readers, confine: (*visit).byItem},

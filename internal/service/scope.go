@@ -217,6 +217,22 @@ func (v *visit) onBatch(ctx context.Context, r request) error {
 	return cmp.Or(v.inQueue(ctx, r), r.set("name", v.own(r.get("name"))))
 }
 
+// onMembers is [visit.onBatch] for an act on a batch's jobs, to which someone else may have added another tenant's.
+func (v *visit) onMembers(ctx context.Context, r request) error {
+	if err := v.onBatch(ctx, r); err != nil || v.Tenant == "" || r.get("name") == "" {
+		return err
+	}
+	for job, err := range v.service.Jobs.Queue(r.get("queue")).Jobs(ctx, scheduler.Filter{Batch: r.get("name")}) {
+		if err != nil {
+			return err
+		}
+		if job.Tenant != v.Tenant {
+			return forbid(fmt.Sprintf("batch %q has jobs that are outside the scope of %q", r.get("name"), v.Name))
+		}
+	}
+	return nil
+}
+
 // onJobs narrows a filter to the tenant.
 func (v *visit) onJobs(ctx context.Context, r request) error {
 	if err := v.inQueue(ctx, r); err != nil || v.Tenant == "" {
@@ -306,6 +322,9 @@ func (v *visit) onWebhook(ctx context.Context, r request) error {
 		return owner{incarnation: info.Incarnation, isOurs: isOurs}, err
 	})
 	mayCreate := r.field("url") != nil
+	if !isOurs && mayCreate && v.Tenant == "" && strings.Contains(asked, "/") {
+		return forbid(fmt.Sprintf(`a name with "/" is kept for a tenant, and %q has a scope without one`, v.Name))
+	}
 	if !isOurs && !mayCreate && (err == nil || api.CodeOf(err) == api.Forbidden) {
 		return fmt.Errorf("webhook %q is %w", asked, store.ErrNotFound)
 	}

@@ -24,6 +24,11 @@ func (s *Service) addTopics() {
 		return topicOf(info, nil), err
 	})
 	act(s, api.TopicsPut, func(ctx context.Context, t api.TopicSpec) error {
+		if t.Tenant != "" {
+			if err := s.checkNewTenant(ctx, t); err != nil {
+				return err
+			}
+		}
 		return s.Hooks.Topic(t.Name).Configure(ctx, t.Config())
 	})
 	act(s, api.TopicsUpdate, s.updateTopic)
@@ -40,7 +45,31 @@ func topicOf(info webhook.TopicInfo, corrupt error) api.Topic {
 }
 
 func (s *Service) updateTopic(ctx context.Context, u api.TopicUpdate) error {
+	if err := s.checkNewTenant(ctx, u.TopicSpec); err != nil {
+		return err
+	}
 	return s.Hooks.Topic(u.Name).Reconfigure(ctx, u.Was.Config(), u.Config())
+}
+
+// checkNewTenant keeps one tenant's events and webhooks from passing to another.
+func (s *Service) checkNewTenant(ctx context.Context, t api.TopicSpec) error {
+	info, err := s.Hooks.Topic(t.Name).Get(ctx)
+	old := info.Config.Tenant
+	switch {
+	case unlessAbsent(err) != nil:
+		return err
+	case old == t.Tenant:
+		return nil
+	case !visitOf(ctx).IsWhole():
+		return forbid("only a key without a scope can say whom a topic belongs to")
+	case old == "":
+		return nil
+	}
+	webhooks, err := seq.Collect(s.Hooks.Webhooks(ctx, webhook.Filter{Topic: t.Name}), 1)
+	if err == nil && (len(webhooks) > 0 || info.Last >= info.First || info.Pending > 0) {
+		return &api.Error{Code: api.InUse, Message: fmt.Sprintf("topic %q has webhooks or events of tenant %q, which another must not get: delete the topic first", t.Name, old)}
+	}
+	return err
 }
 
 func (s *Service) deleteTopic(ctx context.Context, d api.TopicDeletion) error {
