@@ -318,6 +318,10 @@ func TestTenantsKeysShareNoNames(t *testing.T) {
 		customer.want(200, "hush", "events/get?id="+tenant, "")
 	}
 	operator := h.key("o", `"role":"operator","tenant":"acme"`)
+	operator.want(200, `"id":"acme"`, "jobs/list?queue=shared&batch=acme", "")
+	operator.want(200, `"id":"acme/order-1"`, "jobs/list?batch=b", "")
+	h.root().want(200, "stored", "jobs/enqueue", `{"kind":"k","tenant":"acme","id":"acme/order-2"}`)
+	operator.want(200, `{"items":[{"id":"acme/order-2"`, "jobs/list?whole=true&after=order-1", "")
 	operator.want(400, "say which jobs", "jobs/cancel-all", `{}`)
 	operator.want(200, `"count":1`, "jobs/cancel-all", `{"ids":["order-1","globex/order-1"]}`)
 	h.root().want(200, `"state":"ready"`, "jobs/get?id=globex/order-1", "")

@@ -188,7 +188,7 @@ func (c *Client) send(ctx context.Context, route api.Route, target *url.URL, bod
 	case resp.StatusCode >= http.StatusInternalServerError:
 		return nil, noAnswer(route, fmt.Errorf("something before it answered with status %d", resp.StatusCode))
 	}
-	return nil, &api.Error{Code: api.Invalid, Message: fmt.Sprintf("%s answered with status %d, and not as Tenure does: is that the dashboard's address?", c.server, resp.StatusCode)}
+	return nil, &api.Error{Code: api.Invalid, Message: fmt.Sprintf("%s answered with status %d, and not as Tenure does: is that the dashboard's address, with the right one of http and https?", c.server, resp.StatusCode)}
 }
 
 // noAnswer is the error of a request that may have reached the server.

@@ -93,6 +93,9 @@ func (a *app) listEventsCommand() *cobra.Command {
 
 // payloadSummary is JSON on one line, or the size of anything else.
 func payloadSummary(e api.Event) string {
+	if e.Data == nil && e.Bytes == nil {
+		return "" // it is empty, or not for a viewer
+	}
 	var compact bytes.Buffer
 	if json.Compact(&compact, e.Data) != nil {
 		return number(len(e.Bytes)) + " bytes"

@@ -248,14 +248,36 @@ func (v *visit) onJobs(ctx context.Context, r request) error {
 	case *api.Purge:
 		err = cmp.Or(checkPurges(chosen.Selection), v.narrow(&chosen.Selection))
 	}
-	err = errors.Join(err, r.set("tenant", v.Tenant), r.set("batch", v.own(r.get("batch"))))
-	if err == nil && r.get("schedule") != "" {
-		err = v.rename(r, "schedule", "schedule", v.scheduleOwner(ctx, r.get("queue")))
+	queue := r.get("queue")
+	return errors.Join(err, r.set("tenant", v.Tenant),
+		v.preferOwn(r, "batch", func(name string) (owner, error) {
+			info, err := v.service.Jobs.Queue(queue).Batch(name).Get(ctx)
+			return owner{incarnation: info.Incarnation, isOurs: v.own(name) == name}, err
+		}),
+		v.preferOwn(r, "schedule", v.scheduleOwner(ctx, queue)),
+		v.resolveAfter(ctx, r))
+}
+
+// preferOwn resolves a name in a filter, and leaves it as it is if the tenant has no such thing. The filter finds only the tenant's jobs either way.
+func (v *visit) preferOwn(r request, key string, find func(name string) (owner, error)) error {
+	if r.get(key) == "" {
+		return nil
 	}
-	if err == nil && r.get("after") != "" && r.get("whole") == "" {
-		err = v.rename(r, "after", "job", v.jobOwner(ctx, r.get("queue")))
+	name, found, err := v.resolve(key, r.get(key), find)
+	if err != nil || !found.isOurs {
+		return err
 	}
-	return err
+	return r.set(key, name)
+}
+
+// resolveAfter lets a list of summaries start only after a job of the tenant's, since that list says whether the job exists. Whole jobs
+// are in the order of their ids, and can go on after one that has been deleted.
+func (v *visit) resolveAfter(ctx context.Context, r request) error {
+	find := v.jobOwner(ctx, r.get("queue"))
+	if r.get("after") == "" || r.get("whole") != "" {
+		return v.preferOwn(r, "after", find)
+	}
+	return v.rename(r, "after", "job", find)
 }
 
 // narrow adds each id of a selection as the tenant's key would have chosen it. It refuses a selection that only the tenant would make narrow.
