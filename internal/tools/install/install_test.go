@@ -112,13 +112,13 @@ func TestFromAGitURL(t *testing.T) {
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+library)
 }
 
-func TestOnlyEmbeddedLinksAServer(t *testing.T) {
+func TestOnlyTwoPackagesLinkAServer(t *testing.T) {
 	here := shell{t: t, dir: checkout}
 	unwanted := regexp.MustCompile(`(?m)^.*(etcd/server|etcd\.io/(raft|bbolt)|cobra|river|pgx|prometheus|otel/sdk|testify|tenure/cmd|tenure/internal/(tools|testkit)).*$`)
 	checked := 0
 	for name := range strings.SplitSeq(here.run("go", "list", "./..."), "\n") {
 		switch {
-		case strings.HasSuffix(name, "/store/embedded"):
+		case strings.HasSuffix(name, "/store/embedded"), strings.HasSuffix(name, "/tenure/server"):
 			require.Regexp(t, unwanted, here.run("go", "list", "-deps", name))
 		case !regexp.MustCompile(`/(cmd|examples|internal)\b`).MatchString(name):
 			checked++
