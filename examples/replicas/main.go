@@ -70,12 +70,16 @@ func run(ctx context.Context) error {
 	defer stopAll()
 	lifeOfA, stopA := context.WithCancel(ctx)
 	defer stopA()
+	aIsUp := make(chan struct{})
 	bIsUp := make(chan struct{})
 	aHasGone := make(chan struct{})
 
 	a := func(context.Context) error {
 		defer close(aHasGone)
-		return replica(lifeOfA, configs[0], func(context.Context, *tenure.Node) error { return nil })
+		return replica(lifeOfA, configs[0], func(context.Context, *tenure.Node) error {
+			close(aIsUp)
+			return nil
+		})
 	}
 	b := func(ctx context.Context) error {
 		return replica(ctx, configs[1], func(context.Context, *tenure.Node) error {
@@ -86,7 +90,7 @@ func run(ctx context.Context) error {
 	c := func(ctx context.Context) error {
 		return replica(ctx, configs[2], func(ctx context.Context, node *tenure.Node) error {
 			defer stopAll()
-			if err := errors.Join(wait(ctx, bIsUp), work(ctx, node, "ann")); err != nil {
+			if err := errors.Join(wait(ctx, aIsUp), wait(ctx, bIsUp), work(ctx, node, "ann")); err != nil {
 				return err
 			}
 			stopA()
