@@ -144,7 +144,7 @@ func TestWebhooksAndTopics(t *testing.T) {
 	c.want(200, `{"name":"crm"}`, "webhooks/put", spec+`","headers":["X-Key"]}`)
 	c.want(200, "stored", "events/publish", `{"topic":"t","type":"x","data":{"a":1}}`)
 	c.want(200, "stored", "events/publish", `{"topic":"t","type":"x","data_base64":"/w=="}`)
-	c.until("/api/overview", `"trouble":1`)
+	c.until("/api/overview", `"state":"failing"`)
 	require.NotRegexp(t, "hush|whsec", c.want(200, `"state":"failing"`, "webhooks/list", ""))
 	c.want(200, `"code":502`, "webhooks/test", crm+"}")
 
