@@ -156,24 +156,30 @@ func (m *Member) greet(ctx context.Context, addresses []string) []answer {
 	return answers
 }
 
-// answerJoin gives a peer whose folder is empty a seat as a learner, and answers with the addresses of all members.
+// An admission is the answer to a request for a seat.
+type admission struct {
+	Member    types.ID `json:"member"`
+	Addresses []string `json:"addresses"` // of all members
+}
+
+// answerJoin gives a peer whose folder is empty a seat as a learner.
 func (m *Member) answerJoin(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), joinPatience)
 	defer cancel()
-	addresses, err := m.seat(ctx, r.URL.Query().Get("peer"))
+	admitted, err := m.seat(ctx, r.URL.Query().Get("peer"))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(addresses) // the peer has gone, and asks again
+	_ = json.NewEncoder(w).Encode(admitted) // the peer has gone, and asks again
 }
 
 // seat first removes the seat that the address had. Its holder has forgotten its votes, and so must never use it again.
-func (m *Member) seat(ctx context.Context, address string) (addresses []string, _ error) {
+func (m *Member) seat(ctx context.Context, address string) (admitted admission, _ error) {
 	etcd := m.etcd.Load()
 	urls, err := types.NewURLs([]string{peerURL(address)})
 	if err != nil || etcd == nil || address == m.address {
-		return nil, cmp.Or(err, errors.New("this member cannot seat that peer"))
+		return admitted, cmp.Or(err, errors.New("this member cannot seat that peer"))
 	}
 	m.joining.Lock()
 	defer m.joining.Unlock()
@@ -182,17 +188,19 @@ func (m *Member) seat(ctx context.Context, address string) (addresses []string, 
 			continue
 		}
 		if _, err := etcd.RemoveMember(ctx, uint64(old.ID)); err != nil {
-			return nil, err
+			return admitted, err
 		}
 		if !old.IsLearner {
 			m.log.Info("a member has lost its data, and takes its seat anew", zap.String("peer", address))
 		}
 	}
-	members, err := etcd.AddMember(ctx, *membership.NewMemberAsLearner("", urls, rand.Text(), new(time.Now())))
+	learner := membership.NewMemberAsLearner("", urls, rand.Text(), new(time.Now()))
+	members, err := etcd.AddMember(ctx, *learner)
+	admitted.Member = learner.ID
 	for _, member := range members {
-		addresses = append(addresses, addressOf(member))
+		admitted.Addresses = append(admitted.Addresses, addressOf(member))
 	}
-	return addresses, errors.Join(err, m.noteSeat())
+	return admitted, errors.Join(err, m.noteSeat())
 }
 
 func peerURL(address string) string { return "https://" + address }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/types"
+
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
@@ -154,25 +156,39 @@ func (m *Member) found() error {
 func (m *Member) join(ctx context.Context, through answer) error {
 	asking, cancel := context.WithTimeout(ctx, joinPatience+time.Second)
 	defer cancel()
-	addresses, err := call[[]string](asking, m, http.MethodPost, through.address, joinPath+"?peer="+url.QueryEscape(m.address))
+	admitted, err := call[admission](asking, m, http.MethodPost, through.address, joinPath+"?peer="+url.QueryEscape(m.address))
 	if err != nil {
 		return err
 	}
 
 	settings := m.settings()
 	settings.ClusterState = embed.ClusterStateFlagExisting
-	for _, address := range addresses {
+	for _, address := range admitted.Addresses {
 		if address != m.address {
 			settings.InitialCluster += "," + address + "=" + peerURL(address) // each member announces its real name
 		}
 	}
 	err = m.folder.update(func(r *record) { *r = record{Cluster: through.Cluster, RestoredAt: through.RestoredAt, Learner: true} })
 	if err == nil {
-		err = m.startEtcd(settings) // which fails if another peer has joined meanwhile
+		err = m.startAs(admitted.Member, settings) // which fails if another peer has joined meanwhile
 	}
 	if err != nil {
 		return errors.Join(err, m.folder.wipe())
 	}
+	return nil
+}
+
+// startAs starts a new member. etcd asks any peer for the member's id, and one that is behind may name an earlier seat of this address.
+func (m *Member) startAs(id types.ID, settings *embed.Config) error {
+	etcd, err := host.Start(settings)
+	if err != nil {
+		return fmt.Errorf("start etcd: %w", err)
+	}
+	if etcd.MemberID() != id {
+		etcd.Close()
+		return errors.New("a peer has yet to learn of this member's new seat")
+	}
+	m.etcd.Store(etcd)
 	return nil
 }
 
