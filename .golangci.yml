@@ -31,6 +31,7 @@ linters:
         - (*archive/zip.ReadCloser).Close
         - (io/fs.File).Close
         - (*google.golang.org/grpc.ClientConn).Close
+        - (*database/sql.DB).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
@@ -49,6 +50,11 @@ linters:
             - {pkg: go.etcd.io/etcd/server, desc: only internal/host and its users link etcd's server}
             - {pkg: github.com/tenure/tenure/store/embedded, desc: it links etcd's server}
             - {pkg: github.com/tenure/tenure/internal/testkit, desc: it links etcd's server}
+        no-drivers:
+          files: ["!$test", "!**/internal/cli/database.go", "!**/internal/testkit/**", "!**/examples/**", "!**/internal/tools/**"]
+          deny:
+            - {pkg: github.com/jackc/pgx, desc: the library takes its user's handle}
+            - {pkg: modernc.org/sqlite, desc: the library takes its user's handle}
         lease:
           files: ["**/lease/*.go", "!$test"]
           deny:
@@ -58,7 +64,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         foundations:
-          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/testkit/*.go", "!**/internal/runner/**", "!**/internal/host/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/archiver/**", "!**/internal/testkit/**", "!**/internal/runner/**", "!**/internal/host/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - *store
             - *election
@@ -98,6 +104,7 @@ linters:
             - github.com/tenure/tenure/internal/base/backoff
             - github.com/tenure/tenure/internal/cron
             - github.com/tenure/tenure/internal/base/stamp
+            - github.com/tenure/tenure/internal/history$
             - github.com/tenure/tenure/internal/jobs/schema
             - github.com/tenure/tenure/internal/hooks/schema
         leader:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tenure/tenure/archive"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tenure/tenure/admin"
@@ -40,6 +42,9 @@ type Config struct {
 	// Admin configures [Node.Dashboard]. The node sets its Jobs and Webhooks.
 	Admin admin.Config
 
+	// Archive has the node keep history in a database, if its Database is set.
+	Archive archive.Config
+
 	// Compact has the node compact all of etcd's history. Set it unless etcd does that itself, or others need the history.
 	Compact bool
 }
@@ -52,6 +57,7 @@ type Node struct {
 
 	dialled   *clientv3.Client     // nil if the client is the caller's
 	compactor *compactor.Compactor // or nil
+	archive   *archive.Archive     // or nil
 	dashboard *admin.Handler
 	mounted   chan struct{} // closed once someone has asked for the dashboard
 	once      sync.Once
@@ -96,6 +102,12 @@ func (n *Node) open(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+	if cfg.Archive != (archive.Config{}) {
+		n.archive, err = archive.Open(ctx, n.Store, cfg.Archive)
+	}
+	if err != nil {
+		return err
+	}
 	n.Jobs, err = scheduler.New(n.Store, cfg.Jobs)
 	if err != nil {
 		return err
@@ -125,6 +137,9 @@ func (n *Node) Run(ctx context.Context) error {
 	parts := []func(context.Context) error{n.Jobs.Run, n.Webhooks.Run, n.runDashboard}
 	if n.compactor != nil {
 		parts = append(parts, n.compactor.Run)
+	}
+	if n.archive != nil {
+		parts = append(parts, n.archive.Run)
 	}
 	return Run(ctx, parts...)
 }

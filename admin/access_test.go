@@ -25,6 +25,7 @@ import (
 	"github.com/tenure/tenure/internal/service/field"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 	"github.com/tenure/tenure/webhook"
 	"github.com/tenure/tenure/workflow"
@@ -34,6 +35,7 @@ import (
 type house struct {
 	client
 	etcd  *Etcd
+	st    *store.Store
 	jobs  *scheduler.Scheduler
 	hooks *webhook.Registry
 }
@@ -50,6 +52,7 @@ func (c client) as(key string) client {
 func emptyHouse(t *testing.T) *house {
 	h := &house{etcd: Start(t)}
 	st := h.etcd.Store("a")
+	h.st = st
 	h.jobs = Must(scheduler.New(st, scheduler.Config{}))(t)
 	h.hooks = Must(webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}))(t)
 	handler := Must(admin.New(st, admin.Config{Writes: true, Keys: true, Tokens: []admin.Token{{Name: "root", Secret: rootKey}}, Webhooks: h.hooks}))(t)
@@ -150,7 +153,7 @@ func TestEveryOperationWithEveryRole(t *testing.T) {
 	const (
 		produces  = `(jobs/enqueue|events/publish)(-many)?|workflows/(start|signal)|batches/(open|close)`
 		steers    = `.*/(cancel|retry)(-all)?|.*/(pause|resume)|actions/stop|schedules/(trigger|backfill)|events/resend|webhooks/(skip|seek|replay|retry-given-up|cancel-replays|test)`
-		sensitive = `export|audit/list|webhooks/log`
+		sensitive = `export|audit/list|webhooks/log|jobs/logs`
 	)
 	is := func(pattern string, e service.Endpoint) bool {
 		return regexp.MustCompile("^(" + pattern + ")$").MatchString(e.Name)

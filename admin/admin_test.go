@@ -224,7 +224,7 @@ func TestRefusals(t *testing.T) {
 	c.want(400, "timeout must be a string: a duration with a unit", "jobs/enqueue", `{"kind":"k","timeout":5}`)
 	c.want(400, "expires must be a string: a duration such as", "jobs/enqueue", `{"kind":"k","expires":600}`)
 	c.want(400, `"error":"weight: it is 0`, "tenants/put", `{"name":"t","weight":0}`)
-	c.want(400, "with states, tenant", "jobs/purge", `{"queue":"q"}`)
+	c.want(400, "with states, labels, tenant", "jobs/purge", `{"queue":"q"}`)
 	c.want(400, "limit: it must be at least 1", "jobs/list?limit=0", "")
 	c.want(400, "the query", "jobs/list?search=100%", "")
 	c.want(400, "UTF-8", "jobs/enqueue", "{\"kind\":\"k\",\"id\":\"caf\xe9\"}")

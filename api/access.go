@@ -84,6 +84,7 @@ type AuditQuery struct {
 	Since     Past   `json:"since,omitzero" doc:"only entries from this time on, or of this last duration, such as 2h"`
 	Until     Past   `json:"until,omitzero" doc:"only entries up to this time, or this long ago"`
 	After     string `json:"after,omitempty" doc:"start after the entry with this id"`
+	EtcdOnly
 }
 
 // An AuditEntry is one change, refusal or sign-in. It has no secret and no payload.

@@ -39,6 +39,7 @@ const (
 	Unavailable      Code = "unavailable"
 	UnknownOutcome   Code = "unknown_outcome" // the write may or may not have been applied
 	NoSpace          Code = "no_space"
+	NoArchive        Code = "no_archive" // the answer needs the archive, which cannot be read
 	NoKey            Code = "no_key"
 	Corrupt          Code = "corrupt"
 	Internal         Code = "internal"
@@ -57,6 +58,7 @@ var meanings = []meaning{
 	{code: Unavailable, status: http.StatusServiceUnavailable, errs: []error{store.ErrUnavailable, store.ErrClosed, context.Canceled, context.DeadlineExceeded}},
 	{code: NoSpace, status: http.StatusInsufficientStorage, errs: []error{store.ErrNoSpace}},
 	{code: NotFound, status: http.StatusNotFound, errs: []error{store.ErrNotFound}},
+	{code: NoArchive, status: http.StatusServiceUnavailable, errs: []error{store.ErrNoArchive}},
 	{code: IDTaken, status: http.StatusConflict, errs: []error{scheduler.ErrIDTaken}},
 	{code: BatchClosed, status: http.StatusConflict, errs: []error{scheduler.ErrBatchClosed}},
 	{code: InUse, status: http.StatusConflict, errs: []error{scheduler.ErrCalendarInUse, webhook.ErrInUse}},

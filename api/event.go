@@ -27,6 +27,7 @@ type NewEvent struct {
 	Type        string          `json:"type" required:"true" doc:"the event's type, such as order.paid"`
 	ID          string          `json:"id" doc:"an id, which deduplicates (default: generated)"`
 	OrderingKey string          `json:"ordering_key,omitempty" doc:"what the event is about; a webhook that orders by key keeps such events in order"`
+	Labels      Labels          `json:"labels,omitempty" as:"label" doc:"a label to find the event by"`
 	ContentType string          `json:"content_type,omitempty" doc:"the payload's media type, if it is not JSON"`
 	Data        json.RawMessage `json:"data,omitempty" private:"true" doc:"the payload, as JSON"`
 	Bytes       []byte          `json:"data_base64,omitzero" private:"true" doc:"the payload, byte for byte"`
@@ -56,8 +57,11 @@ type ManyEvents struct {
 // An EventQuery lists events.
 type EventQuery struct {
 	Paging
-	Topic string `json:"topic" doc:"the topic"`
-	After int64  `json:"after,omitempty" doc:"start after the event of this number"`
+	Topic  string `json:"topic" doc:"the topic"`
+	After  int64  `json:"after,omitempty" doc:"start after the event of this number"`
+	Labels Labels `json:"labels,omitempty" as:"label" doc:"only events with this label, as order=1234"`
+	Since  Past   `json:"since,omitzero" doc:"only events from this time on, or of this last duration, such as 2h"`
+	Until  Past   `json:"until,omitzero" doc:"only events up to this time, or this long ago"`
 }
 
 // An EventName names one.
@@ -92,4 +96,6 @@ type Fate struct {
 	State    webhook.FateState `json:"state"`
 	Reason   webhook.Reason    `json:"reason,omitempty"`
 	Attempts []LogEntry        `json:"attempts"`
+	// Partial says that the archive could not be read, so that older calls may be missing.
+	Partial bool `json:"partial,omitempty"`
 }

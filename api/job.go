@@ -14,7 +14,8 @@ import (
 var (
 	JobsEnqueue     = write[NewJob, Receipt]("jobs/enqueue", "Enqueue a job")
 	JobsEnqueueMany = write[ManyJobs, []Receipt]("jobs/enqueue-many", "Check many jobs, and enqueue them in order").large()
-	JobsGet         = read[JobName, Job]("jobs/get", "Show a job, and why it waits")
+	JobsGet         = read[JobLookup, Job]("jobs/get", "Show a job, and why it waits")
+	JobsLogs        = read[JobLookup, JobLog]("jobs/logs", "Show what a job or a run has logged")
 	JobsWait        = read[JobWait, Job]("jobs/wait", "Wait for a job's outcome")
 	JobsList        = list[JobQuery, Job]("jobs/list", "List jobs").after(afterJob)
 	JobsCounts      = read[Filter, map[scheduler.State]int]("jobs/counts", "Count the jobs that match, by state")
@@ -25,7 +26,10 @@ var (
 	JobsDelete      = write[JobDeletion, Nothing]("jobs/delete", "Delete a job, and free its id")
 )
 
-func afterJob(q *JobQuery, last Job) { q.After = last.ID }
+func afterJob(q *JobQuery, last Job) {
+	q.After = last.ID
+	q.AfterIncarnation = last.Incarnation
+}
 
 // Work is what a job and a schedule have in common.
 type Work struct {
@@ -34,6 +38,7 @@ type Work struct {
 	Args        json.RawMessage `json:"args,omitempty" private:"true" main:"true" label:"Arguments" doc:"the job's arguments"`
 	Workflow    bool            `json:"workflow,omitempty" label:"It is a workflow’s run" doc:"the job is the run of a workflow"`
 	Tenant      string          `json:"tenant,omitempty" label:"Tenant" doc:"the customer that the job is for"`
+	Labels      Labels          `json:"labels,omitempty" as:"label" label:"Labels" doc:"a label to find the job by; its follow-ups and children inherit it"`
 	Expires     Expiry          `json:"expires,omitzero" go:",inline" label:"Expires" doc:"when it is too late to start the job: this long after its enqueuing or its tick, or (not in a schedule) at this time"`
 	Priority    int             `json:"priority,omitempty" label:"Priority" doc:"higher starts first"`
 	Key         string          `json:"concurrency_key,omitempty" label:"Concurrency key" doc:"jobs that share it run one at a time"`
@@ -96,6 +101,12 @@ type JobName struct {
 	ID string `json:"id" required:"true" doc:"its id"`
 }
 
+// A JobLookup names one to read.
+type JobLookup struct {
+	JobName
+	Incarnation int64 `json:"incarnation,omitempty" doc:"which of the jobs that have had this id (default: the latest)"`
+}
+
 // A JobWait waits for one.
 type JobWait struct {
 	JobName
@@ -132,14 +143,19 @@ type Filter struct {
 	Search        string            `json:"search,omitempty" doc:"only jobs with this text in their kind, schedule, tenant or batch, in any letter case"`
 	Cause         string            `json:"cause,omitempty" private:"true" doc:"only the failed jobs with this cause, as the dead letters show it"`
 	OnlyWorkflows bool              `json:"only_workflows,omitempty" doc:"only the runs of workflows"`
+	Labels        Labels            `json:"labels,omitempty" as:"label" doc:"only jobs with this label, as order=1234"`
+	Since         Past              `json:"since,omitzero" doc:"only jobs that finished (or, if they have not, were enqueued) from this time on, or in this last duration, such as 2h"`
+	Until         Past              `json:"until,omitzero" doc:"likewise up to this time, or this long ago"`
+	EtcdOnly
 }
 
 // A JobQuery lists jobs.
 type JobQuery struct {
 	Filter
 	Paging
-	After string `json:"after,omitempty" doc:"start after the job with this id"`
-	Whole bool   `json:"whole,omitempty" doc:"list whole jobs in the order of their ids, and not summaries with the newest first"`
+	After            string `json:"after,omitempty" doc:"start after the job with this id"`
+	AfterIncarnation int64  `json:"after_incarnation,omitempty" doc:"which of the jobs that have had that id"`
+	Whole            bool   `json:"whole,omitempty" doc:"list whole jobs in the order of their ids, and not summaries with the newest first"`
 }
 
 // A DeadLetterQuery lists groups of dead letters.
@@ -190,6 +206,27 @@ type JobError struct {
 	At      time.Time `json:"at"`
 	Node    string    `json:"node"`
 	Text    string    `json:"text" private:"true"`
+}
+
+// A JobLog is what a job has logged, oldest first. It is whole if the state is an outcome.
+type JobLog struct {
+	State       scheduler.State `json:"state"`
+	Incarnation int64           `json:"incarnation"`
+	Lines       []LogLine       `json:"lines"`
+}
+
+// A LogLine is one of its lines.
+type LogLine struct {
+	// Token tells the attempts apart, also those of a run between its waits.
+	Attempt int    `json:"attempt"`
+	Token   int64  `json:"token"`
+	Node    string `json:"node"`
+	// Number counts the attempt's lines from 1. Where it jumps, lines have been dropped.
+	Number int       `json:"number"`
+	At     time.Time `json:"at"`
+	Level  string    `json:"level,omitempty"`
+	Step   string    `json:"step,omitempty"`
+	Text   string    `json:"text" private:"true"`
 }
 
 // DeadLetters is the failed jobs of one kind and cause.

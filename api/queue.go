@@ -35,6 +35,7 @@ type QueueSpec struct {
 	KeepCancelledBytes int64    `json:"keep_cancelled_bytes,omitempty" label:"Bytes of cancelled jobs to keep" doc:"how many bytes of those are kept (default: as dead letters, or else 134217728)"`
 	MaxDeadLetters     int      `json:"max_dead_letters,omitempty" label:"Cap on dead letters" doc:"how many dead letters make the queue refuse the kinds and tenants that have most (default 100000)"`
 	MaxDeadLetterBytes int64    `json:"max_dead_letter_bytes,omitempty" label:"Cap on their bytes" doc:"how many bytes of dead letters do so (default 268435456)"`
+	ArchiveFor         Duration `json:"archive_for,omitempty" label:"Keep in the archive for" doc:"how long the archive keeps its finished jobs (default: the archive's own 90d); the settings above then say only when they leave etcd"`
 	Dedup              Duration `json:"dedup,omitempty" label:"A chosen id deduplicates for" doc:"the least time for which a chosen id deduplicates (default 1h)"`
 	TenantWeight       Weight   `json:"tenant_weight,omitempty" go:"TenantDefaults.Weight" label:"Each tenant’s weight" doc:"the weight of each tenant that has none of its own (default 1)"`
 	TenantConcurrency  int      `json:"tenant_concurrency,omitempty" go:"TenantDefaults.Concurrency" label:"Each tenant’s jobs running at once" doc:"how many jobs of each tenant run at once, unless the tenant has its own limit (0: no limit)"`
@@ -75,6 +76,7 @@ type Queue struct {
 	Deleting    bool                    `json:"deleting,omitempty"`
 	Workers     []Worker                `json:"workers"`
 	Counts      map[scheduler.State]int `json:"counts"`
+	Partial     bool                    `json:"partial,omitempty"`  // the archive could not be read, and is not in the counts
 	Unserved    map[string]int          `json:"unserved"`           // ready jobs, by kind, that no worker handles
 	LastAct     *Act                    `json:"last_act,omitempty"` // only while it is paused
 	Corrupt     string                  `json:"corrupt,omitempty"`

@@ -11,6 +11,7 @@ import (
 var (
 	SchedulesList     = list[ScheduleQuery, Schedule]("schedules/list", "List schedules")
 	SchedulesGet      = read[NamedInQueue, Schedule]("schedules/get", "Show a schedule")
+	SchedulesHistory  = list[TickQuery, TickStretch]("schedules/history", "List what became of a schedule's ticks, latest first")
 	SchedulesPreview  = read[Expression, Preview]("schedules/preview", "Say what a cron expression means")
 	SchedulesPut      = write[ScheduleSpec, Warnings]("schedules/put", "Create a schedule, or replace its spec")
 	SchedulesCreate   = write[ScheduleSpec, Warnings]("schedules/create", "Create a schedule")
@@ -68,6 +69,12 @@ type ScheduleQuery struct {
 	InQueue
 	Searching
 	States []ScheduleState `json:"states,omitempty" as:"state" enum:"active,failing,overdue,paused,ended,corrupt" doc:"only those in these states"`
+}
+
+// A TickQuery lists what became of a schedule's ticks.
+type TickQuery struct {
+	NamedInQueue
+	Paging
 }
 
 // An Expression is a schedule's timing.

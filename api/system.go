@@ -11,7 +11,7 @@ var (
 	About        = read[Nothing, Server]("about", "Say which node answers, and what the caller may do")
 	Overview     = read[Nothing, Summary]("overview", "Sum up the queues, the webhooks and the last half hour")
 	Doctor       = list[DoctorQuery, Finding]("doctor", "Look for what is wrong, and say what to do")
-	Search       = list[Searching, Hit]("search", "Find things by a part of their id or name, and an event by its whole id")
+	Search       = list[SearchQuery, Hit]("search", "Find things by a label, or by a part of their id or name; an event, or what is only in the archive, by its whole id")
 	Nodes        = list[Paging, Node]("nodes", "List the processes that lead or work something")
 	Leaders      = list[Paging, Leader]("leaders", "List the elections, with their holders and tokens")
 	RecoverSpace = write[Nothing, Recovery]("recover-space", "Make an etcd that has reached its quota take writes again").slow()
@@ -48,12 +48,16 @@ type JobSample struct {
 	// These two are for each second.
 	Succeeded float64 `json:"succeeded"`
 	Failed    float64 `json:"failed"`
+	// Minutes is set if the sample is from the archive. It then has the highest counts of so many minutes, and their mean rates.
+	Minutes int64 `json:"minutes,omitempty"`
 }
 
 // A LagSample is all webhooks' lag at one time.
 type LagSample struct {
 	Time time.Time `json:"time"`
 	Lag  int64     `json:"lag"`
+	// Minutes is as in [JobSample].
+	Minutes int64 `json:"minutes,omitempty"`
 }
 
 // A WebhookSummary is the last sample of the webhooks.
@@ -109,6 +113,12 @@ type Subject struct {
 	Webhook  string          `json:"webhook,omitempty"`
 }
 
+// A SearchQuery searches everything. Its text can also be a label, as order=1234, or the value of one.
+type SearchQuery struct {
+	Searching
+	EtcdOnly
+}
+
 // A Hit is something that a search has found.
 type Hit struct {
 	// What is job, run, batch, schedule, tenant, queue, webhook, topic or event.
@@ -117,6 +127,10 @@ type Hit struct {
 	Queue string `json:"queue,omitempty"`
 	Topic string `json:"topic,omitempty"`
 	State string `json:"state,omitempty"`
+	// Label is set if that is what has matched.
+	Label string `json:"label,omitempty"`
+	// Incarnation is set for a job or a run.
+	Incarnation int64 `json:"incarnation,omitempty"`
 	// Exact says that its name is the text, and no more.
 	Exact bool `json:"exact"`
 }

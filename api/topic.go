@@ -16,12 +16,13 @@ var (
 
 // TopicSpec is a topic's settings.
 type TopicSpec struct {
-	Name      string   `json:"name" required:"true" main:"true" doc:"its name"`
-	Retention Duration `json:"retention,omitempty" main:"true" label:"Keep events for" doc:"how long events are kept (default 72h)"`
-	MaxEvents int64    `json:"max_events,omitempty" main:"true" label:"Most events" doc:"the cap on events (default 1000000)"`
-	MaxBytes  int64    `json:"max_bytes,omitempty" main:"true" label:"Most bytes" doc:"the cap on the bytes of the events' payloads (default 268435456)"`
-	Dedup     Duration `json:"dedup,omitempty" main:"true" label:"A chosen id deduplicates for" doc:"the least time for which a chosen id deduplicates (default 1h)"`
-	Tenant    string   `json:"tenant,omitempty" label:"Belongs to tenant" doc:"the tenant whose keys reach it and its webhooks"`
+	Name       string   `json:"name" required:"true" main:"true" doc:"its name"`
+	Retention  Duration `json:"retention,omitempty" main:"true" label:"Keep events for" doc:"how long events are kept (default 72h)"`
+	MaxEvents  int64    `json:"max_events,omitempty" main:"true" label:"Most events" doc:"the cap on events (default 1000000)"`
+	MaxBytes   int64    `json:"max_bytes,omitempty" main:"true" label:"Most bytes" doc:"the cap on the bytes of the events' payloads (default 268435456)"`
+	ArchiveFor Duration `json:"archive_for,omitempty" label:"Keep in the archive for" doc:"how long the archive keeps its events and their deliveries (default: the archive's own 90d)"`
+	Dedup      Duration `json:"dedup,omitempty" main:"true" label:"A chosen id deduplicates for" doc:"the least time for which a chosen id deduplicates (default 1h)"`
+	Tenant     string   `json:"tenant,omitempty" label:"Belongs to tenant" doc:"the tenant whose keys reach it and its webhooks"`
 }
 
 // Config converts them.

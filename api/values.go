@@ -147,3 +147,24 @@ func (p *Past) UnmarshalText(text []byte) error {
 	*p = Past(at)
 	return nil
 }
+
+// Labels are names with values, as in {"order": "1234"}. In a query and a flag each is written order=1234.
+type Labels map[string]string
+
+// UnmarshalJSON implements [json.Unmarshaler]. A number needs no quotes, and keeps its digits.
+func (l *Labels) UnmarshalJSON(data []byte) error {
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(data, &values); err != nil || values == nil {
+		return err
+	}
+	*l = Labels{}
+	for name, value := range values {
+		text := string(value)
+		if strings.ContainsAny(text[:1], "{[n") {
+			return fmt.Errorf("the value of label %.80q must be a string or a number", name)
+		}
+		_ = json.Unmarshal(value, &text) // anything but a string stays as it is written
+		(*l)[name] = text
+	}
+	return nil
+}

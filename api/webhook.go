@@ -143,6 +143,7 @@ type LogQuery struct {
 	Outcome string `json:"outcome,omitempty" enum:"succeeded,failed" doc:"only calls with this outcome"`
 	Since   Past   `json:"since,omitzero" doc:"only calls from this time on, or of this last duration, such as 2h"`
 	Until   Past   `json:"until,omitzero" doc:"only calls up to this time, or this long ago"`
+	EtcdOnly
 }
 
 // A GivenUpQuery lists what a webhook gave up.

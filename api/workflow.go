@@ -13,7 +13,7 @@ import (
 // The operations on the runs of workflows.
 var (
 	WorkflowsStart     = write[NewJob, Receipt]("workflows/start", "Start a run")
-	WorkflowsGet       = read[JobName, Run]("workflows/get", "Show a run, its steps, and what it waits for")
+	WorkflowsGet       = read[JobLookup, Run]("workflows/get", "Show a run, its steps, and what it waits for")
 	WorkflowsWait      = read[JobWait, Run]("workflows/wait", "Wait for a run's outcome")
 	WorkflowsList      = list[JobQuery, Job]("workflows/list", "List runs").after(afterJob)
 	WorkflowsSignal    = write[NewSignal, Nothing]("workflows/signal", "Send a signal to a run")

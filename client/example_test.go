@@ -58,7 +58,7 @@ func remotely(ctx context.Context, server string) error {
 		fmt.Println(job.Kind, job.State)
 	}
 
-	_, err = client.Call(ctx, c, api.JobsGet, api.JobName{ID: "none"})
+	_, err = client.Call(ctx, c, api.JobsGet, api.JobLookup{JobName: api.JobName{ID: "none"}})
 	fmt.Println(errors.Is(err, store.ErrNotFound), api.CodeOf(err))
 	return nil
 }

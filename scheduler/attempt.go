@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -64,12 +66,32 @@ func (a *Attempt) ScheduledAt() time.Time { return a.call().ScheduledAt }
 // system keep the largest that it has seen for the job, and refuse smaller ones.
 func (a *Attempt) Token() int64 { return a.call().Token }
 
-// Logger is the store's logger, with the job's queue, kind, id, attempt and tenant. Logger and [Attempt.Slog] write to
-// the same place, whichever of the two kinds of logger the store was given.
-func (a *Attempt) Logger() *zap.Logger { return a.call().Logger() }
+// Labels is the job's, with those that its handlers have added.
+func (a *Attempt) Labels() Labels { return label.Map[Labels](a.call().AllLabels()) }
+
+// AddLabel gives the job one more label, or another value for one. It commits at once, under the fence. Lists find the
+// job by that label once the attempt has ended.
+func (a *Attempt) AddLabel(ctx context.Context, name, value string) error {
+	return a.call().AddLabel(ctx, name, value)
+}
+
+// Logger writes to the job's own log, from the level info up: see [JobRef.Log]. It also writes to the store's logger, with the
+// job's queue, kind, id, attempt and tenant. Logger and [Attempt.Slog] write to the same places, whichever of the two kinds of
+// logger the store was given.
+func (a *Attempt) Logger() *zap.Logger { return a.call().Logger("") }
 
 // Slog is [Attempt.Logger] for code that uses log/slog.
-func (a *Attempt) Slog() *slog.Logger { return a.call().Slog() }
+func (a *Attempt) Slog() *slog.Logger { return a.call().Slog("") }
+
+// LogWriter adds lines of text to the job's own log alone, as those of a command's standard error.
+func (a *Attempt) LogWriter() io.Writer { return logWriter{call: a.call()} }
+
+type logWriter struct{ call *handler.Call }
+
+func (w logWriter) Write(text []byte) (int, error) {
+	w.call.WriteLog(text)
+	return len(text), nil
+}
 
 // Fence is a guard that holds only while the job is this attempt's.
 func (a *Attempt) Fence() store.Write { return a.call().Committer.Fence() }

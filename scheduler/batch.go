@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -74,7 +75,8 @@ func (b BatchRef) read(ctx context.Context) (schema.Batch, error) {
 	if err := b.check(); err != nil {
 		return schema.Batch{}, err
 	}
-	return b.queue.engine.Batch(ctx, b.name, b.seen)
+	stored, _, err := b.queue.engine.FindBatch(ctx, b.name, b.seen)
+	return stored, err
 }
 
 // Open opens the batch with options, or gives them to one that is open. It is needed only for options
@@ -93,6 +95,12 @@ func (b BatchRef) Close(ctx context.Context, o BatchOptions) error {
 	}
 	return b.wrap("close", kv.RetryOnConflict(ctx, func() error {
 		stored, err := b.read(ctx)
+		if err != nil {
+			return err
+		}
+		if stored.State.Ended() {
+			stored, err = b.queue.engine.BatchToRetry(ctx, b.name, 0) // so that the answer is the same if it is archived
+		}
 		if err != nil {
 			return err
 		}
@@ -121,7 +129,15 @@ func (b BatchRef) Cancel(ctx context.Context) error {
 	if err := b.check(); err != nil {
 		return b.wrap("cancel", err)
 	}
-	return b.wrap("cancel", b.queue.engine.CancelBatch(ctx, b.name, b.seen))
+	err := b.queue.engine.CancelBatch(ctx, b.name, b.seen)
+	if errors.Is(err, kv.ErrNotFound) {
+		if archived, unread := b.read(ctx); unread == nil && archived.Cancelled {
+			return nil
+		} else if unread == nil && archived.State.Ended() {
+			err = fmt.Errorf("%w: the batch has %s", ErrState, archived.State)
+		}
+	}
+	return b.wrap("cancel", err)
 }
 
 // Retry is [JobRef.Retry] for each member that has failed, expired or been cancelled, and returns how
@@ -148,6 +164,10 @@ func (b BatchRef) retryFollowUps(ctx context.Context) error {
 		if err != nil || stored.Problem == "" || !stored.State.Ended() {
 			return err
 		}
+		stored, err = b.queue.engine.BatchToRetry(ctx, b.name, 0)
+		if err != nil || !stored.State.Ended() {
+			return err
+		}
 		return b.queue.s.commit(ctx, b.queue.stored.EndBatchAgain(stored))
 	})
 }
@@ -166,14 +186,22 @@ func (b BatchRef) Unsuccessful(ctx context.Context) iter.Seq2[JobInfo, error] {
 // own retention. It fails with [ErrState] for any other batch: cancel that first. A full etcd cannot record
 // a cancel, so there it removes any batch, and its follow-ups never run.
 func (b BatchRef) Delete(ctx context.Context) error {
+	if err := b.check(); err != nil {
+		return b.wrap("delete", err)
+	}
+	q := b.queue
 	return b.wrap("delete", kv.RetryOnConflict(ctx, func() error {
-		stored, err := b.read(ctx)
-		if err != nil && !errors.Is(err, kv.ErrCorrupt) {
+		stored, isArchived, err := q.engine.FindBatch(ctx, b.name, b.seen)
+		key := history.Key{Queue: q.name, ID: b.name, Incarnation: stored.Incarnation}
+		switch {
+		case err != nil && !errors.Is(err, kv.ErrCorrupt):
 			return err
-		}
-		if !stored.State.Ended() && !b.queue.s.etcdIsFull(ctx) {
+		case isArchived:
+			return q.s.commit(ctx, q.stored.DeleteRow(history.Batches, key, 0)...)
+		case !stored.State.Ended() && !q.s.etcdIsFull(ctx):
 			return fmt.Errorf("%w: the batch has not ended; cancel it, and wait for it", ErrState)
 		}
-		return b.queue.s.commit(ctx, b.queue.stored.RemoveBatch(&stored, schema.WithoutPuts)...)
+		row := history.Deletion{Sort: history.Batches, Place: q.name, ID: b.name, Incarnation: stored.Incarnation}
+		return history.CommitDeleteEvenIfFull(ctx, q.s.db, q.stored.RemoveBatch(&stored, schema.WithoutPuts), row)
 	}))
 }

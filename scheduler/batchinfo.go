@@ -3,8 +3,12 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -98,7 +102,7 @@ func (b BatchRef) Wait(ctx context.Context) (BatchInfo, error) {
 }
 
 // Batches returns the queue's batches, in the order of their names. Unless all have ended, it reads the
-// records of all the queue's jobs.
+// records of all the queue's jobs. Of those in the archive it has the latest 10,000, if that answers.
 func (q QueueRef) Batches(ctx context.Context) ([]BatchInfo, error) {
 	if err := q.check(); err != nil {
 		return nil, q.wrap("list the batches of", err)
@@ -111,7 +115,35 @@ func (q QueueRef) Batches(ctx context.Context) ([]BatchInfo, error) {
 		batches = append(batches, b)
 	}
 	infos, err := q.countMembers(ctx, batches)
+	if err == nil {
+		infos, err = q.withArchivedBatches(ctx, infos)
+	}
 	return infos, q.wrap("list the batches of", err)
+}
+
+// maxArchivedBatches is how many of the archive's batches a list has.
+const maxArchivedBatches = 10_000
+
+// withArchivedBatches adds the latest batch of each name that etcd no longer has. It adds none while the archive does not answer.
+func (q QueueRef) withArchivedBatches(ctx context.Context, infos []BatchInfo) ([]BatchInfo, error) {
+	listed := map[string]bool{}
+	for _, info := range infos {
+		listed[info.Name] = true
+	}
+	query := history.RecordQuery{Filter: history.Filter{Sort: history.Batches}, Order: history.NewestFirst}
+	rows, err := seq.Collect(q.engine.Rows(history.WithPatience(ctx, statusPatience), query), maxArchivedBatches)
+	if errors.Is(err, history.ErrUnreadable) || len(rows) == 0 && err == nil {
+		return infos, nil
+	}
+	for _, row := range rows {
+		if !listed[row.ID] {
+			listed[row.ID] = true
+			b, _ := q.stored.BatchOfRow(&row) // its state shows the error
+			infos = append(infos, newBatchInfo(q.name, &b, 0))
+		}
+	}
+	slices.SortFunc(infos, func(a, b BatchInfo) int { return strings.Compare(a.Name, b.Name) })
+	return infos, err
 }
 
 func (q QueueRef) countMembers(ctx context.Context, batches []schema.Batch) ([]BatchInfo, error) {

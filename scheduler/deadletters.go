@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
@@ -27,13 +29,24 @@ type DeadLetters struct {
 func (q QueueRef) DeadLetters(ctx context.Context, f Filter) ([]DeadLetters, error) {
 	f.States = []State{Failed}
 	groups := deadLetterGroups{}
-	for j, err := range q.withCauses(ctx, q.records(ctx, f)) {
-		if err != nil {
-			return nil, q.wrap("group the failed jobs of", err)
+	archived, err := q.countBoth(ctx, f, true, func(overlap *schema.Overlap) error {
+		clear(groups)
+		match := f.at(q.s.now())
+		uncounted := seq.Where(q.records(ctx, Filter{IDs: f.IDs}), func(j schema.Job) bool { return !overlap.Has(q.name, &j) && match.matchesRecord(&j) })
+		for j, err := range q.withCauses(ctx, uncounted) {
+			if err != nil {
+				return err
+			}
+			if match.matches(&j.Job, j.cause) {
+				groups.add(&j.Job, j.cause)
+			}
 		}
-		groups.add(&j.Job, j.cause)
+		return nil
+	})
+	if err != nil {
+		return nil, q.wrap("group the failed jobs of", err)
 	}
-	return groups.sorted(), nil
+	return groups.with(archived), nil
 }
 
 type deadLetterKey struct {
@@ -44,24 +57,33 @@ type deadLetterKey struct {
 type deadLetterGroups map[deadLetterKey]*DeadLetters
 
 func (groups deadLetterGroups) add(j *schema.Job, cause schema.Cause) {
-	key := deadLetterKey{kind: j.Kind, cause: cause}
-	failed := j.Finished.Time()
+	groups.addGroup(history.Group{Kind: j.Kind, Cause: string(cause), Count: 1, First: j.Finished, Last: j.Finished, LastJob: j.ID})
+}
+
+func (groups deadLetterGroups) addGroup(more history.Group) {
+	key := deadLetterKey{kind: more.Kind, cause: schema.Cause(more.Cause)}
+	first := more.First.Time()
+	last := more.Last.Time()
 	g := groups[key]
 	if g == nil {
-		g = &DeadLetters{Kind: j.Kind, Cause: string(cause), First: failed}
+		g = &DeadLetters{Kind: more.Kind, Cause: more.Cause, First: first}
 		groups[key] = g
 	}
-	g.Count++
-	if failed.Before(g.First) {
-		g.First = failed
+	g.Count += more.Count
+	if first.Before(g.First) {
+		g.First = first
 	}
-	if !failed.Before(g.Last) {
-		g.Last = failed
-		g.LastJob = j.ID
+	if !last.Before(g.Last) {
+		g.Last = last
+		g.LastJob = more.LastJob
 	}
 }
 
-func (groups deadLetterGroups) sorted() (all []DeadLetters) {
+// with returns the groups together with the archive's, the largest first.
+func (groups deadLetterGroups) with(archived []history.Group) (all []DeadLetters) {
+	for _, g := range archived {
+		groups.addGroup(g)
+	}
 	for g := range maps.Values(groups) {
 		all = append(all, *g)
 	}

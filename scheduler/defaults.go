@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/lossless"
@@ -25,7 +26,7 @@ func (s *Scheduler) Defaults(ctx context.Context, kind string) (Options, error) 
 
 // encodeDefaults returns nil if a job of the kind does the same without them.
 func encodeDefaults(o Options) []byte {
-	if o == (Options{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}) {
+	if reflect.DeepEqual(o, Options{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}) {
 		return nil
 	}
 	data, _ := lossless.Encode(o, nil) // options that cannot be written are refused with each job

@@ -5,16 +5,18 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
-// Delete removes the job, even a corrupt one, and frees its id. It fails with [ErrState] while the job's handler is
+// Delete removes the job, even a corrupt one, from etcd and the archive, and frees its id. It fails with [ErrState] while the job's handler is
 // running, and for a run that may owe an undo: cancel that run, and delete it once it has ended. The unfinished children
 // of a run are deleted with it, or else cancelled. A batch counts a member that is deleted before its outcome as cancelled.
 //
-// It works on a full etcd too, but for such a member: see [QueueRef.Purge].
+// It works on a full etcd too, but for such a member: see [QueueRef.Purge]. The archive's copy then stays, until a delete that
+// finds room.
 func (r JobRef) Delete(ctx context.Context) error { return r.deleteOne(ctx, deletion{}) }
 
 // ForceDelete is [JobRef.Delete] even for a run that owes an undo, which then never runs, unless it is a job that is already enqueued.
@@ -24,10 +26,35 @@ func (r JobRef) ForceDelete(ctx context.Context) error {
 
 func (r JobRef) deleteOne(ctx context.Context, how deletion) error {
 	_, err := r.delete(ctx, how, Filter{})
+	if _, isStale := errors.AsType[kv.Stale](err); isStale || errors.Is(err, errNoSuchJob) {
+		return r.wrap("delete", r.deleteArchived(ctx, how, err))
+	}
 	if errors.Is(err, rpc.ErrNoSpace) {
 		_, err = r.delete(ctx, r.queue.onFullEtcd(how, Filter{IDs: []string{r.ID}}), Filter{})
 	}
 	return r.wrap("delete", err)
+}
+
+// deleteArchived deletes a job that was not found in etcd, for which that is the error.
+func (r JobRef) deleteArchived(ctx context.Context, how deletion, notLive error) error {
+	q := r.queue
+	return kv.RetryOnConflict(ctx, func() error {
+		live, err := q.stored.ReadJob(ctx, q.s.db.Reader(), r.ID)
+		archived, err := q.engine.Instead(ctx, &live, err, r.seen().Incarnation, history.OnlyValue)
+		switch {
+		case archived == nil && errors.Is(err, history.ErrUnreadable):
+			return err
+		case archived == nil && err == nil && errors.Is(notLive, errNoSuchJob), archived != nil && archived.Created == live.Created:
+			_, err := r.delete(ctx, how, Filter{}) // it has just come back
+			return err
+		case archived == nil:
+			return notLive
+		}
+		if err := r.seen().Check(archived.Created, string(archived.State)); err != nil {
+			return err
+		}
+		return q.s.commit(ctx, q.stored.DeleteRow(history.Jobs, q.stored.ArchiveKey(&archived.Job), live.Revision)...)
+	})
 }
 
 var (
@@ -40,6 +67,8 @@ var (
 type deletion struct {
 	force  bool       // even runs that owe an undo
 	guards []kv.Write // for each commit
+	// wholeQueue says that the archive is told of the queue, and so need not be of each job.
+	wholeQueue bool
 	// full says that etcd takes no puts. wholeBatches then says whether a batch may go with its members.
 	full         bool
 	wholeBatches func(context.Context, *schema.Batch) (bool, error)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/stamp"
@@ -25,32 +27,56 @@ type Filter struct {
 	// Cause, if not empty, selects the failed jobs of one group of [QueueRef.DeadLetters]. The whole
 	// error of any job in the group does as well.
 	Cause string
+	// Labels, if not empty, must all be among the job's.
+	Labels Labels
+	// Since and Until, unless they are zero, bound when the job finished or, if it has not, when it was enqueued. Both are included.
+	Since, Until time.Time
 	// IDs, if not empty, selects only among these jobs, and only they are read.
 	IDs []string
 	// OnlyWorkflows selects only the runs of workflows.
 	OnlyWorkflows bool
-	// After is the id of the last job of the previous page.
-	After string
+	// SkipArchive selects only among the jobs that are in etcd, and so works while the archive does not.
+	SkipArchive bool
+
+	// After is the id of the last job of the previous page. Give its [JobInfo.Incarnation] too if ids are used again, since
+	// the archive can have several jobs with one id.
+	After            string
+	AfterIncarnation int64
 }
 
 // checkSelects refuses a filter that takes every job, for the acts that would make a slip costly.
 func (f Filter) checkSelects() error {
-	if len(f.States)+len(f.IDs) > 0 || f.OnlyWorkflows || cmp.Or(f.Kind, f.Schedule, f.Tenant, f.Batch, f.Search, f.Cause) != "" {
+	if len(f.States)+len(f.IDs)+len(f.Labels) > 0 || f.OnlyWorkflows || cmp.Or(f.Kind, f.Schedule, f.Tenant, f.Batch, f.Search, f.Cause) != "" {
 		return nil
 	}
 	return check.Refuse("the filter is empty, and would take every job: name the States that are meant")
 }
 
+func (f Filter) check() error {
+	if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		return check.Refuse("the times run backwards: Until is before Since")
+	}
+	return label.Check("Labels", f.Labels)
+}
+
 // A matcher is a filter, made ready for many jobs.
 type matcher struct {
 	Filter
-	search search.Text
-	cause  schema.Cause
-	now    stamp.Time
+	search       search.Text
+	cause        schema.Cause
+	labels       label.Set
+	since, until stamp.Time
+	now          stamp.Time
 }
 
 func (f Filter) at(now stamp.Time) *matcher {
-	m := &matcher{Filter: f, search: search.For(f.Search), now: now}
+	m := &matcher{Filter: f, search: search.For(f.Search), labels: label.Of(f.Labels), now: now}
+	if !f.Since.IsZero() {
+		m.since = stamp.NotBefore(f.Since)
+	}
+	if !f.Until.IsZero() {
+		m.until = max(stamp.Of(f.Until), 1)
+	}
 	m.IDs = slices.Compact(slices.Sorted(slices.Values(f.IDs)))
 	if f.Cause != "" {
 		m.cause = schema.CauseOf(f.Cause)
@@ -66,6 +92,8 @@ func (m *matcher) matchesRecord(j *schema.Job) bool {
 		(m.Batch == "" || m.Batch == j.Batch) &&
 		(m.Schedule == "" || m.Schedule == j.Schedule) &&
 		(!m.OnlyWorkflows || j.Run != nil) &&
+		j.Labels.HasAll(m.labels) &&
+		m.since <= j.Time() && (m.until == 0 || j.Time() <= m.until) &&
 		(m.cause == "" || j.State == schema.Failed) &&
 		(m.search.Matches(j.Kind) || m.search.Matches(j.Tenant) || m.search.Matches(j.Schedule) || m.search.Matches(j.Batch)) &&
 		(len(m.IDs) == 0 || m.hasID(j.ID))
@@ -80,11 +108,11 @@ func (m *matcher) matches(j *schema.Job, cause schema.Cause) bool {
 	return (m.cause == "" || m.cause == cause) && m.matchesRecord(j)
 }
 
-// records yields the records that match.
+// records yields the records in etcd that match.
 func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
 	m := f.at(q.s.now())
 	candidates := func(yield func(schema.Job, error) bool) {
-		if err := q.check(); err != nil {
+		if err := cmp.Or(q.check(), f.check()); err != nil {
 			yield(schema.Job{}, err)
 			return
 		}

@@ -71,7 +71,7 @@ type JobInfo struct {
 	// once that code is deployed.
 	Blocked string
 	// Trimmed says that the job's arguments, errors and result have been deleted, for the
-	// limit on the bytes of finished jobs. The rest is kept while its id deduplicates.
+	// limit on the bytes of finished jobs. The rest is kept while its id deduplicates. A job that the archive has is shown whole instead.
 	Trimmed bool
 }
 
@@ -95,6 +95,7 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 		KeyLimit:  j.KeyLimit,
 		MaxLost:   j.MaxLost,
 		Tenant:    j.Tenant,
+		Labels:    j.Labels,
 		ExpiresAt: j.Expires,
 		Unique:    j.Unique,
 		Debounce:  &schema.Debounce{Key: j.Debounce},

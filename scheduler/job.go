@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/lossless"
@@ -50,10 +51,25 @@ type Job struct {
 	err error
 }
 
-// With returns the job with those of the options that are not zero.
+// With returns the job with those of the options that are not zero. Labels are added to those that it has.
 func (j Job) With(o Options) Job {
 	j.Options = j.with(o)
 	return j
+}
+
+// Labels are names with values. A job can be given 8, and has at most 16 with those that it inherits or that its handler adds.
+// A name has up to 64 bytes, without a space or "=", and a value 1 to 128.
+type Labels map[string]string
+
+// with returns both, where over wins.
+func (l Labels) with(over Labels) Labels {
+	if len(l)+len(over) == 0 {
+		return nil
+	}
+	both := Labels{}
+	maps.Copy(both, l)
+	maps.Copy(both, over)
+	return both
 }
 
 // Options say where, when and how a job runs. The zero value of each is its
@@ -69,6 +85,10 @@ type Options struct {
 	// jobs share the queue's slot time by their weights: see [TenantConfig]. The jobs that name none
 	// count as one more tenant.
 	Tenant string
+
+	// Labels are for finding the job again, as by an order's number: see [Filter.Labels]. A follow-up, and the child of a
+	// workflow's run, inherit them.
+	Labels Labels
 
 	// Batch makes the job a member of that batch of its queue, which it opens if need be. A batch that is
 	// closed takes a job only in a commit under the fence of one of its members, and otherwise fails
@@ -154,6 +174,7 @@ func (o Options) with(over Options) Options {
 	}
 	return Options{
 		Tenant:       cmp.Or(over.Tenant, o.Tenant),
+		Labels:       o.Labels.with(over.Labels),
 		Batch:        cmp.Or(over.Batch, o.Batch),
 		Workflow:     over.Workflow || o.Workflow,
 		UniqueKey:    o.UniqueKey,

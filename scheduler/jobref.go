@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -56,12 +57,13 @@ func (r JobRef) record(ctx context.Context) (schema.Job, error) {
 	return r.queue.engine.Record(ctx, r.ID, r.seen())
 }
 
-// Get reads the job.
+// Get reads the job, from the archive if it has left etcd. If several have had its id, it reads the one that [JobRef.AsSeen] names,
+// or else the latest.
 func (r JobRef) Get(ctx context.Context) (JobInfo, error) {
 	if err := r.check(); err != nil {
 		return JobInfo{}, r.wrap("get", err)
 	}
-	j, err := r.queue.stored.LoadJob(ctx, r.queue.s.db.Reader(), r.ID)
+	j, err := r.queue.engine.Load(ctx, r.ID, r.seen().Incarnation)
 	if err != nil {
 		return JobInfo{}, r.wrap("get", err)
 	}
@@ -88,7 +90,7 @@ type outcomeWait struct {
 	seen schema.FullJob // without a revision until the first look
 }
 
-// look reports whether the job has an outcome. If retention has been faster, it finds that in etcd's history.
+// look reports whether the job has an outcome. If retention has been faster, it finds that in etcd's history, or in the archive.
 func (w *outcomeWait) look(ctx context.Context) (done bool, _ error) {
 	q := w.job.queue
 	j, err := q.stored.LoadJob(ctx, q.s.db.Reader().Gathered(), w.job.ID)
@@ -100,11 +102,16 @@ func (w *outcomeWait) look(ctx context.Context) (done bool, _ error) {
 			j = last
 			err = nil
 		case gone:
+			j = schema.FullJob{Job: schema.Job{ID: w.job.ID}}
 			err = cmp.Or(missing, kv.ErrNotFound)
 		}
 	}
+	archived, err := q.engine.Instead(ctx, &j.Job, err, w.seen.Created, history.WithParts)
 	if err != nil {
 		return false, err
+	}
+	if archived != nil {
+		j = archived.FullJob
 	}
 	w.seen = j
 	return j.State.Final(), nil
@@ -116,7 +123,23 @@ func (w *outcomeWait) look(ctx context.Context) (done bool, _ error) {
 //
 // A workflow's run that has started first runs its undo steps, and gets the outcome only then.
 func (r JobRef) Cancel(ctx context.Context) error {
-	return r.wrap("cancel", r.cancel(ctx, schema.Cancellation{}))
+	err := r.cancel(ctx, schema.Cancellation{})
+	if errors.Is(err, kv.ErrNotFound) {
+		err = r.cancelArchived(ctx, err)
+	}
+	return r.wrap("cancel", err)
+}
+
+// cancelArchived answers as if the job were still in etcd.
+func (r JobRef) cancelArchived(ctx context.Context, notFound error) error {
+	j, err := r.queue.engine.Load(ctx, r.ID, 0)
+	switch {
+	case err != nil || !j.State.Final():
+		return notFound
+	case j.State != schema.Cancelled:
+		return fmt.Errorf("%w: it has %s", ErrState, j.State)
+	}
+	return r.seen().Check(j.Created, string(j.State))
 }
 
 func (r JobRef) cancel(ctx context.Context, c schema.Cancellation, guards ...kv.Write) error {

@@ -2,20 +2,20 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/kv"
 )
 
 // Jobs yields the queue's jobs in the order of their ids, which for generated ones
 // is the order of enqueuing. It reads as it goes: stop when a page is full, and
 // continue with [Filter.After]. An error ends it.
+//
+// It looks in the archive too, if the store has one, and fails with [store.ErrNoArchive] if that cannot be read.
 func (q QueueRef) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
-	return q.inFull(ctx, f, q.records(ctx, f))
+	return q.inFull(ctx, f, q.allRecords(ctx, f))
 }
 
 // inFull reads the rest of each record's job.
@@ -41,11 +41,11 @@ func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[schema
 
 // infos reads jobs in full, and returns those that still match.
 func (q QueueRef) infos(ctx context.Context, f Filter, records []schema.Job) (infos []JobInfo, err error) {
-	jobs, jobErrs, err := q.stored.LoadJobs(ctx, q.s.db.Reader(), idsOf(records)...)
+	jobs, err := q.engine.LoadEach(ctx, records, f.SkipArchive)
 	now := q.s.now()
 	match := f.at(now)
 	for i := range jobs {
-		if !errors.Is(jobErrs[i], kv.ErrNotFound) && match.matchesRecord(&jobs[i].Job) {
+		if match.matchesRecord(&jobs[i].Job) {
 			infos = append(infos, newJobInfo(&jobs[i], q.name, now))
 		}
 	}
@@ -57,28 +57,32 @@ type Counts struct {
 	States map[State]int
 	// Unserved is the ready jobs, by kind, that no running worker handles.
 	Unserved map[string]int
+	// Partial says that the archive could not be read, so that only the jobs in etcd are counted.
+	Partial bool
 }
 
 // Counts counts the queue's jobs. It reads all their records:
 // to count often, use a [Mirror].
 func (q QueueRef) Counts(ctx context.Context) (Counts, error) {
-	jobs := index.NewTally(q.s.now())
-	for j, err := range q.records(ctx, Filter{}) {
-		if err != nil {
-			return Counts{}, q.wrap("count the jobs of", err)
-		}
-		jobs.Add(&j)
-	}
-	return q.counts(ctx, &jobs)
+	return q.counts(ctx, q.eachRecord(ctx))
 }
 
-// counts reads the queue's workers, to tell which of its jobs are unserved.
-func (q QueueRef) counts(ctx context.Context, jobs *index.Tally) (Counts, error) {
-	workers, err := q.stored.ReadWorkers(ctx, q.s.db.Reader())
+func (q QueueRef) counts(ctx context.Context, each eachRecord) (Counts, error) {
+	if err := q.check(); err != nil {
+		return Counts{}, q.wrap("count the jobs of", err)
+	}
+	var jobs index.Tally
+	archived, err := q.s.countQueues(ctx, q.name, func(overlap *schema.Overlap) error {
+		jobs = index.NewTally(q.s.now()).Without(q.name, overlap)
+		return each(jobs.Add)
+	})
 	if err != nil {
 		return Counts{}, q.wrap("count the jobs of", err)
 	}
-	return newCounts(jobs, workers), nil
+	workers, err := q.stored.ReadWorkers(ctx, q.s.db.Reader()) // to tell which of the jobs are unserved
+	counts := newCounts(&jobs, workers)
+	archived.addTo(&counts, q.name)
+	return counts, q.wrap("count the jobs of", err)
 }
 
 func newCounts(jobs *index.Tally, workers []schema.Worker) Counts {

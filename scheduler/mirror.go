@@ -1,10 +1,19 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 
+	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/index"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 )
 
 // A Mirror is an index of a queue's jobs in memory, kept current by one watch. It
@@ -31,15 +40,13 @@ func (m *Mirror) Run(ctx context.Context) error {
 
 // Counts is [QueueRef.Counts].
 func (m *Mirror) Counts(ctx context.Context) (Counts, error) {
-	q := m.queue
-	if err := q.check(); err != nil {
-		return Counts{}, q.wrap("count the jobs of", err)
+	return m.queue.counts(ctx, m.queue.eachIndexed(ctx, m.index))
+}
+
+func (q QueueRef) eachIndexed(ctx context.Context, x *index.Index) eachRecord {
+	return func(visit func(*schema.Job)) error {
+		return x.Each(ctx, q.name, func(j *schema.Job, _ schema.Cause) { visit(j) })
 	}
-	jobs, err := m.index.Total(ctx, q.s.now())
-	if err != nil {
-		return Counts{}, q.wrap("count the jobs of", err)
-	}
-	return q.counts(ctx, &jobs)
 }
 
 // Outcomes counts the outcomes that the mirror has seen recorded since it began to
@@ -53,14 +60,38 @@ func (m *Mirror) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] {
 }
 
 func (q QueueRef) indexedJobs(ctx context.Context, x *index.Index, f Filter) iter.Seq2[JobInfo, error] {
-	return func(yield func(JobInfo, error) bool) {
-		if f.Cause != "" {
-			if err := q.loadCauses(ctx, x); err != nil {
-				yield(JobInfo{}, q.wrap("list the jobs of", err))
-				return
-			}
-		}
-		records := x.Jobs(ctx, q.name, f.After, f.at(q.s.now()).matches)
-		q.inFull(ctx, f, records)(yield)
+	return func(yield func(JobInfo, error) bool) { q.inFull(ctx, f, q.newestFirst(ctx, x, f))(yield) }
+}
+
+// newestFirst is [QueueRef.allRecords] in the order of an index.
+func (q QueueRef) newestFirst(ctx context.Context, x *index.Index, f Filter) iter.Seq2[schema.Job, error] {
+	err := cmp.Or(f.check(), check.Between("the number of IDs", len(f.IDs), 0, 10*idsAtOnce))
+	if err == nil && f.Cause != "" {
+		err = q.loadCauses(ctx, x)
 	}
+	var after history.Place
+	if err == nil && f.After != "" {
+		after, err = q.placeOf(ctx, f.After, f.AfterIncarnation)
+	}
+	if err != nil {
+		return seq.Of[schema.Job](nil, err)
+	}
+	m := f.at(q.s.now())
+	live := x.Jobs(ctx, q.name, after, m.matches)
+	filter, asks := m.ofArchive(q.name)
+	if !asks {
+		return live
+	}
+	return q.engine.Merge(ctx, live, history.RecordQuery{Filter: filter, Order: history.NewestFirst, After: after})
+}
+
+func (q QueueRef) placeOf(ctx context.Context, id string, incarnation int64) (history.Place, error) {
+	j, err := q.engine.Load(ctx, id, incarnation)
+	if errors.Is(err, kv.ErrNotFound) {
+		return history.Place{}, fmt.Errorf("job %.400q, after which to go on, is %w", id, err)
+	}
+	if j.Created == 0 {
+		return history.Place{}, err
+	}
+	return engine.PlaceOf(&j.Job), nil // even if it is corrupt
 }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
+	"github.com/tenure/tenure/internal/base/progress"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -51,6 +54,9 @@ func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted in
 	}
 	p := purge{queue: q, filter: f, how: how}
 	err := kv.RetryOnConflict(ctx, func() error { return p.pass(ctx) })
+	if err == nil && !how.full && !how.wholeQueue {
+		err = kv.RetryOnConflict(ctx, func() error { return p.passOverArchive(ctx) })
+	}
 	return p.deleted, cmp.Or(err, p.kept.Err())
 }
 
@@ -93,6 +99,69 @@ func (p *purge) pass(ctx context.Context) error {
 		}
 	}
 	return missed
+}
+
+// rowsPerPurge fits one commit.
+const rowsPerPurge = 100
+
+// passOverArchive deletes the jobs that match and have left etcd.
+func (p *purge) passOverArchive(ctx context.Context) error {
+	q := p.queue
+	for f := range p.filter.byIDs() {
+		filter, asks := f.at(q.s.now()).ofArchive(q.name)
+		if !asks {
+			return nil
+		}
+		after := history.Place{ID: f.After, Incarnation: math.MaxInt64}
+		for rows, err := range seq.Chunks(q.engine.Rows(ctx, history.RecordQuery{Filter: filter, After: after}), rowsPerPurge) {
+			if err == nil {
+				err = p.deleteRows(ctx, rows)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *purge) deleteRows(ctx context.Context, rows []history.Record) error {
+	q := p.queue
+	ids := make([]string, len(rows))
+	for i := range rows {
+		ids[i] = rows[i].ID
+	}
+	live := map[string]schema.Job{}
+	for j, err := range q.stored.ReadJobs(ctx, q.s.db.Reader(), ids, "") {
+		if err != nil {
+			return err
+		}
+		live[j.ID] = j
+	}
+	var writes []kv.Write
+	deleted := 0
+	for _, row := range rows {
+		j := live[row.ID]
+		if j.Created != row.Incarnation {
+			writes = append(writes, q.stored.DeleteRow(history.Jobs, row.Key, j.Revision)...)
+			deleted++
+		} else if j.Trimmed && p.filter.Cause != "" { // only its row has its cause
+			n, err := q.Job(j.ID).delete(ctx, p.how, p.filter)
+			p.deleted += n
+			if err := p.passOver(j.ID, err); err != nil {
+				return err
+			}
+		}
+	}
+	if deleted == 0 {
+		return nil
+	}
+	if err := q.s.commit(ctx, writes...); err != nil {
+		return err
+	}
+	p.deleted += deleted
+	progress.Add(ctx, deleted)
+	return nil
 }
 
 // passOver returns the error of one job's deletion, unless the purge can go on without that job.

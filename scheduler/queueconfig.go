@@ -41,6 +41,11 @@ type QueueConfig struct {
 	// KeepFailed.Count or KeepFailedBytes takes the place of that cap.
 	MaxDeadLetters     int
 	MaxDeadLetterBytes int64
+	// ArchiveFor is how long the archive keeps the queue's finished jobs, batches and ticks, if the store has one. The default is the
+	// archive's own, of 90 days. With an archive, the settings above say only when jobs leave etcd, and the archive keeps them for at
+	// least as long. Dead letters then move to the archive by themselves, and stay there, unless KeepFailed or KeepFailedBytes is set.
+	ArchiveFor time.Duration
+
 	// Dedup is the least time, from its enqueuing, that a job with a chosen id is
 	// kept, whatever the retention. The default is an hour.
 	Dedup time.Duration
@@ -56,6 +61,7 @@ func (c QueueConfig) Validate() error {
 		c.TenantDefaults.check("TenantDefaults."),
 		check.AtLeast("MaxBacklog", c.MaxBacklog, 0),
 		check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("ArchiveFor", c.ArchiveFor, 0),
 		check.AtLeast("KeepSucceeded.Age", c.KeepSucceeded.Age, 0),
 		check.AtLeast("KeepSucceeded.Count", c.KeepSucceeded.Count, 0),
 		check.AtLeast("KeepFailed.Age", c.KeepFailed.Age, 0),
@@ -84,6 +90,7 @@ func queueConfigOf(l schema.Limits) QueueConfig {
 		Burst:              l.Burst,
 		MaxBacklog:         l.MaxBacklog,
 		Dedup:              l.Dedup,
+		ArchiveFor:         l.ArchiveFor,
 		KeepSucceeded:      Retention{Age: l.Succeeded.Age, Count: l.Succeeded.Count},
 		KeepSucceededBytes: l.Succeeded.Bytes,
 		KeepFailed:         Retention{Age: l.Failed.Age, Count: l.Failed.Count},
@@ -103,6 +110,7 @@ func (c QueueConfig) stored() schema.Limits {
 		Burst:              c.Burst,
 		MaxBacklog:         c.MaxBacklog,
 		Dedup:              c.Dedup,
+		ArchiveFor:         c.ArchiveFor,
 		Succeeded:          schema.Retention{Age: c.KeepSucceeded.Age, Count: c.KeepSucceeded.Count, Bytes: c.KeepSucceededBytes},
 		Failed:             schema.Retention{Age: c.KeepFailed.Age, Count: c.KeepFailed.Count, Bytes: c.KeepFailedBytes},
 		Cancelled:          schema.Retention{Age: c.KeepCancelled.Age, Count: c.KeepCancelled.Count, Bytes: c.KeepCancelledBytes},

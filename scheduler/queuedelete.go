@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
 )
 
-// Delete removes the queue with its settings, schedules, batches and jobs. It cancels the
+// Delete removes the queue with its settings, schedules, batches and jobs, the archived ones too. It cancels the
 // jobs that are running, and waits for their handlers to return. Runs are not undone.
 //
 // It works on a full etcd too. From its first step the queue takes and starts no job.
@@ -24,7 +25,7 @@ func (q QueueRef) Delete(ctx context.Context) error {
 	if err := cmp.Or(err, q.seen.Check(g.Incarnation, "")); err != nil {
 		return q.wrap("delete", err)
 	}
-	how := deletion{force: true, guards: []kv.Write{q.stored.SameIncarnation(g)}}
+	how := deletion{force: true, wholeQueue: true, guards: []kv.Write{q.stored.SameIncarnation(g)}}
 	switch {
 	case q.s.etcdIsFull(ctx):
 		how = q.onFullEtcd(how, Filter{})
@@ -60,5 +61,6 @@ func (q QueueRef) tryFinishDelete(ctx context.Context, g gate.Gate, how deletion
 			return err
 		}
 	}
-	return q.s.commit(ctx, q.stored.FinishDelete(g))
+	rows := []history.Deletion{{Sort: history.Jobs, Place: q.name}, {Sort: history.Batches, Place: q.name}}
+	return history.CommitDeleteEvenIfFull(ctx, q.s.db, []kv.Write{q.stored.FinishDelete(g)}, rows...)
 }

@@ -3,7 +3,9 @@ package scheduler
 import (
 	"context"
 	"iter"
+	"slices"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/index"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
@@ -28,12 +30,12 @@ func (m *QueuesMirror) Run(ctx context.Context) error { return m.index.Run(ctx) 
 
 // Statuses is [Scheduler.Statuses].
 func (m *QueuesMirror) Statuses(ctx context.Context) ([]QueueStatus, error) {
-	return m.s.statuses(ctx, func(names []string) ([]index.Summary, error) {
-		return m.index.Summaries(ctx, names, m.s.now())
+	return m.s.statuses(ctx, func(names []string, archived *schema.Overlap) ([]index.Summary, error) {
+		return m.index.Summaries(ctx, names, m.s.now(), archived)
 	})
 }
 
-// Totals counts the jobs of all the queues together, by state.
+// Totals counts the jobs that all the queues together have in etcd, by state.
 func (m *QueuesMirror) Totals(ctx context.Context) (map[State]int, error) {
 	jobs, err := m.index.Total(ctx, m.s.now())
 	return byState(jobs.Phases.Map()), err
@@ -47,67 +49,84 @@ func (m *QueuesMirror) Jobs(ctx context.Context, queue string, f Filter) iter.Se
 	return m.s.Queue(queue).indexedJobs(ctx, m.index, f)
 }
 
-// each calls visit with each of a queue's jobs that match, oldest first, and with the cause of one that has failed, if
-// that is needed.
-func (m *QueuesMirror) each(ctx context.Context, queue string, f Filter, needCauses bool, visit func(*schema.Job, schema.Cause)) error {
+// count counts a queue's jobs that match in the archive, and calls visit with each of the others, and with the cause of one that
+// has failed, if they are counted by that. Before it goes through them it calls begin, which it may do more than once.
+func (m *QueuesMirror) count(ctx context.Context, queue string, f Filter, byCause bool, begin func(), visit func(*schema.Job, schema.Cause)) ([]history.Group, error) {
 	q := m.s.Queue(queue)
-	err := q.check()
-	if err == nil && (needCauses || f.Cause != "") {
-		err = q.loadCauses(ctx, m.index)
-	}
-	if err != nil {
-		return q.wrap("read", err)
-	}
 	match := f.at(m.s.now())
-	return q.wrap("read", m.index.Each(ctx, q.name, func(j *schema.Job, cause schema.Cause) {
-		if match.matches(j, cause) {
-			visit(j, cause)
+	groups, err := q.countBoth(ctx, f, byCause, func(archived *schema.Overlap) error {
+		if byCause || f.Cause != "" {
+			if err := q.loadCauses(ctx, m.index); err != nil {
+				return err
+			}
 		}
-	}))
+		begin()
+		return m.index.Each(ctx, q.name, func(j *schema.Job, cause schema.Cause) {
+			if !archived.Has(q.name, j) && match.matches(j, cause) {
+				visit(j, cause)
+			}
+		})
+	})
+	return groups, q.wrap("read", err)
 }
 
 // CountByState counts a queue's jobs that match.
 func (m *QueuesMirror) CountByState(ctx context.Context, queue string, f Filter) (map[State]int, error) {
-	var counts index.Phases
+	var live index.Phases
 	now := m.s.now()
-	err := m.each(ctx, queue, f, false, func(j *schema.Job, _ schema.Cause) { counts.Add(j.Phase(now)) })
-	return byState(counts.Map()), err
+	archived, err := m.count(ctx, queue, f, false, func() { live = index.Phases{} }, func(j *schema.Job, _ schema.Cause) { live.Add(j.Phase(now)) })
+	counts := byState(live.Map())
+	for _, g := range archived {
+		counts[State(g.State)] += g.Count
+	}
+	return counts, err
 }
 
-// IDs returns the ids of a queue's jobs that match, oldest first. With [Filter.IDs], an action can then be
+// MaxIDs is how many [QueuesMirror.IDs] returns at most.
+const MaxIDs = 1_000_000
+
+// IDs returns the ids of a queue's latest jobs that match, oldest first. With [Filter.IDs], an action can then be
 // limited to the jobs that someone has confirmed.
 func (m *QueuesMirror) IDs(ctx context.Context, queue string, f Filter) (ids []string, err error) {
-	err = m.each(ctx, queue, f, false, func(j *schema.Job, _ schema.Cause) { ids = append(ids, j.ID) })
-	return ids, err
+	q := m.s.Queue(queue)
+	if err := q.check(); err != nil {
+		return nil, q.wrap("read", err)
+	}
+	f.After = ""
+	for j, err := range q.newestFirst(ctx, m.index, f) {
+		if err != nil {
+			return nil, q.wrap("read", err)
+		}
+		ids = append(ids, j.ID)
+		if len(ids) == MaxIDs {
+			break
+		}
+	}
+	slices.Reverse(ids)
+	return ids, nil
 }
 
 // DeadLetters is [QueueRef.DeadLetters]. It reads each job's errors only once.
 func (m *QueuesMirror) DeadLetters(ctx context.Context, queue string, f Filter) ([]DeadLetters, error) {
 	f.States = []State{Failed}
 	groups := deadLetterGroups{}
-	err := m.each(ctx, queue, f, true, func(j *schema.Job, cause schema.Cause) {
+	archived, err := m.count(ctx, queue, f, true, func() { clear(groups) }, func(j *schema.Job, cause schema.Cause) {
 		if cause != "" { // or it has failed in this very moment
 			groups.add(j, cause)
 		}
 	})
-	return groups.sorted(), err
+	return groups.with(archived), err
 }
 
 // Why is [JobRef.Why].
 func (m *QueuesMirror) Why(ctx context.Context, queue, id string) (Why, error) {
-	return m.s.Queue(queue).Job(id).why(ctx, m.eachRecord(ctx, queue))
-}
-
-func (m *QueuesMirror) eachRecord(ctx context.Context, queue string) eachRecord {
-	return func(visit func(*schema.Job)) error {
-		return m.index.Each(ctx, m.s.Queue(queue).name, func(j *schema.Job, _ schema.Cause) { visit(j) })
-	}
+	return m.s.Queue(queue).Job(id).why(ctx, m.s.Queue(queue).eachIndexed(ctx, m.index))
 }
 
 // Tenants is [QueueRef.Tenants].
 func (m *QueuesMirror) Tenants(ctx context.Context, queue string) ([]TenantStatus, error) {
 	q := m.s.Queue(queue)
-	return q.tenants(func() ([]index.Summary, error) { return m.index.Summaries(ctx, []string{q.name}, m.s.now()) })
+	return q.tenants(func() ([]index.Summary, error) { return m.index.Summaries(ctx, []string{q.name}, m.s.now(), nil) })
 }
 
 // Batches is [QueueRef.Batches].
@@ -126,7 +145,8 @@ func (m *QueuesMirror) Batches(ctx context.Context, queue string) ([]BatchInfo, 
 	if err != nil {
 		return nil, q.wrap("list the batches of", err)
 	}
-	return count.infos(q.name), nil
+	infos, err := q.withArchivedBatches(ctx, count.infos(q.name))
+	return infos, q.wrap("list the batches of", err)
 }
 
 func (q QueueRef) loadCauses(ctx context.Context, x *index.Index) error {

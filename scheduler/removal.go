@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/progress"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -27,6 +28,7 @@ type batchID struct{ queue, name string }
 // A removedJob is the writes that delete one job.
 type removedJob struct {
 	writes []kv.Write
+	row    []history.Deletion // if the archive may have it
 	// If a batch awaits it, these are that batch, and the outcome to count.
 	batch   batchID
 	outcome schema.State
@@ -59,6 +61,9 @@ func (r *removal) addTree(ctx context.Context, q QueueRef, j *schema.Job, force 
 		return err
 	}
 	removed := removedJob{writes: append([]kv.Write{q.stored.DeleteJob(j)}, more...)}
+	if j.MayHaveRow() {
+		removed.row = []history.Deletion{{Sort: history.Jobs, Place: q.name, ID: j.ID, Incarnation: j.Created}}
+	}
 	if j.Batch != "" {
 		if err := r.leaveBatch(ctx, q, j, &removed); err != nil {
 			return err
@@ -172,8 +177,10 @@ func (r *removal) commit(ctx context.Context) (deleted int, _ error) {
 func (r *removal) commitChunk(ctx context.Context, jobs []removedJob) error {
 	writes := slices.Clone(r.how.guards)
 	counts := map[batchID]schema.Outcomes{}
+	var rows []history.Deletion
 	for _, j := range jobs {
 		writes = append(writes, j.writes...)
+		rows = append(rows, j.row...)
 		if j.outcome != "" {
 			count := counts[j.batch]
 			count.Add(j.outcome, 1)
@@ -193,7 +200,7 @@ func (r *removal) commitChunk(ctx context.Context, jobs []removedJob) error {
 			writes = append(writes, q.CountDeleted(b, count))
 		}
 	}
-	err := r.s.commit(ctx, writes...)
+	err := r.s.commitDelete(ctx, r.how, writes, rows...)
 	for id := range counts {
 		if err == nil && r.how.full {
 			r.s.db.Process().Log.Warn("a batch was deleted with its jobs, since etcd is too full to record its end: its follow-ups will not run",
@@ -201,4 +208,12 @@ func (r *removal) commitChunk(ctx context.Context, jobs []removedJob) error {
 		}
 	}
 	return err
+}
+
+// commitDelete tells the archive of what the writes delete, unless etcd is too full for that.
+func (s *Scheduler) commitDelete(ctx context.Context, how deletion, writes []kv.Write, rows ...history.Deletion) error {
+	if how.full || how.wholeQueue || len(rows) == 0 {
+		return s.commit(ctx, writes...)
+	}
+	return history.CommitDelete(ctx, s.db, writes, rows...)
 }

@@ -10,6 +10,8 @@ import (
 // or expiry; one that is waiting only stops waiting. A workflow's run goes on from its failed step. For
 // a member of a batch, see [BatchRef.Retry].
 //
+// A job that is only in the archive comes back from there, unless a later job has had its id.
+//
 // It fails with [store.ErrExists] if another job now has its unique key. It fails with [ErrState] while the job's
 // handler is running, or if the job has succeeded, is [JobInfo.Trimmed], or is the child of a run that has been undone.
 func (r JobRef) Retry(ctx context.Context) error { return r.retry(ctx, schema.Retry{}) }

@@ -30,7 +30,7 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 	var stopped error
 	commits, commitCtx := errgroup.WithContext(ctx)
 	commits.SetLimit(16) // side by side, they share requests
-	for jobs, err := range byBatch(q.records(commitCtx, f)) {
+	for jobs, err := range byBatch(q.recordsToRetry(commitCtx, f)) {
 		retry := func() error {
 			n, err := q.engine.RetrySome(commitCtx, stillMatches, jobs, how, func(string, error) {})
 			count.Add(int64(n))
@@ -51,6 +51,15 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 	}
 	err = cmp.Or(commits.Wait(), stopped)
 	return int(count.Load()), q.wrap("retry the jobs of", err)
+}
+
+// recordsToRetry brings those that are archived back to etcd as it goes.
+func (q QueueRef) recordsToRetry(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
+	match := f.at(q.s.now())
+	if _, asks := match.ofArchive(q.name); !asks {
+		return q.records(ctx, f)
+	}
+	return q.engine.Recalled(ctx, q.allRecords(ctx, f), match.matchesRecord)
 }
 
 // byBatch groups records, so that each group can be retried in one commit.

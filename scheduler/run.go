@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/leader"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
@@ -34,8 +35,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	defer s.running.Store(false)
 
-	allowance := &leader.Allowance{}
-	leading := leader.Config{DB: s.db, Clock: s.cfg.Clock, HeadStart: s.headStart(), Lookahead: s.lookahead(), Allowance: allowance}
+	archive := history.NewFollower(s.db)
+	leading := leader.Config{DB: s.db, Clock: s.cfg.Clock, HeadStart: s.headStart(), Lookahead: s.lookahead(), Archive: archive}
 	pool := worker.NewPool(worker.Config{
 		DB:            s.db,
 		Registry:      s.registry,
@@ -58,7 +59,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	// The first part to fail stops the others. Handlers that are stuck stop nothing.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	parts := []func(context.Context) error{queues.Run, s.db.Feeds().Allowance(allowance.Set).Run, group.Run}
+	parts := []func(context.Context) error{queues.Run, archive.Run, group.Run}
 	errs := make([]error, len(parts))
 	var wg sync.WaitGroup
 	for i, run := range parts {

@@ -64,8 +64,8 @@ type HeldKey struct {
 // of all jobs, in a few requests however many queues there are. To ask often, use a
 // [QueuesMirror].
 func (s *Scheduler) Statuses(ctx context.Context) ([]QueueStatus, error) {
-	return s.statuses(ctx, func(names []string) ([]index.Summary, error) {
-		summaries, err := index.Scan(ctx, s.db.Reader(), s.db.Root(), schema.AllQueuesSpan(s.db.Root()), names, s.now())
+	return s.statuses(ctx, func(names []string, archived *schema.Overlap) ([]index.Summary, error) {
+		summaries, err := index.Scan(ctx, s.db.Reader(), s.db.Root(), schema.AllQueuesSpan(s.db.Root()), names, s.now(), archived)
 		if err != nil {
 			return nil, fmt.Errorf("read the queues: %w", err)
 		}
@@ -73,7 +73,7 @@ func (s *Scheduler) Statuses(ctx context.Context) ([]QueueStatus, error) {
 	})
 }
 
-func (s *Scheduler) statuses(ctx context.Context, summarise func(names []string) ([]index.Summary, error)) ([]QueueStatus, error) {
+func (s *Scheduler) statuses(ctx context.Context, summarise func(names []string, archived *schema.Overlap) ([]index.Summary, error)) ([]QueueStatus, error) {
 	gates, err := schema.Gates(s.db.Root()).All(ctx, s.db.Reader())
 	if err != nil {
 		return nil, err
@@ -82,13 +82,18 @@ func (s *Scheduler) statuses(ctx context.Context, summarise func(names []string)
 	for i, g := range gates {
 		names[i] = g.Name
 	}
-	summaries, err := summarise(names)
+	var summaries []index.Summary
+	archived, err := s.countQueues(ctx, "", func(overlap *schema.Overlap) (err error) {
+		summaries, err = summarise(names, overlap)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	statuses := make([]QueueStatus, len(gates))
 	for i, g := range gates {
 		statuses[i] = newQueueStatus(g, &summaries[i])
+		archived.addTo(&statuses[i].Counts, g.Name)
 	}
 	return statuses, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -57,6 +58,7 @@ func (j Job) template() (schema.Template, error) {
 		ID:       j.ID,
 		At:       stamp.Of(j.At),
 		After:    j.After,
+		Labels:   label.Of(j.Labels),
 		Priority: int32(j.Priority),
 		Key:      j.Key,
 		KeyLimit: int32(j.KeyLimit),
@@ -112,6 +114,7 @@ func (o Options) check() error {
 		unreserved("Key", o.Key),
 		unreserved("Tenant", o.Tenant),
 		unreserved("Batch", o.Batch),
+		label.Check("Labels", o.Labels),
 		o.checkUnique(),
 		o.checkExpiry(),
 		check.Time("At", o.At),
@@ -145,6 +148,7 @@ func jobOf(t *schema.Template) Job {
 		ID:          t.ID,
 		At:          t.At.Time(),
 		After:       t.After,
+		Labels:      label.Map[Labels](t.Labels),
 		Priority:    int(t.Priority),
 		Key:         t.Key,
 		KeyLimit:    int(t.KeyLimit),

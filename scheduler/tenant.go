@@ -98,7 +98,7 @@ func (q QueueRef) Tenant(name string) TenantRef { return TenantRef{queue: q, nam
 // unfinished job. It reads the records of all the queue's jobs.
 func (q QueueRef) Tenants(ctx context.Context) ([]TenantStatus, error) {
 	return q.tenants(func() ([]index.Summary, error) {
-		return index.Scan(ctx, q.s.db.Reader(), q.s.db.Root(), q.stored.Span(), []string{q.name}, q.s.now())
+		return index.Scan(ctx, q.s.db.Reader(), q.s.db.Root(), q.stored.Span(), []string{q.name}, q.s.now(), nil)
 	})
 }
 

@@ -23,10 +23,14 @@ import (
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/privatefile"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
-// A backup is a zip file of these two. The second is a snapshot as "etcdctl snapshot save" makes it.
+// ArchiveFile is the name of the SQLite archive in a backup, and in the data folder of "tenure serve".
+const ArchiveFile = "archive.db"
+
+// A backup is a zip file of these two, and perhaps the archive. The second is a snapshot as "etcdctl snapshot save" makes it.
 const (
 	manifestName = "backup.json"
 	snapshotName = "etcd.db"
@@ -43,27 +47,41 @@ type BackupInfo struct {
 	TakenAt  time.Time `json:"taken_at"`
 	Revision int64     `json:"revision"`
 	Keys     int       `json:"keys"`
+	// ArchiveBytes is the size of the archive, if the backup has that.
+	ArchiveBytes int64 `json:"archive_bytes,omitempty"`
 }
 
 // Backup saves all of a running etcd, be it a cluster of this package or any other, in a file that only its owner can read. The file
 // has everything that was acknowledged before the call, and appears only once it is whole and checked. It replaces an earlier
 // backup at that path, but no other file.
+//
+// It has the archive too, if that is the SQLite file of a member. One in PostgreSQL needs a backup of its own, made after this one.
 func Backup(ctx context.Context, client *clientv3.Client, path string) (info BackupInfo, err error) {
 	if _, absent := os.Lstat(path); absent == nil && !isBackup(path) {
 		return info, check.Invalid(fmt.Errorf("%s exists, and is not a backup: choose another name", path))
 	}
-	raw, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return info, fmt.Errorf("make a file beside %s: %w", path, err)
+	var parts [2]*os.File
+	for i := range parts {
+		parts[i], err = os.CreateTemp(filepath.Dir(path), ".partial-")
+		if err != nil {
+			return info, fmt.Errorf("make a file beside %s: %w", path, err)
+		}
+		defer os.Remove(parts[i].Name()) //nolint:errcheck // it was just made
+		defer parts[i].Close()
 	}
-	defer os.Remove(raw.Name()) //nolint:errcheck // it was just made
-	defer raw.Close()
-
+	raw, archived := parts[0], parts[1]
 	info, err = saveFreshSnapshot(ctx, client, raw)
 	if err != nil {
 		return info, err
 	}
-	return info, privatefile.Fill(path, func(w io.Writer) error { return pack(w, info, raw) })
+	// The archive comes second, so that it has all that had left etcd by the snapshot.
+	copying, cancel := context.WithTimeout(ctx, snapshotPatience)
+	defer cancel()
+	info.ArchiveBytes, err = history.Backup(copying, client, archived)
+	if err != nil {
+		return info, fmt.Errorf("copy the archive: %w", err)
+	}
+	return info, privatefile.Fill(path, func(w io.Writer) error { return pack(w, info, raw, archived) })
 }
 
 // saveFreshSnapshot asks again if the member that answered was behind.
@@ -124,7 +142,7 @@ func checkSnapshot(path string) (snapshot.Status, error) {
 	return snapshot.NewV3(zap.NewNop()).Status(path)
 }
 
-func pack(to io.Writer, info BackupInfo, raw *os.File) error {
+func pack(to io.Writer, info BackupInfo, raw, archived *os.File) error {
 	archive := zip.NewWriter(to)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	manifest, err := json.Marshal(info)
@@ -137,7 +155,11 @@ func pack(to io.Writer, info BackupInfo, raw *os.File) error {
 		}
 		return err
 	}
-	return errors.Join(err, add(manifestName, bytes.NewReader(manifest)), add(snapshotName, raw), archive.Close())
+	err = errors.Join(err, add(manifestName, bytes.NewReader(manifest)), add(snapshotName, raw))
+	if info.ArchiveBytes > 0 {
+		err = errors.Join(err, add(ArchiveFile, io.NewSectionReader(archived, 0, info.ArchiveBytes)))
+	}
+	return errors.Join(err, archive.Close())
 }
 
 func isBackup(path string) bool {

@@ -135,8 +135,12 @@ func (f *folder) setAside() (path string, _ error) {
 	if !f.hasData() {
 		return "", f.wipe()
 	}
-	path = f.path(dataName + "-before-" + time.Now().UTC().Format("20060102T150405.000Z"))
+	path = f.path(asideName(dataName))
 	return path, errors.Join(privatefile.Rename(f.path(dataName), path), f.load())
+}
+
+func asideName(name string) string {
+	return name + "-before-" + time.Now().UTC().Format("20060102T150405.000Z")
 }
 
 // swap puts the next data in the place of the present.

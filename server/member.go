@@ -26,11 +26,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/logs"
 	"github.com/tenure/tenure/internal/base/privatefile"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/host"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/store"
 )
@@ -47,7 +50,8 @@ type Member struct {
 	peers    *http.Client
 	client   *clientv3.Client
 
-	etcd     atomic.Pointer[host.Server] // nil until it has a seat
+	etcd     atomic.Pointer[host.Server]  // nil until it has a seat
+	link     atomic.Pointer[history.Link] // that of the store with which it runs
 	serving  atomic.Bool
 	health   atomic.Pointer[health]
 	soughtBy atomic.Pointer[sighting] // the last
@@ -102,7 +106,7 @@ func (m *Member) start(ctx context.Context) (err error) {
 	if m.cfg.SecretFile == "" {
 		m.leaveProfile(secrets, clients.Addr().String())
 	}
-	etcd.Serve(clients, m.identity.Server())
+	etcd.Serve(clients, m.identity.Server(), func(s *grpc.Server) { history.Register(s, m.archive) })
 	m.serving.Store(true)
 	m.client, err = store.Dial(clientv3.Config{Endpoints: []string{dialable(clients.Addr())}, TLS: m.identity.Client()})
 	if err != nil {
@@ -208,16 +212,29 @@ func (m *Member) Endpoint() string { return m.endpoint }
 func (m *Member) Client() *clientv3.Client { return m.client }
 
 // Run keeps the database within its quota, as embedded.Etcd.KeepWithinQuota describes, until ctx ends. st must be a store on this cluster.
+// If that store has the archive's database, the member answers for it to every client, and backups have it if it is a file.
+//
 // It fails if the member has been removed, or its cluster replaced by a restore.
 func (m *Member) Run(ctx context.Context, st *store.Store) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(m.alive, cancel)()
+	link := history.LinkOf((*kv.DB)(st))
+	link.SetMember(history.Member{Address: m.endpoint, IsAlone: func() bool { return len(m.cfg.Peers) <= 1 }})
+	m.link.Store(link)
 	err := m.etcd.Load().KeepWithinQuota(ctx, st, m.client, m.cfg.QuotaBytes)
 	if cause := context.Cause(m.alive); cause != nil && !errors.Is(cause, context.Canceled) {
 		return cause
 	}
 	return err
+}
+
+// archive is nil unless this process has the archive's database.
+func (m *Member) archive() history.Database {
+	if link := m.link.Load(); link != nil {
+		return link.Database()
+	}
+	return nil
 }
 
 // Close hands etcd's leadership over, and stops the member. Close its node first. It can be called again.

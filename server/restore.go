@@ -48,6 +48,8 @@ type Restored struct {
 
 	// SetAside is where the folder's earlier data has been moved to, if it had any.
 	SetAside string `json:"set_aside,omitempty"`
+	// Archive is where the backup's archive has been put, if it had one. Otherwise any in the folder has stayed as it was.
+	Archive string `json:"archive,omitempty"`
 }
 
 // Restore makes a data folder from a file of [Backup], or of "etcdctl snapshot save". It refuses a damaged file, and a folder on which
@@ -75,45 +77,65 @@ func Restore(path, dir string) (_ Restored, err error) {
 	if err != nil {
 		return Restored{}, check.Invalid(fmt.Errorf("%s is damaged, or is no backup, and nothing was changed: %w", path, err))
 	}
-	return f.install(raw, takenAt)
+	restored, err := f.install(raw, takenAt)
+	if _, absent := os.Stat(f.path(workName, ArchiveFile)); err != nil || absent != nil {
+		return restored, err
+	}
+	restored.Archive = f.path(ArchiveFile)
+	return restored, f.installArchive()
 }
 
-// unpack copies a backup's snapshot to a file, and returns when it was taken.
+// installArchive sets aside the archive that the folder has, with the files that SQLite keeps beside it.
+func (f *folder) installArchive() error {
+	aside := asideName(ArchiveFile)
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		if err := os.Rename(f.path(ArchiveFile+suffix), f.path(aside+suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return privatefile.Rename(f.path(workName, ArchiveFile), f.path(ArchiveFile))
+}
+
+// unpack copies a backup's snapshot to a file, and any archive beside that. It returns when the backup was taken.
 func unpack(path, to string) (takenAt time.Time, _ error) {
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return takenAt, err
 	}
-	var source fs.File
-	archive, err := zip.OpenReader(path)
-	if err == nil {
-		defer archive.Close()
-		takenAt, err = readManifest(archive)
+	backup, notZip := zip.OpenReader(path)
+	if notZip != nil { // a bare snapshot
+		stat, err := os.Stat(path)
 		if err != nil {
 			return takenAt, err
 		}
-		source, err = archive.Open(snapshotName)
-	} else {
-		source, err = os.Open(path) // a bare snapshot
+		return stat.ModTime().UTC(), extract(os.DirFS(filepath.Dir(path)), filepath.Base(path), to)
+	}
+	defer backup.Close()
+	info, err := readManifest(backup)
+	if err == nil && info.ArchiveBytes > 0 {
+		err = extract(backup, ArchiveFile, filepath.Join(filepath.Dir(to), ArchiveFile))
 	}
 	if err != nil {
 		return takenAt, err
+	}
+	return info.TakenAt, extract(backup, snapshotName, to)
+}
+
+func extract(from fs.FS, name, to string) error {
+	source, err := from.Open(name)
+	if err != nil {
+		return err
 	}
 	defer source.Close()
-	stat, err := source.Stat()
-	if err != nil {
-		return takenAt, err
-	}
-	return cmp.Or(takenAt, stat.ModTime().UTC()), privatefile.Fill(to, func(w io.Writer) error {
+	return privatefile.Fill(to, func(w io.Writer) error {
 		_, err := io.Copy(w, source)
 		return err
 	})
 }
 
-func readManifest(archive fs.FS) (takenAt time.Time, _ error) {
-	var info BackupInfo
+func readManifest(archive fs.FS) (info BackupInfo, _ error) {
 	manifest, err := archive.Open(manifestName)
 	if err != nil {
-		return takenAt, errors.New("it has no " + manifestName)
+		return info, errors.New("it has no " + manifestName)
 	}
 	defer manifest.Close()
 	data, err := io.ReadAll(io.LimitReader(manifest, 1<<20))
@@ -123,7 +145,7 @@ func readManifest(archive fs.FS) (takenAt time.Time, _ error) {
 	if err == nil && info.Format > backupFormat {
 		err = errors.New("a later release has made it")
 	}
-	return info.TakenAt, err
+	return info, err
 }
 
 // Recover makes the folder of a stopped member that of a new cluster of one, after most members have been lost. What the others had

@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
 )
@@ -22,6 +23,8 @@ var (
 	ErrUnknown = kv.ErrUnknown
 	// ErrUnavailable means that etcd did not answer before the deadline.
 	ErrUnavailable = rpc.ErrUnavailable
+	// ErrNoArchive means that the answer needs the store's archive, and that this is down, or that the process has no way to it.
+	ErrNoArchive = history.ErrUnreadable
 	// ErrNoSpace means that etcd has reached its quota. Deletes still work.
 	ErrNoSpace = rpc.ErrNoSpace
 	// ErrInvalid means that the caller's input is at fault, so that trying again will

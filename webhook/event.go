@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 )
 
@@ -48,6 +49,9 @@ type Event struct {
 	// OrderingKey, if set, names what the event is about, such as an order: up to 256 bytes
 	// of any UTF-8. See [Spec.OrderedByKey].
 	OrderingKey string
+	// Labels are for finding the event again: see [EventFilter]. They are not sent.
+	Labels Labels
+
 	// Payload is the body of each call, byte for byte: at most 512 KiB.
 	Payload []byte
 	// ContentType is application/json by default.
@@ -56,9 +60,13 @@ type Event struct {
 	err error
 }
 
+// Labels are up to 8 names with values. A name has up to 64 bytes, without a space or "=", and a value 1 to 128.
+type Labels map[string]string
+
 // Validate returns what is wrong with the event itself. It uses no etcd.
 func (e Event) Validate() error {
 	err := errors.Join(e.err, check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), maxPayload))
+	err = errors.Join(err, label.Check("Labels", e.Labels))
 	if e.ID != "" {
 		// A dot would make the signed text, id.timestamp.payload, ambiguous.
 		err = errors.Join(err, checkWord("ID", e.ID, "."))

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"time"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -18,6 +20,8 @@ type Fate struct {
 	Reason Reason
 	// Attempts is the calls that the delivery log still has for the event, newest first.
 	Attempts []LogEntry
+	// Partial says that the archive could not be read, so that older calls may be missing.
+	Partial bool
 }
 
 // A FateState sums up a [Fate].
@@ -82,6 +86,9 @@ func (w Ref) readWithEvent(ctx context.Context, id string) (schema.Hook, schema.
 	return h, event, err
 }
 
+// fatePatience is how long a fate waits for the archive, which it can do without.
+const fatePatience = 2 * time.Second
+
 // fate reads the log last: by then it has every call that the rest reflects.
 func (w Ref) fate(ctx context.Context, h *schema.Hook, event *schema.Located) (Fate, error) {
 	fate := Fate{Webhook: w.name}
@@ -91,14 +98,18 @@ func (w Ref) fate(ctx context.Context, h *schema.Hook, event *schema.Located) (F
 		return fate, err
 	}
 	standing := dues.Standing(event.Number)
-	for line, err := range w.stored().ScanLog(ctx, reader, event.Revision) {
-		if err != nil {
+	isLogWhole := true
+	for line, err := range w.wholeLog(history.WithPatience(ctx, fatePatience), h, LogFilter{ID: event.ID}, event.Revision) {
+		switch {
+		case errors.Is(err, history.ErrUnreadable):
+			isLogWhole = false
+		case err != nil:
 			return fate, err
-		}
-		if line.Number == event.Number {
+		case line.Number == event.Number && line.ID == event.ID:
 			fate.Attempts = append(fate.Attempts, newLogEntry(line))
 		}
 	}
+	fate.Partial = !isLogWhole
 	fate.State = fateOf(h, event, &standing, slices.ContainsFunc(fate.Attempts, LogEntry.Succeeded))
 	if fate.State == FateGivenUp {
 		fate.Reason = Reason(standing.Loss.Reason)
@@ -111,7 +122,9 @@ func fateOf(h *schema.Hook, event *schema.Located, s *schema.Standing, loggedSuc
 	sameFilter := h.TypesEdited < event.TimeAt(h.TypesEdited)
 	waits := event.Number == 0 || s.Waits
 	switch {
-	case waits && wanted:
+	case event.Displaced && !loggedSuccess:
+		return FateUnknown
+	case waits && wanted && !event.Displaced:
 		return FateWaiting
 	case loggedSuccess:
 		return FateDelivered

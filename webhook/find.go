@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -45,8 +49,12 @@ func (r *Registry) FindEvents(ctx context.Context, id string) (events []EventInf
 	if err != nil {
 		return nil, wrap("find", "event", id, err)
 	}
+	archived, err := r.askForEvents(ctx, history.EventQuery{ID: id, Limit: len(topics) + maxFound})
+	if err != nil && !slices.Contains(has, true) && !errors.Is(err, history.ErrNoAccess) {
+		return nil, wrap("find", "event", id, err)
+	}
 	for i, t := range topics {
-		if !has[i] {
+		if !has[i] && !slices.ContainsFunc(archived, func(e history.Event) bool { return e.Topic == t.name }) {
 			continue
 		}
 		event, err := t.Event(ctx, id)
@@ -59,4 +67,80 @@ func (r *Registry) FindEvents(ctx context.Context, id string) (events []EventInf
 		events = append(events, event)
 	}
 	return events, nil
+}
+
+// askForEvents returns the archive's latest that match, in any topic.
+func (r *Registry) askForEvents(ctx context.Context, q history.EventQuery) ([]history.Event, error) {
+	archive, err := history.Find(ctx, r.db)
+	if archive == nil {
+		return nil, err
+	}
+	q.NewestFirst = true
+	found, err := archive.Ask(ctx, history.Question{Events: &q})
+	return found.Events, err
+}
+
+const (
+	// maxFound is how many events [Registry.FindLabelled] takes from the archive.
+	maxFound = 100
+	// maxUnarchived is how many it looks through in each topic, of those that the archive does not have.
+	maxUnarchived = 1000
+)
+
+// FindLabelled returns some of the latest events, of any topic, that have a label: one with the text as its value, or one that
+// is the text, as in "order=1234". They have no payloads. For all that match in one topic, use [TopicRef.Select].
+func (r *Registry) FindLabelled(ctx context.Context, text string) (events []EventInfo, _ error) {
+	gates, err := schema.Gates(r.db.Root()).All(ctx, r.db.Reader())
+	if err != nil {
+		return nil, err
+	}
+	archive, err := history.ReadState(ctx, r.db)
+	if err != nil {
+		return nil, err
+	}
+	topics := map[string]schema.TopicState{}
+	for some := range slices.Chunk(gates, schema.TopicsPerRead) {
+		names := make([]string, len(some))
+		for i, g := range some {
+			names[i] = g.Name
+		}
+		states, err := schema.ReadTopics(ctx, r.db.Reader(), r.db.Root(), names...)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range states {
+			s.Archived = s.Archived.In(archive.ID)
+			topics[s.Name] = s
+			found, err := r.Topic(s.Name).findUnarchived(ctx, s, text)
+			if err != nil {
+				return nil, err
+			}
+			events = append(events, found...)
+		}
+	}
+	query := history.EventQuery{Labelled: text, Limit: maxFound}
+	if strings.Contains(text, "=") {
+		query = history.EventQuery{Labels: label.Set{text}, Limit: maxFound}
+	}
+	archived, err := r.askForEvents(ctx, query)
+	for _, e := range archived {
+		if s := topics[e.Topic]; s.Incarnation != 0 && e.Revision >= s.Incarnation && s.First <= e.Number && e.Number <= s.Archived.Last {
+			events = append(events, r.Topic(e.Topic).newEventInfo(schema.MessageOfRow(&e)))
+		}
+	}
+	return events, err
+}
+
+func (t TopicRef) findUnarchived(ctx context.Context, s schema.TopicState, text string) (found []EventInfo, _ error) {
+	count := min(s.Last-max(s.Archived.Last, s.Trimmed), maxUnarchived)
+	if count <= 0 {
+		return nil, nil
+	}
+	latest, err := t.log().Latest(ctx, s.Last, int(count))
+	for _, e := range slices.Backward(latest) {
+		if e.Labels.Found(text) != "" && len(found) < maxFound {
+			found = append(found, t.newEventInfo(schema.Message{Event: e}))
+		}
+	}
+	return found, err
 }

@@ -8,6 +8,10 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 
@@ -41,6 +45,8 @@ type LogFilter struct {
 	Outcome CallOutcome
 	// Since and Until bound when the call began, both included.
 	Since, Until time.Time
+	// SkipArchive selects only among the entries that are in etcd, and so works while the archive does not.
+	SkipArchive bool
 }
 
 func (f LogFilter) check() (err error) {
@@ -65,21 +71,55 @@ func (f LogFilter) matches(e *LogEntry) bool {
 //
 // The log is saved with the cursor, so it trails the calls by up to half a second. A leader
 // that crashes leaves out the calls since its last save, whose events are then sent
-// again. [Spec.LogCount] and [Spec.LogBytes] bound it.
+// again. [Spec.LogCount] and [Spec.LogBytes] bound the part that is in etcd. An archive has the rest.
 func (w Ref) Log(ctx context.Context, f LogFilter) iter.Seq2[LogEntry, error] {
 	return func(yield func(LogEntry, error) bool) {
 		const verb = "read the log of"
 		err := f.check()
+		var h schema.Hook
 		if err == nil {
-			_, err = w.read(ctx)
+			h, err = w.read(ctx)
 		}
 		if err != nil {
 			yield(LogEntry{}, w.wrap(verb, err))
 			return
 		}
-		for line, err := range w.stored().ScanLog(ctx, w.r.db.Reader(), 0) {
+		for line, err := range w.wholeLog(ctx, &h, f, 0) {
 			entry := newLogEntry(line)
 			if (err != nil || f.matches(&entry)) && !yield(entry, w.wrap(verb, err)) {
+				return
+			}
+		}
+	}
+}
+
+// wholeLog yields the pages in etcd that were written after a revision, and then what else the archive has that may match.
+func (w Ref) wholeLog(ctx context.Context, h *schema.Hook, f LogFilter, after int64) iter.Seq2[schema.LogLine, error] {
+	type identity struct {
+		time   stamp.Time
+		number int64
+	}
+	return func(yield func(schema.LogLine, error) bool) {
+		yielded := map[identity]bool{}
+		for line, err := range w.stored().ScanLog(ctx, w.r.db.Reader(), after) {
+			yielded[identity{time: line.Time, number: line.Number}] = true
+			if !yield(line, err) || err != nil {
+				return
+			}
+		}
+		if f.SkipArchive {
+			return
+		}
+		archive, err := history.Find(ctx, w.r.db)
+		calls := seq.Of[history.Call](nil, err)
+		if archive != nil {
+			query := history.CallQuery{Webhook: w.name, Since: h.Incarnation, ID: f.ID, OnlyFailed: f.Outcome == CallFailed, From: stamp.Of(f.Since), To: stamp.Of(f.Until)}
+			calls = archive.Calls(ctx, query)
+		}
+		for call, err := range calls {
+			line, _, corrupt := lossless.Decode[schema.LogLine](call.Line)
+			isNew := corrupt == nil && !yielded[identity{time: call.Time, number: call.Number}]
+			if (err != nil || isNew) && !yield(line, err) {
 				return
 			}
 		}

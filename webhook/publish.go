@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
@@ -52,7 +53,7 @@ func (r *Registry) publish(event Event) kv.Write {
 		return kv.Write{Verb: "publish event", Name: event.ID, Err: err}
 	}
 	topic := r.Topic(event.Topic).stored()
-	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, OrderingKey: event.OrderingKey, Payload: event.Payload}
+	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, OrderingKey: event.OrderingKey, Labels: label.Of(event.Labels), Payload: event.Payload}
 	w := topic.Publish(checked, topic.Gate().Admit())
 	w.Origin = r.db.Origin()
 	return w

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -126,7 +127,7 @@ func (w Ref) Resume(ctx context.Context) error {
 func (w Ref) Delete(ctx context.Context) error {
 	h, err := w.read(ctx)
 	if err == nil || errors.Is(err, kv.ErrCorrupt) {
-		err = w.r.commit(ctx, w.stored().Delete(&h))
+		err = history.CommitDeleteEvenIfFull(ctx, w.r.db, []kv.Write{w.stored().Delete(&h)}, history.Deletion{Sort: history.Calls, Place: w.name})
 	}
 	return w.wrap("delete", err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/sender"
 	"github.com/tenure/tenure/internal/kv"
@@ -60,7 +61,7 @@ func New(st *store.Store, cfg Config) (*Registry, error) {
 	if err := errors.Join(db.Err(), check.Invalid(badNetwork), check.Invalid(badKeys), check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
 		return nil, fmt.Errorf("new webhook registry: %w", err)
 	}
-	caller := sender.Caller{Client: client, Ring: ring, Clock: clock.Wall{}, Telemetry: db.Process().Telemetry}
+	caller := sender.Caller{Client: client, Ring: ring, Clock: clock.Wall{}, Telemetry: db.Process().Telemetry, Link: history.LinkOf(db)}
 	return &Registry{db: db, caller: caller, grace: cmp.Or(cfg.Grace, 20*time.Second)}, nil
 }
 

@@ -102,6 +102,8 @@ func (w Ref) Resend(ctx context.Context, id string) error {
 		switch {
 		case err != nil:
 			return err
+		case event.Displaced:
+			return check.Refuse("etcd was restored to a time before the event, so it is no longer in its topic: publish it again")
 		case event.Number == 0:
 			return check.Refuse("the event has no number yet, so it is still to be sent")
 		case !r.Hook.Types.Matches(event.Type):

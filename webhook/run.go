@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/sender"
@@ -35,7 +36,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	defer r.running.Store(false)
 	defer r.caller.Client.CloseIdle()
 
-	c := &campaigns{r: r, group: group}
+	c := &campaigns{r: r, group: group, archive: history.NewFollower(r.db)}
 	c.mirror = mirror.New(r.db.Feeds(), r.db.Root(), r.db.Process().Log, c.webhookChanged)
 	topics := schema.Gates(r.db.Root()).Mirror(r.db.Feeds(), c.topicChanged)
 
@@ -44,7 +45,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	mirrorCtx, stopMirror := context.WithCancel(context.WithoutCancel(ctx))
 	tasks.Go(func() error { return c.mirror.Feed.Run(mirrorCtx) })
 	tasks.Go(func() error { return topics.Run(ctx) })
-	tasks.Go(func() error { return r.db.Feeds().Allowance(c.mirror.SetAllowance).Run(ctx) })
+	tasks.Go(func() error { return c.archive.Run(ctx) })
 	if keys := r.caller.Ring.IDs(); len(keys) > 0 {
 		tasks.Go(func() error { return r.followPeers(keys[0], c.mirror.SetMayEncrypt).Run(ctx) })
 	}
@@ -58,10 +59,11 @@ func (r *Registry) Run(ctx context.Context) error {
 // campaigns keeps one run in the election of each topic and each active webhook. Adding to the
 // group fails only with the store, and then so does the group.
 type campaigns struct {
-	r      *Registry
-	group  *election.Group
-	mirror *mirror.Mirror
-	cache  sender.Cache
+	r       *Registry
+	group   *election.Group
+	mirror  *mirror.Mirror
+	archive *history.Follower
+	cache   sender.Cache
 }
 
 func (c *campaigns) topicChanged(g gate.Gate) {
@@ -72,7 +74,7 @@ func (c *campaigns) topicChanged(g gate.Gate) {
 		return
 	}
 	lead := func(ctx context.Context, term *election.Term) error {
-		return topic.Lead(ctx, topic.Config{DB: db, Mirror: c.mirror, Clock: c.r.caller.Clock}, g.Name, term)
+		return topic.Lead(ctx, topic.Config{DB: db, Mirror: c.mirror, Archive: c.archive, Clock: c.r.caller.Clock}, g.Name, term)
 	}
 	_ = c.group.Add(e, election.Duty{Lead: lead})
 }
@@ -87,7 +89,7 @@ func (c *campaigns) webhookChanged(w mirror.Webhook) {
 	name := w.Hook.Name
 	incarnation := w.Hook.Incarnation
 	lead := func(ctx context.Context, term *election.Term) error {
-		cfg := sender.Config{Caller: r.caller, DB: r.db, Mirror: c.mirror, Cache: &c.cache, Grace: r.grace}
+		cfg := sender.Config{Caller: r.caller, DB: r.db, Mirror: c.mirror, Cache: &c.cache, Archive: c.archive, Grace: r.grace}
 		return sender.Lead(ctx, cfg, name, incarnation, term)
 	}
 	_ = c.group.Add(e, election.Duty{Lead: lead, Needs: r.caller.Needs(w)})

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
@@ -48,6 +50,10 @@ type TopicConfig struct {
 
 	// Tenant is whom the topic and its webhooks belong to. An API key for a tenant reaches only that tenant's topics.
 	Tenant string
+	// ArchiveFor is how long the archive keeps the topic's events, and the delivery logs of its webhooks, if the store has one. The
+	// default is the archive's own, of 90 days. With an archive, Retention and the cap say only when events leave etcd. Those that a
+	// webhook still needs leave too, and stay in the archive until none does.
+	ArchiveFor time.Duration
 }
 
 // Validate returns what is wrong with the settings. It uses no etcd.
@@ -55,6 +61,7 @@ func (c TopicConfig) Validate() error {
 	return errors.Join(
 		check.AtLeast("Retention", c.Retention, 0),
 		check.AtLeast("Dedup", c.Dedup, 0),
+		check.AtLeast("ArchiveFor", c.ArchiveFor, 0),
 		check.OptionalName("Tenant", c.Tenant),
 		check.AtLeast("MaxEvents", c.MaxEvents, 0),
 		check.AtLeast("MaxBytes", c.MaxBytes, 0))
@@ -66,8 +73,8 @@ type TopicInfo struct {
 	// Incarnation tells it from an earlier topic of the same name.
 	Incarnation int64
 	Config      TopicConfig
-	// First and Last are the numbers of the events that are retained. If there are
-	// none, First is Last+1. Bytes is the size of their payloads.
+	// First and Last are the numbers of the events that are retained, in etcd or the archive. If there are
+	// none, First is Last+1. Bytes is the size of the payloads in etcd.
 	First, Last, Bytes int64
 	// Pending is how many events are published, and have no number yet.
 	Pending int64
@@ -105,7 +112,7 @@ func (t TopicRef) wrap(verb string, err error) error { return wrap(verb, "topic"
 
 func (t TopicRef) stored() schema.Topic { return schema.NewTopic(t.r.db.Root(), t.name) }
 
-func (t TopicRef) log() schema.Log { return t.stored().Log(t.r.db.Reader(), t.r.db.Process().Log) }
+func (t TopicRef) log() schema.Log { return t.stored().WholeLog(t.r.db) }
 
 // read also succeeds for a topic that does not exist.
 func (t TopicRef) read(ctx context.Context) (schema.TopicState, error) {
@@ -196,34 +203,9 @@ func (t TopicRef) edit(ctx context.Context, c TopicConfig, change func(*schema.L
 	return t.wrap("configure", err)
 }
 
-// Events yields the retained events whose numbers are above after, in order, up to
-// the one that was last when it began. It reads as it goes. An error ends it.
-func (t TopicRef) Events(ctx context.Context, after int64) iter.Seq2[EventInfo, error] {
-	return func(yield func(EventInfo, error) bool) {
-		info, err := t.Get(ctx)
-		if err != nil {
-			yield(EventInfo{}, err)
-			return
-		}
-		next := max(info.First-1, min(after, info.Last)) + 1
-		for next <= info.Last {
-			fetched, err := t.log().Fetch(ctx, next, info.Last, nil, schema.Segment{})
-			if err != nil {
-				yield(EventInfo{}, t.wrap("list the events of", err))
-				return
-			}
-			for _, m := range fetched.Messages {
-				if !m.Gone && !yield(t.newEventInfo(m), nil) {
-					return
-				}
-			}
-			next += int64(len(fetched.Messages))
-		}
-	}
-}
-
 func (t TopicRef) newEventInfo(m schema.Message) EventInfo {
 	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, OrderingKey: m.OrderingKey, Payload: m.Payload, ContentType: m.ContentType}
+	event.Labels = label.Map[Labels](m.Labels)
 	return EventInfo{Event: event, Number: m.Number, Time: m.TimeAt(t.r.now()).Time()}
 }
 
@@ -265,5 +247,5 @@ func (t TopicRef) remove(ctx context.Context, g gate.Gate) error {
 			return err
 		}
 	}
-	return t.r.commit(ctx, deletion.Finish...)
+	return history.CommitDeleteEvenIfFull(ctx, db, deletion.Finish, history.Deletion{Sort: history.Events, Place: t.name})
 }

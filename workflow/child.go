@@ -16,7 +16,7 @@ import (
 // Call is a step that enqueues a job, once, and waits for its result. The job can be a run of another workflow,
 // or an ordinary one that uses [scheduler.SetResult]. Any outcome but success is a [*StepError].
 //
-// The child has the run's tenant, unless it names one. It is enqueued even if its queue or its tenant is full,
+// The child has the run's labels, and its tenant unless it names one. It is enqueued even if its queue or its tenant is full,
 // and is cancelled if the run fails or is cancelled. It cannot be unique or debounced, nor have a concurrency
 // key of limit 1 that the run holds.
 func Call[T any](ctx context.Context, run *Run, name string, job scheduler.Job) (result T, err error) {

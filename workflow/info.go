@@ -1,12 +1,15 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/history"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -80,16 +83,7 @@ func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	reader := q.DB.Reader()
-	record, err := q.Stored.ReadJob(ctx, reader, run.ID)
-	if err != nil {
-		return Info{}, wrap("get", run, err)
-	}
-	stored, err := q.Stored.ReadSteps(ctx, reader, run.ID)
-	if err != nil {
-		return Info{}, wrap("get", run, err)
-	}
-	inbox, err := q.Stored.ReadInbox(ctx, reader, run.ID)
+	record, stored, signals, err := readRun(ctx, q, run.ID, job.Incarnation)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}
@@ -99,12 +93,29 @@ func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
 		info.Ending = scheduler.State(record.Run.Ending)
 	}
 	info.addSteps(stored)
-	for _, s := range inbox.Signals {
+	for _, s := range signals {
 		if !strings.HasPrefix(s.Name, schema.Reserved) {
 			info.Signals = append(info.Signals, SignalInfo{Name: s.Name, SentAt: s.Sent.Time(), Payload: s.Payload})
 		}
 	}
 	return info, nil
+}
+
+// readRun reads the record last. So if retention has removed the run meanwhile, all of it comes from the archive.
+func readRun(ctx context.Context, q *engine.Queue, id string, incarnation int64) (schema.Job, []schema.Step, []schema.Signal, error) {
+	reader := q.DB.Reader()
+	stored, badSteps := q.Stored.ReadSteps(ctx, reader, id)
+	inbox, badInbox := q.Stored.ReadInbox(ctx, reader, id)
+	if err := cmp.Or(badSteps, badInbox); err != nil {
+		return schema.Job{}, nil, nil, err
+	}
+	record, err := q.Stored.ReadJob(ctx, reader, id)
+	archived, err := q.Instead(ctx, &record, err, incarnation, history.WithMany)
+	if archived == nil || err != nil {
+		return record, stored, inbox.Signals, err
+	}
+	stored, err = archived.Steps()
+	return archived.Job, stored, archived.Signals(), err
 }
 
 func (info *Info) addSteps(stored []schema.Step) {

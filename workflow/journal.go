@@ -83,12 +83,12 @@ func (j *journal) readBatchFor(ctx context.Context, e *steps.Entry) (schema.Batc
 	db := j.engine.DB
 	child := e.Step.Child
 	batch, err := kv.RetryTransient(ctx, db.Process().Log, func() (schema.Batch, error) {
-		return j.queue.Sibling(child.Queue).ReadBatch(ctx, db.Reader(), child.Name)
+		return j.engine.Queue(child.Queue).BatchToRetry(ctx, child.Name, 0)
 	})
-	if errors.Is(err, kv.ErrNotFound) || errors.Is(err, kv.ErrCorrupt) {
+	if errors.Is(err, kv.ErrNotFound) || err == nil && batch.State == "" {
 		err = &steps.Refused{Err: fmt.Errorf("its batch %q is no longer stored, so which jobs have succeeded is unknown; to run them all again, retry from this step", child.Name)}
 	}
-	return batch, err
+	return batch, steps.UnlessArchiveIsAway(err)
 }
 
 // writesWith returns the writes that commit with an entry's step.
@@ -130,6 +130,9 @@ func (j *journal) count(ctx context.Context, s *schema.Step) {
 func (j *journal) ReadJobs(ctx context.Context, queue string, ids ...string) (map[string]*schema.FullJob, error) {
 	db := j.engine.DB
 	return kv.RetryTransient(ctx, db.Process().Log, func() (map[string]*schema.FullJob, error) {
+		if err := j.engine.Queue(queue).Recall(ctx, ids...); err != nil && !errors.Is(err, kv.ErrNotFound) { // or its queue is being deleted
+			return nil, steps.UnlessArchiveIsAway(err)
+		}
 		jobs, jobErrs, err := j.queue.Sibling(queue).LoadJobs(ctx, db.Reader(), ids...)
 		found := map[string]*schema.FullJob{}
 		for i := range jobs {
@@ -155,7 +158,7 @@ func (j *journal) RetryMembers(ctx context.Context, s *schema.Step) error {
 	if errors.Is(err, kv.ErrNotFound) {
 		return nil // its queue has been deleted, which the run's inbox says
 	}
-	return err
+	return steps.UnlessArchiveIsAway(err)
 }
 
 // findDeletedChildren tells the run of the children that were deleted while etcd was too full for a report.

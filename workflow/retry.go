@@ -90,7 +90,7 @@ func readForRetry(ctx context.Context, run scheduler.JobRef, fromStep string) (s
 	if err != nil {
 		return schema.Job{}, nil, err
 	}
-	job, err := q.Stored.ReadJob(ctx, q.DB.Reader(), run.ID)
+	job, err := q.RecordToRetry(ctx, run.ID, kv.Seen{})
 	if err != nil {
 		return schema.Job{}, nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
@@ -31,6 +32,16 @@ func (r *Run) Queue() string { return r.inner().Call.Queue }
 
 // Tenant is the name of the run's tenant, or empty.
 func (r *Run) Tenant() string { return r.inner().Call.Tenant }
+
+// Labels is [scheduler.Attempt.Labels]. It can have those that a later part of the function has added in an earlier call.
+func (r *Run) Labels() scheduler.Labels {
+	return label.Map[scheduler.Labels](r.inner().Call.AllLabels())
+}
+
+// AddLabel is [scheduler.Attempt.AddLabel]. It is no step, and can be called inside one. Later children inherit the label.
+func (r *Run) AddLabel(ctx context.Context, name, value string) error {
+	return r.inner().Call.AddLabel(ctx, name, value)
+}
 
 // ScheduledAt is when the run was first due. For a schedule's run it is the tick's instant.
 func (r *Run) ScheduledAt() time.Time { return r.inner().Call.ScheduledAt }

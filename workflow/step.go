@@ -37,12 +37,12 @@ func (s *Step) Token() int64 { return s.try().Call.Token }
 
 // Logger is [scheduler.Attempt.Logger], with the step's name.
 func (s *Step) Logger() *zap.Logger {
-	return s.try().Call.Logger().With(zap.String("step", s.try().Name))
+	return s.try().Call.Logger(s.try().Name)
 }
 
 // Slog is [Step.Logger] for code that uses log/slog.
 func (s *Step) Slog() *slog.Logger {
-	return s.try().Call.Slog().With(slog.String("step", s.try().Name))
+	return s.try().Call.Slog(s.try().Name)
 }
 
 // Fence is a guard that holds only while the run is this worker's.

@@ -19,7 +19,7 @@ export function current() {
 // here is the current address with some values changed, at the start of its list.
 export function here(changes) {
   const {page, values} = current();
-  return href(page, {...values, after: undefined, offset: undefined, ...changes});
+  return href(page, {...values, after: undefined, after_incarnation: undefined, offset: undefined, ...changes});
 }
 
 // pick returns some of an object's values.

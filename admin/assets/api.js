@@ -1,6 +1,7 @@
 // Talking to the API.
 
 import {search} from './address.js';
+import {session} from './session.js';
 
 const patienceSeconds = 30;
 
@@ -32,6 +33,13 @@ export async function call(path, options) {
   return body;
 }
 
-export const get = (route, values = {}) => call(`api/${route}?${search(values)}`);
+const routesThatDoWithoutArchive = ['jobs/list', 'jobs/counts', 'jobs/dead-letters', 'webhooks/log', 'search'];
+
+// While the archive cannot be read, a list shows what etcd has, and the page says so.
+export const get = (route, values = {}) => call(`api/${route}?${search(values)}`).catch(error => {
+  if (error.code !== 'no_archive' || !routesThatDoWithoutArchive.includes(route)) throw error;
+  session.withoutArchive = error.message;
+  return call(`api/${route}?${search({...values, skip_archive: true})}`);
+});
 
 export const post = (route, body) => call(`api/${route}`, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)});

@@ -41,7 +41,7 @@ let nextRefresh;
 let arriving = false; // at a new address, which opens at its top
 
 // identity tells pages apart that must share no control, though they look alike.
-const identity = ({page, values}) => JSON.stringify([page, values.queue, values.topic, values.name, values.id]);
+const identity = ({page, values}) => JSON.stringify([page, values.queue, values.topic, values.name, values.id, values.incarnation]);
 
 async function refresh() {
   const turn = ++latestTurn;
@@ -52,6 +52,7 @@ async function refresh() {
   const slow = setTimeout(() => isLatest() && showOutage(new Error('no answer has come yet'), address), slowAfter);
   try {
     if (!session.node) Object.assign(session, await get('about'));
+    session.withoutArchive = undefined;
     const draw = await (pages.get(page) ?? overview)(values);
     if (isLatest()) show(draw, address);
   } catch (error) {
@@ -84,6 +85,7 @@ function show(draw, address) {
   main.dataset.address = address;
   main.classList.remove('stale');
   outage.hidden = true;
+  if (session.withoutArchive) showNotice('The archive is not answering, so this page lacks what has left etcd.', session.withoutArchive);
   document.getElementById('mode').hidden = session.writes || !session.node;
   pulse.textContent = session.node && `live from ${session.node}`;
   signOutButton.hidden = !session.signed_in;
@@ -110,10 +112,14 @@ function showOutage(error, address) {
   }
   const cause = [401, 403].includes(error.status) ? 'Tenure does not let you in just now' : 'Tenure is not answering just now';
   const effect = shown.time ? `what you see is stale, from ${shown.time.toLocaleTimeString()}` : 'this page is empty';
-  render(h('details', h('summary', `${cause}, so ${effect}.`), h('p', `${error.message}. The page keeps trying.`)), outage);
-  outage.hidden = false;
+  showNotice(`${cause}, so ${effect}.`, error.message);
   main.classList.add('stale');
   pulse.textContent = 'not live';
+}
+
+function showNotice(summary, why) {
+  render(h('details', h('summary', summary), h('p', `${why}. The page keeps trying.`)), outage);
+  outage.hidden = false;
 }
 
 function arrive() {

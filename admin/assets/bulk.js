@@ -4,6 +4,7 @@
 // at a time, each only if it is still in a state that the action is for.
 
 import {button} from './actions.js';
+import {pick} from './address.js';
 import {get, post} from './api.js';
 import {confirm} from './dialog.js';
 import {count, counted, h, progress} from './dom.js';
@@ -37,12 +38,16 @@ function statesFor(action, chosenState, ticked) {
 }
 
 function describe(n, filter, states) {
-  const narrowing = ['kind', 'tenant', 'schedule', 'batch', 'search', 'cause'].filter(name => filter[name]).map(name => `${name} ${filter[name]}`);
+  const narrowing = ['kind', 'tenant', 'schedule', 'batch', 'search', 'cause', 'label', 'since'].filter(name => filter[name]).map(name => `${name} ${filter[name]}`);
   const jobs = counted(n, states.length === 1 ? `${states[0]} job` : 'job');
   return `${jobs} in queue ${filter.queue}${narrowing.length > 0 ? `, with ${narrowing.join(' and ')}` : ''}`;
 }
 
-async function carryOut(action, queue, ids, states) {
+// The filter goes with the ids, since an earlier job in the archive can have had the same id.
+async function carryOut(action, filter, ids, states) {
+  const {queue, label} = filter;
+  const labels = label && {[label.slice(0, label.indexOf('='))]: label.slice(label.indexOf('=') + 1)};
+  const narrowing = {...pick(filter, 'kind', 'tenant', 'schedule', 'batch', 'search', 'since'), labels};
   let done = 0;
   let sent = 0;
   let stopped = false;
@@ -51,7 +56,7 @@ async function carryOut(action, queue, ids, states) {
     sayBusy(`${action.doing} jobs in queue ${queue}: ${count(sent)} of ${count(ids.length)} `, progress(sent, ids.length, action.doing),
       h('button', {type: 'button', onClick: stop}, 'Stop'));
     const some = ids.slice(sent, sent + idsPerRequest);
-    const answer = await post(action.route, {queue, states, ids: some}).catch(error => {
+    const answer = await post(action.route, {...narrowing, queue, states, ids: some}).catch(error => {
       throw Object.assign(error, {message: `after ${counted(done, 'job')}, ${error.message}`});
     });
     done += answer.count;
@@ -71,18 +76,19 @@ export function actOnAll(action, filter, counts, subject = `Queue ${filter.queue
     const {ids, count: matching} = await get('jobs/ids', {...filter, state: states});
     const part = matching > ids.length ? ` These are the oldest of ${count(matching)}.` : '';
     if (await confirm(`${action.verb} ${describe(ids.length, filter, states)}?${part} ${action.warning}`, `${action.verb} ${count(ids.length)}`)) {
-      await carryOut(action, filter.queue, ids, states);
+      await carryOut(action, filter, ids, states);
     }
   }, {danger: action === remove});
 }
 
 // actOnTicked is a button for those of a page's jobs that are ticked.
-export function actOnTicked(action, {queue, state}, jobs) {
+export function actOnTicked(action, filter, jobs) {
+  const {queue, state} = filter;
   const states = statesFor(action, state, true);
   const ids = jobs.filter(j => session.ticked.has(j.id) && states.includes(j.state)).map(j => j.id);
   return ids.length > 0 && button(`${action.verb} ticked`, `Queue ${queue}`, async () => {
     if (await confirm(`${action.verb} ${counted(ids.length, 'ticked job')} in queue ${queue}? ${action.warning}`, `${action.verb} ${count(ids.length)}`)) {
-      await carryOut(action, queue, ids, states);
+      await carryOut(action, filter, ids, states);
       session.ticked.clear();
     }
   }, {danger: action === remove});

@@ -16,13 +16,14 @@ export function chart(title, samples, series, now = samples.at(-1)) {
 
   // The line breaks where samples are missing.
   const gaps = times.slice(1).map((time, i) => time - times[i]).sort((a, b) => a - b);
-  const joined = i => i > 0 && times[i] - times[i - 1] <= 4 * gaps[gaps.length >> 1];
+  const joined = i => i > 0 && times[i] - times[i - 1] <= Math.max(4 * gaps[gaps.length >> 1], 60000 * (samples[i - 1].minutes ?? 0));
   const line = field => samples.map((sample, i) => `${joined(i) ? 'L' : 'M'}${x(times[i])} ${y(sample[field])}h0`).join('');
-  const clock = time => new Date(time).toLocaleTimeString([], {hour12: false});
+  const isLong = end - start > 12 * 3600000;
+  const clock = time => new Date(time).toLocaleString([], {hour12: false, ...isLong ? {dateStyle: 'short', timeStyle: 'short'} : {timeStyle: 'medium'}});
 
   return card(title,
     h('div.legend', series.map(([field, colour]) => h('span.dim', h(`b.${colour}`, short(now?.[field] ?? 0)), field))),
-    h('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': 'The last half hour'},
+    h('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': `From ${clock(start)} to ${clock(end)}`},
       [0, ceiling / 2, ceiling].map(value => [
         h('line', {x1: left, x2: right, y1: y(value), y2: y(value)}),
         h('text', {x: left - 8, y: y(value), dy: 4, 'text-anchor': 'end'}, short(value))]),

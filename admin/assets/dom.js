@@ -85,3 +85,5 @@ export const jsonText = value => JSON.stringify(value, null, deeperThan(value, 3
 export const json = (title, value) => value !== undefined && card(title, block(jsonText(value)));
 
 export const progress = (done, total, label) => h('progress', {value: done, max: Math.max(total, 1), 'aria-label': label});
+
+export const labelTexts = (labels = {}) => Object.entries(labels).map(([name, value]) => `${name}=${value}`);

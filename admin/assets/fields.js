@@ -13,6 +13,7 @@ const inputs = {
   'KIND|JSON': 'json',
   'list': 'list',
   "'Name: value'": 'lines',
+  'NAME=VALUE': 'labels',
 };
 
 // A scope can have a comma in it.
@@ -21,6 +22,7 @@ const ownInputs = {oauth_scopes: 'lines'};
 const examples = {
   'duration': ' Such as 90s or 7d.',
   'time': ' Such as 2027-01-04T12:00:00Z.',
+  'NAME=VALUE': ' One on each line, such as order=1234.',
   'JSON': ' As JSON.',
   'KIND|JSON': ' As JSON.',
   "'Name: value'": ' Name: value on each line. A name alone keeps the value that is stored.',

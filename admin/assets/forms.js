@@ -3,13 +3,16 @@
 import {button, explain} from './actions.js';
 import {parseJSON} from './api.js';
 import {backButton, openDialog} from './dialog.js';
-import {bar, h, jsonText} from './dom.js';
+import {bar, h, jsonText, labelTexts} from './dom.js';
 import {sayBusy, sayDone, sayFailed, sayNothing} from './toast.js';
 
 const items = (text, separator) => text.split(separator).map(item => item.trim()).filter(Boolean);
 
 // A whole number keeps all its digits.
 const readNumber = text => /^-?[1-9]\d*$/.test(text) ? parseJSON(text) : Number(text);
+
+// The server says what is wrong with a label that lacks its value.
+const readLabel = text => text.match(/^([^=]*)=?(.*)$/).slice(1);
 
 // How each type of field shows a value, and reads one from text that is not empty.
 const types = {
@@ -19,6 +22,7 @@ const types = {
   secret: {show: String, read: text => text.trim(), input: {type: 'password', autocomplete: 'new-password'}},
   list: {show: list => list.join(', '), read: text => items(text, ',')},
   lines: {show: lines => lines.join('\n'), read: text => items(text, '\n'), area: true},
+  labels: {show: labels => labelTexts(labels).join('\n'), read: text => Object.fromEntries(items(text, '\n').map(readLabel)), area: true},
   json: {show: jsonText, read: parseJSON, area: true},
 };
 

@@ -3,16 +3,19 @@
 import {action, actionsColumn} from './actions.js';
 import {href} from './address.js';
 import {get, post} from './api.js';
-import {badge, bar, block, card, dim, facts, h, heading, json, link, moment, span, table, when} from './dom.js';
+import {badge, bar, block, card, counted, dim, facts, h, heading, json, labelTexts, link, moment, span, table, when} from './dom.js';
 import {signalFields} from './fields.js';
 import {formButton} from './forms.js';
+import {session} from './session.js';
 
 const isFinal = j => ['succeeded', 'failed', 'cancelled', 'expired'].includes(j.state);
 const subjectOf = j => `${j.workflow ? 'Run' : 'Job'} ${j.id}`;
 const refOf = ({queue, id}) => ({queue, id});
 
-export async function job({queue, id}) {
-  const j = await get('workflows/get', {queue, id});
+export async function job({queue, id, incarnation}) {
+  const j = await get('workflows/get', {queue, id, incarnation});
+  const mayReadLogs = ['operator', 'admin'].includes(session.caller.role);
+  const {lines} = mayReadLogs ? await get('jobs/logs', {queue, id, incarnation: j.incarnation}) : {lines: []};
   return () => [
     bar(heading(j.id, badge(j.state)), buttons(j)),
     j.why && card('Why is it waiting?', h('p.why', j.why, j.behind && [' ', link('Open that job.', 'job', {queue: j.queue, id: j.behind})])),
@@ -26,8 +29,19 @@ export async function job({queue, id}) {
     json('Arguments', j.args),
     json('Progress', j.progress),
     json('Result', j.result),
+    lines.length > 0 && card('Log', block(lines.flatMap(logLine).join('\n'))),
     (j.errors ?? []).toReversed().map(e => card([`Attempt ${e.attempt} failed `, dim(when(e.at), ` on ${e.node}`)], block(e.text, 'red'))),
   ];
+}
+
+function logLine(line, i, lines) {
+  const last = lines[i - 1];
+  const dropped = line.number - 1 - (last?.token === line.token ? last.number : 0);
+  return [
+    (last?.attempt !== line.attempt || last.node !== line.node) && `--- attempt ${line.attempt}, on ${line.node}`,
+    dropped > 0 && `--- ${counted(dropped, 'line')} dropped`,
+    [new Date(line.at).toLocaleTimeString([], {hour12: false}), line.level, line.step && `[${line.step}]`, line.text].filter(Boolean).join(' '),
+  ].filter(Boolean);
 }
 
 function buttons(j) {
@@ -64,6 +78,7 @@ function jobFacts(j) {
     ['Tenant', j.tenant && link(j.tenant, 'tenants', {queue, search: j.tenant})],
     ['Batch', j.batch && link(j.batch, 'batch', {queue, name: j.batch})],
     ['Schedule', j.schedule && link(j.schedule, 'schedule', {queue, name: j.schedule})],
+    ['Labels', j.labels && labelTexts(j.labels).map(label => h('div', link(label, 'jobs', {queue, label})))],
     ['Undoing, to end as', j.ending],
     ['Worker', j.worker],
     ['Expires', j.expires && when(j.expires)],

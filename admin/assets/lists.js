@@ -92,7 +92,7 @@ export function sliced(all, offset = 0, size = 50) {
 // pager goes on by offset or, if lastOf is given, after the page's last item.
 export function pager({items, more}, {first = 'First page', next = 'Next page', lastOf} = {}) {
   const {values} = current();
-  const onward = () => lastOf ? {after: lastOf(items.at(-1))} : {offset: Number(values.offset ?? 0) + items.length};
+  const onward = () => lastOf ? {after: lastOf(items.at(-1)), after_incarnation: items.at(-1).queue && items.at(-1).incarnation} : {offset: Number(values.offset ?? 0) + items.length};
   const begun = values.after || Number(values.offset) > 0;
   return (begun || more) && bar(
     begun && h('a.tab', {key: 'first', href: here()}, first),

@@ -1,13 +1,17 @@
 import {actionsColumn, pauseOrResume} from './actions.js';
+import {here} from './address.js';
 import {get, post} from './api.js';
 import {chart} from './chart.js';
 import {badge, bar, card, count, dim, empty, h, heading, link, table} from './dom.js';
 import {queueFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
-import {filterBox, matches, pager, sliced, tabs} from './lists.js';
+import {chooser, filterBox, matches, pager, sliced, tabs} from './lists.js';
+
+const spans = [['', 'The last half hour'], ['6h', 'The last 6 hours'], ['1d', 'The last day'], ['7d', 'The last week'], ['all', 'All that is archived']];
 
 export async function overview(values) {
   const o = await get('overview');
+  const samples = values.span ? await get('charts', {since: values.span === 'all' ? undefined : values.span}) : o;
   const wanted = q => matches(q.name, values.search) && (!values.state || statesOf(q).includes(values.state));
   const page = sliced(o.queues.filter(wanted), values.offset);
   const total = state => o.queues.reduce((sum, q) => sum + (q.counts[state] ?? 0), 0);
@@ -15,10 +19,11 @@ export async function overview(values) {
   const webhooksStale = o.webhooks.stale && o.lag_samples.length > 0 && badge('stale', `The webhooks were last read at ${o.webhooks.sampled_at}.`);
   return () => [
     h('div.unseen', heading('Overview')),
+    bar(chooser('Charts', values.span ?? '', spans, span => here({span})), values.span && samples.job_samples.length === 0 && dim('Only an archive keeps more than half an hour.')),
     h('div.grid',
-      chart('Queue depth', o.job_samples, [['ready', 'amber'], ['running', 'blue'], ['scheduled', 'dim']], depth),
-      chart('Jobs finished a second', o.job_samples, [['succeeded', 'green'], ['failed', 'red']]),
-      chart(['Events behind, all webhooks ', webhooksStale], o.lag_samples, [['lag', 'blue']])),
+      chart('Queue depth', samples.job_samples, [['ready', 'amber'], ['running', 'blue'], ['scheduled', 'dim']], depth),
+      chart('Jobs finished a second', samples.job_samples, [['succeeded', 'green'], ['failed', 'red']]),
+      chart(['Events behind, all webhooks ', webhooksStale], samples.lag_samples, [['lag', 'blue']])),
     o.findings.length > 0 && card(['Needs attention ', webhooksStale], h('ul', o.findings.map(finding), moreFindings(o))),
     (o.queues.length > 10 || values.search || values.state) && bar(tabs('state', ['active', 'idle', 'paused', 'no worker', 'full']), filterBox('Queue')),
     card('Queues', queueTable(page.items, o.queues.length)),

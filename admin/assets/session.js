@@ -14,4 +14,6 @@ export const session = {
   ticked: new Set(),
   // The queue that is shown if the address names none. No refresh may change it under someone's hands.
   guessedQueue: undefined,
+  // Why the page that is being read lacks what is only in the archive, if it does.
+  withoutArchive: undefined,
 };

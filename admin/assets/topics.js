@@ -3,7 +3,7 @@
 import {action, actionsColumn} from './actions.js';
 import {href, pick} from './address.js';
 import {get, post} from './api.js';
-import {badge, bar, block, card, count, dim, empty, facts, h, heading, json, link, moment, table, when} from './dom.js';
+import {badge, bar, block, card, count, dim, empty, facts, h, heading, json, labelTexts, link, moment, table, when} from './dom.js';
 import {topicFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
 import {PastTheEnd, filterBox, listed, pager} from './lists.js';
@@ -69,6 +69,7 @@ export async function event(values) {
       ['Number', e.number || 'none yet'],
       ['Published', moment(e.time)],
       ['Ordering key', e.ordering_key],
+      ['Labels', labelTexts(e.labels).join(', ')],
       ['Content type', e.content_type],
     ])),
     card('At each webhook', fates.items.length === 0 ? empty('Its topic has no webhooks.') : fateTable(fates.items, e)),

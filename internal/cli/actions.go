@@ -113,5 +113,5 @@ func oneOrAll[One any](ctx context.Context, a *app, onOne api.Operation[One, api
 		}
 		return a.done(id, done)
 	}
-	return errors.New("give either a job's ID, or some of --tenant, --batch, --kind, --schedule, --state, --search and --cause")
+	return errors.New("give either a job's ID, or some of --label, --tenant, --batch, --kind, --schedule, --state, --search and --cause")
 }

@@ -133,7 +133,7 @@ func (a *app) backupCommand() *cobra.Command {
 	type request struct {
 		File string `json:"file"`
 	}
-	cmd := command("backup FILE", "Save all of a running etcd in a file", func(ctx context.Context, r request) error {
+	cmd := command("backup FILE", "Save all of a running etcd in a file, with its SQLite archive", func(ctx context.Context, r request) error {
 		etcd, err := a.bareEtcd(ctx)
 		if err != nil {
 			return err
@@ -142,12 +142,17 @@ func (a *app) backupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return say(a.printer, info, "%s: %s keys at revision %s, as of %s, checked", r.File, number(info.Keys), number(info.Revision), info.TakenAt.Format(time.RFC3339))
+		withArchive := ""
+		if info.ArchiveBytes > 0 {
+			withArchive = " and the archive"
+		}
+		return say(a.printer, info, "%s: %s keys at revision %s%s, as of %s, checked", r.File, number(info.Keys), number(info.Revision), withArchive, info.TakenAt.Format(time.RFC3339))
 	})
 	cmd.Long = cmd.Short + `.
 
 Only its owner can read the file. It has every job, event and webhook's secret, but neither
-the cluster's secret nor the keys of --secret-key-file: keep those apart.`
+the cluster's secret nor the keys of --secret-key-file: keep those apart. An archive in
+PostgreSQL needs a backup of its own, made after this one.`
 	return local(cmd)
 }
 
@@ -179,6 +184,7 @@ func (a *app) printRestored(dir string, r server.Restored) error {
 			"ticks of %d schedules since then, as far as each runs missed ticks\n"+
 			"deliveries of the events that webhooks had not been sent by then", r.Unfinished, r.Running, r.Schedules)},
 		{name: "revision", value: number(r.Revision) + ", which is above every token that was issued"},
+		{name: "archive", value: r.Archive},
 		{name: "earlier data", value: r.SetAside},
 		{name: "next", value: `start "tenure serve" on this folder, and any other members with empty folders`},
 	})

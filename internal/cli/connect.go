@@ -47,6 +47,8 @@ type app struct {
 	secretFile     string
 	allowNets      []string
 
+	archiveName string
+	database    database      // if that names one
 	openTimeout time.Duration // if not requestTimeout
 
 	service *client.Client
@@ -61,6 +63,7 @@ func (a *app) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&a.apiKey, "api-key", "", "the key for that server, or @FILE")
 	flags.StringSliceVar(&a.endpoints, "endpoints", nil, "etcd's addresses (default "+tenure.DefaultEndpoint+")")
 	flags.StringVar(&a.secretFile, "cluster-secret-file", "", `the secret of a cluster of "tenure serve": 32 random bytes in base64; of several lines the first signs, and any is trusted`)
+	flags.StringVar(&a.archiveName, "archive", "", `the archive's database: postgres://…, sqlite:FILE or off; "tenure serve" with one member has a file in its data folder, and answers for any to its etcd's clients`)
 	flags.StringVar(&a.prefix, "prefix", "/tenure/", "where the keys are")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	flags.StringVar(&a.tls.TrustedCAFile, "cacert", "", "the CA bundle that verifies etcd, or the server")
@@ -139,6 +142,14 @@ func (a *app) open(ctx context.Context, cfg tenure.Config) (err error) {
 	return err
 }
 
+// openDatabase opens that of --archive, if there is one.
+func (a *app) openDatabase() (err error) {
+	if a.archiveName != "" && a.archiveName != noArchive {
+		a.database, err = openDatabase(a.archiveName)
+	}
+	return err
+}
+
 // close is called once the command's context has ended. It can fail only to revoke leases, which then expire.
 func (a *app) close() {
 	if a.waitForActions != nil {
@@ -149,6 +160,9 @@ func (a *app) close() {
 	}
 	if a.etcd != nil {
 		_ = a.etcd.Close()
+	}
+	if a.database.DB != nil {
+		_ = a.database.Close()
 	}
 	a.node = nil
 	a.etcd = nil

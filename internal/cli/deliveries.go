@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -73,12 +74,16 @@ func eventFacts(e api.Event) []fact {
 		{name: "number", value: numbered},
 		{name: "time", value: moment(e.Time)},
 		{name: "ordering key", value: e.OrderingKey},
+		{name: "labels", value: strings.Join(label.Of(e.Labels), "\n")},
 		{name: "content type", value: e.ContentType},
 		{name: "payload", value: payloadSummary(e)},
 	}
 }
 
 func (a *app) printFates(fates []api.Fate) error {
+	if slices.ContainsFunc(fates, func(f api.Fate) bool { return f.Partial }) {
+		warn("the archive cannot be read, so older calls may be missing")
+	}
 	fmt.Fprintln(a.out)
 	err := table(a.printer, fates, "WEBHOOK\tSTATE\tLOGGED CALLS\tLAST CALL\tLAST ANSWER", func(f api.Fate) []string {
 		state := strings.ReplaceAll(string(f.State), "_", " ")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,7 +16,9 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/client"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/httpapi"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/internal/service/field"
@@ -26,7 +29,7 @@ import (
 // The command reaches the service through one of two doors: a server, or etcd itself.
 
 // etcdFlags are those that say nothing to a server, which has its own.
-var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file"}
+var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file", "archive"}
 
 // chooseDoor keeps a.server only if that is what the user means. A flag that was typed overrides a variable.
 func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
@@ -62,11 +65,14 @@ func (a *app) connect(ctx context.Context) error {
 		return a.connectToServer(ctx)
 	}
 	hooks, err := a.webhookConfig()
-	if err != nil {
+	if err := errors.Join(err, a.openDatabase()); err != nil {
 		return err
 	}
 	if err := a.open(ctx, tenure.Config{Store: store.Config{Timeout: requestTimeout}, Webhooks: hooks}); err != nil {
 		return err
+	}
+	if a.database.DB != nil {
+		history.LinkOf((*kv.DB)(a.node.Store)).SetDatabase(a.database.tables()) // only "serve" attaches one
 	}
 	own := service.New(service.Config{Store: a.node.Store, Jobs: a.node.Jobs, Hooks: a.node.Webhooks})
 	a.waitForActions = own.RunActions(ctx)

@@ -129,7 +129,7 @@ func TestEveryOperationIsServedAndHasACommand(t *testing.T) {
 	// The command does what these do through others, or they are for the dashboard's pages.
 	without := []string{
 		"jobs/enqueue", "workflows/start", "events/publish", "queues/put", "topics/put", "schedules/create", "schedules/update", "webhooks/put",
-		"schedules/preview", "jobs/counts", "jobs/ids", "queues/names", "overview", "search", "nodes",
+		"schedules/preview", "jobs/counts", "jobs/ids", "queues/names", "overview", "charts", "search", "nodes",
 	}
 	endpoints := service.New(service.Config{}).Endpoints()
 	declared := regexp.MustCompile(`(?m)^\t(\w+) += (?:read|write|list)\[.*?\]\("([\w/-]+)"`).FindAllStringSubmatch(sourceOf(t, "../../api/*.go"), -1)

@@ -17,6 +17,7 @@ func (a *app) jobsCommand() *cobra.Command {
 	return group("jobs", "Enqueue, inspect and steer jobs",
 		a.enqueueCommand("enqueue KIND", "Enqueue a job, or one for each line of a file", false),
 		get(a, "get ID", api.JobsGet, jobFacts),
+		a.logsCommand(),
 		a.waitForJobCommand(),
 		a.listJobsCommand(api.JobsList, "List jobs, in the order of their ids"),
 		a.purgeCommand(),
@@ -89,7 +90,7 @@ func (a *app) listJobsCommand(op api.Listing[api.JobQuery, api.Job], short strin
 		if err != nil {
 			return err
 		}
-		return table(a.printer, jobs, "ID\tKIND\tSTATE\tDUE\tFINISHED\tFAILURES\tLAST ERROR", jobRow)
+		return table(a.printer, jobs, "ID\tKIND\tSTATE\tDUE\tFINISHED\tFAILURES\tPROGRESS\tLAST ERROR", jobRow)
 	}, "whole")
 }
 
@@ -101,7 +102,7 @@ func jobRow(j api.Job) []string {
 	if j.Blocked != "" {
 		last.Text = "blocked: " + j.Blocked
 	}
-	return []string{j.ID, j.Kind, string(j.State), relative(j.DueAt), relative(j.FinishedAt), number(j.Failures + j.Lost), shorten(last.Text)}
+	return []string{j.ID, j.Kind, string(j.State), relative(j.DueAt), relative(j.FinishedAt), number(j.Failures + j.Lost), shorten(string(j.Progress)), shorten(last.Text)}
 }
 
 func (a *app) deadLettersCommand() *cobra.Command {

@@ -57,6 +57,8 @@ func (a *app) hint(err error) string {
 	switch {
 	case api.CodeOf(err) == api.Unauthenticated:
 		return "\npass a key with --api-key, or in TENURE_API_KEY"
+	case api.CodeOf(err) == api.NoArchive && slices.Contains(a.flagNames, "skip-archive"):
+		return "\nto go on with what etcd has, give --skip-archive"
 	case a.server != "":
 	case errors.Is(err, store.ErrUnavailable) && a.secretIsRefused():
 		return "\nthe cluster has another secret than " + a.secretFile + ": give the file that its members have"
@@ -75,7 +77,7 @@ func (a *app) root() *cobra.Command {
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
-		a.keysCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
+		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
 		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
@@ -89,7 +91,7 @@ func (a *app) root() *cobra.Command {
 	nameVariables(root.PersistentFlags())
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset variable in a script must not widen what a command touches.
-		for _, name := range []string{"server", "prefix", "queue", "topic", "credential", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines"} {
+		for _, name := range []string{"server", "prefix", "queue", "topic", "credential", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines", "label", "archive", "since", "until"} {
 			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
 				return fmt.Errorf("--%s is empty", name)
 			}

@@ -39,6 +39,9 @@ func (a *app) listQueues(ctx context.Context, page api.Paging) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(queues, func(q api.Queue) bool { return q.Partial }) {
+		warn("the archive cannot be read, so only the jobs in etcd are counted")
+	}
 	states := []scheduler.State{scheduler.Scheduled, scheduler.Ready, scheduler.Running, scheduler.Succeeded, scheduler.Failed, scheduler.Cancelled}
 	// Scripts that use no expiry and no workflows keep the columns that they were written for.
 	for _, state := range []scheduler.State{scheduler.Expired, scheduler.Waiting} {

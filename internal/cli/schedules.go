@@ -21,6 +21,9 @@ func (a *app) schedulesCommand() *cobra.Command {
 		command("put NAME", api.SchedulesPut.Summary, a.putSchedule),
 		get(a, "get NAME", api.SchedulesGet, scheduleFacts),
 		listing("list", "List a queue's schedules", a.listSchedules),
+		limitByDefault(list(a, "history NAME", api.SchedulesHistory, "FIRST\tLAST\tTICKS\tFATE", func(t api.TickStretch) []string {
+			return []string{t.First.Format(time.RFC3339), t.Last.Format(time.RFC3339), number(t.Count), string(t.Fate)}
+		}), "100"),
 		call(a, "trigger NAME", api.SchedulesTrigger, func(_ api.RefInQueue, r api.Receipt) error { return a.printReceipt(r) }),
 		call(a, "backfill NAME", api.SchedulesBackfill, func(_ api.Backfill, receipts []api.Receipt) error {
 			return table(a.printer, receipts, "ID\tOUTCOME", func(r api.Receipt) []string { return []string{r.ID, r.Outcome} })

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,6 +30,7 @@ import (
 
 	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/testkit/sqltest"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/workflow"
@@ -61,7 +63,9 @@ func TestScripts(t *testing.T) {
 func runScripts(t *testing.T, bin, door string) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", RequireExplicitExec: true,
-		Condition: func(name string) (bool, error) { return name == door, nil },
+		Condition: func(name string) (bool, error) {
+			return name == door || name == "postgres" && len(sqltest.Kinds()) > 1, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			s := &stage{t: t, door: door, binary: filepath.Join(bin, "tenure"), servers: map[string]*exec.Cmd{}}
 			receiver := httptest.NewServer(http.HandlerFunc(s.receive))
@@ -82,7 +86,7 @@ func runScripts(t *testing.T, bin, door string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone,
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone, "database": postgres,
 		},
 	})
 }
@@ -123,6 +127,7 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.CommandContext(context.Background(), s.binary, append([]string{"serve", "--json", "--name", args[0], "--listen", "127.0.0.1:0"}, args[1:]...)...)
 	if !strings.Contains(strings.Join(args, " "), "--endpoints") {
 		cmd.Env = []string{"TENURE_ETCD_LISTEN=127.0.0.1:0", "XDG_CONFIG_HOME=" + ts.Getenv("XDG_CONFIG_HOME")}
+		cmd.Env = append(cmd.Env, slices.DeleteFunc(os.Environ(), func(v string) bool { return !strings.HasPrefix(v, "PG") })...)
 	}
 	log, err := os.Create(ts.MkAbs(args[0] + ".log"))
 	ts.Check(err)
@@ -299,4 +304,9 @@ func gone(ts *testscript.TestScript, started bool, args []string) {
 		}
 		return string(stat)
 	})
+}
+
+// database sets $DATABASE to an empty one in PostgreSQL.
+func postgres(ts *testscript.TestScript, _ bool, _ []string) {
+	ts.Setenv("DATABASE", sqltest.PostgreSQL.New(stageOf(ts).t).URL)
 }

@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
-	"github.com/spf13/pflag"
-
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/base/check"
@@ -34,7 +34,9 @@ type serving struct {
 	process
 	own              server.Config
 	backupEvery      api.Duration
-	member           *server.Member // nil with --endpoints
+	archiving        archiving
+	archive          *archive.Archive // or nil
+	member           *server.Member   // nil with --endpoints
 	access           access
 	credentialsFile  string
 	totalCapacity    int
@@ -66,6 +68,7 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	flags.AddFlagSet(ownEtcd)
 	flags.StringVar(&s.listen, "listen", defaultDashboard, "the address of the dashboard and its API")
 	s.access.declare(flags)
+	s.archiving.declare(flags)
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead and work nothing")
@@ -96,7 +99,7 @@ func (s *serving) serve(ctx context.Context) error {
 	hooks, badHooks := s.webhookConfig()
 	credentials, badCredentials := readCredentials(s.credentialsFile)
 	badCapacity := check.AtLeast("--total-capacity", s.totalCapacity, 0)
-	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badCapacity); err != nil {
+	if err := errors.Join(badHooks, badCredentials, s.checkFlags(), badCapacity, s.archiving.check(), s.openDatabase()); err != nil {
 		return err
 	}
 	listener, token, err := s.bind(ctx, !s.access.noAuth)
@@ -121,6 +124,10 @@ func (s *serving) serve(ctx context.Context) error {
 
 	defer s.close() // before the embedded etcd, so that the leases are revoked
 	if err := s.join(ctx, cfg); err != nil {
+		return err
+	}
+	s.archive, err = s.openArchive(ctx)
+	if err != nil {
 		return err
 	}
 	key := s.firstKey(ctx)
@@ -213,6 +220,9 @@ func (s *serving) run(ctx context.Context, listener net.Listener) error {
 	}
 	if s.member != nil {
 		parts = append(parts, func(ctx context.Context) error { return s.member.Run(ctx, s.node.Store) })
+	}
+	if s.archive != nil {
+		parts = append(parts, s.archive.Run)
 	}
 	if s.compact {
 		parts = append(parts, history.Run)

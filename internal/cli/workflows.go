@@ -17,7 +17,8 @@ import (
 func (a *app) workflowsCommand() *cobra.Command {
 	return group("workflows", "Start, inspect and steer the runs of workflows",
 		a.enqueueCommand("start WORKFLOW", "Start a run, or one for each line of a file", true),
-		call(a, "get ID", api.WorkflowsGet, func(_ api.JobName, run api.Run) error { return a.printRun(run) }),
+		call(a, "get ID", api.WorkflowsGet, func(_ api.JobLookup, run api.Run) error { return a.printRun(run) }),
+		a.logsCommand(),
 		a.listJobsCommand(api.WorkflowsList, "List runs, in the order of their ids"),
 		waitCommand(a, "wait ID", "Wait for a run's outcome, and fail unless it succeeded", api.WorkflowsWait, waiter[api.Run]{
 			noun:     "run",

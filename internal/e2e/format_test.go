@@ -59,7 +59,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 		}
 		return text
 	}
-	dumps := read("../../testdata/format-*.tsv")
+	dumps := read("../../testdata/*.tsv")
 	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../../store/*.go")
 	excused := []string{
 		"previous", "previous_until", "earlier", "user", "client_secret", // are in the dumps, but sealed
@@ -67,6 +67,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 		"clock",                                  // takes a wall clock that is wrong
 		"adopted",                                // takes a run that began in format 2
 		"again",                                  // takes a retry of given-up events that ends badly
+		"recalled",                               // is set only between a job's return from the archive and its retry
 		"reopened", "stale", "redo", "unsettled", // are set only during a retry of a child
 	}
 	for _, name := range excused {

@@ -8,6 +8,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
 	"github.com/tenure/tenure/lease"
@@ -25,7 +26,7 @@ const (
 	raiseEvery = 10 * time.Second
 )
 
-// An allowance keeps [kv.AllowanceKey]. It need not know who uses the space: it halves the
+// An allowance keeps [history.AllowanceKey]. It need not know who uses the space: it halves the
 // allowance until enough is free, and doubles it again once there is plenty.
 type allowance struct {
 	db     *kv.DB
@@ -75,7 +76,7 @@ func (a *allowance) store(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	_, err = a.client.Put(ctx, a.db.Root().Key(kv.AllowanceKey), strconv.FormatInt(a.bytes, 10), clientv3.WithLease(a.lease.ID()))
+	_, err = a.client.Put(ctx, a.db.Root().Key(history.AllowanceKey), strconv.FormatInt(a.bytes, 10), clientv3.WithLease(a.lease.ID()))
 	return err
 }
 

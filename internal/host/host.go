@@ -109,10 +109,14 @@ func (s *Server) Ready(ctx context.Context) error {
 func (s *Server) Leads() bool { return s.Leader() == s.MemberID() }
 
 // Serve lets clients in, with gRPC alone: etcd's pages over HTTP would show this process's command line to anyone. settings can be nil.
-func (s *Server) Serve(listener net.Listener, settings *tls.Config) {
+// more adds services beside etcd's.
+func (s *Server) Serve(listener net.Listener, settings *tls.Config, more ...func(*grpc.Server)) {
 	s.clients = v3rpc.Server(s.EtcdServer, settings, s.delayLargeWrites,
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: embed.DefaultGRPCKeepAliveMinTime}),
 		grpc.ConnectionTimeout(5*time.Second))
+	for _, register := range more {
+		register(s.clients)
+	}
 	s.running.Go(func() { _ = s.clients.Serve(listener) }) // it ends with Close
 }
 

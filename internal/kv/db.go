@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"strconv"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -119,6 +120,11 @@ func (db *DB) Root() Root { return db.orUnopened().conn.root }
 
 // Origin identifies the store, for [Write.Origin].
 func (db *DB) Origin() *Origin { return db.orUnopened().conn.origin }
+
+// Identity is the store's id, which a restore keeps, and that of etcd's cluster, which a restore may change.
+func (db *DB) Identity() (store, cluster string) {
+	return db.Origin().id, strconv.FormatUint(db.Origin().cluster.Load(), 16)
+}
 
 // Conn is the connection to etcd.
 func (db *DB) Conn() *grpc.ClientConn { return db.orUnopened().conn.grpc }

@@ -117,10 +117,10 @@ func (r *Reader) FirstPages(ctx context.Context, limit int, spans ...Span) ([]Pa
 		reads[i] = span.read(0)
 		reads[i].GetRequestRange().Limit = int64(limit)
 	}
-	replies, _, err := r.readAll(ctx, reads)
+	replies, revision, err := r.readAll(ctx, reads)
 	pages := make([]Page, len(replies))
 	for i, reply := range replies {
-		pages[i] = pageOf(reply.GetResponseRange(), 0)
+		pages[i] = pageOf(reply.GetResponseRange(), revision)
 	}
 	return pages, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -91,7 +92,7 @@ func (c *Command) Handle(ctx context.Context, job *scheduler.Attempt, args json.
 	cmd.SysProcAttr = ownGroup()
 	cmd.WaitDelay = c.KillAfter
 
-	pipes, err := connect(cmd, []byte(cmp.Or(string(args), "null")+"\n"), &stdout, &stderr)
+	pipes, err := connect(cmd, []byte(cmp.Or(string(args), "null")+"\n"), &stdout, io.MultiWriter(&stderr, job.LogWriter()))
 	if err != nil {
 		return err
 	}

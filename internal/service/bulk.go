@@ -29,12 +29,12 @@ func (s *Service) addActions() {
 
 // isNarrow reports whether a selection is precise enough for a delete.
 func isNarrow(chosen api.Selection) bool {
-	return len(chosen.States)+len(chosen.IDs) > 0 || cmp.Or(chosen.Tenant, chosen.Batch, chosen.Cause) != ""
+	return len(chosen.States)+len(chosen.IDs)+len(chosen.Labels) > 0 || cmp.Or(chosen.Tenant, chosen.Batch, chosen.Cause) != ""
 }
 
 func checkPurges(chosen api.Selection) error {
 	if !isNarrow(chosen) {
-		return check.Refuse("say which jobs to delete, with States, Tenant, Batch or Cause")
+		return check.Refuse("say which jobs to delete, with States, Labels, Tenant, Batch or Cause")
 	}
 	return nil
 }
@@ -45,7 +45,7 @@ func checkSelects(chosen api.Selection) error {
 	case chosen.IDs != nil && len(chosen.IDs) == 0:
 		return check.Refuse("IDs is empty: leave it out to select without ids")
 	case !isNarrow(chosen) && cmp.Or(chosen.Kind, chosen.Schedule, strings.TrimSpace(chosen.Search)) == "":
-		return check.Refuse("say which jobs are meant, with States, Kind, Schedule, Tenant, Batch, Search or Cause")
+		return check.Refuse("say which jobs are meant, with States, Labels, Kind, Schedule, Tenant, Batch, Search or Cause")
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (s *Service) addEvents() {
 	})
 	handle(s, api.EventsPublishMany, s.publishMany)
 	list(s, api.EventsList, func(ctx context.Context, q api.EventQuery) iter.Seq2[api.Event, error] {
-		return views(s.Hooks.Topic(q.Topic).Events(ctx, q.After), eventOf)
+		return views(s.Hooks.Topic(q.Topic).Select(ctx, bind.In[webhook.EventFilter](q)), eventOf)
 	})
 	handle(s, api.EventsGet, s.findEvent)
 	list(s, api.EventsFates, s.fates)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/tenure/tenure/api"
@@ -20,6 +21,7 @@ func (s *Service) addJobs() {
 	handle(s, api.JobsEnqueue, s.enqueue)
 	handle(s, api.JobsEnqueueMany, s.enqueueMany)
 	handle(s, api.JobsGet, s.getJob)
+	handle(s, api.JobsLogs, s.jobLog)
 	handle(s, api.JobsWait, s.waitForJob)
 	list(s, api.JobsList, s.listJobs)
 	handle(s, api.JobsCounts, func(ctx context.Context, f api.Filter) (map[scheduler.State]int, error) {
@@ -52,8 +54,36 @@ func (s *Service) jobRef(r api.JobRef) scheduler.JobRef {
 	return s.job(r.JobName).AsSeen(r.IfIncarnation, r.IfState)
 }
 
-func (s *Service) getJob(ctx context.Context, n api.JobName) (api.Job, error) {
-	info, err := s.job(n).Get(ctx)
+func (s *Service) lookedUp(n api.JobLookup) scheduler.JobRef {
+	return s.job(n.JobName).AsSeen(n.Incarnation, "")
+}
+
+// checkFound fails if a read has returned another job with the id.
+func checkFound(n api.JobLookup, info *scheduler.JobInfo) error {
+	if n.Incarnation != 0 && n.Incarnation != info.Incarnation {
+		return fmt.Errorf("incarnation %d of job %.400q is %w", n.Incarnation, n.ID, store.ErrNotFound)
+	}
+	return nil
+}
+
+func (s *Service) lookUp(ctx context.Context, n api.JobLookup) (scheduler.JobInfo, error) {
+	info, err := s.lookedUp(n).Get(ctx)
+	return info, cmp.Or(err, checkFound(n, &info))
+}
+
+// jobLog reads the state first, so that the log of a job with an outcome is whole.
+func (s *Service) jobLog(ctx context.Context, n api.JobLookup) (api.JobLog, error) {
+	info, err := s.lookUp(ctx, n)
+	if err != nil {
+		return api.JobLog{}, err
+	}
+	n.Incarnation = info.Incarnation
+	lines, err := allOf[api.LogLine](s.lookedUp(n).Log(ctx))
+	return api.JobLog{State: info.State, Incarnation: info.Incarnation, Lines: lines}, err
+}
+
+func (s *Service) getJob(ctx context.Context, n api.JobLookup) (api.Job, error) {
+	info, err := s.lookUp(ctx, n)
 	if err != nil {
 		return api.Job{}, err
 	}
@@ -94,7 +124,7 @@ func (s *Service) waitForJob(ctx context.Context, w api.JobWait) (api.Job, error
 		info, err := s.job(w.JobName).Wait(ctx)
 		return jobOf(info, nil), err
 	}
-	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) { return s.getJob(ctx, w.JobName) })
+	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) { return s.getJob(ctx, api.JobLookup{JobName: w.JobName}) })
 }
 
 func (s *Service) listJobs(ctx context.Context, q api.JobQuery) iter.Seq2[api.Job, error] {
@@ -134,10 +164,14 @@ func jobOf(info scheduler.JobInfo, _ error) api.Job {
 	return j
 }
 
+const maxListedProgress = 256
+
 // summaryOf leaves out the parts that can be large.
 func summaryOf(info scheduler.JobInfo, _ error) api.Job {
 	info.Args = nil
-	info.Progress = nil
+	if len(info.Progress) > maxListedProgress {
+		info.Progress = nil
+	}
 	info.Result = nil
 	info.Errors = info.Errors[max(len(info.Errors)-1, 0):]
 	info.OnFailure = nil

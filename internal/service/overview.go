@@ -34,22 +34,22 @@ func (s *Service) overview(ctx context.Context, _ api.Nothing) (api.Summary, err
 
 // summarize also returns all the findings, with those about webhooks.
 func (s *Service) summarize(queues []scheduler.QueueStatus, findings []api.Finding) (api.Summary, []api.Finding) {
-	s.history.mu.Lock()
-	defer s.history.mu.Unlock()
-	findings = worstFirst(findings, s.history.findings)
+	s.recent.mu.Lock()
+	defer s.recent.mu.Unlock()
+	findings = worstFirst(findings, s.recent.findings)
 	if s.outage.isJustOver() {
 		findings = whileLeadersReturn(findings)
 	}
 	o := api.Summary{
 		Queues:       queuesOf(queues),
-		Webhooks:     s.history.webhooks,
-		Jobs:         append([]api.JobSample{}, s.history.jobs...),
-		Lag:          append([]api.LagSample{}, s.history.lag...),
+		Webhooks:     s.recent.webhooks,
+		Jobs:         append([]api.JobSample{}, s.recent.jobs...),
+		Lag:          append([]api.LagSample{}, s.recent.lag...),
 		Findings:     findings[:min(len(findings), maxFindings)],
 		FindingCount: len(findings),
 	}
 	o.Webhooks.Troubled = append([]api.Webhook{}, o.Webhooks.Troubled...)
-	o.Webhooks.Stale = time.Since(o.Webhooks.SampledAt) > 3*sampleEvery+2*s.history.webhookCost.rest()
+	o.Webhooks.Stale = time.Since(o.Webhooks.SampledAt) > 3*sampleEvery+2*s.recent.webhookCost.rest()
 	return o, findings
 }
 

@@ -70,6 +70,7 @@ func queuesOf(statuses []scheduler.QueueStatus) []api.Queue {
 		q := bind.Out[api.Queue](status.Info)
 		q.QueueSpec = queueSpecOf(q.Name, status.Info.Config)
 		q.Counts = status.Counts.States
+		q.Partial = status.Counts.Partial
 		q.Unserved = status.Counts.Unserved
 		q.Corrupt = problem(status.Err)
 		queues[i] = q
@@ -153,6 +154,9 @@ func checkQueueIsIdle(ctx context.Context, q scheduler.QueueRef) error {
 	counts, err := q.Counts(ctx)
 	if err != nil {
 		return err
+	}
+	if counts.Partial {
+		return hasWork(fmt.Sprintf("the archive cannot be read, and may have dead letters of queue %q, which a delete would lose", q.Name()))
 	}
 	schedules := 0
 	for _, err := range q.Schedules(ctx) {

@@ -28,6 +28,9 @@ func (s *Service) addSchedules() {
 		}
 		return schedule, err
 	})
+	list(s, api.SchedulesHistory, func(ctx context.Context, q api.TickQuery) iter.Seq2[api.TickStretch, error] {
+		return views(s.Jobs.Queue(q.Queue).Schedule(q.Name).History(ctx), func(t scheduler.TickStretch, _ error) api.TickStretch { return bind.Out[api.TickStretch](t) })
+	})
 	handle(s, api.SchedulesPreview, preview)
 	handle(s, api.SchedulesPut, func(ctx context.Context, spec api.ScheduleSpec) (api.Warnings, error) {
 		return s.storeSchedule(ctx, spec, s.Jobs.PutSchedule)

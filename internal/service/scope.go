@@ -40,9 +40,13 @@ func (r request) get(key string) string {
 
 func (r request) set(key, text string) error { return r.field(key).Set(text) }
 
-// pin has a write fail if the record that was judged has been replaced since.
+// pin has a request fail if the record that was judged has been replaced since.
 func (r request) pin(incarnation int64) error {
-	if f := r.field("if_incarnation"); f != nil && f.Get() == "" {
+	f := r.field("if_incarnation")
+	if _, isLookup := r.value.Interface().(api.JobLookup); isLookup {
+		f = r.field("incarnation")
+	}
+	if f != nil && f.Get() == "" {
 		return f.Set(strconv.FormatInt(incarnation, 10))
 	}
 	return nil
@@ -184,10 +188,43 @@ func (v *visit) onTenant(ctx context.Context, r request) error {
 	return v.inQueue(ctx, r)
 }
 
-func (v *visit) jobOwner(ctx context.Context, queue string) func(string) (owner, error) {
+// jobOwner looks at one incarnation, or for zero at the latest.
+func (v *visit) jobOwner(ctx context.Context, queue string, incarnation int64) func(string) (owner, error) {
 	return func(id string) (owner, error) {
-		info, err := v.service.Jobs.Queue(queue).Job(id).Get(ctx)
+		info, err := v.service.lookUp(ctx, api.JobLookup{JobName: api.JobName{InQueue: api.InQueue{Queue: queue}, ID: id}, Incarnation: incarnation})
 		return owner{incarnation: info.Incarnation, isOurs: info.Tenant == v.Tenant}, err
+	}
+}
+
+// liveJobOwner looks only in etcd, and so works while the archive does not.
+func (v *visit) liveJobOwner(ctx context.Context, queue string) func(string) (owner, error) {
+	return func(id string) (owner, error) {
+		for info, err := range v.service.Jobs.Queue(queue).Jobs(ctx, scheduler.Filter{IDs: []string{id}, SkipArchive: true}) {
+			return owner{incarnation: info.Incarnation, isOurs: info.Tenant == v.Tenant}, err
+		}
+		return owner{}, store.ErrNotFound
+	}
+}
+
+// findJob returns what finds the job in one of a request's fields. That asks the archive only if the tenant's job is not in etcd.
+// Several tenants can have had one id, so an incarnation that the request names is the one that is judged.
+func (v *visit) findJob(ctx context.Context, r request, key string, incarnationKeys ...string) func(string) (owner, error) {
+	var incarnation int64
+	for _, key := range incarnationKeys {
+		given, _ := strconv.ParseInt(r.get(key), 10, 64) // it is a number, or empty
+		incarnation = cmp.Or(incarnation, given)
+	}
+	queue := r.get("queue")
+	inEtcd := v.liveJobOwner(ctx, queue)
+	if _, found, err := v.resolve("job", r.get(key), inEtcd); err == nil && found.isOurs && cmp.Or(incarnation, found.incarnation) == found.incarnation {
+		return inEtcd
+	}
+	return func(id string) (owner, error) {
+		found, err := v.jobOwner(ctx, queue, incarnation)(id)
+		if incarnation != 0 && errors.Is(err, store.ErrNotFound) {
+			return v.jobOwner(ctx, queue, 0)(id) // so that the answer is the conflict that it would be without a scope
+		}
+		return found, err
 	}
 }
 
@@ -202,7 +239,7 @@ func (v *visit) onJob(ctx context.Context, r request) error {
 	if err := v.inQueue(ctx, r); err != nil || v.Tenant == "" {
 		return err
 	}
-	return v.rename(r, "id", "job", v.jobOwner(ctx, r.get("queue")))
+	return v.rename(r, "id", "job", v.findJob(ctx, r, "id", "incarnation", "if_incarnation"))
 }
 
 func (v *visit) onSchedule(ctx context.Context, r request) error {
@@ -273,8 +310,11 @@ func (v *visit) preferOwn(r request, key string, find func(name string) (owner, 
 // resolveAfter lets a list of summaries start only after a job of the tenant's, since that list says whether the job exists. Whole jobs
 // are in the order of their ids, and can go on after one that has been deleted.
 func (v *visit) resolveAfter(ctx context.Context, r request) error {
-	find := v.jobOwner(ctx, r.get("queue"))
-	if r.get("after") == "" || r.get("whole") != "" {
+	if r.get("after") == "" {
+		return nil
+	}
+	find := v.findJob(ctx, r, "after", "after_incarnation")
+	if r.get("whole") != "" {
 		return v.preferOwn(r, "after", find)
 	}
 	return v.rename(r, "after", "job", find)
@@ -370,7 +410,7 @@ func (v *visit) confineJob(ctx context.Context, given scheduler.Options, whole *
 	if whole.ID == "" {
 		return nil
 	}
-	id, _, err := v.resolve("job", whole.ID, v.jobOwner(ctx, whole.Queue))
+	id, _, err := v.resolve("job", whole.ID, v.liveJobOwner(ctx, whole.Queue))
 	whole.ID = id
 	return err
 }

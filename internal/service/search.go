@@ -9,28 +9,39 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/index"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
 
 // hitsOfEachSort bounds what a search finds of jobs, of webhooks, and so on.
 const hitsOfEachSort = 20
 
-// search finds things by a part of their id or name. An event is found only by its whole id.
-func (s *Service) search(ctx context.Context, q api.Searching) iter.Seq2[api.Hit, error] {
+// search finds things by a label, or by a part of their id or name. An event, and what has left etcd, is found only by its whole id.
+func (s *Service) search(ctx context.Context, q api.SearchQuery) iter.Seq2[api.Hit, error] {
 	typed := strings.TrimSpace(q.Search)
 	if err := check.Between("the length of search", len(typed), 1, 2*check.MaxName); err != nil {
 		return seq.Of[api.Hit](nil, err)
 	}
+	finders := []func(context.Context, string) ([]api.Hit, error){s.findWork, s.findArchivedWork, s.findWebhooks, s.findEvents, s.findLabelledEvents, s.findPlaces}
+	if q.SkipArchive {
+		ctx = history.WithoutAsking(ctx)
+	}
 	var hits []api.Hit
-	for _, find := range []func(context.Context, string) ([]api.Hit, error){s.findWork, s.findWebhooks, s.findEvents, s.findPlaces} {
+	for _, find := range finders {
 		some, err := find(ctx, typed)
-		if err != nil {
+		if err != nil && (!q.SkipArchive || !errors.Is(err, store.ErrNoArchive)) {
 			return seq.Of[api.Hit](nil, err)
 		}
-		hits = append(hits, some...)
+		for _, hit := range some {
+			if !slices.ContainsFunc(hits, func(other api.Hit) bool { return isSame(hit, other) }) {
+				hits = append(hits, hit)
+			}
+		}
 	}
 	var exact, partial []api.Hit
 	for _, found := range hits {
@@ -44,14 +55,26 @@ func (s *Service) search(ctx context.Context, q api.Searching) iter.Seq2[api.Hit
 	return seq.Of(slices.Concat(exact, partial), nil)
 }
 
-func (s *Service) findWork(ctx context.Context, typed string) (hits []api.Hit, _ error) {
+func isSame(a, b api.Hit) bool {
+	return a.What == b.What && a.Name == b.Name && a.Queue == b.Queue && a.Topic == b.Topic && a.Incarnation == b.Incarnation
+}
+
+func (s *Service) findWork(ctx context.Context, typed string) ([]api.Hit, error) {
 	m, err := s.index(ctx)
 	if err != nil {
 		return nil, err
 	}
-	found, err := index.Find(ctx, m, typed, hitsOfEachSort)
-	for _, f := range found {
-		hits = append(hits, api.Hit{What: f.What, Name: f.Name, Queue: f.Queue, State: f.State})
+	return allOf[api.Hit](index.Find(ctx, m, typed, hitsOfEachSort))
+}
+
+func (s *Service) findArchivedWork(ctx context.Context, typed string) ([]api.Hit, error) {
+	return allOf[api.Hit](kv.Reveal(s.Jobs).FindArchived(ctx, typed, []string{typed, visitOf(ctx).own(typed)}, hitsOfEachSort))
+}
+
+func (s *Service) findLabelledEvents(ctx context.Context, typed string) (hits []api.Hit, _ error) {
+	events, err := s.Hooks.FindLabelled(ctx, typed)
+	for _, e := range events[:min(len(events), hitsOfEachSort)] {
+		hits = append(hits, api.Hit{What: "event", Name: e.ID, Topic: e.Topic, Label: label.Of(e.Labels).Found(typed)})
 	}
 	return hits, err
 }
@@ -63,7 +86,7 @@ func (s *Service) findWebhooks(ctx context.Context, typed string) (hits []api.Hi
 	if check.Name("", typed) == nil {
 		names = append(names, typed)
 	}
-	for _, w := range s.history.webhookStates() {
+	for _, w := range s.recent.webhookStates() {
 		if w.name != typed && (text.Is(w.name) || len(names) < hitsOfEachSort && text.Matches(w.name)) {
 			names = append(names, w.name)
 		}

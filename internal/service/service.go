@@ -44,7 +44,7 @@ type Service struct {
 	once    sync.Once
 	actions actions
 	checkup checkup
-	history history
+	recent  recent
 	outage  outage
 }
 
@@ -66,6 +66,7 @@ func New(cfg Config) *Service {
 	s.addTopics()
 	s.addEvents()
 	s.addWebhooks()
+	s.addArchive()
 	s.addSystem()
 	return s
 }
@@ -87,6 +88,7 @@ func (s *Service) Run(ctx context.Context) error {
 	})
 	tasks.Go(func() error { return repeat(ctx, s.jobSampler(mirror)) })
 	tasks.Go(func() error { return repeat(ctx, s.sampleWebhooks) })
+	tasks.Go(func() error { return repeat(ctx, s.sampleKeeper()) })
 	tasks.Go(func() error { return repeat(ctx, s.tender()) })
 	return tasks.Wait()
 }

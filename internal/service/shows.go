@@ -33,7 +33,7 @@ func inScope[Item any](ctx context.Context, items iter.Seq2[Item, error]) iter.S
 func shows[Item any](ctx context.Context, v *visit, item Item) (bool, error) {
 	isTenants := func(tenant string) bool { return v.Tenant == "" || v.Tenant == tenant }
 	switch item := any(item).(type) {
-	case api.Job, api.DeadLetters, api.Calendar, api.Event, api.Fate, api.LogEntry, api.GivenUp:
+	case api.Job, api.DeadLetters, api.Calendar, api.Event, api.Fate, api.LogEntry, api.GivenUp, api.TickStretch:
 		return true, nil // the request was confined
 	case string: // a queue's name
 		return v.knowsOf(item), nil
@@ -84,7 +84,7 @@ func (v *visit) showsHit(ctx context.Context, hit api.Hit) (bool, error) {
 	var err error
 	switch hit.What {
 	case "job", "run":
-		found, err = v.jobOwner(ctx, hit.Queue)(hit.Name)
+		found, err = v.jobOwner(ctx, hit.Queue, hit.Incarnation)(hit.Name)
 	case "schedule":
 		found, err = v.scheduleOwner(ctx, hit.Queue)(hit.Name)
 	case "batch":

@@ -113,7 +113,7 @@ func (s *Service) listWebhooks(ctx context.Context, q api.WebhookQuery) iter.Seq
 		return isAmong(state, q.States) || !state.IsHealthy() && slices.Contains(q.States, "unhealthy")
 	}
 	statuses := s.Hooks.Statuses(ctx, bind.In[webhook.Filter](q))
-	if sampled := s.history.webhookStates(); len(q.States) > 0 && len(sampled) > 0 {
+	if sampled := s.recent.webhookStates(); len(q.States) > 0 && len(sampled) > 0 {
 		text := search.For(q.Search)
 		var names []string
 		for _, w := range sampled {

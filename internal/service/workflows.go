@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -54,8 +55,9 @@ func runOf(info workflow.Info) api.Run {
 	return run
 }
 
-func (s *Service) getRun(ctx context.Context, n api.JobName) (api.Run, error) {
-	info, err := workflow.Get(ctx, s.job(n))
+func (s *Service) getRun(ctx context.Context, n api.JobLookup) (api.Run, error) {
+	info, err := workflow.Get(ctx, s.lookedUp(n))
+	err = cmp.Or(err, checkFound(n, &info.JobInfo))
 	run := runOf(info)
 	if run.State == scheduler.Waiting && run.Blocked == "" {
 		run.Why = waitsFor(run.Steps)
@@ -74,7 +76,7 @@ func (s *Service) waitForRun(ctx context.Context, w api.JobWait) (api.Run, error
 		info, err := s.job(w.JobName).Wait(ctx)
 		return runOf(workflow.Info{JobInfo: info}), err
 	}
-	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Run, error) { return s.getRun(ctx, w.JobName) })
+	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Run, error) { return s.getRun(ctx, api.JobLookup{JobName: w.JobName}) })
 }
 
 // waitsFor says in a sentence what a run's waiting steps need. It is empty if none waits.

@@ -13,6 +13,8 @@ type reporter func(value int64, labels ...attribute.KeyValue)
 // has ended. It adds up the values that share their labels.
 type gauge struct {
 	instrument metric.Int64ObservableGauge // nil if there are no metrics
+	// shared says that all its sources tell of the same thing, so one of them is enough.
+	shared bool
 
 	mu      sync.Mutex
 	sources map[*func(reporter)]struct{}
@@ -49,6 +51,9 @@ func (g *gauge) observe(o metric.Observer) {
 			set := attribute.NewSet(labels...)
 			points[set.Equivalent()] = point{labels: set, value: points[set.Equivalent()].value + value}
 		})
+		if g.shared {
+			break
+		}
 	}
 	for _, p := range points {
 		o.ObserveInt64(g.instrument, p.value, metric.WithAttributeSet(p.labels))

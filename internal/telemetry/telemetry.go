@@ -27,6 +27,8 @@ type Recorder struct {
 	batches, steps, ticks, delivered, requests                                                  metric.Int64Counter
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
+	archiveLag, archiveBytes, archiveFull, archivedDeadLetters                                  gauge
+	unarchived                                                                                  metric.Int64Counter
 	queues, kinds, tenants, webhooks, elections                                                 label
 	full                                                                                        atomic.Int64
 	observing                                                                                   metric.Registration
@@ -88,11 +90,17 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, for the topics that this process leads.")
 	r.held.instrument = level("tenure.webhook.held", "Events that wait behind an earlier one of their ordering key, for the topics that this process leads.")
 	r.failing.instrument = level("tenure.webhook.failing", "1 while a webhook has a call that waits for a retry, or has given up events in the last hour, for the topics that this process leads.")
+	r.archiveLag = gauge{shared: true, instrument: level("tenure.archive.lag_seconds", "How far the archive is behind etcd. It is up to 10 while all is well.")}
+	r.archiveBytes = gauge{shared: true, instrument: level("tenure.archive.bytes", "About how large the archive is.")}
+	r.archiveFull = gauge{shared: true, instrument: level("tenure.archive.full", "1 while what is owed takes up all of the archive's size.")}
+	r.archivedDeadLetters.instrument = level("tenure.archive.dead_letters", "Dead letters in the archive, if this process is the archiver. The latest are in etcd too.")
+	r.unarchived = counter("tenure.archive.dropped", "Jobs and events that left an etcd near its quota before they were archived.")
 	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	gauges := []*gauge{&r.depth, &r.tenantDepth, &r.paused, &r.blocked, &r.deadLetters, &r.deadLetterFill, &r.slots, &r.lag, &r.held, &r.failing}
+	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters)
 	instruments := []metric.Observable{full}
 	for _, g := range gauges {
 		instruments = append(instruments, g.instrument)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
@@ -30,6 +31,11 @@ func (r *recorder) Commit(_ context.Context, _ json.RawMessage, writes []store.W
 	defer r.mu.Unlock()
 	r.committed = append(r.committed, writes...)
 	return int64(len(r.committed)) + 1, nil
+}
+
+func (r *recorder) SaveLabels(ctx context.Context, _ label.Set) error {
+	_, err := r.Commit(ctx, nil, nil)
+	return err
 }
 
 func (r *recorder) all() []store.Write {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/callback"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -54,6 +55,7 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 		Kind:        job.Kind,
 		Queue:       cmp.Or(job.Queue, scheduler.DefaultQueue),
 		Tenant:      job.Tenant,
+		Labels:      label.Of(job.Labels),
 		Batch:       job.Batch,
 		Number:      cmp.Or(opts.Number, 1),
 		Token:       cmp.Or(opts.Token, 1),

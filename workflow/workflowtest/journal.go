@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
@@ -34,6 +35,7 @@ type journal struct {
 
 	succeeded, failed []string
 	committed         []store.Write
+	added             label.Set
 	children          []scheduler.Job
 }
 
@@ -72,7 +74,7 @@ func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 	}
 	for _, child := range e.Children {
 		t := child.Template
-		j.children = append(j.children, scheduler.Job{Kind: t.Kind, Args: t.Args, Options: scheduler.Options{Queue: t.Queue, Tenant: t.Tenant}})
+		j.children = append(j.children, scheduler.Job{Kind: t.Kind, Args: t.Args, Options: scheduler.Options{Queue: t.Queue, Tenant: t.Tenant, Labels: label.Map[scheduler.Labels](t.Labels)}})
 	}
 	switch {
 	case s.State == schema.Succeeded:
@@ -138,4 +140,12 @@ func (j *journal) Fence() store.Write { return kv.Hide[store.Write](kv.Write{Ver
 // Commit implements [handler.Committer]. A run has no way to call it.
 func (j *journal) Commit(context.Context, json.RawMessage, []store.Write) (int64, error) {
 	return 0, errors.ErrUnsupported
+}
+
+// SaveLabels implements [handler.Committer].
+func (j *journal) SaveLabels(_ context.Context, added label.Set) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.added = added
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -114,6 +115,7 @@ func (sim *simulation) newCall(token int64) *handler.Call {
 		Kind:        sim.job.Kind,
 		Queue:       cmp.Or(sim.job.Queue, scheduler.DefaultQueue),
 		Tenant:      sim.job.Tenant,
+		Labels:      sim.journal.added.Over(label.Of(sim.job.Labels)),
 		Token:       token,
 		ScheduledAt: sim.start.Time(),
 		Run:         new(sim.input),

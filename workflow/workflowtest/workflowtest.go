@@ -33,7 +33,7 @@ type Result[R any] struct {
 	Steps, Failed []string
 	// Staged is the writes that those steps staged. None was applied; [store.Write.String] describes each.
 	Staged []store.Write
-	// Children is the jobs that the run enqueued, with their kind, arguments, queue and tenant.
+	// Children is the jobs that the run enqueued, with their kind, arguments, queue, tenant and labels.
 	Children []scheduler.Job
 	// Elapsed is how long the run would have taken, if its steps took no time.
 	Elapsed time.Duration

@@ -67,3 +67,50 @@ func Collect[T any](items iter.Seq2[T, error], limit int) ([]T, error) {
 	}
 	return all, nil
 }
+
+// Concat yields the items of one listing, and then those of another.
+func Concat[T any](first, second iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for item, err := range first {
+			if !yield(item, err) || err != nil {
+				return
+			}
+		}
+		second(yield)
+	}
+}
+
+// Merge yields the items of two lists that are in order, in that order. Of two that compare equal it yields only the first list's. An
+// error ends it.
+func Merge[T any](first []T, second iter.Seq2[T, error], compare func(a, b T) int) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		rest := first
+		for item, err := range second {
+			if err != nil {
+				yield(item, err)
+				return
+			}
+			for ; len(rest) > 0 && compare(rest[0], item) < 0; rest = rest[1:] {
+				if !yield(rest[0], nil) {
+					return
+				}
+			}
+			isDouble := len(rest) > 0 && compare(rest[0], item) == 0
+			if !isDouble && !yield(item, nil) {
+				return
+			}
+		}
+		Of(rest, nil)(yield)
+	}
+}
+
+// Map yields each item as convert returns it.
+func Map[From, To any](items iter.Seq2[From, error], convert func(From) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		for item, err := range items {
+			if !yield(convert(item), err) {
+				return
+			}
+		}
+	}
+}

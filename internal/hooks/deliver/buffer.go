@@ -75,9 +75,21 @@ func (t *track) fetchAgain(events schema.Numbers) Fetch {
 	return Fetch{Range: Range{From: near[0], To: near[len(near)-1]}, track: t, only: near}
 }
 
+// NotFetched takes in that the archive did not answer a [Fetch], and reports whether that newly blocks the leader. A replay waits by
+// itself, and holds up no other call, unless only another process could ever read the archive.
+func (d *Deliverer) NotFetched(f Fetch, reason string, canEver bool, now Time) (newlyBlocked bool) {
+	t := f.track
+	if t != d.main {
+		t.failedFetches++
+		t.fetchAt = now.Elapsed + d.cfg.Backoff(t.failedFetches, time.Second, 30*time.Second)
+	}
+	return (t == d.main || !canEver) && d.callBlocked(reason, now)
+}
+
 // Fetched takes in the answer to a [Fetch].
 func (d *Deliverer) Fetched(f Fetch, result schema.Fetched, now Time) {
 	t := f.track
+	t.failedFetches = 0
 	for _, m := range result.Messages {
 		if f.only == nil || f.only.Has(m.Number) {
 			t.buffer.add(m)

@@ -63,6 +63,10 @@ func (d *Deliverer) longestWait() time.Duration {
 func (d *Deliverer) advance(now Time, plan *Plan) bool {
 	var wake stamp.Time
 	for _, t := range d.tracks() {
+		if now.Elapsed < t.fetchAt {
+			plan.wakeAtElapsed(t.fetchAt)
+			continue
+		}
 		open, retryAt := d.pick(t, now.Wall)
 		if open != nil {
 			d.prepare(t, open, now, plan)

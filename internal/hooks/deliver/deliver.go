@@ -152,6 +152,9 @@ func (d *Deliverer) SetHook(h schema.Hook) {
 // or whose key this process lacks.
 func (d *Deliverer) Suspend() { d.callable = false }
 
+// SetArchived says whether the archiver is to trim the delivery log, in place of each save.
+func (d *Deliverer) SetArchived(archived bool) { d.log.KeepsAll = archived }
+
 // SetEnd takes in the number of the topic's last event.
 func (d *Deliverer) SetEnd(last int64) { d.end = last }
 

@@ -19,6 +19,7 @@ type health struct {
 // SetHealth takes in the answer to a [ReadHealth].
 func (d *Deliverer) SetHealth(stored schema.StoredHealth, log schema.LogTail) {
 	d.health = health{StoredHealth: stored, loaded: true}
+	log.KeepsAll = d.log.KeepsAll
 	d.log = log
 	if d.settings.NoLog {
 		d.log.Clear()

@@ -18,6 +18,10 @@ type track struct {
 	buffer  buffer
 	filling filling
 
+	// These are for a replay whose events the archive has not given.
+	failedFetches int
+	fetchAt       time.Duration
+
 	// These follow from the progress: see reindex.
 	unfinished int                      // events that are open or held
 	openKeys   map[schema.KeyDigest]int // how many open calls have each key

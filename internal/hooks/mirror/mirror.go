@@ -21,7 +21,6 @@ type Mirror struct {
 
 	root       kv.Root
 	log        *zap.Logger
-	allowance  atomic.Int64
 	mayEncrypt atomic.Bool
 
 	mu     sync.Mutex
@@ -59,19 +58,6 @@ func (m *Mirror) apply(changes []kv.Entry) (edited []Webhook) {
 		}
 	}
 	return edited
-}
-
-// Allowance is the value of [kv.AllowanceKey], or zero.
-func (m *Mirror) Allowance() int64 { return m.allowance.Load() }
-
-// SetAllowance changes that, and wakes the leaders of topics.
-func (m *Mirror) SetAllowance(bytes int64) {
-	m.allowance.Store(bytes)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, t := range m.topics {
-		t.changed.Raise()
-	}
 }
 
 // MayEncrypt reports whether every running process has this one's first key. Only then may a

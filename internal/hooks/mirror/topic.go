@@ -11,10 +11,11 @@ import (
 
 // A Topic is a topic's mirrored keys.
 type Topic struct {
-	Head   kv.Entry
-	Tail   kv.Entry
-	Config kv.Entry
-	Placed kv.Entry
+	Head     kv.Entry
+	Tail     kv.Entry
+	Config   kv.Entry
+	Placed   kv.Entry
+	Archived kv.Entry
 	// Pending is how many events are in the inbox.
 	Pending int
 }
@@ -39,6 +40,8 @@ func (t *topicEntry) apply(kind schema.KeyKind, e kv.Entry) {
 		t.Config = e
 	case kind == schema.PlacedKey:
 		t.Placed = e
+	case kind == schema.ArchivedKey:
+		t.Archived = e
 	case e.Exists():
 		t.inbox[e.Key] = e
 	default:
@@ -48,7 +51,7 @@ func (t *topicEntry) apply(kind schema.KeyKind, e kv.Entry) {
 }
 
 func (t *topicEntry) isUnused() bool {
-	hasKeys := t.Head.Exists() || t.Tail.Exists() || t.Config.Exists() || t.Placed.Exists() || len(t.inbox) > 0
+	hasKeys := t.Head.Exists() || t.Tail.Exists() || t.Config.Exists() || t.Placed.Exists() || t.Archived.Exists() || len(t.inbox) > 0
 	return !hasKeys && len(t.hooks) == 0 && t.changed == nil
 }
 

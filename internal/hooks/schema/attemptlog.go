@@ -67,6 +67,9 @@ type LogTail struct {
 	end     int64 // the weight of all lines
 	unsaved bool
 	cleared bool // the stored pages are to be deleted
+
+	// KeepsAll leaves it to the archiver to delete pages, once it has them.
+	KeepsAll bool
 }
 
 // Append adds a line, unless the webhook keeps no log.
@@ -84,9 +87,21 @@ func (t *LogTail) Append(line *LogLine, s *Settings) {
 	size := len(page.lines)
 	page.lines = lossless.AppendFlat(append(page.lines, ','), line)
 	t.end += max(int64(len(page.lines)-size), lineWeight)
-	t.pages = slices.DeleteFunc(t.pages, func(p logPage) bool { return p.start < t.end-whole })
+	t.pages = slices.DeleteFunc(t.pages, func(p logPage) bool { return p.start < t.oldest(s) })
 	t.unsaved = true
 	t.cleared = false
+}
+
+// mostUnarchived bounds a log that waits for the archiver, by its weight.
+const mostUnarchived = 1 << 30
+
+// oldest is the start of the first page that is to stay.
+func (t *LogTail) oldest(s *Settings) int64 {
+	_, whole := s.logBounds()
+	if t.KeepsAll {
+		whole = mostUnarchived
+	}
+	return t.end - whole
 }
 
 // Clear has the next save delete the log, if there is one.
@@ -104,7 +119,7 @@ func (t *LogTail) Unsaved() (some, much bool) {
 	for _, page := range t.pages {
 		size += len(page.lines)
 	}
-	return t.unsaved, size >= maxSavedLogBytes/4
+	return t.unsaved, size >= maxSavedLogBytes/4 || len(t.pages) >= 2*minPages
 }
 
 // nextSave is how many pages the next save takes.
@@ -126,7 +141,7 @@ func (t *LogTail) Saved() {
 	}
 	t.pages = slices.Delete(t.pages, 0, saved)
 	if t.cleared {
-		*t = LogTail{}
+		*t = LogTail{KeepsAll: t.KeepsAll}
 	}
 }
 
@@ -142,17 +157,20 @@ func (w Webhook) saveLog(t *LogTail, s *Settings) (ops []kv.Op) {
 	case t.cleared:
 		return []kv.Op{kv.DeleteSpan(w.logSpan())}
 	}
-	_, whole := s.logBounds()
-	oldest := t.end - whole
+	oldest := t.oldest(s)
 	for _, page := range t.pages[:t.nextSave()] {
 		if page.start >= oldest {
 			ops = append(ops, kv.Op{Key: w.pageKey(page.start), Value: page.encode()})
 		}
 	}
 	if oldest > 0 {
-		ops = append(ops, kv.DeleteSpan(kv.Span{Key: w.pageKey(oldest - 1), End: w.logSpan().End}))
+		ops = append(ops, w.deletePagesBefore(oldest))
 	}
 	return ops
+}
+
+func (w Webhook) deletePagesBefore(start int64) kv.Op {
+	return kv.DeleteSpan(kv.Span{Key: w.pageKey(start - 1), End: w.logSpan().End})
 }
 
 // decodeTail takes the newest page of the log, if there is one.

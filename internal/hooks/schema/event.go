@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/envelope"
 	"github.com/tenure/tenure/internal/kv"
@@ -21,14 +22,15 @@ const (
 
 // Metadata is all of an event but its payload.
 type Metadata struct {
-	Position    int    `json:"pos,omitempty"` // in its commit; only in the inbox
-	ID          string `json:"id,omitempty"`  // in the inbox, the key has it
-	Type        string `json:"type"`
-	ContentType string `json:"content_type,omitempty"`
-	OrderingKey string `json:"ordering_key,omitempty"`
-	Size        int    `json:"size"`
-	Chosen      bool   `json:"chosen,omitempty"` // the publisher chose the id
-	Trace       string `json:"trace,omitempty"`  // added by the commit
+	Position    int       `json:"pos,omitempty"` // in its commit; only in the inbox
+	ID          string    `json:"id,omitempty"`  // in the inbox, the key has it
+	Type        string    `json:"type"`
+	ContentType string    `json:"content_type,omitempty"`
+	OrderingKey string    `json:"ordering_key,omitempty"`
+	Labels      label.Set `json:"labels,omitempty"`
+	Size        int       `json:"size"`
+	Chosen      bool      `json:"chosen,omitempty"` // the publisher chose the id
+	Trace       string    `json:"trace,omitempty"`  // added by the commit
 }
 
 // A Segment is the events that were numbered together. Its key has the number of the last, so
@@ -95,7 +97,9 @@ func (e *Event) CallSize() int64 {
 // A Message is an event with its payload.
 type Message struct {
 	Event
-	Payload  []byte
+	Payload []byte
+	// Revision is that of the commit that published it, if its payload was read.
+	Revision int64
 	Gone     bool // it was trimmed, or is damaged
 	Filtered bool // its type is not wanted, so the payload was not read
 }
@@ -118,10 +122,15 @@ func DecodeHead(e kv.Entry) (Head, error) {
 
 // A Tail is where a log begins.
 type Tail struct {
-	// Trimmed is the last event that is gone, and Bytes the payloads up to it.
+	// Trimmed is the last event that has left etcd, and Bytes the payloads up to it.
 	Trimmed int64 `json:"trimmed"`
 	Bytes   int64 `json:"bytes"`
 	// Freed is the last event whose id is free again. Those from there to Trimmed keep an
 	// empty payload, if their id was chosen, and their place in a segment.
 	Freed int64 `json:"freed"`
+	// Moved is how many of the events up to Trimmed are retained in the archive.
+	Moved int64 `json:"moved,omitempty"`
 }
+
+// Gone is the last event that is retained nowhere.
+func (t Tail) Gone() int64 { return t.Trimmed - t.Moved }

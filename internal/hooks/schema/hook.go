@@ -64,6 +64,21 @@ func (w Webhook) Read(ctx context.Context, reader *kv.Reader) (Hook, error) {
 	return DecodeHook(w.Name, e)
 }
 
+// ReadHooks reads the named webhooks. It leaves out those that are missing or corrupt.
+func ReadHooks(ctx context.Context, reader *kv.Reader, root kv.Root, names []string) (hooks []Hook, _ error) {
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = NewWebhook(root, name).key(specKey)
+	}
+	found, _, err := reader.GetAll(ctx, keys...)
+	for i, e := range found {
+		if h, unusable := DecodeHook(names[i], e); unusable == nil {
+			hooks = append(hooks, h)
+		}
+	}
+	return hooks, err
+}
+
 // ScanHooks yields the webhooks whose names have a prefix, come after a name and match a search, in order. A
 // corrupt one has an error that matches [kv.ErrCorrupt]. Any other error ends the scan.
 func ScanHooks(ctx context.Context, reader *kv.Reader, root kv.Root, prefix, after string, text search.Text) iter.Seq2[Hook, error] {

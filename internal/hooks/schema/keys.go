@@ -24,8 +24,9 @@ const (
 	configKey = "config"
 	// Whoever places a cursor writes placedKey, and a trim compares it. So a trim never
 	// removes what a cursor that it has not yet seen still needs.
-	placedKey = "placed"
-	inboxDir  = "inbox/"
+	placedKey   = "placed"
+	archivedKey = "archived"
+	inboxDir    = "inbox/"
 )
 
 // The mirrored keys of a webhook.
@@ -79,7 +80,9 @@ func (w Webhook) key(name string) string {
 	return w.root.Key(mirroredDir+webhooksDir) + kv.Escape(w.Name) + "/" + name
 }
 
-func (w Webhook) deliveriesDir() string { return w.root.Key("deliveries/") + kv.Escape(w.Name) + "/" }
+const deliveriesDir = "deliveries/"
+
+func (w Webhook) deliveriesDir() string { return w.root.Key(deliveriesDir) + kv.Escape(w.Name) + "/" }
 func (w Webhook) healthKey() string     { return w.deliveriesDir() + "health" }
 func (w Webhook) replaysDir() string    { return w.deliveriesDir() + "replays/" }
 func (w Webhook) lossesDir() string     { return w.deliveriesDir() + "given-up/" }
@@ -100,6 +103,7 @@ const (
 	TailKey
 	ConfigKey
 	PlacedKey
+	ArchivedKey
 	InboxKey
 
 	SpecKey
@@ -124,6 +128,6 @@ func ParseKey(root kv.Root, key string) (kind KeyKind, name string) {
 }
 
 var (
-	topicKeys   = map[string]KeyKind{headKey: HeadKey, tailKey: TailKey, configKey: ConfigKey, placedKey: PlacedKey}
+	topicKeys   = map[string]KeyKind{headKey: HeadKey, tailKey: TailKey, configKey: ConfigKey, placedKey: PlacedKey, archivedKey: ArchivedKey}
 	webhookKeys = map[string]KeyKind{specKey: SpecKey, cursorKey: CursorKey, nudgeKey: NudgeKey}
 )

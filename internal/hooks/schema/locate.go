@@ -2,6 +2,7 @@ package schema
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tenure/tenure/internal/kv"
@@ -10,8 +11,8 @@ import (
 // A Located is an event that was found by its id.
 type Located struct {
 	Message // without a number, if it has none yet
-	// Revision is that of the commit that published it.
-	Revision int64
+	// Displaced says that a restore of etcd has taken the event out of its topic, and may have given its number to another.
+	Displaced bool
 }
 
 // HasID reports, for each topic, whether an event has taken the id there.
@@ -28,11 +29,20 @@ func HasID(ctx context.Context, reader *kv.Reader, topics []Topic, id string) ([
 	return has, err
 }
 
-// Locate finds an event by its id. It fails with [kv.ErrNotFound] if the event is not retained.
+// Locate finds the latest event with an id. It fails with [kv.ErrNotFound] if none is retained.
+func (l Log) Locate(ctx context.Context, id string) (Located, error) {
+	located, err := l.topic.Log(l.reader, l.logger).locateInEtcd(ctx, id)
+	if l.db == nil || !errors.Is(err, kv.ErrNotFound) {
+		return located, err
+	}
+	return l.locateInArchive(ctx, id)
+}
+
+// locateInEtcd is a binary search.
 //
 // No key leads from an id to a number, since that would cost every event a write. But events are numbered in the order
-// of their commits, and a payload's key has the revision of its commit. So this is a binary search.
-func (l Log) Locate(ctx context.Context, id string) (Located, error) {
+// of their commits, and a payload's key has the revision of its commit.
+func (l Log) locateInEtcd(ctx context.Context, id string) (Located, error) {
 	t := l.topic
 	found, _, err := l.reader.GetAll(ctx, t.payloadKey(id), t.key(inboxDir)+kv.Escape(id), t.key(headKey), t.key(tailKey))
 	if err != nil {
@@ -42,7 +52,7 @@ func (l Log) Locate(ctx context.Context, id string) (Located, error) {
 	if !payload.Exists() {
 		return Located{}, kv.ErrNotFound
 	}
-	located := Located{Message: Message{Payload: payload.Value}, Revision: payload.Created}
+	located := Located{Message: Message{Payload: payload.Value, Revision: payload.Created}}
 	if pending.Exists() {
 		located.Metadata, _, err = kv.Decode[Metadata](pending)
 		located.ID = id

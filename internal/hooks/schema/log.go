@@ -19,11 +19,17 @@ type Log struct {
 	topic  Topic
 	reader *kv.Reader
 	logger *zap.Logger
+	db     *kv.DB // nil unless it also reads the archive
 }
 
-// Log returns a reader of the topic's events. It logs those that are corrupt.
+// Log returns a reader of the topic's events in etcd. It logs those that are corrupt.
 func (t Topic) Log(reader *kv.Reader, logger *zap.Logger) Log {
 	return Log{topic: t, reader: reader, logger: logger}
+}
+
+// WholeLog is [Topic.Log] with the events that have moved to the archive.
+func (t Topic) WholeLog(db *kv.DB) Log {
+	return Log{topic: t, reader: db.Reader(), logger: db.Process().Log, db: db}
 }
 
 // segmentsSpan starts with the segment of one event, and includes that of another.
@@ -48,6 +54,25 @@ func DecodeEvent(e kv.Entry, number int64) (Event, bool) {
 // read returns the events from one number to another, both included, but at most limit numbers.
 // It leaves out those that are gone or corrupt.
 func (l Log) read(ctx context.Context, from, to int64, limit int) (events []Event, upTo int64, err error) {
+	events, upTo, err = l.readSegments(ctx, from, to, limit)
+	if err != nil || l.db == nil || len(events) > 0 && events[0].Number == from {
+		return events, upTo, err
+	}
+	moved, isMoved, err := l.fetchMoved(ctx, from, upTo, withoutPayloads)
+	if !isMoved {
+		return events, upTo, err
+	}
+	events = nil
+	for _, m := range moved.Messages {
+		if !m.Gone {
+			events = append(events, m.Event)
+		}
+	}
+	return events, from + int64(len(moved.Messages)) - 1, err
+}
+
+// readSegments is [Log.read] in etcd alone.
+func (l Log) readSegments(ctx context.Context, from, to int64, limit int) (events []Event, upTo int64, err error) {
 	to = min(to, from+int64(limit)-1)
 	page, err := l.reader.Page(ctx, l.topic.segmentsSpan(from, to), limit, 0)
 	for _, e := range page.Entries {
@@ -91,7 +116,7 @@ func (l Log) Search(ctx context.Context, lo, hi int64, reached func(Event) bool)
 type Fetched struct {
 	// Messages has one for each number, from the first that was asked for.
 	Messages []Message
-	// Trimmed is the last event that was gone when they were read.
+	// Trimmed is the last event that was retained nowhere when they were read.
 	Trimmed int64
 }
 
@@ -101,7 +126,7 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 	events := latest.between(from, to)
 	if int64(len(events)) <= to-from {
 		var err error
-		events, to, err = l.read(ctx, from, to, FetchEvents)
+		events, to, err = l.readSegments(ctx, from, to, FetchEvents)
 		if err != nil {
 			return Fetched{}, err
 		}
@@ -134,6 +159,13 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 		return Fetched{}, err
 	}
 	tail, _, _ := kv.Decode[Tail](found[0])
+	if l.db != nil && tail.Moved > 0 && from <= tail.Trimmed {
+		moved, isMoved, err := l.fetchMoved(ctx, from, to, withPayloads)
+		if isMoved || err != nil {
+			return moved.only(wanted), err
+		}
+		tail.Moved = 0 // the archive has been detached
+	}
 	payloads := found[1:]
 	for i := range messages {
 		m := &messages[i]
@@ -141,10 +173,11 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 			continue
 		}
 		m.Payload = payloads[0].Value
+		m.Revision = payloads[0].Created
 		m.Gone = m.Number <= tail.Trimmed || !payloads[0].Exists()
 		payloads = payloads[1:]
 	}
-	return Fetched{Messages: messages, Trimmed: tail.Trimmed}, nil
+	return Fetched{Messages: messages, Trimmed: tail.Gone()}, nil
 }
 
 // CountWanted counts the retained events of a loss whose types are wanted.

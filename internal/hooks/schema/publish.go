@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -14,6 +15,7 @@ type NewEvent struct {
 	Type        string
 	ContentType string
 	OrderingKey string
+	Labels      label.Set
 	Payload     []byte
 }
 
@@ -27,7 +29,7 @@ func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 //
 // It writes no key but the event's own, so publishers share requests.
 func (t Topic) Publish(e NewEvent, admit kv.Guard) kv.Write {
-	metadata := Metadata{Type: e.Type, ContentType: e.ContentType, OrderingKey: e.OrderingKey, Size: len(e.Payload), Chosen: e.ID != ""}
+	metadata := Metadata{Type: e.Type, ContentType: e.ContentType, OrderingKey: e.OrderingKey, Labels: e.Labels, Size: len(e.Payload), Chosen: e.ID != ""}
 	if e.ID == "" {
 		e.ID = NewID()
 	}

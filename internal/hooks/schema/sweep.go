@@ -15,6 +15,9 @@ type Sweep struct {
 	// TrimTo is the last event to trim, and FreeTo the last trimmed one whose id is to be freed.
 	TrimTo int64
 	FreeTo int64
+	// Moves says that the archive retains what is trimmed, but for the events up to ForgetTo, which is no later than Trimmed.
+	Moves    bool
+	ForgetTo int64
 	// Revision is that of the tail. Set it after each commit.
 	Revision int64
 
@@ -31,7 +34,17 @@ func NewSweep(tail, placed kv.Entry, dedup time.Duration) (Sweep, error) {
 }
 
 // Pending reports whether the sweep has more to do.
-func (s Sweep) Pending() bool { return s.Trimmed < s.TrimTo || s.Freed < s.FreeTo }
+func (s Sweep) Pending() bool {
+	return s.Trimmed < s.TrimTo || s.Freed < s.FreeTo || s.Gone() < s.goneAfter(s.Trimmed)
+}
+
+// goneAfter is the last event that is retained nowhere, once those up to a number are trimmed.
+func (s Sweep) goneAfter(trimmed int64) int64 {
+	if !s.Moves {
+		return trimmed
+	}
+	return max(s.Gone(), s.ForgetTo)
+}
 
 // Next reads the next events to go. It returns the write that removes them, and the sweep after
 // that. Ids are freed first, so that the events that follow may need no second pass.
@@ -42,9 +55,10 @@ func (s Sweep) Next(ctx context.Context, log Log, now stamp.Time) (kv.Write, Swe
 	var err error
 	if s.Freed < s.FreeTo {
 		ops, err = after.freeIDs(ctx, log)
-	} else {
+	} else if s.Trimmed < s.TrimTo {
 		ops, err = after.trimEvents(ctx, log, now)
 	}
+	after.Moved = after.Trimmed - s.goneAfter(after.Trimmed)
 	if err != nil {
 		return kv.Write{}, s, err
 	}

@@ -11,16 +11,18 @@ import (
 
 // Limits is a topic's stored configuration. Zero means the default.
 type Limits struct {
-	Retention time.Duration `json:"retention,omitempty"`
-	MaxEvents int64         `json:"max_events,omitempty"`
-	MaxBytes  int64         `json:"max_bytes,omitempty"`
-	Dedup     time.Duration `json:"dedup,omitempty"`
-	Tenant    string        `json:"tenant,omitempty"`
+	Retention  time.Duration `json:"retention,omitempty"`
+	MaxEvents  int64         `json:"max_events,omitempty"`
+	MaxBytes   int64         `json:"max_bytes,omitempty"`
+	Dedup      time.Duration `json:"dedup,omitempty"`
+	Tenant     string        `json:"tenant,omitempty"`
+	ArchiveFor time.Duration `json:"archive_for,omitempty"`
 }
 
 // WithDefaults fills in what is zero.
 func (l Limits) WithDefaults() Limits {
-	return l.Or(Limits{Retention: 72 * time.Hour, MaxEvents: 1_000_000, MaxBytes: 256 << 20, Dedup: time.Hour})
+	const retention = 72 * time.Hour
+	return l.Or(Limits{Retention: min(cmp.Or(l.ArchiveFor, retention), retention), MaxEvents: 1_000_000, MaxBytes: 256 << 20, Dedup: time.Hour})
 }
 
 // DecodeLimits reads a topic's settings. Those that are absent or corrupt are zero.
@@ -32,11 +34,12 @@ func DecodeLimits(e kv.Entry) Limits {
 // Or fills in what is zero from other settings.
 func (l Limits) Or(other Limits) Limits {
 	return Limits{
-		Retention: cmp.Or(l.Retention, other.Retention),
-		MaxEvents: cmp.Or(l.MaxEvents, other.MaxEvents),
-		MaxBytes:  cmp.Or(l.MaxBytes, other.MaxBytes),
-		Dedup:     cmp.Or(l.Dedup, other.Dedup),
-		Tenant:    cmp.Or(l.Tenant, other.Tenant),
+		Retention:  cmp.Or(l.Retention, other.Retention),
+		MaxEvents:  cmp.Or(l.MaxEvents, other.MaxEvents),
+		MaxBytes:   cmp.Or(l.MaxBytes, other.MaxBytes),
+		Dedup:      cmp.Or(l.Dedup, other.Dedup),
+		Tenant:     cmp.Or(l.Tenant, other.Tenant),
+		ArchiveFor: cmp.Or(l.ArchiveFor, other.ArchiveFor),
 	}
 }
 
@@ -51,12 +54,17 @@ type TopicState struct {
 	Incarnation int64 // zero if it does not exist
 	Limits      Limits
 	Full        bool
-	// First and Last are the events that are retained, and Bytes the size of their payloads.
+	// First and Last are the events that are retained, in etcd or the archive. Bytes is the size of the payloads in etcd.
 	First int64
 	Last  int64
 	Bytes int64
+	// Trimmed is the last event that has left etcd.
+	Trimmed  int64
+	Archived Archived
 	// Pending is how many events are in the inbox.
 	Pending int64
+	// Revision is that at which it was read.
+	Revision int64
 	// Err says that the head or the tail is corrupt.
 	Err error
 
@@ -68,11 +76,11 @@ type TopicState struct {
 func (s TopicState) End() int64 { return s.Last + s.Pending }
 
 // TopicsPerRead keeps the keys of each topic within one read, and so at one revision.
-const TopicsPerRead = 25
+const TopicsPerRead = 21
 
 // ReadTopics reads at most [TopicsPerRead] topics.
 func ReadTopics(ctx context.Context, reader *kv.Reader, root kv.Root, names ...string) ([]TopicState, error) {
-	const spansPerTopic = 5
+	const spansPerTopic = 6
 	var spans []kv.Span
 	for _, name := range names {
 		t := NewTopic(root, name)
@@ -81,7 +89,8 @@ func ReadTopics(ctx context.Context, reader *kv.Reader, root kv.Root, names ...s
 			kv.Span{Key: t.key(headKey)},
 			kv.Span{Key: t.key(tailKey)},
 			kv.Span{Key: t.key(configKey)},
-			t.inboxSpan())
+			t.inboxSpan(),
+			kv.Span{Key: t.key(archivedKey)})
 	}
 	pages, err := reader.FirstPages(ctx, 1, spans...)
 	if err != nil {
@@ -98,10 +107,13 @@ func ReadTopics(ctx context.Context, reader *kv.Reader, root kv.Root, names ...s
 			Incarnation:  storedGate.Created,
 			Limits:       DecodeLimits(own[3].First()),
 			Full:         gate.Gate{Value: string(storedGate.Value)}.IsFull(),
-			First:        tail.Trimmed + 1,
+			First:        tail.Gone() + 1,
+			Trimmed:      tail.Trimmed,
+			Archived:     DecodeArchived(own[5].First()),
 			Last:         head.Last,
 			Bytes:        head.Bytes - tail.Bytes,
 			Pending:      own[4].Count,
+			Revision:     own[0].Revision,
 			Err:          cmp.Or(badHead, badTail),
 			tailRevision: own[2].First().Modified,
 		}

@@ -16,8 +16,16 @@ func Election(db *kv.DB, h *schema.Hook) *election.Election {
 	return election.Bound(kv.Hide[store.Owner](owner), "deliver")
 }
 
+// Reach names all that decides which webhooks this process can serve: its network settings, and whether it has the archive's database.
+func (c Caller) Reach() string {
+	if c.Link != nil && c.Link.Database() != nil {
+		return c.Client.Reach() + "+archive"
+	}
+	return c.Client.Reach()
+}
+
 // Offers is what this process offers in its group: its keys, and its reach.
-func (c Caller) Offers() []string { return append(slices.Clone(c.Ring.IDs()), c.Client.Reach()) }
+func (c Caller) Offers() []string { return append(slices.Clone(c.Ring.IDs()), c.Reach()) }
 
 // Needs is what a member of the group must offer to lead a webhook, as this process sees it.
 // Once some reaches have been unable to call it, a process of any other reach asks for its own,
@@ -26,8 +34,8 @@ func (c Caller) Needs(w mirror.Webhook) (needs []string) {
 	if w.Hook.Sealed != nil {
 		needs = append(needs, w.Hook.Sealed.Key)
 	}
-	if unable := w.Unable(); len(unable) > 0 && !slices.Contains(unable, c.Client.Reach()) {
-		needs = append(needs, c.Client.Reach())
+	if unable := w.Unable(); len(unable) > 0 && !slices.Contains(unable, c.Reach()) {
+		needs = append(needs, c.Reach())
 	}
 	return needs
 }

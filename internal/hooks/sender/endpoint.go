@@ -18,6 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/egress"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/signature"
@@ -31,6 +32,7 @@ type Caller struct {
 	Ring      schema.Ring
 	Clock     clock.Clock
 	Telemetry *telemetry.Recorder
+	Link      *history.Link
 }
 
 // An Endpoint is one generation of a webhook, ready to be called. It is safe for concurrent use.

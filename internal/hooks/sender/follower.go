@@ -98,7 +98,7 @@ func (f *follower) setCursor(c schema.StoredCursor, revision int64) {
 func (f *follower) source() source {
 	db := f.sender.DB
 	return source{
-		log:         schema.NewTopic(db.Root(), f.hook.Topic).Log(db.Reader(), db.Process().Log),
+		log:         schema.NewTopic(db.Root(), f.hook.Topic).WholeLog(db),
 		topic:       f.hook.Topic,
 		incarnation: f.head.Created,
 		types:       f.hook.Types,

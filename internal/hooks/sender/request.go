@@ -3,9 +3,11 @@ package sender
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -99,15 +101,23 @@ func (s *sender) readReplay(ctx context.Context, key string) error {
 	return nil
 }
 
+// archivePatience is short, since nothing is called or saved meanwhile.
+const archivePatience = 3 * time.Second
+
 func (s *sender) fetch(ctx context.Context, f deliver.Fetch) error {
 	src := s.follower.source()
 	fetched, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() (schema.Fetched, error) {
-		return s.Cache.fetch(ctx, src, f.Range)
+		return s.Cache.fetch(history.WithPatience(ctx, archivePatience), src, f.Range)
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		s.deliverer.Fetched(f, fetched, s.now())
+	case !errors.Is(err, history.ErrUnreadable) || ctx.Err() != nil:
+		return err
+	case s.deliverer.NotFetched(f, "its next events are archived, and "+err.Error(), !errors.Is(err, history.ErrNoAccess), s.now()):
+		s.log().Warn("the webhook waits for the archive", zap.Error(err))
 	}
-	return err
+	return nil
 }
 
 // prefetch fills the cache in the background. If that fails, the fetch reads again.
@@ -116,7 +126,7 @@ func (s *sender) prefetch(events deliver.Range) {
 		return
 	}
 	src := s.follower.source()
-	s.prefetches.Go(func() { _, _ = s.Cache.fetch(s.calls.ctx, src, events) })
+	s.prefetches.Go(func() { _, _ = s.Cache.fetch(history.WithPatience(s.calls.ctx, archivePatience), src, events) })
 }
 
 // checkWaiting fails with errMakingWay. While etcd cannot say, the leader stays.

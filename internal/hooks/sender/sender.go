@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/base/wake"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
@@ -26,9 +27,10 @@ const LastSave = 2 * time.Second
 // Config is what all of a process's senders share.
 type Config struct {
 	Caller
-	DB     *kv.DB
-	Mirror *mirror.Mirror
-	Cache  *Cache
+	DB      *kv.DB
+	Mirror  *mirror.Mirror
+	Cache   *Cache
+	Archive *history.Follower
 	// Grace is how long calls get to finish when a term is handed over.
 	Grace time.Duration
 }
@@ -65,7 +67,7 @@ func Lead(ctx context.Context, cfg Config, name string, incarnation int64, term 
 	}
 	s.deliverer = deliver.New(deliver.Config{
 		Token:   term.Token(),
-		Reach:   cfg.Client.Reach(),
+		Reach:   cfg.Reach(),
 		Began:   s.now().Wall,
 		Backoff: backoff.Delay,
 	})
@@ -124,6 +126,8 @@ func (s *sender) run(ctx, saveCtx context.Context) error {
 		if err := s.follower.follow(); err != nil {
 			return err
 		}
+		archive := s.Archive.Standing()
+		s.deliverer.SetArchived(archive.Attached && !archive.Short)
 		plan := s.deliverer.Step(s.now())
 		s.calls.cutOff(plan.CutOff)
 		s.calls.start(s.follower.endpoint, plan.Calls)

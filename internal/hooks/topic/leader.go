@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/telemetry"
 
 	"go.uber.org/zap"
@@ -25,9 +26,10 @@ const reviewEvery = 50 * time.Millisecond
 
 // Config is what all of a process's topic leaders share.
 type Config struct {
-	DB     *kv.DB
-	Mirror *mirror.Mirror
-	Clock  clock.Clock
+	DB      *kv.DB
+	Mirror  *mirror.Mirror
+	Archive *history.Follower
+	Clock   clock.Clock
 }
 
 // A leader is what lasts for a whole term. Its numberer and trimmer start afresh after a failure.
@@ -42,6 +44,7 @@ type leader struct {
 	written       int64 // the revision of the last commit
 	probation     probation
 	warnedOfClock bool
+	gap           history.Gap // what this term has had to let go unarchived
 }
 
 // Lead keeps the named topic's log until ctx ends.
@@ -58,6 +61,7 @@ func Lead(ctx context.Context, cfg Config, name string, term *election.Term) err
 	}
 	l.fence.Guards = append(l.fence.Guards, topic.NotDeleting())
 	defer cfg.Mirror.FollowTopic(name, l.changed)()
+	defer cfg.Archive.Follow(l.changed)()
 	defer proc.Telemetry.TrackWebhooks(l.levels)()
 
 	var pace backoff.Loop

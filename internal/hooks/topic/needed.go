@@ -27,7 +27,7 @@ func (n *needs) neededByNone(ctx context.Context, hooks []mirror.Webhook, w wind
 	for _, hook := range hooks {
 		limit = min(limit, floorOf(hook, w.head.Last))
 	}
-	if limit <= w.tail.Trimmed {
+	if limit <= w.tail.Gone() {
 		return limit, nil
 	}
 	known := n.behind
@@ -36,7 +36,7 @@ func (n *needs) neededByNone(ctx context.Context, hooks []mirror.Webhook, w wind
 		if hook.ReplaysChanged == 0 && hook.Cursor.Losses == 0 {
 			continue
 		}
-		found, err := n.readBehind(ctx, hook, known[hook.Hook.Name], w.tail.Trimmed)
+		found, err := n.readBehind(ctx, hook, known[hook.Hook.Name], w.tail.Gone())
 		if err != nil {
 			return 0, err
 		}

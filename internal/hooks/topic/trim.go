@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/stamp"
-	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv/gate"
 )
@@ -59,45 +58,54 @@ func (t *trimmer) review(ctx context.Context) error {
 	}
 	retained := window{tail: sweep.Tail, head: head}
 
-	var err error
-	sweep.TrimTo, sweep.FreeTo, err = t.unwanted(ctx, hooks, retained, limits)
+	archive := l.Archive.Standing()
+	old, freeTo, err := t.unwanted(ctx, retained, limits, archive.Allowance)
 	if err != nil {
 		return err
 	}
+	sweep.FreeTo = freeTo
 	excess, required, err := t.overCap(ctx, retained, limits)
 	if err != nil {
 		return err
 	}
 	mayGo, slowest := mayGoAtCap(hooks, retained)
-	sweep.TrimTo = max(sweep.TrimTo, min(excess, mayGo))
-	t.sweep = sweep
-	if err := t.giveUp(ctx, hooks, head.Last); err != nil {
+	whyFull := fmt.Sprintf("is at its cap, held by the backlog of webhook %q", slowest)
+	var lost int64
+	if archive.Attached {
+		whyFull = `is at its cap and etcd near its quota, and the archive does not take its events: run "tenure doctor"`
+		err = t.planMove(ctx, &sweep, hooks, retained, max(old, excess), archive, schema.DecodeArchived(state.Archived).In(archive.ID))
+	} else {
+		old, err = t.needs.neededByNone(ctx, hooks, retained, old)
+		sweep.TrimTo = max(sweep.Trimmed, old, min(excess, mayGo))
+		lost = sweep.TrimTo
+	}
+	if err != nil {
 		return err
 	}
+	t.sweep = sweep
 
+	if err := t.giveUp(ctx, hooks, head.Last, lost); err != nil {
+		return err
+	}
 	switch {
-	case sweep.TrimTo < required:
-		return t.setGate(ctx, gate.Full(fmt.Sprintf("is at its cap, held by the backlog of webhook %q", slowest)))
+	case sweep.TrimTo < required && (!archive.Attached || archive.Short):
+		return t.setGate(ctx, gate.Full(whyFull))
 	case state.Pending >= maxPending:
 		return t.setGate(ctx, gate.Full("takes events faster than they can be numbered"))
 	}
 	return t.setGate(ctx, gate.Open)
 }
 
-// unwanted returns the last event to trim for its age, or for etcd's lack of space, which is never one that a webhook needs.
-// It also returns the last whose id is to be freed.
-func (t *trimmer) unwanted(ctx context.Context, hooks []mirror.Webhook, w window, limits schema.Limits) (trimTo, freeTo int64, err error) {
+// unwanted returns the last event that should leave etcd for its age, or for etcd's lack of space. It also returns the last whose
+// id is to be freed.
+func (t *trimmer) unwanted(ctx context.Context, w window, limits schema.Limits, allowance int64) (trimTo, freeTo int64, err error) {
 	trimTo, freeTo, err = t.ages.expired(ctx, w, limits)
-	if allowance := t.leader.Mirror.Allowance(); err == nil && allowance > 0 {
+	if err == nil && allowance > 0 {
 		var overAllowance int64
 		overAllowance, err = t.beyond(ctx, w, allowance/eventBytes+1, allowance)
 		trimTo = max(trimTo, overAllowance)
 	}
-	if err != nil {
-		return 0, 0, err
-	}
-	trimTo, err = t.needs.neededByNone(ctx, hooks, w, trimTo)
-	return max(trimTo, w.tail.Trimmed), freeTo, err
+	return trimTo, freeTo, err
 }
 
 // overCap returns the last event that should go for the topic's size, and the last that must go

@@ -222,10 +222,14 @@ func (s *sweep) sweepBatches() {
 	}
 	retain := func(ended *heap[*batch], keep schema.Retention) {
 		for ended.len() > 0 && bs.writes < maxBatchWrites && s.isPast(keep, ended.len(), ended.top().Finished) {
+			if !s.isArchived(ended.top().Revision) {
+				s.plan.AwaitsArchive = true
+				return
+			}
 			bs.planWrite(s.plan, ended.top(), DeleteBatch)
 		}
 	}
 	retain(&bs.succeeded, s.limits.Succeeded)
-	retain(&bs.failed, s.limits.Failed)
+	retain(&bs.failed, s.failedRetention())
 	retain(&bs.cancelled, s.limits.Cancelled)
 }

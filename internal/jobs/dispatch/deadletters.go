@@ -34,7 +34,7 @@ func (d *Dispatcher) reviewDeadLetters(plan *Plan) {
 	dead := &d.deadLetters
 	if dead.changed {
 		dead.changed = false
-		dead.decide(&d.limits)
+		dead.decide(&d.limits, d.archive.TakesOwed && !d.archive.Short)
 	}
 	if dead.updating {
 		return
@@ -53,9 +53,10 @@ func (d *Dispatcher) reviewDeadLetters(plan *Plan) {
 }
 
 // decide lifts the refusals at nine tenths of the cap, so that they do not come and go with every job.
-func (dead *deadLetters) decide(limits *schema.Limits) {
+// Dead letters that are on their way to the archive are no reason to refuse anything.
+func (dead *deadLetters) decide(limits *schema.Limits, movingOut bool) {
 	fill := dead.Total.Fill(limits)
-	dead.atCap = fill >= 1 || dead.atCap && fill > 0.9
+	dead.atCap = !movingOut && (fill >= 1 || dead.atCap && fill > 0.9)
 	dead.wanted = nil
 	dead.refuseAll = false
 	if !dead.atCap {

@@ -10,7 +10,7 @@
 // verdict and the mirror has passed that, so no limit is exceeded by a write that
 // is still in flight.
 //
-// assign.go gives jobs to workers, ending.go expires them, and retention.go removes finished ones.
+// assign.go gives jobs to workers, ending.go expires them, and retention.go removes finished ones, once archive.go lets it.
 // tick.go fires schedules, at the times of instants.go, but for those that calendar.go blocks.
 package dispatch
 
@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
@@ -62,11 +63,13 @@ type Dispatcher struct {
 	blocked     blockedRuns
 	intactSince int64
 
-	succeeded       archive
-	failed          archive
-	cancelled       archive // and expired
+	succeeded       finished
+	failed          finished
+	cancelled       finished // and expired
 	deadLetters     deadLetters
-	allowance       int64
+	archive         history.Standing
+	unarchived      heap[*job] // past retention, and waiting for the archive
+	recalled        heap[*job]
 	firstSweep      stamp.Time
 	retentionEdited bool       // since then; whoever does that expects it to apply at once
 	keptForID       heap[*job] // past retention, but their ids still deduplicate
@@ -87,11 +90,11 @@ func New(size int) *Dispatcher {
 			index: func(j *job) *int32 { return &j.timeIndex },
 		}
 	}
-	newArchive := func() archive {
-		finished := byTime(func(j *job) stamp.Time { return j.Finished })
-		untrimmed := finished
+	newFinished := func() finished {
+		byEnd := byTime(func(j *job) stamp.Time { return j.Finished })
+		untrimmed := byEnd
 		untrimmed.index = func(j *job) *int32 { return &j.untrimmedIndex }
-		return archive{jobs: finished, untrimmed: untrimmed}
+		return finished{jobs: byEnd, untrimmed: untrimmed}
 	}
 	byExpiry := byTime(func(j *job) stamp.Time { return j.Expires })
 	byExpiry.index = func(j *job) *int32 { return &j.expiryIndex }
@@ -109,10 +112,12 @@ func New(size int) *Dispatcher {
 		blocked:     blockedRuns{jobs: map[*job]bool{}},
 		timers:      byTime(func(j *job) stamp.Time { return j.due() }),
 		unchecked:   map[*job]bool{},
-		succeeded:   newArchive(),
-		failed:      newArchive(),
-		cancelled:   newArchive(),
+		succeeded:   newFinished(),
+		failed:      newFinished(),
+		cancelled:   newFinished(),
 		deadLetters: deadLetters{stored: map[schema.Source]bool{}},
+		unarchived:  byTime(func(j *job) stamp.Time { return stamp.Time(j.Revision) }),
+		recalled:    byTime(func(j *job) stamp.Time { return j.Recalled }),
 		keptForID:   byTime(func(j *job) stamp.Time { return j.Enqueued }),
 		schedules:   map[string]*schedule{},
 		nextTicks: heap[*schedule]{
@@ -137,6 +142,11 @@ type Plan struct {
 	Wakes       []schema.Wake // to delete
 	Tenants     [][]schema.TenantUpdate
 	Refusals    []schema.Refusal
+	// Unarchived counts those of the sweeps' and trims' jobs that the archive does not have. Record that first.
+	Unarchived history.Gap
+	// AwaitsArchive asks for a step when the archive's position moves.
+	AwaitsArchive bool
+
 	// Full says why the queue should be refusing all new jobs, if it should.
 	Full schema.Fullness
 	// Ahead is a time that some clock has stored as its present, if that is far ahead of now.

@@ -13,14 +13,14 @@ type job struct {
 	stored         *schema.Record // the stored record, while a plan holds the job
 	tenant         *tenant        // nil once the job is finished and no worker has it
 	bucket         *bucket        // nil unless it is in the ready index
-	timeIndex      int32          // in timers, an archive or keptForID
+	timeIndex      int32          // in timers, or in one of the heaps of finished jobs
 	bucketIndex    int32
 	expiryIndex    int32 // in expiring, expired or toCancel
 	memberIndex    int32
 	untrimmedIndex int32
 	isDue          bool
 	isExpired      bool
-	archived       bool
+	retained       bool
 	skew           stamp.Time // how far ahead the clock was that set its time
 }
 
@@ -157,7 +157,7 @@ func (d *Dispatcher) link(j *job) {
 		d.toCancel.push(j)
 	case j.Worker != "":
 	case j.State.Final():
-		d.addToArchive(j)
+		d.addFinished(j)
 	case j.isExpired:
 		d.expired.push(j)
 	case j.State == schema.Pending:
@@ -198,7 +198,7 @@ func (d *Dispatcher) unlink(j *job) {
 		d.removeFromBatch(j)
 	}
 	delete(d.unchecked, j)
-	d.removeFromArchive(j)
+	d.removeFinished(j)
 }
 
 func (d *Dispatcher) count(j *job, delta int) {

@@ -15,15 +15,15 @@ const (
 	jobsPerRound = 20 * jobsPerSweep
 )
 
-// An archive is the finished jobs under one retention.
-type archive struct {
+// finished is the jobs under one retention.
+type finished struct {
 	jobs      heap[*job] // within retention, oldest first
 	untrimmed heap[*job] // past it, and kept for their ids, but they have a Size
 	bytes     int64      // the Size of all of those
 }
 
-// archive returns that of the job's outcome.
-func (d *Dispatcher) archive(j *job) *archive {
+// finishedLike returns those with the job's outcome.
+func (d *Dispatcher) finishedLike(j *job) *finished {
 	switch j.State {
 	case schema.Succeeded:
 		return &d.succeeded
@@ -33,19 +33,23 @@ func (d *Dispatcher) archive(j *job) *archive {
 	return &d.cancelled
 }
 
-// addToArchive enters a finished job that no worker has. No retention applies to a run that owes an undo.
-func (d *Dispatcher) addToArchive(j *job) {
+// addFinished enters a finished job that no worker has. No retention applies to a run that owes an undo.
+func (d *Dispatcher) addFinished(j *job) {
 	if j.OwesUndos() {
+		return
+	}
+	if j.Recalled != 0 {
+		d.recalled.push(j)
 		return
 	}
 	if j.Trimmed {
 		d.keepRecord(j)
 		return
 	}
-	a := d.archive(j)
+	a := d.finishedLike(j)
 	a.jobs.push(j)
 	a.bytes += int64(j.Size)
-	j.archived = true
+	j.retained = true
 }
 
 // keepRecord holds on to a job that is past retention. A member stays until its batch has counted it,
@@ -56,21 +60,19 @@ func (d *Dispatcher) keepRecord(j *job) {
 	}
 }
 
-// removeFromArchive undoes addToArchive, if that was done.
-func (d *Dispatcher) removeFromArchive(j *job) {
+// removeFinished undoes addFinished, if that was done.
+func (d *Dispatcher) removeFinished(j *job) {
 	d.keptForID.remove(j)
-	if j.archived {
-		a := d.archive(j)
+	d.recalled.remove(j)
+	d.unarchived.remove(j)
+	if j.retained {
+		a := d.finishedLike(j)
 		a.jobs.remove(j)
 		a.untrimmed.remove(j)
 		a.bytes -= int64(j.Size)
-		j.archived = false
+		j.retained = false
 	}
 }
-
-// SetAllowance limits the bytes of the successes, records included, whatever the queue's
-// own settings. Zero means no such limit.
-func (d *Dispatcher) SetAllowance(bytes int64) { d.allowance = bytes }
 
 // SettleSweep ends the hold on the jobs of one of [Plan.Sweeps] or [Plan.Trims].
 func (d *Dispatcher) SettleSweep(jobs []schema.Job) {
@@ -93,18 +95,24 @@ func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	if d.sweeping > 0 {
 		return
 	}
-	s.applyRetention(&d.succeeded, d.limits.Succeeded, d.allowance)
-	s.applyRetention(&d.failed, d.limits.Failed, 0)
-	s.applyRetention(&d.cancelled, d.limits.Cancelled, 0)
+	s.endRecalls()
+	s.applyRetention(&d.succeeded, d.limits.Succeeded, d.archive.Allowance)
+	var allowance int64 // for what is not a success
+	if d.archive.TakesOwed {
+		allowance = d.archive.Allowance
+	}
+	s.applyRetention(&d.failed, d.failedRetention(), allowance)
+	s.applyRetention(&d.cancelled, d.limits.Cancelled, allowance)
 	for d.keptForID.len() > 0 && s.hasRoom() && s.reached(d.keptForID.top().Enqueued.Add(d.limits.Dedup)) {
 		s.remove(d.keptForID.top())
 	}
 	plan.Sweeps = slices.Collect(slices.Chunk(s.deletes, jobsPerSweep))
 	plan.Trims = slices.Collect(slices.Chunk(s.trims, jobsPerSweep))
+	plan.AwaitsArchive = plan.AwaitsArchive || d.unarchived.len() > 0
 	d.sweeping = len(plan.Sweeps) + len(plan.Trims)
 }
 
-func (s *sweep) applyRetention(a *archive, keep schema.Retention, allowance int64) {
+func (s *sweep) applyRetention(a *finished, keep schema.Retention, allowance int64) {
 	for s.hasRoom() {
 		tooLarge := exceeds(a.bytes, keep.Bytes) || exceeds(a.bytes+int64(a.jobs.len())*schema.RecordBytes, allowance)
 		switch {
@@ -143,7 +151,7 @@ func (s *sweep) reached(keptUntil stamp.Time) bool {
 }
 
 // evict deletes a job that is past retention, unless its id must stay taken or its batch has yet to count it.
-func (s *sweep) evict(a *archive, j *job) {
+func (s *sweep) evict(a *finished, j *job) {
 	if s.awaitedBy(j) == nil && (!j.Named || s.reached(j.Enqueued.Add(s.limits.Dedup))) {
 		s.remove(j)
 		return
@@ -156,12 +164,18 @@ func (s *sweep) evict(a *archive, j *job) {
 }
 
 func (s *sweep) remove(j *job) {
+	if !s.letGo(j) {
+		return
+	}
 	s.hold(j, j.Record)
 	s.deletes = append(s.deletes, j.Job)
 }
 
 // trim leaves only the job's record, which keeps its id taken.
 func (s *sweep) trim(j *job) {
+	if !s.letGo(j) {
+		return
+	}
 	s.hold(j, j.WithoutParts())
 	s.trims = append(s.trims, j.Job)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/progress"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -21,7 +22,7 @@ const JobsPerRetry = 24
 // Retry retries one job.
 func (q *Queue) Retry(ctx context.Context, id string, seen kv.Seen, how schema.Retry) error {
 	return kv.RetryOnConflict(ctx, func() error {
-		j, err := q.Record(ctx, id, seen)
+		j, err := q.RecordToRetry(ctx, id, seen)
 		if err != nil {
 			return err
 		}
@@ -30,6 +31,14 @@ func (q *Queue) Retry(ctx context.Context, id string, seen kv.Seen, how schema.R
 		}
 		return q.retryTogether(ctx, []schema.Job{j}, Retrial{Retry: how})
 	})
+}
+
+// RecordToRetry is [Queue.Record] for a job that may have to come back from the archive first.
+func (q *Queue) RecordToRetry(ctx context.Context, id string, seen kv.Seen) (schema.Job, error) {
+	if err := q.Recall(ctx, id); err != nil {
+		return schema.Job{}, err
+	}
+	return q.Record(ctx, id, seen)
 }
 
 // A Retrial says how to retry jobs. It is zero for a person's ordinary retry.
@@ -54,7 +63,7 @@ func (q *Queue) RetryWrites(ctx context.Context, jobs []schema.Job, how Retrial)
 	var batch schema.Batch
 	if first := jobs[0]; first.Batch != "" && first.State.Final() {
 		var err error
-		batch, err = q.BatchIfAny(ctx, first.Batch)
+		batch, err = q.BatchToRetry(ctx, first.Batch, max(first.Created, first.BatchSince))
 		if err != nil {
 			return nil, err
 		}
@@ -76,6 +85,9 @@ func (q *Queue) RetryWrites(ctx context.Context, jobs []schema.Job, how Retrial)
 		return append(writes, *how.Fence), nil
 	}
 	for parent := range parents {
+		if err := q.Queue(parent.Queue).Recall(ctx, parent.ID); err != nil {
+			return nil, err
+		}
 		guard, err := q.Stored.CheckWanted(ctx, q.DB.Reader(), &parent)
 		if err != nil {
 			return nil, err
@@ -130,26 +142,22 @@ func isOfOneJob(err error) bool {
 
 var errMovedOn = fmt.Errorf("%w: someone else has retried it, or it has moved on", schema.ErrState)
 
-// Unsuccessful yields the members of a batch that have failed, expired or been cancelled.
+// Unsuccessful yields the members of a batch that have failed, expired or been cancelled, wherever they are.
 func (q *Queue) Unsuccessful(ctx context.Context, batch string, seen kv.Seen) iter.Seq2[schema.Job, error] {
-	return func(yield func(schema.Job, error) bool) {
-		stored, err := q.Batch(ctx, batch, seen)
-		if err != nil {
-			yield(schema.Job{}, err)
-			return
-		}
-		for j, err := range q.Stored.ScanJobs(ctx, q.DB.Reader(), "") {
-			unsuccessful := j.Batch == batch && j.State.Final() && j.State != schema.Succeeded && stored.Has(&j)
-			if (err != nil || unsuccessful) && !yield(j, err) {
-				return
-			}
-		}
+	stored, _, err := q.FindBatch(ctx, batch, seen)
+	if err != nil {
+		return seq.Of[schema.Job](nil, err)
 	}
+	isMember := func(j schema.Job) bool { return j.State.Final() && j.State != schema.Succeeded && stored.Has(&j) }
+	states := []string{string(schema.Failed), string(schema.Expired), string(schema.Cancelled)}
+	query := history.RecordQuery{Filter: history.Filter{Sort: history.Jobs, Batch: batch, States: states}}
+	return seq.Where(q.Merge(ctx, seq.Where(q.Stored.ScanJobs(ctx, q.DB.Reader(), ""), isMember), query), isMember)
 }
 
 // RetryMembers retries those.
 func (q *Queue) RetryMembers(ctx context.Context, batch string, seen kv.Seen, how Retrial) (retried int, left LeftOut, _ error) {
-	for jobs, err := range seq.Chunks(q.Unsuccessful(ctx, batch, seen), JobsPerRetry) {
+	members := q.Recalled(ctx, q.Unsuccessful(ctx, batch, seen), func(*schema.Job) bool { return true })
+	for jobs, err := range seq.Chunks(members, JobsPerRetry) {
 		n := 0
 		if err == nil {
 			n, err = q.RetrySome(ctx, func(*schema.Job) bool { return false }, jobs, how, left.Add)

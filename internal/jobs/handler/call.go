@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -31,6 +32,7 @@ type Call struct {
 	Queue       string
 	Schedule    string
 	Tenant      string
+	Labels      label.Set // as the attempt began
 	Number      int
 	Token       int64
 	ScheduledAt time.Time
@@ -41,8 +43,14 @@ type Call struct {
 	Committer   Committer
 	Process     *process.Process // for its loggers; nil in a test
 
-	mu     sync.Mutex
-	output Output
+	// Logged, unless it is nil, is called when the log has a new line.
+	Logged func()
+
+	labelling sync.Mutex // held while a label is saved
+
+	mu      sync.Mutex
+	output  Output
+	partial []byte // the start of a line that is being written
 }
 
 // A Committer makes a running handler's commits.
@@ -51,6 +59,8 @@ type Committer interface {
 	Fence() store.Write
 	// Commit applies writes under the fence. It also saves progress, unless that is nil.
 	Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error)
+	// SaveLabels stores all the labels that the job's handlers have added.
+	SaveLabels(ctx context.Context, added label.Set) error
 }
 
 // Output is what a handler leaves behind.
@@ -58,6 +68,9 @@ type Output struct {
 	Progress json.RawMessage
 	Result   json.RawMessage
 	Staged   []store.Write
+	// Added is the labels that this attempt and earlier ones have added.
+	Added label.Set
+	Log   schema.AttemptLog
 	// Run is set by the handler of a workflow.
 	Run *RunOutput
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
-// A Found is something whose id or name matches a search.
+// A Found is something whose id, name or label matches a search.
 type Found struct {
 	What, Queue, Name string
 	State             string
+	// Label is set if that is what has matched.
+	Label       string
+	Incarnation int64
 }
 
 // A Finder searches an index. Its only method is unexported, so a public type can embed a Finder without
@@ -58,8 +61,10 @@ func (x *Index) find(ctx context.Context, typed string, limit int, now stamp.Tim
 				add(Found{What: "tenant", Queue: queueName, Name: name}, text.Is(name))
 			}
 			for _, e := range slices.Backward(q.order) {
-				if !e.deleted && text.Matches(e.id) {
-					add(e.found(queueName, now), text.Is(e.id))
+				if label := e.labels.Found(typed); !e.deleted && (label != "" || text.Matches(e.id)) {
+					var j schema.Job
+					e.fill(&j)
+					add(FoundJob(queueName, &j, label, now), text.Is(e.id))
 				}
 			}
 		}
@@ -77,10 +82,9 @@ func matching[T any](byName map[string]T, text search.Text) (names []string) {
 	return names
 }
 
-func (e *entry) found(queueName string, now stamp.Time) Found {
-	var j schema.Job
-	e.fill(&j)
-	f := Found{What: "job", Queue: queueName, Name: e.id, State: string(j.Phase(now))}
+// FoundJob describes a job that has matched.
+func FoundJob(queueName string, j *schema.Job, label string, now stamp.Time) Found {
+	f := Found{What: "job", Queue: queueName, Name: j.ID, State: string(j.Phase(now)), Label: label, Incarnation: j.Created}
 	if j.Run != nil {
 		f.What = "run"
 	}

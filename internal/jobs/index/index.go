@@ -1,9 +1,7 @@
 package index
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"sync"
@@ -13,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
@@ -126,11 +125,11 @@ func (x *Index) readIfWhole(look func()) bool {
 }
 
 // Summaries summarises the named queues.
-func (x *Index) Summaries(ctx context.Context, names []string, now stamp.Time) (summaries []Summary, err error) {
+func (x *Index) Summaries(ctx context.Context, names []string, now stamp.Time, archived *schema.Overlap) (summaries []Summary, err error) {
 	err = x.read(ctx, func() {
 		for _, name := range names {
 			q := x.queue(name)
-			jobs := NewTally(now)
+			jobs := NewTally(now).Without(name, archived)
 			q.addTo(&jobs)
 			summaries = append(summaries, q.setup.summary(jobs))
 		}
@@ -180,26 +179,17 @@ func (x *Index) EachMember(ctx context.Context, queueName string, begin func([]s
 // A Match selects jobs. It gets what [Index.Each] gives.
 type Match func(*schema.Job, schema.Cause) bool
 
-// Jobs yields a queue's jobs that match, newest first. If after is not empty, it starts behind
-// the job with that id. The records have only the fields that the index keeps.
-func (x *Index) Jobs(ctx context.Context, queueName, after string, match Match) iter.Seq2[schema.Job, error] {
+// Jobs yields a queue's jobs that match, newest first. Unless after is zero, it starts behind that place. The records have only
+// the fields that the index keeps.
+func (x *Index) Jobs(ctx context.Context, queueName string, after history.Place, match Match) iter.Seq2[schema.Job, error] {
 	return func(yield func(schema.Job, error) bool) {
 		var last *entry
+		if after.ID != "" {
+			last = &entry{id: after.ID, created: after.Incarnation, position: after.Position}
+		}
 		for {
 			var jobs []schema.Job
-			var gone error
-			err := x.read(ctx, func() {
-				q := x.queue(queueName)
-				if last == nil && after != "" {
-					last = q.byID[after]
-					if last == nil {
-						gone = fmt.Errorf("job %.400q, after which to go on, is %w", after, kv.ErrNotFound)
-						return
-					}
-				}
-				jobs, last = q.page(last, match)
-			})
-			if err := cmp.Or(err, gone); err != nil {
+			if err := x.read(ctx, func() { jobs, last = x.queue(queueName).page(last, match) }); err != nil {
 				yield(schema.Job{}, err)
 			}
 			if len(jobs) == 0 {

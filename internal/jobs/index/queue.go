@@ -5,8 +5,10 @@ import (
 	"slices"
 	"unique"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 )
 
 const jobsPerPage = 256
@@ -29,6 +31,8 @@ type entry struct {
 	state      unique.Handle[schema.State]
 	batch      unique.Handle[string]
 	cause      unique.Handle[schema.Cause] // see [Index.LoadCauses]
+	worker     unique.Handle[string]
+	labels     label.Set
 	run        *schema.RunState
 	enqueued   stamp.Time
 	due        stamp.Time
@@ -44,6 +48,7 @@ type entry struct {
 	maxLost    int32
 	size       int32
 	trimmed    bool
+	reopened   bool
 	deleted    bool
 }
 
@@ -51,7 +56,10 @@ func newQueue() *queue { return &queue{setup: newSetup(), byID: map[string]*entr
 
 // compare is the order in which jobs were enqueued.
 func (e *entry) compare(other *entry) int {
-	return cmp.Or(cmp.Compare(e.created, other.created), cmp.Compare(e.position, other.position), cmp.Compare(e.id, other.id))
+	if order := cmp.Or(cmp.Compare(e.created, other.created), cmp.Compare(e.position, other.position)); order != 0 {
+		return order
+	}
+	return cmp.Compare(kv.Escape(e.id), kv.Escape(other.id)) // as in the archive
 }
 
 // fill sets the fields of a record that the index keeps. It leaves the others alone, so that a walk can use one record
@@ -78,6 +86,10 @@ func (e *entry) fill(j *schema.Job) {
 	j.MaxLost = e.maxLost
 	j.Size = e.size
 	j.Trimmed = e.trimmed
+	j.Reopened = e.reopened
+	j.Revision = e.revision
+	j.Worker = e.worker.Value()
+	j.Labels = e.labels
 }
 
 // set takes in a job's record, and reports whether its state is new.
@@ -89,7 +101,7 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 		q.order = append(q.order, e)
 	}
 	state := unique.Make(j.State)
-	newState = state != e.state
+	newState = state != e.state && j.Recalled == 0
 	e.state = state
 	e.kind = unique.Make(j.Kind)
 	e.schedule = unique.Make(j.Schedule)
@@ -110,6 +122,9 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.maxLost = j.MaxLost
 	e.size = j.Size
 	e.trimmed = j.Trimmed
+	e.reopened = j.Reopened
+	e.worker = unique.Make(j.Worker)
+	e.labels = j.Labels
 	return newState
 }
 
@@ -120,9 +135,15 @@ func (q *queue) delete(id string) {
 	}
 }
 
-// sort sorts the new jobs, which are newer than all the others, and drops deleted ones.
+// sort sorts the new jobs, and drops deleted ones. A new job is newer than all the others, unless it has come back from the archive.
 func (q *queue) sort() {
 	slices.SortFunc(q.order[q.sorted:], (*entry).compare)
+	for i := q.sorted; i > 0 && i < len(q.order) && q.order[i].compare(q.order[i-1]) < 0; i++ {
+		old := q.order[i]
+		place, _ := slices.BinarySearchFunc(q.order[:i], old, (*entry).compare)
+		copy(q.order[place+1:], q.order[place:i])
+		q.order[place] = old
+	}
 	if len(q.order) > 2*len(q.byID) {
 		q.order = slices.DeleteFunc(q.order, func(e *entry) bool { return e.deleted })
 	}

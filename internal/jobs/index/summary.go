@@ -49,6 +49,8 @@ type Tally struct {
 	DeadLetters schema.DeadLetters
 
 	now         stamp.Time
+	queue       string
+	archived    *schema.Overlap
 	readyByKind map[string]int
 	readyByKey  map[string]int // of the keys that keep their jobs in order
 	retrying    []HeldKey
@@ -79,10 +81,19 @@ func NewTally(now stamp.Time) Tally {
 	}
 }
 
+// Without has the phases leave out those of a queue's jobs that a count of the archive has.
+func (t Tally) Without(queue string, archived *schema.Overlap) Tally {
+	t.queue = queue
+	t.archived = archived
+	return t
+}
+
 // Add counts a job.
 func (t *Tally) Add(j *schema.Job) {
 	phase := j.Phase(t.now)
-	t.Phases.Add(phase)
+	if !t.archived.Has(t.queue, j) {
+		t.Phases.Add(phase)
+	}
 	t.addToTenant(j, phase)
 	t.DeadLetters.Add(&j.Record, +1)
 	t.LastStart = max(t.LastStart, j.Started)
@@ -134,14 +145,14 @@ func (t *Tally) HeldKeys() (held []HeldKey) {
 }
 
 // Scan reads a part of [schema.AllQueuesSpan], and summarises the named queues.
-func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, span kv.Span, names []string, now stamp.Time) ([]Summary, error) {
+func Scan(ctx context.Context, reader *kv.Reader, root kv.Root, span kv.Span, names []string, now stamp.Time, archived *schema.Overlap) ([]Summary, error) {
 	type scanned struct {
 		setup setup
 		tally Tally
 	}
 	queues := map[string]*scanned{}
 	for _, name := range names {
-		queues[name] = &scanned{setup: newSetup(), tally: NewTally(now)}
+		queues[name] = &scanned{setup: newSetup(), tally: NewTally(now).Without(name, archived)}
 	}
 	for e, err := range reader.Scan(ctx, span) {
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/base/wake"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
@@ -27,7 +28,7 @@ type Config struct {
 	HeadStart time.Duration
 	// Lookahead is the same for a job that waits for a rate limit.
 	Lookahead time.Duration
-	Allowance *Allowance
+	Archive   *history.Follower
 }
 
 // A Leader leads one queue for one term.
@@ -44,6 +45,7 @@ type Leader struct {
 	full          schema.Fullness // what the gate says
 	settingGate   bool            // a write to the gate is in flight
 	warnedOfClock bool
+	gap           history.Gap // what this term has had to let go unarchived
 }
 
 // Prepare loads a queue, while its last leader may still be at work. The caller must call
@@ -91,7 +93,7 @@ func (l *Leader) Lead(ctx context.Context, term *election.Term) error {
 	defer l.cfg.DB.Process().Telemetry.TrackDepth(l.queue.Name, l.depth)()
 	defer l.cfg.DB.Process().Telemetry.TrackTenants(l.queue.Name, l.tenantDepths)()
 	defer l.cfg.DB.Process().Telemetry.TrackStuck(l.queue.Name, l.stuck)()
-	defer l.cfg.Allowance.follow(l.wake)()
+	defer l.cfg.Archive.Follow(l.wake)()
 	for {
 		next, err := l.step(ctx, w, flights)
 		if err != nil {
@@ -139,8 +141,12 @@ func (l *Leader) step(ctx context.Context, w *writer, flights *inflight) (next s
 		flights.start(ctx, l.reminders(w))
 	}
 	now := l.now()
-	m.dispatcher.SetAllowance(l.cfg.Allowance.get())
+	archive := l.cfg.Archive.Standing()
+	m.dispatcher.SetArchive(archive)
 	plan := m.dispatcher.Step(now)
+	if plan.AwaitsArchive {
+		l.cfg.Archive.AwaitMove(l.wake, archive.Position)
+	}
 	if plan.Ahead != 0 && !l.warnedOfClock {
 		l.warnedOfClock = true
 		w.log.Warn(`a clock far ahead of this node's has acted on the queue: set the nodes' clocks right, and run "tenure doctor"`,

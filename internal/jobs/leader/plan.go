@@ -69,18 +69,7 @@ func (l *Leader) commitsOf(plan dispatch.Plan, w *writer, now stamp.Time) (commi
 			settle: d.SettleRefusals,
 		})
 	}
-	for _, jobs := range plan.Sweeps {
-		commits = append(commits, commit{
-			send:   func(ctx context.Context) (int64, error) { return w.deleteJobs(ctx, jobs) },
-			settle: func() { d.SettleSweep(jobs) },
-		})
-	}
-	for _, jobs := range plan.Trims {
-		commits = append(commits, commit{
-			send:   func(ctx context.Context) (int64, error) { return w.trimJobs(ctx, jobs) },
-			settle: func() { d.SettleSweep(jobs) },
-		})
-	}
+	commits = append(commits, l.sweeps(&plan, w)...)
 	if full := plan.Full; full != l.full && !l.settingGate {
 		l.full = full
 		l.settingGate = true

@@ -197,34 +197,3 @@ func (w *writer) reportTick(ctx context.Context, t tick, revision int64, err err
 			zap.Error(err))
 	}
 }
-
-func (w *writer) deleteJobs(ctx context.Context, jobs []schema.Job) (int64, error) {
-	writes := make([]kv.Write, len(jobs))
-	for i := range jobs {
-		writes[i] = w.queue.DeleteJob(&jobs[i])
-	}
-	return w.commitSweep(ctx, jobs, writes)
-}
-
-// commitSweep logs the dead letters among the jobs.
-func (w *writer) commitSweep(ctx context.Context, jobs []schema.Job, writes []kv.Write) (int64, error) {
-	revision, err := w.commit(ctx, writes...)
-	var deadLetters []string
-	for i := range jobs {
-		if jobs[i].State == schema.Failed {
-			deadLetters = append(deadLetters, jobs[i].ID)
-		}
-	}
-	if err == nil && deadLetters != nil {
-		w.log.Warn("dead letters were dropped, as the queue's KeepFailed says", zap.Strings("jobs", deadLetters))
-	}
-	return revision, err
-}
-
-func (w *writer) trimJobs(ctx context.Context, jobs []schema.Job) (int64, error) {
-	writes := make([]kv.Write, len(jobs))
-	for i, j := range jobs {
-		writes[i] = w.queue.Trim(j)
-	}
-	return w.commitSweep(ctx, jobs, writes)
-}

@@ -7,6 +7,9 @@ import (
 
 // AssignedTo is the record once the job is given to a worker, to start at the given time.
 func (r Record) AssignedTo(worker string, start stamp.Time) Record {
+	if r.Started != 0 || r.Retry != 0 {
+		r.Reruns++
+	}
 	r.State = Running
 	r.Worker = worker
 	r.Started = start

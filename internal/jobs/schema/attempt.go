@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -52,6 +53,13 @@ func (a Attempt) MarkStarted() kv.Write {
 func (a Attempt) SaveProgress(progress json.RawMessage) kv.Write {
 	w := a.fenced("save the progress of job")
 	w.Ops = []kv.Op{{Key: a.Session.queue.partKey(a.JobID, progressPart), Value: progress}}
+	return w
+}
+
+// SaveLabels is the write that stores the labels that the job's handlers have added.
+func (a Attempt) SaveLabels(added label.Set) kv.Write {
+	w := a.fenced("label job")
+	w.Ops = []kv.Op{kv.Encode(a.Session.queue.partKey(a.JobID, labelsPart), added, nil)}
 	return w
 }
 

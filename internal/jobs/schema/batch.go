@@ -93,6 +93,9 @@ type BatchRecord struct {
 	// them. A retry takes its job out of this count, and sets Since to the revision of that end.
 	Counted Outcomes `json:"counted,omitzero"`
 	Since   int64    `json:"since,omitempty"`
+
+	// Born is the incarnation of a batch that has come back from the archive.
+	Born int64 `json:"born,omitempty"`
 }
 
 // A Batch is a record with its identity, as it was read.
@@ -113,7 +116,7 @@ func DecodeBatch(name string, e kv.Entry) (Batch, error) {
 	} else if err == nil && record.State == "" {
 		err = kv.Corrupt(e.Key, errors.New("it has no state"))
 	}
-	return Batch{BatchRecord: record, Name: name, Incarnation: e.Created, Revision: e.Revision(), unknown: unknown}, err
+	return Batch{BatchRecord: record, Name: name, Incarnation: cmp.Or(record.Born, e.Created), Revision: e.Revision(), unknown: unknown}, err
 }
 
 // Has reports whether a job is a member, and not one of an earlier batch of the same name.
@@ -277,6 +280,7 @@ func (q Queue) ReopenBatch(b Batch, parent *Parent, now stamp.Time) kv.Write {
 		Parent:   parent,
 		Counted:  b.Counted,
 		Since:    b.Since,
+		Born:     b.Born,
 	}
 	w := q.putBatch(&b)
 	w.Guards = append(w.Guards, q.Gate().Alive())

@@ -56,10 +56,16 @@ func (q Queue) ReadCauses(ctx context.Context, reader *kv.Reader, ids []string) 
 	found, _, err := reader.GetAll(ctx, keys...)
 	causes := make([]Cause, len(found))
 	for i, e := range found {
-		causes[i] = NoCause
-		if history, _, _ := kv.Decode[[]AttemptError](e); len(history) > 0 {
-			causes[i] = CauseOf(history[len(history)-1].Text)
-		}
+		causes[i] = causeIn(e)
 	}
 	return causes, err
+}
+
+// causeIn reads the key of a job's errors.
+func causeIn(e kv.Entry) Cause {
+	all, _, _ := kv.Decode[[]AttemptError](e)
+	if len(all) == 0 {
+		return NoCause
+	}
+	return CauseOf(all[len(all)-1].Text)
 }

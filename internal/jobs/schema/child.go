@@ -81,6 +81,8 @@ func (q Queue) EnqueueChild(t *Template, j Job) kv.Write {
 func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
 	target := q.Sibling(t.Queue)
 	w := target.unchanged("restart job", old)
+	j.Born = old.Born
+	j.Reopened = true
 	keepsSteps := old.Run != nil && old.Kind == j.Kind && !old.Trimmed
 	switch {
 	case !old.IsOver():
@@ -88,6 +90,9 @@ func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
 	case keepsSteps:
 		j.Run = old.Run.retried("", redo)
 		j.retryIn(max(j.At.Sub(j.Enqueued), 0), j.Enqueued)
+		j.Reruns = old.Reruns
+		j.LogBytes = old.LogBytes
+		j.Labels = j.Labels.Over(old.Labels)
 		j.Enqueued = old.Enqueued // the ids of its steps are made from this
 	case old.OwesUndos():
 		w.Err = fmt.Errorf("%w: it is a run of %q that owes an undo; retry it first", ErrState, old.Kind)
@@ -105,7 +110,7 @@ func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
 		w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, part)))
 	}
 	if !keepsSteps {
-		w.Ops = append(w.Ops, kv.DeleteSpan(kv.Prefix(target.partKey(j.ID, runParts))))
+		w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, labelsPart)), kv.DeleteSpan(kv.Prefix(target.partKey(j.ID, runParts))))
 	}
 	return w
 }

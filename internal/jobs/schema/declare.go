@@ -54,6 +54,7 @@ func (l Limits) WithRetentionOf(other Limits) Limits {
 	l.Succeeded = l.Succeeded.Or(other.Succeeded)
 	l.Failed = l.Failed.Or(other.Failed)
 	l.Cancelled = l.Cancelled.Or(other.Cancelled)
+	l.ArchiveFor = cmp.Or(l.ArchiveFor, other.ArchiveFor)
 	l.Dedup = cmp.Or(l.Dedup, other.Dedup)
 	l.MaxDeadLetters = cmp.Or(l.MaxDeadLetters, other.MaxDeadLetters)
 	l.MaxDeadLetterBytes = cmp.Or(l.MaxDeadLetterBytes, other.MaxDeadLetterBytes)

@@ -25,6 +25,7 @@
 //	running -> expired               [Attempt.Expire]      worker, before the handler starts
 //	finished -> pending              [Queue.RunNow]        scheduler
 //	                                 [Queue.RestartChild]  workflow, when the parent is retried
+//	archived -> finished             [Recall.Job]          scheduler and workflow, before a retry
 //	finished -> trimmed or deleted   [Queue.Trim]          leader
 //	                                 [Queue.DeleteJob]     leader and scheduler
 //

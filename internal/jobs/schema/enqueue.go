@@ -111,12 +111,16 @@ func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 		return kv.Write{}, fmt.Errorf("%w: it is a run that has steps", ErrState)
 	}
 	j.Position = old.Position
+	j.Born = old.Born
+	j.Reopened = old.Reopened
 	w := q.unchanged("store", old)
 	w.Ops = q.putNewJob(j, t.encode())
 	if len(w.Ops) == 1 {
 		w.Ops = append(w.Ops, kv.Delete(q.partKey(j.ID, bodyPart)))
 	}
-	w.Ops = append(w.Ops, kv.Delete(q.partKey(j.ID, errorsPart))) // of a run before a manual retry
+	if old.Retry != 0 { // it has run before a manual retry
+		w.Ops = append(w.Ops, kv.Delete(q.partKey(j.ID, errorsPart)), kv.Delete(q.partKey(j.ID, labelsPart)), kv.DeleteSpan(q.logsSpan(j.ID)))
+	}
 	if j.Tenant != old.Tenant && j.Tenant != "" {
 		w.Guards = append(w.Guards, q.tenantHasRoom(j.Tenant))
 	}
@@ -192,6 +196,9 @@ func (q Queue) RunNow(j Job, how Retry, now stamp.Time) (kv.Write, error) {
 		j.Started = 0
 		j.Finished = 0
 		j.Size = 0
+		j.Bare = false
+		j.Reopened = true
+		j.Recalled = 0
 		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, progressPart)), kv.Delete(q.partKey(j.ID, resultPart))}
 	}
 	j.retryIn(0, now)

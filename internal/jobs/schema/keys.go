@@ -40,6 +40,7 @@ const (
 	wakesDir       = "wakes/"
 	refusedDir     = "refused/" // <kind>/<tenant>
 	intactKey      = "intact"
+	recalledKey    = "recalled" // see [Recall]
 )
 
 // The parts of a job: keys beside its record, which the leader does not follow.
@@ -48,14 +49,17 @@ const (
 	errorsPart   = "errors"
 	progressPart = "progress"
 	resultPart   = "result"
+	// labelsPart has the labels that handlers have added. They join those in the record when that is next written.
+	labelsPart = "labels"
 	// unstartedPart is written with the assignment of a job that must run in isolation, and deleted
 	// when its handler starts. A worker that dies in between has not died of that job.
 	unstartedPart = "unstarted"
 )
 
-// A run has more parts, which can be many. They sort after the others, and are not read with them.
+// Some parts can be many: the logs of attempts, and the steps and signals of a run. They sort after the others, and are not read with them.
 const (
 	runParts = "~"
+	logsDir  = runParts + "log/"
 	stepsDir = runParts + "steps/"
 	inboxDir = runParts + "inbox/"
 	// signalCountPart is written by each commit that has a signal, so its version counts those.

@@ -26,6 +26,9 @@ type Limits struct {
 	// MaxDeadLetters and MaxDeadLetterBytes are the cap: see [DeadLetters].
 	MaxDeadLetters     int   `json:"max_dead_letters,omitempty"`
 	MaxDeadLetterBytes int64 `json:"max_dead_letter_bytes,omitempty"`
+	// ArchiveFor is how long the archive keeps what has finished. Zero is the archive's own default.
+	ArchiveFor time.Duration `json:"archive_for,omitempty"`
+
 	// Declared is the queue's own limits, as code last gave them.
 	Declared Flow `json:"declared,omitzero"`
 	// Tenants is the defaults of the queue's tenants. It is never paused.
@@ -45,8 +48,8 @@ func (l Limits) WithDefaults() Limits {
 	l.Burst = max(l.Burst, 1)
 	l.MaxBacklog = cmp.Or(l.MaxBacklog, 1_000_000)
 	l.Dedup = cmp.Or(l.Dedup, time.Hour)
-	l.Succeeded = l.Succeeded.Or(Retention{Age: 24 * time.Hour, Count: 100_000, Bytes: 128 << 20})
-	l.Cancelled = l.Cancelled.Or(l.Failed).Or(Retention{Age: 14 * 24 * time.Hour, Count: 100_000, Bytes: 128 << 20})
+	l.Succeeded = l.Succeeded.Or(Retention{Age: l.atMost(24 * time.Hour), Count: 100_000, Bytes: 128 << 20})
+	l.Cancelled = l.Cancelled.Or(l.Failed).Or(Retention{Age: l.atMost(14 * 24 * time.Hour), Count: 100_000, Bytes: 128 << 20})
 	// A retention by count or by size already bounds the dead letters, and so takes the place of that cap.
 	if l.MaxDeadLetters == 0 && l.Failed.Count == 0 {
 		l.MaxDeadLetters = 100_000
@@ -55,6 +58,16 @@ func (l Limits) WithDefaults() Limits {
 		l.MaxDeadLetterBytes = 256 << 20
 	}
 	return l
+}
+
+// atMost keeps a default age within what a person has set for the archive.
+func (l *Limits) atMost(age time.Duration) time.Duration { return min(age, cmp.Or(l.ArchiveFor, age)) }
+
+// FailedInEtcd is how many dead letters stay in etcd once the archive has them: a day's, and a tenth of their cap. The limits must
+// have their defaults.
+func (l *Limits) FailedInEtcd() Retention {
+	tenth := Retention{Age: 24 * time.Hour, Count: (l.MaxDeadLetters + 9) / 10, Bytes: (l.MaxDeadLetterBytes + 9) / 10}
+	return l.Failed.Or(tenth)
 }
 
 // Or fills in what is zero from another retention. What is still zero then is no limit.

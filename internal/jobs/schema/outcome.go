@@ -30,6 +30,7 @@ type Change struct {
 
 	notify   []kv.Write // its parent, if it has one
 	followUp *followUp
+	more     []kv.Op // see [Change.With]
 }
 
 type followUp struct {
@@ -86,7 +87,9 @@ func (j *FullJob) followUp() (next *Template, option string) {
 	return nil, ""
 }
 
-func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Template, option string) *followUp {
+func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, template *Template, option string) *followUp {
+	next := new(*template)
+	next.Labels = next.Labels.Over(j.Added.Over(j.Labels))
 	return &followUp{
 		enqueue: q.enqueueFollowUp(next, o.at),
 		unnamed: func() kv.Write {
@@ -101,6 +104,13 @@ func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, next *Templat
 			return q.storeState(guarded, &j), why
 		},
 	}
+}
+
+// With returns the change together with one more operation on the job's keys.
+func (c Change) With(op kv.Op) Change {
+	c.Write.Ops = append(slices.Clip(c.Write.Ops), op)
+	c.more = append(slices.Clip(c.more), op)
+	return c
 }
 
 // IsOneWrite reports whether the change is no more than [Change.Write].
@@ -130,6 +140,7 @@ func (c Change) Commit(log *zap.Logger, commit func(writes ...kv.Write) (int64, 
 		return revision, err
 	}
 	alone, why := c.followUp.skip(err)
+	alone.Ops = append(alone.Ops, c.more...)
 	writes[0] = alone
 	revision, err = commit(writes...)
 	if err == nil {

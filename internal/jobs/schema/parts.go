@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -26,6 +27,8 @@ type FullJob struct {
 	Errors   []AttemptError
 	Progress json.RawMessage
 	Result   json.RawMessage
+	// Added is the labels that its handlers have added.
+	Added label.Set
 	// Unstarted says that the current attempt must run in isolation, and its handler has not started.
 	Unstarted bool
 
@@ -119,6 +122,9 @@ func (j *FullJob) decode(id string, record kv.Entry, parts []kv.Entry) error {
 		case errorsPart:
 			j.errorBytes = len(e.Value)
 			j.Errors, _, _ = kv.Decode[[]AttemptError](e) // a corrupt history starts afresh
+		case labelsPart:
+			j.Added, _, _ = kv.Decode[label.Set](e)
+			j.Labels = j.Added.Over(j.Labels)
 		case progressPart:
 			j.Progress = e.Value
 		case resultPart:
@@ -147,7 +153,7 @@ func (j *FullJob) addError(e AttemptError) {
 
 // size is the [Record.Size] to store.
 func (j *FullJob) size() int32 {
-	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result)
+	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result) + int(j.LogBytes)
 	if j.Run != nil {
 		size += int(j.Run.Bytes) + int(j.Run.Inbox)
 	}
@@ -157,10 +163,18 @@ func (j *FullJob) size() int32 {
 	return int32(size)
 }
 
+// isBare reports whether the job has succeeded, and is no more than its record. Most are, and the archiver then reads nothing.
+func (j *FullJob) isBare() bool {
+	firstTry := j.State == Succeeded && j.Reruns == 0 && j.Run == nil && j.Suspicion() == Clear
+	return firstTry && j.Body != nil && j.Added == nil && j.bodyBytes+j.errorBytes+len(j.Progress)+len(j.Result)+int(j.LogBytes) == 0
+}
+
 // storeState adds to guarded the operations that store the job's record, and any errors that
 // the job has gained.
 func (q Queue) storeState(guarded kv.Write, j *FullJob) kv.Write {
 	j.Size = j.size()
+	j.Labels = j.Added.Over(j.Labels)
+	j.Bare = j.isBare()
 	guarded.Ops = append(guarded.Ops, kv.Op{Key: q.jobKey(j.ID), Value: j.encode()})
 	if j.newErrors != nil {
 		guarded.Ops = append(guarded.Ops, kv.Op{Key: q.partKey(j.ID, errorsPart), Value: j.newErrors})

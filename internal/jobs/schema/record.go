@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
@@ -45,6 +46,8 @@ type Record struct {
 	Key      string `json:"key,omitempty"`
 	Schedule string `json:"schedule,omitempty"`
 	Tenant   string `json:"tenant,omitempty"`
+
+	Labels label.Set `json:"labels,omitempty"`
 	// Unique and Debounce name the job's claim, if it has one. Debounce is cleared when the job
 	// is first assigned, or finishes.
 	Unique   string `json:"unique,omitempty"`
@@ -74,15 +77,30 @@ type Record struct {
 	// BackingOff says that a schedule's job waits for a retry, and that its handler did not choose the wait.
 	BackingOff bool `json:"backing_off,omitempty"`
 
+	// Reruns counts its assignments after the first, and LogBytes is about what their logs take: see log.go.
+	Reruns   int32 `json:"reruns,omitempty"`
+	LogBytes int32 `json:"log_bytes,omitempty"`
+
 	// Size is the bytes of a finished job's other keys, if that is at least [MinSize].
 	Size int32 `json:"size,omitempty"`
 	// Trimmed says that retention has deleted those keys. The record only keeps the id taken.
 	Trimmed bool `json:"trimmed,omitempty"`
 
+	// These are for the archive: see archive.go. Bare says that a finished job has no other key.
+	Bare bool `json:"bare,omitempty"`
+	// Reopened says that the job has been finished before, so that the archive may have an earlier state of it.
+	Reopened bool `json:"reopened,omitempty"`
+	// Born is the incarnation of a job that has come back from the archive, and Recalled when that was, until it is retried.
+	Born     int64      `json:"born,omitempty"`
+	Recalled stamp.Time `json:"recalled,omitempty"`
+
 	// The dispatcher only carries these.
 	Trace string          `json:"trace,omitempty"`
 	Body  json.RawMessage `json:"body,omitempty"` // unless it has a key of its own
 }
+
+// Time is when the job finished or, if it has not, when it was enqueued.
+func (r *Record) Time() stamp.Time { return cmp.Or(r.Finished, r.Enqueued) }
 
 // Due is the time before which the job must not start, or none.
 func (r Record) Due() stamp.Time { return cmp.Or(r.Retry, r.At) }
@@ -166,9 +184,9 @@ func (j *Job) encode() []byte {
 // corrupt, which is enough to delete the job.
 func (j *Job) Decode(id string, e kv.Entry) (err error) {
 	j.ID = id
-	j.Created = e.Created
 	j.Revision = e.Modified
 	j.Unknown, err = kv.DecodeInto(e, &j.Record)
+	j.Created = cmp.Or(j.Born, e.Created)
 	if !e.Exists() {
 		return kv.ErrNotFound
 	}

@@ -47,22 +47,23 @@ func (q Queue) ReadInbox(ctx context.Context, reader *kv.Reader, id string) (Inb
 	if err != nil {
 		return Inbox{}, err
 	}
-	var inbox Inbox
-	for _, count := range found[1] {
-		inbox.Revision = count.Modified
-	}
+	return Inbox{Signals: decodeSignals(found[0]), Revision: kv.Page{Entries: found[1]}.First().Modified}, nil
+}
+
+// decodeSignals returns them in the order of their sending.
+func decodeSignals(entries []kv.Entry) (signals []Signal) {
 	created := map[string]int64{}
-	for _, e := range found[0] {
+	for _, e := range entries {
 		if s, _, err := kv.Decode[Signal](e); err == nil {
 			s.Key = e.Key
 			created[s.Key] = e.Created
-			inbox.Signals = append(inbox.Signals, s)
+			signals = append(signals, s)
 		}
 	}
-	slices.SortFunc(inbox.Signals, func(a, b Signal) int {
+	slices.SortFunc(signals, func(a, b Signal) int {
 		return cmp.Or(cmp.Compare(created[a.Key], created[b.Key]), cmp.Compare(a.Position, b.Position))
 	})
-	return inbox, nil
+	return signals
 }
 
 // SendSignal is the write that puts a signal in a run's inbox, and wakes the run. It fails with

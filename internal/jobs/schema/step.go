@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -191,12 +192,17 @@ func (s *Step) MayHaveLiveChild() bool { return s.Child != nil && s.State != Suc
 func (s *Step) AwaitsChild() bool { return s.Child != nil && s.State == Pending }
 
 // ReadSteps reads a run's steps, in no order.
-func (q Queue) ReadSteps(ctx context.Context, reader *kv.Reader, id string) (steps []Step, err error) {
+func (q Queue) ReadSteps(ctx context.Context, reader *kv.Reader, id string) ([]Step, error) {
+	entries, err := seq.Collect(reader.Scan(ctx, q.stepsSpan(id)), 0)
+	if err != nil {
+		return nil, err
+	}
+	return q.decodeSteps(id, entries)
+}
+
+func (q Queue) decodeSteps(id string, entries []kv.Entry) (steps []Step, _ error) {
 	span := q.stepsSpan(id)
-	for e, err := range reader.Scan(ctx, span) {
-		if err != nil {
-			return nil, err
-		}
+	for _, e := range entries {
 		record, _, err := kv.Decode[StepRecord](e)
 		if err != nil {
 			return nil, err // to take it for absent would run the step again

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"math"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
@@ -28,6 +30,7 @@ type Template struct {
 	MaxLost  int32         `json:"max_lost,omitempty"`
 
 	Tenant       string        `json:"tenant,omitempty"`
+	Labels       label.Set     `json:"labels,omitempty"`
 	ExpiresAt    stamp.Time    `json:"expires_at,omitempty"`
 	ExpiresAfter time.Duration `json:"expires_after,omitempty"`
 	Unique       string        `json:"unique,omitempty"`
@@ -44,7 +47,7 @@ func (t *Template) Size() int {
 		return 0
 	}
 	const fields = 1 << 10
-	return fields + len(t.Args) + t.OnFailure.Size() + t.OnCancel.Size()
+	return fields + len(t.Args) + len(strings.Join(t.Labels, `","`)) + t.OnFailure.Size() + t.OnCancel.Size()
 }
 
 // ArgsSize is the bytes of the arguments of the job and of all its follow-ups.
@@ -106,6 +109,7 @@ func (t *Template) NewJob(now stamp.Time) Job {
 		KeyLimit: t.KeyLimit,
 		MaxLost:  t.MaxLost,
 		Tenant:   t.Tenant,
+		Labels:   t.Labels,
 		Batch:    t.Batch,
 		Parent:   t.Parent,
 		Unique:   t.Unique,

@@ -134,6 +134,7 @@ func (s *step) newChild(queue string) *schema.Parent {
 
 func (s *step) newJob(t *schema.Template) NewJob {
 	t.Tenant = cmp.Or(t.Tenant, s.run.Call.Tenant)
+	t.Labels = t.Labels.Over(s.run.Call.AllLabels())
 	t.Held = s.run.Call.Run.HeldKeys
 	return NewJob{Template: t, Job: t.NewJob(s.run.Journal.Now())}
 }

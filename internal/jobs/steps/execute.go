@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure/tenure/store"
+
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/stamp"
@@ -82,6 +84,14 @@ func (a *attempt) run() (handler.RunOutput, error) {
 type blocked string
 
 func (b blocked) Error() string { return string(b) }
+
+// UnlessArchiveIsAway returns a journal's error, or one that blocks the run if that is for want of the archive. So the run loses no attempt.
+func UnlessArchiveIsAway(err error) error {
+	if errors.Is(err, store.ErrNoArchive) {
+		return blocked("its retry needs the children that it had before, and " + err.Error())
+	}
+	return err
+}
 
 // maxBlockedText bounds the reason, which goes in the job's record.
 const maxBlockedText = 600

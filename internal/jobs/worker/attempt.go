@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
@@ -39,6 +40,9 @@ type attempt struct {
 	// These are set as the attempt starts.
 	job         schema.FullJob
 	batch       string // the job's, which a handler's goroutines may still read after the job has changed
+	reruns      int32  // likewise
+	logSaver    logSaver
+	log         *schema.AttemptLog // once its handler has returned, if that has logged
 	policy      handler.Policy
 	spanCtx     context.Context // nil if no handler was called
 	endSpan     func(failed bool)
@@ -78,6 +82,20 @@ func (a *attempt) Commit(ctx context.Context, progress json.RawMessage, writes [
 	return (*store.Store)(a.session.worker.DB).Commit(ctx, writes...)
 }
 
+// SaveLabels implements [handler.Committer].
+func (a *attempt) SaveLabels(ctx context.Context, added label.Set) error {
+	_, err := a.session.worker.DB.Committer().Commit(ctx, a.writes().SaveLabels(added))
+	return err
+}
+
+// withLog adds the attempt's log to its last commit.
+func (a *attempt) withLog(change schema.Change) schema.Change {
+	if a.log == nil {
+		return change
+	}
+	return change.With(a.writes().PutLog(a.reruns, a.log))
+}
+
 // end forgets an attempt whose handler has returned or will never start. If the job was
 // cancelled, it first takes the worker's name off it.
 func (a *attempt) end() {
@@ -100,5 +118,8 @@ func (a *attempt) releaseCancelled(cancelledAt int64) {
 	}
 	writes := a.writes()
 	writes.Token = cancelledAt
+	if a.log != nil {
+		jobs[0].CountLog(a.log)
+	}
 	_ = a.commitChange(writes.Release(jobs[0]), nil) // if it is refused, someone else has done it
 }

@@ -57,9 +57,14 @@ func (a *attempt) finish(r result) {
 	}
 	if r.called {
 		a.job.Progress = r.output.Progress
+		a.job.Added = r.output.Added
+	}
+	if r.output.Log.Lines() > 0 {
+		a.log = new(r.output.Log)
+		a.job.CountLog(a.log)
 	}
 	d := a.decide(r)
-	if d.ending == succeeded && len(d.staged) == 0 && d.change.OnlyRecord() {
+	if d.ending == succeeded && len(d.staged) == 0 && a.log == nil && d.change.OnlyRecord() {
 		a.session.successes.add(success{attempt: a, change: d.change})
 		return
 	}
@@ -159,7 +164,7 @@ func (a *attempt) commitChange(change schema.Change, staged []kv.Write) error {
 		trace = telemetry.Carry(a.spanCtx) // staged jobs carry on the handler's trace
 	}
 	ctx := telemetry.Resume(a.session.ctx, trace)
-	_, err := change.Commit(w.log, func(writes ...kv.Write) (int64, error) {
+	_, err := a.withLog(change).Commit(w.log, func(writes ...kv.Write) (int64, error) {
 		return w.DB.Committer().CommitWithRetry(ctx, append(writes, staged...)...)
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
 // run is the one way in which an attempt starts. It calls the handler if it may, and always
@@ -16,6 +17,7 @@ func (a *attempt) run() {
 	growStack()
 	w := a.session.worker
 	a.batch = a.job.Batch
+	a.reruns = a.job.Reruns
 	a.waitForTime()
 	h := w.Registry.handler(a.job.Kind)
 	if h == nil || a.forgotten || a.ctx.Err() != nil {
@@ -86,6 +88,8 @@ func (a *attempt) callHandler(h *Handler) {
 		a.inHandler.Store(false)
 		a.returned = time.Now()
 		metrics.HandlerRan(ctx, w.queue.Name, j.Kind, late, a.returned.Sub(a.began))
+		a.logSaver.end()
+		call.EndLog()
 		a.finish(result{called: true, err: err, cause: context.Cause(ctx), output: call.Output()})
 	}()
 	a.inHandler.Store(true)
@@ -108,6 +112,7 @@ func (a *attempt) newCall() *handler.Call {
 		Queue:       a.session.worker.queue.Name,
 		Schedule:    j.Schedule,
 		Tenant:      j.Tenant,
+		Labels:      j.Labels,
 		Expires:     j.Expires,
 		Batch:       j.Batch,
 		Follows:     j.Work.Follows,
@@ -127,7 +132,14 @@ func (a *attempt) newCall() *handler.Call {
 			First:    a.hasCopy(),
 		}
 	}
-	call.Edit(func(o *handler.Output) { o.Progress = j.Progress })
+	call.Edit(func(o *handler.Output) {
+		o.Progress = j.Progress
+		o.Added = j.Added
+		o.Log = schema.AttemptLog{Attempt: call.Number, Token: call.Token, Node: call.Process.Node}
+	})
+	a.logSaver.attempt = a
+	a.logSaver.call = call
+	call.Logged = a.logSaver.lineAdded
 	return call
 }
 

@@ -24,6 +24,7 @@ func HandlePublish(jobs *scheduler.Scheduler, hooks *webhook.Registry) error {
 		if err != nil {
 			return scheduler.Permanent(err)
 		}
+		event.Labels = webhook.Labels(job.Labels())
 		job.OnSuccess(hooks.PublishWrite(event))
 		return nil
 	})

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/bind"
+	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/store"
 )
@@ -76,7 +77,7 @@ func New(db *kv.DB) *Trail {
 // idAt is how the ids of a time begin. Later times sort first.
 func idAt(t time.Time) string { return fmt.Sprintf("%016x", math.MaxInt64-t.UnixMicro()) }
 
-func (t *Trail) path(id string) string { return t.db.Root().Key("audit/" + id) }
+func (t *Trail) path(id string) string { return t.db.Root().Key(history.AuditDir + id) }
 
 func (t *Trail) actPath(operation, queue, record string) string {
 	group, _, _ := strings.Cut(operation, "/")

@@ -97,7 +97,7 @@ func describe(t reflect.Type) string {
 		return "a string in base64"
 	case t.Kind() == reflect.Slice:
 		return "a list"
-	case shape == TakesJSON, shape == TakesJob:
+	case shape == TakesJSON, shape == TakesJob, shape == TakesLabels:
 		return "an object"
 	}
 	return "a string"

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/show"
 )
 
@@ -45,6 +46,7 @@ const (
 	TakesJob     Shape = "KIND|JSON"
 	TakesList    Shape = "list"
 	TakesHeaders Shape = "'Name: value'"
+	TakesLabels  Shape = "NAME=VALUE"
 )
 
 var shapesOfTypes = map[reflect.Type]Shape{
@@ -55,6 +57,7 @@ var shapesOfTypes = map[reflect.Type]Shape{
 	reflect.TypeFor[time.Time]():    "time",
 	reflect.TypeFor[api.NewJob]():   TakesJob,
 	reflect.TypeFor[api.Headers]():  TakesHeaders,
+	reflect.TypeFor[api.Labels]():   TakesLabels,
 }
 
 func shapeOf(t reflect.Type) Shape {
@@ -141,6 +144,9 @@ func (f *Field) Items() (items []string) {
 			items = append(items, item.String())
 		}
 		return items
+	}
+	if labels, isLabels := reflect.TypeAssert[api.Labels](value); isLabels {
+		return label.Of(labels)
 	}
 	if raw, isRaw := reflect.TypeAssert[json.RawMessage](value); isRaw {
 		return []string{string(raw)}

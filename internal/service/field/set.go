@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/mask"
 )
 
@@ -55,6 +56,8 @@ func (f *Field) Set(text string) error {
 		return f.setJob(at, text)
 	case *api.Headers:
 		return setHeader(at, text)
+	case *api.Labels:
+		return setLabel(at, text, first)
 	}
 	switch f.Shape {
 	case TakesList:
@@ -136,4 +139,24 @@ func setHeader(headers *api.Headers, line string) error {
 		*headers = append(*headers, line)
 	}
 	return nil
+}
+
+// setLabel adds one to those that the same request has set. Empty text sets none.
+func setLabel(labels *api.Labels, text string, first bool) error {
+	if first {
+		*labels = nil
+	}
+	name, value, ok := strings.Cut(text, "=")
+	switch earlier, twice := (*labels)[name]; {
+	case text == "":
+		return nil
+	case !ok:
+		return fmt.Errorf("%.80q must be a name and a value, such as order=1234", text)
+	case twice && earlier != value:
+		return fmt.Errorf("label %.80q is given twice", name)
+	case *labels == nil:
+		*labels = api.Labels{}
+	}
+	(*labels)[name] = value
+	return label.CheckOne(name, value)
 }

@@ -66,7 +66,7 @@ func (e Examiner) Space(ctx context.Context) []api.Finding {
 // RecoverSpace is the remedy for a full etcd.
 const RecoverSpace = `run "tenure recover-space"; if live data fills the quota, first purge jobs, or delete webhooks and topics, which still works`
 
-// Work examines the given queues with their schedules, and all topics.
+// Work examines the given queues with their schedules, all topics, and the archive.
 func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, leaders []api.Leader) ([]api.Finding, error) {
 	ledQueues := map[string]bool{}
 	ledTopics := map[string]bool{}
@@ -112,7 +112,9 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, lead
 	}
 	found = append(found, OrFine(ofQueues, "queues", fmt.Sprintf("%d, and nothing is stuck", len(queues)))...)
 	found = append(found, OrFine(ofSchedules, "schedules", fmt.Sprintf("%d, and none is stalled", schedules))...)
-	return append(found, OrFine(ofTopics, "topics", fmt.Sprintf("%d, and none is full", topics))...), nil
+	found = append(found, OrFine(ofTopics, "topics", fmt.Sprintf("%d, and none is full", topics))...)
+	ofArchive, err := e.archive(ctx)
+	return append(found, ofArchive...), err
 }
 
 const startANode = `start a process that runs the library, or "tenure serve"`

@@ -190,7 +190,11 @@ func (p *parser) set(fields []*field.Field, setting pair) {
 		for _, header := range p.pairs(node, f.Key) {
 			set(header.value, header.key.Value+":")
 		}
-	case f.Shape == field.TakesList && node.Kind == yaml.SequenceNode:
+	case f.Shape == field.TakesLabels && node.Kind == yaml.MappingNode:
+		for _, one := range p.pairs(node, f.Key) {
+			set(one.value, one.key.Value+"=")
+		}
+	case (f.Shape == field.TakesList || f.Shape == field.TakesLabels) && node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			set(p.resolve(item), "")
 		}

@@ -59,6 +59,13 @@ func nodeOf(f *field.Field) *yaml.Node {
 			headers.Content = append(headers.Content, textNode(name), textNode(mask.Hidden))
 		}
 		return headers
+	case field.TakesLabels:
+		labels := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
+		for _, item := range f.Items() {
+			name, value, _ := strings.Cut(item, "=")
+			labels.Content = append(labels.Content, textNode(name), textNode(value))
+		}
+		return labels
 	case field.TakesText:
 		return textNode(text)
 	}

@@ -17,8 +17,8 @@ const (
 	maxTroubled = 10
 )
 
-// history is what the overview draws. A sample that cannot be taken leaves a gap.
-type history struct {
+// recent is what the overview draws. A sample that cannot be taken leaves a gap.
+type recent struct {
 	mu          sync.Mutex
 	jobs        []api.JobSample
 	lag         []api.LagSample
@@ -33,9 +33,17 @@ type sampledWebhook struct {
 	state api.WebhookState
 }
 
-func record[T any](samples []T, sample T) []T {
-	return append(samples[max(len(samples)+1-maxSamples, 0):], sample)
+// record adds a sample, and drops those from before the last half hour.
+func record[T any](samples []T, sample T, timeOf func(T) time.Time) []T {
+	for len(samples) >= maxSamples || len(samples) > 0 && timeOf(sample).Sub(timeOf(samples[0])) > maxSamples*sampleEvery {
+		samples = samples[1:]
+	}
+	return append(samples, sample)
 }
+
+func timeOfJobs(s api.JobSample) time.Time { return s.Time }
+
+func timeOfLag(s api.LagSample) time.Time { return s.Time }
 
 func (s *Service) jobSampler(mirror *scheduler.QueuesMirror) func(context.Context) error {
 	before := mirror.Outcomes()
@@ -61,9 +69,9 @@ func (s *Service) jobSampler(mirror *scheduler.QueuesMirror) func(context.Contex
 		}
 		before = outcomes
 		since = time.Now()
-		s.history.mu.Lock()
-		defer s.history.mu.Unlock()
-		s.history.jobs = record(s.history.jobs, sample)
+		s.recent.mu.Lock()
+		defer s.recent.mu.Unlock()
+		s.recent.jobs = record(s.recent.jobs, sample, timeOfJobs)
 		return nil
 	}
 }
@@ -88,19 +96,19 @@ func (s *Service) sampleWebhooks(ctx context.Context) error {
 			}
 		}
 	}
-	s.history.mu.Lock()
-	defer s.history.mu.Unlock()
-	s.history.findings = findings
+	s.recent.mu.Lock()
+	defer s.recent.mu.Unlock()
+	s.recent.findings = findings
 	sum.SampledAt = time.Now().UTC()
-	s.history.webhooks = sum
-	s.history.states = states
-	s.history.webhookCost.add(time.Since(began))
-	s.history.lag = record(s.history.lag, api.LagSample{Time: time.Now().UTC(), Lag: sum.Lag})
+	s.recent.webhooks = sum
+	s.recent.states = states
+	s.recent.webhookCost.add(time.Since(began))
+	s.recent.lag = record(s.recent.lag, api.LagSample{Time: time.Now().UTC(), Lag: sum.Lag}, timeOfLag)
 	return nil
 }
 
 // webhookStates is every webhook as the last sample found it. The caller must not change it.
-func (h *history) webhookStates() []sampledWebhook {
+func (h *recent) webhookStates() []sampledWebhook {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.states
