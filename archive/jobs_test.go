@@ -269,11 +269,12 @@ func TestABatchIsReadAndRetriedOutOfTheArchive(t *testing.T) {
 		}
 		want := finish("first")
 		finish("second")
+		finish("third") // a batch leaves only after its dead letters
 		Until(t, "the first has left etcd", func() bool { return len(s.etcd.Keys("/batches/first")) == 0 })
 		batch := s.queue.Batch("first")
 		require.Equal(t, want, Must(batch.Get(s.ctx))(t))
 		require.Equal(t, want, Must(batch.Wait(s.ctx))(t))
-		require.Len(t, Must(s.queue.Batches(s.ctx))(t), 2)
+		require.Len(t, Must(s.queue.Batches(s.ctx))(t), 3)
 		require.Len(t, idsOf(t, batch.Unsuccessful(s.ctx)), 1)
 
 		s.mended.Store(true)

@@ -82,7 +82,7 @@ func fillArchive(t *testing.T) (keys, tables string) {
 	s.answer = func(*http.Request) int { return http.StatusNoContent }
 	queue, one := s.jobs.Queue(""), scheduler.Retention{Count: 1}
 	require.NoError(t, errors.Join(
-		queue.Configure(ctx, scheduler.QueueConfig{KeepSucceeded: one, MaxDeadLetters: 10, Dedup: time.Nanosecond, ArchiveFor: century}),
+		queue.Configure(ctx, scheduler.QueueConfig{KeepSucceeded: one, KeepCancelled: scheduler.Retention{Age: time.Millisecond}, MaxDeadLetters: 10, Dedup: time.Nanosecond, ArchiveFor: century}),
 		s.hooks.Topic("orders").Configure(ctx, webhook.TopicConfig{MaxEvents: 10, ArchiveFor: century, Retention: century}),
 		s.hooks.Topic("brief").Configure(ctx, webhook.TopicConfig{ArchiveFor: time.Nanosecond, Retention: century})))
 	for _, name := range []string{"paused", "active"} {

@@ -71,9 +71,8 @@ func page[Item any](t *tx, statement string, values params, limit int, places pa
 func (t *tx) events(q *history.EventQuery) ([]history.Event, bool) {
 	s := selection{from: " FROM tenure_events e", ordered: "e"}
 	if len(q.Labels) > 0 || q.Labelled != "" {
-		s.from = " FROM tenure_event_labels l CROSS JOIN tenure_events e"
+		s.from = " FROM tenure_event_labels l" + fmt.Sprintf(t.dialect.lookUp, "tenure_events", "e", "e.topic = l.topic AND e.number = l.number AND e.revision = l.revision")
 		s.ordered = "l"
-		s.add("e.topic = l.topic AND e.number = l.number AND e.revision = l.revision")
 		s.addName("l.value = ?", q.Labelled)
 	}
 	for i, pair := range t.rarestFirst("tenure_event_labels", q.Labels) {
@@ -122,7 +121,7 @@ func (t *tx) calls(q *history.CallQuery) ([]history.Call, bool) {
 	values := w.values
 	if q.ID != "" {
 		id := params{kv.Escape(q.ID)}
-		statement += " AND event_id = ? UNION " + statement + " AND call_id <> '' AND call_id = ?"
+		statement += " AND size > 0 AND event_id = ? UNION " + statement + " AND call_id <> '' AND call_id = ?"
 		values = slices.Concat(values, id, values, id)
 	}
 	var c history.Call

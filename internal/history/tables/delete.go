@@ -39,7 +39,7 @@ func (t *tx) deleteRows(s Subject, w where, tallies tallies) (more bool) {
 
 // deleteSome deletes jobs or batches.
 func (t *tx) deleteSome(sort history.Sort, w where, tallies tallies) (more bool) {
-	heads := t.heads(sort, w.String()+limited, w.values)
+	heads := t.heads(sort, " FROM "+tableOf(sort)+w.String()+limited, w.values)
 	t.deleteRecords(heads, tallies)
 	return len(heads) == deletesAtOnce
 }
@@ -116,7 +116,7 @@ func (t *tx) expire(e Expiry, tallies tallies) (more bool) {
 	case e.Sort == history.Jobs:
 		w.add("queue = ? AND state <> 'succeeded' AND state = ? AND finished < ?", place, e.State, before)
 	case e.Sort == history.Batches:
-		w.add("queue = ? AND state = ? AND finished < ?", place, e.State, before)
+		w.add("size > 0 AND queue = ? AND state = ? AND finished < ?", place, e.State, before)
 		w.add("NOT EXISTS (SELECT 1 FROM tenure_jobs j WHERE j.queue = tenure_batches.queue AND j.batch <> '' AND j.batch = tenure_batches.id AND j.state = ?)", failed)
 	case e.Sort == history.Calls:
 		w.add("webhook = ? AND time < ?", place, before)
@@ -125,8 +125,8 @@ func (t *tx) expire(e Expiry, tallies tallies) (more bool) {
 	default:
 		var gone, beyond, earlier where
 		gone.add("topic = ? AND number <= ? AND revision <= ?", place, e.Gone, e.AsOf)
-		beyond.add("topic = ? AND number > ? AND revision <= ? AND time + 0 < ?", place, e.Last, e.AsOf, before)
-		earlier.add("topic = ? AND time < ? AND revision < ?", place, before, e.Incarnation)
+		beyond.add("topic = ? AND number > ? AND revision <= ? AND time < ?", place, e.Last, e.AsOf, before)
+		earlier.add("size > 0 AND topic = ? AND time < ? AND revision < ?", place, before, e.Incarnation)
 		return t.deleteRows(e.Subject, gone, tallies) || t.deleteRows(e.Subject, beyond, tallies) || t.deleteRows(e.Subject, earlier, tallies)
 	}
 	if e.Sort == history.Calls || e.Sort == history.Audit {
@@ -154,7 +154,7 @@ func (w *Writer) LastExpired(ctx context.Context, topics []Expiry) ([]int64, err
 	numbers := make([]int64, len(topics))
 	return numbers, w.read(ctx, func(t *tx) {
 		for i, e := range topics {
-			t.queryOne("SELECT number FROM tenure_events WHERE topic = ? AND time < ? AND number <= ? AND revision >= ? ORDER BY time DESC, number DESC LIMIT 1",
+			t.queryOne("SELECT number FROM tenure_events WHERE size > 0 AND topic = ? AND time < ? AND number <= ? AND revision >= ? ORDER BY time DESC, number DESC LIMIT 1",
 				params{kv.Escape(e.Place), int64(e.Before), e.Last, e.Incarnation}, &numbers[i])
 		}
 	})

@@ -2,6 +2,7 @@ package tables
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -28,10 +29,10 @@ type head struct {
 }
 
 // heads reads the rows that match.
-func (t *tx) heads(sort history.Sort, condition string, values params) (heads []head) {
+func (t *tx) heads(sort history.Sort, from string, values params) (heads []head) {
 	h := head{Ref: Ref{Sort: sort}}
 	places := params{nameIn(&h.Queue), nameIn(&h.ID), &h.Incarnation, &h.revision, &h.finished, &h.state, &h.size, &h.labels}
-	t.query("SELECT queue, id, incarnation, revision, finished, state, size, labels FROM "+tableOf(sort)+condition, values, places, func() bool {
+	t.query("SELECT queue, id, incarnation, revision, finished, state, size, labels"+from, values, places, func() bool {
 		heads = append(heads, h)
 		return true
 	})
@@ -53,10 +54,8 @@ func (t *tx) headsOf(refs []Ref) (heads []head) {
 	}
 	for at, all := range ids {
 		for some := range slices.Chunk(all, idsAtOnce) {
-			var w where
-			w.addName("queue = ?", at.queue)
-			w.addAmong("id", some)
-			for _, h := range t.heads(at.sort, w.String(), w.values) {
+			s := t.selectByIDs(at.sort, at.queue, some)
+			for _, h := range t.heads(at.sort, s.from, s.values) {
 				if wanted[h.Ref] {
 					delete(wanted, h.Ref)
 					heads = append(heads, h)
@@ -74,7 +73,7 @@ func (t *tx) changeEach(heads []head, statement func(table string) string) {
 		rows[h.Sort] = append(rows[h.Sort], params{kv.Escape(h.Queue), kv.Escape(h.ID), h.Incarnation})
 	}
 	for sort := range rows {
-		t.repeat(repeated{before: statement(tableOf(sort)) + " WHERE ", each: "(queue = ? AND id = ? AND incarnation = ?)", between: " OR "}, rows[sort])
+		t.repeat(t.dialect.changing(statement(tableOf(sort)), tableOf(sort), "queue", "id"), rows[sort])
 	}
 }
 
@@ -88,8 +87,7 @@ func (t *tx) deleteRecords(heads []head, tallies tallies) {
 		}
 	}
 	t.changeEach(heads, func(table string) string { return "DELETE FROM " + table })
-	const isLabel = "(value = ? AND name = ? AND queue = ? AND id = ? AND incarnation = ?)"
-	t.repeat(repeated{before: "DELETE FROM tenure_job_labels WHERE ", each: isLabel, between: " OR "}, labels)
+	t.repeat(t.dialect.changing("DELETE FROM tenure_job_labels", "tenure_job_labels", "value", "name", "queue", "id"), labels)
 }
 
 func (t *tx) reopen(refs []Ref, tallies tallies) {
@@ -156,14 +154,30 @@ type selection struct {
 	ordered string
 }
 
+// selectByIDs looks each id up by itself. Given a list of them, PostgreSQL can prefer to read all of a queue that it takes for small.
+func (t *tx) selectByIDs(sort history.Sort, queue string, ids []string) (s selection) {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		s.values = append(s.values, kv.Escape(id))
+	}
+	s.from = " FROM (VALUES (?)" + strings.Repeat(", (?)", len(s.values)-1) + ") wanted"
+	s.from += fmt.Sprintf(t.dialect.lookUp, tableOf(sort), "r", "r.queue = ? AND r.id = wanted.column1")
+	s.values = append(s.values, kv.Escape(queue))
+	s.ordered = "r"
+	return s
+}
+
 // selectRecords repeats the conditions of the partial indexes word for word, since SQLite uses those only then.
 func (t *tx) selectRecords(f *history.Filter) selection {
 	s := selection{from: " FROM " + tableOf(f.Sort) + " r", ordered: "r"}
-	if len(f.Labels) > 0 || f.Labelled != "" {
-		// A cross join is the one that SQLite takes in the order given.
-		s.from = " FROM tenure_job_labels l CROSS JOIN " + tableOf(f.Sort) + " r"
+	hasLabels := len(f.Labels) > 0 || f.Labelled != ""
+	if len(f.IDs) > 0 && f.Queue != "" && !hasLabels {
+		s = t.selectByIDs(f.Sort, f.Queue, f.IDs)
+	} else {
+		s.addAmong("r.id", f.IDs)
+	}
+	if hasLabels {
+		s.from = " FROM tenure_job_labels l" + fmt.Sprintf(t.dialect.lookUp, tableOf(f.Sort), "r", "r.queue = l.queue AND r.id = l.id AND r.incarnation = l.incarnation")
 		s.ordered = "l"
-		s.add("r.queue = l.queue AND r.id = l.id AND r.incarnation = l.incarnation")
 		s.addName("l.value = ?", f.Labelled)
 	}
 	for i, pair := range t.rarestFirst("tenure_job_labels", f.Labels) {
@@ -178,7 +192,6 @@ func (t *tx) selectRecords(f *history.Filter) selection {
 		s.add("r.queue IN (SELECT place FROM tenure_tallies WHERE sort = ?)", string(f.Sort)) // each index starts with the queue
 	}
 	s.addName(s.ordered+".queue = ?", f.Queue)
-	s.addAmong(s.ordered+".id", f.IDs)
 	if len(f.Incarnations) > 0 {
 		s.add("r.incarnation + 0 IN " + marks(len(f.Incarnations))) // the sum keeps SQLite from trying each with each id
 		for _, incarnation := range f.Incarnations {
@@ -245,6 +258,9 @@ func (t *tx) records(q *history.RecordQuery) (records []history.Record, more boo
 	s.bound(q.Order, ">", q.After)
 	s.bound(q.Order, "<=", q.UpTo)
 	order := " ORDER BY t.id, t.incarnation"
+	if q.Order == history.NewestFirst && len(q.IDs) == 0 && s.ordered == "r" {
+		s.add("r.size > 0") // see the first migration
+	}
 	if q.Order == history.NewestFirst {
 		order = " ORDER BY t.incarnation DESC, t.position DESC, t.id DESC"
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,8 +29,12 @@ type Dialect struct {
 	hasTables string // counts the tables that are named tenure_archive
 	contains  string // the function that finds text in text
 	greater   string // the function that gives the greater of two numbers
-	// migrating, writing and opening are run first: in a migration, in each transaction that writes, and once.
-	migrating, writing, opening string
+	// lookUp joins the row of a table, under an alias, that a condition finds for each row so far. It must not be planned the other way round.
+	lookUp string
+	// rowID is the column that locates a row, and amongRows the condition that it is among those of a query.
+	rowID, amongRows string
+	// migrating, beginning and opening are run first: in a migration, in each transaction, and once.
+	migrating, beginning, opening string
 }
 
 // The dialects.
@@ -41,6 +46,9 @@ var (
 		hasTables:  "SELECT count(*) FROM sqlite_master WHERE name = 'tenure_archive'",
 		contains:   "instr",
 		greater:    "max",
+		lookUp:     " CROSS JOIN %[1]s %[2]s ON %[3]s",
+		rowID:      "rowid",
+		amongRows:  "rowid IN (%s)",
 		opening:    "PRAGMA journal_mode = WAL", // so that readers and the writer do not wait for each other
 	}
 	PostgreSQL = &Dialect{
@@ -53,7 +61,11 @@ var (
 		contains:   "strpos",
 		greater:    "greatest",
 		migrating:  "SELECT pg_advisory_xact_lock(hashtext('tenure_archive'))",
-		writing:    "SET LOCAL synchronous_commit = on", // etcd will forget what this has acknowledged
+		lookUp:     " CROSS JOIN LATERAL (SELECT * FROM %[1]s %[2]s WHERE %[3]s OFFSET 0) %[2]s",
+		rowID:      "ctid",
+		amongRows:  "ctid = ANY (ARRAY(%s))",
+		// A commit must be on the disk, since etcd then forgets what it holds. A plan that was made for an empty table must do for a large one.
+		beginning: "SELECT set_config('synchronous_commit', 'on', true), set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)",
 	}
 )
 
@@ -85,6 +97,7 @@ func (d *DB) transact(ctx context.Context, options *sql.TxOptions, do func(*tx))
 		return err
 	}
 	t := &tx{ctx: ctx, sql: begun, dialect: d.Dialect}
+	t.exec(d.Dialect.beginning)
 	do(t)
 	if t.err != nil {
 		_ = begun.Rollback() // the first error says more
@@ -105,10 +118,7 @@ func (d *DB) write(ctx context.Context, do func(*tx)) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return d.transact(ctx, nil, func(t *tx) {
-		t.exec(d.Dialect.writing)
-		do(t)
-	})
+	return d.transact(ctx, nil, do)
 }
 
 func (t *tx) fail(err error) {
@@ -178,6 +188,17 @@ type repeated struct{ before, each, between, after string }
 
 func inserting(table string, columns ...string) repeated {
 	return repeated{before: "INSERT INTO " + table + " (" + strings.Join(columns, ", ") + ") VALUES ", each: marks(len(columns)), between: ", "}
+}
+
+// changing is a statement on the rows of a table that have some keys. Each key is names, and then an incarnation.
+func (d *Dialect) changing(statement, table string, names ...string) repeated {
+	var terms []string
+	for i, column := range append(names, "incarnation") {
+		terms = append(terms, fmt.Sprintf("r.%s = wanted.column%d", column, i+1))
+	}
+	rows := fmt.Sprintf("SELECT (SELECT r.%s FROM %s r WHERE %s LIMIT 1) FROM (VALUES …) wanted", d.rowID, table, strings.Join(terms, " AND "))
+	before, after, _ := strings.Cut(statement+" WHERE "+fmt.Sprintf(d.amongRows, rows), "…")
+	return repeated{before: before, each: "(" + strings.Repeat("?, ", len(names)) + "CAST(? AS BIGINT))", between: ", ", after: after}
 }
 
 // marks is a list of so many parameters.

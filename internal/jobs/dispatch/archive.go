@@ -59,7 +59,7 @@ func (s *sweep) endRecalls() {
 	}
 }
 
-// failedRetention says when dead letters, and batches that have failed, leave etcd.
+// failedRetention says when dead letters leave etcd.
 func (d *Dispatcher) failedRetention() schema.Retention {
 	if d.archive.TakesOwed {
 		return d.limits.FailedInEtcd()

@@ -230,6 +230,6 @@ func (s *sweep) sweepBatches() {
 		}
 	}
 	retain(&bs.succeeded, s.limits.Succeeded)
-	retain(&bs.failed, s.failedRetention())
+	retain(&bs.failed, s.limits.Failed)
 	retain(&bs.cancelled, s.limits.Cancelled)
 }

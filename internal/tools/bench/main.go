@@ -58,6 +58,10 @@ var trials = []trial{
 	{figures: []string{"parked_run_kib"}, round: parkedRuns},
 	{figures: []string{"steps_growth"}, round: stepsGrowth},
 	{figures: []string{"work_vs_exec"}, round: workVsExec},
+	{figures: []string{"archive_vs_plain"}, round: archiveVsPlain("archive_vs_plain", inSQLite)},
+	{figures: []string{"archive_vs_plain_postgres"}, round: archiveVsPlain("archive_vs_plain_postgres", inPostgres)},
+	{figures: []string{"archive_search_growth"}, round: archiveSearchGrowth("archive_search_growth", inSQLite), long: true},
+	{figures: []string{"archive_search_growth_postgres"}, round: archiveSearchGrowth("archive_search_growth_postgres", inPostgres), long: true},
 	{figures: []string{"batch_1m_s"}, round: millionMembers, long: true},
 	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
 }

@@ -1,5 +1,8 @@
 -- Names are escaped as in etcd's keys, and times are microseconds since 1970.
 -- {{name}} is text that sorts by its bytes, and {{bytes}} is binary.
+--
+-- Every row has size > 0. An index with that condition is used only by a query that repeats it. PostgreSQL takes a queue that its
+-- statistics do not have yet for one row, and would otherwise read any index that starts with the queue, from end to end.
 
 CREATE TABLE tenure_archive (
     version  BIGINT NOT NULL,
@@ -43,7 +46,7 @@ CREATE TABLE tenure_jobs (
     many        {{bytes}},
     PRIMARY KEY (queue, id, incarnation, finished)
 );
-CREATE INDEX tenure_jobs_newest ON tenure_jobs (queue, incarnation, position, id, finished);
+CREATE INDEX tenure_jobs_newest ON tenure_jobs (queue, incarnation, position, id, finished) WHERE size > 0;
 CREATE INDEX tenure_jobs_successes ON tenure_jobs (queue, finished) WHERE state = 'succeeded';
 CREATE INDEX tenure_jobs_others ON tenure_jobs (queue, state, finished) WHERE state <> 'succeeded';
 CREATE INDEX tenure_jobs_others_by_id ON tenure_jobs (queue, state, id, incarnation) WHERE state <> 'succeeded';
@@ -85,8 +88,8 @@ CREATE TABLE tenure_batches (
     many        {{bytes}},
     PRIMARY KEY (queue, id, incarnation, finished)
 );
-CREATE INDEX tenure_batches_newest ON tenure_batches (queue, incarnation, position, id);
-CREATE INDEX tenure_batches_finished ON tenure_batches (queue, finished);
+CREATE INDEX tenure_batches_newest ON tenure_batches (queue, incarnation, position, id) WHERE size > 0;
+CREATE INDEX tenure_batches_finished ON tenure_batches (queue, finished) WHERE size > 0;
 
 CREATE TABLE tenure_ticks (
     queue       {{name}} NOT NULL,
@@ -112,7 +115,7 @@ CREATE TABLE tenure_events (
     PRIMARY KEY (topic, number, revision)
 );
 CREATE INDEX tenure_events_id ON tenure_events (id, topic);
-CREATE INDEX tenure_events_time ON tenure_events (topic, time, number);
+CREATE INDEX tenure_events_time ON tenure_events (topic, time, number) WHERE size > 0;
 
 CREATE TABLE tenure_event_labels (
     value    {{name}} NOT NULL,
@@ -136,7 +139,7 @@ CREATE TABLE tenure_calls (
     line     {{bytes}},
     PRIMARY KEY (webhook, time, number)
 );
-CREATE INDEX tenure_calls_event ON tenure_calls (webhook, event_id, time, number);
+CREATE INDEX tenure_calls_event ON tenure_calls (webhook, event_id, time, number) WHERE size > 0;
 CREATE INDEX tenure_calls_many ON tenure_calls (webhook, call_id, time, number) WHERE call_id <> '';
 CREATE INDEX tenure_calls_failed ON tenure_calls (webhook, time, number) WHERE failed = 1;
 
