@@ -146,14 +146,14 @@ func (s *site) searchBeforeAndAfter(ctx context.Context, figure string, open dat
 	if err != nil {
 		return err
 	}
-	before, err := s.searchMicros(ctx)
+	before, err := searchMicros(ctx, queue)
 	if err != nil {
 		return err
 	}
 	if err := multiply(ctx, db); err != nil {
 		return err
 	}
-	after, err := s.searchMicros(ctx)
+	after, err := searchMicros(ctx, queue)
 	s.figure(figure, max(after[0]/before[0], after[1]/before[1]))
 	for i, by := range []string{"id", "label"} {
 		s.detail(figure, "by "+by+" among 100,000, µs", before[i])
@@ -163,9 +163,8 @@ func (s *site) searchBeforeAndAfter(ctx context.Context, figure string, open dat
 }
 
 // searchMicros is the mean time of finding a job at random: by its id, and by its label.
-func (s *site) searchMicros(ctx context.Context) (micros [2]float64, _ error) {
+func searchMicros(ctx context.Context, queue scheduler.QueueRef) (micros [2]float64, _ error) {
 	const searches = 2000
-	queue := s.jobs.Queue("")
 	for range searches {
 		began := time.Now()
 		if _, err := queue.Job(orderOf(rand.IntN(archivedJobs)).ID).Get(ctx); err != nil {

@@ -33,7 +33,7 @@ type lab struct {
 	series        []series
 
 	dir, etcd, node string
-	postgres        *postgres // nil until it is needed
+	postgres        *cluster.Postgres // nil until it is needed
 }
 
 func (l *lab) open(ctx context.Context) (err error) {
@@ -55,7 +55,7 @@ func (l *lab) close() {
 		relay.Close()
 	}
 	if l.postgres != nil {
-		l.postgres.close()
+		l.postgres.Close()
 	}
 	_ = os.RemoveAll(l.dir) // it is a temporary folder
 }
@@ -186,4 +186,15 @@ func expect[T comparable](what string, got, want T) error {
 		return fmt.Errorf("%s: there are %v, and should be %v", what, got, want)
 	}
 	return nil
+}
+
+// postgresURL starts the lab's server, if it is not running.
+func (l *lab) postgresURL(ctx context.Context) (_ string, err error) {
+	if l.postgres == nil {
+		l.postgres, err = cluster.StartPostgres(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	return strings.Replace(l.postgres.URL, l.postgres.Address, l.distant(l.postgres.Address), 1) + "&pool_max_conns=64", nil
 }

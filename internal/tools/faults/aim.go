@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,11 @@ import (
 
 // aimedFaults stop a node just before or after each kind of commit that matters.
 func (r *run) aimedFaults() (faults []fault) {
-	for _, c := range load.Commits {
+	commits := load.Commits
+	if r.archive {
+		commits = slices.Concat(commits, load.ArchiveCommits, load.ArchiveCommits) // twice, so that a short run reaches them
+	}
+	for _, c := range commits {
 		for _, side := range []string{"before", "after"} {
 			moment := side + "-" + c.Name
 			r.reached[moment] = 0
@@ -36,6 +41,11 @@ func (i *injector) aimAt(moment, order string) error {
 	i.mu.Lock()
 	i.reached[moment]++
 	i.mu.Unlock()
+	if strings.Contains(moment, "archive") && i.random.IntN(2) == 0 {
+		if err := crashDatabase.inject(i); err != nil {
+			return err
+		}
+	}
 	if stopped.index == 0 || i.random.IntN(3) == 0 {
 		i.wait(3.5, 4.5)
 		return stopped.resume()

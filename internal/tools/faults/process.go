@@ -57,6 +57,9 @@ func (n *node) start() error {
 		"-secret-file", n.run.etcd.SecretFile,
 		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
 	}
+	if n.run.database != nil {
+		args = append(args, "-archive", n.run.database.URL)
+	}
 	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, args...)
 	log, err := os.Create(filepath.Join(n.run.dir, p.name+".log"))
 	if err != nil {

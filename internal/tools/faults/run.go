@@ -13,13 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/tools/faults/guard"
-	"github.com/tenure/tenure/internal/tools/faults/journal"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/testkit/proxy"
 	"github.com/tenure/tenure/internal/tools/cluster"
+	"github.com/tenure/tenure/internal/tools/faults/guard"
+	"github.com/tenure/tenure/internal/tools/faults/journal"
 )
 
 // settling is how long the work has to finish once the faults have stopped.
@@ -35,6 +34,9 @@ type run struct {
 
 	// beforeRestore is the violations in the part of the history that a restore has taken back.
 	beforeRestore []string
+
+	database *cluster.Postgres // nil without an archive
+	crashing sync.Mutex        // while it is down
 
 	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
 
@@ -65,6 +67,13 @@ func (r *run) perform(ctx context.Context) (err error) {
 		return err
 	}
 	defer r.etcd.Close()
+	if r.archive {
+		r.database, err = cluster.StartPostgres(ctx)
+		if err != nil {
+			return err
+		}
+		defer r.database.Close()
+	}
 	receiver := httptest.NewServer(journal.Receiver{Journal: &r.journal, Delay: 30 * time.Millisecond})
 	defer receiver.Close()
 	r.receiver = receiver.URL
@@ -74,7 +83,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 		return err
 	}
 	if r.options.etcd != onServe {
-		return r.recording(ctx, r.disturb, r.drain)
+		return r.recording(ctx, r.disturb, r.drain, r.readArchive)
 	}
 	var saved backup
 	if err := r.recording(ctx, r.disturb, func(ctx context.Context) error { return r.loseAfterBackup(ctx, &saved) }); err != nil {
@@ -83,7 +92,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 	if err := r.restore(ctx, saved); err != nil {
 		return err
 	}
-	return r.recording(ctx, r.goOnAfterRestore, r.drain)
+	return r.recording(ctx, r.goOnAfterRestore, r.drain, r.readArchive)
 }
 
 func (r *run) startEtcd(ctx context.Context, dir string) error {

@@ -16,6 +16,8 @@ type Verdict struct {
 	Batches, Runs       int // that ended
 	// Retried and Blocked count how often a run was retried by hand, and blocked by a deploy.
 	Retried, Blocked int
+	// Recalled counts the jobs that came back from the archive.
+	Recalled int
 	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
 	Ahead, AtEnqueue int
 }
@@ -41,6 +43,7 @@ type judge struct {
 	batches
 	runs
 	undos
+	archive
 }
 
 // Judge applies every rule.
@@ -59,6 +62,7 @@ func Judge(h History) Verdict {
 		batches: newBatches(),
 		runs:    newRuns(),
 		undos:   newUndos(),
+		archive: newArchive(),
 	}
 	for _, r := range h.Reports {
 		if j.said[r.Kind] == nil {
@@ -75,6 +79,7 @@ func Judge(h History) Verdict {
 			j.electionKeyWentRightly(c)
 			j.counterLostNoUpdate(c)
 			j.jobMovedRightly(c)
+			j.leftOnlyIfArchived(c)
 			j.followTopic(c)
 			j.batchMovedRightly(c)
 			j.runMovedRightly(c)
@@ -94,6 +99,7 @@ func Judge(h History) Verdict {
 	j.stepsRanRightly()
 	j.effectsWereUndone()
 	j.keysKeptOrder()
+	j.archiveHasAll()
 	return j.Verdict
 }
 
@@ -162,7 +168,7 @@ func (j *judge) apply() {
 			j.dirs[dir(c.Key)] = map[string]bool{}
 		}
 		j.dirs[dir(c.Key)][c.Key] = true
-		if c.Created == c.Revision {
+		if c.Created == c.Revision && !j.isRecall(c) {
 			j.created[c.Key] = append(j.created[c.Key], c.Revision)
 		}
 		if c.Lease != 0 {

@@ -7,6 +7,11 @@ type History struct {
 	Changes  []Change
 	Reports  []Report
 	Arrivals []Arrival
+	// Rows and EventRows are what the archive has at the end, if there is one.
+	Rows      []Row
+	EventRows []EventRow
+	// Backup and Restored are the revisions between which a restore has taken all back, if there was one.
+	Backup, Restored int64
 	// Calm is a revision after the last fault and the last of the load.
 	Calm int64
 }
@@ -18,6 +23,21 @@ type Change struct {
 	Value    string `json:"value,omitempty"`
 	Created  int64  `json:"created,omitempty"` // zero for a delete
 	Lease    int64  `json:"lease,omitempty"`
+}
+
+// A Row is a job in the archive.
+type Row struct {
+	Key         string
+	Incarnation int64
+	State       string
+	Finished    int64
+}
+
+// An EventRow is an event there.
+type EventRow struct {
+	Number      int64
+	ID, Payload string
+	Revision    int64
 }
 
 // A Report is one line from a node. Each process's are in order.

@@ -24,7 +24,7 @@ type job struct {
 	Kind, State, Worker, Key, Schedule string
 	Tenant, Batch, Unique, Debounce    string
 	Lost                               int
-	Expires                            int64
+	Expires, Finished, Born, Recalled  int64
 	Run                                runState
 }
 
@@ -53,7 +53,7 @@ func unstartedKey(jobKey string) string {
 func (j *judge) byLeader(c Change) bool {
 	was := decode[job](j, j.state[c.Key])
 	is := decode[job](j, c)
-	return is.State == "running" && was.State != "" || is.Lost > was.Lost || was.State == "" && is.Schedule != ""
+	return is.State == "running" && was.State != "" || is.Lost > was.Lost || was.State == "" && is.Schedule != "" && !is.final()
 }
 
 // attemptOf reads a key that a handler wrote, whose name is "queue:id:token".
@@ -84,6 +84,8 @@ func (j *judge) jobMovedRightly(c Change) {
 	alive := j.state[workerKey(c.Key, was.Worker)].Created != 0
 	var right bool
 	switch {
+	case j.isRecall(c):
+		right = len(j.said[Retries][strings.Split(c.Key, "+")[0]]) > 0 && (was.State == "" || was.final())
 	case was.State == "":
 		assigned := is.State == "running" && j.state[workerKey(c.Key, is.Worker)].Created != 0
 		assigned = assigned && (is.Schedule != "" || j.needsNoLeader(c.Key, is))

@@ -40,6 +40,7 @@ var guards = map[string]patch{
 	"undo":          {file: "internal/jobs/schema/run.go", old: "return r.MayHaveEffects() && o.state", new: "return false && o.state"},
 	"undo-blocks":   {file: "internal/jobs/steps/end.go", old: "if work.Job == nil && work.Func == nil {", new: "if work.Job == nil && work.Func == nil { return nil;"},
 	"undo-first":    {file: "internal/jobs/steps/retry.go", old: "if len(plan.Undos) > 0 {", new: "if false {"},
+	"archive-first": {file: "internal/jobs/dispatch/archive.go", old: "return !d.archive.Attached ||", new: "return true ||"},
 	"key-order": {
 		file: "internal/hooks/deliver/deliver.go",
 		old:  "d.settings = h.WithDefaults()",

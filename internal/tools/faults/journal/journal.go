@@ -13,11 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/tools/cluster"
-
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/tools/cluster"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 )
 
@@ -37,6 +36,14 @@ func (j *Journal) edit(change func(*check.History)) {
 // Report records what a node said.
 func (j *Journal) Report(r check.Report) {
 	j.edit(func(h *check.History) { h.Reports = append(h.Reports, r) })
+}
+
+// SetArchive records what the archive has at the end.
+func (j *Journal) SetArchive(jobs []check.Row, events []check.EventRow) {
+	j.edit(func(h *check.History) {
+		h.Rows = append([]check.Row{}, jobs...)
+		h.EventRows = events
+	})
 }
 
 // History is what has been recorded so far.
@@ -136,6 +143,7 @@ func (j *Journal) Save(dir, flags string) error {
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, "seed"), []byte(flags+"\n"), 0o600),
 		saveLines(dir, "changes.jsonl", h.Changes),
+		saveLines(dir, "rows.jsonl", h.Rows),
 		saveLines(dir, "reports.jsonl", h.Reports),
 		saveLines(dir, "arrivals.jsonl", h.Arrivals))
 }
@@ -173,6 +181,8 @@ func (j *Journal) Rewind(m Mark, restored int64) {
 		h.Changes = slices.DeleteFunc(h.Changes, func(c check.Change) bool { return c.Revision > m.revision })
 		h.Reports = h.Reports[:m.reports]
 		h.Arrivals = h.Arrivals[:m.arrivals]
+		h.Backup = m.revision
+		h.Restored = restored
 		j.revision = restored
 	})
 }

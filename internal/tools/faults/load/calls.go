@@ -22,6 +22,9 @@ func (n *Node) load(ctx context.Context) error {
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 		n.startOrder, n.startOrder, n.retryOrder, n.retryOrder, n.deploy, n.runBatch, n.enqueueMixed, n.claim, n.rewind,
 	}
+	if n.Database != nil {
+		calls = append(calls, n.cancelOrRetryOld, n.cancelOrRetryOld)
+	}
 	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(n.Pause)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
@@ -83,6 +86,21 @@ func (n *Node) enqueue(ctx context.Context) {
 		backoff.Sleep(ctx, n.upTo(200*time.Millisecond))
 		n.report(check.Report{Kind: check.Retries, Name: key})
 		_ = receipt.Retry(ctx)
+	}
+}
+
+// cancelOrRetryOld cancels a job in a queue that keeps few of those, and retries one that has probably left etcd since.
+func (n *Node) cancelOrRetryOld(ctx context.Context) {
+	receipt, err := n.jobs.Enqueue(ctx, pay.Job(1).With(scheduler.Options{Queue: unlimited, ID: n.name(), After: time.Second}))
+	if err == nil {
+		n.report(check.Report{Kind: check.Cancels, Name: jobKey(unlimited, receipt.ID)})
+		_ = receipt.Cancel(ctx)
+		n.old = append(n.old, receipt.JobRef)
+	}
+	if len(n.old) > 3 {
+		n.report(check.Report{Kind: check.Retries, Name: jobKey(unlimited, n.old[0].ID)})
+		_ = n.old[0].Retry(ctx)
+		n.old = n.old[1:]
 	}
 }
 

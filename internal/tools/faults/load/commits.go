@@ -26,6 +26,17 @@ var Commits = []Commit{
 	{Name: "assignment", key: "/jobs/", value: `"running"`},
 }
 
+// ArchiveRows is the commit in the archive's database, which puts no key.
+const ArchiveRows = "archive-rows"
+
+// ArchiveCommits is those of an archiver, and of a job's return from the archive.
+var ArchiveCommits = []Commit{
+	{Name: ArchiveRows, key: "no key of etcd"},
+	{Name: "archive-position", key: "/archive", value: `"position"`},
+	{Name: "archive-events", key: "/archived"},
+	{Name: "archive-recall", key: "/recalled"},
+}
+
 // IsIn reports whether a request, which may be nil, has a commit of this kind.
 func (c Commit) IsIn(request *pb.TxnRequest) bool {
 	return slices.ContainsFunc(request.GetSuccess(), func(op *pb.RequestOp) bool {

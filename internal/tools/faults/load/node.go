@@ -4,6 +4,7 @@ package load
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -16,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
@@ -32,6 +34,7 @@ type Config struct {
 	Pause             time.Duration // the longest between two calls
 	LeaseTTL, Timeout time.Duration // of its store
 	Clock             scheduler.Clock
+	Database          *sql.DB // the archive's PostgreSQL, or nil; the node closes it
 	Logger            *zap.Logger
 	Report            func(check.Report) // must be safe for concurrent use
 }
@@ -41,7 +44,8 @@ type Node struct {
 	Config
 	// These belong to the goroutine that makes the calls.
 	random *rand.Rand
-	orders []string // the ids of its last runs
+	old    []scheduler.JobRef // jobs that it has cancelled
+	orders []string           // the ids of its last runs
 
 	st     *store.Store
 	jobs   *scheduler.Scheduler
@@ -88,10 +92,21 @@ func (n *Node) work(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	var kept *archive.Archive
+	if n.Database != nil {
+		defer n.Database.Close()
+		insist(ctx, func() (err error) {
+			kept, err = archive.Open(ctx, n.st, archive.Config{Database: archive.PostgreSQL(n.Database)})
+			return err
+		})
+	}
 	n.setUp(ctx)
 	n.deployRelease(original)
 
 	parts, ctx := errgroup.WithContext(ctx)
+	if kept != nil {
+		parts.Go(func() error { return kept.Run(ctx) })
+	}
 	for _, part := range []func(context.Context) error{n.jobs.Run, n.hooks.Run, n.lead, n.load} {
 		parts.Go(func() error { return part(ctx) })
 	}

@@ -52,6 +52,9 @@ func (n *Node) setUp(ctx context.Context) {
 	keep := scheduler.Retention{Count: 100}
 	for _, q := range queues {
 		config := scheduler.QueueConfig{KeepSucceeded: keep, KeepFailed: keep, Dedup: time.Second}
+		if n.Database != nil {
+			config.KeepCancelled.Count = 1
+		}
 		if q != unlimited {
 			config.Concurrency = 8
 		}

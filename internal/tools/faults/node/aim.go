@@ -7,12 +7,12 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tenure/tenure/internal/tools/faults/load"
-
+	"github.com/jackc/pgx/v5"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 
 	"github.com/tenure/tenure/internal/tools/faults/check"
+	"github.com/tenure/tenure/internal/tools/faults/load"
 )
 
 // An aim is an order to stand still just before or after a certain commit.
@@ -25,8 +25,9 @@ type aim struct {
 // parseAim reads "before|after COMMIT TICKET".
 func parseAim(text string) *aim {
 	part := strings.SplitN(text, " ", 3)
-	commit := slices.IndexFunc(load.Commits, func(c load.Commit) bool { return c.Name == part[1] })
-	return &aim{after: part[0] == "after", commit: load.Commits[commit], ticket: part[2]}
+	all := slices.Concat(load.Commits, load.ArchiveCommits)
+	commit := slices.IndexFunc(all, func(c load.Commit) bool { return c.Name == part[1] })
+	return &aim{after: part[0] == "after", commit: all[commit], ticket: part[2]}
 }
 
 // intercept stops the whole process at the moment that it is aimed at. The run then kills it, or lets it go on late.
@@ -44,6 +45,31 @@ func (n *node) intercept(ctx context.Context, method string, request, reply any,
 		n.standStill(a)
 	}
 	return err
+}
+
+// writingKey marks a connection whose transaction writes the archive's rows.
+const writingKey = "writing"
+
+// TraceQueryStart and TraceQueryEnd are [node.intercept] for the commits in the database.
+func (n *node) TraceQueryStart(ctx context.Context, conn *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
+	marks := conn.PgConn().CustomData()
+	if strings.HasPrefix(query.SQL, "begin") {
+		clear(marks)
+	}
+	if strings.HasPrefix(query.SQL, "UPDATE tenure_archive SET position") {
+		marks[writingKey] = true
+	}
+	if a := n.aim.Load(); query.SQL == "commit" && marks[writingKey] != nil && a != nil && a.commit.Name == load.ArchiveRows && !a.after {
+		n.standStill(a)
+	}
+	return ctx
+}
+
+func (n *node) TraceQueryEnd(_ context.Context, conn *pgx.Conn, end pgx.TraceQueryEndData) {
+	isWriting := conn.PgConn().CustomData()[writingKey] != nil
+	if a := n.aim.Load(); end.CommandTag.String() == "COMMIT" && isWriting && a != nil && a.commit.Name == load.ArchiveRows && a.after {
+		n.standStill(a)
+	}
 }
 
 func (n *node) standStill(a *aim) {

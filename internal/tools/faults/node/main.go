@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -60,7 +62,16 @@ func main() {
 	flag.Uint64Var(&cfg.Seed, "seed", 0, "of the load")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	secretFile := flag.String("secret-file", "", "the cluster's, if it has one")
+	database := flag.String("archive", "", "the URL of the archive's database, if there is one")
 	flag.Parse()
+	if *database != "" {
+		settings, err := pgx.ParseConfig(*database)
+		if err != nil {
+			log.Fatal(err)
+		}
+		settings.Tracer = n
+		cfg.Database = stdlib.OpenDB(*settings)
+	}
 	n.load = load.New(cfg)
 	if err := n.run(strings.Split(*endpoints, ","), *secretFile); err != nil {
 		log.Fatal(err)
