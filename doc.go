@@ -15,10 +15,12 @@
 //   - [github.com/tenure/tenure/election] is terms, and groups that spread them.
 //   - [github.com/tenure/tenure/admin] is a dashboard to mount in your service.
 //   - [github.com/tenure/tenure/compactor] keeps etcd's history from filling it.
+//   - [github.com/tenure/tenure/archive] keeps finished work in SQLite or PostgreSQL.
 //
 // These need no store:
 //
 //   - [github.com/tenure/tenure/client] calls a server over HTTP, with the operations of [github.com/tenure/tenure/api].
+//   - [github.com/tenure/tenure/server] is a member of an etcd cluster, with backup and restore.
 //   - [github.com/tenure/tenure/store/embedded] is a real etcd, for tests and development.
 //   - [github.com/tenure/tenure/scheduler/schedulertest] tests handlers, and moves time.
 //   - [github.com/tenure/tenure/workflow/workflowtest] tests workflows, and skips their waits.

@@ -58,6 +58,14 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Leaders have kept changing for half an hour. Look at etcd's latency and the network."}
+      - alert: TenureArchiveBehind
+        expr: max(tenure_archive_lag_seconds) > 300
+        labels: {severity: warning}
+        annotations: {summary: "The archive is over five minutes behind, so etcd is filling up. Run tenure archive status."}
+      - alert: TenureArchiveFull
+        expr: max(tenure_archive_full) > 0
+        labels: {severity: critical}
+        annotations: {summary: "Dead letters and needed events fill the archive, which keeps no other history. Run tenure doctor."}
       - alert: TenureMemberAway
         expr: max(tenure_cluster_members{state="away"}) > 0
         for: 5m

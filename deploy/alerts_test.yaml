@@ -60,3 +60,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, queue: mail}
             exp_annotations: {summary: "Dead letters take half the cap of queue mail, at which new jobs are refused. Run tenure jobs dead-letters."}
+  - name: the archive falls behind
+    interval: 1m
+    input_series:
+      - {series: 'tenure_archive_lag_seconds{instance="a"}', values: 10x5 70+60x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: TenureArchiveBehind, exp_alerts: []}
+      - eval_time: 12m
+        alertname: TenureArchiveBehind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The archive is over five minutes behind, so etcd is filling up. Run tenure archive status."}

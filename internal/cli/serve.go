@@ -71,7 +71,7 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	s.archiving.declare(flags)
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
-	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead and work nothing")
+	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead no queue or topic, and work nothing")
 	flags.BoolVar(&s.compact, "compact", false, "compact the history of the etcd at --endpoints, all of it; the embedded one does that itself")
 	flags.BoolVar(&s.readOnly, "read-only", false, "let the dashboard and its API change nothing")
 	flags.StringVar(&s.credentialsFile, "credentials-file", "", "credentials that jobs of the kind tenure.http can name, one a line: NAME ORIGIN Header: value")

@@ -114,7 +114,7 @@ func TestFromAGitURL(t *testing.T) {
 
 func TestOnlyTwoPackagesLinkAServer(t *testing.T) {
 	here := shell{t: t, dir: checkout}
-	unwanted := regexp.MustCompile(`(?m)^.*(etcd/server|etcd\.io/(raft|bbolt)|cobra|river|pgx|prometheus|otel/sdk|testify|tenure/cmd|tenure/internal/(tools|testkit)).*$`)
+	unwanted := regexp.MustCompile(`(?m)^.*(etcd/server|etcd\.io/(raft|bbolt)|cobra|river|pgx|modernc|prometheus|otel/sdk|testify|tenure/cmd|tenure/internal/(tools|testkit)).*$`)
 	checked := 0
 	for name := range strings.SplitSeq(here.run("go", "list", "./..."), "\n") {
 		switch {
