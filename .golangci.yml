@@ -105,6 +105,7 @@ linters:
             - github.com/tenure/tenure/internal/cron
             - github.com/tenure/tenure/internal/base/stamp
             - github.com/tenure/tenure/internal/history$
+            - github.com/tenure/tenure/internal/payload
             - github.com/tenure/tenure/internal/jobs/schema
             - github.com/tenure/tenure/internal/hooks/schema
         leader:

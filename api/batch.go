@@ -9,8 +9,8 @@ import (
 
 // The operations on batches.
 var (
-	BatchesOpen   = write[BatchSpec, Nothing]("batches/open", "Give a batch its options before it has all its jobs")
-	BatchesClose  = write[BatchClosing, Nothing]("batches/close", "Say that a batch has all its jobs, and what follows them")
+	BatchesOpen   = write[BatchSpec, Nothing]("batches/open", "Give a batch its options before it has all its jobs").large()
+	BatchesClose  = write[BatchClosing, Nothing]("batches/close", "Say that a batch has all its jobs, and what follows them").large()
 	BatchesGet    = read[NamedInQueue, Batch]("batches/get", "Show a batch and its progress")
 	BatchesWait   = read[BatchWait, Batch]("batches/wait", "Wait for a batch to end")
 	BatchesList   = list[BatchQuery, Batch]("batches/list", "List a queue's batches")

@@ -40,6 +40,7 @@ const (
 	UnknownOutcome   Code = "unknown_outcome" // the write may or may not have been applied
 	NoSpace          Code = "no_space"
 	NoArchive        Code = "no_archive" // the answer needs the archive, which cannot be read
+	NoBlobs          Code = "no_blobs"   // the place for large payloads cannot be reached, or is full
 	NoKey            Code = "no_key"
 	Corrupt          Code = "corrupt"
 	Internal         Code = "internal"
@@ -59,6 +60,7 @@ var meanings = []meaning{
 	{code: NoSpace, status: http.StatusInsufficientStorage, errs: []error{store.ErrNoSpace}},
 	{code: NotFound, status: http.StatusNotFound, errs: []error{store.ErrNotFound}},
 	{code: NoArchive, status: http.StatusServiceUnavailable, errs: []error{store.ErrNoArchive}},
+	{code: NoBlobs, status: http.StatusServiceUnavailable, errs: []error{store.ErrNoBlobs}},
 	{code: IDTaken, status: http.StatusConflict, errs: []error{scheduler.ErrIDTaken}},
 	{code: BatchClosed, status: http.StatusConflict, errs: []error{scheduler.ErrBatchClosed}},
 	{code: InUse, status: http.StatusConflict, errs: []error{scheduler.ErrCalendarInUse, webhook.ErrInUse}},

@@ -11,11 +11,12 @@ import (
 
 // The operations on events.
 var (
-	EventsPublish     = write[NewEvent, Receipt]("events/publish", "Publish an event")
+	EventsPublish     = write[NewEvent, Receipt]("events/publish", "Publish an event").large()
 	EventsPublishMany = write[ManyEvents, []Receipt]("events/publish-many", "Check many events, and publish them in order").large()
 	EventsList        = list[EventQuery, Event]("events/list", "List the retained events of a topic").after(afterEvent)
 	EventsGet         = read[EventName, Event]("events/get", "Show an event")
 	EventsFates       = list[FateQuery, Fate]("events/fates", "Say what has become of an event at each webhook")
+	EventsDelete      = write[EventName, Nothing]("events/delete", "Delete an event, which webhooks then pass over")
 	EventsResend      = write[Resend, Nothing]("events/resend", "Send one event to a webhook again")
 )
 
@@ -88,6 +89,8 @@ type Event struct {
 	Number int64     `json:"number"`
 	Time   time.Time `json:"time,omitzero"`
 	NewEvent
+	// Omitted says why some of its content is left out. Lists leave out what is large.
+	Omitted string `json:"omitted,omitempty" go:"-"`
 }
 
 // A Fate is what has become of an event at one webhook.

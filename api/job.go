@@ -12,7 +12,7 @@ import (
 
 // The operations on one job, and on lists of jobs.
 var (
-	JobsEnqueue     = write[NewJob, Receipt]("jobs/enqueue", "Enqueue a job")
+	JobsEnqueue     = write[NewJob, Receipt]("jobs/enqueue", "Enqueue a job").large()
 	JobsEnqueueMany = write[ManyJobs, []Receipt]("jobs/enqueue-many", "Check many jobs, and enqueue them in order").large()
 	JobsGet         = read[JobLookup, Job]("jobs/get", "Show a job, and why it waits")
 	JobsLogs        = read[JobLookup, JobLog]("jobs/logs", "Show what a job or a run has logged")
@@ -194,6 +194,8 @@ type Job struct {
 	Trimmed     bool            `json:"trimmed,omitempty"`
 	Blocked     string          `json:"blocked,omitempty"`
 	LastAct     *Act            `json:"last_act,omitempty"`
+	// Omitted says why some of its content is left out. Lists leave out what is large.
+	Omitted string `json:"omitted,omitempty" go:"-"`
 
 	// Why says why it waits, and Behind for which job. Lists leave both out.
 	Why    string `json:"why,omitempty"`

@@ -16,6 +16,7 @@ var (
 	TenantsPut    = write[TenantSpec, Nothing]("tenants/put", "Replace a tenant's settings")
 	TenantsUpdate = write[TenantUpdate, Nothing]("tenants/update", "Replace a tenant's settings, if they are as they were read")
 	TenantsPause  = write[TenantPause, Nothing]("tenants/pause", "Start no more of a tenant's jobs")
+	TenantsErase  = write[TenantErasure, Erasure]("tenants/erase", "Cancel a tenant's work, delete its jobs, events and logs everywhere, and destroy its data key").slow()
 	TenantsResume = write[TenantPause, Nothing]("tenants/resume", "Undo a pause")
 )
 

@@ -12,11 +12,12 @@ import (
 
 // The operations on the runs of workflows.
 var (
-	WorkflowsStart     = write[NewJob, Receipt]("workflows/start", "Start a run")
+	WorkflowsStart     = write[NewJob, Receipt]("workflows/start", "Start a run").large()
 	WorkflowsGet       = read[JobLookup, Run]("workflows/get", "Show a run, its steps, and what it waits for")
+	WorkflowsStep      = read[StepName, Step]("workflows/step", "Show one step of a run, with its result, however large")
 	WorkflowsWait      = read[JobWait, Run]("workflows/wait", "Wait for a run's outcome")
 	WorkflowsList      = list[JobQuery, Job]("workflows/list", "List runs").after(afterJob)
-	WorkflowsSignal    = write[NewSignal, Nothing]("workflows/signal", "Send a signal to a run")
+	WorkflowsSignal    = write[NewSignal, Nothing]("workflows/signal", "Send a signal to a run").large()
 	WorkflowsCancel    = write[RunCancel, Nothing]("workflows/cancel", "Cancel a run and its children, and have it run its undo steps")
 	WorkflowsRetry     = write[RunRetry, Nothing]("workflows/retry", "Have a run go on from its failed step")
 	WorkflowsRetryPlan = read[RunRetry, RetryPlan]("workflows/retry-plan", "Say which undos and steps a retry would run")
@@ -51,6 +52,12 @@ type Run struct {
 	Signals []Signal        `json:"signals"`
 }
 
+// A StepName names one.
+type StepName struct {
+	JobLookup
+	Step string `json:"step" required:"true" doc:"the step's name"`
+}
+
 // A Step is a recorded one.
 type Step struct {
 	Name       string            `json:"name"`
@@ -66,6 +73,8 @@ type Step struct {
 	Child      string            `json:"child,omitempty"`
 	ChildQueue string            `json:"child_queue,omitempty"`
 	Unused     bool              `json:"unused,omitempty"`
+	// Omitted says why its result is left out.
+	Omitted string `json:"omitted,omitempty" go:"-"`
 }
 
 // Need says what a waiting step waits for.
@@ -97,6 +106,7 @@ type Signal struct {
 	Name    string          `json:"name"`
 	SentAt  time.Time       `json:"sent_at"`
 	Payload json.RawMessage `json:"data,omitempty" private:"true"`
+	Omitted string          `json:"omitted,omitempty" go:"-"`
 }
 
 // A RetryPlan is what a retry of a run would do.

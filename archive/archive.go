@@ -19,12 +19,14 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/archiver"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/history/tables"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -67,7 +69,8 @@ type Config struct {
 	// The default is 90 days. Dead letters, and events that a webhook needs, stay for as long as they are owed.
 	Keep time.Duration
 	// MaxBytes is about the most that the tables take. Beyond it the oldest history goes, whatever its retention. The default
-	// is 10 GiB. A SQLite file also keeps within half of the room that its disk has for it.
+	// is 10 GiB. A SQLite file also keeps within half of the room that its disk has for it. The large payloads of unfinished
+	// work can take half as much again.
 	MaxBytes int64
 }
 
@@ -118,7 +121,12 @@ func attach(ctx context.Context, a *archiver.Archiver) error {
 
 // Run archives whenever this process leads the election "tenure.archiver", until ctx ends. It sits out outages of etcd and of the
 // database, and fails early only if the store is closed.
-func (a *Archive) Run(ctx context.Context) error { return a.archiver.Run(ctx) }
+func (a *Archive) Run(ctx context.Context) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return a.archiver.Run(ctx) })
+	tasks.Go(func() error { return payload.Of(a.archiver.DB).Run(ctx) })
+	return tasks.Wait()
+}
 
 // Copy fills an empty database with an archive, as when one member grows into a cluster. Stop the processes that have the old database
 // first, and then start them with the new. It does nothing if the new one has this archive already.

@@ -21,19 +21,20 @@ import (
 // ofArchive is the filter as the archive takes it. It reports false if the archive can have no match, or is not to be asked.
 func (m *matcher) ofArchive(queue string) (_ history.Filter, asks bool) {
 	f := history.Filter{
-		Sort:     history.Jobs,
-		Queue:    queue,
-		IDs:      m.IDs,
-		Since:    m.since,
-		Until:    m.until,
-		Kind:     m.Kind,
-		Tenant:   m.Tenant,
-		Schedule: m.Schedule,
-		Batch:    m.Batch,
-		Cause:    string(m.cause),
-		Search:   string(m.search),
-		OnlyRuns: m.OnlyWorkflows,
-		Labels:   m.labels,
+		Sort:       history.Jobs,
+		Queue:      queue,
+		IDs:        m.IDs,
+		Since:      m.since,
+		Until:      m.until,
+		Kind:       m.Kind,
+		Tenant:     m.Tenant,
+		Schedule:   m.Schedule,
+		Batch:      m.Batch,
+		Cause:      string(m.cause),
+		KeyedCause: string(m.keyedCause),
+		Search:     string(m.search),
+		OnlyRuns:   m.OnlyWorkflows,
+		Labels:     m.labels,
 	}
 	for _, state := range m.States {
 		if state.Final() && (m.cause == "" || state == Failed) {
@@ -83,7 +84,7 @@ func (q QueueRef) merged(ctx context.Context, f Filter) iter.Seq2[schema.Job, er
 		return seq.Of[schema.Job](nil, err)
 	}
 	live := q.records(ctx, f)
-	filter, asks := f.at(q.s.now()).ofArchive(q.name)
+	filter, asks := q.matcher(f).ofArchive(q.name)
 	if !asks {
 		return live
 	}
@@ -105,7 +106,7 @@ func (q QueueRef) countBoth(ctx context.Context, f Filter, byCause bool, countLi
 	if err := cmp.Or(q.check(), f.check(), check.Between("the number of IDs", len(f.IDs), 0, 10*idsAtOnce)); err != nil {
 		return nil, err
 	}
-	filter, asks := f.at(q.s.now()).ofArchive(q.name)
+	filter, asks := q.matcher(f).ofArchive(q.name)
 	if !asks {
 		return nil, countLive(nil)
 	}

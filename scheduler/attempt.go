@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -75,7 +76,7 @@ func (a *Attempt) AddLabel(ctx context.Context, name, value string) error {
 	return a.call().AddLabel(ctx, name, value)
 }
 
-// Logger writes to the job's own log, from the level info up: see [JobRef.Log]. It also writes to the store's logger, with the
+// Logger writes to the job's own log, from the level info up: see [JobRef.Log]. Unless payloads are encrypted, it also writes to the store's logger, with the
 // job's queue, kind, id, attempt and tenant. Logger and [Attempt.Slog] write to the same places, whichever of the two kinds of
 // logger the store was given.
 func (a *Attempt) Logger() *zap.Logger { return a.call().Logger("") }
@@ -110,9 +111,9 @@ func (a *Attempt) OnSuccess(writes ...store.Write) {
 }
 
 // SetResult sets what is stored with the job if this attempt succeeds: at most
-// 64 KiB of JSON.
+// 16 MiB of JSON, or 64 KiB if the store has no place for large payloads.
 func SetResult[R any](a *Attempt, result R) error {
-	data, err := handler.EncodeOutput("the result", result)
+	data, err := handler.EncodeResult(a.call(), "the result", result)
 	if err == nil {
 		a.call().Edit(func(o *handler.Output) { o.Result = data })
 	}
@@ -122,7 +123,7 @@ func SetResult[R any](a *Attempt, result R) error {
 // SaveProgress stores at most 64 KiB of JSON for later attempts to read. It
 // commits at once, under the fence, together with any further writes.
 func SaveProgress[P any](ctx context.Context, a *Attempt, progress P, with ...store.Write) error {
-	data, err := handler.EncodeOutput("the progress", progress)
+	data, err := handler.EncodeOutput("the progress", progress, payload.MaxOutput)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -120,7 +121,16 @@ func (b BatchRef) setUp(o BatchOptions, closing bool) kv.Write {
 	if err := errors.Join(cmp.Or(b.check(), unreserved("the batch's name", b.name)), err); err != nil {
 		return kv.Write{Verb: "store batch", Name: b.name, Err: err}
 	}
-	return b.queue.stored.SetUpBatch(b.name, setup, b.queue.s.now())
+	now := b.queue.s.now()
+	if cmp.Or(setup.Then, setup.OnSuccess, setup.OnFailure) == nil {
+		return b.queue.stored.SetUpBatch(b.name, setup, now)
+	}
+	setup.Then = setup.Then.Clone()
+	setup.OnSuccess = setup.OnSuccess.Clone()
+	setup.OnFailure = setup.OnFailure.Clone()
+	return b.queue.s.payloads().Draft(kv.Write{Verb: "store batch", Name: b.name}, func(_ context.Context, s *payload.Sealer, _ []kv.Write) kv.Write {
+		return b.queue.stored.SetUpBatch(b.name, setup.Sealed(s), now)
+	})
 }
 
 // Cancel closes the batch, and has the queue's leader cancel the members that have no outcome. It does

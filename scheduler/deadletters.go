@@ -7,9 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // DeadLetters is the failed jobs of one kind whose last errors are alike.
@@ -31,7 +35,7 @@ func (q QueueRef) DeadLetters(ctx context.Context, f Filter) ([]DeadLetters, err
 	groups := deadLetterGroups{}
 	archived, err := q.countBoth(ctx, f, true, func(overlap *schema.Overlap) error {
 		clear(groups)
-		match := f.at(q.s.now())
+		match := q.matcher(f)
 		uncounted := seq.Where(q.records(ctx, Filter{IDs: f.IDs}), func(j schema.Job) bool { return !overlap.Has(q.name, &j) && match.matchesRecord(&j) })
 		for j, err := range q.withCauses(ctx, uncounted) {
 			if err != nil {
@@ -46,7 +50,7 @@ func (q QueueRef) DeadLetters(ctx context.Context, f Filter) ([]DeadLetters, err
 	if err != nil {
 		return nil, q.wrap("group the failed jobs of", err)
 	}
-	return groups.with(archived), nil
+	return q.deadLetters(ctx, groups, archived), nil
 }
 
 type deadLetterKey struct {
@@ -79,16 +83,47 @@ func (groups deadLetterGroups) addGroup(more history.Group) {
 	}
 }
 
-// with returns the groups together with the archive's, the largest first.
-func (groups deadLetterGroups) with(archived []history.Group) (all []DeadLetters) {
+// deadLetters returns the groups together with the archive's, the largest first.
+func (q QueueRef) deadLetters(ctx context.Context, groups deadLetterGroups, archived []history.Group) (all []DeadLetters) {
 	for _, g := range archived {
 		groups.addGroup(g)
 	}
-	for g := range maps.Values(groups) {
+	for g := range maps.Values(q.withReadableCauses(ctx, groups)) {
 		all = append(all, *g)
 	}
 	slices.SortFunc(all, func(a, b DeadLetters) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Cause, b.Cause))
 	})
 	return all
+}
+
+// withReadableCauses gives each group of encrypted jobs the cause of its last job. One whose job cannot be read keeps the digest, which
+// selects its jobs as well.
+func (q QueueRef) withReadableCauses(ctx context.Context, groups deadLetterGroups) deadLetterGroups {
+	k := q.s.payloads()
+	if !k.Encrypts() {
+		return groups
+	}
+	var reads errgroup.Group
+	reads.SetLimit(16)
+	for key, g := range groups {
+		if !key.cause.IsKeyed() {
+			continue
+		}
+		reads.Go(func() error {
+			info, _ := q.Job(g.LastJob).Get(payload.WithoutBlobs(ctx))
+			for _, e := range info.Errors {
+				if cause := schema.CauseOf(e.Text); cause.Keyed(k) == key.cause {
+					g.Cause = string(cause)
+				}
+			}
+			return nil
+		})
+	}
+	_ = reads.Wait() // none fails
+	readable := deadLetterGroups{}
+	for _, g := range groups {
+		readable.addGroup(history.Group{Kind: g.Kind, Cause: g.Cause, Count: g.Count, First: stamp.Of(g.First), Last: stamp.Of(g.Last), LastJob: g.LastJob})
+	}
+	return readable
 }

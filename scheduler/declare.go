@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // PutSchedule creates a schedule in its job's queue, or edits the one of that
@@ -145,10 +146,10 @@ func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condit
 		if wanted.Doubt != nil && (s.Cron != wanted.Cron || s.Dialect != "") {
 			return wanted.Doubt
 		}
-		w, changes := r.queue.stored.PutSchedule(s.Schedule, wanted, r.queue.s.now())
-		if !changes {
-			return nil
-		}
-		return r.queue.s.commit(ctx, w)
+		return r.queue.s.payloads().Commit(ctx, func(seal *payload.Sealer) (kv.Write, bool) {
+			stored := wanted
+			stored.Job = *wanted.Job.Sealed(seal, &s.Job)
+			return r.queue.stored.PutSchedule(s.Schedule, stored, r.queue.s.now())
+		})
 	})
 }

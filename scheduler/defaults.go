@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 
@@ -20,8 +21,10 @@ func (s *Scheduler) Defaults(ctx context.Context, kind string) (Options, error) 
 	if err != nil || !stored.Exists() {
 		return Options{}, err
 	}
+	opener := s.payloads().Opener(ctx, "")
+	stored.Value = opener.Value(stored.Value)
 	o, _, err := kv.Decode[Options](stored)
-	return o, err
+	return o, cmp.Or(opener.Err, err)
 }
 
 // encodeDefaults returns nil if a job of the kind does the same without them.

@@ -89,7 +89,7 @@ func (r JobRef) delete(ctx context.Context, how deletion, f Filter) (deleted int
 			return errNoSuchJob
 		case err != nil && !errors.Is(err, kv.ErrCorrupt):
 			return err
-		case !f.at(r.queue.s.now()).matchesRecord(&j):
+		case !r.queue.matcher(f).matchesRecord(&j):
 			return nil
 		}
 		removal := newRemoval(r.queue.s, how)
@@ -121,7 +121,7 @@ func (q QueueRef) onFullEtcd(how deletion, f Filter) deletion {
 		if whole, asked := known[b.Name]; asked || how.force {
 			return whole || how.force, nil
 		}
-		m := f.at(q.s.now())
+		m := q.matcher(f)
 		whole := true
 		for j, err := range q.records(ctx, Filter{Batch: b.Name}) {
 			if err != nil {

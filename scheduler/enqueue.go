@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/store"
 )
@@ -112,14 +113,49 @@ func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 	if err != nil {
 		return kv.Write{Verb: "enqueue job", Name: job.ID, Err: err}
 	}
+	how := enqueuing{queue: e.queue.stored, admit: e.admit, report: report, trace: e.trace}
 	if e.pool != nil && j.NeedsNoLeader() {
-		if direct, release := e.pool.Reserve(e.queue.name, j.Kind); release != nil {
-			e.release = release
-			j.Trace = e.trace
-			return e.queue.stored.EnqueueAssigned(&t, j, e.admit, direct, stamp.Now())
-		}
+		how.direct, e.release = e.pool.Reserve(e.queue.name, j.Kind)
+		how.isDirect = e.release != nil
 	}
-	return e.queue.stored.Enqueue(&t, j, e.admit, report)
+	k := e.s.payloads()
+	if t.StoresAsIs(k) {
+		return k.InTheClear(how.write(&t, j))
+	}
+	return how.draft(k, t.Clone(), j)
+}
+
+// An enqueuing is what the write of one job needs beside the job.
+type enqueuing struct {
+	queue  schema.Queue
+	admit  kv.Guard
+	report func(schema.Enqueued)
+	// If isDirect is set, an idle worker has been reserved for the job.
+	isDirect bool
+	direct   schema.Direct
+	trace    string
+}
+
+func (e *enqueuing) write(t *schema.Template, j schema.Job) kv.Write {
+	if e.isDirect && e.direct.Worker.Has.Covers(j.Needs) {
+		j.Trace = e.trace
+		return e.queue.EnqueueAssigned(t, j, e.admit, e.direct, stamp.Now())
+	}
+	return e.queue.Enqueue(t, j, e.admit, e.report)
+}
+
+func (e enqueuing) draft(k *payload.Keeper, t *schema.Template, j schema.Job) kv.Write {
+	return k.Draft(e.queue.NameEnqueue(&j), func(_ context.Context, s *payload.Sealer, _ []kv.Write) kv.Write {
+		return e.write(sealed(s, t, j))
+	})
+}
+
+// sealed returns a template, and the job that was made from it, as they are stored.
+func sealed(s *payload.Sealer, t *schema.Template, j schema.Job) (*schema.Template, schema.Job) {
+	t = t.Sealed(s, nil)
+	j.Needs = t.Needs
+	j.Unique = t.Unique
+	return t, j
 }
 
 func (r *Receipt) update(e schema.Enqueued) {
@@ -171,10 +207,14 @@ func (s *Scheduler) tryReplace(ctx context.Context, r JobRef, t *schema.Template
 	if err := checkExpiryAt(t, &j); err != nil {
 		return outcome, err
 	}
-	w, err := r.queue.stored.Replace(old, t, j)
-	if err != nil {
+	if _, err := r.queue.stored.Replace(old, t, j); err != nil {
 		return outcome, err
 	}
+	w := s.payloads().Draft(kv.Write{Verb: "store", Name: j.ID}, func(_ context.Context, seal *payload.Sealer, _ []kv.Write) kv.Write {
+		t, j := sealed(seal, t, j)
+		w, _ := r.queue.stored.Replace(old, t, j) // as above
+		return w
+	})
 	_, err = s.db.Committer().Commit(ctx, w)
 	switch {
 	case err == nil:

@@ -64,13 +64,14 @@ type matcher struct {
 	Filter
 	search       search.Text
 	cause        schema.Cause
+	keyedCause   schema.Cause // the same, of a job that is encrypted
 	labels       label.Set
 	since, until stamp.Time
 	now          stamp.Time
 }
 
-func (f Filter) at(now stamp.Time) *matcher {
-	m := &matcher{Filter: f, search: search.For(f.Search), labels: label.Of(f.Labels), now: now}
+func (q QueueRef) matcher(f Filter) *matcher {
+	m := &matcher{Filter: f, search: search.For(f.Search), labels: label.Of(f.Labels), now: q.s.now()}
 	if !f.Since.IsZero() {
 		m.since = stamp.NotBefore(f.Since)
 	}
@@ -80,6 +81,7 @@ func (f Filter) at(now stamp.Time) *matcher {
 	m.IDs = slices.Compact(slices.Sorted(slices.Values(f.IDs)))
 	if f.Cause != "" {
 		m.cause = schema.CauseOf(f.Cause)
+		m.keyedCause = cmp.Or(m.cause.Keyed(q.s.payloads()), m.cause)
 	}
 	return m
 }
@@ -105,12 +107,16 @@ func (m *matcher) hasID(id string) bool {
 }
 
 func (m *matcher) matches(j *schema.Job, cause schema.Cause) bool {
-	return (m.cause == "" || m.cause == cause) && m.matchesRecord(j)
+	return m.matchesCause(cause) && m.matchesRecord(j)
+}
+
+func (m *matcher) matchesCause(cause schema.Cause) bool {
+	return m.cause == "" || m.cause == cause || m.keyedCause == cause
 }
 
 // records yields the records in etcd that match.
 func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
-	m := f.at(q.s.now())
+	m := q.matcher(f)
 	candidates := func(yield func(schema.Job, error) bool) {
 		if err := cmp.Or(q.check(), f.check()); err != nil {
 			yield(schema.Job{}, err)
@@ -131,7 +137,7 @@ func (q QueueRef) records(ctx context.Context, f Filter) iter.Seq2[schema.Job, e
 	}
 	return func(yield func(schema.Job, error) bool) {
 		for j, err := range q.withCauses(ctx, candidates) {
-			if (err != nil || j.cause == m.cause) && !yield(j.Job, err) {
+			if (err != nil || m.matchesCause(j.cause)) && !yield(j.Job, err) {
 				return
 			}
 		}

@@ -15,9 +15,6 @@ import (
 
 // This file checks and stores the options of expiry, uniqueness and debounce.
 
-// uniqueArgsPrefix starts the unique key of a job with [Options.UniqueArgs].
-const uniqueArgsPrefix = schema.Reserved + "args:"
-
 func (o Options) checkExpiry() error {
 	err := errors.Join(check.Time("ExpiresAt", o.ExpiresAt), check.AtLeast("ExpiresAfter", o.ExpiresAfter, 0))
 	wait := max(o.After, o.Debounce)
@@ -93,7 +90,7 @@ func (j Job) addFlowControl(t *schema.Template) {
 	t.ExpiresAfter = j.ExpiresAfter
 	t.Unique = j.UniqueKey
 	if j.UniqueArgs {
-		t.Unique = uniqueArgsPrefix + schema.Digest(j.Kind, j.Tenant, string(lossless.Canonical(j.Args)))
+		t.Unique = schema.UniqueArgsPrefix + schema.Digest(j.Kind, j.Tenant, string(lossless.Canonical(j.Args)))
 	}
 	if j.Debounce != 0 {
 		t.Debounce = &schema.Debounce{Key: cmp.Or(j.DebounceKey, j.Key), Wait: j.Debounce, MaxWait: j.DebounceMax}
@@ -107,7 +104,7 @@ func (j *Job) readFlowControl(t *schema.Template) {
 	j.Workflow = t.Workflow
 	j.ExpiresAt = t.ExpiresAt.Time()
 	j.ExpiresAfter = t.ExpiresAfter
-	j.UniqueArgs = strings.HasPrefix(t.Unique, uniqueArgsPrefix)
+	j.UniqueArgs = strings.HasPrefix(t.Unique, schema.UniqueArgsPrefix)
 	if !j.UniqueArgs {
 		j.UniqueKey = t.Unique
 	}

@@ -76,7 +76,7 @@ func newHandler[A any](o Options, middleware []Middleware, handle Handler[A]) *w
 		return nil
 	}
 	policy := handler.Policy{Timeout: o.Timeout, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, MaxBackoff: o.MaxBackoff}
-	return &worker.Handler{Policy: policy, Defaults: encodeDefaults(o), Run: run}
+	return &worker.Handler{Policy: policy, Defaults: encodeDefaults(o), DefaultsHaveArgs: o.OnFailure != nil || o.OnCancel != nil, Run: run}
 }
 
 // Unhandle stops this process taking jobs of a kind. Those that it is running

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"time"
 
@@ -73,6 +74,9 @@ type JobInfo struct {
 	// Trimmed says that the job's arguments, errors and result have been deleted, for the
 	// limit on the bytes of finished jobs. The rest is kept while its id deduplicates. A job that the archive has is shown whole instead.
 	Trimmed bool
+	// Omitted says why some of its content is left out, or is nil: this process lacks the key or the blobs, or a blob is damaged. An
+	// error's text is then "[encrypted]". Such a Job cannot be enqueued again.
+	Omitted error
 }
 
 // An AttemptError is why an attempt failed.
@@ -84,10 +88,13 @@ type AttemptError struct {
 	Text string
 }
 
-func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
+// newJobInfo opens the job's content.
+func (q QueueRef) newJobInfo(ctx context.Context, j schema.FullJob, now stamp.Time) JobInfo {
+	o := q.s.payloads().Opener(ctx, j.Tenant)
+	j.Open(o)
 	enqueued := schema.Template{
 		Kind:      j.Kind,
-		Queue:     queue,
+		Queue:     q.name,
 		ID:        j.ID,
 		At:        j.At,
 		Priority:  j.Priority,
@@ -119,7 +126,9 @@ func newJobInfo(j *schema.FullJob, queue string, now stamp.Time) JobInfo {
 		Progress:    j.Progress,
 		Result:      j.Result,
 		Trimmed:     j.Trimmed,
+		Omitted:     o.Err,
 	}
+	info.err = o.Err
 	if j.IsBlocked() {
 		info.Blocked = j.Run.Blocked.Why
 	}

@@ -44,7 +44,8 @@ func (k Kind[A]) Job(args A) Job {
 // A Job is something to be enqueued. [Kind.Job] makes one with typed arguments.
 type Job struct {
 	Kind string
-	// Args is JSON, of at most 512 KiB, and nested at most 1,000 deep.
+	// Args is JSON, nested at most 1,000 deep. It can have 16 MiB, or 512 KiB if the store has no place for large
+	// payloads: see [store.PayloadConfig].
 	Args json.RawMessage
 	Options
 

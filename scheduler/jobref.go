@@ -67,7 +67,7 @@ func (r JobRef) Get(ctx context.Context) (JobInfo, error) {
 	if err != nil {
 		return JobInfo{}, r.wrap("get", err)
 	}
-	return newJobInfo(&j, r.queue.name, r.queue.s.now()), nil
+	return r.queue.newJobInfo(ctx, j, r.queue.s.now()), nil
 }
 
 // Wait returns the job once it has an outcome. That it failed is not an error. A wait that has begun gets
@@ -81,7 +81,7 @@ func (r JobRef) Wait(ctx context.Context) (JobInfo, error) {
 	if err != nil {
 		return JobInfo{}, r.wrap("wait for", err)
 	}
-	return newJobInfo(&w.seen, r.queue.name, r.queue.s.now()), nil
+	return r.queue.newJobInfo(ctx, w.seen, r.queue.s.now()), nil
 }
 
 // An outcomeWait follows one incarnation of a job.

@@ -22,34 +22,22 @@ func (q QueueRef) Jobs(ctx context.Context, f Filter) iter.Seq2[JobInfo, error] 
 func (q QueueRef) inFull(ctx context.Context, f Filter, records iter.Seq2[schema.Job, error]) iter.Seq2[JobInfo, error] {
 	return func(yield func(JobInfo, error) bool) {
 		for records, err := range seq.Chunks(records, 32) {
-			var infos []JobInfo
+			var jobs []schema.FullJob
 			if err == nil {
-				infos, err = q.infos(ctx, f, records)
+				jobs, err = q.engine.LoadEach(ctx, records, f.SkipArchive)
 			}
 			if err != nil {
 				yield(JobInfo{}, q.wrap("list the jobs of", err))
 				return
 			}
-			for _, info := range infos {
-				if !yield(info, nil) {
+			match := q.matcher(f) // a job may no longer match
+			for _, j := range jobs {
+				if match.matchesRecord(&j.Job) && !yield(q.newJobInfo(ctx, j, match.now), nil) {
 					return
 				}
 			}
 		}
 	}
-}
-
-// infos reads jobs in full, and returns those that still match.
-func (q QueueRef) infos(ctx context.Context, f Filter, records []schema.Job) (infos []JobInfo, err error) {
-	jobs, err := q.engine.LoadEach(ctx, records, f.SkipArchive)
-	now := q.s.now()
-	match := f.at(now)
-	for i := range jobs {
-		if match.matchesRecord(&jobs[i].Job) {
-			infos = append(infos, newJobInfo(&jobs[i], q.name, now))
-		}
-	}
-	return infos, err
 }
 
 // Counts is how many jobs a queue has.

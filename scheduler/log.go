@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -40,7 +41,9 @@ func (r JobRef) Log(ctx context.Context) (lines []LogLine, _ error) {
 	if wanted := r.seen().Incarnation; err == nil && wanted != 0 && wanted != j.Created {
 		return nil, r.wrap("read the log of", kv.ErrNotFound)
 	}
+	o := r.queue.s.payloads().Opener(ctx, j.Tenant)
 	for _, l := range logs {
+		l.Open(o)
 		add := func(first int, some []schema.LogLine) {
 			for i, line := range some {
 				lines = append(lines, LogLine{
@@ -58,5 +61,5 @@ func (r JobRef) Log(ctx context.Context) (lines []LogLine, _ error) {
 		add(1, l.Start)
 		add(1+len(l.Start)+l.Dropped, l.End)
 	}
-	return lines, r.wrap("read the log of", err)
+	return lines, r.wrap("read the log of", cmp.Or(err, o.Err))
 }

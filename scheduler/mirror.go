@@ -76,7 +76,7 @@ func (q QueueRef) newestFirst(ctx context.Context, x *index.Index, f Filter) ite
 	if err != nil {
 		return seq.Of[schema.Job](nil, err)
 	}
-	m := f.at(q.s.now())
+	m := q.matcher(f)
 	live := x.Jobs(ctx, q.name, after, m.matches)
 	filter, asks := m.ofArchive(q.name)
 	if !asks {

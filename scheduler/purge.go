@@ -108,7 +108,7 @@ const rowsPerPurge = 100
 func (p *purge) passOverArchive(ctx context.Context) error {
 	q := p.queue
 	for f := range p.filter.byIDs() {
-		filter, asks := f.at(q.s.now()).ofArchive(q.name)
+		filter, asks := q.matcher(f).ofArchive(q.name)
 		if !asks {
 			return nil
 		}

@@ -53,7 +53,7 @@ func (m *QueuesMirror) Jobs(ctx context.Context, queue string, f Filter) iter.Se
 // has failed, if they are counted by that. Before it goes through them it calls begin, which it may do more than once.
 func (m *QueuesMirror) count(ctx context.Context, queue string, f Filter, byCause bool, begin func(), visit func(*schema.Job, schema.Cause)) ([]history.Group, error) {
 	q := m.s.Queue(queue)
-	match := f.at(m.s.now())
+	match := q.matcher(f)
 	groups, err := q.countBoth(ctx, f, byCause, func(archived *schema.Overlap) error {
 		if byCause || f.Cause != "" {
 			if err := q.loadCauses(ctx, m.index); err != nil {
@@ -115,7 +115,7 @@ func (m *QueuesMirror) DeadLetters(ctx context.Context, queue string, f Filter) 
 			groups.add(j, cause)
 		}
 	})
-	return groups.with(archived), err
+	return m.s.Queue(queue).deadLetters(ctx, groups, archived), err
 }
 
 // Why is [JobRef.Why].

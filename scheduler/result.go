@@ -48,6 +48,8 @@ func (k ResultKind[A, R]) Wait(ctx context.Context, job JobRef) (result R, err e
 		return result, &JobError{JobInfo: info}
 	case info.Trimmed:
 		return result, fmt.Errorf("the result of job %q is %w: retention has deleted it", job.ID, store.ErrNotFound)
+	case info.Result == nil && info.Omitted != nil:
+		return result, fmt.Errorf("read the result of job %q: %w", job.ID, info.Omitted)
 	case info.Result == nil:
 		return result, nil
 	}

@@ -25,7 +25,7 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 		f.States = []State{Failed}
 	}
 	how := engine.Retrial{Retry: schema.Retry{Again: slices.Contains(f.States, Succeeded)}}
-	stillMatches := func(j *schema.Job) bool { return f.at(q.s.now()).matchesRecord(j) }
+	stillMatches := func(j *schema.Job) bool { return q.matcher(f).matchesRecord(j) }
 	var count atomic.Int64
 	var stopped error
 	commits, commitCtx := errgroup.WithContext(ctx)
@@ -55,7 +55,7 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 
 // recordsToRetry brings those that are archived back to etcd as it goes.
 func (q QueueRef) recordsToRetry(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
-	match := f.at(q.s.now())
+	match := q.matcher(f)
 	if _, asks := match.ofArchive(q.name); !asks {
 		return q.records(ctx, f)
 	}

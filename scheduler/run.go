@@ -59,7 +59,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	// The first part to fail stops the others. Handlers that are stuck stop nothing.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	parts := []func(context.Context) error{queues.Run, archive.Run, group.Run}
+	parts := []func(context.Context) error{queues.Run, archive.Run, s.payloads().Run, group.Run}
 	errs := make([]error, len(parts))
 	var wg sync.WaitGroup
 	for i, run := range parts {

@@ -34,6 +34,8 @@ type ScheduleInfo struct {
 	CalendarLastDate time.Time
 	// ZoneProblem says why nodes may disagree about its times, or is empty.
 	ZoneProblem string
+	// Omitted is [JobInfo.Omitted] for its job.
+	Omitted error
 }
 
 // A TickStretch is ticks in a row that had one fate.
@@ -96,7 +98,7 @@ type ScheduleStatus struct {
 // Get reads the schedule and its status.
 func (r ScheduleRef) Get(ctx context.Context) (ScheduleInfo, error) {
 	s, err := r.read(ctx)
-	info, unusable := newScheduleInfo(&s, r.queue.s.now())
+	info, unusable := r.queue.newScheduleInfo(ctx, &s)
 	return info, r.wrap("get", cmp.Or(err, unusable))
 }
 
@@ -123,7 +125,7 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 				if errors.Is(s.Err, kv.ErrNotFound) {
 					continue // it has just been deleted
 				}
-				info, unusable := newScheduleInfo(&s, q.s.now())
+				info, unusable := q.newScheduleInfo(ctx, &s)
 				if !yield(info, cmp.Or(s.Err, unusable)) {
 					return
 				}
@@ -133,7 +135,9 @@ func (q QueueRef) Schedules(ctx context.Context) iter.Seq2[ScheduleInfo, error] 
 }
 
 // newScheduleInfo also fails if the schedule is one that its leader cannot read.
-func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, error) {
+func (q QueueRef) newScheduleInfo(ctx context.Context, s *schema.ScheduleState) (ScheduleInfo, error) {
+	now := q.s.now()
+	o := q.s.payloads().Opener(ctx, s.Job.Tenant)
 	info := ScheduleInfo{Owner: s.Owner, Paused: s.Paused, Incarnation: s.Incarnation, Generation: s.Generation}
 	info.Schedule = Schedule{
 		Name:      s.Name,
@@ -142,7 +146,7 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 		Calendar:  s.Timetable.Calendar,
 		Blocked:   BlockedPolicy(s.Blocked),
 		Zone:      s.Zone,
-		Job:       jobOf(&s.Job),
+		Job:       jobOf(s.Job.Opened(o)),
 		Start:     s.Start.Time(),
 		End:       s.End.Time(),
 		MaxTicks:  int(s.MaxTicks),
@@ -151,6 +155,8 @@ func newScheduleInfo(s *schema.ScheduleState, now stamp.Time) (ScheduleInfo, err
 		MaxMissed: int(s.MaxMissed),
 		Overlap:   OverlapPolicy(s.Overlap),
 	}
+	info.Omitted = o.Err
+	info.Job.err = o.Err
 	instants, err := dispatch.NewSchedule(&s.Schedule, s.Calendar)
 	if err != nil {
 		return info, err

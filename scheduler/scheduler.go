@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -93,3 +94,5 @@ func (s *Scheduler) SetCapacity(queue string, capacity int) error {
 func (s *Scheduler) commit(ctx context.Context, writes ...kv.Write) error {
 	return kv.Reveal(s).Commit(ctx, writes...)
 }
+
+func (s *Scheduler) payloads() *payload.Keeper { return payload.Of(s.db) }

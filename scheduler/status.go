@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/jobs/index"
@@ -38,6 +40,14 @@ type QueueStatus struct {
 	DeadLetterFill float64
 	// Refused is whose jobs the queue refuses for their dead letters.
 	Refused []Source
+	// Unreadable is the ready jobs that no worker of their kind can read.
+	Unreadable []UnreadableJobs
+}
+
+// UnreadableJobs is some of one kind. Lacks says in words what its workers lack: the payload key, the archive or the blob store.
+type UnreadableJobs struct {
+	Kind, Lacks string
+	Count       int
 }
 
 // A Source is the jobs of one kind and one tenant, which is empty for none.
@@ -114,6 +124,12 @@ func newQueueStatus(g gate.Gate, s *index.Summary) QueueStatus {
 	for _, source := range s.Refused {
 		status.Refused = append(status.Refused, Source(source))
 	}
+	for need, count := range s.Unreadable(s.Workers) {
+		status.Unreadable = append(status.Unreadable, UnreadableJobs{Kind: need.Kind, Lacks: need.Needs.String(), Count: count})
+	}
+	slices.SortFunc(status.Unreadable, func(a, b UnreadableJobs) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Lacks, b.Lacks))
+	})
 	for _, run := range s.BlockedRuns {
 		status.BlockedRuns = append(status.BlockedRuns, BlockedRun(run))
 	}

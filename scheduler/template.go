@@ -13,14 +13,12 @@ import (
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
-const (
-	maxArgs      = 512 << 10
-	maxFollowUps = 4
-)
+const maxFollowUps = 4
 
-// Validate returns what is wrong with the job itself. It uses no etcd.
+// Validate returns what is wrong with the job itself. It uses no etcd, and so passes large arguments that a store may have no place for.
 func (j Job) Validate() error {
 	_, err := j.template()
 	return err
@@ -41,7 +39,7 @@ func (j Job) template() (schema.Template, error) {
 	if !ok {
 		return schema.Template{}, check.Invalid(fmt.Errorf("OnCancel or OnFailure is nested more than %d deep", maxFollowUps))
 	}
-	err := errors.Join(check.Size("Args", len(j.Args), maxArgs), check.Size("Args with those of OnFailure and OnCancel", size, 2*maxArgs))
+	err := errors.Join(check.Size("Args", len(j.Args), payload.MaxSize), check.Size("Args with those of OnFailure and OnCancel", size, 2*payload.MaxSize))
 	if err == nil {
 		err = check.Depth("Args", j.Args, check.MaxDepth)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // Why is the reason that a job has not started. It is zero for a job that is running, or has an outcome.
@@ -78,6 +79,8 @@ type waiter struct {
 	queue  QueueInfo
 	tenant schema.TenantLimits
 	led    bool
+	// lacks is what the best worker of its kind lacks to read it.
+	lacks payload.Needs
 
 	running, runningOfTenant, runningOfKey int
 	runningOfKind                          map[string]int
@@ -99,6 +102,13 @@ func (w *waiter) readSetup(ctx context.Context, q QueueRef) (err error) {
 		}
 		w.tenant = stored.Limits.InQueue(w.job.Tenant, w.queue.Config.TenantDefaults.stored())
 	}
+	if w.job.Needs != 0 {
+		workers, err := q.stored.ReadWorkers(ctx, q.s.db.Reader())
+		if err != nil {
+			return err
+		}
+		w.lacks = schema.Lacked(workers, w.job.Kind, w.job.Needs)
+	}
 	seat, err := dispatchElection(q.s.db, q.stored.Gate()).Seat(ctx)
 	w.led = seat.Token != 0
 	return err
@@ -113,6 +123,8 @@ func (w *waiter) whyStopped() Why {
 		return Why{Reason: fmt.Sprintf("Its tenant, %q, is paused.", w.job.Tenant)}
 	case len(w.workers()) == 0:
 		return Why{Reason: fmt.Sprintf("No worker of queue %q handles its kind, %q.", w.queue.Name, w.job.Kind)}
+	case w.lacks != 0:
+		return Why{Reason: fmt.Sprintf("No worker of its kind, %q, can read it, since they lack %s.", w.job.Kind, w.lacks)}
 	case !w.led:
 		return Why{Reason: "Its queue has no leader just now, so no job is assigned."}
 	}

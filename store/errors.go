@@ -2,9 +2,11 @@ package store
 
 import (
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // The library's errors, to be matched with [errors.Is].
@@ -25,6 +27,10 @@ var (
 	ErrUnavailable = rpc.ErrUnavailable
 	// ErrNoArchive means that the answer needs the store's archive, and that this is down, or that the process has no way to it.
 	ErrNoArchive = history.ErrUnreadable
+	// ErrNoBlobs means that a large payload cannot be read or written, because its place is down or full, or the process has no way to it.
+	ErrNoBlobs = payload.ErrNoBlobs
+	// ErrNoKey means that the process lacks the key that encrypts something, or that its [MasterKey] does not answer.
+	ErrNoKey = keyring.ErrNoKey
 	// ErrNoSpace means that etcd has reached its quota. Deletes still work.
 	ErrNoSpace = rpc.ErrNoSpace
 	// ErrInvalid means that the caller's input is at fault, so that trying again will

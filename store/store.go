@@ -43,6 +43,23 @@ type Config struct {
 	// ctx reaches the handlers of its jobs and the receivers of its events.
 	MeterProvider  metric.MeterProvider
 	TracerProvider trace.TracerProvider
+	// Payloads says where large payloads go, and how all are encrypted.
+	Payloads PayloadConfig
+}
+
+func (c *Config) ofEngine() kv.Config {
+	return kv.Config{
+		Prefix:          c.Prefix,
+		Node:            c.Node,
+		LeaseTTL:        c.LeaseTTL,
+		Timeout:         c.Timeout,
+		MaxTxnOps:       c.MaxTxnOps,
+		MaxRequestBytes: c.MaxRequestBytes,
+		Logger:          c.Logger,
+		Slog:            c.Slog,
+		MeterProvider:   c.MeterProvider,
+		TracerProvider:  c.TracerProvider,
+	}
 }
 
 // A Store is one process's handle on one prefix. It is safe for concurrent use,
@@ -57,11 +74,15 @@ type Store kv.DB
 // has died counts as live until its lease expires, so Open waits for a little over that TTL.
 // Then it fails with [ErrOldProcess].
 func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, error) {
-	db, err := kv.Open(ctx, client, kv.Config(cfg))
+	db, err := kv.Open(ctx, client, cfg.ofEngine())
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	if err := migrate.Run(ctx, db); err != nil {
+	err = migrate.Run(ctx, db)
+	if err == nil {
+		err = cfg.Payloads.apply(ctx, db)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store: %w", err), db.Close())
 	}
 	return (*Store)(db), nil
@@ -71,7 +92,7 @@ func Open(ctx context.Context, client *clientv3.Client, cfg Config) (*Store, err
 // commit nothing from then on, and their stores close. The jobs that they were running lose an attempt.
 // It does nothing to a prefix that is up to date.
 func ForceUpgrade(ctx context.Context, client *clientv3.Client, cfg Config) error {
-	if err := kv.ForceUpgrade(ctx, client, kv.Config(cfg)); err != nil {
+	if err := kv.ForceUpgrade(ctx, client, cfg.ofEngine()); err != nil {
 		return fmt.Errorf("upgrade the store: %w", err)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/hooks/schema"
 )
 
@@ -15,7 +16,7 @@ var (
 	ErrInUse = errors.New("in use")
 	// ErrNoKey means that a webhook's secrets are needed, and are encrypted with a
 	// key that is not among [Config.Keys].
-	ErrNoKey = schema.ErrNoKey
+	ErrNoKey = keyring.ErrNoKey
 )
 
 func wrap(verb, noun, name string, err error) error {

@@ -11,9 +11,8 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/payload"
 )
-
-const maxPayload = 512 << 10
 
 // A Type is a type of event, whose payload is a P, sent as JSON.
 type Type[P any] struct{ name string }
@@ -52,7 +51,8 @@ type Event struct {
 	// Labels are for finding the event again: see [EventFilter]. They are not sent.
 	Labels Labels
 
-	// Payload is the body of each call, byte for byte: at most 512 KiB.
+	// Payload is the body of each call, byte for byte. It can have 16 MiB, or 512 KiB if the store has no place
+	// for large payloads: see [store.PayloadConfig].
 	Payload []byte
 	// ContentType is application/json by default.
 	ContentType string
@@ -65,7 +65,7 @@ type Labels map[string]string
 
 // Validate returns what is wrong with the event itself. It uses no etcd.
 func (e Event) Validate() error {
-	err := errors.Join(e.err, check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), maxPayload))
+	err := errors.Join(e.err, check.Name("Topic", e.Topic), checkWord("Type", e.Type, "*"), check.Size("Payload", len(e.Payload), payload.MaxSize))
 	err = errors.Join(err, label.Check("Labels", e.Labels))
 	if e.ID != "" {
 		// A dot would make the signed text, id.timestamp.payload, ambiguous.

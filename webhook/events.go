@@ -48,7 +48,7 @@ func (t TopicRef) Select(ctx context.Context, f EventFilter) iter.Seq2[EventInfo
 			var messages []schema.Message
 			messages, next, err = t.fetchMatching(ctx, next, last, label.Of(f.Labels))
 			for _, m := range messages {
-				if !m.Gone && !yield(t.newEventInfo(m), nil) {
+				if !m.Gone && !m.IsDeleted() && !yield(t.newEventInfo(ctx, m), nil) {
 					return
 				}
 			}

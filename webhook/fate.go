@@ -106,7 +106,7 @@ func (w Ref) fate(ctx context.Context, h *schema.Hook, event *schema.Located) (F
 		case err != nil:
 			return fate, err
 		case line.Number == event.Number && line.ID == event.ID:
-			fate.Attempts = append(fate.Attempts, newLogEntry(line))
+			fate.Attempts = append(fate.Attempts, w.newLogEntry(ctx, line))
 		}
 	}
 	fate.Partial = !isLogWhole

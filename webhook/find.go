@@ -21,7 +21,7 @@ func (t TopicRef) Event(ctx context.Context, id string) (EventInfo, error) {
 	if err != nil {
 		return EventInfo{}, err
 	}
-	return t.newEventInfo(found.Message), nil
+	return t.newEventInfo(ctx, found.Message), nil
 }
 
 func (t TopicRef) findEvent(ctx context.Context, id string) (found schema.Located, err error) {
@@ -29,7 +29,22 @@ func (t TopicRef) findEvent(ctx context.Context, id string) (found schema.Locate
 	if err == nil {
 		found, err = t.log().Locate(ctx, id)
 	}
+	if found.IsDeleted() {
+		err = fmt.Errorf("%w: it has been deleted", kv.ErrNotFound)
+	}
 	return found, t.wrap(fmt.Sprintf("get event %.300q of", id), err)
+}
+
+// DeleteEvent deletes an event's payload, from etcd and the archive. It is no longer found or listed, and webhooks pass over it
+// as over a type that they do not take. A call that is under way goes on. Delivery logs keep their lines, with the event's id and type.
+// It fails with [store.ErrNotFound] as [TopicRef.Event] does.
+func (t TopicRef) DeleteEvent(ctx context.Context, id string) error {
+	found, err := t.findEvent(ctx, id)
+	if err != nil {
+		return err
+	}
+	row := history.Deletion{Sort: history.Events, Place: t.name, ID: id, Incarnation: found.Revision}
+	return t.wrap("delete an event of", history.CommitDelete(ctx, t.r.db, t.stored().DeleteEvent(&found.Message), row))
 }
 
 // FindEvents returns the retained events that have this id, at most one from each topic.
@@ -125,7 +140,7 @@ func (r *Registry) FindLabelled(ctx context.Context, text string) (events []Even
 	archived, err := r.askForEvents(ctx, query)
 	for _, e := range archived {
 		if s := topics[e.Topic]; s.Incarnation != 0 && e.Revision >= s.Incarnation && s.First <= e.Number && e.Number <= s.Archived.Last {
-			events = append(events, r.Topic(e.Topic).newEventInfo(schema.MessageOfRow(&e)))
+			events = append(events, r.Topic(e.Topic).newEventInfo(ctx, schema.MessageOfRow(&e)))
 		}
 	}
 	return events, err
@@ -138,8 +153,15 @@ func (t TopicRef) findUnarchived(ctx context.Context, s schema.TopicState, text 
 	}
 	latest, err := t.log().Latest(ctx, s.Last, int(count))
 	for _, e := range slices.Backward(latest) {
-		if e.Labels.Found(text) != "" && len(found) < maxFound {
-			found = append(found, t.newEventInfo(schema.Message{Event: e}))
+		if e.Labels.Found(text) == "" || len(found) == maxFound {
+			continue
+		}
+		fetched, err := t.log().Fetch(ctx, e.Number, e.Number, nil, schema.Segment{})
+		if err != nil {
+			return nil, err
+		}
+		if !fetched.Messages[0].IsDeleted() {
+			found = append(found, t.newEventInfo(ctx, schema.Message{Event: e}))
 		}
 	}
 	return found, err

@@ -71,6 +71,7 @@ func (w Ref) GivenUp(ctx context.Context) iter.Seq2[GivenUp, error] {
 			if err == nil {
 				loss, err = schema.DecodeLoss(e)
 			}
+			loss.Error = w.r.unquote(ctx, loss.Error)
 			for _, run := range loss.Runs() {
 				if !yield(newGivenUp(run), w.wrap(verb, err)) || err != nil {
 					return

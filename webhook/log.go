@@ -85,7 +85,7 @@ func (w Ref) Log(ctx context.Context, f LogFilter) iter.Seq2[LogEntry, error] {
 			return
 		}
 		for line, err := range w.wholeLog(ctx, &h, f, 0) {
-			entry := newLogEntry(line)
+			entry := w.newLogEntry(ctx, line)
 			if (err != nil || f.matches(&entry)) && !yield(entry, w.wrap(verb, err)) {
 				return
 			}
@@ -126,14 +126,14 @@ func (w Ref) wholeLog(ctx context.Context, h *schema.Hook, f LogFilter, after in
 	}
 }
 
-func newLogEntry(l schema.LogLine) LogEntry {
+func (w Ref) newLogEntry(ctx context.Context, l schema.LogLine) LogEntry {
 	return LogEntry{
 		Attempt: Attempt{
 			Number:   l.Number,
 			Time:     l.Time.Time(),
 			Duration: time.Duration(l.Duration),
 			Code:     l.Code,
-			Excerpt:  l.Excerpt,
+			Excerpt:  w.r.unquote(ctx, l.Excerpt),
 			Events:   l.Events,
 		},
 		ID:     l.ID,
@@ -141,4 +141,9 @@ func newLogEntry(l schema.LogLine) LogEntry {
 		CallID: l.CallID,
 		Replay: l.Replay,
 	}
+}
+
+// unquote opens the receivers' answers in a text. Without the key it has "[encrypted]" for each.
+func (r *Registry) unquote(ctx context.Context, text string) string {
+	return r.payloads().AnyOpener(ctx).Quotes(text)
 }

@@ -13,12 +13,14 @@ import (
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/clock"
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/egress"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/sender"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -57,11 +59,11 @@ type Registry struct {
 func New(st *store.Store, cfg Config) (*Registry, error) {
 	db := (*kv.DB)(st)
 	client, badNetwork := egress.New(egress.Config{Allow: cfg.AllowNets, TLS: cfg.TLS, Proxy: cfg.Proxy})
-	ring, badKeys := schema.NewRing(cfg.Keys)
+	ring, badKeys := keyring.New(cfg.Keys)
 	if err := errors.Join(db.Err(), check.Invalid(badNetwork), check.Invalid(badKeys), check.AtLeast("Grace", cfg.Grace, 0)); err != nil {
 		return nil, fmt.Errorf("new webhook registry: %w", err)
 	}
-	caller := sender.Caller{Client: client, Ring: ring, Clock: clock.Wall{}, Telemetry: db.Process().Telemetry, Link: history.LinkOf(db)}
+	caller := sender.Caller{Client: client, Ring: schema.Ring{Ring: ring}, Payloads: payload.Of(db), Clock: clock.Wall{}, Telemetry: db.Process().Telemetry, Link: history.LinkOf(db)}
 	return &Registry{db: db, caller: caller, grace: cmp.Or(cfg.Grace, 20*time.Second)}, nil
 }
 
@@ -71,3 +73,5 @@ func (r *Registry) commit(ctx context.Context, writes ...kv.Write) error {
 	_, err := r.db.Committer().Commit(ctx, writes...)
 	return err
 }
+
+func (r *Registry) payloads() *payload.Keeper { return payload.Of(r.db) }

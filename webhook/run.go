@@ -25,7 +25,9 @@ import (
 // To stop, it starts no more calls, gives those under way [Config.Grace] to finish,
 // saves the cursors and resigns. A registry can run again after it has stopped.
 func (r *Registry) Run(ctx context.Context) error {
-	groupConfig := election.GroupConfig{Grace: r.grace + sender.LastSave + time.Second, Offers: r.caller.Offers()}
+	caller := r.caller
+	caller.PayloadReach = r.payloads().Reach(ctx)
+	groupConfig := election.GroupConfig{Grace: r.grace + sender.LastSave + time.Second, Offers: caller.Offers()}
 	group, err := election.NewGroup((*store.Store)(r.db), groupName, groupConfig)
 	if err != nil {
 		return err
@@ -36,7 +38,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	defer r.running.Store(false)
 	defer r.caller.Client.CloseIdle()
 
-	c := &campaigns{r: r, group: group, archive: history.NewFollower(r.db)}
+	c := &campaigns{r: r, caller: caller, group: group, archive: history.NewFollower(r.db)}
 	c.mirror = mirror.New(r.db.Feeds(), r.db.Root(), r.db.Process().Log, c.webhookChanged)
 	topics := schema.Gates(r.db.Root()).Mirror(r.db.Feeds(), c.topicChanged)
 
@@ -46,6 +48,7 @@ func (r *Registry) Run(ctx context.Context) error {
 	tasks.Go(func() error { return c.mirror.Feed.Run(mirrorCtx) })
 	tasks.Go(func() error { return topics.Run(ctx) })
 	tasks.Go(func() error { return c.archive.Run(ctx) })
+	tasks.Go(func() error { return r.payloads().Run(ctx) })
 	if keys := r.caller.Ring.IDs(); len(keys) > 0 {
 		tasks.Go(func() error { return r.followPeers(keys[0], c.mirror.SetMayEncrypt).Run(ctx) })
 	}
@@ -60,6 +63,7 @@ func (r *Registry) Run(ctx context.Context) error {
 // group fails only with the store, and then so does the group.
 type campaigns struct {
 	r       *Registry
+	caller  sender.Caller
 	group   *election.Group
 	mirror  *mirror.Mirror
 	archive *history.Follower
@@ -89,8 +93,8 @@ func (c *campaigns) webhookChanged(w mirror.Webhook) {
 	name := w.Hook.Name
 	incarnation := w.Hook.Incarnation
 	lead := func(ctx context.Context, term *election.Term) error {
-		cfg := sender.Config{Caller: r.caller, DB: r.db, Mirror: c.mirror, Cache: &c.cache, Archive: c.archive, Grace: r.grace}
+		cfg := sender.Config{Caller: c.caller, DB: r.db, Mirror: c.mirror, Cache: &c.cache, Archive: c.archive, Grace: r.grace}
 		return sender.Lead(ctx, cfg, name, incarnation, term)
 	}
-	_ = c.group.Add(e, election.Duty{Lead: lead, Needs: r.caller.Needs(w)})
+	_ = c.group.Add(e, election.Duty{Lead: lead, Needs: c.caller.Needs(w)})
 }

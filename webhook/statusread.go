@@ -46,6 +46,10 @@ func (r *Registry) readStatuses(ctx context.Context, refs []Ref) ([]*statusRead,
 	}
 	for _, s := range all {
 		s.err = s.ref.wrap("get the status of", s.err)
+		s.Failing = r.unquote(ctx, s.Failing)
+		for i := range s.Attempts {
+			s.Attempts[i].Excerpt = r.unquote(ctx, s.Attempts[i].Excerpt)
+		}
 	}
 	return all, nil
 }

@@ -88,6 +88,9 @@ type EventInfo struct {
 	Number int64
 	// Time is when it got its number, in UTC.
 	Time time.Time
+	// Omitted says why its payload is left out, or is nil: this process lacks the key or the blobs, or a blob is damaged. Such an
+	// Event cannot be published again.
+	Omitted error
 }
 
 // Topic refers to the named topic.
@@ -203,10 +206,11 @@ func (t TopicRef) edit(ctx context.Context, c TopicConfig, change func(*schema.L
 	return t.wrap("configure", err)
 }
 
-func (t TopicRef) newEventInfo(m schema.Message) EventInfo {
-	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, OrderingKey: m.OrderingKey, Payload: m.Payload, ContentType: m.ContentType}
+func (t TopicRef) newEventInfo(ctx context.Context, m schema.Message) EventInfo {
+	omitted := m.Open(ctx, t.r.payloads())
+	event := Event{Topic: t.name, Type: m.Type, ID: m.ID, OrderingKey: m.OrderingKey, Payload: m.Payload, ContentType: m.ContentType, err: omitted}
 	event.Labels = label.Map[Labels](m.Labels)
-	return EventInfo{Event: event, Number: m.Number, Time: m.TimeAt(t.r.now()).Time()}
+	return EventInfo{Event: event, Number: m.Number, Time: m.TimeAt(t.r.now()).Time(), Omitted: omitted}
 }
 
 // Delete removes the topic with its settings and events. It fails with [ErrInUse]

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -73,7 +74,7 @@ func childTemplate(job scheduler.Job) (t schema.Template, _ error) {
 	return t, err
 }
 
-func undoTemplate(job scheduler.Job) (schema.Template, error) {
+func undoTemplate(run *Run, job scheduler.Job) (schema.Template, error) {
 	t, err := childTemplate(job)
 	switch {
 	case err != nil:
@@ -83,5 +84,5 @@ func undoTemplate(job scheduler.Job) (schema.Template, error) {
 	case t.ExpiresAt != 0 || t.ExpiresAfter != 0:
 		return t, check.Refuse("its job expires, and an undo stays owed")
 	}
-	return t, check.Size("its job's arguments, with those of its follow-ups", t.ArgsSize(), handler.MaxOutput)
+	return t, run.inner().Call.Committer.CheckSize("its job's arguments, with those of its follow-ups", t.ArgsSize(), payload.MaxOutput)
 }

@@ -26,6 +26,7 @@
 //
 // # Limits
 //
-// A run has at most 10,000 steps, 16 MiB of their results, and 1,000 signals. A result and a signal are at
-// most 64 KiB of JSON each. A loop stays within these by [Workflow.Continue].
+// A run has at most 10,000 steps, 16 MiB of them in etcd, and 1,000 signals. A loop stays within these by [Workflow.Continue].
+// A result and a signal are at most 16 MiB of JSON each. One of over 64 KiB is stored outside etcd, and is refused if the
+// store has no place for it: see [store.PayloadConfig].
 package workflow

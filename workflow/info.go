@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
 )
 
 // Info is a stored run.
@@ -56,6 +60,8 @@ type StepInfo struct {
 	Until    time.Time
 	Attempts int
 	Result   json.RawMessage
+	// Omitted says why its result is left out, or is nil.
+	Omitted error
 	// Error is that of its last failed attempt, even if a later one has succeeded.
 	Error string
 	// Signals is those that it waits for, and then the one that it received.
@@ -71,15 +77,42 @@ type SignalInfo struct {
 	Name    string
 	SentAt  time.Time
 	Payload json.RawMessage
+	// Omitted says why its payload is left out, or is nil.
+	Omitted error
 }
 
-// Get reads a run, with its steps. It fails with [store.ErrNotFound].
+// Get reads a run, with its steps. Of the large results of its steps, and of its large signals, it reads 16 MiB in all: see [GetStep].
+// It fails with [store.ErrNotFound].
 func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
+	return get(ctx, run, "")
+}
+
+// GetStep reads one step, with its result. It fails with [store.ErrNotFound], and if the result cannot be read.
+func GetStep(ctx context.Context, run scheduler.JobRef, name string) (StepInfo, error) {
+	if err := check.Name("the step's name", name); err != nil {
+		return StepInfo{}, wrap("get a step of", run, err)
+	}
+	info, err := get(ctx, run, name)
+	switch {
+	case err != nil:
+		return StepInfo{}, err
+	case len(info.Steps) == 0:
+		return StepInfo{}, wrap("get a step of", run, fmt.Errorf("step %q: %w", name, store.ErrNotFound))
+	}
+	return info.Steps[0], wrap("get a step of", run, info.Steps[0].Omitted)
+}
+
+// get reads all of the run, or only the content of the step that is named.
+func get(ctx context.Context, run scheduler.JobRef, only string) (Info, error) {
 	q, err := open(run)
 	if err != nil {
 		return Info{}, wrap("get", run, err)
 	}
-	job, err := run.Get(ctx)
+	ofJob := ctx
+	if only != "" {
+		ofJob = payload.WithoutBlobs(ctx)
+	}
+	job, err := run.Get(ofJob)
 	if err != nil {
 		return Info{}, err
 	}
@@ -93,9 +126,24 @@ func Get(ctx context.Context, run scheduler.JobRef) (Info, error) {
 		info.Ending = scheduler.State(record.Run.Ending)
 	}
 	info.addSteps(stored)
+	if only != "" {
+		info.Steps = slices.DeleteFunc(info.Steps, func(s StepInfo) bool { return s.Name != only })
+		signals = nil
+	}
+
+	ctx = payload.WithBudgetAtMost(ctx, payload.MaxSize)
+	for i := range info.Steps {
+		s := &info.Steps[i]
+		o := payload.Of(q.DB).Opener(ctx, job.Tenant)
+		s.Result = o.Value(s.Result)
+		s.Omitted = o.Err
+		s.Error = o.Text(s.Error)
+	}
 	for _, s := range signals {
 		if !strings.HasPrefix(s.Name, schema.Reserved) {
-			info.Signals = append(info.Signals, SignalInfo{Name: s.Name, SentAt: s.Sent.Time(), Payload: s.Payload})
+			o := payload.Of(q.DB).Opener(ctx, job.Tenant)
+			content := o.Value(s.Payload)
+			info.Signals = append(info.Signals, SignalInfo{Name: s.Name, SentAt: s.Sent.Time(), Payload: content, Omitted: o.Err})
 		}
 	}
 	return info, nil

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/rpc"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -23,9 +25,10 @@ const lastSaveTimeout = time.Second
 
 // A journal is the [steps.Journal] of a run that is stored in etcd.
 type journal struct {
-	engine engine.Engine
-	queue  schema.Queue
-	call   *handler.Call
+	engine   engine.Engine
+	queue    schema.Queue
+	call     *handler.Call
+	payloads *payload.Keeper
 }
 
 func (j *journal) Now() stamp.Time { return j.engine.Now() }
@@ -33,7 +36,13 @@ func (j *journal) Now() stamp.Time { return j.engine.Now() }
 func (j *journal) ReadSteps(ctx context.Context) ([]schema.Step, error) {
 	db := j.engine.DB
 	return kv.RetryTransient(ctx, db.Process().Log, func() ([]schema.Step, error) {
-		return j.queue.ReadSteps(ctx, db.Reader(), j.call.ID)
+		stored, err := j.queue.ReadSteps(ctx, db.Reader(), j.call.ID)
+		o := j.payloads.Opener(ctx, j.call.Tenant)
+		o.Caches = true
+		for i := range stored {
+			stored[i].Open(o)
+		}
+		return stored, cmp.Or(err, o.Err)
 	})
 }
 
@@ -44,31 +53,82 @@ func (j *journal) ReadInbox(ctx context.Context) (schema.Inbox, error) {
 	})
 }
 
+func (j *journal) Open(ctx context.Context, stored []byte) ([]byte, error) {
+	return j.open(ctx, stored, func() *payload.Opener {
+		o := j.payloads.Opener(ctx, j.call.Tenant)
+		o.Caches = true
+		return o
+	})
+}
+
+func (j *journal) OpenOfChild(ctx context.Context, stored []byte) ([]byte, error) {
+	return j.open(ctx, stored, func() *payload.Opener { return j.payloads.AnyOpener(ctx) })
+}
+
+func (j *journal) open(ctx context.Context, stored []byte, opener func() *payload.Opener) ([]byte, error) {
+	return kv.RetryTransient(ctx, j.engine.DB.Process().Log, func() ([]byte, error) {
+		o := opener()
+		content := o.Value(stored)
+		return content, o.Err
+	})
+}
+
+func (j *journal) Digest(ctx context.Context, digest string) (string, error) {
+	return kv.RetryTransient(ctx, j.engine.DB.Process().Log, func() (string, error) {
+		s := j.payloads.Sealer(ctx)
+		keyed := s.Digest(j.call.Tenant, digest)
+		return keyed, s.Err
+	})
+}
+
 func (j *journal) Save(ctx context.Context, e *steps.Entry) error {
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = rpc.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 		defer cancel()
 	}
-	db := j.engine.DB
-	own := []kv.Write{j.queue.RecordStep(j.call.ID, e.Step), kv.Reveal(j.call.Committer.Fence())}
-	for _, undo := range e.Undos {
-		own = append(own, j.queue.RecordStep(j.call.ID, undo))
-	}
 	batch, err := j.readBatchFor(ctx, e)
 	if err != nil {
 		return err
 	}
-	writes := slices.Concat(own, j.writesWith(e, batch))
-	_, err = db.Committer().CommitWithRetry(ctx, writes...)
+	err = payload.Patiently(ctx, func() error { return j.save(ctx, e, batch) })
+	if errors.Is(err, schema.ErrStepRecorded) {
+		return scheduler.Snooze(0) // an earlier try has applied; the next attempt reads what is recorded
+	}
+	return err
+}
+
+// save is one try.
+func (j *journal) save(ctx context.Context, e *steps.Entry, batch schema.Batch) error {
+	s := j.payloads.Sealer(ctx)
+	s.Caches = true
+	step := e.Step.Sealed(s, j.call.Tenant)
+	if e.NewResult {
+		step.Result = s.Value(j.call.Tenant, "the result", step.Result, payload.MaxOutput)
+	}
+	own := []kv.Write{j.queue.RecordStep(j.call.ID, &step), kv.Reveal(j.call.Committer.Fence())}
+	for _, undo := range e.Undos {
+		own = append(own, j.queue.RecordStep(j.call.ID, new(undo.Sealed(s, j.call.Tenant))))
+	}
+	if s.Err != nil {
+		return fmt.Errorf("record step %q: %w", e.Step.Name, s.Err)
+	}
+
+	s.Caches = false
+	writes := slices.Concat(own, j.writesWith(e, batch, s))
+	writes[0].Basis = s.Basis
+	err := s.Err
+	if err == nil {
+		_, err = j.engine.DB.Committer().CommitWithRetry(ctx, writes...)
+	}
 	refusal, refused := errors.AsType[*kv.Refusal](err)
 	switch {
 	case err == nil:
+		e.Step.Result = step.Result
+		j.call.Edit(func(o *handler.Output) { o.Needs |= payload.NeedsOf(step.Result) })
 		j.count(ctx, e.Step)
 		return nil
-	case errors.Is(err, schema.ErrStepRecorded):
-		return scheduler.Snooze(0) // an earlier try has applied; the next attempt reads what is recorded
-	case ctx.Err() != nil, len(writes) == len(own), refused && refusal.Index < len(own):
+	case ctx.Err() != nil, len(writes) == len(own), refused && refusal.Index < len(own), payload.ShouldWait(err):
 		return fmt.Errorf("record step %q: %w", e.Step.Name, err)
 	}
 	return &steps.Refused{Err: err}
@@ -92,7 +152,7 @@ func (j *journal) readBatchFor(ctx context.Context, e *steps.Entry) (schema.Batc
 }
 
 // writesWith returns the writes that commit with an entry's step.
-func (j *journal) writesWith(e *steps.Entry, batch schema.Batch) []kv.Write {
+func (j *journal) writesWith(e *steps.Entry, batch schema.Batch, s *payload.Sealer) []kv.Write {
 	writes := kv.RevealAll(e.Staged)
 	if e.Received != nil {
 		writes = append(writes, schema.TakeSignal(e.Received))
@@ -101,6 +161,8 @@ func (j *journal) writesWith(e *steps.Entry, batch schema.Batch) []kv.Write {
 		writes = append(writes, j.queue.NoSignalSince(j.call.ID, e.Unchanged.Revision))
 	}
 	for _, child := range e.Children {
+		child.Template = child.Template.Sealed(s, nil)
+		child.Job.Needs = child.Template.Needs
 		if child.Old == nil {
 			writes = append(writes, j.queue.EnqueueChild(child.Template, child.Job))
 			continue

@@ -66,14 +66,14 @@ func (r *Run) Version() int { return r.inner().Version() }
 // UndoJob registers a job that is enqueued if the run fails for good, expires or is cancelled. The run waits for that
 // job, as for a child. Undos run last first, after the run's children have ended.
 //
-// The job is recorded with its arguments, of at most 64 KiB, so no deploy can hide it. Its id is its idempotency key. It
+// The job is recorded with its arguments, so no deploy can hide it. Its id is its idempotency key. It
 // cannot have an ID, a Batch or an expiry, nor be unique or debounced.
 //
 // Register an undo before the step that it undoes, which can have its effect without being recorded. So an undo
 // must do no harm if that step never ran. One that fails for good does not stop the others, and gives the run
 // the outcome [scheduler.Failed].
 func (r *Run) UndoJob(ctx context.Context, name string, job scheduler.Job) {
-	template, err := undoTemplate(job)
+	template, err := undoTemplate(r, job)
 	if err != nil {
 		_ = r.refuse(name, err) // the next step reports it
 		return
@@ -107,8 +107,12 @@ func (r *Run) refuse(step string, err error) error {
 }
 
 // decode returns what a step has recorded.
-func decode[T any](run *Run, step string, record schema.StepRecord) (T, error) {
-	value, err := steps.DecodeResult[T](&record)
+func decode[T any](run *Run, step string, record schema.StepRecord) (value T, err error) {
+	record, err = run.inner().Open(step, record)
+	if err != nil {
+		return value, err
+	}
+	value, err = steps.DecodeResult[T](&record)
 	if err != nil {
 		return value, run.inner().Undecodable(step, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -55,13 +56,21 @@ func (s Signal[T]) SendWrite(run scheduler.JobRef, payload T) store.Write {
 	return kv.Hide[store.Write](s.write(run, payload))
 }
 
-func (s Signal[T]) write(run scheduler.JobRef, payload T) kv.Write {
+func (s Signal[T]) write(run scheduler.JobRef, value T) kv.Write {
 	q, err := open(run)
-	data, badPayload := steps.Encode("the payload", payload)
-	if err := errors.Join(err, s.check(), badPayload); err != nil {
-		return kv.Write{Verb: "signal run", Name: run.ID, Err: err}
+	data, badPayload := handler.EncodeOutput("the payload", value, payload.MaxSize)
+	w := kv.Write{Verb: "signal run", Name: run.ID, Err: errors.Join(err, s.check(), badPayload)}
+	if w.Err != nil {
+		return w
 	}
-	w := q.Stored.SendSignal(run.ID, schema.Signal{Name: s.name, Sent: q.Now(), Payload: data})
+	signal := schema.Signal{Name: s.name, Sent: q.Now(), Payload: data}
+	if k := payload.Of(q.DB); k.StoresAsIs(data) {
+		w = k.InTheClear(q.Stored.SendSignal(run.ID, signal))
+	} else {
+		w = k.Draft(w, func(ctx context.Context, seal *payload.Sealer, commit []kv.Write) kv.Write {
+			return q.Stored.SealSignal(ctx, q.DB.Reader(), seal, commit, run.ID, signal)
+		})
+	}
 	w.Origin = q.DB.Origin()
 	return w
 }
@@ -76,7 +85,7 @@ func (s Signal[T]) Receive(ctx context.Context, run *Run, name string, timeout t
 // A Case is one of the signals that [Select] waits for.
 type Case struct {
 	inner   steps.Case
-	deliver func(received *schema.StepRecord) error
+	deliver func(run *Run, step string, received schema.StepRecord) error
 	err     error
 }
 
@@ -88,9 +97,9 @@ func (s Signal[T]) Into(payload *T) Case {
 			_, err := steps.Decode[T](data)
 			return err
 		}},
-		deliver: func(received *schema.StepRecord) (err error) {
+		deliver: func(run *Run, step string, received schema.StepRecord) (err error) {
 			if payload != nil {
-				*payload, err = steps.DecodeResult[T](received)
+				*payload, err = decode[T](run, step, received)
 			}
 			return err
 		},
@@ -117,8 +126,8 @@ func Select(ctx context.Context, run *Run, name string, timeout time.Duration, c
 	}
 	signal = received.Signals[0]
 	if i := slices.IndexFunc(cases, func(c Case) bool { return c.inner.Signal == signal }); i >= 0 {
-		if err := cases[i].deliver(&received); err != nil {
-			return "", run.inner().Undecodable(name, err)
+		if err := cases[i].deliver(run, name, received); err != nil {
+			return "", err
 		}
 	}
 	return signal, nil

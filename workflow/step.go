@@ -78,16 +78,41 @@ func policyOf(options []StepOptions) (policy handler.Policy, err error) {
 // [scheduler.RetryAfter] and [scheduler.Snooze] steer that as they do for a job. A step that has failed for
 // good returns a [*StepError].
 func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context.Context, step *Step) (T, error), options ...StepOptions) (result T, err error) {
+	recorded, err := DoLazy(ctx, run, name, step, options...)
+	if err != nil {
+		return result, err
+	}
+	return recorded.Get()
+}
+
+// A Lazy is the result of a step, which has not been read.
+type Lazy[T any] struct {
+	run    *Run
+	step   string
+	record schema.StepRecord
+}
+
+// Get reads the result. It can be called inside a later step, which then reads it only if it runs. Pass its error on.
+func (l Lazy[T]) Get() (result T, _ error) {
+	if l.run == nil {
+		return result, check.Refuse("the Lazy is zero")
+	}
+	return decode[T](l.run, l.step, l.record)
+}
+
+// DoLazy is [Do] for a large result. The function is called from the top after each wait, and Do then decodes each result again.
+// DoLazy reads one only for [Lazy.Get].
+func DoLazy[T any](ctx context.Context, run *Run, name string, step func(ctx context.Context, step *Step) (T, error), options ...StepOptions) (Lazy[T], error) {
 	policy, err := policyOf(options)
 	if err != nil {
-		return result, run.refuse(name, err)
+		return Lazy[T]{}, run.refuse(name, err)
 	}
 	record, err := run.inner().Do(ctx, name, policy, handler.ShapeOf[T](), func(ctx context.Context, try *steps.Try) (json.RawMessage, error) {
 		value, err := step(ctx, new(kv.Hide[Step](try)))
 		if err != nil {
 			return nil, err
 		}
-		data, err := steps.Encode("the result", value)
+		data, err := handler.EncodeResult(try.Call, "the result", value)
 		if err == nil {
 			_, err = steps.Decode[T](data)
 		}
@@ -97,9 +122,9 @@ func Do[T any](ctx context.Context, run *Run, name string, step func(ctx context
 		return data, nil
 	})
 	if err != nil {
-		return result, stepError(err)
+		return Lazy[T]{}, stepError(err)
 	}
-	return decode[T](run, name, record)
+	return Lazy[T]{run: run, step: name, record: record}, nil
 }
 
 // Do is [Do] for a step that has no result.

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -71,7 +73,7 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)
 		q := kv.Reveal(s).Queue(call.Queue)
-		stored := &journal{engine: q.Engine, queue: q.Stored, call: call}
+		stored := &journal{engine: q.Engine, queue: q.Stored, call: call, payloads: payload.Of(q.DB)}
 		if err := stored.findDeletedChildren(ctx); err != nil {
 			return fmt.Errorf("look for the run's children: %w", err)
 		}
@@ -94,7 +96,7 @@ func Unhandle[A, R any](s *scheduler.Scheduler, w Workflow[A, R]) { scheduler.Un
 // The run's steps and undos are forgotten, and the signals that it has not received stay.
 func (w Workflow[A, R]) Continue(run *Run, args A) error {
 	job := w.Job(args)
-	err := job.Validate()
+	err := cmp.Or(job.Validate(), run.inner().Call.Committer.CheckSize("Args", len(job.Args), payload.MaxInput))
 	if kind := run.inner().Call.Kind; kind != w.Name() {
 		err = check.Invalid(fmt.Errorf("it is a run of %q, not of %q", kind, w.Name()))
 	}
@@ -114,6 +116,8 @@ func (w Workflow[A, R]) Wait(ctx context.Context, run scheduler.JobRef) (result 
 		return result, &RunError{JobInfo: info}
 	case info.Trimmed:
 		return result, fmt.Errorf("the result of run %q is %w: retention has deleted it", run.ID, store.ErrNotFound)
+	case info.Result == nil && info.Omitted != nil:
+		return result, fmt.Errorf("read the result of run %q: %w", run.ID, info.Omitted)
 	}
 	result, err = steps.Decode[R](info.Result)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/engine"
 	jobs "github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // ErrOwed is exported and described by package archive.
@@ -40,6 +41,13 @@ func Detach(ctx context.Context, db *kv.DB, force bool) error {
 func checkOwesNothing(ctx context.Context, db *kv.DB) error {
 	if err := checkDeadLetters(ctx, db); err != nil {
 		return err
+	}
+	named, err := payload.Of(db).CountNamed(ctx, payload.InArchive)
+	if err != nil {
+		return err
+	}
+	if named > 0 {
+		return fmt.Errorf("%w: %d large payloads of jobs, schedules or events that are in etcd are nowhere else, so purge or delete those", ErrOwed, named)
 	}
 	for h, err := range hooks.ScanHooks(ctx, db.Reader(), db.Root(), "", "", "") {
 		if errors.Is(err, kv.ErrCorrupt) {

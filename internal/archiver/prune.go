@@ -32,9 +32,9 @@ const (
 type pruner struct {
 	term *term
 
-	bytes, limit  int64
-	isFull        bool
-	hasReachedNow bool // the last squeeze has left nothing but what is owed
+	bytes, limit, loose int64
+	isFull              bool
+	hasReachedNow       bool // the last squeeze has left nothing but what is owed
 
 	due time.Time // the next pass
 	// agesFrom is when ages begin to count. They do not at once if this term's clock may be wrong: see [stamp.Probation].
@@ -95,6 +95,11 @@ func (p *pruner) plan(ctx context.Context) error {
 	began := time.Now()
 	t := p.term
 	if err := p.measure(ctx); err != nil {
+		return err
+	}
+	var err error
+	p.loose, err = t.writer.Loose(ctx)
+	if err != nil {
 		return err
 	}
 	isSqueezing, err := p.squeeze(ctx)

@@ -168,6 +168,7 @@ func (t *term) save(ctx context.Context, change func(*history.State), with ...kv
 		state.Node = t.DB.Process().Node
 		state.Address = history.LinkOf(t.DB).Member().Address
 		state.Bytes = t.pruner.bytes
+		state.Loose = t.pruner.loose
 		state.MaxBytes = t.pruner.limit
 		state.Declines = t.declines(t.pruner.isFull)
 		state.Problem = ""

@@ -47,6 +47,7 @@ type app struct {
 	secretFile     string
 	allowNets      []string
 
+	payloads    payloadFlags
 	archiveName string
 	database    database      // if that names one
 	openTimeout time.Duration // if not requestTimeout
@@ -64,6 +65,7 @@ func (a *app) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&a.endpoints, "endpoints", nil, "etcd's addresses (default "+tenure.DefaultEndpoint+")")
 	flags.StringVar(&a.secretFile, "cluster-secret-file", "", `the secret of a cluster of "tenure serve": 32 random bytes in base64; of several lines the first signs, and any is trusted`)
 	flags.StringVar(&a.archiveName, "archive", "", `the archive's database: postgres://…, sqlite:FILE or off; "tenure serve" with one member has a file in its data folder, and answers for any to its etcd's clients`)
+	a.payloads.declare(flags)
 	flags.StringVar(&a.prefix, "prefix", "/tenure/", "where the keys are")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	flags.StringVar(&a.tls.TrustedCAFile, "cacert", "", "the CA bundle that verifies etcd, or the server")
@@ -128,6 +130,9 @@ func (a *app) dial() (err error) {
 }
 
 func (a *app) open(ctx context.Context, cfg tenure.Config) (err error) {
+	if err := a.payloads.addTo(&cfg.Store.Payloads); err != nil {
+		return err
+	}
 	if cfg.Client == nil {
 		a.trapSignals(ctx)
 		if err := a.dial(); err != nil {

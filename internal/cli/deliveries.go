@@ -74,6 +74,7 @@ func eventFacts(e api.Event) []fact {
 		{name: "number", value: numbered},
 		{name: "time", value: moment(e.Time)},
 		{name: "ordering key", value: e.OrderingKey},
+		{name: "left out", value: e.Omitted},
 		{name: "labels", value: strings.Join(label.Of(e.Labels), "\n")},
 		{name: "content type", value: e.ContentType},
 		{name: "payload", value: payloadSummary(e)},

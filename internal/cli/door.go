@@ -29,7 +29,7 @@ import (
 // The command reaches the service through one of two doors: a server, or etcd itself.
 
 // etcdFlags are those that say nothing to a server, which has its own.
-var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file", "archive"}
+var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file", "archive", "blobs", "payload-key-file"}
 
 // chooseDoor keeps a.server only if that is what the user means. A flag that was typed overrides a variable.
 func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
@@ -68,7 +68,9 @@ func (a *app) connect(ctx context.Context) error {
 	if err := errors.Join(err, a.openDatabase()); err != nil {
 		return err
 	}
-	if err := a.open(ctx, tenure.Config{Store: store.Config{Timeout: requestTimeout}, Webhooks: hooks}); err != nil {
+	// Only a node makes a store require encryption, so a stray command cannot shut the others out.
+	cfg := store.Config{Timeout: requestTimeout, Payloads: store.PayloadConfig{AllowClear: true}}
+	if err := a.open(ctx, tenure.Config{Store: cfg, Webhooks: hooks}); err != nil {
 		return err
 	}
 	if a.database.DB != nil {

@@ -19,7 +19,8 @@ func (a *app) eventsCommand() *cobra.Command {
 		a.publishCommand(),
 		a.listEventsCommand(),
 		listing("get ID", "Show an event, and what has become of it at each webhook", a.getEvent),
-		act(a, "resend ID", api.EventsResend, "queued"))
+		act(a, "resend ID", api.EventsResend, "queued"),
+		act(a, "delete ID", api.EventsDelete, "deleted"))
 }
 
 func (a *app) publishCommand() *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) publishCommand() *cobra.Command {
 	var data string
 	cmd := command("publish TOPIC", "Publish an event, or one for each line of a file", func(ctx context.Context, given request) (err error) {
 		if given.Lines == "" {
-			given.Bytes, err = payload(data, given.ContentType)
+			given.Bytes, err = readPayload(data, given.ContentType)
 			if err != nil {
 				return fmt.Errorf("--data: %w", err)
 			}
@@ -52,8 +53,8 @@ func (a *app) publishCommand() *cobra.Command {
 	return cmd
 }
 
-// payload leaves JSON as it is written, but in UTF-8. Anything else it leaves alone.
-func payload(value, contentType string) ([]byte, error) {
+// readPayload leaves JSON as it is written, but in UTF-8. Anything else it leaves alone.
+func readPayload(value, contentType string) ([]byte, error) {
 	if contentType == "" || strings.Contains(contentType, "json") {
 		text, err := jsonOrFile(value)
 		return []byte(text), err
@@ -93,6 +94,9 @@ func (a *app) listEventsCommand() *cobra.Command {
 
 // payloadSummary is JSON on one line, or the size of anything else.
 func payloadSummary(e api.Event) string {
+	if e.Omitted != "" {
+		return "(left out)"
+	}
 	if e.Data == nil && e.Bytes == nil {
 		return "" // it is empty, or not for a viewer
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/service/field"
 )
 
@@ -162,7 +163,7 @@ func jsonOrFile(value string) (text string, err error) {
 	if !isFile {
 		return value, textfile.CheckJSON(value)
 	}
-	text, err = textfile.Read(path, 4<<20)
+	text, err = textfile.Read(path, 2*payload.MaxSize) // it may be in UTF-16
 	if err != nil {
 		return "", err
 	}

@@ -127,6 +127,7 @@ func jobFacts(j api.Job) []fact {
 		{name: "lost", value: number(j.Lost)},
 		{name: "progress", value: string(j.Progress)},
 		{name: "result", value: string(j.Result)},
+		{name: "left out", value: j.Omitted},
 	})
 	if j.Trimmed {
 		all = append(all, fact{name: "trimmed", value: "retention has deleted its arguments, errors and result"})

@@ -8,13 +8,14 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
 const (
 	maxLinesFile = 256 << 20
 	maxChunk     = 16 << 20
-	maxLine      = 512 << 10 // the library's limit on arguments and on payloads
+	maxLine      = payload.MaxSize
 )
 
 // fromLines is the flag of a command that can store many jobs or events.

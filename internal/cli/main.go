@@ -77,7 +77,7 @@ func (a *app) root() *cobra.Command {
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
-		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
+		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.payloadsCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
 		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/

@@ -39,6 +39,7 @@ type process struct {
 	listen, tokenFile     string
 	certFile, certKeyFile string
 	hosts                 []string
+	allowClear            bool
 
 	log     *zap.Logger
 	metrics prometheus.Gatherers
@@ -53,6 +54,7 @@ func (p *process) declare(cmd *cobra.Command) {
 	flags.StringSliceVar(&p.hosts, "allow-host", nil, "a `NAME` by which browsers and scrapers reach --listen")
 	flags.StringVar(&p.certFile, "tls-cert-file", "", "a certificate with which --listen speaks TLS; it is read again when it changes")
 	flags.StringVar(&p.certKeyFile, "tls-key-file", "", "that certificate's key")
+	flags.BoolVar(&p.allowClear, "allow-clear-payloads", false, "with --payload-key-file, do not yet have the store refuse work from the processes that lack it")
 	flags.StringVar(&p.level, "log-level", "info", "debug, info, warn or error")
 }
 
@@ -74,7 +76,8 @@ func (p *process) checkFlags() error {
 
 // join connects to etcd, with logs and metrics.
 func (p *process) join(ctx context.Context, cfg tenure.Config) error {
-	cfg.Store = store.Config{Node: p.name, LeaseTTL: time.Duration(p.leaseTTL), Logger: p.log, MeterProvider: p.meters}
+	cfg.Store = store.Config{Node: p.name, LeaseTTL: time.Duration(p.leaseTTL), Logger: p.log, MeterProvider: p.meters, Payloads: cfg.Store.Payloads}
+	cfg.Store.Payloads.AllowClear = p.allowClear
 	return p.open(ctx, cfg)
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/httpjob"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/runner/builtin"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/server"
@@ -34,6 +35,7 @@ type serving struct {
 	process
 	own              server.Config
 	backupEvery      api.Duration
+	keepBlobs        api.Duration
 	archiving        archiving
 	archive          *archive.Archive // or nil
 	member           *server.Member   // nil with --endpoints
@@ -69,6 +71,7 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	flags.StringVar(&s.listen, "listen", defaultDashboard, "the address of the dashboard and its API")
 	s.access.declare(flags)
 	s.archiving.declare(flags)
+	flags.TextVar(&s.keepBlobs, "blob-keep", api.Duration(0), "the `duration` for which a large payload is kept once nothing names it, and so the age up to which a backup is whole (0: as it is stored, at first 48h)")
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead no queue or topic, and work nothing")
@@ -108,6 +111,7 @@ func (s *serving) serve(ctx context.Context) error {
 	}
 	defer listener.Close()
 	cfg := tenure.Config{Jobs: scheduler.Config{TotalCapacity: s.totalCapacity}, Webhooks: hooks}
+	cfg.Store.Payloads.KeepBlobs = s.blobKeep()
 	cfg.Admin, err = s.adminConfig(listener.Addr(), token)
 	if err != nil {
 		return err
@@ -140,6 +144,15 @@ func (s *serving) serve(ctx context.Context) error {
 		return err
 	}
 	return s.run(ctx, listener)
+}
+
+// blobKeep is by default as long as the oldest of the member's own backups needs.
+func (s *serving) blobKeep() time.Duration {
+	backups := time.Duration(s.backupEvery) * time.Duration(s.own.Backups.Keep+1)
+	if s.keepBlobs == 0 && s.own.Backups.Dir != "" && backups > payload.DefaultKeep {
+		return backups
+	}
+	return time.Duration(s.keepBlobs)
 }
 
 // flagsOfFields words the errors of package server for the command.

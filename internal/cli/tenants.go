@@ -16,7 +16,8 @@ func (a *app) tenantsCommand() *cobra.Command {
 		edit(a, "set NAME", "Change some of a tenant's settings", "set", a.setTenant),
 		command("reset NAME", "Give a tenant its queue's defaults again", a.resetTenant),
 		act(a, "pause NAME", api.TenantsPause, "paused"),
-		act(a, "resume NAME", api.TenantsResume, "resumed"))
+		act(a, "resume NAME", api.TenantsResume, "resumed"),
+		command("erase NAME", api.TenantsErase.Summary, a.eraseTenant))
 }
 
 func (a *app) setTenant(ctx context.Context, given api.TenantSpec, over func(api.TenantSpec) api.TenantSpec) error {

@@ -18,6 +18,9 @@ func (a *app) workflowsCommand() *cobra.Command {
 	return group("workflows", "Start, inspect and steer the runs of workflows",
 		a.enqueueCommand("start WORKFLOW", "Start a run, or one for each line of a file", true),
 		call(a, "get ID", api.WorkflowsGet, func(_ api.JobLookup, run api.Run) error { return a.printRun(run) }),
+		get(a, "step ID STEP", api.WorkflowsStep, func(s api.Step) []fact {
+			return []fact{{name: "name", value: s.Name}, {name: "state", value: string(s.State)}, {name: "error", value: s.Error}, {name: "result", value: string(s.Result)}}
+		}),
 		a.logsCommand(),
 		a.listJobsCommand(api.WorkflowsList, "List runs, in the order of their ids"),
 		waitCommand(a, "wait ID", "Wait for a run's outcome, and fail unless it succeeded", api.WorkflowsWait, waiter[api.Run]{
@@ -126,7 +129,7 @@ func stepRow(s api.Step) []string {
 	}
 	detail := s.Error
 	if s.State == scheduler.Succeeded {
-		detail = string(s.Result)
+		detail = cmp.Or(string(s.Result), s.Omitted)
 	}
 	return []string{s.Name, string(s.Kind), state, s.StartedAt.Format(time.RFC3339), took, attempts, shorten(detail)}
 }

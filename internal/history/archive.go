@@ -169,6 +169,12 @@ func (a *Archive) Audit(ctx context.Context, q AuditQuery) iter.Seq2[AuditEntry,
 	return pages(ctx, a, Question{Audit: &q}, func(a *Answer) []AuditEntry { return a.Audit }, func(last AuditEntry) { q.From = last.ID + "!" })
 }
 
+// BlobNames is [Archive.Records] for one of the lists of blobs.
+func (a *Archive) BlobNames(ctx context.Context, list BlobAct, prefix string) iter.Seq2[string, error] {
+	q := BlobQuery{Do: list, Name: prefix}
+	return pages(ctx, a, Question{Blobs: &q}, func(a *Answer) []string { return a.Names }, func(last string) { q.After = last })
+}
+
 // liveAtOnce is how many of etcd's items a list takes before it asks the archive for those between them.
 const liveAtOnce = 256
 

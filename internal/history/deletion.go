@@ -24,6 +24,8 @@ const (
 	Calls   Sort = "calls"
 	Audit   Sort = "audit"
 	Samples Sort = "samples"
+	// Blobs is those in the archive that rows name.
+	Blobs Sort = "blobs"
 )
 
 // A Deletion is a key that tells the archiver what a person has deleted. The archiver deletes that too, and then the key. So a delete
@@ -31,7 +33,7 @@ const (
 type Deletion struct {
 	Sort  Sort
 	Place string
-	// ID and Incarnation name a job or a batch. Without them the deletion is of all that the place has of its sort.
+	// ID and Incarnation name a job or a batch, or an event and its revision. Without them the deletion is of all that the place has of its sort.
 	ID          string
 	Incarnation int64
 	// Revision is that of the delete. Nothing later is affected.
@@ -109,7 +111,7 @@ func CommitDelete(ctx context.Context, db *kv.DB, writes []kv.Write, deletions .
 	key := db.Root().Key(stateKey)
 	var ifArchived func(found kv.Entry) kv.Write
 	ifArchived = func(found kv.Entry) kv.Write {
-		if state, err := decodeState(found); err != nil || state.ID != "" {
+		if state, err := DecodeState(found); err != nil || state.ID != "" {
 			return tell
 		}
 		return kv.Write{Verb: tell.Verb, Guards: []kv.Guard{kv.Modified(key, found.Revision()).OrRebuild(ifArchived)}}

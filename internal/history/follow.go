@@ -75,7 +75,7 @@ func (f *Follower) apply(changes []kv.Entry, _ int64) {
 			case f.db.Root().Key(AllowanceKey):
 				s.Allowance, _, _ = kv.Decode[int64](e) // a corrupt one is none
 			case f.db.Root().Key(stateKey):
-				f.state, _ = decodeState(e) // a corrupt one has a revision, and nothing else
+				f.state, _ = DecodeState(e) // a corrupt one has a revision, and nothing else
 			}
 		}
 		s.Attached = f.state.Revision != 0 && f.state.Detached == ""

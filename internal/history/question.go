@@ -17,6 +17,7 @@ type Question struct {
 	Ticks   *TickQuery   `json:",omitempty"`
 	Audit   *AuditQuery  `json:",omitempty"`
 	Samples *SampleQuery `json:",omitempty"`
+	Blobs   *BlobQuery   `json:",omitempty"`
 	// Depth is no question, but a sample for the charts to keep.
 	Depth *Sample `json:",omitempty"`
 }
@@ -34,6 +35,9 @@ type Answer struct {
 	Ticks   []Ticks      `json:",omitempty"`
 	Audit   []AuditEntry `json:",omitempty"`
 	Samples []Sample     `json:",omitempty"`
+	// Names is those of blobs, and Data the blob that was asked for.
+	Names []string `json:",omitempty"`
+	Data  []byte   `json:"-"`
 }
 
 // PageBytes is about the most that an answer has.
@@ -84,6 +88,8 @@ type Filter struct {
 	Search                               string // in lower case
 	OnlyRuns                             bool
 	Labels                               label.Set
+	// KeyedCause is the cause as it is stored for a job that is encrypted.
+	KeyedCause string
 	// Labelled is the value of a label of any name.
 	Labelled string
 	// WrittenAfter is a revision.
@@ -233,4 +239,25 @@ type Sample struct {
 type SampleQuery struct {
 	Since, Until stamp.Time
 	Most         int64
+}
+
+// A BlobAct is what to do with the archive's blobs.
+type BlobAct string
+
+// The acts. A get answers with the blob's name, if there is such a blob.
+const (
+	PutBlob    BlobAct = "put"
+	GetBlob    BlobAct = "get"
+	DeleteBlob BlobAct = "delete"
+	ListBlobs  BlobAct = "list"
+	// ListNamedBlobs lists those that rows name, wherever they are. Each name starts with its place and a slash.
+	ListNamedBlobs BlobAct = "list_named"
+)
+
+// A BlobQuery is one such act. Any process may do it, and not only the archive's holder.
+type BlobQuery struct {
+	Do BlobAct
+	// Name, for a list, is a prefix, and After the last name of the page before.
+	Name, After string
+	Data        []byte `json:"-"`
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,8 @@ import (
 )
 
 // A member of package server answers for the archive on its address for etcd's clients. So a process needs nothing more to read
-// the archive than it needs to read etcd. Each message is bytes: a question or an answer in JSON, or a piece of a backup.
+// the archive than it needs to read etcd. Each message is a piece of a question, an answer or a backup. A question or an answer is
+// a line of JSON, and then the bytes of its blob, if it has one.
 const (
 	serviceName = "tenure.Archive"
 	askName     = "Ask"
@@ -38,9 +40,8 @@ var errNotHere = status.Error(codes.NotFound, "this member does not have the arc
 // Register has a server answer with the database that find returns, which can be nil.
 func Register(server *grpc.Server, find func() Database) {
 	answer := func(_ any, stream grpc.ServerStream) error {
-		var request wrapperspb.BytesValue
-		var q Question
-		if err := errors.Join(stream.RecvMsg(&request), json.Unmarshal(request.GetValue(), &q)); err != nil {
+		q, err := receiveQuestion(stream)
+		if err != nil {
 			return err
 		}
 		database := find()
@@ -51,7 +52,12 @@ func Register(server *grpc.Server, find func() Database) {
 		if err != nil {
 			return err
 		}
-		return json.NewEncoder(streamWriter{stream: stream}).Encode(answer)
+		reply := streamWriter{stream: stream}
+		if err := json.NewEncoder(reply).Encode(answer); err != nil {
+			return err
+		}
+		_, err = reply.Write(answer.Data)
+		return err
 	}
 	backup := func(_ any, stream grpc.ServerStream) error {
 		database := find()
@@ -62,24 +68,57 @@ func Register(server *grpc.Server, find func() Database) {
 		return errors.Join(database.Backup(stream.Context(), pieces), pieces.Flush())
 	}
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{
-		{StreamName: askName, Handler: answer, ServerStreams: true},
+		{StreamName: askName, Handler: answer, ServerStreams: true, ClientStreams: true},
 		{StreamName: backupName, Handler: backup, ServerStreams: true},
 	}}, nil)
 }
 
-type streamWriter struct{ stream grpc.ServerStream }
+// maxQuestion has room for the largest blob.
+const maxQuestion = 256 << 20
+
+func receiveQuestion(stream grpc.ServerStream) (q Question, _ error) {
+	var request bytes.Buffer
+	for request.Len() <= maxQuestion {
+		var piece wrapperspb.BytesValue
+		err := stream.RecvMsg(&piece)
+		if errors.Is(err, io.EOF) {
+			line, data, _ := bytes.Cut(request.Bytes(), []byte("\n"))
+			err = json.Unmarshal(line, &q)
+			if q.Blobs != nil {
+				q.Blobs.Data = data
+			}
+			return q, err
+		}
+		if err != nil {
+			return q, err
+		}
+		request.Write(piece.GetValue())
+	}
+	return q, status.Error(codes.ResourceExhausted, "the question is too large")
+}
+
+// A streamWriter sends pieces that fit etcd's limit on a message.
+type streamWriter struct {
+	stream interface{ SendMsg(any) error }
+}
 
 func (w streamWriter) Write(data []byte) (int, error) {
-	return len(data), w.stream.SendMsg(wrapperspb.Bytes(data))
+	for piece := range slices.Chunk(data, PageBytes) {
+		if err := w.stream.SendMsg(wrapperspb.Bytes(piece)); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
 }
 
 // call sends one request, and copies the reply.
 func call(ctx context.Context, conn *grpc.ClientConn, method string, request []byte, reply io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/"+serviceName+"/"+method, append(rpc.Options(), grpc.WaitForReady(false))...)
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, "/"+serviceName+"/"+method, append(rpc.Options(), grpc.WaitForReady(false))...)
 	if err == nil {
-		_ = stream.SendMsg(wrapperspb.Bytes(request)) // receiving gives the reason for a failure
+		_, _ = streamWriter{stream: stream}.Write(request) // receiving gives the reason for a failure
+		err = stream.CloseSend()
 	}
 	for err == nil {
 		var piece wrapperspb.BytesValue
@@ -114,13 +153,18 @@ func (a *Archive) askMember(ctx context.Context, q Question) (answer Answer, _ e
 	if err != nil {
 		return answer, err
 	}
+	if q.Blobs != nil {
+		request = slices.Concat(request, []byte("\n"), q.Blobs.Data)
+	}
 	var pace backoff.Loop
 	for began := time.Now(); ; {
 		var reply bytes.Buffer
 		err := callMember(ctx, a.db.Client(), a.Address, askName, request, &reply)
 		switch code := status.Code(err); {
 		case err == nil:
-			return answer, json.Unmarshal(reply.Bytes(), &answer)
+			line, data, _ := bytes.Cut(reply.Bytes(), []byte("\n"))
+			answer.Data = data
+			return answer, json.Unmarshal(line, &answer)
 		case code == codes.Unimplemented:
 			return answer, ErrNoAccess
 		case code != codes.NotFound && code != codes.Unavailable, time.Since(began) > startPatience, !pace.Wait(ctx):

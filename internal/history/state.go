@@ -14,6 +14,9 @@ const AllowanceKey = "allowance"
 
 const stateKey = "archive"
 
+// StateKey is where a [State] is.
+func StateKey(root kv.Root) string { return root.Key(stateKey) }
+
 // AuditDir has the entries of the audit trail.
 const AuditDir = "audit/"
 
@@ -36,6 +39,8 @@ type State struct {
 
 	Bytes    int64 `json:"bytes,omitempty"`
 	MaxBytes int64 `json:"max_bytes,omitempty"`
+	// Loose is the bytes of the blobs that no row names, which Bytes leaves out: those of unfinished work, and those that wait to be collected.
+	Loose int64 `json:"loose,omitempty"`
 	// Declines says why dead letters and owed events must stay in etcd, if they must.
 	Declines Reason `json:"declines,omitempty"`
 	// Problem is why the archiver last failed, until it succeeds again.
@@ -61,10 +66,11 @@ func ReadState(ctx context.Context, db *kv.DB) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
-	return decodeState(e)
+	return DecodeState(e)
 }
 
-func decodeState(e kv.Entry) (State, error) {
+// DecodeState reads the key.
+func DecodeState(e kv.Entry) (State, error) {
 	s, _, err := kv.Decode[State](e)
 	s.Revision = e.Revision()
 	return s, err

@@ -54,7 +54,8 @@ func (c *Committer) Commit(ctx context.Context, writes ...Write) (int64, error) 
 	return c.commit(ctx, writes)
 }
 
-func (c *Committer) commit(ctx context.Context, writes []Write) (int64, error) {
+// send commits writes of which none is a draft.
+func (c *Committer) send(ctx context.Context, writes []Write) (int64, error) {
 	tx, err := c.newTxn(mergeClaims(countTogether(writes)), telemetry.Carry(ctx))
 	deadline := c.deadlines.next(c.conn.process.Timeout)
 	for err == nil {

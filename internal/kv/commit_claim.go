@@ -38,9 +38,7 @@ func (tx *txn) rebuilt(failed []failedGuard) []Write {
 		if writes == nil {
 			writes = slices.Clone(tx.writes)
 		}
-		w := g.rebuild(f.found)
-		w.Origin = writes[g.write].Origin
-		writes[g.write] = w
+		writes[g.write] = g.rebuild(f.found).replacing(&writes[g.write])
 		done[g.write] = true
 	}
 	return writes

@@ -29,8 +29,7 @@ func countTogether(writes []Write) []Write {
 	writes = slices.Clone(writes)
 	for i, w := range writes {
 		if w.Counted != nil {
-			writes[i] = w.Counted.Write(counts[w.Counted.Key])
-			writes[i].Origin = w.Origin
+			writes[i] = w.Counted.Write(counts[w.Counted.Key]).replacing(&w)
 			counts[w.Counted.Key] = 0
 		}
 	}

@@ -22,13 +22,12 @@ const (
 // write is malformed it applies none.
 func (c *Committer) CommitEach(ctx context.Context, writes []Write) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(writes))
-	for i, w := range writes {
-		if w.Err != nil {
-			return outcomes, &Refusal{Index: i, Write: w.String(), Err: w.Err}
-		}
+	made, err := makeDrafts(ctx, writes)
+	if err != nil {
+		return outcomes, err
 	}
 	for start := 0; start < len(writes); {
-		end := start + Fit(writes[start:], 0)
+		end := start + Fit(made[start:], 0)
 		if err := c.commitChunk(ctx, writes[start:end], outcomes[start:end]); err != nil {
 			if refusal, ok := errors.AsType[*Refusal](err); ok {
 				refusal.Index += start
@@ -87,8 +86,8 @@ func Fit(writes []Write, spare int) int {
 	ops := 0
 	size := 0
 	for n, w := range writes {
-		for i := range w.Guards {
-			g := &w.Guards[i]
+		for i := range w.guards() {
+			g := w.guard(i)
 			if !guarded.add(g.Span) || !slices.ContainsFunc(guards, func(have *condition) bool { return have.Key == g.Key && *have == g.condition }) {
 				guards = append(guards, &g.condition)
 				if g.Seed != "" {

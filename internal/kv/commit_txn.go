@@ -58,7 +58,7 @@ func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
 	guards := 0
 	ops := 0
 	for _, w := range writes {
-		guards += len(w.Guards)
+		guards += w.guards()
 		ops += len(w.Ops)
 	}
 	tx := &txn{
@@ -105,8 +105,8 @@ func (tx *txn) add(i int, w Write, seen *touched) error {
 	if w.Verb == "" {
 		return check.Refuse("it guards and writes nothing")
 	}
-	for n := range w.Guards {
-		g := &w.Guards[n]
+	for n := range w.guards() {
+		g := w.guard(n)
 		if err := g.validate(); err != nil {
 			return err
 		}

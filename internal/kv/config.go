@@ -16,7 +16,7 @@ import (
 	"github.com/tenure/tenure/internal/base/logs"
 )
 
-// Config is store.Config, where its fields are described.
+// Config is most of store.Config, where its fields are described.
 type Config struct {
 	Prefix          string
 	Node            string

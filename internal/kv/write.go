@@ -24,8 +24,31 @@ type Write struct {
 	Waives string
 	// Counted is set if the write counts towards a limit, which others of its commit may share.
 	Counted *Counted
+	// Basis is more guards, on what the write's content was made from. They stay if the write is rebuilt.
+	Basis []Guard
+	// Tenant is that of a new run, for a signal in the same commit.
+	Tenant string
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
+
+	draft *draft // see [Write.Later]
+}
+
+// guard returns one of its guards, of which those of its basis come last.
+func (w *Write) guard(n int) *Guard {
+	if n < len(w.Guards) {
+		return &w.Guards[n]
+	}
+	return &w.Basis[n-len(w.Guards)]
+}
+
+func (w *Write) guards() int { return len(w.Guards) + len(w.Basis) }
+
+// replacing returns w as it takes the place of another write in a commit.
+func (w Write) replacing(old *Write) Write {
+	w.Origin = old.Origin
+	w.Basis = old.Basis
+	return w
 }
 
 func (w Write) String() string {
@@ -97,7 +120,8 @@ const framing = 40
 // size is an upper bound on the bytes that the write adds to a request.
 func (w Write) size() int {
 	size := 0
-	for _, g := range w.Guards {
+	for n := range w.guards() {
+		g := w.guard(n)
 		// The key is sent to be compared, probed and perhaps seeded.
 		size += 3*(len(g.Key)+len(g.End)+framing) + len(g.value) + len(g.Seed)
 	}

@@ -9,7 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -21,16 +22,23 @@ const maxErrorText = 4 << 10
 type head struct {
 	kept  []byte
 	total int64
+	limit int // on a result
 }
 
 func (h *head) Write(data []byte) (int, error) {
-	h.kept = append(h.kept, data[:min(len(data), handler.MaxOutput-len(h.kept))]...)
+	h.kept = append(h.kept, data[:min(len(data), payload.MaxSize-len(h.kept))]...)
 	h.total += int64(len(data))
 	return len(data), nil
 }
 
 // setResult stores output as JSON if it is that, and otherwise as text, which is cut to fit and then says so.
 func (h *head) setResult(job *scheduler.Attempt) error {
+	h.limit = payload.MaxSize
+	const longestEscape = 6
+	if len(h.kept)*longestEscape > payload.MaxOutput && kv.Reveal(*job).Committer.CheckSize("", payload.MaxSize, payload.MaxOutput) != nil {
+		h.limit = payload.MaxOutput
+		h.kept = h.kept[:min(len(h.kept), h.limit)]
+	}
 	whole := int64(len(h.kept)) == h.total
 	if whole && len(bytes.TrimSpace(h.kept)) == 0 {
 		return nil
@@ -59,7 +67,7 @@ func (h *head) setResult(job *scheduler.Attempt) error {
 }
 
 func (h *head) tooLong() string {
-	return fmt.Sprintf("\n[cut: the output has %d bytes, and a result at most %d]", h.total, handler.MaxOutput)
+	return fmt.Sprintf("\n[cut: the output has %d bytes, and a result at most %d]", h.total, h.limit)
 }
 
 func validPrefix(data []byte) []byte {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/scheduler/schedulertest"
 )
@@ -30,7 +30,7 @@ func FuzzOutput(f *testing.F) {
 		handle := func(_ context.Context, job *scheduler.Attempt, _ int) error { return stdout.setResult(job) }
 		result := schedulertest.Run(t.Context(), handle, scheduler.NewKind[int]("k").Job(0), schedulertest.Options{})
 		require.NoError(t, result.Err)
-		require.LessOrEqual(t, len(result.Result), handler.MaxOutput)
+		require.LessOrEqual(t, len(result.Result), payload.MaxSize)
 		require.True(t, len(bytes.TrimSpace(output)) == 0 || json.Valid(result.Result))
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/mask"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/service/audit"
 	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/internal/service/field"
@@ -37,7 +38,7 @@ func (s *Service) pass(ctx context.Context, route api.Route, r Request, in refle
 	done, err := s.meter.Admit(v.Caller, rule.waits)
 	if err == nil {
 		defer done()
-		err = v.admit(ctx, route, rule, r, in)
+		err = v.admit(payload.WithoutBlobs(ctx), route, rule, r, in)
 	}
 	isAudited := route.Write && !rule.ordinary && v.Role != api.ProducerRole
 	if err != nil {
@@ -49,6 +50,9 @@ func (s *Service) pass(ctx context.Context, route api.Route, r Request, in refle
 
 	ctx, stop := v.WhileValid(context.WithValue(ctx, visitKey{}, v))
 	defer stop()
+	if v.Role == api.ViewerRole {
+		ctx = payload.WithoutBlobs(ctx)
+	}
 	switch {
 	case isAudited && (route.Slow || rule.commitsNothing):
 		v.change, err = s.trail.BeginAhead(ctx, v.entry(route, in))

@@ -17,6 +17,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/store"
@@ -96,6 +97,7 @@ const (
 // list is [handle] for a listing, of which it takes the page that the request asks for.
 func list[In, Item any, P api.Paged[In]](s *Service, op api.Listing[In, Item], items func(context.Context, In) iter.Seq2[Item, error]) {
 	handle(s, op.Operation, func(ctx context.Context, in In) (api.Page[Item], error) {
+		ctx = payload.WithoutBlobs(ctx)
 		paging := *P(&in).Page()
 		page := api.Page[Item]{Items: []Item{}}
 		mostItems := cmp.Or(paging.Limit, defaultPage)

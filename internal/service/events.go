@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/base/bind"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 )
@@ -31,6 +32,13 @@ func (s *Service) addEvents() {
 	})
 	handle(s, api.EventsGet, s.findEvent)
 	list(s, api.EventsFates, s.fates)
+	act(s, api.EventsDelete, func(ctx context.Context, n api.EventName) error {
+		e, err := s.findEvent(payload.WithoutBlobs(ctx), n)
+		if err != nil {
+			return err
+		}
+		return s.Hooks.Topic(e.Topic).DeleteEvent(ctx, e.ID)
+	})
 	act(s, api.EventsResend, func(ctx context.Context, r api.Resend) error { return s.Hooks.Webhook(r.Webhook).Resend(ctx, r.ID) })
 }
 
@@ -60,6 +68,7 @@ func (s *Service) publishMany(ctx context.Context, many api.ManyEvents) (_ []api
 
 func eventOf(info webhook.EventInfo, _ error) api.Event {
 	e := bind.Out[api.Event](info)
+	e.Omitted = problem(info.Omitted)
 	if isShowable(info.Payload) && utf8.Valid(info.Payload) {
 		e.Data = info.Payload
 	} else {

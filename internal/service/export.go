@@ -70,7 +70,7 @@ func (e *exporter) queue(ctx context.Context, q scheduler.QueueRef) error {
 		e.Add("calendars", field.Of(new(calendarOf(c, nil).CalendarSpec)))
 	}
 	for s, err := range q.Schedules(ctx) {
-		ok, err := e.usable("schedule", s.Name, err)
+		ok, err := e.usable("schedule", s.Name, cmp.Or(err, s.Omitted))
 		if err != nil {
 			return err
 		}

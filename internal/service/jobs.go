@@ -13,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -73,7 +74,7 @@ func (s *Service) lookUp(ctx context.Context, n api.JobLookup) (scheduler.JobInf
 
 // jobLog reads the state first, so that the log of a job with an outcome is whole.
 func (s *Service) jobLog(ctx context.Context, n api.JobLookup) (api.JobLog, error) {
-	info, err := s.lookUp(ctx, n)
+	info, err := s.lookUp(payload.WithoutBlobs(ctx), n)
 	if err != nil {
 		return api.JobLog{}, err
 	}
@@ -88,8 +89,12 @@ func (s *Service) getJob(ctx context.Context, n api.JobLookup) (api.Job, error) 
 		return api.Job{}, err
 	}
 	if info.State == scheduler.Waiting {
-		run, err := s.getRun(ctx, n) // whose steps say what for
-		return run.Job, err
+		run, err := s.getRun(payload.WithoutBlobs(ctx), n) // whose steps say what for
+		job := jobOf(info, nil)
+		job.Why = run.Why
+		job.Behind = run.Behind
+		job.LastAct = run.LastAct
+		return job, err
 	}
 	job := jobOf(info, nil)
 	job.LastAct, err = s.lastAct(ctx, "jobs", job.Queue, job.ID, job.Incarnation)
@@ -161,6 +166,7 @@ func jobOf(info scheduler.JobInfo, _ error) api.Job {
 	prepareToShow(&j.Work, mask.ForScreen)
 	j.Progress = asJSON(j.Progress)
 	j.Result = asJSON(j.Result)
+	j.Omitted = problem(info.Omitted)
 	return j
 }
 
@@ -176,6 +182,9 @@ func summaryOf(info scheduler.JobInfo, _ error) api.Job {
 	info.Errors = info.Errors[max(len(info.Errors)-1, 0):]
 	info.OnFailure = nil
 	info.OnCancel = nil
+	if errors.Is(info.Omitted, payload.ErrLeftOut) {
+		info.Omitted = nil
+	}
 	return jobOf(info, nil)
 }
 

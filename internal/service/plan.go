@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -114,6 +115,7 @@ func (s *Service) planSchedule(ctx context.Context, spec api.ScheduleSpec) (step
 	if doubt := schedule.Doubt(); doubt != nil && (info.Cron != schedule.Cron || info.Dialect != "") {
 		return step{}, doubt
 	}
+	unread = cmp.Or(unread, info.Omitted)
 	info.StartPaused = schedule.StartPaused // which changes nothing that exists
 	hide := func(spec *api.ScheduleSpec) { prepareToShow(&spec.Work, mask.ForScreen) }
 	return compare("schedule", scheduleSpecOf(info.Schedule), unread, scheduleSpecOf(schedule), hide, func(*step) error { return s.Jobs.PutSchedule(ctx, schedule) })

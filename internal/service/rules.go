@@ -42,6 +42,7 @@ var rules = map[string]rule{
 	api.Leaders.Name:        {roles: readers, confine: (*visit).onAll},
 	api.ClusterStatus.Name:  {roles: readers, confine: (*visit).onAll},
 	api.ArchiveStatus.Name:  {roles: readers, confine: (*visit).onAll},
+	api.PayloadsStatus.Name: {roles: readers, confine: (*visit).onAll},
 	api.Charts.Name:         {roles: readers, confine: (*visit).onAll},
 	api.Export.Name:         {roles: operators, confine: (*visit).onAll},
 	api.AuditList.Name:      {roles: operators, confine: (*visit).onAll},
@@ -52,6 +53,9 @@ var rules = map[string]rule{
 	api.KeysRevoke.Name:     {confine: (*visit).onAll},
 	api.WebhooksReseal.Name: {confine: (*visit).onAll},
 	api.ArchiveDetach.Name:  {confine: (*visit).onAll},
+	api.PayloadsRewrap.Name: {confine: (*visit).onAll},
+	api.PayloadsDetach.Name: {confine: (*visit).onAll},
+	api.TenantsErase.Name:   {confine: (*visit).onAll},
 	api.RecoverSpace.Name:   {confine: (*visit).onAll},
 	api.ClusterRemove.Name:  {confine: (*visit).onAll, commitsNothing: true},
 
@@ -60,6 +64,7 @@ var rules = map[string]rule{
 	api.WorkflowsStart.Name:     {roles: producers, confine: (*visit).byJob, ordinary: true},
 	api.JobsGet.Name:            {roles: readersAndProducers, confine: (*visit).onJob},
 	api.WorkflowsGet.Name:       {roles: readersAndProducers, confine: (*visit).onJob},
+	api.WorkflowsStep.Name:      {roles: readersAndProducers, confine: (*visit).onJob},
 	api.JobsWait.Name:           {roles: readersAndProducers, confine: (*visit).onJob, waits: true},
 	api.WorkflowsWait.Name:      {roles: readersAndProducers, confine: (*visit).onJob, waits: true},
 	api.JobsList.Name:           {roles: readersAndProducers, confine: (*visit).onJobs},
@@ -133,6 +138,7 @@ var rules = map[string]rule{
 	api.EventsList.Name:        {roles: readersAndCustomers, confine: (*visit).inTopic},
 	api.EventsGet.Name:         {roles: readersAndCustomers, confine: (*visit).onEvent},
 	api.EventsFates.Name:       {roles: readersAndCustomers, confine: (*visit).onEvent},
+	api.EventsDelete.Name:      {confine: (*visit).onEvent},
 	api.EventsResend.Name:      {roles: operatorsAndCustomers, confine: (*visit).onWebhook},
 
 	api.WebhooksList.Name:          {roles: readersAndCustomers, confine: (*visit).byItem},

@@ -23,6 +23,9 @@ func (s *Service) addSchedules() {
 	handle(s, api.SchedulesGet, func(ctx context.Context, n api.NamedInQueue) (api.Schedule, error) {
 		info, err := s.Jobs.Queue(n.Queue).Schedule(n.Name).Get(ctx)
 		schedule := scheduleOf(info, nil)
+		if visitOf(ctx).Role != api.ViewerRole {
+			err = cmp.Or(err, unlessDamaged(info.Omitted)) // an edit of what is shown would store it without its arguments
+		}
 		if err == nil {
 			schedule.LastAct, err = s.lastAct(ctx, "schedules", schedule.Queue, n.Name, info.Incarnation)
 		}
@@ -180,4 +183,12 @@ func scheduleStateOf(info *scheduler.ScheduleInfo, corrupt error) api.ScheduleSt
 		return api.ScheduleFailing
 	}
 	return api.ScheduleActive
+}
+
+// unlessDamaged passes over content that is lost for good, so that a person can still see and replace what had it.
+func unlessDamaged(omitted error) error {
+	if errors.Is(omitted, store.ErrCorrupt) {
+		return nil
+	}
+	return omitted
 }

@@ -67,6 +67,7 @@ func New(cfg Config) *Service {
 	s.addEvents()
 	s.addWebhooks()
 	s.addArchive()
+	s.addPayloads()
 	s.addSystem()
 	return s
 }

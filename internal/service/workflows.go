@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/bind"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/workflow"
 )
@@ -20,6 +22,13 @@ func (s *Service) addWorkflows() {
 		return s.enqueue(ctx, j)
 	})
 	handle(s, api.WorkflowsGet, s.getRun)
+	handle(s, api.WorkflowsStep, func(ctx context.Context, n api.StepName) (api.Step, error) {
+		step, err := workflow.GetStep(ctx, s.lookedUp(n.JobLookup), n.Step)
+		if errors.Is(err, payload.ErrLeftOut) {
+			err = nil // a viewer is shown no result
+		}
+		return stepOf(step), err
+	})
 	handle(s, api.WorkflowsWait, s.waitForRun)
 	list(s, api.WorkflowsList, func(ctx context.Context, q api.JobQuery) iter.Seq2[api.Job, error] {
 		q.OnlyWorkflows = true
@@ -47,12 +56,20 @@ func runOf(info workflow.Info) api.Run {
 	run := bind.Out[api.Run](info)
 	run.Job = jobOf(info.JobInfo, nil)
 	for i := range run.Steps {
-		run.Steps[i].Result = asJSON(run.Steps[i].Result)
+		run.Steps[i] = stepOf(info.Steps[i])
 	}
 	for i := range run.Signals {
 		run.Signals[i].Payload = asJSON(run.Signals[i].Payload)
+		run.Signals[i].Omitted = problem(info.Signals[i].Omitted)
 	}
 	return run
+}
+
+func stepOf(info workflow.StepInfo) api.Step {
+	step := bind.Out[api.Step](info)
+	step.Result = asJSON(step.Result)
+	step.Omitted = problem(info.Omitted)
+	return step
 }
 
 func (s *Service) getRun(ctx context.Context, n api.JobLookup) (api.Run, error) {

@@ -27,8 +27,8 @@ type Recorder struct {
 	batches, steps, ticks, delivered, requests                                                  metric.Int64Counter
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
-	archiveLag, archiveBytes, archiveFull, archivedDeadLetters                                  gauge
-	unarchived                                                                                  metric.Int64Counter
+	archiveLag, archiveBytes, archiveFull, archivedDeadLetters, unreachable                     gauge
+	unarchived, blobCalls, blobBytes                                                            metric.Int64Counter
 	queues, kinds, tenants, webhooks, elections                                                 label
 	full                                                                                        atomic.Int64
 	observing                                                                                   metric.Registration
@@ -95,12 +95,15 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.archiveFull = gauge{shared: true, instrument: level("tenure.archive.full", "1 while what is owed takes up all of the archive's size.")}
 	r.archivedDeadLetters.instrument = level("tenure.archive.dead_letters", "Dead letters in the archive, if this process is the archiver. The latest are in etcd too.")
 	r.unarchived = counter("tenure.archive.dropped", "Jobs and events that left an etcd near its quota before they were archived.")
+	r.blobCalls = counter("tenure.blob.calls", "Puts, gets and deletes of large payloads, by how they ended.")
+	r.blobBytes = counter("tenure.blob.bytes", "The bytes of those puts and gets, as they are stored.")
+	r.unreachable.instrument = level("tenure.payloads.unreachable", "1 while this process cannot reach its master key, the archive's blobs, or its own place for blobs.")
 	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	gauges := []*gauge{&r.depth, &r.tenantDepth, &r.paused, &r.blocked, &r.deadLetters, &r.deadLetterFill, &r.slots, &r.lag, &r.held, &r.failing}
-	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters)
+	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters, &r.unreachable)
 	instruments := []metric.Observable{full}
 	for _, g := range gauges {
 		instruments = append(instruments, g.instrument)

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -36,6 +38,11 @@ func (r *recorder) Commit(_ context.Context, _ json.RawMessage, writes []store.W
 func (r *recorder) SaveLabels(ctx context.Context, _ label.Set) error {
 	_, err := r.Commit(ctx, nil, nil)
 	return err
+}
+
+// CheckSize is that of a store which has a place for large payloads.
+func (r *recorder) CheckSize(what string, size, _ int) error {
+	return check.Size(what, size, payload.MaxSize)
 }
 
 func (r *recorder) all() []store.Write {

@@ -12,18 +12,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/base/logs"
-	"github.com/tenure/tenure/internal/hooks/envelope"
-
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/logs"
+	"github.com/tenure/tenure/internal/hooks/envelope"
 	"github.com/tenure/tenure/internal/hooks/signature"
 )
 
 // Config configures a [Handler]. The zero value works.
 type Config struct {
-	// MaxBody is the largest payload, in bytes. The default is 1 MiB.
+	// MaxBody is the largest payload, in bytes. The default is 24 MiB, which has room for the largest event, even in a call of many.
 	MaxBody int64
 	// ReadTimeout is how long a client has to send its payload. The default is 10 s.
 	ReadTimeout time.Duration
@@ -80,7 +79,7 @@ func New(cfg Config) (*Handler, error) {
 		return nil, fmt.Errorf("new receiver: %w", err)
 	}
 	return &Handler{routes: map[string]route{}, cfg: Config{
-		MaxBody:     cmp.Or(cfg.MaxBody, 1<<20),
+		MaxBody:     cmp.Or(cfg.MaxBody, 24<<20),
 		ReadTimeout: cmp.Or(cfg.ReadTimeout, 10*time.Second),
 		Tolerance:   cmp.Or(cfg.Tolerance, 5*time.Minute),
 		Logger:      cmp.Or(cfg.Logger, logs.Default()),

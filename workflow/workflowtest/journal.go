@@ -9,11 +9,13 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -87,6 +89,15 @@ func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 	return errCrashed
 }
 
+// Open has nothing to do, since content is kept as it is.
+func (j *journal) Open(_ context.Context, stored []byte) ([]byte, error) { return stored, nil }
+
+// OpenOfChild is like Open.
+func (j *journal) OpenOfChild(_ context.Context, stored []byte) ([]byte, error) { return stored, nil }
+
+// Digest is like Open.
+func (j *journal) Digest(_ context.Context, digest string) (string, error) { return digest, nil }
+
 // endChild reports the end of a step's child, as the script has it.
 func (j *journal) endChild(s *schema.Step) {
 	report := schema.ChildReport{State: schema.Succeeded, Result: j.results[s.Name]}
@@ -148,4 +159,9 @@ func (j *journal) SaveLabels(_ context.Context, added label.Set) error {
 	defer j.mu.Unlock()
 	j.added = added
 	return nil
+}
+
+// CheckSize implements [handler.Committer], as for a store that has a place for large payloads.
+func (j *journal) CheckSize(what string, size, _ int) error {
+	return check.Size(what, size, payload.MaxSize)
 }

@@ -3,8 +3,9 @@ package workflowtest
 import (
 	"time"
 
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
-	"github.com/tenure/tenure/internal/jobs/steps"
+	limits "github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/workflow"
 )
@@ -17,7 +18,7 @@ type Event struct {
 // Send sends a signal, so long after the start of the run.
 func Send[T any](after time.Duration, signal workflow.Signal[T], payload T) Event {
 	return Event{apply: func(sim *simulation) error {
-		data, err := steps.Encode("the payload", payload)
+		data, err := handler.EncodeOutput("the payload", payload, limits.MaxSize)
 		sim.schedule(after, func() { sim.journal.deliver(schema.Signal{Name: signal.Name(), Payload: data}) })
 		return err
 	}}
@@ -44,7 +45,7 @@ func Fail(step string, err error) Event {
 // succeed at once with no result.
 func Child[T any](step string, result T) Event {
 	return Event{apply: func(sim *simulation) (err error) {
-		sim.journal.results[step], err = steps.Encode("the result", result)
+		sim.journal.results[step], err = handler.EncodeOutput("the result", result, limits.MaxSize)
 		return err
 	}}
 }

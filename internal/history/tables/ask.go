@@ -18,6 +18,9 @@ func (d *DB) Ask(ctx context.Context, q history.Question) (a history.Answer, _ e
 	if q.Depth != nil {
 		return a, d.write(ctx, func(t *tx) { t.putDepth(q.Archive, q.Depth) })
 	}
+	if b := q.Blobs; b != nil && (b.Do == history.PutBlob || b.Do == history.DeleteBlob) {
+		return a, d.changeBlob(ctx, q.Archive, b)
+	}
 	err := d.read(ctx, func(t *tx) {
 		i := t.identity()
 		if i.ID != q.Archive {
@@ -41,6 +44,8 @@ func (d *DB) Ask(ctx context.Context, q history.Question) (a history.Answer, _ e
 			a.Audit, a.More = t.audit(q.Audit)
 		case q.Samples != nil:
 			a.Samples = t.samples(q.Samples)
+		case q.Blobs != nil:
+			t.readBlobs(q.Blobs, &a)
 		}
 	})
 	return a, err

@@ -56,7 +56,7 @@ func (d *DB) CopyTo(ctx context.Context, other *DB) error {
 				to.fail(errors.New("the archive must be opened by this release before it is copied"))
 			}
 			to.migrate(0)
-			for _, table := range strings.Fields("archive tallies jobs job_labels batches ticks events event_labels calls audit samples") {
+			for _, table := range strings.Fields("archive tallies jobs job_labels batches ticks events event_labels calls audit samples blobs blob_names") {
 				copyTable(from, to, "tenure_"+table)
 			}
 			to.fail(from.err)
@@ -77,7 +77,7 @@ func copyTable(from, to *tx, table string) {
 	var rows []params
 	from.query("SELECT * FROM "+table, nil, places, func() bool {
 		rows = append(rows, slices.Clone(row))
-		if len(rows) == rowsPerCopy {
+		if len(rows) == rowsPerCopy || table == "tenure_blobs" {
 			to.repeat(inserting(table, columns...), rows)
 			rows = nil
 		}

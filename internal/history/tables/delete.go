@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
@@ -24,16 +25,22 @@ func (t *tx) deleteRows(s Subject, w where, tallies tallies) (more bool) {
 	key := rowKeys[s.Sort]
 	table := tableOf(s.Sort)
 	chosen := " WHERE (" + key + ") IN (SELECT " + key + " FROM " + table + w.String() + " ORDER BY " + key + limited + ")"
+	blobs := "''"
 	if s.Sort == history.Events {
+		blobs = "blobs"
 		t.exec("DELETE FROM tenure_event_labels"+chosen, w.values...)
 	}
 	var size int64
 	deleted := 0
-	t.query("DELETE FROM "+table+chosen+" RETURNING size", w.values, params{&size}, func() bool {
+	var column string
+	var named []string
+	t.query("DELETE FROM "+table+chosen+" RETURNING size, "+blobs, w.values, params{&size, &column}, func() bool {
 		tallies.add(s, -1, size)
+		named = append(named, column)
 		deleted++
 		return true
 	})
+	t.countNames(strings.Join(named, " "), -1, tallies)
 	return deleted == deletesAtOnce
 }
 
@@ -49,9 +56,12 @@ func (w *Writer) Delete(ctx context.Context, deletions []history.Deletion) (more
 	err = w.write(ctx, w.Extent, func(t *tx, tallies tallies) {
 		revisions := map[Ref]int64{}
 		for _, d := range deletions {
-			if d.ID != "" {
+			switch {
+			case d.ID != "" && d.Sort == history.Events:
+				t.deleteEvent(d, tallies)
+			case d.ID != "":
 				revisions[Ref{Sort: d.Sort, Key: history.Key{Queue: d.Place, ID: d.ID, Incarnation: d.Incarnation}}] = d.Revision
-			} else if !more {
+			case !more:
 				more = t.deletePlace(d, tallies)
 			}
 		}

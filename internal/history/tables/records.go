@@ -26,13 +26,14 @@ type head struct {
 	state    string
 	size     int64
 	labels   string // one a line, as "name=value" with both escaped
+	blobs    string // see [blobsColumn]
 }
 
 // heads reads the rows that match.
 func (t *tx) heads(sort history.Sort, from string, values params) (heads []head) {
 	h := head{Ref: Ref{Sort: sort}}
-	places := params{nameIn(&h.Queue), nameIn(&h.ID), &h.Incarnation, &h.revision, &h.finished, &h.state, &h.size, &h.labels}
-	t.query("SELECT queue, id, incarnation, revision, finished, state, size, labels"+from, values, places, func() bool {
+	places := params{nameIn(&h.Queue), nameIn(&h.ID), &h.Incarnation, &h.revision, &h.finished, &h.state, &h.size, &h.labels, &h.blobs}
+	t.query("SELECT queue, id, incarnation, revision, finished, state, size, labels, blobs"+from, values, places, func() bool {
 		heads = append(heads, h)
 		return true
 	})
@@ -81,6 +82,7 @@ func (t *tx) deleteRecords(heads []head, tallies tallies) {
 	var labels []params
 	for _, h := range heads {
 		tallies.add(Subject{Sort: h.Sort, Place: h.Queue, State: h.state}, -1, h.size)
+		t.countNames(h.blobs, -1, tallies)
 		for _, pair := range strings.Fields(h.labels) {
 			name, value, _ := strings.Cut(pair, "=")
 			labels = append(labels, params{value, name, kv.Escape(h.Queue), kv.Escape(h.ID), h.Incarnation})
@@ -99,7 +101,7 @@ func (t *tx) reopen(refs []Ref, tallies tallies) {
 	t.changeEach(heads, func(table string) string { return "UPDATE " + table + " SET state = '" + history.Reopened + "'" })
 }
 
-var recordColumns = strings.Fields("queue id incarnation position revision finished state kind tenant schedule batch is_run size words cause labels value parts many")
+var recordColumns = strings.Fields("queue id incarnation position revision finished state kind tenant schedule batch is_run size words cause labels blobs value parts many")
 
 // putRecords replaces the rows that are there.
 func (t *tx) putRecords(records []Record, tallies tallies) {
@@ -129,10 +131,12 @@ func (t *tx) putRecords(records []Record, tallies tallies) {
 		}
 		size := int64(rowBytes + len(r.Value) + len(r.Parts) + len(r.Many) + labelBytes*len(r.Labels))
 		words := asText(strings.ToLower(r.Kind + "\n" + r.Tenant + "\n" + r.Schedule + "\n" + r.Batch))
+		blobs := blobsColumn(r.Value, r.Parts, r.Many)
+		t.countNames(blobs, 1, tallies)
 		rows[r.Sort] = append(rows[r.Sort], params{
 			queue, id, r.Incarnation, int64(r.Position), r.Revision, int64(r.Finished),
 			r.State, kv.Escape(r.Kind), kv.Escape(r.Tenant), kv.Escape(r.Schedule), kv.Escape(r.Batch), asNumber(r.IsRun),
-			size, words, asText(r.Cause), strings.Join(pairs, "\n"), r.Value, r.Parts, r.Many,
+			size, words, asText(r.Cause), strings.Join(pairs, "\n"), blobs, r.Value, r.Parts, r.Many,
 		})
 		tallies.add(Subject{Sort: r.Sort, Place: r.Queue, State: r.State}, 1, size)
 		if r.Sort == history.Jobs && counted[refs[i]] != r.Finished {
@@ -214,7 +218,7 @@ func (t *tx) selectRecords(f *history.Filter) selection {
 	s.addNumber("r.finished <= ?", int64(f.Until))
 	s.addNumber("r.revision > ?", f.WrittenAfter)
 	if f.Cause != "" {
-		s.add("r.cause = ?", asText(f.Cause))
+		s.add("r.cause IN (?, ?)", asText(f.Cause), cmp.Or(f.KeyedCause, asText(f.Cause)))
 	}
 	if f.Search != "" {
 		s.add(t.dialect.contains+"(r.words, ?) > 0", asText(f.Search))
@@ -318,6 +322,7 @@ func (t *tx) count(q *history.CountQuery) (groups []history.Group) {
 		last := q.Filter
 		last.Kind = g.Kind
 		last.Cause = g.Cause
+		last.KeyedCause = ""
 		last.Since = g.Last
 		last.Until = g.Last
 		s := t.selectRecords(&last)

@@ -119,14 +119,16 @@ func (t *tx) putEvents(events []Event, tallies tallies) {
 			}
 			size := int64(rowBytes + len(e.Metadata) + len(e.Payload) + labelBytes*len(e.Labels))
 			tallies.add(Subject{Sort: history.Events, Place: e.Topic}, 1, size)
-			rows = append(rows, params{topic, e.Number, e.Revision, kv.Escape(e.ID), int64(e.Time), size, e.Metadata, e.Payload})
+			blobs := blobsColumn(e.Payload)
+			t.countNames(blobs, 1, tallies)
+			rows = append(rows, params{topic, e.Number, e.Revision, kv.Escape(e.ID), int64(e.Time), size, blobs, e.Metadata, e.Payload})
 			for _, pair := range e.Labels {
 				name, value := cutLabel(pair)
 				labels = append(labels, params{value, name, topic, e.Number, e.Revision})
 			}
 		}
 	}
-	t.repeat(inserting("tenure_events", "topic", "number", "revision", "id", "time", "size", "metadata", "payload"), rows)
+	t.repeat(inserting("tenure_events", "topic", "number", "revision", "id", "time", "size", "blobs", "metadata", "payload"), rows)
 	t.repeat(inserting("tenure_event_labels", "value", "name", "topic", "number", "revision"), labels)
 }
 

@@ -53,6 +53,15 @@ func (b *buffer) dropUpTo(floor int64) {
 	}
 }
 
+// EventDeleted has all that waits for a call fetched again, since one of those may be the event.
+func (d *Deliverer) EventDeleted() {
+	for _, t := range []*track{d.main, d.replays.track} {
+		if t != nil {
+			t.buffer = buffer{}
+		}
+	}
+}
+
 // toPrefetch returns the events that will soon be asked for, once, or else zero.
 func (t *track) toPrefetch(end int64, now Time) Range {
 	b := &t.buffer
@@ -75,8 +84,8 @@ func (t *track) fetchAgain(events schema.Numbers) Fetch {
 	return Fetch{Range: Range{From: near[0], To: near[len(near)-1]}, track: t, only: near}
 }
 
-// NotFetched takes in that the archive did not answer a [Fetch], and reports whether that newly blocks the leader. A replay waits by
-// itself, and holds up no other call, unless only another process could ever read the archive.
+// NotFetched takes in that the archive, the blobs or the key were lacking for a [Fetch], and reports whether that newly blocks the leader. A replay waits by
+// itself, and holds up no other call, unless only another process could ever do it.
 func (d *Deliverer) NotFetched(f Fetch, reason string, canEver bool, now Time) (newlyBlocked bool) {
 	t := f.track
 	if t != d.main {

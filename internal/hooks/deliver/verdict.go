@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // The answers by which a receiver asks for no more calls, or for smaller ones.
@@ -131,7 +132,7 @@ func (d *Deliverer) fail(call *Call, v Verdict, now stamp.Time) (failures int) {
 		d.unsaved.disable = "the receiver answered 410 Gone"
 	case d.reached(d.health.FailingSince.Add(settings.DisableAfter), now):
 		failingFor := now.Sub(d.health.FailingSince).Round(time.Second)
-		d.unsaved.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failingFor, v.Summary())
+		d.unsaved.disable = fmt.Sprintf("every call has failed for %v; the last: %s", failingFor, payload.Redact(v.Summary()))
 	case !givenUp && !mixed && (outOfAttempts || d.reached(open.Since.Add(settings.MaxAge), now)):
 		d.exhaust(t, open, left, v)
 		return failures

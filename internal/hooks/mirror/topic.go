@@ -16,6 +16,8 @@ type Topic struct {
 	Config   kv.Entry
 	Placed   kv.Entry
 	Archived kv.Entry
+	// Deleted is the revision at which a person last deleted an event.
+	Deleted int64
 	// Pending is how many events are in the inbox.
 	Pending int
 }
@@ -42,6 +44,8 @@ func (t *topicEntry) apply(kind schema.KeyKind, e kv.Entry) {
 		t.Placed = e
 	case kind == schema.ArchivedKey:
 		t.Archived = e
+	case kind == schema.DeletedKey:
+		t.Deleted = e.Revision()
 	case e.Exists():
 		t.inbox[e.Key] = e
 	default:
@@ -51,7 +55,7 @@ func (t *topicEntry) apply(kind schema.KeyKind, e kv.Entry) {
 }
 
 func (t *topicEntry) isUnused() bool {
-	hasKeys := t.Head.Exists() || t.Tail.Exists() || t.Config.Exists() || t.Placed.Exists() || t.Archived.Exists() || len(t.inbox) > 0
+	hasKeys := t.Head.Exists() || t.Tail.Exists() || t.Config.Exists() || t.Placed.Exists() || t.Archived.Exists() || t.Deleted != 0 || len(t.inbox) > 0
 	return !hasKeys && len(t.hooks) == 0 && t.changed == nil
 }
 

@@ -21,6 +21,8 @@ type Webhook struct {
 	CursorChanged int64
 	// ReplaysChanged is the revision at which someone last added or dropped a replay.
 	ReplaysChanged int64
+	// EventDeleted is its topic's [Topic.Deleted]. Only [Mirror.Webhook] sets it.
+	EventDeleted int64
 }
 
 // Unable is the reaches from which the current generation could not be called.
@@ -93,6 +95,7 @@ func (m *Mirror) Webhook(name string) (w Webhook, head kv.Entry) {
 	w = m.hooks[name].Webhook
 	if w.Hook.Topic != "" {
 		head = m.topics[w.Hook.Topic].Head
+		w.EventDeleted = m.topics[w.Hook.Topic].Deleted
 	}
 	return w, head
 }

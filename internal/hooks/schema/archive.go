@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // The archiver copies a topic's events, and says how far it has got. The topic's leader alone decides what leaves etcd, and what the
@@ -61,6 +62,7 @@ func MessageOfRow(e *history.Event) Message {
 type archivedTopic struct {
 	*history.Archive
 	TopicState
+	db *kv.DB
 }
 
 // archived returns nil if the store has no archive, or the topic does not exist.
@@ -73,13 +75,24 @@ func (l Log) archived(ctx context.Context) (*archivedTopic, error) {
 	if err != nil || states[0].Incarnation == 0 {
 		return nil, err
 	}
-	return &archivedTopic{Archive: archive, TopicState: states[0]}, nil
+	return &archivedTopic{Archive: archive, TopicState: states[0], db: l.db}, nil
 }
 
 func (a *archivedTopic) ask(ctx context.Context, q history.EventQuery) (history.Answer, error) {
 	q.Topic = a.Name
 	q.Since = a.Incarnation
-	return a.Ask(ctx, history.Question{Events: &q})
+	deleted, err := history.ReadDeletions(ctx, a.db, history.Events, a.Name)
+	if err != nil {
+		return history.Answer{}, err
+	}
+	answer, err := a.Ask(ctx, history.Question{Events: &q})
+	for i := range answer.Events {
+		e := &answer.Events[i]
+		if len(deleted) > 0 && deleted[history.Key{Queue: a.Name, ID: MessageOfRow(e).ID, Incarnation: e.Revision}] != 0 {
+			e.Payload = []byte(payload.Deleted)
+		}
+	}
+	return answer, err
 }
 
 const (

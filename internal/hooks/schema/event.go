@@ -2,12 +2,14 @@ package schema
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/hooks/envelope"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // DefaultContentType is that of an event which names none.
@@ -28,7 +30,8 @@ type Metadata struct {
 	ContentType string    `json:"content_type,omitempty"`
 	OrderingKey string    `json:"ordering_key,omitempty"`
 	Labels      label.Set `json:"labels,omitempty"`
-	Size        int       `json:"size"`
+	Size        int       `json:"size"`             // as it is stored
+	Whole       int       `json:"whole,omitempty"`  // the size as it is sent, if that is another
 	Chosen      bool      `json:"chosen,omitempty"` // the publisher chose the id
 	Trace       string    `json:"trace,omitempty"`  // added by the commit
 }
@@ -91,7 +94,7 @@ func (e *Event) Head() envelope.Head {
 // CallSize is at least what the event adds to the body of a call of many.
 func (e *Event) CallSize() int64 {
 	head := e.Head()
-	return int64(head.Size(e.Size) + envelope.Overhead)
+	return int64(head.Size(cmp.Or(e.Whole, e.Size)) + envelope.Overhead)
 }
 
 // A Message is an event with its payload.
@@ -102,6 +105,19 @@ type Message struct {
 	Revision int64
 	Gone     bool // it was trimmed, or is damaged
 	Filtered bool // its type is not wanted, so the payload was not read
+	// EncryptedBy is the key of its payload, once that has been opened.
+	EncryptedBy *payload.DataKey
+}
+
+// IsDeleted reports whether a person has deleted the event. It keeps its number.
+func (m *Message) IsDeleted() bool { return string(m.Payload) == payload.Deleted }
+
+// Open gives the message its payload as it was published.
+func (m *Message) Open(ctx context.Context, k *payload.Keeper) error {
+	o := k.AnyOpener(ctx) // a topic can have had another tenant
+	m.Payload = o.Value(m.Payload)
+	m.EncryptedBy = o.Key
+	return o.Err
 }
 
 // A Head is where a log ends.

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/tenure/tenure/internal/base/search"
-
-	"github.com/tenure/tenure/internal/base/stamp"
-
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/search"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -25,8 +24,8 @@ type Record struct {
 	// PublicKey is that of the secret, if that is a private key.
 	PublicKey string `json:"public_key,omitempty"`
 	// It has one of these. See [Ring.Secrets].
-	Secrets Secrets `json:"secrets,omitzero"`
-	Sealed  *Box    `json:"sealed,omitempty"`
+	Secrets Secrets      `json:"secrets,omitzero"`
+	Sealed  *keyring.Box `json:"sealed,omitempty"`
 }
 
 // A Hook is a record with its identity, as it was read.

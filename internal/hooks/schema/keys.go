@@ -26,7 +26,9 @@ const (
 	// removes what a cursor that it has not yet seen still needs.
 	placedKey   = "placed"
 	archivedKey = "archived"
-	inboxDir    = "inbox/"
+	// deletedKey is written whenever a person deletes an event.
+	deletedKey = "deleted"
+	inboxDir   = "inbox/"
 )
 
 // The mirrored keys of a webhook.
@@ -104,6 +106,7 @@ const (
 	ConfigKey
 	PlacedKey
 	ArchivedKey
+	DeletedKey
 	InboxKey
 
 	SpecKey
@@ -128,6 +131,6 @@ func ParseKey(root kv.Root, key string) (kind KeyKind, name string) {
 }
 
 var (
-	topicKeys   = map[string]KeyKind{headKey: HeadKey, tailKey: TailKey, configKey: ConfigKey, placedKey: PlacedKey, archivedKey: ArchivedKey}
+	topicKeys   = map[string]KeyKind{headKey: HeadKey, tailKey: TailKey, configKey: ConfigKey, placedKey: PlacedKey, archivedKey: ArchivedKey, deletedKey: DeletedKey}
 	webhookKeys = map[string]KeyKind{specKey: SpecKey, cursorKey: CursorKey, nudgeKey: NudgeKey}
 )

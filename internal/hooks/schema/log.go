@@ -149,7 +149,7 @@ func (l Log) Fetch(ctx context.Context, from, to int64, wanted Patterns, latest 
 		neighbours = neighbours && !filtered && !e.Chosen
 		if !filtered {
 			keys = append(keys, l.topic.payloadKey(e.ID))
-			size += e.Size
+			size += max(e.Size, e.Whole)
 		}
 	}
 	// The tail is read with the payloads. Behind it, a payload's key may be empty, or another

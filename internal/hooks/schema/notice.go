@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // The types of the events on an alert topic.
@@ -55,7 +56,7 @@ func newNoticeLoss(l Loss) noticeLoss {
 		ID:       l.ID,
 		Type:     l.Type,
 		Attempts: l.Attempts,
-		Error:    l.Error,
+		Error:    payload.Redact(l.Error),
 	}
 }
 

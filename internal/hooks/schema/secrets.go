@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
-	"github.com/tenure/tenure/internal/base/mask"
-	"github.com/tenure/tenure/internal/hooks/signature"
-
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -68,15 +68,18 @@ func (s *Secrets) Rotate(secret string, overlap time.Duration, now stamp.Time) e
 	return nil
 }
 
+// A Ring encrypts webhooks' secrets.
+type Ring struct{ keyring.Ring }
+
 // Secrets returns a webhook's secrets, and the fields of them that this release does not know.
-// It fails with [ErrNoKey] or [kv.ErrCorrupt].
+// It fails with [keyring.ErrNoKey] or [kv.ErrCorrupt].
 func (r Ring) Secrets(h *Hook) (Secrets, lossless.Unknown, error) {
 	if h.Sealed == nil {
 		return h.Secrets, nil, nil
 	}
-	plain, err := r.open(h.Name, h.Sealed)
-	if errors.Is(err, ErrNoKey) {
-		return Secrets{}, nil, err
+	plain, err := r.Open(h.Name, h.Sealed)
+	if errors.Is(err, keyring.ErrNoKey) {
+		return Secrets{}, nil, fmt.Errorf("%w, which encrypts the secrets", err)
 	}
 	secrets, unknown, malformed := lossless.Decode[Secrets](plain)
 	if err != nil || malformed != nil {
@@ -87,7 +90,7 @@ func (r Ring) Secrets(h *Hook) (Secrets, lossless.Unknown, error) {
 
 // SetSecrets puts secrets in a record, encrypted if the ring has a key.
 func (r Ring) SetSecrets(h *Hook, s Secrets, unknown lossless.Unknown) {
-	h.Sealed = r.seal(h.Name, kv.Encode("", s, unknown).Value)
+	h.Sealed = r.Seal(h.Name, kv.Encode("", s, unknown).Value)
 	h.Secrets = s
 	h.PublicKey = signature.PublicKey(s.Secret)
 	if h.Sealed != nil {

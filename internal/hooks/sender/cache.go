@@ -25,19 +25,6 @@ type Cache struct {
 	entries []*cacheEntry // oldest first
 }
 
-// A source is one incarnation of a topic's log, seen through one filter.
-type source struct {
-	log         schema.Log
-	topic       string
-	incarnation int64 // the create revision of its head
-	types       schema.Patterns
-	latest      schema.Segment
-}
-
-func (s *source) sameAs(other *source) bool {
-	return s.topic == other.topic && s.incarnation == other.incarnation && slices.Equal(s.types, other.types)
-}
-
 // A cacheEntry is one fetch. Nobody changes its messages.
 type cacheEntry struct {
 	source source
@@ -49,12 +36,12 @@ type cacheEntry struct {
 	size   int
 }
 
-// fetch is [schema.Log.Fetch], unless another sender has just done that or is at it.
+// fetch is [source.fetch], unless another sender has just done that or is at it.
 func (c *Cache) fetch(ctx context.Context, src source, want deliver.Range) (schema.Fetched, error) {
 	for {
 		e, isNew := c.findOrAdd(src, want)
 		if isNew {
-			result, err := src.log.Fetch(ctx, want.From, want.To, src.types, src.latest)
+			result, err := src.fetch(ctx, want)
 			c.fill(e, result)
 			return result, err
 		}

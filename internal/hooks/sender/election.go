@@ -16,12 +16,14 @@ func Election(db *kv.DB, h *schema.Hook) *election.Election {
 	return election.Bound(kv.Hide[store.Owner](owner), "deliver")
 }
 
-// Reach names all that decides which webhooks this process can serve: its network settings, and whether it has the archive's database.
+// Reach names all that decides which webhooks this process can serve: its network settings, and whether it has the archive's database,
+// the blobs and the master key.
 func (c Caller) Reach() string {
+	reach := c.Client.Reach()
 	if c.Link != nil && c.Link.Database() != nil {
-		return c.Client.Reach() + "+archive"
+		reach += "+archive"
 	}
-	return c.Client.Reach()
+	return reach + c.PayloadReach
 }
 
 // Offers is what this process offers in its group: its keys, and its reach.

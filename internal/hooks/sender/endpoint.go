@@ -23,6 +23,7 @@ import (
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/hooks/signature"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/telemetry"
 )
 
@@ -33,6 +34,9 @@ type Caller struct {
 	Clock     clock.Clock
 	Telemetry *telemetry.Recorder
 	Link      *history.Link
+	Payloads  *payload.Keeper
+	// PayloadReach is [payload.Keeper.Reach], as of the start of the run.
+	PayloadReach string
 }
 
 // An Endpoint is one generation of a webhook, ready to be called. It is safe for concurrent use.
@@ -58,7 +62,7 @@ type retiredKey struct {
 	until stamp.Time
 }
 
-// Endpoint opens a webhook's secrets. It fails with [schema.ErrNoKey] or [kv.ErrCorrupt].
+// Endpoint opens a webhook's secrets. It fails with [keyring.ErrNoKey] or [kv.ErrCorrupt].
 func (c Caller) Endpoint(h *schema.Hook) (*Endpoint, error) {
 	s, _, err := c.Ring.Secrets(h)
 	if err != nil {
@@ -128,10 +132,19 @@ func (e *Endpoint) Call(ctx context.Context, messages []schema.Message, token in
 	if v.Blocked {
 		metrics.CallBlocked(ctx, e.name)
 	} else {
+		v.Excerpt = keyOf(messages).Quote(v.Excerpt)
 		metrics.Called(ctx, e.name, len(messages), v.Succeeded(), v.Duration)
 	}
 	endSpan(!v.Succeeded())
 	return v
+}
+
+// keyOf is the key of some of the events, or nil. A receiver's answer can repeat what it was sent.
+func keyOf(messages []schema.Message) (key *payload.DataKey) {
+	for i := range messages {
+		key = cmp.Or(messages[i].EncryptedBy, key)
+	}
+	return key
 }
 
 func (e *Endpoint) post(ctx context.Context, b *body, token int64) deliver.Verdict {

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
 )
@@ -27,6 +28,7 @@ type follower struct {
 	cursorChanged  int64
 	saves          int64 // the cursor's count of them, as of this term's start or its last save
 	replaysChanged int64
+	eventDeleted   int64
 }
 
 func (f *follower) follow() error {
@@ -62,6 +64,10 @@ func (f *follower) follow() error {
 		f.replaysChanged = w.ReplaysChanged
 		d.ReplaysChanged()
 	}
+	if w.EventDeleted != f.eventDeleted {
+		f.eventDeleted = w.EventDeleted
+		d.EventDeleted()
+	}
 	d.SetEncrypt(f.hook.Generation > 0 && f.hook.Sealed == nil && m.MayEncrypt())
 	return nil
 }
@@ -77,7 +83,7 @@ func (f *follower) setHook(h *schema.Hook) {
 	var err error
 	f.endpoint, err = s.Endpoint(h)
 	switch {
-	case errors.Is(err, schema.ErrNoKey):
+	case errors.Is(err, keyring.ErrNoKey):
 		s.deliverer.Suspend() // the group hands the term to a process that has the key
 	case err != nil:
 		s.log().Error("the webhook cannot be called: update it with a new secret", zap.Error(err))
@@ -98,10 +104,13 @@ func (f *follower) setCursor(c schema.StoredCursor, revision int64) {
 func (f *follower) source() source {
 	db := f.sender.DB
 	return source{
-		log:         schema.NewTopic(db.Root(), f.hook.Topic).WholeLog(db),
-		topic:       f.hook.Topic,
-		incarnation: f.head.Created,
-		types:       f.hook.Types,
-		latest:      f.latest,
+		log:          schema.NewTopic(db.Root(), f.hook.Topic).WholeLog(db),
+		topic:        f.hook.Topic,
+		incarnation:  f.head.Created,
+		types:        f.hook.Types,
+		latest:       f.latest,
+		eventDeleted: f.eventDeleted,
+		payloads:     f.sender.Payloads,
+		logger:       db.Process().Log,
 	}
 }

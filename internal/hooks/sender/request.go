@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/hooks/deliver"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // serve does the I/O that a plan asks for, and reports it to the deliverer. A stop cuts a read
@@ -109,13 +110,23 @@ func (s *sender) fetch(ctx context.Context, f deliver.Fetch) error {
 	fetched, err := kv.RetryTransient(ctx, s.DB.Process().Log, func() (schema.Fetched, error) {
 		return s.Cache.fetch(history.WithPatience(ctx, archivePatience), src, f.Range)
 	})
+	var reason string
 	switch {
 	case err == nil:
 		s.deliverer.Fetched(f, fetched, s.now())
-	case !errors.Is(err, history.ErrUnreadable) || ctx.Err() != nil:
+		return nil
+	case ctx.Err() != nil:
 		return err
-	case s.deliverer.NotFetched(f, "its next events are archived, and "+err.Error(), !errors.Is(err, history.ErrNoAccess), s.now()):
-		s.log().Warn("the webhook waits for the archive", zap.Error(err))
+	case errors.Is(err, history.ErrUnreadable):
+		reason = "its next events are archived, and " + err.Error()
+	case payload.ShouldWait(err):
+		reason = "its next event cannot be read, since " + err.Error()
+	default:
+		return err
+	}
+	canEver := !errors.Is(err, history.ErrNoAccess) && !payload.IsLasting(err)
+	if s.deliverer.NotFetched(f, reason, canEver, s.now()) {
+		s.log().Warn("the webhook waits for the archive, or for what its payloads need", zap.Error(err))
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tenure/tenure/internal/hooks/mirror"
 	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // LastSave is how long a leader has, after the grace period, to save its cursor.
@@ -170,7 +171,7 @@ func (s *sender) answered(a *answer) {
 		s.log().Warn("this node cannot call the webhook, and leaves it to one that can", zap.String("reason", v.Excerpt))
 	}
 	if effect.Failures > 0 {
-		s.log().Debug("call failed", zap.Int64("event", v.Number), zap.Int("attempt", effect.Failures), zap.String("error", v.Summary()))
+		s.log().Debug("call failed", zap.Int64("event", v.Number), zap.Int("attempt", effect.Failures), zap.String("error", payload.Redact(v.Summary())))
 	}
 }
 

@@ -4,15 +4,19 @@ import (
 	"slices"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A classID is what decides which workers may take a job.
 type classID struct {
 	kind      string
 	suspicion schema.Suspicion
+	needs     payload.Needs
 }
 
-func (j *job) classID() classID { return classID{kind: j.Kind, suspicion: j.Suspicion()} }
+func (j *job) classID() classID {
+	return classID{kind: j.Kind, suspicion: j.Suspicion(), needs: j.Needs}
+}
 
 // A class is where the jobs and the workers of one [classID] meet. It has an entry while it has either.
 type class struct {
@@ -44,6 +48,20 @@ type classes struct {
 	byID map[classID]*class
 	// active is the classes that have both jobs and workers.
 	active []*class
+	// needs is each set of needs that a job has had, so a worker has no openings for the others.
+	needs   []payload.Needs
+	workers map[string]*worker
+}
+
+// ofJobs is [classes.get] for a class that is about to have jobs.
+func (cs *classes) ofJobs(id classID) *class {
+	if !slices.Contains(cs.needs, id.needs) {
+		cs.needs = append(cs.needs, id.needs)
+		for _, w := range cs.workers {
+			cs.setOpenings(w)
+		}
+	}
+	return cs.get(id)
 }
 
 func (cs *classes) get(id classID) *class {
@@ -83,9 +101,17 @@ func (cs *classes) setOpenings(w *worker) {
 		cs.edit(o.class, func() { o.class.workers.remove(o) })
 	}
 	w.openings = nil
+	for _, needs := range cs.needs {
+		if w.Has.Covers(needs) {
+			cs.addOpenings(w, needs)
+		}
+	}
+}
+
+func (cs *classes) addOpenings(w *worker, needs payload.Needs) {
 	for _, kind := range w.Kinds {
 		for suspicion := range schema.Suspicions {
-			o := &opening{worker: w, class: cs.get(classID{kind: kind, suspicion: suspicion}), free: w.room()}
+			o := &opening{worker: w, class: cs.get(classID{kind: kind, suspicion: suspicion, needs: needs}), free: w.room()}
 			w.openings = append(w.openings, o)
 			cs.edit(o.class, func() { o.class.workers.push(o) })
 		}

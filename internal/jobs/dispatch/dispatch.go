@@ -20,6 +20,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A Dispatcher decides for one queue.
@@ -98,12 +99,13 @@ func New(size int) *Dispatcher {
 	}
 	byExpiry := byTime(func(j *job) stamp.Time { return j.Expires })
 	byExpiry.index = func(j *job) *int32 { return &j.expiryIndex }
+	workers := map[string]*worker{}
 	d := &Dispatcher{
 		limits:      schema.Limits{}.WithDefaults(),
 		jobs:        make(map[string]*job, size),
-		workers:     map[string]*worker{},
+		workers:     workers,
 		orphans:     map[string]*job{},
-		classes:     classes{byID: map[classID]*class{}},
+		classes:     classes{byID: map[classID]*class{}, needs: []payload.Needs{0}, workers: workers},
 		expiring:    byExpiry,
 		expired:     byExpiry,
 		toCancel:    byExpiry,

@@ -171,7 +171,7 @@ func (ts *tenants) place(s *share) {
 	case wanted && s.class != nil:
 		s.class.shares.fix(s)
 	case wanted:
-		s.class = ts.classes.get(s.classID)
+		s.class = ts.classes.ofJobs(s.classID)
 		ts.classes.edit(s.class, func() { s.class.shares.push(s) })
 	case s.class != nil:
 		ts.classes.edit(s.class, func() { s.class.shares.remove(s) })

@@ -18,6 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv/process"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -43,6 +44,8 @@ type Call struct {
 	Committer   Committer
 	Process     *process.Process // for its loggers; nil in a test
 
+	// IsPrivate says that content is encrypted, and so must stay out of the process's log.
+	IsPrivate bool
 	// Logged, unless it is nil, is called when the log has a new line.
 	Logged func()
 
@@ -61,6 +64,8 @@ type Committer interface {
 	Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error)
 	// SaveLabels stores all the labels that the job's handlers have added.
 	SaveLabels(ctx context.Context, added label.Set) error
+	// CheckSize is [payload.Keeper.CheckSize].
+	CheckSize(what string, size, inline int) error
 }
 
 // Output is what a handler leaves behind.
@@ -71,6 +76,8 @@ type Output struct {
 	// Added is the labels that this attempt and earlier ones have added.
 	Added label.Set
 	Log   schema.AttemptLog
+	// Needs is what it takes to read the steps that it has stored.
+	Needs payload.Needs
 	// Run is set by the handler of a workflow.
 	Run *RunOutput
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
-// Logger writes to the job's log, and with the job's fields to the process's. step is empty but for a step of a run.
+// Logger writes to the job's log, and with the job's fields to the process's, unless the call is private. step is empty but for a step of a run.
 func (c *Call) Logger(step string) *zap.Logger {
-	if c.Process == nil {
+	if c.Process == nil || c.IsPrivate {
 		return zap.New(c.newCore(step))
 	}
 	fields := []zap.Field{zap.String("queue", c.Queue), zap.String("kind", c.Kind), zap.String("job", c.ID), zap.Int("attempt", c.Number)}
@@ -33,7 +33,7 @@ func (c *Call) Logger(step string) *zap.Logger {
 // Slog is [Call.Logger] for package slog.
 func (c *Call) Slog(step string) *slog.Logger {
 	own := zapslog.NewHandler(c.newCore(step))
-	if c.Process == nil {
+	if c.Process == nil || c.IsPrivate {
 		return slog.New(own)
 	}
 	log := c.Process.Slog.With(slog.String("queue", c.Queue), slog.String("kind", c.Kind), slog.String("job", c.ID), slog.Int("attempt", c.Number))

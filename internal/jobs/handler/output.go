@@ -1,22 +1,41 @@
 package handler
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/payload"
 )
 
-// MaxOutput is the size limit of a result, of progress, and of a signal's payload.
-const MaxOutput = 64 << 10
-
-// EncodeOutput returns one of those as it is stored. If it is past a limit, it is returned with the error.
-func EncodeOutput[T any](what string, value T) (json.RawMessage, error) {
+// EncodeOutput returns a result, progress or a signal's payload as JSON, of at most limit bytes.
+func EncodeOutput[T any](what string, value T, limit int) (json.RawMessage, error) {
 	data, err := lossless.Encode(value, nil)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", what, check.Invalid(err))
 	}
-	return data, cmp.Or(check.Size(what, len(data), MaxOutput), check.Depth(what, data, check.MaxDepth))
+	if err := check.Size(what, len(data), limit); err != nil {
+		return nil, err
+	}
+	return data, check.Depth(what, data, check.MaxDepth)
+}
+
+// EncodeResult is [EncodeOutput] for a result, which can be as large as the call's store allows.
+func EncodeResult[T any](call *Call, what string, value T) (json.RawMessage, error) {
+	data, err := EncodeOutput(what, value, payload.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	return data, call.Committer.CheckSize(what, len(data), payload.MaxOutput)
+}
+
+// LogError is the field for a handler's error in the process's log. It has no text if content is encrypted.
+func LogError(err error, isPrivate bool) zap.Field {
+	if isPrivate {
+		return zap.String("error", payload.Hidden)
+	}
+	return zap.Error(err)
 }

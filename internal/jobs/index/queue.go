@@ -9,6 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 const jobsPerPage = 256
@@ -47,6 +48,7 @@ type entry struct {
 	lost       int32
 	maxLost    int32
 	size       int32
+	needs      payload.Needs
 	trimmed    bool
 	reopened   bool
 	deleted    bool
@@ -85,6 +87,7 @@ func (e *entry) fill(j *schema.Job) {
 	j.Lost = e.lost
 	j.MaxLost = e.maxLost
 	j.Size = e.size
+	j.Needs = e.needs
 	j.Trimmed = e.trimmed
 	j.Reopened = e.reopened
 	j.Revision = e.revision
@@ -121,6 +124,7 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.lost = j.Lost
 	e.maxLost = j.MaxLost
 	e.size = j.Size
+	e.needs = j.Needs
 	e.trimmed = j.Trimmed
 	e.reopened = j.Reopened
 	e.worker = unique.Make(j.Worker)

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 const (
@@ -52,6 +53,7 @@ type Tally struct {
 	queue       string
 	archived    *schema.Overlap
 	readyByKind map[string]int
+	readyByNeed map[Need]int
 	readyByKey  map[string]int // of the keys that keep their jobs in order
 	retrying    []HeldKey
 	byTenant    map[string]*TenantJobs // the empty name has the jobs without a tenant
@@ -76,6 +78,7 @@ func NewTally(now stamp.Time) Tally {
 	return Tally{
 		now:         now,
 		readyByKind: map[string]int{},
+		readyByNeed: map[Need]int{},
 		readyByKey:  map[string]int{},
 		byTenant:    map[string]*TenantJobs{},
 	}
@@ -110,6 +113,9 @@ func (t *Tally) Add(j *schema.Job) {
 		return
 	}
 	t.readyByKind[j.Kind]++
+	if j.Needs != 0 {
+		t.readyByNeed[Need{Kind: j.Kind, Needs: j.Needs}]++
+	}
 	t.ReadySince = stamp.Earliest(t.ReadySince, max(j.Due(), j.Enqueued))
 	if j.Ordered() {
 		t.readyByKey[j.Key]++
@@ -128,6 +134,24 @@ func (t *Tally) Unserved(workers []schema.Worker) map[string]int {
 		}
 	}
 	return unserved
+}
+
+// A Need is what some jobs of one kind need of their worker.
+type Need struct {
+	Kind  string
+	Needs payload.Needs
+}
+
+// Unreadable counts the ready jobs whose kind some of the workers handle, though none of those can read them. It goes by what
+// the best of those workers lacks.
+func (t *Tally) Unreadable(workers []schema.Worker) map[Need]int {
+	unreadable := map[Need]int{}
+	for need, count := range t.readyByNeed {
+		if lacked := schema.Lacked(workers, need.Kind, need.Needs); lacked != 0 {
+			unreadable[Need{Kind: need.Kind, Needs: lacked}] += count
+		}
+	}
+	return unreadable
 }
 
 // HeldKeys returns the keys that hold back the most ready jobs.

@@ -219,7 +219,11 @@ type BatchSetup struct {
 	OpenFor                    time.Duration
 	Parent                     *Parent
 	Close                      bool
+
+	keyedDigest string // see [BatchSetup.Sealed]
 }
+
+func (s BatchSetup) digest() string { return Digest(string(kv.Encode("", s, nil).Value)) }
 
 // SetUpBatch is the write that opens a batch if need be, and applies a setup. It needs no read. It
 // fails with [ErrBatchClosed], unless it only repeats the write that closed the batch.
@@ -241,7 +245,7 @@ func (q Queue) SetUpBatch(name string, s BatchSetup, now stamp.Time) kv.Write {
 }
 
 func (q Queue) applySetup(b *Batch, s BatchSetup, now stamp.Time) kv.Write {
-	digest := Digest(string(kv.Encode("", s, nil).Value))
+	digest := cmp.Or(s.keyedDigest, s.digest())
 	if b.State != BatchOpen {
 		w := q.BatchUnchanged(b)
 		if b.ClosedWith != digest {

@@ -42,7 +42,7 @@ func (q Queue) EnqueueAssigned(t *Template, j Job, admit kv.Guard, to Direct, se
 	w := q.create(assigned, body, q.withRoom(&j, admit)...)
 	w.Ops[0].Traced = false // the record has its trace already, so that the note's copy does too
 	note := Note{Start: []AssignedJob{{ID: j.ID}}, Sent: sent, Calm: true}
-	if len(body) <= maxInlineBody {
+	if fitsRecord(body) {
 		note.Start[0].Record = w.Ops[0].Value
 	}
 	notify := q.notifyWorker(to.Worker, note, to.ConfigRevision)

@@ -5,10 +5,17 @@ import (
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // maxInlineBody is the largest body that goes in a job's record.
 const maxInlineBody = 256
+
+// fitsRecord allows for what encryption adds, which would otherwise cost most jobs a second key.
+func fitsRecord(body []byte) bool {
+	const args = `{"args":`
+	return len(body) <= maxInlineBody || len(body) <= 2*maxInlineBody && payload.IsToken(body[len(args):])
+}
 
 // Enqueue is the write that stores j, a new job made by [Template.NewJob]. It fails with
 // [kv.ErrExists] or [ErrIDTaken] if the id is taken. admit is a guard on the queue's gate.
@@ -74,18 +81,26 @@ func (q Queue) withClaim(create kv.Write, t *Template, j Job, report func(Enqueu
 	return c.take(kv.Entry{})
 }
 
+// NameEnqueue is what the draft of an enqueue says of itself.
+func (q Queue) NameEnqueue(j *Job) kv.Write {
+	w := kv.Write{Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID}
+	if j.Run != nil {
+		w.Waives = q.jobKey(j.ID) // a signal in the same commit need not look for the run
+		w.Tenant = j.Tenant
+	}
+	return w
+}
+
 func (q Queue) create(j Job, body []byte, admit ...kv.Guard) kv.Write {
 	ops := q.putNewJob(j, body)
 	ops[0].Ordered = true
-	w := kv.Write{Verb: "enqueue " + kv.Escape(j.Kind) + " job", Name: j.ID, Ops: ops}
+	w := q.NameEnqueue(&j)
+	w.Ops = ops
 	// An id that is taken is reported ahead of a queue that is full.
 	w.Guards = append(make([]kv.Guard, 0, 1+len(admit)), idIsFree(ops[0].Key, &j))
 	w.Guards = append(w.Guards, admit...)
 	if j.Batch != "" {
 		w.Guards = append(w.Guards, q.joinBatch(&j)...)
-	}
-	if j.Run != nil {
-		w.Waives = ops[0].Key // a signal in the same commit need not look for the run
 	}
 	return w
 }
@@ -137,7 +152,7 @@ func (q Queue) Replace(old *Job, t *Template, j Job) (kv.Write, error) {
 // of a job that must wait does not, since the leader keeps every record in memory. Nor does that
 // of a debounced job, which is rewritten without its record.
 func (q Queue) putNewJob(j Job, body []byte) []kv.Op {
-	if len(body) <= maxInlineBody && j.At <= j.Enqueued && j.Debounce == "" {
+	if fitsRecord(body) && j.At <= j.Enqueued && j.Debounce == "" {
 		j.Body = body
 	}
 	record := kv.Op{Key: q.jobKey(j.ID), Value: j.encode(), Traced: true}

@@ -43,6 +43,8 @@ type AttemptLog struct {
 	// Dropped counts the lines between the start and the end.
 	Dropped int       `json:"dropped,omitempty"`
 	End     []LogLine `json:"end,omitempty"`
+	// Encrypted takes the place of those three: see [AttemptLog.Sealed].
+	Encrypted string `json:"encrypted,omitempty"`
 
 	startBytes, endBytes int
 }

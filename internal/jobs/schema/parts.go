@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 const (
@@ -144,7 +145,9 @@ func ErrorText(text string) string {
 
 // addError adds to the job's history, which [Queue.storeState] then stores.
 func (j *FullJob) addError(e AttemptError) {
-	e.Text = ErrorText(e.Text)
+	if !payload.IsToken([]byte(ErrorContent(e.Text))) {
+		e.Text = ErrorText(e.Text)
+	}
 	recent := j.Errors[max(0, len(j.Errors)-keptErrors+1):]
 	j.Errors = append(slices.Clip(recent), e)
 	j.newErrors = kv.Encode("", j.Errors, nil).Value

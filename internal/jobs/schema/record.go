@@ -13,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A State is where a job stands.
@@ -74,6 +75,8 @@ type Record struct {
 	Lost     int32 `json:"lost,omitempty"`
 	MaxLost  int32 `json:"max_lost,omitempty"`
 	Named    bool  `json:"named,omitempty"` // its id was chosen, and deduplicates
+	// Needs is what a worker must have to read its content, as far as that is known.
+	Needs payload.Needs `json:"needs,omitempty"`
 	// BackingOff says that a schedule's job waits for a retry, and that its handler did not choose the wait.
 	BackingOff bool `json:"backing_off,omitempty"`
 

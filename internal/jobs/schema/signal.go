@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // MaxSignals is how many signals a run can be sent.
@@ -79,6 +80,23 @@ func (q Queue) SendSignal(id string, s Signal) kv.Write {
 	w := build(1)
 	w.Counted = &kv.Counted{Key: q.partKey(id, signalCountPart), Write: build}
 	return w
+}
+
+// SealSignal is [Queue.SendSignal] for a draft. The payload belongs to the run's tenant.
+func (q Queue) SealSignal(ctx context.Context, reader *kv.Reader, seal *payload.Sealer, commit []kv.Write, id string, s Signal) kv.Write {
+	key := q.jobKey(id)
+	var tenant string
+	if i := slices.IndexFunc(commit, func(w kv.Write) bool { return w.Waives == key }); i >= 0 {
+		tenant = commit[i].Tenant
+	} else {
+		e, _, err := reader.Get(ctx, key)
+		var run Job
+		seal.Fail(cmp.Or(err, run.Decode(id, e)))
+		seal.Basis = append(seal.Basis, kv.Created(key, e.Created).OrRemake(nil))
+		tenant = run.Tenant
+	}
+	s.Payload = seal.Value(tenant, "the payload", s.Payload, payload.MaxOutput)
+	return q.SendSignal(id, s)
 }
 
 // A signalWrite is what the write of a signal is made from. It is made anew when a guard finds other values.

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A Template is a checked job that has not been enqueued. Schedules and
@@ -37,7 +38,9 @@ type Template struct {
 	Debounce     *Debounce     `json:"debounce,omitempty"`
 	Batch        string        `json:"batch,omitempty"`
 	Workflow     bool          `json:"workflow,omitempty"`
-	Parent       *Parent       `json:"-"` // a child is never stored as a template
+	// Needs is what a worker must have to run it.
+	Needs  payload.Needs `json:"needs,omitempty"`
+	Parent *Parent       `json:"-"` // a child is never stored as a template
 	Body
 }
 
@@ -112,6 +115,7 @@ func (t *Template) NewJob(now stamp.Time) Job {
 		Labels:   t.Labels,
 		Batch:    t.Batch,
 		Parent:   t.Parent,
+		Needs:    t.Needs,
 		Unique:   t.Unique,
 		Expires:  t.ExpiresAt,
 	}}

@@ -39,7 +39,7 @@ func (s *Schedule) TickJob(instant, now stamp.Time) Job {
 // assignment.
 func (s *Schedule) WholeRecord() *Record {
 	body := s.Job.encode()
-	if len(body) > maxInlineBody {
+	if !fitsRecord(body) {
 		return nil
 	}
 	record := s.NewJob(0).Record

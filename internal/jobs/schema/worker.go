@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // An Offer is what a worker announces.
@@ -20,11 +21,13 @@ type Offer struct {
 	Ahead int `json:"ahead,omitempty"`
 	// Handlers counts the handlers that its process has ever added. When it grows, the process has other code.
 	Handlers int `json:"handlers,omitempty"`
+	// Has is which jobs' content it can read now.
+	Has payload.Needs `json:"has,omitempty"`
 }
 
 // Equal reports whether two offers of one worker are the same.
 func (o *Offer) Equal(other *Offer) bool {
-	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && o.Handlers == other.Handlers && slices.Equal(o.Kinds, other.Kinds)
+	return o.Capacity == other.Capacity && o.Ahead == other.Ahead && o.Handlers == other.Handlers && o.Has == other.Has && slices.Equal(o.Kinds, other.Kinds)
 }
 
 // A Worker is an offer with its identity.
@@ -33,6 +36,20 @@ type Worker struct {
 	ID       string
 	Revision int64
 	Lease    clientv3.LeaseID
+}
+
+// Lacked is what the best of the workers for a kind lacks of some needs. It is zero if there is no such worker.
+func Lacked(workers []Worker, kind string, needs payload.Needs) payload.Needs {
+	var lacks []payload.Needs
+	for _, w := range workers {
+		if slices.Contains(w.Kinds, kind) {
+			lacks = append(lacks, needs&^w.Has)
+		}
+	}
+	if len(lacks) == 0 {
+		return 0
+	}
+	return slices.Min(lacks)
 }
 
 // DecodeWorker reads a worker's key. A corrupt one offers nothing.

@@ -95,7 +95,10 @@ func (s *step) fill(jobs []schema.Template) error {
 			return r.abandon(err)
 		}
 	}
-	ids := s.memberIDs(jobs)
+	ids, err := s.memberIDs(jobs)
+	if err != nil {
+		return r.abandon(err)
+	}
 	for !s.Child.Closed {
 		before := s.Child
 		s.Child = new(*before)
@@ -134,7 +137,7 @@ func (s *step) saveMembers(members []NewJob) error {
 
 // memberIDs gives each job that has no id one which depends on what the job is. So a step that is repeated finds its earlier
 // members again, even if its list has changed. As with a single child, only an ordinary job gets a new id when the step is renewed.
-func (s *step) memberIDs(jobs []schema.Template) []string {
+func (s *step) memberIDs(jobs []schema.Template) ([]string, error) {
 	ids := make([]string, len(jobs))
 	seen := map[string]int{}
 	for i := range jobs {
@@ -143,11 +146,14 @@ func (s *step) memberIDs(jobs []schema.Template) []string {
 		if t.Workflow {
 			edition = ""
 		}
-		what := schema.Digest(familyOf(s.Child.Name), edition, t.Kind, t.Tenant, string(t.Args))
+		what, err := s.run.Journal.Digest(s.run.ctx, schema.Digest(familyOf(s.Child.Name), edition, t.Kind, t.Tenant, string(t.Args)))
+		if err != nil {
+			return nil, err
+		}
 		seen[what]++
 		ids[i] = cmp.Or(t.ID, what+"-"+strconv.Itoa(seen[what]))
 	}
-	return ids
+	return ids, nil
 }
 
 // nextMembers returns a commit's worth of the jobs that have not been added.

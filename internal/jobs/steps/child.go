@@ -76,7 +76,11 @@ func (s *step) startJob(t schema.Template, shape handler.Shape) error {
 	if old != nil && old.ID == child.Job.ID && earlier.Queue == t.Queue {
 		child.Old = &old.Job
 		child.Redo = redo
-		if !bytes.Equal(lossless.Canonical(old.Work.Args), lossless.Canonical(t.Args)) {
+		oldArgs, err := r.Journal.OpenOfChild(r.ctx, old.Work.Args)
+		if err != nil {
+			return r.abandon(err)
+		}
+		if !bytes.Equal(lossless.Canonical(oldArgs), lossless.Canonical(t.Args)) {
 			child.Redo = max(redo, schema.Repeat)
 		}
 	}
@@ -179,8 +183,14 @@ func (s *step) collect(shape handler.Shape) error {
 
 // settle gives the step the outcome of its child. received is the report to remove from the inbox, if any.
 func (s *step) settle(report schema.ChildReport, shape handler.Shape, received *schema.Signal) error {
+	r := s.run
+	result, badResult := r.Journal.OpenOfChild(r.ctx, report.Result)
+	why, badError := r.Journal.OpenOfChild(r.ctx, []byte(schema.ErrorContent(report.Error)))
+	if err := cmp.Or(badResult, badError); err != nil {
+		return r.abandon(fmt.Errorf("read the report of the child of step %q: %w", s.Name, err))
+	}
 	s.State = schema.Succeeded
-	s.setResult(report.Result, shape)
+	s.setResult(result, shape)
 	switch {
 	case s.Child.GivenUp != "":
 		s.State = schema.Failed
@@ -188,7 +198,7 @@ func (s *step) settle(report schema.ChildReport, shape handler.Shape, received *
 		s.Error = s.Child.GivenUp
 	case report.State != schema.Succeeded:
 		s.State = schema.Failed
-		s.Error = cmp.Or(report.Error, "its outcome is "+string(report.State))
+		s.Error = cmp.Or(string(why), "its outcome is "+string(report.State))
 		if s.Kind == schema.BatchStep && s.run.Call.Run.Pass > 0 {
 			s.Error += "; a retry runs only those that are still stored, and one from this step runs all its jobs"
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -65,6 +66,10 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 		return r.abandon(context.Cause(r.ctx)) // no fault of the step's
 	case err != nil && isCancelled(ctx):
 		return context.Cause(ctx)
+	case payload.ShouldWait(err) && handler.AsRetryError(err) == nil:
+		return r.abandon(err) // nor is this
+	case errors.Is(err, ErrParked) && r.isBroken():
+		return ErrParked // it has asked for an earlier result, which could not be read
 	case err == nil:
 		err = s.succeed(result, shape, try)
 	}
@@ -100,7 +105,7 @@ func (s *step) retryOrFail(cause error, policy handler.Policy) error {
 			zap.String("step", s.Name),
 			zap.Int("failures", s.Attempts),
 			zap.Bool("final", final),
-			zap.Error(cause))
+			handler.LogError(cause, s.run.Call.IsPrivate))
 		if final {
 			s.Until = 0
 			return s.fail(cause.Error())

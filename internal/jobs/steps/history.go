@@ -22,7 +22,7 @@ const limitRemedy = "have a loop continue as a fresh run, or move work to childr
 
 var (
 	errTooManySteps = fmt.Errorf("the run is %w: it has %d steps; %s", check.ErrTooLarge, MaxSteps, limitRemedy)
-	errTooManyBytes = fmt.Errorf("the run is %w: its steps would take more than %d MiB; store large results elsewhere, %s", check.ErrTooLarge, MaxBytes>>20, limitRemedy)
+	errTooManyBytes = fmt.Errorf("the run is %w: its steps would take more than %d MiB; %s", check.ErrTooLarge, MaxBytes>>20, limitRemedy)
 )
 
 // A history is a run's steps, as this attempt has read and written them.
@@ -138,6 +138,7 @@ func (h *history) saveUpTo(ctx context.Context, e *Entry, limit int) error {
 	if err != nil {
 		return err
 	}
+	reserved := e.size()
 	err = h.journal.Save(ctx, e)
 
 	h.mu.Lock()
@@ -146,6 +147,8 @@ func (h *history) saveUpTo(ctx context.Context, e *Entry, limit int) error {
 		h.bytes -= growth
 		return err
 	}
+	e.NewResult = false
+	h.bytes += e.size() - reserved
 	for _, s := range e.Steps() {
 		s.Writes++
 		h.put(s)
@@ -157,8 +160,8 @@ func (h *history) saveUpTo(ctx context.Context, e *Entry, limit int) error {
 func (h *history) reserve(e *Entry, limit int) (growth int, _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	growth = e.size()
 	for _, s := range e.Steps() {
-		growth += s.Size()
 		if old, ok := h.stored[s.Name]; ok {
 			growth -= old.Size()
 		}

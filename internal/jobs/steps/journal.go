@@ -6,17 +6,25 @@ import (
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
 // A Journal is where a run is stored.
 type Journal interface {
 	Now() stamp.Time
+	// ReadSteps leaves their results as they are stored, as ReadInbox does its payloads. So nobody fetches one that is not used.
 	ReadSteps(ctx context.Context) ([]schema.Step, error)
 	ReadInbox(ctx context.Context) (schema.Inbox, error)
 	// Save applies an entry under the attempt's fence, all or nothing. If what goes with the step
 	// is at fault, it fails with a [*Refused]. Any other error ends the attempt.
 	Save(ctx context.Context, e *Entry) error
+
+	// Open reads such a result or payload. OpenOfChild reads the content of a child, whose tenant may be another.
+	Open(ctx context.Context, stored []byte) ([]byte, error)
+	OpenOfChild(ctx context.Context, stored []byte) ([]byte, error)
+	// Digest keys a digest of content, if that is encrypted.
+	Digest(ctx context.Context, digest string) (string, error)
 
 	// ReadJobs reads the jobs of a queue that have these ids, and returns them by id.
 	ReadJobs(ctx context.Context, queue string, ids ...string) (map[string]*schema.FullJob, error)
@@ -31,6 +39,8 @@ type Journal interface {
 // An Entry is a step's next record, and what commits with it.
 type Entry struct {
 	Step *schema.Step
+	// NewResult says that the step's result is not yet as it is stored. A save makes it so.
+	NewResult bool
 	// Undos is the records of undos that have been registered.
 	Undos []*schema.Step
 	// Staged is the user's writes.
@@ -49,6 +59,17 @@ type Entry struct {
 
 // Steps returns all the steps that the entry records.
 func (e *Entry) Steps() []*schema.Step { return append(slices.Clip(e.Undos), e.Step) }
+
+// size is about what its steps take in etcd.
+func (e *Entry) size() (size int) {
+	for _, s := range e.Steps() {
+		size += s.Size()
+	}
+	if e.NewResult && len(e.Step.Result) > payload.MaxOutput {
+		size -= len(e.Step.Result)
+	}
+	return size
+}
 
 // A NewJob is a job, with the template that it was made from.
 type NewJob struct {

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A replay is what calling the function again has found, without advancing any step.
@@ -29,6 +32,9 @@ func (a *attempt) findUndos() (replay, error) {
 	found := replay{undos: map[string]*undo{}}
 	r := a.newRun(replaying)
 	found.end = r.replay()
+	if payload.ShouldWait(r.broken) {
+		return replay{}, r.broken
+	}
 	for _, u := range r.undos {
 		found.undos[u.Name] = u
 	}
@@ -39,6 +45,9 @@ func (a *attempt) findUndos() (replay, error) {
 			if !u.isNew || u.precedesRecorded {
 				found.undos[u.Name] = u
 			}
+		}
+		if payload.ShouldWait(further.broken) {
+			return replay{}, further.broken
 		}
 		if further.replayed > r.replayed {
 			r = further
@@ -62,6 +71,9 @@ func (r *Run) replay() (end string) {
 	switch {
 	case r.broken == nil && r.stoppedAt != "":
 		return fmt.Sprintf("the code first needs the result of step %q, which this run has not recorded", r.stoppedAt)
+	case err != nil && !errors.Is(err, ErrParked) && r.Call.IsPrivate:
+		r.Call.Logger("").Warn("the code fails before it reaches its undos", zap.Error(err))
+		return "the code first fails, with an error that is in the run's log"
 	case err != nil && !errors.Is(err, ErrParked):
 		line, _, _ := strings.Cut(err.Error(), "\n")
 		return "the code first fails with: " + line

@@ -99,6 +99,12 @@ func (r *Run) locked(f func()) {
 	f()
 }
 
+func (r *Run) isBroken() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.broken != nil
+}
+
 // abandon fails the attempt. It returns the error for the function.
 func (r *Run) abandon(cause error) error {
 	r.locked(func() { r.broken = cmp.Or(r.broken, cause) })

@@ -16,9 +16,10 @@ import (
 // A step is one that the function has asked for.
 type step struct {
 	schema.Step
-	run    *Run
-	branch *branch
-	isNew  bool // it is not recorded
+	run       *Run
+	branch    *branch
+	isNew     bool // it is not recorded
+	newResult bool // see [Entry.NewResult]
 
 	// If a retry has set an earlier record of it aside, these are that record, and how much to do again.
 	setAside schema.StepRecord
@@ -178,6 +179,8 @@ func (s *step) park(until stamp.Time) error {
 // save records the step as it stands. It fails with a [*Refused], or stops the run.
 func (s *step) save(e Entry) error {
 	e.Step = &s.Step
+	e.NewResult = s.newResult
+	s.newResult = false
 	if s.State.Final() {
 		s.Finished = s.run.now()
 	}
@@ -204,6 +207,15 @@ func (s *step) fail(why string) error {
 	s.State = schema.Failed
 	s.Error = schema.ErrorText(why)
 	return s.save(Entry{})
+}
+
+// Open returns a record with its result. If that cannot be read, it fails the attempt.
+func (r *Run) Open(name string, record schema.StepRecord) (_ schema.StepRecord, err error) {
+	record.Result, err = r.Journal.Open(r.ctx, record.Result)
+	if err != nil {
+		return record, r.abandon(fmt.Errorf("read what step %q has recorded: %w", name, err))
+	}
+	return record, nil
 }
 
 // Undecodable fails the attempt for a recorded value that the code can no longer read. A rollback mends that.

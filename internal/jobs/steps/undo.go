@@ -9,7 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
-// undosPerCommit fits etcd's default limits, even if each undo is a job with the largest arguments.
+// undosPerCommit fits etcd's default limits, even if each undo is a job with the most arguments that a step keeps there.
 const undosPerCommit = 8
 
 // An Undo is the work of an undo step: a job, or else a function.

@@ -11,16 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
-// Encode returns a result or a payload as it is stored.
-func Encode[T any](what string, value T) (json.RawMessage, error) {
-	data, err := handler.EncodeOutput(what, value)
-	if len(data) > handler.MaxOutput {
-		return nil, fmt.Errorf("%w; store it elsewhere, and pass its key", err)
-	}
-	return data, err
-}
-
-// Decode is the inverse of [Encode]. Nothing decodes as the zero T.
+// Decode reads a result or a payload. Nothing decodes as the zero T.
 func Decode[T any](data json.RawMessage) (value T, err error) {
 	if len(data) > 0 {
 		err = lossless.Unmarshal(data, &value)
@@ -41,6 +32,7 @@ func DecodeResult[T any](s *schema.StepRecord) (T, error) {
 // setResult gives a step its result, which the function reads as shape says.
 func (s *step) setResult(result json.RawMessage, shape handler.Shape) {
 	s.Result = result
+	s.newResult = true
 	s.Fit = nil
 	if shape != nil {
 		s.Fit = shape(result)
@@ -62,6 +54,6 @@ func Typed[A, R any](data json.RawMessage, f func(context.Context, *Run, A) (R, 
 		if err != nil {
 			return nil, err
 		}
-		return Encode("the run's result", result)
+		return handler.EncodeResult(run.Call, "the run's result", result)
 	}
 }

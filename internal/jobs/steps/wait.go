@@ -55,25 +55,31 @@ func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, c
 func (s *step) receive(cases []Case) error {
 	var problem string
 	var shape handler.Shape
+	var content []byte
+	var unread error
 	signal, inbox, err := s.run.inbox.take(s.run.ctx, func(signal *schema.Signal) bool {
 		i := slices.IndexFunc(cases, func(c Case) bool { return c.Signal == signal.Name })
-		if i < 0 {
+		if i < 0 || unread != nil {
+			return false
+		}
+		content, unread = s.run.Journal.Open(s.run.ctx, signal.Payload)
+		if unread != nil {
 			return false
 		}
 		shape = cases[i].Shape
-		err := callback.Catch(func() error { return cases[i].Check(signal.Payload) })
+		err := callback.Catch(func() error { return cases[i].Check(content) })
 		if err != nil {
 			problem = schema.ErrorText(fmt.Sprintf("a signal %q was passed over, as its payload does not decode: %v", signal.Name, err))
 		}
 		return err == nil
 	})
-	if err != nil {
+	if err := cmp.Or(err, unread); err != nil {
 		return s.run.abandon(err)
 	}
 	if signal != nil {
 		s.State = schema.Succeeded
 		s.Signals = []string{signal.Name}
-		s.setResult(signal.Payload, shape)
+		s.setResult(content, shape)
 		s.Error = ""
 		return s.save(Entry{Received: signal})
 	}

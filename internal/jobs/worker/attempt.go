@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
 )
 
@@ -41,6 +43,7 @@ type attempt struct {
 	job         schema.FullJob
 	batch       string // the job's, which a handler's goroutines may still read after the job has changed
 	reruns      int32  // likewise
+	tenant      string // likewise
 	logSaver    logSaver
 	log         *schema.AttemptLog // once its handler has returned, if that has logged
 	policy      handler.Policy
@@ -77,7 +80,9 @@ func (a *attempt) Fence() store.Write { return kv.Hide[store.Write](a.writes().F
 func (a *attempt) Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error) {
 	writes = append(slices.Clip(writes), a.Fence())
 	if progress != nil {
-		writes = append(writes, kv.Hide[store.Write](a.writes().SaveProgress(progress)))
+		writes = append(writes, kv.Hide[store.Write](a.sealLater("save the progress of job", func(s *payload.Sealer) kv.Write {
+			return a.writes().SaveProgress(s.Value(a.tenant, "the progress", progress, payload.MaxOutput))
+		})))
 	}
 	return (*store.Store)(a.session.worker.DB).Commit(ctx, writes...)
 }
@@ -88,12 +93,25 @@ func (a *attempt) SaveLabels(ctx context.Context, added label.Set) error {
 	return err
 }
 
+// CheckSize implements [handler.Committer].
+func (a *attempt) CheckSize(what string, size, inline int) error {
+	return a.session.worker.payloads.CheckSize(a.session.ctx, what, size, inline)
+}
+
+// sealLater is the draft of a write that the attempt makes while its handler runs.
+func (a *attempt) sealLater(verb string, write func(*payload.Sealer) kv.Write) kv.Write {
+	return kv.Write{Verb: verb, Name: a.id.job}.Later(func(ctx context.Context, _ []kv.Write) kv.Write {
+		s := a.session.worker.payloads.Sealer(ctx)
+		return s.Guard(write(s))
+	})
+}
+
 // withLog adds the attempt's log to its last commit.
-func (a *attempt) withLog(change schema.Change) schema.Change {
+func (a *attempt) withLog(change schema.Change, s *payload.Sealer) schema.Change {
 	if a.log == nil {
 		return change
 	}
-	return change.With(a.writes().PutLog(a.reruns, a.log))
+	return change.With(a.writes().PutLog(a.reruns, a.log.Sealed(s, a.tenant)))
 }
 
 // end forgets an attempt whose handler has returned or will never start. If the job was
@@ -121,5 +139,10 @@ func (a *attempt) releaseCancelled(cancelledAt int64) {
 	if a.log != nil {
 		jobs[0].CountLog(a.log)
 	}
-	_ = a.commitChange(writes.Release(jobs[0]), nil) // if it is refused, someone else has done it
+	change := writes.Release(jobs[0])
+	s := a.session.worker.payloads.Sealer(a.session.ctx)
+	withLog := a.withLog(change, s)
+	if s.Err != nil || errors.Is(a.commitChange(withLog, s.Basis, nil), kv.ErrOutdated) {
+		_ = a.commitChange(change, nil, nil) // if it is refused, someone else has done it
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // storeDefaults stores those of the handlers that are new since it last succeeded. It reports whether it has.
@@ -16,15 +18,28 @@ func (p *Pool) storeDefaults(ctx context.Context) bool {
 		if p.withDefaults[kind] == h {
 			continue
 		}
-		stored, _, err := db.Reader().Get(ctx, schema.DefaultsKey(db.Root(), kind))
-		if err == nil && !bytes.Equal(stored.Value, h.Defaults) {
-			_, err = db.Committer().Commit(ctx, schema.SetDefaults(db.Root(), kind, h.Defaults))
-		}
-		if err != nil {
+		if err := putDefaults(ctx, db, kind, h); err != nil {
 			db.Process().Log.Debug("a kind's defaults are not stored yet", zap.String("kind", kind), zap.Error(err))
 			return false
 		}
 		p.withDefaults[kind] = h
 	}
 	return true
+}
+
+func putDefaults(ctx context.Context, db *kv.DB, kind string, h *Handler) error {
+	stored, _, err := db.Reader().Get(ctx, schema.DefaultsKey(db.Root(), kind))
+	if err != nil {
+		return err
+	}
+	s := payload.Of(db).Sealer(ctx)
+	value := h.Defaults
+	if h.DefaultsHaveArgs {
+		value = []byte(s.Text("", string(value)))
+	}
+	if payload.NeedsOf(stored.Value) == payload.NeedsOf(value) && bytes.Equal(s.Opener("").Value(stored.Value), h.Defaults) {
+		return nil
+	}
+	_, err = db.Committer().Commit(ctx, s.Guard(schema.SetDefaults(db.Root(), kind, value)))
+	return err
 }

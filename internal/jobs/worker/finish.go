@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/telemetry"
 )
 
@@ -46,6 +47,9 @@ type decision struct {
 	err    error      // of a failed attempt
 }
 
+// lackDelay is how long a job waits after its worker could not read it, or could not store what came of it.
+const lackDelay = time.Second
+
 // finish is the one way in which an attempt finishes. It records the result, and ends the attempt.
 func (a *attempt) finish(r result) {
 	if a.hasSlot {
@@ -58,33 +62,40 @@ func (a *attempt) finish(r result) {
 	if r.called {
 		a.job.Progress = r.output.Progress
 		a.job.Added = r.output.Added
+		a.job.Needs |= r.output.Needs
 	}
 	if r.output.Log.Lines() > 0 {
 		a.log = new(r.output.Log)
 		a.job.CountLog(a.log)
 	}
-	d := a.decide(r)
-	if d.ending == succeeded && len(d.staged) == 0 && a.log == nil && d.change.OnlyRecord() {
-		a.session.successes.add(success{attempt: a, change: d.change})
-		return
+	if r.called && r.err == nil && r.output.Run == nil && r.output.Result == nil && len(r.output.Staged) == 0 && a.log == nil {
+		change := a.writes().Succeed(a.job, nil, a.session.worker.now())
+		if change.OnlyRecord() {
+			a.session.successes.add(success{attempt: a, change: change})
+			return
+		}
 	}
-	a.record(d)
+	a.record(r)
 }
 
-// decide chooses the job's transition. It does no I/O.
-func (a *attempt) decide(r result) decision {
+// decide chooses the job's transition. Its only I/O is the sealer's.
+func (a *attempt) decide(r result, s *payload.Sealer) decision {
 	writes := a.writes()
 	now := a.session.worker.now()
+	retry := handler.AsRetryError(r.err)
+	if awaited := s.Keeper().Awaited(r.err); awaited != 0 && retry == nil {
+		a.job.Needs |= awaited
+		return decision{ending: handedBack, change: writes.Snooze(a.job, lackDelay, now)}
+	}
 	if run := r.output.Run; run != nil {
-		if d, ok := a.decideRun(run, now); ok {
+		if d, ok := a.decideRun(run, s, now); ok {
 			return d
 		}
 	}
 	if r.called && r.err == nil {
-		change := writes.Succeed(a.job, r.output.Result, now)
+		change := writes.Succeed(a.job, s.Value(a.tenant, "the result", r.output.Result, payload.MaxOutput), now)
 		return decision{ending: succeeded, change: change, staged: kv.RevealAll(r.output.Staged)}
 	}
-	retry := handler.AsRetryError(r.err)
 	switch {
 	case errors.Is(r.err, handler.ErrExpired):
 		return decision{ending: expired, change: writes.Expire(a.job, now)}
@@ -100,22 +111,23 @@ func (a *attempt) decide(r result) decision {
 	if errors.Is(r.cause, ErrTimeout) && !errors.Is(err, ErrTimeout) {
 		err = fmt.Errorf("%w after %v: %w", ErrTimeout, a.policy.Timeout, err)
 	}
+	why := schema.SealError(s, a.tenant, err.Error())
 	failures := int(a.job.Failures) + 1
 	if a.policy.Exhausted(failures) || retry != nil && retry.Permanent {
-		return decision{ending: failed, change: writes.Fail(a.job, err.Error(), now), err: err}
+		return decision{ending: failed, change: writes.Fail(a.job, why, now), err: err}
 	}
 	wait := a.policy.Delay(failures)
 	if retry == nil || retry.AtLeast && retry.After == 0 {
-		return decision{ending: retried, change: writes.BackOff(a.job, err.Error(), wait, now), err: err}
+		return decision{ending: retried, change: writes.BackOff(a.job, why, wait, now), err: err}
 	}
 	if !retry.AtLeast || retry.After > wait {
 		wait = retry.After
 	}
-	return decision{ending: retried, change: writes.Retry(a.job, err.Error(), wait, now), err: err}
+	return decision{ending: retried, change: writes.Retry(a.job, why, wait, now), err: err}
 }
 
 // decideRun reports false if the handler of a workflow leaves the decision to its error.
-func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision, ok bool) {
+func (a *attempt) decideRun(run *handler.RunOutput, s *payload.Sealer, now stamp.Time) (_ decision, ok bool) {
 	writes := a.writes()
 	if run.Size != nil {
 		a.job.SetRunSize(*run.Size)
@@ -130,25 +142,50 @@ func (a *attempt) decideRun(run *handler.RunOutput, now stamp.Time) (_ decision,
 	case run.ParkUntil != 0:
 		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, run.AwaitsChild, now)}, true
 	case run.Continue != nil:
-		return decision{ending: parked, change: writes.Continue(a.job, run.Continue, run.Unread, now)}, true
+		args := s.Value(a.tenant, "Args", run.Continue, payload.MaxInput)
+		j := a.job
+		j.Needs |= payload.NeedsOf(args)
+		return decision{ending: parked, change: writes.Continue(j, args, run.Unread, now)}, true
 	case run.End != nil && run.End.Why != "":
-		return decision{ending: failed, change: writes.EndRun(a.job, *run.End, now), err: errors.New(run.End.Why)}, true
+		end := *run.End
+		end.Why = schema.SealError(s, a.tenant, end.Why)
+		return decision{ending: failed, change: writes.EndRun(a.job, end, now), err: errors.New(run.End.Why)}, true
 	case run.End != nil:
 		return decision{ending: undone, change: writes.EndRun(a.job, *run.End, now)}, true
 	}
 	return decision{}, false
 }
 
-// record commits a decision by itself, and ends the attempt.
-func (a *attempt) record(d decision) {
-	err := a.commitChange(d.change, d.staged)
+// record commits what follows from a result, and ends the attempt.
+func (a *attempt) record(r result) {
+	w := a.session.worker
+	var d decision
+	var unsealed error
+	err := payload.Patiently(a.session.ctx, func() error {
+		s := w.payloads.Sealer(a.session.ctx)
+		if r.called {
+			a.job.Needs |= s.Needs()
+		}
+		d = a.decide(r, s)
+		change := a.withLog(d.change, s)
+		unsealed = s.Err
+		if s.Err != nil {
+			return s.Err
+		}
+		return a.commitChange(change, s.Basis, d.staged)
+	})
 	switch {
 	case err == nil:
 		a.recorded(d.ending, d.err)
 	case a.isOver(err):
 		a.recorded(fenced, nil)
+	case w.payloads.Awaited(err) != 0:
+		a.log = nil // it may be what cannot be sealed
+		a.record(result{wait: lackDelay, err: err})
+	case unsealed != nil && d.err == nil && r.called && r.err == nil:
+		a.record(result{called: true, err: fmt.Errorf("what it has returned was not stored: %w", err)})
 	case d.ending == succeeded:
-		a.record(a.decide(result{called: true, err: fmt.Errorf("the staged writes were refused: %w", err)}))
+		a.record(result{called: true, err: fmt.Errorf("the staged writes were refused: %w", err)})
 	default:
 		// The job still names this worker, so the leader would wait for it for ever.
 		a.session.end(err)
@@ -157,14 +194,15 @@ func (a *attempt) record(d decision) {
 }
 
 // commitChange keeps trying until etcd answers or the session ends.
-func (a *attempt) commitChange(change schema.Change, staged []kv.Write) error {
+func (a *attempt) commitChange(change schema.Change, basis []kv.Guard, staged []kv.Write) error {
 	w := a.session.worker
 	var trace string
 	if a.spanCtx != nil {
 		trace = telemetry.Carry(a.spanCtx) // staged jobs carry on the handler's trace
 	}
 	ctx := telemetry.Resume(a.session.ctx, trace)
-	_, err := a.withLog(change).Commit(w.log, func(writes ...kv.Write) (int64, error) {
+	_, err := change.Commit(w.log, func(writes ...kv.Write) (int64, error) {
+		writes[0].Basis = basis
 		return w.DB.Committer().CommitWithRetry(ctx, append(writes, staged...)...)
 	})
 	if err != nil {
@@ -190,7 +228,7 @@ func (a *attempt) recorded(how ending, failure error) {
 			zap.Int64("token", a.id.token),
 			zap.Int32("failures", a.job.Failures+1),
 			zap.Bool("final", how == failed),
-			zap.Error(failure))
+			handler.LogError(failure, w.payloads.Encrypts()))
 	}
 	if how == expired {
 		w.DB.Process().Telemetry.Expired(a.ctx, w.queue.Name, a.job.Kind)

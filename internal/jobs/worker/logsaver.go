@@ -7,6 +7,8 @@ import (
 
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // A log is saved this long after a new line, and twice as long for each [slowerPer] bytes that it has, since each save writes all of it.
@@ -47,7 +49,8 @@ func (s *logSaver) saveUntilQuiet(ctx context.Context) {
 	a := s.attempt
 	for log := s.call.Output().Log; backoff.Sleep(ctx, logDelay<<(log.Size()/slowerPer)); {
 		log = s.call.Output().Log
-		_, _ = a.session.worker.DB.Committer().Commit(ctx, a.writes().SaveLog(a.reruns, &log))
+		save := a.sealLater("save the log of job", func(seal *payload.Sealer) kv.Write { return a.writes().SaveLog(a.reruns, log.Sealed(seal, a.tenant)) })
+		_, _ = a.session.worker.DB.Committer().Commit(ctx, save)
 		if s.stopIfSaved(log.Lines()) {
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // Config is what all of a process's workers share.
@@ -88,6 +89,8 @@ func (p *Pool) Run(ctx context.Context, failed func()) error {
 	if p.cfg.TotalCapacity > 0 {
 		defer p.cfg.DB.Process().Telemetry.TrackSlots(p.slots.usage)()
 	}
+	defer payload.Of(p.cfg.DB).Follow(p.cfg.Registry.changed)()
+
 	var wg sync.WaitGroup
 	start := func(g gate.Gate) *worker {
 		workerCtx, stop := context.WithCancel(ctx)
@@ -166,5 +169,7 @@ func (p *Pool) keepError(err error) (fatal bool) {
 }
 
 func (p *Pool) offer(queue string) schema.Offer {
-	return p.cfg.Registry.offer(p.cfg.DB.Process().Node, queue)
+	offer := p.cfg.Registry.offer(p.cfg.DB.Process().Node, queue)
+	offer.Has = payload.Of(p.cfg.DB).Has()
+	return offer
 }

@@ -19,6 +19,8 @@ type Handler struct {
 	Policy handler.Policy
 	// Defaults is the options for jobs that are not made from the Go kind, as JSON, or nil.
 	Defaults []byte
+	// DefaultsHaveArgs says that they have a follow-up, and so count as content.
+	DefaultsHaveArgs bool
 	// Run makes one attempt. It is user code: it may panic, or never return.
 	Run func(ctx context.Context, call *handler.Call, args json.RawMessage) error
 }

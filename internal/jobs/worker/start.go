@@ -3,12 +3,15 @@ package worker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"runtime"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 )
 
 // run is the one way in which an attempt starts. It calls the handler if it may, and always
@@ -18,6 +21,7 @@ func (a *attempt) run() {
 	w := a.session.worker
 	a.batch = a.job.Batch
 	a.reruns = a.job.Reruns
+	a.tenant = a.job.Tenant
 	a.waitForTime()
 	h := w.Registry.handler(a.job.Kind)
 	if h == nil || a.forgotten || a.ctx.Err() != nil {
@@ -45,7 +49,22 @@ func (a *attempt) run() {
 		a.finish(result{err: handler.ErrExpired})
 		return
 	}
-	a.callHandler(h)
+	in, err := a.open()
+	if err != nil && !errors.Is(err, kv.ErrCorrupt) {
+		a.finish(result{wait: lackDelay, err: err})
+		return
+	}
+	a.callHandler(h, in, cmp.Or(a.job.WorkErr, err))
+}
+
+// An input is the content that a handler starts with.
+type input struct{ args, progress json.RawMessage }
+
+// open comes once the attempt has its slot, so that large arguments take memory only for the jobs that run.
+func (a *attempt) open() (input, error) {
+	o := a.session.worker.payloads.Opener(a.ctx, a.tenant)
+	in := input{args: o.Value(a.job.Work.Args), progress: o.Value(a.job.Progress)}
+	return in, o.Err
 }
 
 // waitForTime waits out the time by which the job was assigned early. Any more than the leader may
@@ -66,7 +85,8 @@ func (a *attempt) markStarted() bool {
 	return err == nil
 }
 
-func (a *attempt) callHandler(h *Handler) {
+// callHandler fails the attempt instead if its input is corrupt.
+func (a *attempt) callHandler(h *Handler, in input, corrupt error) {
 	w := a.session.worker
 	j := &a.job
 	metrics := w.DB.Process().Telemetry
@@ -80,7 +100,7 @@ func (a *attempt) callHandler(h *Handler) {
 		ctx, cancel = context.WithTimeoutCause(ctx, a.policy.Timeout, ErrTimeout)
 		defer cancel()
 	}
-	call := a.newCall()
+	call := a.newCall(in)
 
 	// The end is deferred, because a handler may leave by runtime.Goexit.
 	err := handler.ErrExited
@@ -96,17 +116,17 @@ func (a *attempt) callHandler(h *Handler) {
 	if a.ctx.Err() != nil {
 		w.attempts.changed.Raise() // a stop that has just counted the handlers must count again
 	}
-	if j.WorkErr != nil {
-		err = j.WorkErr
+	if corrupt != nil {
+		err = corrupt
 		return
 	}
-	err = callback.Catch(func() error { return h.Run(ctx, call, j.Work.Args) })
+	err = callback.Catch(func() error { return h.Run(ctx, call, in.args) })
 }
 
-func (a *attempt) newCall() *handler.Call {
+func (a *attempt) newCall(in input) *handler.Call {
 	j := &a.job
 	call := &handler.Call{
-		Args:        j.Work.Args,
+		Args:        in.args,
 		ID:          j.ID,
 		Kind:        j.Kind,
 		Queue:       a.session.worker.queue.Name,
@@ -121,6 +141,7 @@ func (a *attempt) newCall() *handler.Call {
 		Token:       a.id.token,
 		ScheduledAt: j.ScheduledAt().Time(),
 		Committer:   a,
+		IsPrivate:   a.session.worker.payloads.Encrypts(),
 		Process:     a.session.worker.DB.Process(),
 	}
 	if j.Run != nil {
@@ -133,7 +154,7 @@ func (a *attempt) newCall() *handler.Call {
 		}
 	}
 	call.Edit(func(o *handler.Output) {
-		o.Progress = j.Progress
+		o.Progress = in.progress
 		o.Added = j.Added
 		o.Log = schema.AttemptLog{Attempt: call.Number, Token: call.Token, Node: call.Process.Node}
 	})

@@ -72,7 +72,7 @@ func commitTogether(group []success) {
 		if err == nil {
 			s.attempt.recorded(succeeded, nil)
 		} else {
-			go s.attempt.record(decision{ending: succeeded, change: s.change})
+			go s.attempt.record(result{called: true})
 		}
 	}
 }

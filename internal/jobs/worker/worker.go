@@ -16,6 +16,7 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/gate"
 	"github.com/tenure/tenure/internal/kv/rpc"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // finalWait is how long a stop waits for a commit.
@@ -27,6 +28,7 @@ type worker struct {
 	pool         *Pool
 	gate         gate.Gate
 	queue        schema.Queue
+	payloads     *payload.Keeper
 	log          *zap.Logger
 	stop         context.CancelFunc
 	offerChanged wake.Signal
@@ -41,6 +43,7 @@ func newWorker(p *Pool, g gate.Gate, stop context.CancelFunc) *worker {
 		pool:         p,
 		gate:         g,
 		queue:        schema.NewQueue(p.cfg.DB.Root(), g.Name),
+		payloads:     payload.Of(p.cfg.DB),
 		log:          p.cfg.DB.Process().Log.With(zap.String("queue", g.Name)),
 		stop:         stop,
 		offerChanged: offerChanged,

@@ -5,6 +5,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/show"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
+	"github.com/tenure/tenure/payloads"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -66,8 +69,9 @@ func (e Examiner) Space(ctx context.Context) []api.Finding {
 // RecoverSpace is the remedy for a full etcd.
 const RecoverSpace = `run "tenure recover-space"; if live data fills the quota, first purge jobs, or delete webhooks and topics, which still works`
 
-// Work examines the given queues with their schedules, all topics, and the archive.
+// Work examines the given queues with their schedules, all topics, the archive, and how payloads are stored.
 func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, leaders []api.Leader) ([]api.Finding, error) {
+	ctx = payload.WithoutBlobs(ctx)
 	ledQueues := map[string]bool{}
 	ledTopics := map[string]bool{}
 	for _, l := range leaders {
@@ -114,7 +118,8 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, lead
 	found = append(found, OrFine(ofSchedules, "schedules", fmt.Sprintf("%d, and none is stalled", schedules))...)
 	found = append(found, OrFine(ofTopics, "topics", fmt.Sprintf("%d, and none is full", topics))...)
 	ofArchive, err := e.archive(ctx)
-	return append(found, ofArchive...), err
+	ofPayloads, unread := payloads.StatusOf(ctx, e.Store)
+	return slices.Concat(found, ofArchive, Payloads(ofPayloads)), cmp.Or(err, unread)
 }
 
 const startANode = `start a process that runs the library, or "tenure serve"`

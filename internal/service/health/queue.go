@@ -84,6 +84,11 @@ func (r *report) judgeReady(q scheduler.QueueStatus, led bool, now time.Time) {
 		r.addAbsent(api.Problem, fmt.Sprintf("no worker handles kind %q, of which %d are ready", kind, q.Counts.Unserved[kind]),
 			"start a process that handles it; to see those jobs: tenure jobs list --queue "+name+" --state ready --kind "+show.ShellWord(kind))
 	}
+	for _, jobs := range q.Unreadable {
+		unexplained -= jobs.Count
+		r.add(api.Problem, fmt.Sprintf("no worker can read %d ready jobs of kind %q, since all lack %s", jobs.Count, jobs.Kind, jobs.Lacks),
+			"start a worker with --payload-key-file, --blobs or --archive, or mend what is down; the jobs lose no attempt meanwhile")
+	}
 	for _, key := range q.HeldKeys {
 		unexplained -= key.Ready
 	}

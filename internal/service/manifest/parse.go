@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/scheduler"
 )
@@ -51,7 +52,7 @@ const (
 	// maxValues bounds what parsing costs, which is a few hundred bytes for each.
 	maxValues = 1_000_000
 	// maxJSON is the library's limit on a job's arguments.
-	maxJSON = 512 << 10
+	maxJSON = payload.MaxSize
 	// maxExpanded bounds the file once its aliases are expanded. Each value counts for its
 	// text and valueBytes.
 	maxExpanded = 32 << 20

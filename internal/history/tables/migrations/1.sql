@@ -41,6 +41,7 @@ CREATE TABLE tenure_jobs (
     words       TEXT NOT NULL,
     cause       TEXT NOT NULL,
     labels      TEXT NOT NULL,
+    blobs       TEXT NOT NULL,
     value       {{bytes}},
     parts       {{bytes}},
     many        {{bytes}},
@@ -83,6 +84,7 @@ CREATE TABLE tenure_batches (
     words       TEXT NOT NULL,
     cause       TEXT NOT NULL,
     labels      TEXT NOT NULL,
+    blobs       TEXT NOT NULL,
     value       {{bytes}},
     parts       {{bytes}},
     many        {{bytes}},
@@ -110,6 +112,7 @@ CREATE TABLE tenure_events (
     id       {{name}} NOT NULL,
     time     BIGINT NOT NULL,
     size     BIGINT NOT NULL,
+    blobs    TEXT NOT NULL,
     metadata {{bytes}},
     payload  {{bytes}},
     PRIMARY KEY (topic, number, revision)
@@ -159,4 +162,15 @@ CREATE TABLE tenure_samples (
     ready     BIGINT NOT NULL DEFAULT 0,
     running   BIGINT NOT NULL DEFAULT 0,
     lag       BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE tenure_blobs (
+    name {{name}} NOT NULL PRIMARY KEY,
+    size BIGINT NOT NULL,
+    data {{bytes}}
+);
+
+CREATE TABLE tenure_blob_names (
+    name  {{name}} NOT NULL PRIMARY KEY,
+    count BIGINT NOT NULL
 );

@@ -1,4 +1,5 @@
-package schema
+// Package keyring encrypts small secrets with keys that can be rotated.
+package keyring
 
 import (
 	"crypto/aes"
@@ -13,7 +14,7 @@ import (
 // keySize is the length of a key, in bytes.
 const keySize = 32
 
-// ErrNoKey is exported and described by package webhook.
+// ErrNoKey is exported and described by packages store and webhook.
 var ErrNoKey = errors.New("this process lacks the key")
 
 // A Box is something encrypted, and the id of the key that opens it.
@@ -29,8 +30,8 @@ type Ring struct {
 	ciphers []cipher.AEAD
 }
 
-// NewRing returns a ring of the given keys.
-func NewRing(keys [][]byte) (ring Ring, err error) {
+// New returns a ring of the given keys.
+func New(keys [][]byte) (ring Ring, err error) {
 	for i, key := range keys {
 		if len(key) != keySize {
 			return Ring{}, fmt.Errorf("key %d of Keys has %d bytes, and must have %d", i+1, len(key), keySize)
@@ -53,20 +54,20 @@ func NewRing(keys [][]byte) (ring Ring, err error) {
 // IDs names the keys, and gives nothing of them away.
 func (r Ring) IDs() []string { return r.ids }
 
-// seal encrypts plain so that it opens only under the same owner's name. An empty
+// Seal encrypts plain so that it opens only under the same owner's name. An empty
 // ring returns nil.
-func (r Ring) seal(owner string, plain []byte) *Box {
+func (r Ring) Seal(owner string, plain []byte) *Box {
 	if len(r.ids) == 0 {
 		return nil
 	}
 	return &Box{Key: r.ids[0], Data: r.ciphers[0].Seal(nil, nil, plain, []byte(owner))}
 }
 
-// open is the inverse of [Ring.seal].
-func (r Ring) open(owner string, box *Box) ([]byte, error) {
+// Open is the inverse of [Ring.Seal].
+func (r Ring) Open(owner string, box *Box) ([]byte, error) {
 	i := slices.Index(r.ids, box.Key)
 	if i < 0 {
-		return nil, fmt.Errorf("%w %.16q, which encrypts the secrets", ErrNoKey, box.Key)
+		return nil, fmt.Errorf("%w %.16q", ErrNoKey, box.Key)
 	}
 	return r.ciphers[i].Open(nil, nil, box.Data, []byte(owner))
 }
