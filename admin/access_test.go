@@ -397,7 +397,7 @@ func TestAChangeAndItsEntryCommitTogether(t *testing.T) {
 			case strings.Contains(key, "/audit/"):
 				entry = event.Kv.GetModRevision()
 				require.NotContains(t, string(event.Kv.GetValue()), "hush", e.Name)
-			case !strings.Contains(key, "/lanes/"):
+			case !strings.Contains(key, "/lanes/") && !strings.Contains(key, "/actions/"): // a long action records its end after it has answered
 				change = event.Kv.GetModRevision()
 			}
 		}

@@ -212,3 +212,44 @@ func TestDetach(t *testing.T) {
 		require.NoError(t, archive.Detach(s.ctx, s.st))
 	})
 }
+
+func TestJobsThatWereTrimmedBeforeThereWasAnArchiveAreCounted(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	etcd.Put("/tenure/queues/default/jobs/old", fmt.Sprintf(`{"kind":"order","state":"succeeded","enqueued":1,"finished":%d,"trimmed":true}`, time.Now().UnixMicro()))
+	s := openShop(t, etcd, sqltest.SQLite.New(t), archive.Config{})
+	s.caughtUp()
+	require.Equal(t, []string{"old"}, s.ids(scheduler.Filter{}))
+	require.Equal(t, 1, s.count(scheduler.Succeeded))
+}
+
+func TestEventsThatNobodyNeedsGoForTheArchivesSizeAndDeadLettersWithALimitDoNot(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, kind sqltest.Kind) {
+		const most = 1 << 20
+		s := openShop(t, Start(t), kind.New(t), archive.Config{MaxBytes: most})
+		require.NoError(t, s.queue.Configure(s.ctx, scheduler.QueueConfig{KeepFailed: scheduler.Retention{Age: time.Hour, Count: 1}}))
+		dead := s.finishMany("fail", 5)
+		for range 30 {
+			Must(s.hooks.Publish(s.ctx, webhook.Event{Topic: "t", Type: "a", Payload: make([]byte, most/20)}))(t)
+		}
+		Until(t, "the first event has gone", func() bool { return Must(s.hooks.Topic("t").Get(s.ctx))(t).First > 1 })
+		Until(t, "it is within its size", func() bool { s.caughtUp(); return s.status().Bytes <= most && !s.status().Full })
+		require.Equal(t, dead, s.ids(scheduler.Filter{}))
+	})
+}
+
+func TestADeadLetterThatWentWhileTheArchiveWasDetachedDoesNotComeBack(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, kind sqltest.Kind) {
+		s := newShop(t, kind)
+		gone := s.finish(order.Job("fail"), scheduler.Options{})
+		kept := s.finish(order.Job("fail"), scheduler.Options{Queue: "other"})
+		s.caughtUp()
+		require.NoError(t, archive.Detach(s.ctx, s.st))
+		require.NoError(t, s.queue.Job(gone.ID).Delete(s.ctx))
+
+		s.reader("that attaches it again")
+		s.caughtUp()
+		require.Empty(t, s.ids(scheduler.Filter{}))
+		require.Equal(t, 1, s.db.Count(t, "tenure_jobs WHERE id = '"+kept.ID+"'"))
+	})
+}

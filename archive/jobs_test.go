@@ -111,7 +111,6 @@ func TestJobsThatHaveHadOneIDAreAllKept(t *testing.T) {
 			require.Len(t, s.ids(scheduler.Filter{IDs: []string{"daily"}, After: "daily", AfterIncarnation: first.Incarnation}), 1)
 			s.pushOut(second)
 		}
-		require.ErrorIs(t, job.AsSeen(first.Incarnation, "").Retry(s.ctx), store.ErrConflict)
 		require.NoError(t, job.AsSeen(first.Incarnation, "").Delete(s.ctx))
 		require.Equal(t, []scheduler.JobInfo{second}, Must(seq.Collect(s.queue.Jobs(s.ctx, scheduler.Filter{IDs: []string{"daily"}}), 0))(t))
 		_, err := job.AsSeen(first.Incarnation, "").Log(s.ctx)
@@ -314,4 +313,39 @@ func TestTheTicksOfAScheduleAreKept(t *testing.T) {
 		require.Less(t, len(Must(schedule.Get(s.ctx))(t).Recent), len(history))
 		require.EqualValues(t, 3*rounds, ticks)
 	})
+}
+
+func TestADeadLetterWhoseIDWasUsedAgainIsRetriedOnlyByItself(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, kind sqltest.Kind) {
+		s := newShop(t, kind)
+		first := s.finish(order.Job("fail"), scheduler.Options{ID: "daily"})
+		s.pushOut(first)
+		second := s.finish(order.Job("x"), scheduler.Options{ID: "daily"})
+		s.mended.Store(true)
+		earlier := s.queue.Job("daily").AsSeen(first.Incarnation, "")
+
+		_, err := s.queue.RetryAll(s.ctx, scheduler.Filter{IDs: []string{"daily"}})
+		require.ErrorIs(t, err, scheduler.ErrState)
+		require.ErrorContains(t, err, "another job has had its id")
+		require.ErrorContains(t, earlier.Retry(s.ctx), "another job has its id now")
+		require.Equal(t, 2, s.timesRun("daily"))
+
+		s.pushOut(second)
+		require.NoError(t, earlier.Retry(s.ctx))
+		retried := Must(earlier.Wait(s.ctx))(t)
+		require.Equal(t, []any{first.Incarnation, scheduler.Succeeded}, []any{retried.Incarnation, retried.State})
+	})
+}
+
+func TestCountsDoNotGoUpWhileTheArchiveCarriesOutAPurge(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, sqltest.SQLite)
+	for range 5 {
+		s.finishMany("x", 400)
+		s.caughtUp()
+		Must(s.queue.Purge(s.ctx, scheduler.Filter{Kind: order.Name()}))(t)
+		for len(s.etcd.Keys("/archive/deleted/")) > 0 {
+			require.Zero(t, s.count(scheduler.Succeeded))
+		}
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/engine"
@@ -132,8 +134,12 @@ func (q QueueRef) withArchivedBatches(ctx context.Context, infos []BatchInfo) ([
 	}
 	query := history.RecordQuery{Filter: history.Filter{Sort: history.Batches}, Order: history.NewestFirst}
 	rows, err := seq.Collect(q.engine.Rows(history.WithPatience(ctx, statusPatience), query), maxArchivedBatches)
-	if errors.Is(err, history.ErrUnreadable) || len(rows) == 0 && err == nil {
+	if errors.Is(err, history.ErrUnreadable) {
+		q.s.db.Process().Log.Warn("a list of batches has only those in etcd", zap.String("queue", q.name), zap.Error(err))
 		return infos, nil
+	}
+	if len(rows) == 0 {
+		return infos, err
 	}
 	for _, row := range rows {
 		if !listed[row.ID] {

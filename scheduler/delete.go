@@ -31,6 +31,7 @@ func (r JobRef) deleteOne(ctx context.Context, how deletion) error {
 	}
 	if errors.Is(err, rpc.ErrNoSpace) {
 		_, err = r.delete(ctx, r.queue.onFullEtcd(how, Filter{IDs: []string{r.ID}}), Filter{})
+		history.WarnOfUntold(ctx, r.queue.s.db)
 	}
 	return r.wrap("delete", err)
 }

@@ -93,9 +93,9 @@ func TestLabelsAreBoundedAndInherited(t *testing.T) {
 	}
 	followUp := kind.Job(0).With(scheduler.Options{Labels: scheduler.Labels{"order": "its own"}})
 	job := Must(s.Enqueue(ctx, kind.Job(1).With(scheduler.Options{MaxAttempts: 1, Labels: scheduler.Labels{"order": "7", "shop": "a"}, OnFailure: &followUp})))(t)
-	require.Equal(t, scheduler.Labels{"order": "7", "shop": "a", "invoice": "i-1"}, Must(job.Wait(ctx))(t).Options.Labels)
+	require.Equal(t, scheduler.Labels{"order": "7", "shop": "a", "invoice": "i-1"}, Must(job.Wait(ctx))(t).Labels)
 	found := Must(seq.Collect(s.Queue("").Jobs(ctx, scheduler.Filter{Labels: scheduler.Labels{"order": "its own"}}), 0))(t)
-	require.Equal(t, scheduler.Labels{"order": "its own", "shop": "a", "invoice": "i-1"}, found[0].Options.Labels)
+	require.Equal(t, scheduler.Labels{"order": "its own", "shop": "a", "invoice": "i-1"}, found[0].Labels)
 
 	require.NoError(t, s.PutSchedule(ctx, scheduler.Schedule{Name: "s", Cron: "@every 1s", Job: kind.Job(0).With(scheduler.Options{Labels: scheduler.Labels{"team": "b"}})}))
 	Until(t, "a tick's job has its schedule's labels", func() bool {

@@ -57,6 +57,9 @@ func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted in
 	if err == nil && !how.full && !how.wholeQueue {
 		err = kv.RetryOnConflict(ctx, func() error { return p.passOverArchive(ctx) })
 	}
+	if how.full && !how.wholeQueue && p.deleted > 0 {
+		history.WarnOfUntold(ctx, q.s.db)
+	}
 	return p.deleted, cmp.Or(err, p.kept.Err())
 }
 

@@ -18,7 +18,8 @@ import (
 
 // RetryAll is [JobRef.Retry] for each job that matches, once, and returns how many it retried. Without
 // [Filter.States] it takes only the jobs that have failed. With [Succeeded] among them it is [JobRef.RunAgain].
-// It leaves out those for which [JobRef.Retry] would fail.
+// It leaves out those for which [JobRef.Retry] would fail. It also leaves out an archived job whose id another has had, and then
+// fails with an [ErrState] that names it.
 // It takes many commits, so it can fail part-way.
 func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err error) {
 	if len(f.States) == 0 {
@@ -28,9 +29,10 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 	stillMatches := func(j *schema.Job) bool { return q.matcher(f).matchesRecord(j) }
 	var count atomic.Int64
 	var stopped error
+	var superseded engine.LeftOut
 	commits, commitCtx := errgroup.WithContext(ctx)
 	commits.SetLimit(16) // side by side, they share requests
-	for jobs, err := range byBatch(q.recordsToRetry(commitCtx, f)) {
+	for jobs, err := range byBatch(q.recordsToRetry(commitCtx, f, &superseded)) {
 		retry := func() error {
 			n, err := q.engine.RetrySome(commitCtx, stillMatches, jobs, how, func(string, error) {})
 			count.Add(int64(n))
@@ -49,17 +51,17 @@ func (q QueueRef) RetryAll(ctx context.Context, f Filter) (retried int, err erro
 			break
 		}
 	}
-	err = cmp.Or(commits.Wait(), stopped)
+	err = cmp.Or(commits.Wait(), stopped, superseded.Err())
 	return int(count.Load()), q.wrap("retry the jobs of", err)
 }
 
 // recordsToRetry brings those that are archived back to etcd as it goes.
-func (q QueueRef) recordsToRetry(ctx context.Context, f Filter) iter.Seq2[schema.Job, error] {
+func (q QueueRef) recordsToRetry(ctx context.Context, f Filter, superseded *engine.LeftOut) iter.Seq2[schema.Job, error] {
 	match := q.matcher(f)
 	if _, asks := match.ofArchive(q.name); !asks {
 		return q.records(ctx, f)
 	}
-	return q.engine.Recalled(ctx, q.allRecords(ctx, f), match.matchesRecord)
+	return q.engine.Recalled(ctx, q.allRecords(ctx, f), match.matchesRecord, superseded)
 }
 
 // byBatch groups records, so that each group can be retried in one commit.

@@ -64,7 +64,11 @@ func (r *Registry) FindEvents(ctx context.Context, id string) (events []EventInf
 	if err != nil {
 		return nil, wrap("find", "event", id, err)
 	}
-	archived, err := r.askForEvents(ctx, history.EventQuery{ID: id, Limit: len(topics) + maxFound})
+	asking := ctx
+	if slices.Contains(has, true) {
+		asking = history.WithPatience(ctx, fatePatience)
+	}
+	archived, err := r.askForEvents(asking, history.EventQuery{ID: id, Limit: len(topics) + maxFound})
 	if err != nil && !slices.Contains(has, true) && !errors.Is(err, history.ErrNoAccess) {
 		return nil, wrap("find", "event", id, err)
 	}

@@ -90,7 +90,7 @@ func readForRetry(ctx context.Context, run scheduler.JobRef, fromStep string) (s
 	if err != nil {
 		return schema.Job{}, nil, err
 	}
-	job, err := q.RecordToRetry(ctx, run.ID, kv.Seen{})
+	job, err := q.RecordToRetry(ctx, run.ID, kv.Seen{Incarnation: kv.Reveal(run).Seen.Incarnation})
 	if err != nil {
 		return schema.Job{}, nil, err
 	}

@@ -48,6 +48,11 @@ func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) er
 		return fmt.Errorf("%s: %w", w, w.Err)
 	}
 	_, err := kv.Reveal(run).Queue.DB.Committer().Commit(ctx, w)
+	if errors.Is(err, kv.ErrNotFound) {
+		if archived, gone := kv.Reveal(run).Queue.Load(ctx, run.ID, 0); gone == nil && archived.State.Final() {
+			return fmt.Errorf("%s: %w: it has %s", w, scheduler.ErrState, archived.State)
+		}
+	}
 	return err
 }
 

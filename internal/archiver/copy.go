@@ -98,8 +98,7 @@ func (c *copying) add(ctx context.Context, entries []entry) error {
 			c.addAuditEntry(e)
 		case !e.job.IsOver():
 			c.Reopened = append(c.Reopened, tables.Ref{Sort: history.Jobs, Key: queue.ArchiveKey(e.job)})
-		case e.job.Trimmed: // it was archived before that
-		case e.job.Bare:
+		case e.job.Bare || e.job.Trimmed:
 			c.Records = append(c.Records, recordOfJob(queue.BareRow(e.job, e.Value), e.job))
 		default:
 			unread[e.place] = append(unread[e.place], e.job)
@@ -132,6 +131,7 @@ func recordOfJob(row history.Record, j *jobs.Job) tables.Record {
 		Batch:    j.Batch,
 		IsRun:    j.Run != nil,
 		Labels:   j.Labels,
+		IsStub:   j.Trimmed,
 	}
 }
 

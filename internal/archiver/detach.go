@@ -32,7 +32,7 @@ func Detach(ctx context.Context, db *kv.DB, force bool) error {
 		if was.ID == "" && !errors.Is(err, kv.ErrCorrupt) {
 			return err
 		}
-		state := history.State{Detached: cmp.Or(was.ID, "unknown"), At: was.At, Revision: was.Revision}
+		state := history.State{Detached: cmp.Or(was.ID, "unknown"), OwedNothing: !force, At: was.At, Revision: was.Revision}
 		_, err = db.Committer().Commit(ctx, state.Put(db.Root()))
 		return err
 	})

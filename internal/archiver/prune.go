@@ -191,16 +191,20 @@ func (s *pass) addQueues(ctx context.Context, tallies map[tables.Subject]tables.
 		if isDeadLetter {
 			failed[subject.Place] = tally.Count
 		}
-		if limits == nil || isDeadLetter && limits.Failed == (jobs.Retention{}) {
+		if limits == nil || isDeadLetter && limits.Failed.Age == 0 {
 			continue
 		}
-		inEtcd := limits.Cancelled
-		if subject.State == string(jobs.Succeeded) {
-			inEtcd = limits.Succeeded
-		} else if isDeadLetter {
-			inEtcd = limits.Failed
+		keep := cmp.Or(limits.ArchiveFor, t.Keep)
+		var before stamp.Time
+		switch {
+		case isDeadLetter: // it goes at the age that a person has set, and never for the archive's size
+			before = s.olderThan(max(keep, limits.Failed.Age))
+		case subject.State == string(jobs.Succeeded):
+			before = s.before(max(keep, limits.Succeeded.Age))
+		default:
+			before = s.before(max(keep, limits.Cancelled.Age))
 		}
-		s.backlog = append(s.backlog, tables.Expiry{Subject: subject, Before: s.before(max(cmp.Or(limits.ArchiveFor, t.Keep), inEtcd.Age))})
+		s.backlog = append(s.backlog, tables.Expiry{Subject: subject, Before: before})
 	}
 	s.failed.Store(&failed)
 	return nil
@@ -254,7 +258,7 @@ func (s *pass) addTopics(ctx context.Context, tallies map[tables.Subject]tables.
 		keep[topic.Name] = topic.Limits.ArchiveFor
 		expiries[i] = tables.Expiry{
 			Subject:     tables.Subject{Sort: history.Events, Place: topic.Name},
-			Before:      s.before(cmp.Or(keep[topic.Name], t.Keep)),
+			Before:      s.before(max(cmp.Or(keep[topic.Name], t.Keep), topic.Limits.WithDefaults().Retention)),
 			Gone:        topic.First - 1,
 			Last:        topic.Last,
 			Incarnation: topic.Incarnation,

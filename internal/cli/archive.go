@@ -31,7 +31,7 @@ func archiveFacts(s api.Archive) []fact {
 		all = append(all, fact{name: "full", value: "dead letters and events that are still needed take up all of it"})
 	}
 	if s.OnOneMember {
-		all = append(all, fact{name: "on one member", value: "dead letters and events that are still needed stay in etcd"})
+		all = append(all, fact{name: "on one member", value: "no more dead letters or needed events leave etcd"})
 	}
 	for _, gap := range s.Gaps {
 		all = append(all, fact{name: "lacks", value: health.Lack(gap)})

@@ -15,6 +15,9 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/history"
+	"github.com/tenure/tenure/internal/history/tables"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/trust"
 	"github.com/tenure/tenure/internal/service/health"
 	"github.com/tenure/tenure/server"
@@ -142,6 +145,9 @@ func (a *app) backupCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if info.ArchiveBytes == 0 && a.hasArchiveFile(ctx) {
+			return fmt.Errorf(`%s has etcd, and lacks the archive: that is a file which no member that answers has; start the member that has it, or see "tenure archive status"`, r.File)
+		}
 		withArchive := ""
 		if info.ArchiveBytes > 0 {
 			withArchive = " and the archive"
@@ -188,4 +194,16 @@ func (a *app) printRestored(dir string, r server.Restored) error {
 		{name: "earlier data", value: r.SetAside},
 		{name: "next", value: `start "tenure serve" on this folder, and any other members with empty folders`},
 	})
+}
+
+// hasArchiveFile reports whether the store's archive is in SQLite, at a member of its etcd.
+func (a *app) hasArchiveFile(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	found, err := a.etcd.Get(ctx, history.StateKey(kv.Root(a.keyPrefix())))
+	if err != nil || len(found.Kvs) == 0 {
+		return false
+	}
+	state, _ := history.DecodeState(kv.Entry{Value: found.Kvs[0].GetValue(), Created: found.Kvs[0].GetCreateRevision()}) // a corrupt one names none
+	return state.Dialect == tables.SQLite.Name && state.Address != ""
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite"
+	_ "modernc.org/sqlite" // registers the driver
 
 	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/internal/history/tables"

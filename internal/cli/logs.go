@@ -74,7 +74,8 @@ func (p *logPrinter) format(line api.LogLine) (text []byte, _ error) {
 	if p.json {
 		return show.JSON(line, "")
 	}
-	if line.Attempt != p.last.Attempt || line.Node != p.last.Node {
+	isRetried := line.Token != p.last.Token && line.Step == "" // the steps of a run have a new token after each wait
+	if line.Attempt != p.last.Attempt || line.Node != p.last.Node || isRetried {
 		text = fmt.Appendf(text, "--- attempt %d, on %s\n", line.Attempt, show.Printable(line.Node))
 	}
 	dropped := line.Number - 1

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -87,6 +88,7 @@ func runScripts(t *testing.T, bin, door string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone, "database": postgres,
+			"sized": sized, "stores": stores,
 		},
 	})
 }
@@ -309,4 +311,27 @@ func gone(ts *testscript.TestScript, started bool, args []string) {
 // database sets $DATABASE to an empty one in PostgreSQL.
 func postgres(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("DATABASE", sqltest.PostgreSQL.New(stageOf(ts).t).URL)
+}
+
+// sized FILE BYTES TEXT writes a JSON string of that size, which starts with the text.
+func sized(ts *testscript.TestScript, _ bool, args []string) {
+	size, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(`"`+args[2]+strings.Repeat("x", size-len(args[2])-2)+`"`), 0o600))
+}
+
+// stores TEXT PATH… searches every byte of the files, and of those in the folders.
+func stores(ts *testscript.TestScript, not bool, args []string) {
+	var found []string
+	for _, root := range args[1:] {
+		ts.Check(filepath.WalkDir(ts.MkAbs(root), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() && strings.Contains(ts.ReadFile(path), args[0]) {
+				found = append(found, path)
+			}
+			return err
+		}))
+	}
+	if not == (len(found) > 0) {
+		ts.Fatalf("the files with %q are %q", args[0], found)
+	}
 }

@@ -49,6 +49,9 @@ func (s *serving) openArchive(ctx context.Context) (*archive.Archive, error) {
 	case s.archiveName == noArchive && mayBeOwn:
 		return nil, s.detachOwn(ctx, file)
 	case s.archiveName == noArchive:
+		if state.ID != "" {
+			s.log.Warn(fmt.Sprintf(`the store keeps its archive in %s, and what finishes waits in etcd unless another node has that; to go on without it, run "tenure archive detach"`, state.Dialect))
+		}
 		return nil, nil
 	case s.archiveName != "":
 		if mayBeOwn && s.database.file == "" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"sync"
 	"time"
 
@@ -114,7 +115,7 @@ func (a *Archive) Ask(ctx context.Context, q Question) (answer Answer, err error
 	}
 	if err != nil && !errors.Is(err, ErrUnreadable) {
 		// Only its text is kept: that the archive has timed out says nothing of etcd.
-		err = fmt.Errorf("%w (%s)", ErrUnreadable, err.Error())
+		err = fmt.Errorf("%w (%s)", ErrUnreadable, strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return answer, err
 }

@@ -126,5 +126,15 @@ func CommitDeleteEvenIfFull(ctx context.Context, db *kv.DB, writes []kv.Write, d
 		return CommitDelete(ctx, db, writes, deletions...)
 	}
 	_, err := db.Committer().Commit(ctx, writes...)
+	if err == nil {
+		WarnOfUntold(ctx, db)
+	}
 	return err
+}
+
+// WarnOfUntold logs that a delete on a full etcd has not reached the archive, if there is one.
+func WarnOfUntold(ctx context.Context, db *kv.DB) {
+	if state, _ := ReadState(ctx, db); state.ID != "" {
+		db.Process().Log.Warn(`etcd is too full to tell the archive of a delete, so what that has copied stays there: once there is room, remove it with "tenure jobs purge"`)
+	}
 }

@@ -25,6 +25,8 @@ type Question struct {
 // An Answer has what was asked for, as of one moment.
 type Answer struct {
 	Extent
+	// Written differs between two answers if rows may have changed in between.
+	Written stamp.Time
 	// More says that a list has ended early, at its limit or at [PageBytes].
 	More bool `json:",omitempty"`
 

@@ -28,8 +28,10 @@ type State struct {
 	// ID is that of the archive's database. It is empty once someone has detached that, and Detached then has it.
 	ID       string `json:"id,omitempty"`
 	Detached string `json:"detached,omitempty"`
-	Dialect  string `json:"dialect,omitempty"`
-	Node     string `json:"node,omitempty"`
+	// OwedNothing says that etcd had all its dead letters then.
+	OwedNothing bool   `json:"owed_nothing,omitempty"`
+	Dialect     string `json:"dialect,omitempty"`
+	Node        string `json:"node,omitempty"`
 	// Address is that of a member of etcd which answers for the archive.
 	Address string `json:"address,omitempty"`
 

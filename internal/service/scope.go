@@ -43,7 +43,7 @@ func (r request) set(key, text string) error { return r.field(key).Set(text) }
 // pin has a request fail if the record that was judged has been replaced since.
 func (r request) pin(incarnation int64) error {
 	f := r.field("if_incarnation")
-	if _, isLookup := r.value.Interface().(api.JobLookup); isLookup {
+	if t := r.value.Type(); t == reflect.TypeFor[api.JobLookup]() || t == reflect.TypeFor[api.StepName]() {
 		f = r.field("incarnation")
 	}
 	if f != nil && f.Get() == "" {

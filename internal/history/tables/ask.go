@@ -27,6 +27,7 @@ func (d *DB) Ask(ctx context.Context, q history.Question) (a history.Answer, _ e
 			t.fail(errOtherArchive)
 		}
 		a.Extent = i.Extent
+		a.Written = i.Written
 		switch {
 		case q.Records != nil:
 			t.checkSort(q.Records.Sort)

@@ -56,7 +56,7 @@ func (d *DB) CopyTo(ctx context.Context, other *DB) error {
 				to.fail(errors.New("the archive must be opened by this release before it is copied"))
 			}
 			to.migrate(0)
-			for _, table := range strings.Fields("archive tallies jobs job_labels batches ticks events event_labels calls audit samples blobs blob_names") {
+			for table := range strings.FieldsSeq("archive tallies jobs job_labels batches ticks events event_labels calls audit samples blobs blob_names") {
 				copyTable(from, to, "tenure_"+table)
 			}
 			to.fail(from.err)

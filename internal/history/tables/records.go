@@ -83,7 +83,7 @@ func (t *tx) deleteRecords(heads []head, tallies tallies) {
 	for _, h := range heads {
 		tallies.add(Subject{Sort: h.Sort, Place: h.Queue, State: h.state}, -1, h.size)
 		t.countNames(h.blobs, -1, tallies)
-		for _, pair := range strings.Fields(h.labels) {
+		for pair := range strings.FieldsSeq(h.labels) {
 			name, value, _ := strings.Cut(pair, "=")
 			labels = append(labels, params{value, name, kv.Escape(h.Queue), kv.Escape(h.ID), h.Incarnation})
 		}
@@ -106,10 +106,18 @@ var recordColumns = strings.Fields("queue id incarnation position revision finis
 // putRecords replaces the rows that are there.
 func (t *tx) putRecords(records []Record, tallies tallies) {
 	refs := make([]Ref, len(records))
+	stubs := map[Ref]bool{}
 	for i := range records {
 		refs[i] = Ref{Sort: records[i].Sort, Key: records[i].Key}
+		if records[i].IsStub {
+			stubs[refs[i]] = true
+		}
 	}
-	replaced := t.headsOf(refs)
+	kept := map[Ref]bool{}
+	replaced := slices.DeleteFunc(t.headsOf(refs), func(h head) bool {
+		kept[h.Ref] = stubs[h.Ref]
+		return kept[h.Ref]
+	})
 	t.deleteRecords(replaced, tallies)
 	counted := map[Ref]stamp.Time{} // by the charts
 	for _, h := range replaced {
@@ -120,6 +128,9 @@ func (t *tx) putRecords(records []Record, tallies tallies) {
 	var labels []params
 	outcomes := outcomes{}
 	for i := range records {
+		if kept[refs[i]] {
+			continue
+		}
 		r := &records[i]
 		queue := kv.Escape(r.Queue)
 		id := kv.Escape(r.ID)

@@ -41,6 +41,8 @@ type Record struct {
 	Tenant, Schedule, Batch string
 	IsRun                   bool
 	Labels                  label.Set
+	// IsStub says that the job has been trimmed. It then takes the place of no row, and is stored only if it went unarchived.
+	IsStub bool
 }
 
 // Ticks is a stretch with its schedule.

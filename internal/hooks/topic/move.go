@@ -13,8 +13,9 @@ import (
 // waits for the archive goes past its cap instead, until etcd is short of space. Only then do events go unarchived, and only those
 // that no webhook needs.
 func (t *trimmer) planMove(ctx context.Context, sweep *schema.Sweep, hooks []mirror.Webhook, w window, upTo int64, archive history.Standing, archived schema.Archived) error {
+	upTo = max(upTo, archived.Unwanted) // the archive cannot drop an event for its size until that has left etcd
 	unwanted := min(archived.Unwanted, sweep.Trimmed)
-	unneeded, err := t.needs.neededByNone(ctx, hooks, w, max(upTo, unwanted))
+	unneeded, err := t.needs.neededByNone(ctx, hooks, w, upTo)
 	if err != nil {
 		return err
 	}

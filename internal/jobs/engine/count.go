@@ -14,6 +14,9 @@ import (
 // After that it can be off by the jobs that left etcd during the count.
 const recountFor = 200 * time.Millisecond
 
+// recountDeletesFor takes its place for a count that the archiver has disturbed by carrying out deletes. That can be off by all of those.
+const recountDeletesFor = 3 * time.Second
+
 // CountWith counts the archive's jobs, and then has countLive count those in etcd that are not among them. countLive can be called
 // more than once, and must then start afresh. An error of the archive's matches [history.ErrUnreadable].
 func (e Engine) CountWith(ctx context.Context, query history.CountQuery, countLive func(*schema.Overlap) error) ([]history.Group, error) {
@@ -26,8 +29,8 @@ func (e Engine) CountWith(ctx context.Context, query history.CountQuery, countLi
 		if archive == nil {
 			return nil, countLive(nil)
 		}
-		c := count{Engine: e, archive: archive, query: query}
-		if err := c.run(ctx, countLive); err != nil || c.isExact || time.Since(began) > recountFor {
+		c := count{Engine: e, archive: archive, query: query, patience: recountFor}
+		if err := c.run(ctx, countLive); err != nil || c.isExact || time.Since(began) > c.patience {
 			return slices.DeleteFunc(c.groups, func(g history.Group) bool { return g.Count <= 0 || g.State == history.Reopened }), err
 		}
 	}
@@ -39,8 +42,9 @@ type count struct {
 	archive *history.Archive
 	query   history.CountQuery
 
-	groups  []history.Group
-	isExact bool
+	groups   []history.Group
+	isExact  bool
+	patience time.Duration
 }
 
 func (c *count) run(ctx context.Context, countLive func(*schema.Overlap) error) error {
@@ -73,16 +77,19 @@ func (c *count) run(ctx context.Context, countLive func(*schema.Overlap) error) 
 	}
 	for queue, keys := range doubtful {
 		for some := range slices.Chunk(keys, 200) {
-			if err := c.uncount(ctx, queue, some, counted.Position); err != nil {
+			if err := c.uncount(ctx, queue, some, &counted); err != nil {
 				return err
 			}
 		}
+	}
+	if !c.isExact && len(deleted) > 0 {
+		c.patience = recountDeletesFor
 	}
 	return nil
 }
 
 // uncount takes out the rows of jobs that have changed, or been deleted.
-func (c *count) uncount(ctx context.Context, queue string, keys []history.Key, position int64) error {
+func (c *count) uncount(ctx context.Context, queue string, keys []history.Key, counted *history.Answer) error {
 	query := history.RecordQuery{Filter: c.query.Filter, Limit: 2 * len(keys)}
 	query.Queue = queue
 	query.IDs = nil
@@ -96,12 +103,12 @@ func (c *count) uncount(ctx context.Context, queue string, keys []history.Key, p
 		return nil
 	}
 	found, err := c.archive.Ask(ctx, history.Question{Records: &query})
-	c.isExact = c.isExact && found.Position == position
+	c.isExact = c.isExact && found.Written == counted.Written
 	for _, r := range found.Records {
 		i := slices.IndexFunc(c.groups, func(g history.Group) bool {
 			return g.Queue == r.Queue && g.State == r.State && (!c.query.ByCause || g.Kind == r.Kind && g.Cause == r.Cause)
 		})
-		if i >= 0 && r.Revision <= position && slices.Contains(keys, r.Key) {
+		if i >= 0 && r.Revision <= counted.Position && slices.Contains(keys, r.Key) {
 			c.groups[i].Count--
 		}
 	}

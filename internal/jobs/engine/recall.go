@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -14,14 +15,15 @@ import (
 // Recall has etcd hold the latest job with each of the ids, whole, if the archive has that. Nothing shows of it.
 func (q *Queue) Recall(ctx context.Context, ids ...string) error {
 	for some := range slices.Chunk(ids, 100) {
-		if err := kv.RetryOnConflict(ctx, func() error { return q.recall(ctx, some) }); err != nil {
+		if err := kv.RetryOnConflict(ctx, func() error { return q.recall(ctx, some, 0) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *Queue) recall(ctx context.Context, ids []string) error {
+// recall takes the job of one incarnation, unless that is zero.
+func (q *Queue) recall(ctx context.Context, ids []string, incarnation int64) error {
 	archive, err := history.Find(ctx, q.DB)
 	if archive == nil {
 		return err
@@ -37,7 +39,10 @@ func (q *Queue) recall(ctx context.Context, ids []string) error {
 		}
 		live[j.ID] = j
 	}
-	query := history.RecordQuery{Filter: history.Filter{Sort: history.Jobs, Latest: true}, Detail: history.WithMany}
+	query := history.RecordQuery{Filter: history.Filter{Sort: history.Jobs, Latest: incarnation == 0}, Detail: history.WithMany}
+	if incarnation != 0 {
+		query.Incarnations = []int64{incarnation}
+	}
 	query.IDs = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return live[id].Created != 0 && !live[id].Trimmed })
 	if len(query.IDs) == 0 {
 		return nil
@@ -74,7 +79,7 @@ const guardWidth = 4
 func fits(writes []kv.Write) bool { return kv.Fit(writes, guardWidth) == len(writes) }
 
 func (r *returns) add(ctx context.Context, job schema.Return) error {
-	whole := append(job.Parts, job.Record())
+	whole := slices.Concat(job.Parts, []kv.Write{job.Record()})
 	if !fits(slices.Concat(r.writes, whole)) {
 		if _, err := r.flush(ctx); err != nil {
 			return err
@@ -136,13 +141,13 @@ func (q *Queue) BatchToRetry(ctx context.Context, name string, runningAt int64) 
 }
 
 // Recalled yields the jobs of a list as they are in etcd, after recalling those that are not. It leaves out a job that is no longer
-// wanted, and one whose id a later job has.
-func (q *Queue) Recalled(ctx context.Context, list iter.Seq2[schema.Job, error], wanted func(*schema.Job) bool) iter.Seq2[schema.Job, error] {
+// wanted. It tells left of one whose id a later job has had, since that may have done its work.
+func (q *Queue) Recalled(ctx context.Context, list iter.Seq2[schema.Job, error], wanted func(*schema.Job) bool, left *LeftOut) iter.Seq2[schema.Job, error] {
 	return func(yield func(schema.Job, error) bool) {
 		for listed, err := range seq.Chunks(list, 100) {
 			var jobs []schema.Job
 			if err == nil {
-				jobs, err = q.recallListed(ctx, listed)
+				jobs, err = q.recallListed(ctx, listed, left)
 			}
 			if err != nil {
 				yield(schema.Job{}, err)
@@ -157,7 +162,7 @@ func (q *Queue) Recalled(ctx context.Context, list iter.Seq2[schema.Job, error],
 	}
 }
 
-func (q *Queue) recallListed(ctx context.Context, listed []schema.Job) ([]schema.Job, error) {
+func (q *Queue) recallListed(ctx context.Context, listed []schema.Job, left *LeftOut) ([]schema.Job, error) {
 	var ids []string
 	asListed := map[history.Key]schema.Job{}
 	for _, j := range listed {
@@ -169,6 +174,11 @@ func (q *Queue) recallListed(ctx context.Context, listed []schema.Job) ([]schema
 		return nil, err
 	}
 	jobs, err := seq.Collect(q.Stored.ReadJobs(ctx, q.DB.Reader(), ids, ""), 0)
+	for _, was := range listed {
+		if slices.ContainsFunc(jobs, func(j schema.Job) bool { return j.ID == was.ID && j.Created != was.Created }) {
+			left.Add(was.ID, fmt.Errorf("%w: another job has had its id; delete it, or retry it by itself with --if-incarnation %d", schema.ErrState, was.Created))
+		}
+	}
 	return slices.DeleteFunc(jobs, func(j schema.Job) bool {
 		was, isListed := asListed[q.Stored.ArchiveKey(&j)]
 		return !isListed || j.Finished != was.Finished // someone else has retried it

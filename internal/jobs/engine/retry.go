@@ -35,10 +35,16 @@ func (q *Queue) Retry(ctx context.Context, id string, seen kv.Seen, how schema.R
 
 // RecordToRetry is [Queue.Record] for a job that may have to come back from the archive first.
 func (q *Queue) RecordToRetry(ctx context.Context, id string, seen kv.Seen) (schema.Job, error) {
-	if err := q.Recall(ctx, id); err != nil {
+	if err := kv.RetryOnConflict(ctx, func() error { return q.recall(ctx, []string{id}, seen.Incarnation) }); err != nil {
 		return schema.Job{}, err
 	}
-	return q.Record(ctx, id, seen)
+	j, err := q.Record(ctx, id, seen)
+	if j.Created != 0 && seen.Incarnation != 0 && j.Created != seen.Incarnation {
+		if _, gone := q.row(ctx, history.Jobs, id, seen.Incarnation, history.OnlyValue); gone == nil {
+			return j, kv.Stale("another job has its id now; it can be retried once that has left etcd, or has been deleted")
+		}
+	}
+	return j, err
 }
 
 // A Retrial says how to retry jobs. It is zero for a person's ordinary retry.
@@ -156,7 +162,7 @@ func (q *Queue) Unsuccessful(ctx context.Context, batch string, seen kv.Seen) it
 
 // RetryMembers retries those.
 func (q *Queue) RetryMembers(ctx context.Context, batch string, seen kv.Seen, how Retrial) (retried int, left LeftOut, _ error) {
-	members := q.Recalled(ctx, q.Unsuccessful(ctx, batch, seen), func(*schema.Job) bool { return true })
+	members := q.Recalled(ctx, q.Unsuccessful(ctx, batch, seen), func(*schema.Job) bool { return true }, &left)
 	for jobs, err := range seq.Chunks(members, JobsPerRetry) {
 		n := 0
 		if err == nil {

@@ -49,7 +49,7 @@ func Archive(s archive.Status, now time.Time) []api.Finding {
 			"retry or purge the dead letters, and let webhooks catch up; or raise --archive-max-bytes, and give a file room on its disk")
 	}
 	if s.OnOneMember {
-		r.add(api.Warning, "it is a file of one member, and is lost with that; so dead letters and events that are still needed stay in etcd",
+		r.add(api.Warning, "it is a file of one member, and is lost with that; so no more dead letters or needed events leave etcd, though those that have left are only there",
 			"start that member with --archive postgres://…, which copies the file, and then the others")
 	}
 	for _, gap := range s.Gaps[:min(len(s.Gaps), maxGapFindings)] {

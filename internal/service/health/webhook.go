@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/api"
@@ -25,8 +26,7 @@ func Webhook(w api.Webhook, now time.Time) []api.Finding {
 		r.addAbsent(api.Problem, fmt.Sprintf("it is stalled without a leader, and %d behind", s.Lag),
 			"start a node, with the --secret-key-file that encrypted it, if any; if that key is lost, run: tenure webhooks update "+name+" --secret SECRET")
 	case api.WebhookBlocked:
-		r.add(api.Problem, fmt.Sprintf("it is stalled, %d behind, and node %q cannot call it: %s", s.Lag, s.Leader, s.Blocked),
-			"for an address, start a node whose --allow-net covers it, or change the URL; for secrets, run: tenure webhooks update "+name+" --secret SECRET")
+		r.add(api.Problem, fmt.Sprintf("it is stalled, %d behind, and node %q cannot call it: %s", s.Lag, s.Leader, s.Blocked), blockedRemedy(s.Blocked, name))
 	case api.WebhookFailing:
 		r.addFailing(w, now)
 	case api.WebhookStalled:
@@ -71,4 +71,11 @@ func topic(t webhook.TopicInfo, corrupt error, led bool) []api.Finding {
 		r.addAbsent(api.Problem, fmt.Sprintf("it has no leader, so %d events wait for their numbers", t.Pending), startANode)
 	}
 	return r.findings
+}
+
+func blockedRemedy(reason, name string) string {
+	if strings.HasPrefix(reason, "its next event") {
+		return "mend what is down, or start a node that has it; the webhook then goes on by itself, and loses no attempt"
+	}
+	return "for an address, start a node whose --allow-net covers it, or change the URL; for secrets, run: tenure webhooks update " + name + " --secret SECRET"
 }

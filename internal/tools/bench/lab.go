@@ -64,9 +64,10 @@ func (l *lab) close() {
 type site struct {
 	*lab
 	*cluster.Cluster
-	store *store.Store
-	jobs  *scheduler.Scheduler
-	undo  []func()
+	store    *store.Store
+	jobs     *scheduler.Scheduler
+	payloads store.PayloadConfig
+	undo     []func()
 }
 
 // onEtcd measures something on a site of its own.
@@ -115,7 +116,7 @@ func (s *site) open(ctx context.Context) (*store.Store, error) {
 		return nil, err
 	}
 	s.undo = append(s.undo, func() { client.Close() })
-	st, err := store.Open(ctx, client, store.Config{})
+	st, err := store.Open(ctx, client, store.Config{Payloads: s.payloads})
 	if err == nil {
 		s.undo = append(s.undo, func() { _ = st.Close() }) // etcd is about to go
 	}
