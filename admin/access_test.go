@@ -133,7 +133,7 @@ func (c client) try(e service.Endpoint, values map[string]string) *httptest.Resp
 // about is values that name the things of a tenant in a queue.
 func about(e service.Endpoint, tenant, queue string) map[string]string {
 	values := map[string]string{
-		"queue": queue, "name": tenant, "id": tenant, "topic": tenant, "webhook": tenant, "search": tenant, "kind": "fails", "type": "x", "signal": "s",
+		"queue": queue, "name": tenant, "id": tenant, "topic": tenant, "webhook": tenant, "search": tenant, "kind": "fails", "type": "x", "signal": "s", "step": "s",
 		"timeout": "1ms", "cron": "@daily", "url": "https://example.com/", "from": "1", "to": "1", "force": "true",
 	}
 	if strings.HasPrefix(e.Name, "workflows/") {
@@ -162,7 +162,7 @@ func TestEveryOperationWithEveryRole(t *testing.T) {
 	may := map[string]func(service.Endpoint) bool{
 		"viewer": func(e service.Endpoint) bool { return reads(e) && !is(sensitive, e) },
 		"producer": func(e service.Endpoint) bool {
-			return is(`about|(jobs|workflows|batches)/(get|wait)|(jobs|workflows)/list|`+produces, e)
+			return is(`about|(jobs|workflows|batches)/(get|wait)|(jobs|workflows)/list|workflows/step|`+produces, e)
 		},
 		"worker":   func(e service.Endpoint) bool { return is("about", e) },
 		"operator": func(e service.Endpoint) bool { return reads(e) || is(steers, e) },

@@ -66,6 +66,11 @@ groups:
         expr: max(tenure_archive_full) > 0
         labels: {severity: critical}
         annotations: {summary: "Dead letters and needed events fill the archive, which keeps no other history. Run tenure doctor."}
+      - alert: TenurePayloadsUnreachable
+        expr: max by (what) (tenure_payloads_unreachable) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A process cannot reach the {{ $labels.what }}, so it takes no work that needs that. Run tenure payloads status."}
       - alert: TenureMemberAway
         expr: max(tenure_cluster_members{state="away"}) > 0
         for: 5m

@@ -71,3 +71,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The archive is over five minutes behind, so etcd is filling up. Run tenure archive status."}
+
+  - name: blobs cannot be reached
+    interval: 1m
+    input_series:
+      - {series: 'tenure_payloads_unreachable{instance="a",what="blobs"}', values: 0x2 1x10}
+      - {series: 'tenure_payloads_unreachable{instance="a",what="key"}', values: 0x13}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TenurePayloadsUnreachable, exp_alerts: []}
+      - eval_time: 10m
+        alertname: TenurePayloadsUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, what: blobs}
+            exp_annotations: {summary: "A process cannot reach the blobs, so it takes no work that needs that. Run tenure payloads status."}

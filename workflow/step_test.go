@@ -199,7 +199,7 @@ func TestMistakesAndLimitsFailTheRunAndSayWhatToDo(t *testing.T) {
 			_, _ = workflow.Call[int](ctx, r, "a", plain.Job(0).With(options{UniqueArgs: true}))
 		},
 		"10000 steps; have a loop": many(10_100, 0),
-		"16 MiB; store large":      many(400, 60<<10),
+		"16 MiB; have a loop":      many(400, 60<<10),
 	} {
 		t.Run(want, func(t *testing.T) {
 			n := single(t)
@@ -222,7 +222,7 @@ func TestAResultThatCannotBeStoredIsNotWorkedOutTwice(t *testing.T) {
 	})
 	a := stepOf(n.outcome(n.start(options{}), scheduler.Failed), "a")
 	require.Equal(t, 1, a.Attempts)
-	require.Contains(t, a.Error, "store it elsewhere")
+	require.Contains(t, a.Error, "the limit is 65536; for up to 16 MiB, give the store")
 }
 
 func TestALoopContinuesAsAFreshRun(t *testing.T) {

@@ -82,7 +82,16 @@ const deeperThan = (value, depth) => value instanceof Object && (depth === 0 || 
 // Indenting a deeply nested value would multiply its size.
 export const jsonText = value => JSON.stringify(value, null, deeperThan(value, 32) ? 0 : 2);
 
-export const json = (title, value) => value !== undefined && card(title, block(jsonText(value)));
+// A browser takes seconds to lay out a payload of some megabytes.
+const mostShown = 1 << 20;
+
+export const content = (title, text) => card(title, block(text.slice(0, mostShown)),
+  text.length > mostShown && h('p', dim(`This is the first ${mostShown.toLocaleString()} of ${text.length.toLocaleString()} characters. The command shows all, with --json.`)));
+
+export const json = (title, value) => value !== undefined && content(title, jsonText(value));
+
+// omission says why some of a record's content is not shown.
+export const omission = record => record.omitted && card('Some content is not shown', h('p', record.omitted));
 
 export const progress = (done, total, label) => h('progress', {value: done, max: Math.max(total, 1), 'aria-label': label});
 

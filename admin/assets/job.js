@@ -3,7 +3,7 @@
 import {action, actionsColumn} from './actions.js';
 import {href} from './address.js';
 import {get, post} from './api.js';
-import {badge, bar, block, card, counted, dim, facts, h, heading, json, labelTexts, link, moment, span, table, when} from './dom.js';
+import {badge, bar, block, card, counted, dim, facts, h, heading, json, labelTexts, link, moment, omission, span, table, when} from './dom.js';
 import {signalFields} from './fields.js';
 import {formButton} from './forms.js';
 import {session} from './session.js';
@@ -24,8 +24,9 @@ export async function job({queue, id, incarnation}) {
     j.signals.length > 0 && card('Signals that it has not received', table(j.signals, (_, i) => i, [
       ['Signal', s => s.name, 'name'],
       ['Sent', s => when(s.sent_at)],
-      ['Payload', s => brief(s.data), 'wrap'],
+      ['Payload', s => s.omitted ? dim(s.omitted) : brief(s.data), 'wrap'],
     ])),
+    omission(j),
     json('Arguments', j.args),
     json('Progress', j.progress),
     json('Result', j.result),
@@ -131,6 +132,7 @@ function stepDetail(s) {
     s.signals && h('div', `signal ${s.signals.join(' or ')}`),
     s.state === 'waiting' && s.until && h('div', 'ends ', when(s.until)),
     s.attempts > 1 && h('div', `${s.attempts} attempts`),
+    s.omitted && dim(s.omitted),
     s.state === 'succeeded' ? brief(s.result) : s.error && h('span.red', s.error.slice(0, 200)),
   ];
 }

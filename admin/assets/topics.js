@@ -3,7 +3,7 @@
 import {action, actionsColumn} from './actions.js';
 import {href, pick} from './address.js';
 import {get, post} from './api.js';
-import {badge, bar, block, card, count, dim, empty, facts, h, heading, json, labelTexts, link, moment, table, when} from './dom.js';
+import {badge, bar, card, content, count, dim, empty, facts, h, heading, json, labelTexts, link, moment, omission, table, when} from './dom.js';
 import {topicFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
 import {PastTheEnd, filterBox, listed, pager} from './lists.js';
@@ -74,8 +74,9 @@ export async function event(values) {
     ])),
     card('At each webhook', fates.items.length === 0 ? empty('Its topic has no webhooks.') : fateTable(fates.items, e)),
     pager(fates),
+    omission(e),
     json('Payload', e.data),
-    e.data_base64 && card('Payload, in base64', block(e.data_base64)),
+    e.data_base64 && content('Payload, in base64', e.data_base64),
   ];
 }
 

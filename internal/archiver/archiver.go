@@ -61,14 +61,10 @@ func (a *Archiver) attach(ctx context.Context, evenIfDetached bool) (id string, 
 			return err
 		case was.Detached == id && !evenIfDetached:
 			return errDetached
-		case was.Detached == id && was.OwedNothing:
-			// One that etcd no longer has was retried or deleted meanwhile, and must not come back. The others are copied again.
-			if err := a.Tables.DeleteDeadLetters(ctx); err != nil {
-				return err
-			}
 		}
 		now := stamp.Now()
 		state := history.State{ID: id, Dialect: a.Tables.Dialect.Name, At: now, Declines: a.declines(false), Revision: was.Revision}
+		state.OwedNothing = was.Detached == id && was.OwedNothing
 		writes := []kv.Write{state.Put(a.DB.Root())}
 		if was.Detached != "" {
 			gap := history.Gap{Why: history.WasDetached, From: identity.Written, To: now}

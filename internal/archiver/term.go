@@ -2,6 +2,7 @@ package archiver
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
@@ -101,10 +102,22 @@ func (t *term) begin(ctx context.Context) error {
 		gap := history.Gap{Why: history.Restored, From: was.Written, To: stamp.Now()}
 		err = t.save(ctx, func(s *history.State) { s.Position = 0 }, gap.Put(t.DB.Root()))
 	}
+	if err == nil && state.OwedNothing {
+		err = t.forgetDeadLetters(ctx)
+	}
 	if err == nil && t.recopies {
 		err = t.closeReopened(ctx)
 	}
 	return err
+}
+
+// forgetDeadLetters is for an archive that has been attached again. One that etcd no longer has was retried or deleted meanwhile, and
+// must not come back. The first round copies the others again.
+func (t *term) forgetDeadLetters(ctx context.Context) error {
+	if err := t.writer.DeleteDeadLetters(ctx); err != nil {
+		return err
+	}
+	return t.save(ctx, func(s *history.State) { s.OwedNothing = false })
 }
 
 // round brings the archive up to etcd's present.
@@ -173,6 +186,9 @@ func (t *term) save(ctx context.Context, change func(*history.State), with ...kv
 		state.Declines = t.declines(t.pruner.isFull)
 		state.Problem = ""
 		change(&state)
+		if state.OwedNothing {
+			return errors.New("the archive has been detached and attached again during this term")
+		}
 		t.saved = time.Now()
 		return t.commit(ctx, append(with, state.Put(t.DB.Root())))
 	})

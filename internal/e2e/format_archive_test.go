@@ -84,7 +84,7 @@ func fillArchive(t *testing.T) (keys, tables string) {
 	require.NoError(t, errors.Join(
 		queue.Configure(ctx, scheduler.QueueConfig{KeepSucceeded: one, KeepCancelled: scheduler.Retention{Age: time.Millisecond}, MaxDeadLetters: 10, Dedup: time.Nanosecond, ArchiveFor: century}),
 		s.hooks.Topic("orders").Configure(ctx, webhook.TopicConfig{MaxEvents: 10, ArchiveFor: century, Retention: century}),
-		s.hooks.Topic("brief").Configure(ctx, webhook.TopicConfig{ArchiveFor: time.Nanosecond, Retention: century})))
+		s.hooks.Topic("brief").Configure(ctx, webhook.TopicConfig{ArchiveFor: time.Nanosecond, Retention: time.Millisecond})))
 	for _, name := range []string{"paused", "active"} {
 		Must(s.hooks.Create(ctx, webhook.Spec{Name: name, Topic: "orders", URL: "http://shop.example/" + name, Secret: oldSecret}))(t)
 	}

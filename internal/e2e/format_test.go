@@ -60,7 +60,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 		return text
 	}
 	dumps := read("../../testdata/*.tsv")
-	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../../store/*.go")
+	source := read("../jobs/schema/*.go", "../hooks/schema/*.go", "../kv/*.go", "../base/keyring/*.go", "../../store/*.go")
 	excused := []string{
 		"previous", "previous_until", "earlier", "user", "client_secret", // are in the dumps, but sealed
 		"offers",                                 // is on the lease of a process that delivers webhooks
@@ -141,7 +141,11 @@ type shop struct {
 }
 
 func newShop(t *testing.T, etcd *Etcd, now time.Time) *shop {
-	s := &shop{st: etcd.Store("shop"), clock: schedulertest.NewClock(now)}
+	return newShopOn(t, etcd.Store("shop"), now)
+}
+
+func newShopOn(t *testing.T, st *store.Store, now time.Time) *shop {
+	s := &shop{st: st, clock: schedulertest.NewClock(now)}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.Host, "shop.") {
 			w.WriteHeader(s.answer(r))

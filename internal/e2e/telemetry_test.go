@@ -73,6 +73,7 @@ func TestMetrics(t *testing.T) {
 
 	want := map[string]int64{
 		"tenure.etcd.full ":                                            0,
+		"tenure.payloads.unreachable what=archive":                     0,
 		"tenure.commits.fenced ":                                       1,
 		"tenure.terms election=billing":                                1,
 		"tenure.terms election=deliver":                                1,

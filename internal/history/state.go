@@ -28,7 +28,7 @@ type State struct {
 	// ID is that of the archive's database. It is empty once someone has detached that, and Detached then has it.
 	ID       string `json:"id,omitempty"`
 	Detached string `json:"detached,omitempty"`
-	// OwedNothing says that etcd had all its dead letters then.
+	// OwedNothing says that etcd had all its dead letters then. If the same archive is attached again, that stays set until it has dropped them.
 	OwedNothing bool   `json:"owed_nothing,omitempty"`
 	Dialect     string `json:"dialect,omitempty"`
 	Node        string `json:"node,omitempty"`

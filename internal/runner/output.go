@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -22,7 +21,6 @@ const maxErrorText = 4 << 10
 type head struct {
 	kept  []byte
 	total int64
-	limit int // on a result
 }
 
 func (h *head) Write(data []byte) (int, error) {
@@ -31,43 +29,35 @@ func (h *head) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// setResult stores output as JSON if it is that, and otherwise as text, which is cut to fit and then says so.
+// setResult stores output as JSON if it is that, and otherwise as text. Of output that is too large it stores the start, and says so.
 func (h *head) setResult(job *scheduler.Attempt) error {
-	h.limit = payload.MaxSize
-	const longestEscape = 6
-	if len(h.kept)*longestEscape > payload.MaxOutput && kv.Reveal(*job).Committer.CheckSize("", payload.MaxSize, payload.MaxOutput) != nil {
-		h.limit = payload.MaxOutput
-		h.kept = h.kept[:min(len(h.kept), h.limit)]
-	}
-	whole := int64(len(h.kept)) == h.total
-	if whole && len(bytes.TrimSpace(h.kept)) == 0 {
-		return nil
-	}
-	if whole && utf8.Valid(h.kept) && json.Valid(h.kept) && scheduler.SetResult(job, json.RawMessage(h.kept)) == nil {
-		return nil
-	}
-	text := validPrefix(h.kept)
-	mark := ""
-	switch invalid := len(h.kept) - len(text); {
-	case invalid >= utf8.UTFMax, invalid > 0 && whole:
-		mark = fmt.Sprintf("\n[cut: the output has %d bytes, and is not UTF-8 from here]", h.total)
-	case !whole:
-		mark = h.tooLong()
-	default:
-		text = bytes.TrimRight(text, "\r\n")
-	}
-	for {
-		err := scheduler.SetResult(job, string(text)+mark)
-		if !errors.Is(err, store.ErrTooLarge) {
+	if int64(len(h.kept)) == h.total {
+		if err := h.setWhole(job); !errors.Is(err, store.ErrTooLarge) {
 			return err
 		}
-		text = validPrefix(text[:len(text)*15/16]) // escapes have made it longer
-		mark = h.tooLong()
+	}
+	mark := fmt.Sprintf("\n[cut: the output has %d bytes, which is more than a result can have]", h.total)
+	text := h.kept[:min(len(h.kept), payload.MaxOutput)]
+	for {
+		text = validPrefix(text[:len(text)*15/16]) // for the mark, and for escapes
+		if err := scheduler.SetResult(job, string(text)+mark); !errors.Is(err, store.ErrTooLarge) {
+			return err
+		}
 	}
 }
 
-func (h *head) tooLong() string {
-	return fmt.Sprintf("\n[cut: the output has %d bytes, and a result at most %d]", h.total, h.limit)
+func (h *head) setWhole(job *scheduler.Attempt) error {
+	if len(bytes.TrimSpace(h.kept)) == 0 {
+		return nil
+	}
+	text := validPrefix(h.kept)
+	if len(text) < len(h.kept) {
+		return scheduler.SetResult(job, fmt.Sprintf("%s\n[cut: the output has %d bytes, and is not UTF-8 from here]", text, h.total))
+	}
+	if json.Valid(text) && scheduler.SetResult(job, json.RawMessage(text)) == nil {
+		return nil
+	}
+	return scheduler.SetResult(job, string(bytes.TrimRight(text, "\r\n")))
 }
 
 func validPrefix(data []byte) []byte {

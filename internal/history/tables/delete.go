@@ -87,18 +87,12 @@ func (t *tx) deletePlace(d history.Deletion, tallies tallies) (more bool) {
 	return false // it is of a later release
 }
 
-// DeleteDeadLetters deletes all of them from an archive that is detached, and so has no holder.
-func (d *DB) DeleteDeadLetters(ctx context.Context) (err error) {
-	var w where
-	w.add("state <> 'succeeded' AND state IN (?, ?)", failed, history.Reopened)
+// DeleteDeadLetters deletes all of them.
+func (w *Writer) DeleteDeadLetters(ctx context.Context) (err error) {
+	var dead where
+	dead.add("state <> 'succeeded' AND state IN (?, ?)", failed, history.Reopened)
 	for more := true; more && err == nil; {
-		writing, cancel := context.WithTimeout(ctx, writePatience)
-		err = d.write(writing, func(t *tx) {
-			changes := tallies{}
-			more = t.deleteSome(history.Jobs, w, changes)
-			t.addTallies(changes)
-		})
-		cancel()
+		err = w.write(ctx, w.Extent, func(t *tx, tallies tallies) { more = t.deleteSome(history.Jobs, dead, tallies) })
 	}
 	return err
 }
