@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/check"
-	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/base/wake"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/kv/process"
@@ -52,6 +52,8 @@ type Keeper struct {
 	db          *kv.DB
 	once        sync.Once
 	onlyIfClear []kv.Guard
+	// mustEncrypt is set once a process without the key knows that. It then sends no more content, since etcd logs even a write that it refuses.
+	mustEncrypt atomic.Bool
 
 	// These are set as the store opens.
 	keys    *keys // nil without a master key
@@ -71,7 +73,10 @@ func Of(db *kv.DB) *Keeper {
 	k := process.Local[Keeper](db.Process())
 	k.once.Do(func() {
 		k.db = db
-		k.onlyIfClear = []kv.Guard{kv.Absent(k.key(requiredKey)).Or(fmt.Errorf("%w: %s", keyring.ErrNoKey, k.without(Key).cause))}
+		k.onlyIfClear = []kv.Guard{kv.Absent(k.key(requiredKey)).OrExplain(func(kv.Entry) error {
+			k.mustEncrypt.Store(true)
+			return k.refusalOfClear()
+		})}
 		k.places = map[Place]*place{}
 		k.addPlace(InArchive, archiveStore{db: db}, k.probeArchive)
 		k.running = make(chan struct{}, 1)
@@ -96,7 +101,9 @@ func (k *Keeper) SetUp(ctx context.Context, cfg Config) error {
 		k.addOwnPlace(cfg.Blobs)
 	}
 	if cfg.MasterKey == nil {
-		return nil
+		required, _, err := k.db.Reader().Get(ctx, k.key(requiredKey))
+		k.mustEncrypt.Store(required.Exists())
+		return err
 	}
 	k.keys = newKeys(k, cfg.MasterKey)
 	k.reaches = append(k.reaches, k.keys.reach)

@@ -1,12 +1,15 @@
 package payload
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/keyring"
 	"github.com/tenure/tenure/internal/kv"
 )
 
@@ -43,7 +46,16 @@ func (k *Keeper) StoresAsIs(content []byte) bool {
 // InTheClear adds the guard that the store takes new work without encryption.
 func (k *Keeper) InTheClear(w kv.Write) kv.Write {
 	w.Basis = k.onlyIfClear
+	w.Err = cmp.Or(w.Err, k.refusalOfClear())
 	return w
+}
+
+// refusalOfClear is nil unless the store is known to take nothing new in the clear.
+func (k *Keeper) refusalOfClear() error {
+	if !k.mustEncrypt.Load() {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", keyring.ErrNoKey, k.without(Key).cause)
 }
 
 // Draft returns a write of new work, which is made when it is committed. named is what is known of it by then.
@@ -72,6 +84,7 @@ func (k *Keeper) newWork(ctx context.Context) *Sealer {
 	s := &Sealer{ctx: ctx, keeper: k, isNew: true}
 	if k.keys == nil {
 		s.Basis = slices.Clip(k.onlyIfClear)
+		s.Err = k.refusalOfClear()
 	}
 	return s
 }

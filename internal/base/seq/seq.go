@@ -90,10 +90,11 @@ func Merge[T any](first []T, second iter.Seq2[T, error], compare func(a, b T) in
 				yield(item, err)
 				return
 			}
-			for ; len(rest) > 0 && compare(rest[0], item) < 0; rest = rest[1:] {
+			for len(rest) > 0 && compare(rest[0], item) < 0 {
 				if !yield(rest[0], nil) {
 					return
 				}
+				rest = rest[1:]
 			}
 			isDouble := len(rest) > 0 && compare(rest[0], item) == 0
 			if !isDouble && !yield(item, nil) {

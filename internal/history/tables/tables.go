@@ -221,8 +221,9 @@ func (t *tx) repeat(r repeated, rows []params) {
 		if size == 1 && !t.dialect.numbered {
 			ctx = context.WithoutCancel(ctx)
 		}
-		for ; len(rows) >= size && err == nil; rows = rows[size:] {
+		for len(rows) >= size && err == nil {
 			_, err = statement.ExecContext(ctx, slices.Concat(rows[:size]...)...)
+			rows = rows[size:]
 		}
 		t.fail(errors.Join(err, statement.Close()))
 	}

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/payloads/s3"
 )
 
@@ -68,14 +70,18 @@ func (s *Seaweed) start(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	for {
+	// It takes a first write at once, and the next only after a quarter of a minute.
+	for puts := 0; puts < 3; {
 		_ = client.MakeBucket(ctx, Bucket, minio.MakeBucketOptions{}) // the put shows whether it is there
 		_, err := client.PutObject(ctx, Bucket, "ready", strings.NewReader("1"), 1, minio.PutObjectOptions{})
-		if err == nil || ctx.Err() != nil {
-			return err
+		if err == nil {
+			puts++
 		}
-		time.Sleep(200 * time.Millisecond)
+		if !backoff.Sleep(ctx, 200*time.Millisecond) {
+			return errors.Join(ctx.Err(), err)
+		}
 	}
+	return nil
 }
 
 // Config is that of its bucket.

@@ -43,7 +43,7 @@ func TestAGeneratedClientDrivesTheAPIAndEveryAnswerFitsTheDocument(t *testing.T)
 	})
 	values := map[string]string{"id": "j1", "name": "b", "topic": "t", "cron": "@daily"}
 	for path, item := range doc.Paths.Map() {
-		if item.Get == nil || path == "/actions/get" || path == "/workflows/retry-plan" { // there is no long action, and no run
+		if item.Get == nil || path == "/actions/get" || path == "/workflows/retry-plan" || path == "/workflows/step" { // there is no long action, and no run
 			continue
 		}
 		query := url.Values{}
