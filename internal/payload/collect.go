@@ -93,7 +93,9 @@ func (p *place) keepCollected(ctx context.Context) error {
 		if err != nil {
 			p.keeper.log().Debug("no blobs were collected", zap.Error(err))
 		}
-		wait = max(min(cmp.Or(every, lookEvery), lookEvery), restFor*time.Since(began))
+		// A pass can also be long because the place has hung, so no rest is longer than blobs are kept.
+		rest := min(restFor*time.Since(began), max(passesPerKeep*every, lookEvery))
+		wait = max(min(cmp.Or(every, lookEvery), lookEvery), rest)
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func TestLargePayloadsInARealBucket(t *testing.T) {
 	enqueue.Env = []string{"AWS_ACCESS_KEY_ID=" + cluster.AccessKey, "AWS_SECRET_ACCESS_KEY=" + cluster.SecretKey}
 	output, err := enqueue.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	require.Equal(t, 1, blobs())
+	require.Positive(t, blobs()) // a put that takes longer than KeepBlobs is made again
 
 	// A bucket that hangs delays only the job that needs it.
 	require.NoError(t, server.Signal(syscall.SIGSTOP))
