@@ -27,7 +27,8 @@ import (
 
 func TestLargePayloadsInARealBucket(t *testing.T) {
 	t.Parallel()
-	ctx := Context(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*Patience) // SeaweedFS is slow to start, and a call to it hangs for its whole deadline
+	defer cancel()
 	server := Must(cluster.StartSeaweed(ctx, t.TempDir()))(t)
 	t.Cleanup(server.Close)
 	cfg := server.Config()
