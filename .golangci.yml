@@ -51,7 +51,7 @@ linters:
             - {pkg: github.com/tenure/tenure/store/embedded, desc: it links etcd's server}
             - {pkg: github.com/tenure/tenure/internal/testkit, desc: it links etcd's server}
         no-drivers:
-          files: ["!$test", "!**/internal/cli/database.go", "!**/internal/testkit/**", "!**/examples/**", "!**/internal/tools/**"]
+          files: ["!$test", "!**/internal/cli/database.go", "!**/postgres/*.go", "!**/internal/testkit/**", "!**/examples/**", "!**/internal/tools/**"]
           deny:
             - {pkg: github.com/jackc/pgx, desc: the library takes its user's handle}
             - {pkg: modernc.org/sqlite, desc: the library takes its user's handle}

@@ -16,6 +16,7 @@
 //   - [github.com/tenure/tenure/admin] is a dashboard to mount in your service.
 //   - [github.com/tenure/tenure/compactor] keeps etcd's history from filling it.
 //   - [github.com/tenure/tenure/archive] keeps finished work in SQLite or PostgreSQL.
+//   - [github.com/tenure/tenure/postgres] enqueues in your own transactions.
 //   - [github.com/tenure/tenure/payloads] stores large payloads, encrypts all, and erases tenants.
 //
 // These need no store:

@@ -7,14 +7,17 @@ import (
 	"os"
 	"strings"
 	"sync"
-
-	"github.com/tenure/tenure/archive"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"database/sql"
+
 	"github.com/tenure/tenure/admin"
+	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/compactor"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/service/relay"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
@@ -45,8 +48,23 @@ type Config struct {
 	// Archive has the node keep history in a database, if its Database is set.
 	Archive archive.Config
 
+	// Outbox has the node relay an outbox in PostgreSQL, if its DB is set: see package postgres.
+	Outbox OutboxConfig
+
 	// Compact has the node compact all of etcd's history. Set it unless etcd does that itself, or others need the history.
 	Compact bool
+}
+
+// OutboxConfig configures a node's relay. Of the nodes that have one database, one at a time relays. [Open] fails with postgres.ErrRefused
+// if that lacks the tables, or is another store's.
+type OutboxConfig struct {
+	// DB is your handle, which you close after the node. For a pgx pool, use stdlib.OpenDBFromPool.
+	DB *sql.DB
+	// Keep is how long a row stays once it has been relayed, and so the age up to which a backup of etcd can be restored without
+	// losing one. The default is 48 h.
+	Keep time.Duration
+	// Poll is the pause between two looks at an outbox that is idle, from a millisecond to a second. The default is 10 ms.
+	Poll time.Duration
 }
 
 // A Node is one process's part in a cluster: it leads queues, works jobs and workflows, and delivers webhooks.
@@ -58,6 +76,7 @@ type Node struct {
 	dialled   *clientv3.Client     // nil if the client is the caller's
 	compactor *compactor.Compactor // or nil
 	archive   *archive.Archive     // or nil
+	relay     *relay.Relay         // or nil
 	dashboard *admin.Handler
 	mounted   chan struct{} // closed once someone has asked for the dashboard
 	once      sync.Once
@@ -116,6 +135,12 @@ func (n *Node) open(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+	if cfg.Outbox != (OutboxConfig{}) {
+		n.relay, err = relay.Open(ctx, n.Jobs, n.Webhooks, relay.Config(cfg.Outbox))
+	}
+	if err != nil {
+		return err
+	}
 	cfg.Admin.Jobs = n.Jobs
 	cfg.Admin.Webhooks = n.Webhooks
 	n.dashboard, err = admin.New(n.Store, cfg.Admin)
@@ -140,6 +165,9 @@ func (n *Node) Run(ctx context.Context) error {
 	}
 	if n.archive != nil {
 		parts = append(parts, n.archive.Run)
+	}
+	if n.relay != nil {
+		parts = append(parts, n.relay.Run)
 	}
 	return Run(ctx, parts...)
 }

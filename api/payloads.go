@@ -52,6 +52,7 @@ type Erasure struct {
 	Webhooks     int  `json:"webhooks"`
 	Topics       int  `json:"topics"`
 	Blobs        int  `json:"blobs"`
+	Rows         int  `json:"outbox_rows"`
 	KeyDestroyed bool `json:"key_destroyed"`
 	// Unreached says what is left of the tenant.
 	Unreached []string `json:"unreached"`

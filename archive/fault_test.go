@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/history/tables"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/internal/testkit/sqltest"
 	"github.com/tenure/tenure/scheduler"
@@ -251,5 +252,21 @@ func TestADeadLetterThatWentWhileTheArchiveWasDetachedDoesNotComeBack(t *testing
 		s.caughtUp()
 		require.Empty(t, s.ids(scheduler.Filter{}))
 		require.Equal(t, 1, s.db.Count(t, "tenure_jobs WHERE id = '"+kept.ID+"'"))
+	})
+}
+
+func TestAHolderThatHasBeenReplacedWritesNothing(t *testing.T) {
+	sqltest.Each(t, func(t *testing.T, kind sqltest.Kind) {
+		ctx := Context(t)
+		db := tables.New(kind.New(t).DB, map[sqltest.Kind]*tables.Dialect{sqltest.SQLite: tables.SQLite, sqltest.PostgreSQL: tables.PostgreSQL}[kind])
+		Must(db.Prepare(ctx, "store", ""))(t)
+		claim := func(token int64) *tables.Writer {
+			w, _, err := db.Claim(ctx, tables.Holder{Cluster: "c", Token: token})
+			require.NoError(t, err)
+			return w
+		}
+		old, current := claim(1), claim(2)
+		require.ErrorIs(t, old.Squeeze(ctx, 1), tables.ErrFenced)
+		require.NoError(t, current.Squeeze(ctx, 1))
 	})
 }

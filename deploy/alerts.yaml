@@ -71,6 +71,16 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A process cannot reach the {{ $labels.what }}, so it takes no work that needs that. Run tenure payloads status."}
+      - alert: TenureOutboxBehind
+        expr: max by (database) (tenure_outbox_lag_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Rows have waited for over a minute in the outbox of {{ $labels.database }}. Run tenure outbox status."}
+      - alert: TenureOutboxRowsSetAside
+        expr: max by (database, state) (tenure_outbox_rows{state=~"held|refused"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The outbox of {{ $labels.database }} has rows that are {{ $labels.state }}. Run tenure outbox status."}
       - alert: TenureMemberAway
         expr: max(tenure_cluster_members{state="away"}) > 0
         for: 5m

@@ -72,6 +72,25 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The archive is over five minutes behind, so etcd is filling up. Run tenure archive status."}
 
+  - name: the outbox falls behind, and has a refused row
+    interval: 1m
+    input_series:
+      - {series: 'tenure_outbox_lag_seconds{instance="a",database="shop"}', values: 0x5 60+60x10}
+      - {series: 'tenure_outbox_rows{instance="a",database="shop",state="waiting"}', values: 9x15}
+      - {series: 'tenure_outbox_rows{instance="a",database="shop",state="refused"}', values: 1x15}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: TenureOutboxBehind, exp_alerts: []}
+      - eval_time: 12m
+        alertname: TenureOutboxBehind
+        exp_alerts:
+          - exp_labels: {severity: critical, database: shop}
+            exp_annotations: {summary: "Rows have waited for over a minute in the outbox of shop. Run tenure outbox status."}
+      - eval_time: 12m
+        alertname: TenureOutboxRowsSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, database: shop, state: refused}
+            exp_annotations: {summary: "The outbox of shop has rows that are refused. Run tenure outbox status."}
+
   - name: blobs cannot be reached
     interval: 1m
     input_series:

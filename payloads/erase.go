@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/backoff"
@@ -12,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/outbox"
 	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -29,13 +31,15 @@ type EraseOptions struct {
 // An Erasure says what one call of [EraseTenant] has done.
 type Erasure struct {
 	Jobs, Schedules, Batches, Webhooks, Topics, Blobs int
-	KeyDestroyed                                      bool
+	// Rows counts those of outboxes.
+	Rows         int
+	KeyDestroyed bool
 	// Unreached says in words what is left of the tenant, and what would remove that.
 	Unreached []string
 }
 
 // EraseTenant cancels a tenant's work in all queues, and deletes its jobs and runs with their logs, its schedules, and the follow-ups
-// that batches hold for it. It deletes the tenant's topics, with their events and webhooks. It does all that in etcd and in the archive. Then it
+// that batches hold for it. It deletes the tenant's topics, with their events and webhooks. It does all that in etcd, the archive and the outboxes. Then it
 // destroys the tenant's data key, and deletes its blobs without waiting for backups to age.
 //
 // It takes many commits. If it fails, as with [scheduler.ErrState] for a run that has yet to finish its undos, call it again. Stop whatever
@@ -63,12 +67,22 @@ type eraser struct {
 	hooks  *webhook.Registry
 	tenant string
 	done   Erasure
+
+	hasOutbox bool
 }
 
 func (e *eraser) erase(ctx context.Context) (err error) {
 	k := payload.Of(e.db)
 	// On a full etcd a delete cannot reach the archive.
-	if err := e.db.Committer().CheckSpace(ctx); err != nil {
+	if err := e.db.Committer().CheckSpace(ctx); errors.Is(err, store.ErrNoSpace) {
+		return fmt.Errorf(`%w; "tenure jobs purge --tenant NAME" works meanwhile, and the erasing does the rest afterwards`, err)
+	} else if err != nil {
+		return err
+	}
+	if err := k.CheckBlobs(ctx); err != nil {
+		return err
+	}
+	if err := e.deleteRows(ctx); err != nil {
 		return err
 	}
 	if err := e.deleteAll(ctx); err != nil {
@@ -101,6 +115,32 @@ func (e *eraser) until(ctx context.Context, step func(context.Context) error) er
 			return err
 		}
 	}
+}
+
+// deleteRows comes first, since a row that waits would start the tenant afresh, and since the topics say which rows are its own.
+func (e *eraser) deleteRows(ctx context.Context) error {
+	outboxes, err := outbox.ReadStatuses(ctx, e.db)
+	if err != nil || len(outboxes) == 0 {
+		return err
+	}
+	e.hasOutbox = true
+	order := outbox.Order{Do: outbox.Erase, Tenant: e.tenant}
+	for topic, err := range e.hooks.TopicInfos(ctx) {
+		if err != nil && !errors.Is(err, store.ErrCorrupt) {
+			return err
+		}
+		if topic.Config.Tenant == e.tenant {
+			order.Topics = append(order.Topics, topic.Name)
+		}
+	}
+	for _, status := range outboxes {
+		deleted, err := outbox.Ask(ctx, e.db, status, order, e.Patience)
+		if err != nil {
+			return err
+		}
+		e.done.Rows += int(deleted)
+	}
+	return nil
 }
 
 // deleteAll takes the topics last, since an undo can publish.
@@ -158,7 +198,7 @@ func (e *eraser) deleteFromQueue(ctx context.Context, q scheduler.QueueRef) erro
 		case left.Worker != "" && !left.Workflow:
 			return fmt.Errorf("%w: the handler of job %q in queue %q has been cancelled, and has not returned; erase the tenant again once it has", scheduler.ErrState, left.ID, q.Name())
 		}
-		return fmt.Errorf("%w: job %q in queue %q is %s, and may owe an undo; see that it can run, and erase the tenant again, or give SkipUndos", scheduler.ErrState, left.ID, q.Name(), left.State)
+		return fmt.Errorf("%w: job %q in queue %q is %s, and may owe an undo; see that it has a worker and is not paused, and erase the tenant again, or skip its undos, as with --skip-undos", scheduler.ErrState, left.ID, q.Name(), left.State)
 	}
 	return nil
 }
@@ -265,9 +305,35 @@ func (e *eraser) noteUnreached(ctx context.Context, namedBlobs int) error {
 	if namedBlobs > 0 {
 		note(fmt.Sprintf("%d of its blobs are still named by the work of others, or by new work, and go with that", namedBlobs))
 	}
+	followed, err := e.findFollowed(ctx)
+	if err != nil {
+		return err
+	}
+	if len(followed) > 0 {
+		note("the follow-ups that other tenants' work has for it, such as " + strings.Join(followed, ", ") + ": change or delete those, or they enqueue jobs for it")
+	}
+	if e.hasOutbox {
+		note("an outbox's signals, and its jobs that do not name the tenant themselves, until those rows are too old to keep; and the backups of that database")
+	}
 	if archive.Detached != "" {
 		note("the database of an archive that has been detached")
 	}
 	note("what its jobs have passed to other tenants' jobs, or to jobs without a tenant; what webhooks' receivers have been sent; and its name and ids in the audit trail and in processes' logs")
 	return nil
+}
+
+func (e *eraser) findFollowed(ctx context.Context) (all []string, _ error) {
+	const most = 10
+	queues, err := e.jobs.Queues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		found, err := schema.NewQueue(e.db.Root(), q.Name()).FindFollowed(ctx, e.db.Reader(), e.tenant, most-len(all))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
 }

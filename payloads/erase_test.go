@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -173,4 +176,77 @@ func TestADeletedEventIsGoneAndIsNotSent(t *testing.T) {
 		Until(t, "the archive has dropped both", func() bool { return db.Count(t, "tenure_events WHERE length(payload) = 1") == 2 })
 		require.Equal(t, []string{"a", "d"}, ids(Must(n.hooks.FindLabelled(n.ctx, "order=1"))(t)))
 	})
+}
+
+func TestAnErasedTenantsFollowUpInOthersWorkIsNamedAndHarmless(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, Start(t), store.PayloadConfig{MasterKey: master(t, key(1))}).run()
+	followUp := echo.Job(secret).With(scheduler.Options{Tenant: "acme", ID: "next", MaxAttempts: 20})
+	others := echo.Job("beta's").With(scheduler.Options{Tenant: "beta", OnCancel: &followUp})
+	job := n.enqueue(others, scheduler.Options{ID: "x", After: time.Hour})
+	require.NoError(t, n.jobs.PutSchedule(n.ctx, scheduler.Schedule{Name: "s", Cron: "@yearly", Job: others}))
+
+	left := strings.Join(Must(n.erase("acme", payloads.EraseOptions{}))(t).Unreached, "\n")
+	require.Contains(t, left, `schedule "s" in queue "default", job "x" in queue "default"`)
+	keys := n.status().DataKeys
+	schedule := Must(n.queue.Schedule("s").Get(n.ctx))(t)
+	require.JSONEq(t, `"beta's"`, string(schedule.Job.Args))
+	require.Nil(t, schedule.Job.OnCancel)
+	require.NoError(t, Must(job.Get(n.ctx))(t).Omitted)
+
+	require.NoError(t, job.Cancel(n.ctx))
+	next := Must(n.queue.Job("next").Wait(n.ctx))(t)
+	require.Equal(t, scheduler.Failed, next.State)
+	require.Equal(t, 1, next.Failures)
+	require.Equal(t, keys, n.status().DataKeys)
+}
+
+func TestAnErasureThatCouldNotReachTheBlobsDeletesNothing(t *testing.T) {
+	t.Parallel()
+	etcd := Start(t)
+	job := newNode(t, etcd, store.PayloadConfig{Blobs: newDisk(t)}).enqueue(echo.Job(text(large)), scheduler.Options{Tenant: "acme"})
+	_, err := newNode(t, etcd, store.PayloadConfig{}).erase("acme", payloads.EraseOptions{})
+	require.ErrorIs(t, err, store.ErrNoBlobs)
+	Must(job.Get(t.Context()))(t)
+}
+
+func TestAnEventThatIsDeletedWhileItWaitsBehindACallIsNotSent(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, Start(t), store.PayloadConfig{})
+	got, answer := make(chan string, 10), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		got <- r.Header.Get("Webhook-Id")
+		select {
+		case <-answer:
+		case <-t.Context().Done():
+		}
+	}))
+	t.Cleanup(server.Close)
+	Must(n.hooks.Create(n.ctx, webhook.Spec{Name: "w", Topic: "t", URL: server.URL, Timeout: Patience}))(t)
+	Must(n.hooks.PublishMany(n.ctx, []webhook.Event{{Topic: "t", Type: "a", ID: "a"}, {Topic: "t", Type: "a", ID: "b"}, {Topic: "t", Type: "a", ID: "c"}}))(t)
+	n.run()
+	require.Equal(t, "a", Receive(t, got))
+	require.NoError(t, n.hooks.Topic("t").DeleteEvent(n.ctx, "b"))
+
+	// One watch serves all the webhooks of a process, so it has seen the delete by the time of this call.
+	witness := n.subscribe(webhook.Spec{Name: "witness", Topic: "u"})
+	n.publish("u", "seen", "1")
+	Receive(t, witness.got)
+	close(answer)
+	require.Equal(t, "c", Receive(t, got))
+}
+
+func TestAWebhookNamesTheBlobThatItCannotRead(t *testing.T) {
+	t.Parallel()
+	disk := newDisk(t)
+	n := newNode(t, Start(t), store.PayloadConfig{Blobs: disk})
+	n.subscribe(webhook.Spec{Name: "w", Topic: "t"})
+	n.publish("t", "e", text(large))
+	blob := disk.files()[0]
+	require.NoError(t, os.Remove(blob))
+	n.run()
+	hook := n.hooks.Webhook("w")
+	Until(t, "it is given up", func() bool { return Must(hook.Status(n.ctx))(t).Failing != "" })
+	require.Regexp(t, "cannot read event 1: .*"+filepath.Base(blob), Must(hook.Status(n.ctx))(t).Failing)
+	require.Equal(t, webhook.Unreadable, Must(seq.Collect(hook.GivenUp(n.ctx), 0))(t)[0].Reason)
 }

@@ -34,11 +34,12 @@ func TestOnceAStoreIsEncryptedItTakesNothingInTheClear(t *testing.T) {
 		return slices.Equal(old.unreadable(), []scheduler.UnreadableJobs{{Kind: "echo", Lacks: "the payload key", Count: 1}})
 	})
 
+	unaware := newNode(t, etcd, store.PayloadConfig{})
 	n := newNode(t, etcd, store.PayloadConfig{MasterKey: master(t, key(1))})
 	_, enqueue := old.jobs.Enqueue(old.ctx, echo.Job(secret))
 	_, replace := old.jobs.Replace(old.ctx, echo.Job(secret).With(scheduler.Options{ID: before.ID}))
 	_, publish := old.hooks.Publish(old.ctx, webhook.Event{Topic: "t", Type: "a", Payload: []byte(secret)})
-	schedule := old.jobs.PutSchedule(old.ctx, scheduler.Schedule{Name: "s", Cron: "@daily", Job: echo.Job(secret)})
+	schedule := unaware.jobs.PutSchedule(old.ctx, scheduler.Schedule{Name: "s", Cron: "@daily", Job: echo.Job(secret)})
 	batch := old.queue.Batch("b").Close(old.ctx, scheduler.BatchOptions{Then: new(echo.Job(secret))})
 	for _, err := range []error{enqueue, replace, publish, schedule, batch, approval.Send(old.ctx, run, secret)} {
 		require.ErrorIs(t, err, store.ErrNoKey)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/jobs/engine"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/worker"
 	"github.com/tenure/tenure/internal/kv"
@@ -100,7 +101,7 @@ func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 	t, err := job.template()
 	j := schema.Job{ID: job.ID}
 	if err == nil {
-		j = t.NewJob(e.now)
+		j = e.newJob(&t, kv.Reveal(job))
 		err = checkExpiryAt(&t, &j)
 	}
 	var report func(schema.Enqueued)
@@ -123,6 +124,16 @@ func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 		return k.InTheClear(how.write(&t, j))
 	}
 	return how.draft(k, t.Clone(), j)
+}
+
+func (e *enqueuer) newJob(t *schema.Template, origin *engine.Origin) schema.Job {
+	if origin == nil {
+		return t.NewJob(e.now)
+	}
+	j := t.NewJob(origin.Enqueued)
+	j.Arrived = e.now
+	j.ID = cmp.Or(origin.ID, j.ID)
+	return j
 }
 
 // An enqueuing is what the write of one job needs beside the job.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/jobs/engine"
+	"github.com/tenure/tenure/internal/kv"
 )
 
 // DefaultQueue is the queue of a job that names none.
@@ -50,7 +52,10 @@ type Job struct {
 	Options
 
 	err error
+	opaqueOrigin
 }
+
+type opaqueOrigin = kv.Opaque[*engine.Origin]
 
 // With returns the job with those of the options that are not zero. Labels are added to those that it has.
 func (j Job) With(o Options) Job {

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/payload"
 )
 
@@ -58,7 +59,11 @@ type Event struct {
 	ContentType string
 
 	err error
+	opaqueID
 }
+
+// opaqueID is the id that an outbox has generated.
+type opaqueID = kv.Opaque[string]
 
 // Labels are up to 8 names with values. A name has up to 64 bytes, without a space or "=", and a value 1 to 128.
 type Labels map[string]string

@@ -71,6 +71,8 @@ func (s *Status) addRecentLoss(loss schema.Loss, since stamp.Time) {
 		s.Failing = "it gives up events, since its backlog is beyond MaxBacklog"
 	case schema.Expired:
 		s.Failing = "it gives up events, since its topic no longer retains them"
+	case schema.Unreadable:
+		s.Failing = fmt.Sprintf("%s %d: %s", schema.CannotRead, loss.First, loss.Error)
 	default:
 		s.Failing = fmt.Sprintf("it has given up event %d: %s", loss.First, loss.Error)
 	}

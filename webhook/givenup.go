@@ -24,6 +24,8 @@ const (
 	Expired Reason = "expired"
 	// Filtered is for events that were given up, and whose retry met [Spec.Types] that have been narrowed since.
 	Filtered Reason = "filtered"
+	// Unreadable is for an event whose blob is missing or altered, or whose key has been destroyed.
+	Unreadable Reason = "unreadable"
 )
 
 // GivenUp is a run of events that a webhook will not be sent, unless they are

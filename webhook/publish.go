@@ -57,6 +57,7 @@ func (r *Registry) publish(event Event, tenants map[string]string) kv.Write {
 	}
 	topic := r.Topic(event.Topic).stored()
 	checked := schema.NewEvent{ID: event.ID, Type: event.Type, ContentType: event.ContentType, OrderingKey: event.OrderingKey, Labels: label.Of(event.Labels), Payload: event.Payload}
+	checked = checked.WithGeneratedID(kv.Reveal(event))
 	var w kv.Write
 	if k := r.payloads(); k.StoresAsIs(event.Payload) {
 		w = k.InTheClear(topic.Publish(checked, topic.Gate().Admit()))

@@ -80,6 +80,32 @@ func (s Signal[T]) write(run scheduler.JobRef, value T) kv.Write {
 	return w
 }
 
+// A Message is a signal with its run and its payload, for the Signal of an outbox in package postgres.
+type Message struct {
+	// Queue is the default one if it is empty.
+	Queue, ID string
+	Signal    string
+	Payload   json.RawMessage
+
+	err error
+}
+
+// To returns the signal as a message to the run with an id. It needs no store, and is not sent.
+func (s Signal[T]) To(queue, id string, value T) Message {
+	data, err := handler.EncodeOutput("the payload", value, payload.MaxSize)
+	return Message{Queue: queue, ID: id, Signal: s.name, Payload: data, err: err}
+}
+
+// Validate returns what is wrong with the message itself.
+func (m Message) Validate() error {
+	return errors.Join(
+		m.err,
+		check.OptionalName("Queue", m.Queue),
+		check.Name("ID", m.ID),
+		NewSignal[json.RawMessage](m.Signal).check(),
+		check.Size("Payload", len(m.Payload), payload.MaxSize))
+}
+
 // Receive is a step that waits for the signal, and returns its payload. If none comes within the timeout, the
 // error matches [ErrTimeout]. A timeout of zero is none.
 func (s Signal[T]) Receive(ctx context.Context, run *Run, name string, timeout time.Duration) (payload T, err error) {

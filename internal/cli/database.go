@@ -33,17 +33,45 @@ func openDatabase(name string) (database, error) {
 	if file, isFile := strings.CutPrefix(name, "sqlite:"); isFile && file != "" {
 		return openSQLite(file)
 	}
-	if !strings.HasPrefix(name, "postgres://") && !strings.HasPrefix(name, "postgresql://") {
+	if !isPostgres(name) {
 		return database{}, errors.New("--archive must be postgres://…, sqlite:FILE or off")
 	}
-	settings, err := pgx.ParseConfig(name)
+	settings, err := parsePostgres("--archive", name)
 	if err != nil {
-		return database{}, errors.New("--archive is not a URL that PostgreSQL takes, such as postgres://user:password@host/database?sslmode=require; escape any @, / or % in the password")
+		return database{}, err
 	}
+	return database{DB: openPostgres(settings)}, nil
+}
+
+// openOutbox is [openDatabase] for an outbox. It prepares no statements, since a pooler may not keep them.
+func openOutbox(flag, url string) (*sql.DB, error) {
+	settings, err := parsePostgres(flag, url)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.Contains(url, "default_query_exec_mode") {
+		settings.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	return openPostgres(settings), nil
+}
+
+func isPostgres(url string) bool {
+	return strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://")
+}
+
+func parsePostgres(flag, url string) (*pgx.ConnConfig, error) {
+	settings, err := pgx.ParseConfig(url)
+	if err != nil || !isPostgres(url) {
+		return nil, fmt.Errorf("%s is not a URL that PostgreSQL takes, such as postgres://user:password@host/database?sslmode=require; escape any @, / or %% in the password", flag)
+	}
+	return settings, nil
+}
+
+func openPostgres(settings *pgx.ConnConfig) *sql.DB {
 	db := stdlib.OpenDB(*settings)
 	db.SetMaxOpenConns(connections)
 	db.SetConnMaxIdleTime(time.Minute)
-	return database{DB: db}, nil
+	return db
 }
 
 // connections is how many a process has to the database at most.

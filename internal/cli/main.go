@@ -65,7 +65,7 @@ func (a *app) hint(err error) string {
 	case errors.Is(err, store.ErrUnavailable) && !a.interrupted.Load():
 		return fmt.Sprintf("\nis etcd at %s? Start one with \"tenure serve\", or set --endpoints and the TLS flags. "+
 			"A cluster, or another user's \"tenure serve\", needs its --cluster-secret-file", strings.Join(a.etcdEndpoints(), ","))
-	case errors.Is(err, webhook.ErrNoKey):
+	case errors.Is(err, webhook.ErrNoKey) && !strings.Contains(err.Error(), "master key"): // which has its own remedy
 		return "\npass the key with --secret-key-file; if it is lost, give the webhook all its secrets anew with \"tenure webhooks update\""
 	}
 	return ""
@@ -77,7 +77,8 @@ func (a *app) root() *cobra.Command {
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
 		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
-		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.payloadsCommand(), a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
+		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.payloadsCommand(), a.postgresCommand(), a.outboxCommand(),
+		a.clusterCommand(), a.backupCommand(), a.restoreCommand(),
 		a.leadersCommand(), a.doctorCommand(), a.recoverSpaceCommand(), a.upgradeCommand(), a.versionCommand())
 	root.Example = `  tenure serve --allow-net 127.0.0.0/8
   tenure webhooks create demo --topic demo --url http://127.0.0.1:9000/
@@ -91,7 +92,7 @@ func (a *app) root() *cobra.Command {
 	nameVariables(root.PersistentFlags())
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		// An unset variable in a script must not widen what a command touches.
-		for _, name := range []string{"server", "prefix", "queue", "topic", "credential", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines", "label", "archive", "since", "until"} {
+		for _, name := range []string{"server", "prefix", "queue", "topic", "credential", "kind", "schedule", "tenant", "batch", "from", "owner", "calendar", "id", "unique-key", "debounce-key", "lines", "label", "archive", "outbox", "since", "until"} {
 			if f := cmd.Flags().Lookup(name); f != nil && f.Changed && isEmpty(f.Value) {
 				return fmt.Errorf("--%s is empty", name)
 			}

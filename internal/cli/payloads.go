@@ -71,6 +71,9 @@ func erasureFacts(e api.Erasure) []fact {
 		{name: "deleted", value: fmt.Sprintf(deleted, e.Jobs, e.Schedules, e.Batches, e.Webhooks, e.Topics, e.Blobs)},
 		{name: "data key", value: key},
 	}
+	if e.Rows > 0 {
+		all = append(all, fact{name: "outbox", value: number(e.Rows) + " rows deleted"})
+	}
 	for _, left := range e.Unreached {
 		all = append(all, fact{name: "not reached", value: left})
 	}

@@ -45,6 +45,7 @@ type stage struct {
 	binary   string
 	door     string
 	servers  map[string]*exec.Cmd
+	app      *sqltest.Database
 	mu       sync.Mutex
 	received []string
 }
@@ -87,7 +88,7 @@ func runScripts(t *testing.T, bin, door string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone, "database": postgres,
+			"serve": serve, "halt": halt, "until": until, "http": request, "received": received, "raw": raw, "secured": secured, "keep": keep, "large": large, "workflows": workflows, "work": work, "gone": gone, "database": newDatabase, "outbox": newOutbox, "sql": runSQL,
 			"sized": sized, "stores": stores,
 		},
 	})
@@ -309,8 +310,23 @@ func gone(ts *testscript.TestScript, started bool, args []string) {
 }
 
 // database sets $DATABASE to an empty one in PostgreSQL.
-func postgres(ts *testscript.TestScript, _ bool, _ []string) {
+func newDatabase(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("DATABASE", sqltest.PostgreSQL.New(stageOf(ts).t).URL)
+}
+
+// outbox sets $APP to a whole database of PostgreSQL, which is empty.
+func newOutbox(ts *testscript.TestScript, _ bool, _ []string) {
+	s := stageOf(ts)
+	s.app = sqltest.NewWhole(s.t)
+	ts.Setenv("APP", s.app.URL)
+}
+
+// sql TEXT runs statements there.
+func runSQL(ts *testscript.TestScript, fails bool, args []string) {
+	s := stageOf(ts)
+	if _, err := s.app.ExecContext(s.t.Context(), args[0]); fails != (err != nil) {
+		ts.Fatalf("its error is %v", err)
+	}
 }
 
 // sized FILE BYTES TEXT writes a JSON string of that size, which starts with the text.

@@ -37,6 +37,8 @@ type serving struct {
 	backupEvery      api.Duration
 	keepBlobs        api.Duration
 	archiving        archiving
+	outboxURL        string
+	keepRows         api.Duration
 	archive          *archive.Archive // or nil
 	member           *server.Member   // nil with --endpoints
 	access           access
@@ -72,6 +74,8 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	s.access.declare(flags)
 	s.archiving.declare(flags)
 	flags.TextVar(&s.keepBlobs, "blob-keep", api.Duration(0), "the `duration` for which a large payload is kept once nothing names it, and so the age up to which a backup is whole (0: as it is stored, at first 48h)")
+	flags.StringVar(&s.outboxURL, "outbox", "", "relay the outbox of the PostgreSQL database at this `URL`")
+	flags.TextVar(&s.keepRows, "outbox-keep", api.Duration(0), "the `duration` for which it keeps the rows that are relayed, and so the age up to which a backup loses none (0: 48h, or as long as --backup-dir needs)")
 	flags.IntVar(&s.totalCapacity, "total-capacity", 0, "how many jobs this node runs at once, in all queues together (0: no limit)")
 	a.declareAllowNet(flags)
 	flags.BoolVar(&s.uiOnly, "ui-only", false, "lead no queue or topic, and work nothing")
@@ -111,7 +115,14 @@ func (s *serving) serve(ctx context.Context) error {
 	}
 	defer listener.Close()
 	cfg := tenure.Config{Jobs: scheduler.Config{TotalCapacity: s.totalCapacity}, Webhooks: hooks}
-	cfg.Store.Payloads.KeepBlobs = s.blobKeep()
+	cfg.Store.Payloads.KeepBlobs = s.keepForBackups(s.keepBlobs)
+	cfg.Outbox, err = s.outboxConfig()
+	if err != nil {
+		return err
+	}
+	if cfg.Outbox.DB != nil {
+		defer cfg.Outbox.DB.Close()
+	}
 	cfg.Admin, err = s.adminConfig(listener.Addr(), token)
 	if err != nil {
 		return err
@@ -146,13 +157,26 @@ func (s *serving) serve(ctx context.Context) error {
 	return s.run(ctx, listener)
 }
 
-// blobKeep is by default as long as the oldest of the member's own backups needs.
-func (s *serving) blobKeep() time.Duration {
+// keepForBackups is by default as long as the oldest of the member's own backups needs.
+func (s *serving) keepForBackups(given api.Duration) time.Duration {
 	backups := time.Duration(s.backupEvery) * time.Duration(s.own.Backups.Keep+1)
-	if s.keepBlobs == 0 && s.own.Backups.Dir != "" && backups > payload.DefaultKeep {
+	if given == 0 && s.own.Backups.Dir != "" && backups > payload.DefaultKeep {
 		return backups
 	}
-	return time.Duration(s.keepBlobs)
+	return time.Duration(given)
+}
+
+func (s *serving) outboxConfig() (tenure.OutboxConfig, error) {
+	switch {
+	case s.outboxURL == "":
+		return tenure.OutboxConfig{}, nil
+	case s.uiOnly:
+		return tenure.OutboxConfig{}, errors.New("a node with --ui-only relays nothing: leave out that, or --outbox")
+	case s.keepRows != 0 && s.keepRows < api.Duration(time.Second):
+		return tenure.OutboxConfig{}, errors.New("--outbox-keep must be at least 1s")
+	}
+	db, err := openOutbox("--outbox", s.outboxURL)
+	return tenure.OutboxConfig{DB: db, Keep: s.keepForBackups(s.keepRows)}, err
 }
 
 // flagsOfFields words the errors of package server for the command.

@@ -58,6 +58,14 @@ func (d *draft) discard() {
 	d.made = nil
 }
 
+// Made returns the write of a draft, as it is in a commit of its own. Any other write it returns as it is.
+func (w Write) Made(ctx context.Context) Write {
+	if w.draft == nil || w.Err != nil {
+		return w
+	}
+	return w.draft.write(ctx, nil)
+}
+
 func isDraft(w Write) bool { return w.draft != nil }
 
 // makeDrafts returns the writes with each draft made. It fails if any is malformed, if possible before it does any I/O.

@@ -22,6 +22,12 @@ func Hide[P, T any, Pointer settable[P, T]](value T) (public P) {
 	return public
 }
 
+// With returns a public value, which has fields too, with a value in it.
+func With[P, T any, Pointer settable[P, T]](public P, value T) P {
+	Pointer(&public).set(value)
+	return public
+}
+
 // Reveal is the inverse of [Hide].
 func Reveal[P interface{ get() T }, T any](public P) T { return public.get() }
 

@@ -25,12 +25,17 @@ func (k *Keeper) DestroyKey(ctx context.Context, tenant string) (existed bool, _
 	return true, err
 }
 
+// CheckBlobs fails if the store has a place for blobs which this process does not have.
+func (k *Keeper) CheckBlobs(ctx context.Context) error {
+	own, _, err := k.db.Reader().Get(ctx, k.key(blobsKey))
+	if err == nil && own.Exists() && !k.HasBlobs() {
+		return k.without(Blobs)
+	}
+	return err
+}
+
 // EraseBlobs deletes a tenant's blobs now, but for those that something still names.
 func (k *Keeper) EraseBlobs(ctx context.Context, tenant string) (deleted, named int, _ error) {
-	own, _, err := k.db.Reader().Get(ctx, k.key(blobsKey))
-	if err != nil {
-		return 0, 0, err
-	}
 	for _, p := range k.places {
 		blobs, err := p.list(ctx, ownerOf(tenant)+"/")
 		listed := len(blobs)
@@ -45,9 +50,6 @@ func (k *Keeper) EraseBlobs(ctx context.Context, tenant string) (deleted, named 
 		}
 		deleted += len(blobs)
 		named += listed - len(blobs)
-	}
-	if own.Exists() && !k.HasBlobs() {
-		return deleted, named, k.without(Blobs)
 	}
 	return deleted, named, nil
 }

@@ -101,8 +101,8 @@ func (k *Keeper) SetUp(ctx context.Context, cfg Config) error {
 		k.addOwnPlace(cfg.Blobs)
 	}
 	if cfg.MasterKey == nil {
-		required, _, err := k.db.Reader().Get(ctx, k.key(requiredKey))
-		k.mustEncrypt.Store(required.Exists())
+		isRequired, err := k.IsRequired(ctx)
+		k.mustEncrypt.Store(isRequired)
 		return err
 	}
 	k.keys = newKeys(k, cfg.MasterKey)
@@ -140,6 +140,12 @@ func (k *Keeper) commit(ctx context.Context, writes ...kv.Write) error {
 
 // Encrypts reports whether the process has a master key.
 func (k *Keeper) Encrypts() bool { return k.keys != nil }
+
+// IsRequired reports whether the store takes nothing new in the clear.
+func (k *Keeper) IsRequired(ctx context.Context) (bool, error) {
+	required, _, err := k.db.Reader().Get(ctx, k.key(requiredKey))
+	return required.Exists(), err
+}
 
 // HasBlobs reports whether it has been given a place for blobs.
 func (k *Keeper) HasBlobs() bool { return k.places[InBlobs] != nil }

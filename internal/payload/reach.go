@@ -135,7 +135,7 @@ func (r *reach) record(failure error) {
 
 	switch {
 	case was == nil && failure != nil:
-		r.keeper.log().Error(fmt.Sprintf("this process cannot reach %s, so it takes no work that needs that until it can; other work goes on", r.need), zap.Error(failure))
+		r.keeper.log().Error(fmt.Sprintf("this process cannot reach %s, so it takes no work that needs that until it can", r.need), zap.Error(failure))
 	case was != nil && failure == nil:
 		r.keeper.log().Info(fmt.Sprintf("this process reaches %s again", r.need))
 	default:

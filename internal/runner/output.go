@@ -31,12 +31,17 @@ func (h *head) Write(data []byte) (int, error) {
 
 // setResult stores output as JSON if it is that, and otherwise as text. Of output that is too large it stores the start, and says so.
 func (h *head) setResult(job *scheduler.Attempt) error {
+	var remedy string
 	if int64(len(h.kept)) == h.total {
-		if err := h.setWhole(job); !errors.Is(err, store.ErrTooLarge) {
+		err := h.setWhole(job)
+		if !errors.Is(err, store.ErrTooLarge) {
 			return err
 		}
+		if strings.Contains(err.Error(), "--blobs") {
+			remedy = " without an archive or --blobs"
+		}
 	}
-	mark := fmt.Sprintf("\n[cut: the output has %d bytes, which is more than a result can have]", h.total)
+	mark := fmt.Sprintf("\n[cut: the output has %d bytes, which is more than a result can have%s]", h.total, remedy)
 	text := h.kept[:min(len(h.kept), payload.MaxOutput)]
 	for {
 		text = validPrefix(text[:len(text)*15/16]) // for the mark, and for escapes

@@ -38,7 +38,7 @@ func (s *Service) batch(b api.BatchRef) scheduler.BatchRef {
 }
 
 func (s *Service) setUpBatch(ctx context.Context, b api.BatchClosing, do func(scheduler.BatchRef, context.Context, scheduler.BatchOptions) error) error {
-	known := s.kinds()
+	known := s.kinds(ctx)
 	argsUsed := false
 	for _, given := range []*api.NewJob{b.Then, b.OnSuccess, b.OnFailure} {
 		if given == nil {
@@ -48,7 +48,7 @@ func (s *Service) setUpBatch(ctx context.Context, b api.BatchClosing, do func(sc
 			given.Args = b.Args
 			argsUsed = true
 		}
-		job, err := known.job(ctx, *given, b.Queue)
+		job, err := jobIn(ctx, known, *given, b.Queue)
 		if err != nil {
 			return err
 		}

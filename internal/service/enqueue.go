@@ -4,67 +4,30 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/service/kinds"
 	"github.com/tenure/tenure/scheduler"
 )
 
-// kinds knows the defaults of the kinds in one request.
-type kinds struct {
-	jobs     *scheduler.Scheduler
-	defaults map[string]scheduler.Options
+// kinds completes the jobs of one request, within its caller's scope.
+func (s *Service) kinds(ctx context.Context) kinds.Known {
+	return kinds.New(s.Jobs, visitOf(ctx).confineJob)
 }
 
-func (s *Service) kinds() kinds { return kinds{jobs: s.Jobs, defaults: map[string]scheduler.Options{}} }
-
-// complete returns the job that Go code would make of its kind and these options, within the caller's scope. If neither names a
-// queue, it is in the one given.
-func (k kinds) complete(ctx context.Context, job scheduler.Job, queue string) (_ scheduler.Job, err error) {
-	for _, next := range []**scheduler.Job{&job.OnFailure, &job.OnCancel} {
-		if *next == nil {
-			continue
-		}
-		whole, err := k.complete(ctx, **next, "")
-		if err != nil {
-			return job, err
-		}
-		*next = &whole
-	}
-	defaults, known := k.defaults[job.Kind]
-	if !known {
-		defaults, err = k.jobs.Defaults(ctx, job.Kind)
-		k.defaults[job.Kind] = defaults
-	}
-	if err != nil {
-		return job, err
-	}
-	whole := scheduler.Job{Kind: job.Kind, Args: job.Args, Options: defaults}.With(job.Options)
-	whole.Queue = cmp.Or(whole.Queue, queue)
-	err = visitOf(ctx).confineJob(ctx, job.Options, &whole)
-	return whole, err
-}
-
-// job refuses one whose secrets were masked when it was read.
-func (k kinds) job(ctx context.Context, given api.NewJob, queue string) (scheduler.Job, error) {
+// jobIn refuses one whose secrets were masked when it was read.
+func jobIn(ctx context.Context, known kinds.Known, given api.NewJob, queue string) (scheduler.Job, error) {
 	if err := restore(&given.Work, &api.Work{}); err != nil {
 		return scheduler.Job{}, err
 	}
-	if err := checkNesting(&given.Work); err != nil {
+	if err := kinds.CheckNesting(&given.Work); err != nil {
 		return scheduler.Job{}, err
 	}
-	return k.complete(ctx, given.Job(), queue)
-}
-
-// checkNesting bounds the reads for one job. The library has a tighter limit.
-func checkNesting(w *api.Work) error {
-	const most = 100
-	return check.Between("the number of follow-ups", len(slices.Collect(w.All()))-1, 0, most)
+	return known.Complete(ctx, given.Job(), queue)
 }
 
 func (s *Service) enqueue(ctx context.Context, given api.NewJob) (api.Receipt, error) {
-	job, err := s.kinds().job(ctx, given, "")
+	job, err := jobIn(ctx, s.kinds(ctx), given, "")
 	if err != nil {
 		return api.Receipt{}, err
 	}
@@ -73,10 +36,10 @@ func (s *Service) enqueue(ctx context.Context, given api.NewJob) (api.Receipt, e
 }
 
 func (s *Service) enqueueMany(ctx context.Context, many api.ManyJobs) (_ []api.Receipt, err error) {
-	known := s.kinds()
+	known := s.kinds(ctx)
 	jobs := make([]scheduler.Job, len(many.Jobs))
 	for i, given := range many.Jobs {
-		jobs[i], err = known.job(ctx, given, "")
+		jobs[i], err = jobIn(ctx, known, given, "")
 		if err == nil {
 			err = jobs[i].Validate()
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/service/health"
+	"github.com/tenure/tenure/internal/service/kinds"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -75,7 +76,7 @@ func preview(_ context.Context, e api.Expression) (api.Preview, error) {
 
 // wholeSchedule fills in what a spec hides from the schedule that is stored, and what it leaves out from its kind's defaults.
 func (s *Service) wholeSchedule(ctx context.Context, spec api.ScheduleSpec) (scheduler.Schedule, error) {
-	if err := cmp.Or(checkNesting(&spec.Work), spec.Schedule().Validate()); err != nil {
+	if err := cmp.Or(kinds.CheckNesting(&spec.Work), spec.Schedule().Validate()); err != nil {
 		return scheduler.Schedule{}, err
 	}
 	queue := s.Jobs.Queue(spec.Queue)
@@ -87,7 +88,7 @@ func (s *Service) wholeSchedule(ctx context.Context, spec api.ScheduleSpec) (sch
 		return scheduler.Schedule{}, err
 	}
 	schedule := spec.Schedule()
-	job, err := s.kinds().complete(ctx, schedule.Job, "")
+	job, err := s.kinds(ctx).Complete(ctx, schedule.Job, "")
 	// The queue is part of a schedule's name, so it is never chosen silently.
 	if err == nil && spec.Queue == "" && s.Jobs.Queue(job.Queue).Name() != queue.Name() && errors.Is(unread, store.ErrNotFound) {
 		err = check.Invalid(fmt.Errorf("kind %q belongs to queue %q: name the schedule's queue, with Queue", job.Kind, job.Queue))

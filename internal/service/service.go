@@ -68,6 +68,7 @@ func New(cfg Config) *Service {
 	s.addWebhooks()
 	s.addArchive()
 	s.addPayloads()
+	s.addOutbox()
 	s.addSystem()
 	return s
 }

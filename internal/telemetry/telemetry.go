@@ -28,7 +28,8 @@ type Recorder struct {
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
 	archiveLag, archiveBytes, archiveFull, archivedDeadLetters, unreachable                     gauge
-	unarchived, blobCalls, blobBytes                                                            metric.Int64Counter
+	outboxLag, outboxRows                                                                       gauge
+	unarchived, blobCalls, blobBytes, relayed                                                   metric.Int64Counter
 	queues, kinds, tenants, webhooks, elections                                                 label
 	full                                                                                        atomic.Int64
 	observing                                                                                   metric.Registration
@@ -98,12 +99,15 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.blobCalls = counter("tenure.blob.calls", "Puts, gets and deletes of large payloads, by how they ended.")
 	r.blobBytes = counter("tenure.blob.bytes", "The bytes of those puts and gets, as they are stored.")
 	r.unreachable.instrument = level("tenure.payloads.unreachable", "1 while this process cannot reach its master key, the archive's blobs, or its own place for blobs.")
+	r.outboxLag.instrument = level("tenure.outbox.lag_seconds", "How long the oldest row that is not held has waited. It grows also while nobody relays.")
+	r.outboxRows.instrument = level("tenure.outbox.rows", "Rows that are waiting, held or refused, up to 100,000 of each.")
+	r.relayed = counter("tenure.outbox.relayed", "Rows that this process has relayed.")
 	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	gauges := []*gauge{&r.depth, &r.tenantDepth, &r.paused, &r.blocked, &r.deadLetters, &r.deadLetterFill, &r.slots, &r.lag, &r.held, &r.failing}
-	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters, &r.unreachable)
+	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters, &r.unreachable, &r.outboxLag, &r.outboxRows)
 	instruments := []metric.Observable{full}
 	for _, g := range gauges {
 		instruments = append(instruments, g.instrument)

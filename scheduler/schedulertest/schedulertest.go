@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/base/label"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -59,6 +60,7 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 		Batch:       job.Batch,
 		Number:      cmp.Or(opts.Number, 1),
 		Token:       cmp.Or(opts.Token, 1),
+		Enqueued:    stamp.Now(),
 		ScheduledAt: cmp.Or(job.At, time.Now()),
 		Committer:   commits,
 	}

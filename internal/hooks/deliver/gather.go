@@ -121,6 +121,8 @@ func (d *Deliverer) pass(t *track, m *schema.Message) bool {
 		d.unsaved.urgent = d.unsaved.urgent || len(t.filtered) >= maxFiltered
 	case m.Filtered:
 		t.recover(1)
+	case m.Damage != "":
+		d.lose(t, schema.Loss{First: m.Number, Last: m.Number, Reason: schema.Unreadable, Error: m.Damage})
 	case m.Gone:
 		d.lose(t, schema.Loss{First: m.Number, Last: m.Number, Reason: schema.Expired})
 	default:

@@ -105,6 +105,8 @@ type Message struct {
 	Revision int64
 	Gone     bool // it was trimmed, or is damaged
 	Filtered bool // its type is not wanted, so the payload was not read
+	// Damage says why its payload cannot be opened, if it is gone for that.
+	Damage string
 	// EncryptedBy is the key of its payload, once that has been opened.
 	EncryptedBy *payload.DataKey
 }

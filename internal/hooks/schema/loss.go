@@ -22,7 +22,11 @@ const (
 	Overflowed Reason = "overflowed"
 	Expired    Reason = "expired"
 	Filtered   Reason = "filtered"
+	Unreadable Reason = "unreadable"
 )
+
+// CannotRead starts what a status says of a loss that is [Unreadable].
+const CannotRead = "it cannot read event"
 
 // maxLosses is how many are kept for each webhook.
 const maxLosses = 10_000

@@ -26,8 +26,16 @@ type NewEvent struct {
 
 // WithID returns the event with its id generated, if it has none.
 func (e NewEvent) WithID() NewEvent {
-	if e.ID == "" {
-		e.ID = NewID()
+	if e.ID != "" {
+		return e
+	}
+	return e.WithGeneratedID(NewID())
+}
+
+// WithGeneratedID is [NewEvent.WithID] for an id that has been generated before. An empty one changes nothing.
+func (e NewEvent) WithGeneratedID(id string) NewEvent {
+	if id != "" {
+		e.ID = id
 		e.isGenerated = true
 	}
 	return e

@@ -62,6 +62,7 @@ func (s *source) open(ctx context.Context, m *schema.Message) error {
 	if errors.Is(err, kv.ErrCorrupt) {
 		s.logger.Error("an event cannot be read, so its webhooks give it up", zap.String("topic", s.topic), zap.Int64("event", m.Number), zap.Error(err))
 		m.Gone = true
+		m.Damage = err.Error()
 		return nil
 	}
 	return err

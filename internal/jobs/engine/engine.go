@@ -44,6 +44,13 @@ func (e Engine) Queue(name string) *Queue {
 	return &Queue{Engine: e, Stored: schema.NewQueue(e.DB.Root(), name)}
 }
 
+// An Origin is what a job has that comes through an outbox. It is the same job however often it is relayed.
+type Origin struct {
+	// ID is the one that was generated, if the job names none.
+	ID       string
+	Enqueued stamp.Time
+}
+
 // A Ref is what a reference to a job has beside the job's id.
 type Ref struct {
 	Queue *Queue // nil in a zero reference

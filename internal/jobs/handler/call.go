@@ -36,6 +36,7 @@ type Call struct {
 	Labels      label.Set // as the attempt began
 	Number      int
 	Token       int64
+	Enqueued    stamp.Time
 	ScheduledAt time.Time
 	Expires     stamp.Time
 	Batch       string

@@ -173,7 +173,8 @@ func newBatchRecord(now stamp.Time) BatchRecord {
 func (q Queue) joinBatch(j *Job) []kv.Guard {
 	name := j.Batch
 	exists := kv.Present(q.batchKey(name))
-	exists.Seed = fmt.Sprintf(`{"state":"open","opened":%d,"deadline":%d}`, j.Enqueued, j.Enqueued.Add(DefaultOpenFor))
+	opened := max(j.Enqueued, j.Arrived)
+	exists.Seed = fmt.Sprintf(`{"state":"open","opened":%d,"deadline":%d}`, opened, opened.Add(DefaultOpenFor))
 	open := kv.Absent(q.batchPartKey(name, closedPart)).Waivable()
 	open.Explain = func(kv.Entry) error {
 		return fmt.Errorf("%w: only a running member can add to %q; choose another name, or delete the batch once it has ended", ErrBatchClosed, name)

@@ -2,6 +2,8 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/tenure/tenure/internal/base/lossless"
@@ -84,9 +86,22 @@ func (t *Template) Opened(o *payload.Opener) *Template {
 	opened := *t
 	opened.Args = o.ValueOf(t.Tenant, t.Args)
 	opened.Needs = 0
-	opened.OnFailure = t.OnFailure.Opened(o)
-	opened.OnCancel = t.OnCancel.Opened(o)
+	opened.OnFailure = t.OnFailure.openedFollowUp(o)
+	opened.OnCancel = t.OnCancel.openedFollowUp(o)
 	return &opened
+}
+
+// openedFollowUp leaves out one whose tenant has been erased, so that the work of another tenant which has it can still be read.
+func (t *Template) openedFollowUp(o *payload.Opener) *Template {
+	earlier := o.Err
+	o.Err = nil
+	opened := t.Opened(o)
+	if errors.Is(o.Err, payload.ErrErased) {
+		opened = nil
+		o.Err = nil
+	}
+	o.Err = cmp.Or(earlier, o.Err)
+	return opened
 }
 
 // Sealed is [Template.Sealed] for the follow-ups of a batch.
@@ -195,6 +210,6 @@ func (j *FullJob) Open(o *payload.Opener) {
 	j.Progress = o.Value(j.Progress)
 	j.Result = o.Value(j.Result)
 	j.Work.Args = o.Value(j.Work.Args)
-	j.Work.OnFailure = j.Work.OnFailure.Opened(o)
-	j.Work.OnCancel = j.Work.OnCancel.Opened(o)
+	j.Work.OnFailure = j.Work.OnFailure.openedFollowUp(o)
+	j.Work.OnCancel = j.Work.OnCancel.openedFollowUp(o)
 }

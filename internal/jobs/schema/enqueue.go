@@ -46,6 +46,11 @@ func (q Queue) withRoom(j *Job, admit kv.Guard) []kv.Guard {
 	return guards
 }
 
+// Room is the guards that a job of some kind and tenant is within every cap.
+func (q Queue) Room(kind, tenant string) []kv.Guard {
+	return q.withRoom(&Job{Record: Record{Kind: kind, Tenant: tenant}}, q.Gate().Admit())
+}
+
 // idIsFree holds while no job has the id of j, whose record goes at key. Only a job of the same kind and tenant can be
 // what the caller means to enqueue once. Another must not swallow it.
 func idIsFree(key string, j *Job) kv.Guard {

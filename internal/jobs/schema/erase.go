@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -49,4 +51,36 @@ func (f *FollowUp) Delete() kv.Write {
 func HasFollowUpOf(row *history.Record, tenant string) bool {
 	parts, _ := history.UnpackParts("", row.Parts) // what is corrupt has no tenant
 	return slices.ContainsFunc(parts, func(e kv.Entry) bool { return isTemplateOf(e, tenant) })
+}
+
+// FindFollowed names up to so many of the queue's jobs and schedules in etcd that have a follow-up, or an undo, for a tenant.
+func (q Queue) FindFollowed(ctx context.Context, reader *kv.Reader, tenant string, most int) (found []string, _ error) {
+	// These are all the fields that a record, a body, a step or a schedule has a template in.
+	type holder struct {
+		Template
+		InRecord *Template `json:"body"`
+		Job      *Template `json:"job"`
+	}
+	places := []struct{ noun, prefix string }{
+		{noun: "schedule", prefix: q.prefix + schedulesDir},
+		{noun: "job", prefix: q.prefix + jobsDir},
+		{noun: "job", prefix: q.parts},
+	}
+	for _, place := range places {
+		for e, err := range reader.Scan(ctx, kv.Prefix(place.prefix)) {
+			if err != nil || len(found) >= most {
+				return found, err
+			}
+			segment, part, _ := strings.Cut(e.Key[len(place.prefix):], "/")
+			if part != "" && part != bodyPart && !strings.HasPrefix(part, stepsDir) || !bytes.Contains(e.Value, []byte(`"tenant":`)) {
+				continue
+			}
+			h, _, _ := kv.Decode[holder](e) // what is corrupt has no tenant
+			if h.OnFailure.IsOf(tenant) || h.OnCancel.IsOf(tenant) || h.InRecord.IsOf(tenant) || h.Job.IsOf(tenant) {
+				name, _ := kv.Unescape(segment)
+				found = append(found, fmt.Sprintf("%s %q in queue %q", place.noun, name, q.Name))
+			}
+		}
+	}
+	return found, nil
 }

@@ -162,6 +162,8 @@ type Job struct {
 	Created  int64 // a revision
 	Revision int64
 	Unknown  lossless.Unknown
+	// Arrived is set only in a new job that has waited in an outbox, to when it is stored.
+	Arrived stamp.Time
 }
 
 // Precedes is the order in which jobs were enqueued.

@@ -52,6 +52,8 @@ type attempt struct {
 	inLine      bool   // it has one of the session's slots
 	hasSlot     bool   // of the process's
 	releaseTurn func() // nil unless the job is a suspect
+	// isErased says that its arguments went with their tenant.
+	isErased bool
 }
 
 func newAttempt(s *session, id attemptID) *attempt {

@@ -111,6 +111,10 @@ func (a *attempt) decide(r result, s *payload.Sealer) decision {
 	if errors.Is(r.cause, ErrTimeout) && !errors.Is(err, ErrTimeout) {
 		err = fmt.Errorf("%w after %v: %w", ErrTimeout, a.policy.Timeout, err)
 	}
+	if a.isErased {
+		// The error is not encrypted, which would give the tenant a new key.
+		return decision{ending: failed, change: writes.Fail(a.job, payload.ErrErased.Error(), now), err: err}
+	}
 	why := schema.SealError(s, a.tenant, err.Error())
 	failures := int(a.job.Failures) + 1
 	if a.policy.Exhausted(failures) || retry != nil && retry.Permanent {

@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 )
 
 // run is the one way in which an attempt starts. It calls the handler if it may, and always
@@ -118,6 +119,7 @@ func (a *attempt) callHandler(h *Handler, in input, corrupt error) {
 	}
 	if corrupt != nil {
 		err = corrupt
+		a.isErased = errors.Is(corrupt, payload.ErrErased)
 		return
 	}
 	err = callback.Catch(func() error { return h.Run(ctx, call, in.args) })
@@ -139,6 +141,7 @@ func (a *attempt) newCall(in input) *handler.Call {
 		IsUndo:      j.IsUndo(),
 		Number:      j.AttemptNumber(),
 		Token:       a.id.token,
+		Enqueued:    j.Enqueued,
 		ScheduledAt: j.ScheduledAt().Time(),
 		Committer:   a,
 		IsPrivate:   a.session.worker.payloads.Encrypts(),

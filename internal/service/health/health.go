@@ -69,7 +69,7 @@ func (e Examiner) Space(ctx context.Context) []api.Finding {
 // RecoverSpace is the remedy for a full etcd.
 const RecoverSpace = `run "tenure recover-space"; if live data fills the quota, first purge jobs, or delete webhooks and topics, which still works`
 
-// Work examines the given queues with their schedules, all topics, the archive, and how payloads are stored.
+// Work examines the given queues with their schedules, all topics, the archive, how payloads are stored, and the outboxes.
 func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, leaders []api.Leader) ([]api.Finding, error) {
 	ctx = payload.WithoutBlobs(ctx)
 	ledQueues := map[string]bool{}
@@ -119,7 +119,8 @@ func (e Examiner) Work(ctx context.Context, queues []scheduler.QueueStatus, lead
 	found = append(found, OrFine(ofTopics, "topics", fmt.Sprintf("%d, and none is full", topics))...)
 	ofArchive, err := e.archive(ctx)
 	ofPayloads, unread := payloads.StatusOf(ctx, e.Store)
-	return slices.Concat(found, ofArchive, Payloads(ofPayloads)), cmp.Or(err, unread)
+	ofOutboxes, unlisted := e.outboxes(ctx)
+	return slices.Concat(found, ofArchive, Payloads(ofPayloads), ofOutboxes), cmp.Or(err, unread, unlisted)
 }
 
 const startANode = `start a process that runs the library, or "tenure serve"`

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/show"
+	"github.com/tenure/tenure/internal/hooks/schema"
 	"github.com/tenure/tenure/webhook"
 )
 
@@ -42,6 +43,9 @@ func (r *report) addFailing(w api.Webhook, now time.Time) {
 	r.quote = s.Failing
 	began := span(now.Sub(s.FailingSince))
 	mend := "see what it answers: tenure webhooks log " + name + "; mend the receiver, or run: tenure webhooks update " + name + " --url URL"
+	if strings.HasPrefix(s.Failing, schema.CannotRead) {
+		mend = "put its blob back"
+	}
 	retry := mend + "; then: tenure webhooks replay " + name + " --given-up"
 	skip := mend + "; or: tenure webhooks skip " + name
 	switch {

@@ -6,8 +6,10 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"database/sql/driver"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,6 +71,28 @@ func (k Kind) New(t testing.TB) *Database {
 	_, err := d.ExecContext(t.Context(), "CREATE SCHEMA "+schema)
 	require.NoError(t, err)
 	return d
+}
+
+// NewWhole returns a database of PostgreSQL, where [Kind.New] has only a schema. It belongs to a role of the same name, which is no
+// superuser, and has that name as its password too. Without PostgreSQL, it skips the test.
+func NewWhole(t testing.TB) *Database {
+	if !slices.Contains(Kinds(), PostgreSQL) {
+		t.Skipf("it needs PostgreSQL, and %s set", PostgresVariable)
+	}
+	name := "t" + strings.ToLower(rand.Text())
+	server := PostgreSQL.Open(t, "postgres://")
+	server.SetMaxIdleConns(0)
+	run := func(statement string) {
+		_, err := server.ExecContext(context.WithoutCancel(t.Context()), strings.ReplaceAll(statement, "NAME", name))
+		require.NoError(t, err)
+	}
+	run("CREATE ROLE NAME LOGIN PASSWORD 'NAME'")
+	run("CREATE DATABASE NAME OWNER NAME")
+	t.Cleanup(func() { run("DROP DATABASE NAME WITH (FORCE)") })
+
+	settings, err := pgx.ParseConfig("postgres://")
+	require.NoError(t, err)
+	return PostgreSQL.Open(t, fmt.Sprintf("postgres://%[1]s:%[1]s@/%[1]s?host=%s&port=%d", name, settings.Host, settings.Port))
 }
 
 // Open returns another handle on a database, with faults of its own.

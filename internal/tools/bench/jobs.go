@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"math/rand/v2"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 )
@@ -132,26 +134,28 @@ func drainSlowVsRiver(ctx context.Context, l *lab) error {
 
 func drainVsAsynq(ctx context.Context, l *lab) error { return l.vsAsynq(ctx, "drain_vs_asynq", drain) }
 
-// flowVsRiver enqueues while the queue works.
 func flowVsRiver(ctx context.Context, l *lab) error {
-	return l.vsRiver(ctx, "flow_vs_river", "jobs/s", slots, func(ctx context.Context, q queue, started <-chan sample) (float64, error) {
-		flow := func(n int) error {
-			if err := inParallel(n, func(int) error { return q.enqueue(ctx) }); err != nil {
-				return err
-			}
-			_, err := take(ctx, started, n)
+	return l.vsRiver(ctx, "flow_vs_river", "jobs/s", slots, flowing)
+}
+
+// flowing enqueues while the queue works.
+func flowing(ctx context.Context, q queue, started <-chan sample) (float64, error) {
+	flow := func(n int) error {
+		if err := inParallel(n, func(int) error { return q.enqueue(ctx) }); err != nil {
 			return err
 		}
-		if err := errors.Join(q.start(ctx), flow(warmJobs)); err != nil {
-			return 0, err
-		}
-		began := time.Now()
-		if err := flow(manyJobs); err != nil {
-			return 0, err
-		}
-		end, err := done(ctx, q, warmJobs+manyJobs)
-		return manyJobs / end.Sub(began).Seconds(), err
-	})
+		_, err := take(ctx, started, n)
+		return err
+	}
+	if err := errors.Join(q.start(ctx), flow(warmJobs)); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	if err := flow(manyJobs); err != nil {
+		return 0, err
+	}
+	end, err := done(ctx, q, warmJobs+manyJobs)
+	return manyJobs / end.Sub(began).Seconds(), err
 }
 
 func drainThreeNodes(ctx context.Context, l *lab) error {
@@ -191,29 +195,31 @@ func enqueueAlone(ctx context.Context, q queue, _ <-chan sample) (float64, error
 }
 
 func latencyVsRiver(ctx context.Context, l *lab) error {
+	return l.vsRiver(ctx, "latency_vs_river", "ms", slots, idleLatency)
+}
+
+func idleLatency(ctx context.Context, q queue, started <-chan sample) (float64, error) {
 	const n, warm = 220, 20
-	return l.vsRiver(ctx, "latency_vs_river", "ms", slots, func(ctx context.Context, q queue, started <-chan sample) (float64, error) {
-		if err := q.start(ctx); err != nil {
+	if err := q.start(ctx); err != nil {
+		return 0, err
+	}
+	waits := make([]time.Duration, n)
+	for i := range waits {
+		if err := sleep(ctx, 25*time.Millisecond+rand.N(10*time.Millisecond)); err != nil { // at any point between two polls
 			return 0, err
 		}
-		waits := make([]time.Duration, n)
-		for i := range waits {
-			if err := sleep(ctx, 25*time.Millisecond); err != nil {
-				return 0, err
-			}
-			began := time.Now()
-			if err := q.enqueue(ctx); err != nil {
-				return 0, err
-			}
-			start, err := take(ctx, started, 1)
-			if err != nil {
-				return 0, err
-			}
-			waits[i] = start[0].at.Sub(began)
+		began := time.Now()
+		if err := q.enqueue(ctx); err != nil {
+			return 0, err
 		}
-		_, err := done(ctx, q, n)
-		return milliseconds(median(waits[warm:])), err
-	})
+		start, err := take(ctx, started, 1)
+		if err != nil {
+			return 0, err
+		}
+		waits[i] = start[0].at.Sub(began)
+	}
+	_, err := done(ctx, q, n)
+	return milliseconds(median(waits[warm:])), err
 }
 
 func latenessVsRiver(ctx context.Context, l *lab) error {

@@ -34,6 +34,8 @@ var trials = []trial{
 	{figures: []string{"enqueue_vs_river"}, round: enqueueVsRiver},
 	{figures: []string{"bulk_vs_etcd"}, round: bulkVsEtcd},
 	{figures: []string{"latency_vs_river"}, round: latencyVsRiver},
+	{figures: []string{"outbox_flow_vs_river"}, round: outboxFlowVsRiver},
+	{figures: []string{"outbox_latency_ms"}, round: outboxLatency},
 	{figures: []string{"lateness_vs_river"}, round: latenessVsRiver},
 	{figures: []string{"ticks_on_time"}, round: ticksOnTime},
 	{figures: []string{"overload_vs_peak"}, round: overloadVsPeak},

@@ -20,6 +20,9 @@ func (r *run) aimedFaults() (faults []fault) {
 	if r.archive {
 		commits = slices.Concat(commits, load.ArchiveCommits, load.ArchiveCommits) // twice, so that a short run reaches them
 	}
+	if r.outbox {
+		commits = slices.Concat(commits, load.OutboxCommits, load.OutboxCommits, load.OutboxCommits)
+	}
 	for _, c := range commits {
 		for _, side := range []string{"before", "after"} {
 			moment := side + "-" + c.Name
@@ -41,7 +44,8 @@ func (i *injector) aimAt(moment, order string) error {
 	i.mu.Lock()
 	i.reached[moment]++
 	i.mu.Unlock()
-	if strings.Contains(moment, "archive") && i.random.IntN(2) == 0 {
+	isOfDatabase := strings.Contains(moment, "archive") || strings.Contains(moment, "outbox")
+	if isOfDatabase && i.random.IntN(2) == 0 {
 		if err := crashDatabase.inject(i); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ var crashDatabase = fault{name: "crash-database", inject: func(i *injector) erro
 
 // readArchive gives the journal the archive's rows, once the nodes have stopped.
 func (r *run) readArchive(ctx context.Context) error {
-	if r.database == nil {
+	if !r.archive {
 		return nil
 	}
 	conn, err := pgx.Connect(ctx, r.database.URL)

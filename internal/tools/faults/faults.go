@@ -107,8 +107,8 @@ func (i *injector) between(least, most float64) time.Duration {
 
 func (i *injector) wait(least, most float64) { backoff.Sleep(i.ctx, i.between(least, most)) }
 
-// disturb runs four injectors side by side: of nodes, of keys and leases, of etcd, and of aimed faults. With an archive, a fifth
-// crashes its database.
+// disturb runs four injectors side by side: of nodes, of keys and leases, of etcd, and of aimed faults. With an archive or an
+// outbox, a fifth crashes their database.
 // Each goes through all its faults, in an order of the seed's, before it repeats one.
 func (r *run) disturb(ctx context.Context) error {
 	file, err := os.Create(filepath.Join(r.dir, "faults.log"))
@@ -128,7 +128,7 @@ func (r *run) disturb(ctx context.Context) error {
 		ofEtcd = deck{faults: memberFaults, rest: 6}
 	}
 	decks := []deck{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, ofEtcd, {faults: r.aimedFaults(), rest: 2}}
-	if r.archive {
+	if r.database != nil {
 		decks = append(decks, deck{faults: []fault{crashDatabase}, rest: 30})
 	}
 	for stream, deck := range decks {

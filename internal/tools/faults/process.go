@@ -57,7 +57,10 @@ func (n *node) start() error {
 		"-secret-file", n.run.etcd.SecretFile,
 		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
 	}
-	if n.run.database != nil {
+	if n.run.outbox {
+		args = append(args, "-outbox", n.run.database.URL)
+	}
+	if n.run.archive {
 		args = append(args, "-archive", n.run.database.URL)
 	}
 	p.cmd = exec.CommandContext(context.Background(), n.run.nodeBinary, args...)

@@ -35,7 +35,7 @@ type run struct {
 	// beforeRestore is the violations in the part of the history that a restore has taken back.
 	beforeRestore []string
 
-	database *cluster.Postgres // nil without an archive
+	database *cluster.Postgres // nil without an archive or an outbox
 	crashing sync.Mutex        // while it is down
 
 	stops chan *node // each that has stopped itself at an aimed moment; there is one at a time
@@ -67,12 +67,15 @@ func (r *run) perform(ctx context.Context) (err error) {
 		return err
 	}
 	defer r.etcd.Close()
-	if r.archive {
+	if r.archive || r.outbox {
 		r.database, err = cluster.StartPostgres(ctx)
 		if err != nil {
 			return err
 		}
 		defer r.database.Close()
+	}
+	if err := r.setUpOutbox(ctx); err != nil {
+		return err
 	}
 	receiver := httptest.NewServer(journal.Receiver{Journal: &r.journal, Delay: 30 * time.Millisecond})
 	defer receiver.Close()
@@ -168,6 +171,9 @@ func (r *run) drain(ctx context.Context) error {
 		case <-n.finished:
 		case <-waiting.Done():
 		}
+	}
+	if err := r.readOrders(ctx); err != nil {
+		return err
 	}
 	err := r.journal.AwaitWork(ctx, r.etcd.Client, began.Add(settling))
 	log.Printf("waited %v after the last fault for the work to finish", time.Since(began).Round(time.Second))

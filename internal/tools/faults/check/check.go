@@ -100,6 +100,7 @@ func Judge(h History) Verdict {
 	j.effectsWereUndone()
 	j.keysKeptOrder()
 	j.archiveHasAll()
+	j.committedIsStored()
 	return j.Verdict
 }
 

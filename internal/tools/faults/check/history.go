@@ -10,6 +10,8 @@ type History struct {
 	// Rows and EventRows are what the archive has at the end, if there is one.
 	Rows      []Row
 	EventRows []EventRow
+	// Orders is what transactions have committed to the outbox, if there is one, in their order.
+	Orders []Order
 	// Backup and Restored are the revisions between which a restore has taken all back, if there was one.
 	Backup, Restored int64
 	// Calm is a revision after the last fault and the last of the load.
@@ -39,6 +41,9 @@ type EventRow struct {
 	ID, Payload string
 	Revision    int64
 }
+
+// An Order is the key of a job or an event. Those of one line must be stored in order.
+type Order struct{ Key, Line string }
 
 // A Report is one line from a node. Each process's are in order.
 type Report struct {
@@ -104,6 +109,8 @@ const (
 	// Survivor is the process that is never killed or restarted.
 	Survivor = "n0.0"
 
+	// Outbox is the queue of the jobs that come through one, and starts the ids of such events.
+	Outbox = "outbox"
 	// Mixed is the queue of the tenants, batches and workflows.
 	Mixed = "south"
 	// PausedTenant and Unhandled, a kind, have jobs there that never run. Dead is a webhook that accepts

@@ -46,6 +46,11 @@ func (j *Journal) SetArchive(jobs []check.Row, events []check.EventRow) {
 	})
 }
 
+// SetOrders records what has been committed to the outbox.
+func (j *Journal) SetOrders(orders []check.Order) {
+	j.edit(func(h *check.History) { h.Orders = append([]check.Order{}, orders...) })
+}
+
 // History is what has been recorded so far.
 func (j *Journal) History() (h check.History) {
 	j.edit(func(now *check.History) { h = *now })
@@ -144,6 +149,7 @@ func (j *Journal) Save(dir, flags string) error {
 		os.WriteFile(filepath.Join(dir, "seed"), []byte(flags+"\n"), 0o600),
 		saveLines(dir, "changes.jsonl", h.Changes),
 		saveLines(dir, "rows.jsonl", h.Rows),
+		saveLines(dir, "orders.jsonl", h.Orders),
 		saveLines(dir, "reports.jsonl", h.Reports),
 		saveLines(dir, "arrivals.jsonl", h.Arrivals))
 }

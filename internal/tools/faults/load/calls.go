@@ -25,12 +25,18 @@ func (n *Node) load(ctx context.Context) error {
 	if n.Database != nil {
 		calls = append(calls, n.cancelOrRetryOld, n.cancelOrRetryOld)
 	}
+	if n.Outbox != nil {
+		calls = append(calls, n.transact, n.transact, n.transact, n.transactSlowly)
+	}
 	for !n.calm.Load() && backoff.Sleep(ctx, n.upTo(n.Pause)) {
 		// Short deadlines make unknown outcomes.
 		patience := []time.Duration{n.upTo(20 * time.Millisecond), time.Second, 5 * time.Second, 5 * time.Second}[n.random.IntN(4)]
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		calls[n.random.IntN(len(calls))](ctx)
 		cancel()
+	}
+	if n.slow != nil {
+		n.transactSlowly(ctx)
 	}
 	n.handle()
 	n.deployRelease(original) // under which no run is blocked

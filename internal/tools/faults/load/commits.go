@@ -37,6 +37,15 @@ var ArchiveCommits = []Commit{
 	{Name: "archive-recall", key: "/recalled"},
 }
 
+// OutboxRows is the commit in the outbox's database by which rows get their tickets, or lose them.
+const OutboxRows = "outbox-rows"
+
+// OutboxCommits is those of a relay.
+var OutboxCommits = []Commit{
+	{Name: OutboxRows, key: "no key of etcd"},
+	{Name: "outbox-position", key: "outboxes/positions/"},
+}
+
 // IsIn reports whether a request, which may be nil, has a commit of this kind.
 func (c Commit) IsIn(request *pb.TxnRequest) bool {
 	return slices.ContainsFunc(request.GetSuccess(), func(op *pb.RequestOp) bool {

@@ -35,6 +35,7 @@ type Config struct {
 	LeaseTTL, Timeout time.Duration // of its store
 	Clock             scheduler.Clock
 	Database          *sql.DB // the archive's PostgreSQL, or nil; the node closes it
+	Outbox            *sql.DB // the same for an outbox
 	Logger            *zap.Logger
 	Report            func(check.Report) // must be safe for concurrent use
 }
@@ -46,6 +47,7 @@ type Node struct {
 	random *rand.Rand
 	old    []scheduler.JobRef // jobs that it has cancelled
 	orders []string           // the ids of its last runs
+	shop
 
 	st     *store.Store
 	jobs   *scheduler.Scheduler
@@ -104,6 +106,12 @@ func (n *Node) work(ctx context.Context) (err error) {
 	n.deployRelease(original)
 
 	parts, ctx := errgroup.WithContext(ctx)
+	if n.Outbox != nil {
+		defer n.Outbox.Close()
+		if relay := n.openRelay(ctx); relay != nil {
+			parts.Go(func() error { return relay.Run(ctx) })
+		}
+	}
 	if kept != nil {
 		parts.Go(func() error { return kept.Run(ctx) })
 	}

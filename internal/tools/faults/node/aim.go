@@ -25,7 +25,7 @@ type aim struct {
 // parseAim reads "before|after COMMIT TICKET".
 func parseAim(text string) *aim {
 	part := strings.SplitN(text, " ", 3)
-	all := slices.Concat(load.Commits, load.ArchiveCommits)
+	all := slices.Concat(load.Commits, load.ArchiveCommits, load.OutboxCommits)
 	commit := slices.IndexFunc(all, func(c load.Commit) bool { return c.Name == part[1] })
 	return &aim{after: part[0] == "after", commit: all[commit], ticket: part[2]}
 }
@@ -47,27 +47,29 @@ func (n *node) intercept(ctx context.Context, method string, request, reply any,
 	return err
 }
 
-// writingKey marks a connection whose transaction writes the archive's rows.
+// writingKey marks a connection with the name of the commit that its transaction will be.
 const writingKey = "writing"
 
 // TraceQueryStart and TraceQueryEnd are [node.intercept] for the commits in the database.
 func (n *node) TraceQueryStart(ctx context.Context, conn *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
 	marks := conn.PgConn().CustomData()
-	if strings.HasPrefix(query.SQL, "begin") {
+	switch {
+	case strings.HasPrefix(query.SQL, "begin"):
 		clear(marks)
+	case strings.HasPrefix(query.SQL, "UPDATE tenure_archive SET position"):
+		marks[writingKey] = load.ArchiveRows
+	case strings.Contains(query.SQL, "width_bucket"), strings.Contains(query.SQL, "by_ticket"):
+		marks[writingKey] = load.OutboxRows
 	}
-	if strings.HasPrefix(query.SQL, "UPDATE tenure_archive SET position") {
-		marks[writingKey] = true
-	}
-	if a := n.aim.Load(); query.SQL == "commit" && marks[writingKey] != nil && a != nil && a.commit.Name == load.ArchiveRows && !a.after {
+	if a := n.aim.Load(); query.SQL == "commit" && a != nil && marks[writingKey] == a.commit.Name && !a.after {
 		n.standStill(a)
 	}
 	return ctx
 }
 
 func (n *node) TraceQueryEnd(_ context.Context, conn *pgx.Conn, end pgx.TraceQueryEndData) {
-	isWriting := conn.PgConn().CustomData()[writingKey] != nil
-	if a := n.aim.Load(); end.CommandTag.String() == "COMMIT" && isWriting && a != nil && a.commit.Name == load.ArchiveRows && a.after {
+	writing := conn.PgConn().CustomData()[writingKey]
+	if a := n.aim.Load(); end.CommandTag.String() == "COMMIT" && a != nil && writing == a.commit.Name && a.after {
 		n.standStill(a)
 	}
 }

@@ -4,6 +4,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"flag"
 	"log"
@@ -63,19 +64,27 @@ func main() {
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	secretFile := flag.String("secret-file", "", "the cluster's, if it has one")
 	database := flag.String("archive", "", "the URL of the archive's database, if there is one")
+	outbox := flag.String("outbox", "", "the same for the outbox")
 	flag.Parse()
-	if *database != "" {
-		settings, err := pgx.ParseConfig(*database)
-		if err != nil {
-			log.Fatal(err)
-		}
-		settings.Tracer = n
-		cfg.Database = stdlib.OpenDB(*settings)
-	}
+	cfg.Database = n.openDatabase(*database)
+	cfg.Outbox = n.openDatabase(*outbox)
 	n.load = load.New(cfg)
 	if err := n.run(strings.Split(*endpoints, ","), *secretFile); err != nil {
 		log.Fatal(err)
 	}
+}
+
+// openDatabase returns nil for no URL.
+func (n *node) openDatabase(url string) *sql.DB {
+	if url == "" {
+		return nil
+	}
+	settings, err := pgx.ParseConfig(url)
+	if err != nil {
+		log.Fatal(err)
+	}
+	settings.Tracer = n
+	return stdlib.OpenDB(*settings)
 }
 
 func (n *node) report(r check.Report) {
