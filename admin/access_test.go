@@ -133,7 +133,7 @@ func (c client) try(e service.Endpoint, values map[string]string) *httptest.Resp
 // about is values that name the things of a tenant in a queue.
 func about(e service.Endpoint, tenant, queue string) map[string]string {
 	values := map[string]string{
-		"queue": queue, "name": tenant, "id": tenant, "topic": tenant, "webhook": tenant, "search": tenant, "kind": "fails", "type": "x", "signal": "s", "step": "s",
+		"queue": queue, "name": tenant, "id": tenant, "topic": tenant, "webhook": tenant, "search": tenant, "kind": "fails", "type": "x", "signal": "s", "question": "q", "request_id": "r", "step": "s",
 		"timeout": "1ms", "cron": "@daily", "url": "https://example.com/", "from": "1", "to": "1", "force": "true",
 	}
 	if strings.HasPrefix(e.Name, "workflows/") {
@@ -151,9 +151,9 @@ func about(e service.Endpoint, tenant, queue string) map[string]string {
 func TestEveryOperationWithEveryRole(t *testing.T) {
 	t.Parallel()
 	const (
-		produces  = `(jobs/enqueue|events/publish)(-many)?|workflows/(start|signal)|batches/(open|close)`
-		steers    = `.*/(cancel|retry)(-all)?|.*/(pause|resume)|actions/stop|schedules/(trigger|backfill)|events/resend|webhooks/(skip|seek|replay|retry-given-up|cancel-replays|test)`
-		sensitive = `export|audit/list|webhooks/log|jobs/logs`
+		produces  = `(jobs/enqueue|events/publish)(-many)?|workflows/(start|signal|ask)|jobs/(finish|tail|tail-token)|batches/(open|close)`
+		steers    = `.*/(cancel|retry)(-all)?|.*/(pause|resume)|actions/stop|jobs/(finish|tail-token)|schedules/(trigger|backfill)|events/resend|webhooks/(skip|seek|replay|retry-given-up|cancel-replays|test)`
+		sensitive = `export|audit/list|webhooks/log|jobs/(logs|tail)`
 	)
 	is := func(pattern string, e service.Endpoint) bool {
 		return regexp.MustCompile("^(" + pattern + ")$").MatchString(e.Name)
@@ -162,9 +162,9 @@ func TestEveryOperationWithEveryRole(t *testing.T) {
 	may := map[string]func(service.Endpoint) bool{
 		"viewer": func(e service.Endpoint) bool { return reads(e) && !is(sensitive, e) },
 		"producer": func(e service.Endpoint) bool {
-			return is(`about|(jobs|workflows|batches)/(get|wait)|(jobs|workflows)/list|workflows/step|`+produces, e)
+			return is(`about|(jobs|workflows|batches)/(get|wait)|(jobs|workflows)/list|workflows/(step|state|answer)|`+produces, e)
 		},
-		"worker":   func(e service.Endpoint) bool { return is("about", e) },
+		"worker":   func(e service.Endpoint) bool { return is("about|jobs/finish", e) },
 		"operator": func(e service.Endpoint) bool { return reads(e) || is(steers, e) },
 		"admin":    func(service.Endpoint) bool { return true },
 		"customer": func(e service.Endpoint) bool {
@@ -401,7 +401,7 @@ func TestAChangeAndItsEntryCommitTogether(t *testing.T) {
 				change = event.Kv.GetModRevision()
 			}
 		}
-		switch isOrdinary := regexp.MustCompile(`enqueue|publish|/start|batches/(open|close)`).MatchString(e.Name); {
+		switch isOrdinary := regexp.MustCompile(`enqueue|publish|/start|/finish|batches/(open|close)`).MatchString(e.Name); {
 		case isOrdinary:
 			require.Zero(t, entry, e.Name)
 		case change != 0 && e.Slow:

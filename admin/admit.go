@@ -45,10 +45,25 @@ func (h *Handler) identify(ctx context.Context, r *http.Request) (auth.Caller, e
 	return auth.Caller{}, errNoKey
 }
 
+// grantOf returns the request's token for one job, if it has one. A browser's EventSource can send that only in the query.
+func grantOf(r *http.Request, route api.Route) string {
+	if route.Streams && r.URL.Query().Get("token") != "" {
+		return r.URL.Query().Get("token")
+	}
+	if token := httpapi.Token(r); service.IsGrant(token) {
+		return token
+	}
+	return ""
+}
+
 func (h *Handler) admit(r *http.Request, route api.Route) (service.Request, error) {
 	var caller auth.Caller
 	err := h.checkOrigin(r)
-	if err == nil {
+	switch token := grantOf(r, route); {
+	case err != nil:
+	case token != "":
+		caller, err = h.service.ByGrant(r.Context(), token)
+	default:
 		caller, err = h.identify(r.Context(), r)
 	}
 	// A dashboard that nobody has signed in to yet asks who it is, which is no attempt to get in.

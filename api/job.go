@@ -23,6 +23,7 @@ var (
 	JobsDeadLetters = list[DeadLetterQuery, DeadLetters]("jobs/dead-letters", "Group the failed jobs by their kind and cause")
 	JobsCancel      = write[JobRef, Nothing]("jobs/cancel", "Cancel a job, even one that is running")
 	JobsRetry       = write[JobRetry, Nothing]("jobs/retry", "Run a job now, even one that has failed")
+	JobsFinish      = write[JobOutcome, Nothing]("jobs/finish", "Give its outcome to a job that has handed that off").large()
 	JobsDelete      = write[JobDeletion, Nothing]("jobs/delete", "Delete a job, and free its id")
 )
 
@@ -132,6 +133,14 @@ type JobDeletion struct {
 	Force bool `json:"force,omitempty" doc:"also delete a run that owes an undo, which then never runs"`
 }
 
+// A JobOutcome finishes the attempt that has given out a token. Without an error it is a success.
+type JobOutcome struct {
+	Token     string          `json:"token,omitempty" secret:"true" private:"true" doc:"the job's token, unless it is given in place of an API key"`
+	Result    json.RawMessage `json:"result,omitempty" private:"true" doc:"the job's result"`
+	Error     string          `json:"error,omitempty" private:"true" doc:"why the attempt has failed"`
+	Permanent bool            `json:"permanent,omitempty" doc:"do not retry the job after that error"`
+}
+
 // A Filter selects jobs of one queue.
 type Filter struct {
 	InQueue
@@ -192,8 +201,10 @@ type Job struct {
 	Progress    json.RawMessage `json:"progress,omitempty" private:"true"`
 	Result      json.RawMessage `json:"result,omitempty" private:"true"`
 	Trimmed     bool            `json:"trimmed,omitempty"`
-	Blocked     string          `json:"blocked,omitempty"`
-	LastAct     *Act            `json:"last_act,omitempty"`
+	// UnreadSignals counts those that a run has ended without receiving.
+	UnreadSignals int    `json:"unread_signals,omitempty"`
+	Blocked       string `json:"blocked,omitempty"`
+	LastAct       *Act   `json:"last_act,omitempty"`
 	// Omitted says why some of its content is left out. Lists leave out what is large.
 	Omitted string `json:"omitted,omitempty" go:"-"`
 

@@ -13,6 +13,8 @@ type Route struct {
 	Large bool
 	// Slow says that the answer can take minutes.
 	Slow bool
+	// Streams says that it answers with server-sent events, if the request accepts those.
+	Streams bool
 }
 
 // Method is its HTTP method.
@@ -47,6 +49,11 @@ func (op Operation[In, Out]) large() Operation[In, Out] {
 
 func (op Operation[In, Out]) slow() Operation[In, Out] {
 	op.Slow = true
+	return op
+}
+
+func (op Operation[In, Out]) streams() Operation[In, Out] {
+	op.Streams = true
 	return op
 }
 

@@ -56,5 +56,5 @@ type RefusedRows struct {
 // A RowsDeletion deletes them.
 type RowsDeletion struct {
 	RefusedRows
-	Force bool `json:"force,omitempty" doc:"do not ask first"`
+	Force bool `json:"force,omitempty" doc:"do not ask first, and delete the row even if it is only held"`
 }

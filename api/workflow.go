@@ -17,18 +17,10 @@ var (
 	WorkflowsStep      = read[StepName, Step]("workflows/step", "Show one step of a run, with its result, however large")
 	WorkflowsWait      = read[JobWait, Run]("workflows/wait", "Wait for a run's outcome")
 	WorkflowsList      = list[JobQuery, Job]("workflows/list", "List runs").after(afterJob)
-	WorkflowsSignal    = write[NewSignal, Nothing]("workflows/signal", "Send a signal to a run").large()
 	WorkflowsCancel    = write[RunCancel, Nothing]("workflows/cancel", "Cancel a run and its children, and have it run its undo steps")
 	WorkflowsRetry     = write[RunRetry, Nothing]("workflows/retry", "Have a run go on from its failed step")
 	WorkflowsRetryPlan = read[RunRetry, RetryPlan]("workflows/retry-plan", "Say which undos and steps a retry would run")
 )
-
-// A NewSignal is one to send.
-type NewSignal struct {
-	JobName
-	Signal  string          `json:"signal" required:"true" main:"true" doc:"the signal's name"`
-	Payload json.RawMessage `json:"data,omitempty" private:"true" main:"true" label:"Payload" doc:"the signal's payload"`
-}
 
 // A RunCancel cancels a run.
 type RunCancel struct {
@@ -103,10 +95,11 @@ func (s Step) Need() string {
 
 // A Signal is one that a run has not received.
 type Signal struct {
-	Name    string          `json:"name"`
-	SentAt  time.Time       `json:"sent_at"`
-	Payload json.RawMessage `json:"data,omitempty" private:"true"`
-	Omitted string          `json:"omitted,omitempty" go:"-"`
+	Name      string          `json:"name"`
+	RequestID string          `json:"request_id,omitempty"`
+	SentAt    time.Time       `json:"sent_at"`
+	Payload   json.RawMessage `json:"data,omitempty" private:"true"`
+	Omitted   string          `json:"omitted,omitempty" go:"-"`
 }
 
 // A RetryPlan is what a retry of a run would do.

@@ -176,6 +176,9 @@ func (e *eraser) deleteFromQueue(ctx context.Context, q scheduler.QueueRef) erro
 	if err := cmp.Or(e.deleteSchedules(ctx, q), e.deleteFollowUps(ctx, q)); err != nil {
 		return err
 	}
+	if err := e.checkEarlierRuns(ctx, q); err != nil {
+		return err
+	}
 	own := scheduler.Filter{Tenant: e.tenant}
 	if _, err := q.CancelAll(ctx, own); err != nil {
 		return err
@@ -272,6 +275,21 @@ func (e *eraser) deleteTopics(ctx context.Context) error {
 			return err
 		}
 		e.done.Topics++
+	}
+	return nil
+}
+
+// checkEarlierRuns fails with [scheduler.ErrState] while the archiver has yet to take a run of the tenant whose id the next has taken. No purge would find that.
+func (e *eraser) checkEarlierRuns(ctx context.Context, q scheduler.QueueRef) error {
+	queue := schema.NewQueue(e.db.Root(), q.Name())
+	for kept, err := range e.db.Reader().Scan(ctx, queue.EarlierSpan()) {
+		if err != nil {
+			return err
+		}
+		_, name := queue.ParseKey(kept.Key)
+		if _, run, _ := queue.RowOfEarlier(name, kept); run.Tenant == e.tenant {
+			return fmt.Errorf(`%w: the archive has yet to take an earlier run %q; see "tenure doctor", and erase the tenant again`, scheduler.ErrState, run.ID)
+		}
 	}
 	return nil
 }

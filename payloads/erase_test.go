@@ -63,7 +63,7 @@ func TestErasingATenantLeavesNothingOfItAndAllOfTheOthers(t *testing.T) {
 				n.fill("other", content)
 				Until(t, "that is archived", func() bool { return db.Count(t, "tenure_calls") == 1 })
 				count := func() (rows []int) {
-					for _, table := range strings.Fields("jobs batches events calls blobs blob_names") {
+					for table := range strings.FieldsSeq("jobs batches events calls blobs blob_names") {
 						rows = append(rows, db.Count(t, "tenure_"+table+" WHERE "+map[bool]string{true: "name <> 'ledger'", false: "1 = 1"}[table == "blobs"]))
 					}
 					return rows

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -25,6 +26,7 @@ import (
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 	"github.com/tenure/tenure/webhook"
+	"github.com/tenure/tenure/workflow"
 )
 
 // relayOn runs a relay, and nothing else.
@@ -228,4 +230,109 @@ func TestAfterARestoreOfTheDatabaseNoNewRowIsTakenForAnOldOne(t *testing.T) {
 	s.enqueue(note.Job("after"))
 	s.settle()
 	require.Equal(t, []string{"before", "after"}, s.notes())
+}
+
+func TestAfterARestoreNoJobThatAnotherLeadsToTakesEffectTwice(t *testing.T) {
+	s := newShop(t)
+	Must(s.db.ExecContext(s.ctx, "CREATE TABLE charges (what text)"))(t)
+	attempted := make(chan string, 100)
+	charge := func(ctx context.Context, what string) func(*sql.Tx) (int, error) {
+		return func(tx *sql.Tx) (int, error) {
+			_, err := tx.ExecContext(ctx, "INSERT INTO charges VALUES ($1)", what)
+			return 0, err
+		}
+	}
+	saga := workflow.New[string, int]("saga")
+	work := func(s *shop) (stop func() error) {
+		require.NoError(t, scheduler.Handle(s.Jobs, note, func(ctx context.Context, job *scheduler.Attempt, what string) error {
+			defer func() { attempted <- what }()
+			_, err := postgres.OnceSQL(ctx, s.db.DB, nil, job, "charge", charge(ctx, what))
+			return err
+		}))
+		require.NoError(t, workflow.Handle(s.Jobs, saga, func(ctx context.Context, run *workflow.Run, what string) (int, error) {
+			err := run.Do(ctx, "charge", func(ctx context.Context, step *workflow.Step) error {
+				defer func() { attempted <- what }()
+				_, err := postgres.OnceSQL(ctx, s.db.DB, nil, step, "charge", charge(ctx, what))
+				return err
+			})
+			switch {
+			case err == nil && what == "first":
+				return 0, saga.Continue(run, "continued")
+			case err != nil || what != "continued":
+				return 0, err
+			}
+			run.UndoJob(ctx, "refund", note.Job("undo"))
+			if _, err := workflow.Call[int](ctx, run, "job", note.Job("child")); err != nil {
+				return 0, err
+			}
+			if _, err := workflow.CallBatch(ctx, run, "batch", []scheduler.Job{saga.Job("member"), saga.Job("member")}); err != nil {
+				return 0, err
+			}
+			return 0, scheduler.Permanent(errors.New("it is undone"))
+		}))
+		return s.run()
+	}
+	want := []string{"first", "continued", "child", "member", "member", "undo", "follow-up", "signalled"}
+	restore := s.backUp()
+	s.enqueue(saga.Job("first").With(scheduler.Options{OnFailure: new(note.Job("follow-up"))}))
+	s.call("signal", `{"id": "cart", "signal": "add", "start": {"kind": "saga", "args": "signalled"}}`)
+	stop := work(s)
+	require.ElementsMatch(t, want, take(t, attempted, len(want)))
+	require.NoError(t, stop())
+
+	work(restore())
+	require.ElementsMatch(t, want, take(t, attempted, len(want)))
+	require.Equal(t, len(want), s.db.Count(t, "charges"))
+}
+
+func TestAfterARestoreNoRowIsSwallowedByOneThatHasComeBack(t *testing.T) {
+	s := newShop(t)
+	restore := s.backUp()
+	stop := s.run()
+	s.enqueue(note.Job("first").With(scheduler.Options{ID: "x"}), note.Job("duplicate").With(scheduler.Options{ID: "x"}))
+	unique := s.enqueue(note.Job("unique").With(scheduler.Options{UniqueKey: "u"}))
+	s.enqueue(note.Job("merged").With(scheduler.Options{UniqueKey: "u"}))
+	s.settle()
+	require.NoError(t, s.queue.Job("x").Delete(s.ctx))
+	s.enqueue(note.Job("second").With(scheduler.Options{ID: "x"}))
+	s.settle()
+	s.settle() // by which the database knows how far etcd has got
+	require.NoError(t, stop())
+	require.Equal(t, 1, s.db.Count(t, "tenure.outbox WHERE met = '"+unique+"'"))
+
+	s = restore()
+	s.run()
+	s.settle()
+	require.Equal(t, []string{"unique", "first"}, s.notes())
+	require.Equal(t, 1, s.db.Count(t, "tenure.refused"))
+	require.Equal(t, 1, s.db.Count(t, "tenure.refused WHERE request LIKE '%second%' AND problem LIKE '%a restore of etcd has brought back%'"))
+}
+
+func TestAfterARestoreADebouncedJobIsTheWorkOfItsLastRow(t *testing.T) {
+	s := newShop(t)
+	charged := make(chan string, 10)
+	work := func(s *shop) {
+		require.NoError(t, scheduler.Handle(s.Jobs, note, func(ctx context.Context, job *scheduler.Attempt, text string) error {
+			if job.Queue() == "marker" {
+				return nil
+			}
+			first, err := postgres.OnceSQL(ctx, s.db.DB, nil, job, "charge", func(*sql.Tx) (string, error) { return text, nil })
+			charged <- first
+			return err
+		}))
+	}
+	debounced := scheduler.Options{Debounce: time.Millisecond, DebounceKey: "k"}
+	restore := s.backUp()
+	work(s)
+	stop := s.run()
+	s.enqueue(note.Job("old").With(debounced))
+	require.Equal(t, "old", Receive(t, charged))
+	require.NoError(t, stop())
+	s.enqueue(note.Job("new").With(debounced))
+
+	s = restore()
+	s.run()
+	s.settle()
+	work(s)
+	require.Equal(t, "new", Receive(t, charged))
 }

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,10 +15,14 @@ import (
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/outbox"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/payloads"
+	"github.com/tenure/tenure/postgres"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
+	"github.com/tenure/tenure/workflow"
 )
 
 // fill gives a tenant, which is paused, as many jobs as it may have.
@@ -121,4 +126,40 @@ func TestALargeRowThatIsHeldLeavesNoBlobAtEachTry(t *testing.T) {
 		return len(tries) > 5
 	})
 	require.Len(t, Must(filepath.Glob(filepath.Join(dir, "*", "*", "*")))(t), 1)
+}
+
+func TestARowWhoseKeyIsLostHoldsNoOtherKeysRowsAndCanBeDeleted(t *testing.T) {
+	s := newShop(t, func(cfg *tenure.Config) { cfg.Store.Payloads.MasterKey = master(t, 1) })
+	for i, text := range []string{"lost", "found"} {
+		s.outbox = &postgres.Outbox{MasterKey: master(t, byte(2+i))}
+		s.enqueue(note.Job(text))
+	}
+	s.outbox = &postgres.Outbox{MasterKey: master(t, 1)}
+	stop := s.run()
+	s.settle()
+	require.NoError(t, stop())
+
+	s.cfg.Store.Payloads.MasterKey = Must(payloads.Keys(bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{3}, 32)))(t)
+	s = openShop(t, s.client, s.db, func(cfg *tenure.Config) { *cfg = s.cfg })
+	s.run()
+	Until(t, "the second has gone on", func() bool { return slices.Equal(s.notes(), []string{"found"}) })
+	Until(t, "the first is shown", func() bool { return strings.HasPrefix(strings.Join(s.status().Holds, ""), "row 1: ") })
+	Until(t, "it has been deleted", func() bool {
+		return Must(outbox.Ask(s.ctx, (*kv.DB)(s.Store), s.status(), outbox.Order{Do: outbox.DeleteHeld, First: 1}, Patience))(t) == 1
+	})
+}
+
+func TestASignalThatCannotStartItsRunHoldsBackNoneForARunThatIsThere(t *testing.T) {
+	s := newShop(t)
+	s.run()
+	Must(s.Jobs.Enqueue(s.ctx, trip.Job("").With(scheduler.Options{ID: "there", Tenant: "acme"})))(t)
+	s.fill("acme")
+	orStart := workflow.SendOptions{Start: new(trip.Job("").With(scheduler.Options{Tenant: "acme"}))}
+	for _, id := range []string{"absent", "there"} {
+		require.NoError(t, s.outbox.Signal(s.ctx, s.db, approval.To("", id, "yes", orStart)))
+	}
+	s.settle()
+	require.Equal(t, []string{"yes"}, s.inbox("there"))
+	require.NoError(t, s.queue.Tenant("acme").Configure(s.ctx, scheduler.TenantConfig{MaxBacklog: 100}))
+	Until(t, "the other run has started", func() bool { _, err := s.queue.Job("absent").Get(s.ctx); return err == nil })
 }

@@ -84,7 +84,7 @@ func (s *shop) open(cfg tenure.Config) *tenure.Node {
 	return node
 }
 
-func (s *shop) run() (stop func() error) { return Run(s.t, s.Node.Run) }
+func (s *shop) run() (stop func() error) { return Run(s.t, s.Run) }
 
 func (s *shop) begin() *sql.Tx { return Must(s.db.BeginTx(s.ctx, nil))(s.t) }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -32,7 +31,8 @@ type Beginner interface {
 // done that before, it returns the first result and does not call do. If do fails, nothing is committed, and the next attempt calls it again.
 // Of two attempts at once, the second waits for the first. name tells the transactions of one job or step apart.
 //
-// That holds also for a manual retry, and after a restore of etcd. A step runs its transaction anew only if it gets a new [workflow.Step.ID].
+// That holds also for a manual retry, and after a restore of etcd, even for a child, a follow-up or a tick that is then enqueued anew.
+// A step runs its transaction anew only if it gets a new [workflow.Step.ID].
 //
 // A relay of the database's outbox deletes the record, once the job has succeeded or is gone.
 func Once[A Attempt, T any](ctx context.Context, db Beginner, attempt A, name string, do func(tx pgx.Tx) (T, error)) (result T, _ error) {
@@ -75,12 +75,7 @@ func recordOf[A Attempt](attempt A, name string) record {
 		return record{name: name, key: schema.Digest("step", step.ID(), name), call: kv.Reveal(step).Call}
 	}
 	call := kv.Reveal(any(attempt).(*scheduler.Attempt))
-	// The time tells apart the jobs that have had one id. A tick's id is its own, and after a restore it is enqueued at another time.
-	enqueued := strconv.FormatInt(int64(call.Enqueued), 10)
-	if call.Schedule != "" {
-		enqueued = ""
-	}
-	return record{name: name, key: schema.Digest("job", call.Queue, call.ID, enqueued, name), call: call}
+	return record{name: name, key: schema.Digest("job", call.Seed.Derive(name)), call: call}
 }
 
 type scanner interface{ Scan(places ...any) error }

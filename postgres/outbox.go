@@ -85,12 +85,15 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, event webhook.Event) (Recei
 }
 
 // Signal adds a signal to a transaction: see [workflow.Signal.To]. Its run can be one that the same transaction has enqueued. If the run is
-// missing or has ended when the row is relayed, the row is refused, and "tenure doctor" shows it.
+// missing or has ended when the row is relayed, and the signal starts none, the row is refused, and "tenure doctor" shows it.
 func (o *Outbox) Signal(ctx context.Context, tx Tx, m workflow.Message) error {
-	request := api.NewSignal{JobName: api.JobName{InQueue: api.InQueue{Queue: m.Queue}, ID: m.ID}, Signal: m.Signal, Payload: m.Payload}
+	r := row{sort: outbox.Signal}
+	if m.Start != nil {
+		r.owner = tables.OwnedByTenant(m.Start.Tenant)
+	}
 	err := m.Validate()
 	if err == nil {
-		err = add(ctx, o, tx, row{sort: outbox.Signal}, request)
+		err = add(ctx, o, tx, r, api.NewSignalOf(m))
 	}
 	if err != nil {
 		return fmt.Errorf("signal run %.300q: %w", m.ID, err)

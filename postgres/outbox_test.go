@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"crypto/rand"
+
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/seq"
@@ -104,7 +106,7 @@ func TestEveryOptionArrivesAsByEnqueue(t *testing.T) {
 			require.JSONEq(t, `"<&>"`, string(job.Args))
 			if variant.At.IsZero() {
 				job.At, job.ID = time.Time{}, ""
-				job.After = job.ExpiresAt.Sub(info.EnqueuedAt) * time.Duration(min(variant.ExpiresAfter, 1))
+				job.After = job.ExpiresAt.Sub(info.EnqueuedAt) * min(variant.ExpiresAfter, 1)
 				job.ExpiresAt = time.Time{}
 			}
 			job.Queue, job.Args = "", nil
@@ -328,4 +330,21 @@ func TestSetUp(t *testing.T) {
 
 	Must(db.ExecContext(ctx, "UPDATE tenure.setup SET version = version + 1"))(t)
 	require.ErrorContains(t, postgres.Migrate(ctx, db.DB), "upgrade it")
+}
+
+func TestSQLTakesAnyTextThatJSONCanHave(t *testing.T) {
+	s := newShop(t)
+	s.run()
+	require.Equal(t, `a\u0000`, s.call("enqueue", `{"kind": "note", "id": "a\\u0000", "args": "\u0000é\\\u0000"}`))
+	s.settle()
+	require.Equal(t, []string{`\u0000é\\\u0000`}, s.notes())
+}
+
+func TestADatabaseInAnotherEncodingIsRefused(t *testing.T) {
+	s := newShop(t)
+	server := sqltest.PostgreSQL.Open(t, "postgres://")
+	name := "t" + strings.ToLower(rand.Text())
+	Must(server.ExecContext(s.ctx, "CREATE DATABASE "+name+" TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'"))(t)
+	require.ErrorContains(t, postgres.Migrate(s.ctx, sqltest.PostgreSQL.Open(t, "postgres:///"+name).DB), "has the encoding LATIN1, and an outbox needs UTF8")
+	Must(server.ExecContext(s.ctx, "DROP DATABASE "+name+" WITH (FORCE)"))(t)
 }

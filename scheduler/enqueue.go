@@ -74,6 +74,7 @@ func (s *Scheduler) EnqueueWrite(job Job) store.Write {
 	e := enqueuer{s: s, now: s.now()}
 	w := e.write(&job, nil)
 	w.Origin = s.db.Origin()
+	w.Subject = job
 	return kv.Hide[store.Write](w)
 }
 
@@ -105,6 +106,9 @@ func (e *enqueuer) write(job *Job, receipt *Receipt) kv.Write {
 		err = checkExpiryAt(&t, &j)
 	}
 	var report func(schema.Enqueued)
+	if origin := kv.Reveal(job); origin != nil {
+		report = origin.Report
+	}
 	if receipt != nil {
 		receipt.JobRef = e.queue.Job(j.ID)
 		if j.Unique != "" || j.Debounce != "" {
@@ -130,7 +134,13 @@ func (e *enqueuer) newJob(t *schema.Template, origin *engine.Origin) schema.Job 
 	if origin == nil {
 		return t.NewJob(e.now)
 	}
-	j := t.NewJob(origin.Enqueued)
+	enqueued := origin.Enqueued
+	if t.Debounce != nil {
+		// Rows that come late must still merge, and the job that results is the work of the last.
+		enqueued = e.now
+		t.Seed = schema.Seed{Queue: t.Queue, ID: cmp.Or(origin.ID, t.ID), Enqueued: origin.Enqueued}.Derive()
+	}
+	j := t.NewJob(enqueued)
 	j.Arrived = e.now
 	j.ID = cmp.Or(origin.ID, j.ID)
 	return j

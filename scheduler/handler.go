@@ -38,7 +38,9 @@ func Handle[A any](s *Scheduler, kind Kind[A], handle Handler[A]) error {
 		err = errors.Join(err, check.Refuse("the scheduler or the handler is nil"))
 	}
 	if err == nil {
-		err = s.registry.Add(kind.name, newHandler(kind.options, s.cfg.Middleware, handle))
+		h := newHandler(kind.options, s.cfg.Middleware, handle)
+		h.Messages = kv.Reveal(kind)
+		err = s.registry.Add(kind.name, h)
 	}
 	if err != nil {
 		return fmt.Errorf("handle kind %.300q: %w", kind.name, err)

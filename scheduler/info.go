@@ -17,7 +17,8 @@ type State string
 const (
 	// Scheduled is waiting for its time, or for a retry.
 	Scheduled State = "scheduled"
-	// Waiting is a workflow's run that waits for a time, a signal or a child. It holds no slot.
+	// Waiting is a workflow's run that waits for a time, a signal or a child, or a job that waits to be finished: see
+	// [Attempt.FinishLater]. It holds no slot.
 	Waiting State = "waiting"
 	// Ready is due, and waiting for a worker or a limit.
 	Ready State = "ready"
@@ -66,8 +67,10 @@ type JobInfo struct {
 	Failures, Lost int
 	// Errors is the last five, oldest first.
 	Errors []AttemptError
-	// Progress and Result are what its handlers stored, or nil.
+	// Progress and Result are what its handlers stored, or nil. The progress of a workflow's run is the state that it has published.
 	Progress, Result json.RawMessage
+	// UnreadSignals counts those that a run has ended without receiving.
+	UnreadSignals int
 	// Blocked says what code a workflow's run lacks, or is empty. Such a run is [Waiting], and goes on by itself
 	// once that code is deployed.
 	Blocked string
@@ -129,6 +132,7 @@ func (q QueueRef) newJobInfo(ctx context.Context, j schema.FullJob, now stamp.Ti
 		Omitted:     o.Err,
 	}
 	info.err = o.Err
+	info.UnreadSignals = j.Unread()
 	if j.IsBlocked() {
 		info.Blocked = j.Run.Blocked.Why
 	}

@@ -19,7 +19,11 @@ const DefaultQueue = "default"
 type Kind[A any] struct {
 	name    string
 	options Options
+	opaqueMessages
 }
+
+// opaqueMessages is what a workflow has declared.
+type opaqueMessages = kv.Opaque[[]byte]
 
 // NewKind returns the kind of that name: 1 to 256 bytes of any UTF-8.
 func NewKind[A any](name string) Kind[A] { return Kind[A]{name: name} }

@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -57,7 +58,9 @@ func TestQueueGoesOnAfterALeaderWhoseClockWasFarAhead(t *testing.T) {
 	clock.Advance(ahead - 4*time.Minute)
 	for range 3 {
 		good.caughtUp(clock)
-		good.barrier()
+		Until(t, "no job is left for which the next tick would be skipped", func() bool {
+			return !slices.ContainsFunc(good.list(scheduler.Filter{Schedule: "s"}), func(j scheduler.JobInfo) bool { return j.State != scheduler.Succeeded })
+		})
 		clock.Advance(time.Minute)
 	}
 	good.caughtUp(clock)

@@ -60,6 +60,8 @@ func whyNotDue(j *schema.Job) Why {
 		text = "It waits for a signal or a child, without a time limit."
 	case j.IsParked():
 		text = "It waits in one of its steps, until " + due + " at the latest."
+	case j.HandedOff:
+		text = "It has handed its outcome to another system, which has until " + due + " to finish it."
 	case j.Failures > 0:
 		text = fmt.Sprintf("It is retried at %s. Attempts that have failed: %d.", due, j.Failures)
 	case j.Started != 0:

@@ -72,6 +72,7 @@ func Owned[T any](owner Owner, name string) *Collection[T] {
 // Create is the write that adds a record. It fails with [ErrExists].
 func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write {
 	w := c.untyped.write("create", name)
+	w.Subject = value
 	data, err := encodeValue(value, nil)
 	for _, finalizer := range finalizers {
 		err = errors.Join(err, check.Name("the finalizer", finalizer))
@@ -87,6 +88,7 @@ func (c *Collection[T]) Create(name string, value T, finalizers ...string) Write
 // fails with [ErrConflict] or [ErrNotFound]. Stored fields that T lacks are kept.
 func (c *Collection[T]) Update(r Record[T]) Write {
 	w, env, unknown := c.rewrite("update", r)
+	w.Subject = r.Value
 	if w.Err != nil {
 		return hide(w)
 	}

@@ -47,7 +47,9 @@ func (r *Registry) PublishMany(ctx context.Context, events []Event) ([]Receipt, 
 // PublishWrite is the write that publishes an event as part of any commit. An id that is
 // taken fails that commit with [store.ErrExists], and a full topic with [ErrTopicFull].
 func (r *Registry) PublishWrite(event Event) store.Write {
-	return kv.Hide[store.Write](r.publish(event, map[string]string{}))
+	w := r.publish(event, map[string]string{})
+	w.Subject = event
+	return kv.Hide[store.Write](w)
 }
 
 // publish returns a write that fails if the event is not valid. tenants has that of each topic, as far as writes have needed it.

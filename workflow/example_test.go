@@ -251,3 +251,89 @@ func ExampleWorkflow_Continue() {
 	fmt.Println(must(countdown.Wait(ctx, receipt.JobRef)))
 	// Output: lift-off
 }
+
+// A cart is an entity: the first question starts its run, and a request id keeps a repeat from adding twice.
+func ExampleQuestion() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	add := workflow.NewQuestion[string, int]("add")
+	cart := workflow.New[[]string, int]("cart").Receiving(add)
+	check(workflow.Handle(jobs, cart, func(ctx context.Context, run *workflow.Run, items []string) (int, error) {
+		for i := 0; !run.IsLong(); i++ {
+			asked, err := add.Receive(ctx, run, fmt.Sprint("add ", i), 0)
+			if err != nil {
+				return 0, err
+			}
+			items = append(items, asked.Payload)
+			workflow.SetState(ctx, run, items)
+			if err := asked.Answer(ctx, run, fmt.Sprint("answer ", i), len(items)); err != nil {
+				return 0, err
+			}
+		}
+		return 0, cart.Continue(run, items)
+	}))
+
+	anns := jobs.Queue("").Job("cart-of-ann")
+	for _, item := range []string{"tea", "tea", "milk"} {
+		count, err := add.Ask(ctx, anns, item, workflow.SendOptions{RequestID: "add-" + item, Start: new(cart.Job(nil))})
+		fmt.Println(count, err)
+	}
+	fmt.Println(must(workflow.GetState[[]string](ctx, anns)))
+	// Output:
+	// 1 <nil>
+	// 1 <nil>
+	// 2 <nil>
+	// [tea milk]
+}
+
+func ExampleEmit() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	poem := workflow.New[int, int]("poem")
+	check(workflow.Handle(jobs, poem, func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		return 0, run.Do(ctx, "write", func(ctx context.Context, step *workflow.Step) error {
+			if step.Attempt() == 1 {
+				check(workflow.Emit(ctx, step, "Roses are blue"))
+				return scheduler.RetryAfter(0, errors.New("the model has hung up"))
+			}
+			return workflow.Emit(ctx, step, "Roses are red")
+		})
+	}))
+	run := must(jobs.Enqueue(ctx, poem.Job(0))).JobRef
+
+	for chunk, err := range scheduler.Follow[string](ctx, run, 0) {
+		check(err)
+		if chunk.DropFrom != 0 {
+			fmt.Println("drop the chunks of step", chunk.Step, "from number", chunk.DropFrom)
+			continue
+		}
+		fmt.Println(chunk.Number, chunk.Value)
+	}
+	// Output:
+	// 1 Roses are blue
+	// drop the chunks of step write from number 1
+	// 3 Roses are red
+}
+
+// A plain job, unlike a run, has no signal to wait for. It hands its outcome to whoever has a token.
+func Example_finishLater() {
+	ctx, jobs, stop := startNode()
+	defer stop()
+
+	render := scheduler.NewResultKind[string, string]("render")
+	renderFarm := make(chan string, 1)
+	check(scheduler.HandleResult(jobs, render, func(ctx context.Context, job *scheduler.Attempt, _ string) (string, error) {
+		token, err := job.FinishLater(ctx, 6*time.Hour)
+		if err == nil {
+			renderFarm <- token
+		}
+		return "", err
+	}))
+	job := must(jobs.Enqueue(ctx, render.Job("scene 1"))).JobRef
+
+	check(scheduler.Finish(ctx, jobs, <-renderFarm, "scene-1.mp4"))
+	fmt.Println(must(render.Wait(ctx, job)))
+	// Output: scene-1.mp4
+}

@@ -28,8 +28,8 @@ type Info struct {
 	// Undos is the names of the undos that it has registered and that have not succeeded, in the order in which they would run.
 	// It is empty for a run that has succeeded.
 	Undos []string
-	// Steps is in the order in which they began. A step is recorded when its first attempt ends, or when it starts to
-	// wait; or as it begins, if it follows an undo. Those that a retry has set aside are left out.
+	// Steps is in the order in which they began. A step is among them once it has run for a tenth of a second, has ended an
+	// attempt, or waits. Those that a retry has set aside are left out.
 	Steps []StepInfo
 	// Signals is those that the run has not received, oldest first.
 	Signals []SignalInfo
@@ -46,6 +46,7 @@ const (
 	SignalStep StepKind = "signal"
 	ChildStep  StepKind = "child"
 	BatchStep  StepKind = "batch"
+	AnswerStep StepKind = "answer"
 )
 
 // StepInfo is a recorded step. Times are in UTC, and zero if they have not come.
@@ -74,9 +75,11 @@ type StepInfo struct {
 
 // SignalInfo is a signal in a run's inbox.
 type SignalInfo struct {
-	Name    string
-	SentAt  time.Time
-	Payload json.RawMessage
+	Name string
+	// RequestID is empty unless it has one, as each question does.
+	RequestID string
+	SentAt    time.Time
+	Payload   json.RawMessage
 	// Omitted says why its payload is left out, or is nil.
 	Omitted error
 }
@@ -143,7 +146,7 @@ func get(ctx context.Context, run scheduler.JobRef, only string) (Info, error) {
 		if !strings.HasPrefix(s.Name, schema.Reserved) {
 			o := payload.Of(q.DB).Opener(ctx, job.Tenant)
 			content := o.Value(s.Payload)
-			info.Signals = append(info.Signals, SignalInfo{Name: s.Name, SentAt: s.Sent.Time(), Payload: content, Omitted: o.Err})
+			info.Signals = append(info.Signals, SignalInfo{Name: s.Name, RequestID: s.Request, SentAt: s.Sent.Time(), Payload: content, Omitted: o.Err})
 		}
 	}
 	return info, nil

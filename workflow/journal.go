@@ -53,6 +53,17 @@ func (j *journal) ReadInbox(ctx context.Context) (schema.Inbox, error) {
 	})
 }
 
+func (j *journal) ForgetRequests(ctx context.Context) error {
+	db := j.engine.DB
+	deletes, err := kv.RetryTransient(ctx, db.Process().Log, func() ([]kv.Write, error) { return j.queue.ForgetRequests(ctx, db.Reader(), j.call.ID) })
+	for some := range slices.Chunk(deletes, 100) {
+		if err == nil {
+			_, err = db.Committer().CommitWithRetry(ctx, append(some, kv.Reveal(j.call.Committer.Fence()))...)
+		}
+	}
+	return err
+}
+
 func (j *journal) Open(ctx context.Context, stored []byte) ([]byte, error) {
 	return j.open(ctx, stored, func() *payload.Opener {
 		o := j.payloads.Opener(ctx, j.call.Tenant)
@@ -110,6 +121,12 @@ func (j *journal) save(ctx context.Context, e *steps.Entry, batch schema.Batch) 
 	for _, undo := range e.Undos {
 		own = append(own, j.queue.RecordStep(j.call.ID, new(undo.Sealed(s, j.call.Tenant))))
 	}
+	if e.State != nil {
+		own = append(own, j.queue.PutState(j.call.ID, s.Value(j.call.Tenant, "the state", e.State, payload.MaxOutput)))
+	}
+	if e.Question != nil {
+		own = append(own, j.queue.PutAnswer(j.call.ID, e.Question, schema.Answer{Value: step.Result, Refusal: s.Text(j.call.Tenant, e.Refusal)}))
+	}
 	if s.Err != nil {
 		return fmt.Errorf("record step %q: %w", e.Step.Name, s.Err)
 	}
@@ -155,10 +172,10 @@ func (j *journal) readBatchFor(ctx context.Context, e *steps.Entry) (schema.Batc
 func (j *journal) writesWith(e *steps.Entry, batch schema.Batch, s *payload.Sealer) []kv.Write {
 	writes := kv.RevealAll(e.Staged)
 	if e.Received != nil {
-		writes = append(writes, schema.TakeSignal(e.Received))
+		writes = append(writes, j.queue.TakeSignal(j.call.ID, e.Received, j.call.Run.Enqueued))
 	}
 	if e.Unchanged != nil {
-		writes = append(writes, j.queue.NoSignalSince(j.call.ID, e.Unchanged.Revision))
+		writes = append(writes, kv.Write{Verb: "time out", Guards: []kv.Guard{j.queue.NoSignalSince(j.call.ID, e.Unchanged.Revision)}})
 	}
 	for _, child := range e.Children {
 		child.Template = child.Template.Sealed(s, nil)

@@ -50,7 +50,11 @@ func TestParallelStepsCannotPassTheLimitsTogether(t *testing.T) {
 			info := n.outcome(n.start(options{}), scheduler.Failed)
 			require.Contains(t, lastError(info), limit)
 			require.LessOrEqual(t, len(info.Steps), steps.MaxSteps)
-			require.LessOrEqual(t, (len(info.Steps)-1)*c.bytes, steps.MaxBytes)
+			stored := 0
+			for _, s := range info.Steps {
+				stored += len(s.Result)
+			}
+			require.LessOrEqual(t, stored, steps.MaxBytes)
 			n.requireRan("undo")
 		})
 	}

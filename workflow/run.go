@@ -63,6 +63,10 @@ func (r *Run) SleepUntil(ctx context.Context, name string, t time.Time) error {
 // Version is the [Workflow.WithVersion] under which the run began. New code can test it, and leave old runs on their old path.
 func (r *Run) Version() int { return r.inner().Version() }
 
+// IsLong reports whether the function has come to 100 steps. Each wait has a run read all its steps again, so a loop should
+// then return [Workflow.Continue]. It is the same at the same point of each call.
+func (r *Run) IsLong() bool { return r.inner().IsLong() }
+
 // UndoJob registers a job that is enqueued if the run fails for good, expires or is cancelled. The run waits for that
 // job, as for a child. Undos run last first, after the run's children have ended.
 //

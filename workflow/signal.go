@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
@@ -14,7 +12,6 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
-	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -32,78 +29,23 @@ func NewSignal[T any](name string) Signal[T] { return Signal[T]{name: name} }
 // Name is the signal's name.
 func (s Signal[T]) Name() string { return s.name }
 
-func (s Signal[T]) check() error {
-	if strings.HasPrefix(s.name, schema.Reserved) {
-		return check.Invalid(fmt.Errorf("the signal's name starts with %q, which is reserved", schema.Reserved))
-	}
-	return check.Name("the signal's name", s.name)
-}
+func (Signal[T]) asks() bool { return false }
 
-// Send sends the signal to a run. It fails with [store.ErrNotFound], with [scheduler.ErrState] if the run has an
-// outcome, and with [store.ErrTooLarge] past the limits. After [store.ErrUnknown], sending again may send it twice.
-// Send does not check that the job is a run. An ordinary job never receives the signal.
-func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T) error {
-	w := s.write(run, payload)
-	if w.Err != nil {
-		return fmt.Errorf("%s: %w", w, w.Err)
-	}
-	_, err := kv.Reveal(run).Queue.DB.Committer().Commit(ctx, w)
-	if errors.Is(err, kv.ErrNotFound) {
-		if archived, gone := kv.Reveal(run).Queue.Load(ctx, run.ID, 0); gone == nil && archived.State.Final() {
-			return fmt.Errorf("%s: %w: it has %s", w, scheduler.ErrState, archived.State)
-		}
-	}
-	return err
+// Send sends the signal to a run. It fails with [store.ErrNotFound], with [scheduler.ErrState] if the run has an outcome, with
+// [store.ErrInvalid] if its workflow has declared other signals, and with [store.ErrTooLarge] past the limits. After [store.ErrUnknown], sending again
+// may send it twice, unless it has a [SendOptions.RequestID]. An ordinary job never receives the signal.
+func (s Signal[T]) Send(ctx context.Context, run scheduler.JobRef, payload T, options ...SendOptions) error {
+	return s.To(run.Queue().Name(), run.ID, payload, options...).send(ctx, run, false)
 }
 
 // SendWrite is [Signal.Send] as part of any commit, even the one that enqueues the run.
-func (s Signal[T]) SendWrite(run scheduler.JobRef, payload T) store.Write {
-	return kv.Hide[store.Write](s.write(run, payload))
-}
-
-func (s Signal[T]) write(run scheduler.JobRef, value T) kv.Write {
-	q, err := open(run)
-	data, badPayload := handler.EncodeOutput("the payload", value, payload.MaxSize)
-	w := kv.Write{Verb: "signal run", Name: run.ID, Err: errors.Join(err, s.check(), badPayload)}
-	if w.Err != nil {
-		return w
-	}
-	signal := schema.Signal{Name: s.name, Sent: q.Now(), Payload: data}
-	if k := payload.Of(q.DB); k.StoresAsIs(data) {
-		w = k.InTheClear(q.Stored.SendSignal(run.ID, signal))
-	} else {
-		w = k.Draft(w, func(ctx context.Context, seal *payload.Sealer, commit []kv.Write) kv.Write {
-			return q.Stored.SealSignal(ctx, q.DB.Reader(), seal, commit, run.ID, signal)
-		})
-	}
-	w.Origin = q.DB.Origin()
-	return w
-}
-
-// A Message is a signal with its run and its payload, for the Signal of an outbox in package postgres.
-type Message struct {
-	// Queue is the default one if it is empty.
-	Queue, ID string
-	Signal    string
-	Payload   json.RawMessage
-
-	err error
+func (s Signal[T]) SendWrite(run scheduler.JobRef, payload T, options ...SendOptions) store.Write {
+	return kv.Hide[store.Write](s.To(run.Queue().Name(), run.ID, payload, options...).write(run, false))
 }
 
 // To returns the signal as a message to the run with an id. It needs no store, and is not sent.
-func (s Signal[T]) To(queue, id string, value T) Message {
-	data, err := handler.EncodeOutput("the payload", value, payload.MaxSize)
-	return Message{Queue: queue, ID: id, Signal: s.name, Payload: data, err: err}
-}
-
-// Validate returns what is wrong with the message itself.
-func (m Message) Validate() error {
-	return errors.Join(
-		m.err,
-		check.OptionalName("Queue", m.Queue),
-		check.Name("ID", m.ID),
-		NewSignal[json.RawMessage](m.Signal).check(),
-		check.Size("Payload", len(m.Payload), payload.MaxSize))
+func (s Signal[T]) To(queue, id string, payload T, options ...SendOptions) Message {
+	return newMessage(queue, id, s.name, payload, options)
 }
 
 // Receive is a step that waits for the signal, and returns its payload. If none comes within the timeout, the
@@ -123,7 +65,7 @@ type Case struct {
 // Into returns the case that receives the signal's payload into a variable. nil discards the payload.
 func (s Signal[T]) Into(payload *T) Case {
 	return Case{
-		err: s.check(),
+		err: checkSignalName(s.name),
 		inner: steps.Case{Signal: s.name, Shape: handler.ShapeOf[T](), Check: func(data json.RawMessage) error {
 			_, err := steps.Decode[T](data)
 			return err

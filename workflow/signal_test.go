@@ -116,7 +116,7 @@ func TestSignalsPastTheLimitsAreRefused(t *testing.T) {
 	require.NoError(t, senders.Wait())
 	err := poke.Send(n.ctx, job, 0)
 	require.ErrorIs(t, err, store.ErrTooLarge)
-	require.ErrorContains(t, err, "continue as a fresh run")
+	require.ErrorContains(t, err, "once it has caught up")
 }
 
 func TestAWaitingRunHoldsNoSlot(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 )
@@ -51,6 +52,15 @@ func (s *Step) Fence() store.Write { return s.try().Call.Committer.Fence() }
 // OnSuccess stages writes to commit together with the step's result. If one of them is refused, none
 // applies, and the attempt has failed with that cause.
 func (s *Step) OnSuccess(writes ...store.Write) { s.try().Stage(writes...) }
+
+// Emit is [scheduler.Emit] for a step. The stream is the run's, and each chunk says which step it is of: see [scheduler.Follow].
+func Emit[T any](ctx context.Context, step *Step, chunk T) error {
+	data, err := handler.EncodeOutput("the chunk", chunk, payload.MaxOutput)
+	if err != nil {
+		return err
+	}
+	return step.try().Call.Emit(ctx, step.try().Source, data)
+}
 
 // StepOptions are the timeout and the retries of a step. They mean what they do in [scheduler.Options], and have
 // the same defaults: no timeout, 20 attempts, and a back-off from a second to an hour.

@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/payload"
@@ -19,7 +22,10 @@ type Workflow[A, R any] struct {
 	kind    scheduler.Kind[A]
 	options scheduler.Options // of the kind
 	version int
+	opaqueMessages
 }
+
+type opaqueMessages = kv.Opaque[*schema.Messages]
 
 // New returns the workflow of that name, which is the kind of its jobs.
 func New[A, R any](name string) Workflow[A, R] {
@@ -47,6 +53,26 @@ func (w Workflow[A, R]) WithVersion(version int) Workflow[A, R] {
 	return w
 }
 
+// A Receivable is a [Signal] or a [Question].
+type Receivable interface {
+	Name() string
+	asks() bool
+}
+
+// Receiving returns the workflow with the signals and questions that its runs receive. Pass that to [Handle]. Any other is then
+// refused with [store.ErrInvalid], from whichever process it comes. What counts is the list of the process that last began to handle the workflow.
+func (w Workflow[A, R]) Receiving(messages ...Receivable) Workflow[A, R] {
+	all := *cmp.Or(kv.Reveal(w), &schema.Messages{})
+	for _, m := range messages {
+		if m.asks() {
+			all.Questions = append(slices.Clip(all.Questions), m.Name())
+		} else {
+			all.Signals = append(slices.Clip(all.Signals), m.Name())
+		}
+	}
+	return kv.With(w, &all)
+}
+
 // Version is the number that [Workflow.WithVersion] has set.
 func (w Workflow[A, R]) Version() int { return w.version }
 
@@ -60,6 +86,9 @@ func (w Workflow[A, R]) Job(args A) scheduler.Job { return w.kind.Job(args) }
 // the attempt, as do [scheduler.RetryAfter] and [scheduler.Snooze], so a deploy can still mend the run.
 type Func[A, R any] func(ctx context.Context, run *Run, args A) (R, error)
 
+// showAfter is how long a step runs before that can be seen.
+const showAfter = 100 * time.Millisecond
+
 // Handle has this process work the runs of a workflow, as [scheduler.Handle] does for a kind.
 func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) error {
 	if f == nil {
@@ -70,6 +99,9 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	}
 	// The arguments are decoded later, since a run whose arguments no longer decode must still be undone.
 	kind := scheduler.NewKind[json.RawMessage](w.Name()).With(w.options)
+	if messages := kv.Reveal(w); messages != nil {
+		kind = kv.With(kind, kv.Encode("", messages, nil).Value)
+	}
 	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)
 		q := kv.Reveal(s).Queue(call.Queue)
@@ -78,10 +110,11 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 			return fmt.Errorf("look for the run's children: %w", err)
 		}
 		cfg := steps.Config{
-			Call:    call,
-			Journal: stored,
-			Log:     q.DB.Process().Log,
-			Version: w.version,
+			Call:      call,
+			Journal:   stored,
+			Log:       q.DB.Process().Log,
+			Version:   w.version,
+			ShowAfter: showAfter,
 		}
 		return steps.Execute(ctx, cfg, steps.Typed(data, func(ctx context.Context, run *steps.Run, args A) (R, error) {
 			return f(ctx, new(kv.Hide[Run](run)), args)
@@ -93,7 +126,7 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 func Unhandle[A, R any](s *scheduler.Scheduler, w Workflow[A, R]) { scheduler.Unhandle(s, w.kind) }
 
 // Continue has the run start afresh with new arguments, under the same id. Return its error from the function.
-// The run's steps and undos are forgotten, and the signals that it has not received stay.
+// The run's steps and undos are forgotten. Its state and its stream stay, and so do the signals that it has not received.
 func (w Workflow[A, R]) Continue(run *Run, args A) error {
 	job := w.Job(args)
 	err := cmp.Or(job.Validate(), run.inner().Call.Committer.CheckSize("Args", len(job.Args), payload.MaxInput))

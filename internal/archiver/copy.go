@@ -37,12 +37,12 @@ func (t *term) copyEntries(ctx context.Context, entries []entry, revision int64)
 		case t.recopies:
 			c.Position = t.writer.Position // so that a crash has the next term copy again too
 		default:
-			c.Position = entries[0].Modified - 1
+			c.Position = max(entries[0].Modified-1, t.writer.Position)
 		}
 		if err := t.writer.Write(ctx, &c.Changes); err != nil {
 			return err
 		}
-		if err := c.trimLogs(ctx); err != nil || len(entries) == 0 {
+		if err := cmp.Or(c.trimLogs(ctx), t.commit(ctx, c.taken)); err != nil || len(entries) == 0 {
 			return err
 		}
 		if t.recopies {
@@ -75,6 +75,7 @@ type copying struct {
 	tables.Changes
 
 	newestPages map[string]kv.Entry // by webhook
+	taken       []kv.Write          // delete the keys that were only for the archive
 }
 
 func (c *copying) add(ctx context.Context, entries []entry) error {
@@ -90,6 +91,11 @@ func (c *copying) add(ctx context.Context, entries []entry) error {
 			if err := c.addBatch(ctx, queue, e); err != nil {
 				return err
 			}
+		case e.what == anEarlierRun:
+			if row, j, corrupt := queue.RowOfEarlier(e.name, e.Entry); corrupt == nil {
+				c.Records = append(c.Records, recordOfJob(row, &j))
+			}
+			c.taken = append(c.taken, kv.Write{Verb: "delete an earlier run", Ops: []kv.Op{kv.Delete(e.Key)}})
 		case e.what == aPosition:
 			c.addTicks(e)
 		case e.what == aPage:

@@ -32,6 +32,7 @@ const (
 	aPage // of a delivery log
 	anAuditEntry
 	aDeletion
+	anEarlierRun // whose id the next has taken
 )
 
 // pending is what has changed in etcd, and is not archived. It has each key once, and forgets one that is deleted, so it is never
@@ -79,7 +80,7 @@ func newPending(db *kv.DB, position int64, recopies bool) *pending {
 }
 
 func (p *pending) keep(e entry, matters bool) {
-	if matters && e.Exists() && (e.Modified > p.after || e.what == aDeletion) {
+	if matters && e.Exists() && (e.Modified > p.after || e.what == aDeletion || e.what == anEarlierRun) {
 		p.entries[e.Key] = e
 	} else {
 		delete(p.entries, e.Key)
@@ -93,6 +94,8 @@ func (p *pending) noteOfQueue(e kv.Entry) {
 		j := new(jobs.Job)
 		isSound := e.Modified > p.after && j.Decode(name, e) == nil
 		p.keep(entry{Entry: e, what: aJob, place: queue, name: name, job: j}, isSound && (j.IsOver() || j.Reopened || p.doubtsAll))
+	case jobs.EarlierKey:
+		p.keep(entry{Entry: e, what: anEarlierRun, place: queue, name: name}, true)
 	case jobs.BatchKey:
 		p.keep(entry{Entry: e, what: aBatch, place: queue, name: name}, true)
 	case jobs.PositionKey:

@@ -16,7 +16,7 @@ import (
 )
 
 // argumentKeys is the field that each argument in a command's usage sets, where that is not the argument's own name.
-var argumentKeys = map[string]string{"WORKFLOW": "kind", "EXPR": "cron"}
+var argumentKeys = map[string]string{"WORKFLOW": "kind", "EXPR": "cron", "REQUEST": "request_id"}
 
 // A flagValue keeps what its flag was given, until there is a request to set.
 type flagValue struct {

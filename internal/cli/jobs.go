@@ -18,12 +18,15 @@ func (a *app) jobsCommand() *cobra.Command {
 		a.enqueueCommand("enqueue KIND", "Enqueue a job, or one for each line of a file", false),
 		get(a, "get ID", api.JobsGet, jobFacts),
 		a.logsCommand(),
+		a.tailCommand(),
+		a.tailTokenCommand(),
 		a.waitForJobCommand(),
 		a.listJobsCommand(api.JobsList, "List jobs, in the order of their ids"),
 		a.purgeCommand(),
 		a.cancelCommand(),
 		a.retryCommand(),
 		a.deadLettersCommand(),
+		call(a, "finish", api.JobsFinish, func(api.JobOutcome, api.Nothing) error { return a.done("job", "finished") }),
 		act(a, "delete ID", api.JobsDelete, "deleted"))
 }
 
@@ -114,6 +117,10 @@ func (a *app) deadLettersCommand() *cobra.Command {
 }
 
 func jobFacts(j api.Job) []fact {
+	progress := fact{name: "progress", value: string(j.Progress)}
+	if j.Workflow {
+		progress.name = "published"
+	}
 	all := slices.Concat([]fact{{name: "id", value: j.ID}, {name: "state", value: string(j.State)}, {name: "why", value: j.Why}}, facts(j.Work), facts(j.Merging), []fact{
 		{name: "batch", value: j.Batch},
 		{name: "schedule", value: j.Schedule},
@@ -125,10 +132,13 @@ func jobFacts(j api.Job) []fact {
 		lastAct(j.LastAct),
 		{name: "failures", value: number(j.Failures)},
 		{name: "lost", value: number(j.Lost)},
-		{name: "progress", value: string(j.Progress)},
+		progress,
 		{name: "result", value: string(j.Result)},
 		{name: "left out", value: j.Omitted},
 	})
+	if j.UnreadSignals > 0 {
+		all = append(all, fact{name: "unread signals", value: number(j.UnreadSignals) + ", which it has ended without receiving"})
+	}
 	if j.Trimmed {
 		all = append(all, fact{name: "trimmed", value: "retention has deleted its arguments, errors and result"})
 	}

@@ -59,7 +59,7 @@ func (a *app) hint(err error) string {
 		return "\npass a key with --api-key, or in TENURE_API_KEY"
 	case api.CodeOf(err) == api.NoArchive && slices.Contains(a.flagNames, "skip-archive"):
 		return "\nto go on with what etcd has, give --skip-archive"
-	case a.server != "":
+	case a.server != "", strings.Contains(err.Error(), "tenure doctor"): // which is its own remedy
 	case errors.Is(err, store.ErrUnavailable) && a.secretIsRefused():
 		return "\nthe cluster has another secret than " + a.secretFile + ": give the file that its members have"
 	case errors.Is(err, store.ErrUnavailable) && !a.interrupted.Load():

@@ -254,10 +254,10 @@ func secured(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("CA", info.CertFile)
 }
 
-// workflows works the workflow "order", in this process, on the etcd of the last "serve". While there is a
+// workflows works the workflows "order" and "chat", and the kind "print", in this process, on the etcd of the last "serve". While there is a
 // file "no-refund", the code lacks its undo.
 func workflows(ts *testscript.TestScript, _ bool, _ []string) {
-	noRefund := ts.MkAbs("no-refund")
+	noRefund, tokenFile := ts.MkAbs("no-refund"), ts.MkAbs("job-token")
 	ctx, cancel := context.WithCancel(context.Background())
 	client, err := store.Dial(clientv3.Config{Endpoints: []string{ts.Getenv("TENURE_ENDPOINTS")}})
 	ts.Check(err)
@@ -274,11 +274,52 @@ func workflows(ts *testscript.TestScript, _ bool, _ []string) {
 		}
 		return workflow.NewSignal[string]("shipped").Receive(ctx, run, "shipment", time.Hour)
 	}))
+	ts.Check(workflow.Handle(jobs, workflow.New[int, int]("chat").Receiving(sayWords), chat))
+	ts.Check(scheduler.Handle(jobs, scheduler.NewKind[int]("print"), func(ctx context.Context, job *scheduler.Attempt, _ int) error {
+		token, err := job.FinishLater(ctx, time.Hour)
+		return errors.Join(err, scheduler.Emit(ctx, job, []int{1, 2}), os.WriteFile(tokenFile, []byte(token), 0o600))
+	}))
 	stopped := testkit.Go(func() error { return jobs.Run(ctx) })
 	ts.Defer(func() {
 		cancel()
 		ts.Check(errors.Join(<-stopped, st.Close(), client.Close()))
 	})
+}
+
+var sayWords = workflow.NewQuestion[string, []string]("say")
+
+// chat streams the words that it is told, twice, and answers with them. It refuses no words, hangs at "hang", and ends at "bye".
+func chat(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+	for i := 0; ; i++ {
+		asked, err := sayWords.Receive(ctx, run, fmt.Sprint("hear ", i), 0)
+		words := strings.SplitAfter(asked.Payload, " ")
+		switch {
+		case err != nil || asked.Payload == "bye":
+			return 0, err
+		case asked.Payload == "":
+			err = asked.Refuse(ctx, run, fmt.Sprint("refuse ", i), "speak up")
+		default:
+			workflow.SetState(ctx, run, asked.Payload)
+			err = run.Do(ctx, fmt.Sprint("repeat ", i), func(ctx context.Context, step *workflow.Step) (err error) {
+				if asked.Payload == "hang" {
+					<-ctx.Done()
+				}
+				for _, word := range words {
+					err = errors.Join(err, workflow.Emit(ctx, step, word))
+				}
+				if step.Attempt() == 1 {
+					return scheduler.RetryAfter(0, errors.New("once more"))
+				}
+				return err
+			})
+			if err == nil {
+				err = asked.Answer(ctx, run, fmt.Sprint("answer ", i), words)
+			}
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
 }
 
 // work NAME ARGS starts "tenure work ARGS", which halt stops.

@@ -26,13 +26,29 @@ type waiter[Out any] struct {
 // outagePatience is for how long a wait sits out a restart of its server, or of etcd.
 const outagePatience = 30 * time.Second
 
+const longestPoll = 20 * time.Second
+
 // nextPoll is short where someone watches, but an answer can cost a read of the whole queue.
 func nextPoll(cost time.Duration) time.Duration {
-	const longest = 20 * time.Second
 	if terminal() == nil {
-		return longest
+		return longestPoll
 	}
-	return min(max(time.Second, 4*cost), longest)
+	return min(max(time.Second, 4*cost), longestPoll)
+}
+
+// repeatPoll calls a long poll for as long as that asks for it. Once it has had an answer, it sits out a restart.
+func repeatPoll(ctx context.Context, poll func() (again bool, _ error)) error {
+	var answered time.Time
+	for {
+		again, err := poll()
+		switch {
+		case errors.Is(err, store.ErrUnavailable) && time.Since(answered) < longestPoll+outagePatience && backoff.Sleep(ctx, time.Second):
+		case err != nil || !again:
+			return err
+		default:
+			answered = time.Now()
+		}
+	}
 }
 
 // waitCommand repeats a long poll until its answer has ended.

@@ -29,7 +29,12 @@ func (a *app) workflowsCommand() *cobra.Command {
 			status:   func(run api.Run) string { return jobStatus(run.Job) },
 			finish:   func(run api.Run) error { return cmp.Or(a.printRun(run), unlessSucceeded("run", run.Job)) },
 		}),
+		a.stateCommand(),
+		a.tailCommand(),
+		a.tailTokenCommand(),
 		act(a, "signal ID SIGNAL", api.WorkflowsSignal, "signalled"),
+		a.askCommand(),
+		a.answerCommand(),
 		call(a, "cancel ID", api.WorkflowsCancel, func(c api.RunCancel, _ api.Nothing) error {
 			if c.Force {
 				return a.done(c.ID, "cancelled")
@@ -101,6 +106,9 @@ func (a *app) printRun(run api.Run) error {
 		all = append(all, fact{name: "ending", value: string(run.Ending) + ", once its children have ended and its undo steps have run"})
 	}
 	for _, s := range run.Steps {
+		if s.State == scheduler.Running {
+			all = append(all, fact{name: "runs now", value: fmt.Sprintf("attempt %d, in step %q", s.Attempts+1, s.Name)})
+		}
 		if s.State == scheduler.Waiting && run.Blocked == "" {
 			all = append(all, fact{name: "waits for", value: s.Need()})
 		}

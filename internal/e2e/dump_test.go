@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,14 +15,21 @@ import (
 	. "github.com/tenure/tenure/internal/testkit"
 )
 
+// packed is in the keys whose values are binary, and are dumped in base64.
+const packed = "/earlier/"
+
 // dump has a line for each key: its create revision, its last revision, whether it is
 // on a lease, the key and the value, with tabs between. Revisions are part of the
 // data: they are tokens and incarnations, and they order jobs and events.
 func dump(t *testing.T, etcd *Etcd) string {
 	var text strings.Builder
 	for _, kv := range Must(etcd.Client().Get(Context(t), "/tenure/", clientv3.WithPrefix()))(t).Kvs {
-		require.NotContains(t, string(kv.GetValue()), "\n")
-		fmt.Fprintf(&text, "%d\t%d\t%t\t%s\t%s\n", kv.GetCreateRevision(), kv.GetModRevision(), kv.GetLease() != 0, kv.GetKey(), kv.GetValue())
+		value := string(kv.GetValue())
+		if strings.Contains(string(kv.GetKey()), packed) {
+			value = base64.StdEncoding.EncodeToString(kv.GetValue())
+		}
+		require.NotContains(t, value, "\n")
+		fmt.Fprintf(&text, "%d\t%d\t%t\t%s\t%s\n", kv.GetCreateRevision(), kv.GetModRevision(), kv.GetLease() != 0, kv.GetKey(), value)
 	}
 	return text.String()
 }
@@ -36,6 +44,9 @@ func load(t *testing.T, text string) (etcd *Etcd, expire func()) {
 	for line := range strings.Lines(text) {
 		fields := strings.SplitN(strings.TrimRight(line, "\r\n"), "\t", 5)
 		created, modified := Must(strconv.ParseInt(fields[0], 10, 64))(t), Must(strconv.ParseInt(fields[1], 10, 64))(t)
+		if strings.Contains(fields[3], packed) {
+			fields[4] = string(Must(base64.StdEncoding.DecodeString(fields[4]))(t))
+		}
 		put := clientv3.OpPut(fields[3], fields[4])
 		if fields[2] == "true" {
 			put = clientv3.OpPut(fields[3], fields[4], clientv3.WithLease(lease))

@@ -67,6 +67,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 		"clock",                                  // takes a wall clock that is wrong
 		"adopted",                                // takes a run that began in format 2
 		"again",                                  // takes a retry of given-up events that ends badly
+		"marks",                                  // takes a stream of a MiB
 		"recalled",                               // is set only between a job's return from the archive and its retry
 		"reopened", "stale", "redo", "unsettled", // are set only during a retry of a child
 	}

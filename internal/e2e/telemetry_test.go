@@ -16,12 +16,16 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/tenure/tenure/election"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/webhook"
 	"github.com/tenure/tenure/webhook/receive"
+	"github.com/tenure/tenure/workflow"
 )
 
 // collect returns each series' value, or for a histogram its count.
@@ -100,6 +104,22 @@ func TestMetrics(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, collect(t, reader)) }, Patience, 10*time.Millisecond)
 	require.NoError(t, n.stop())
 	require.NotContains(t, collect(t, reader), "tenure.webhook.lag webhook=crm", "a gauge goes with its term")
+}
+
+func TestARunThatEndsWithUnreadSignalsIsCountedAndLogged(t *testing.T) {
+	t.Parallel()
+	reader, ctx := metric.NewManualReader(), Context(t)
+	core, logs := observer.New(zap.WarnLevel)
+	n := newNode(t, Start(t), store.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader)), Logger: zap.New(core)}).run(t)
+	deaf := workflow.New[int, int]("deaf")
+	require.NoError(t, workflow.Handle(n.jobs, deaf, func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		return 0, run.Do(ctx, "last", func(ctx context.Context, _ *workflow.Step) error {
+			return approved.Send(ctx, n.jobs.Queue("").Job(run.ID()), "late")
+		})
+	}))
+	Must(n.jobs.Enqueue(ctx, deaf.Job(0)))(t)
+	Until(t, "it is counted", func() bool { return collect(t, reader)["tenure.workflow.unread_signals kind=deaf,queue=default"] == 1 })
+	Until(t, "it is logged", func() bool { return logs.FilterMessageSnippet("signals that it has not received").Len() == 1 })
 }
 
 func TestMetricsHaveBoundedLabels(t *testing.T) {

@@ -52,6 +52,10 @@ func New(s *service.Service, admit Admit) http.Handler {
 		f.routes[e.Name] = e.Route
 		router.Handle(operationOf(e.Route), func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
+			if e.Streams && strings.Contains(r.Header.Get("Accept"), eventStream) {
+				f.serveEvents(w, r, e)
+				return
+			}
 			f.serve(w, r, e.Route, func(admitted service.Request) ([]byte, error) { return call(w, r, e, admitted) })
 		})
 	}
@@ -73,6 +77,7 @@ func (f front) serve(w http.ResponseWriter, r *http.Request, route api.Route, an
 	var body []byte
 	admitted, err := f.admit(r, route)
 	if err == nil {
+		allowAnyPage(w, route, admitted)
 		body, err = answer(admitted)
 	}
 	if err != nil {
@@ -109,6 +114,9 @@ func call(w http.ResponseWriter, r *http.Request, e service.Endpoint, admitted s
 			unreadable = readBody(w, r, e.Route, into)
 		} else {
 			unreadable = field.ReadQuery(r.URL.RawQuery, into)
+		}
+		if last := r.Header.Get(lastEventHeader); unreadable == nil && admitted.Stream != nil && last != "" {
+			unreadable = resumeAfter(last, into)
 		}
 		return unreadable
 	}

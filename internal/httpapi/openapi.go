@@ -57,6 +57,9 @@ func describe(endpoints []service.Endpoint) ([]byte, error) {
 			"200":     {Description: "It has succeeded.", Content: asJSON(e.Out)},
 			"default": {Description: "It has failed.", Content: asJSON(reflect.TypeFor[api.Error]())},
 		}
+		if e.Streams {
+			operations[i].Responses["200"].Content[eventStream] = &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
+		}
 		doc.AddOperation(operations[i])
 	}
 

@@ -18,8 +18,10 @@ const manyWaits = 16
 type KeyWait struct {
 	Key    string
 	Within Span
-	// Matters says whether a change of the key could end the wait.
+	// Matters says whether a change of the key could end the wait. Nil is for every change.
 	Matters func(Entry) bool
+	// Also is more keys to watch. Their Done is not used.
+	Also []KeyWait
 	// Done is called at first, and after each change that matters or may have been missed.
 	Done func() (bool, error)
 }
@@ -53,6 +55,10 @@ func (fs *Feeds) AwaitKey(ctx context.Context, wait KeyWait) error {
 	w := &keyWaiter{KeyWait: wait, changed: wake.New()}
 	feed, leave := fs.joinWatch(w)
 	defer leave()
+	for _, other := range wait.Also {
+		_, leave := fs.joinWatch(&keyWaiter{KeyWait: other, changed: w.changed})
+		defer leave()
+	}
 	for {
 		if ok, err := RetryTransient(ctx, fs.conn.process.Log, w.Done); ok || err != nil {
 			return err
@@ -134,7 +140,7 @@ func (all *keyWaits) notify(watch *waitWatch, u Update) {
 	}
 	for _, e := range u.Entries {
 		for _, w := range watch.waits[e.Key] {
-			if w.Matters(e) {
+			if w.Matters == nil || w.Matters(e) {
 				w.changed.Raise()
 			}
 		}

@@ -26,8 +26,10 @@ type Write struct {
 	Counted *Counted
 	// Basis is more guards, on what the write's content was made from. They stay if the write is rebuilt.
 	Basis []Guard
-	// Tenant is that of a new run, for a signal in the same commit.
-	Tenant string
+	// Kind and Tenant are those of a new run, for a signal in the same commit.
+	Kind, Tenant string
+	// Subject is what a user has made it from, for tests to look at.
+	Subject any
 	// Err, if set, says why the write could not be made. It fails the commit.
 	Err error
 

@@ -16,9 +16,10 @@ type Act string
 
 // The acts.
 const (
-	Retry  Act = "retry"  // refused rows
-	Delete Act = "delete" // refused rows
-	Erase  Act = "erase"  // all the rows of a tenant and of its topics
+	Retry      Act = "retry"       // refused rows
+	Delete     Act = "delete"      // refused rows
+	DeleteHeld Act = "delete held" // one row, which is held or refused
+	Erase      Act = "erase"       // all the rows of a tenant and of its topics
 )
 
 // An Order asks the relay to change rows. Carrying one out twice does no harm.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/lossless"
+	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/kv"
@@ -148,10 +149,8 @@ func (p *place) collectIfDue(ctx context.Context) (every time.Duration, _ error)
 }
 
 func (p *place) isEmpty(ctx context.Context) bool {
-	for range p.store.List(ctx, p.prefix) {
-		return false
-	}
-	return true
+	first, err := seq.Collect(p.store.List(ctx, p.prefix), 1)
+	return len(first) == 0 && err == nil
 }
 
 // A collection is one pass.

@@ -153,7 +153,7 @@ func (k *Keeper) HasBlobs() bool { return k.places[InBlobs] != nil }
 // Has is what the process can read now. It is taken to reach the archive until it finds that it cannot.
 func (k *Keeper) Has() (has Needs) {
 	for _, r := range k.reaches {
-		if down, _ := r.state(); down == nil {
+		if _, down := r.state(); down == nil {
 			has |= r.need
 		}
 	}
@@ -236,7 +236,7 @@ func (k *Keeper) unreachable() map[string]bool {
 	names := map[Needs]string{Key: "key", Archive: "archive", Blobs: "blobs"}
 	all := map[string]bool{}
 	for _, r := range k.reaches {
-		down, _ := r.state()
+		_, down := r.state()
 		all[names[r.need]] = down != nil
 	}
 	return all

@@ -183,7 +183,7 @@ func (p *place) put(ctx context.Context, t *token, data []byte) error {
 	t.digest = digestOf(data)
 	err := p.use(ctx, len(data), func(ctx context.Context) error { return p.store.Put(ctx, p.prefix+t.blob.Name, data) })
 	p.keeper.db.Process().Telemetry.BlobCall(ctx, "put", len(data), err)
-	if down, _ := p.state(); err != nil && down == nil && ctx.Err() == nil && !kv.Transient(err) {
+	if _, down := p.state(); err != nil && down == nil && ctx.Err() == nil && !kv.Transient(err) {
 		return p.refusal(strings.TrimPrefix(err.Error(), ErrNoBlobs.Error()+": "), time.Now())
 	}
 	return err

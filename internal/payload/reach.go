@@ -82,18 +82,18 @@ func (r *reach) warn(failure error) {
 }
 
 // state returns why it is down, if it is, and whether a probe is due.
-func (r *reach) state() (down error, isDue bool) {
+func (r *reach) state() (isDue bool, down error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.down == nil {
-		return nil, r.doubted
+		return r.doubted, nil
 	}
-	return r.down, time.Now().After(r.nextProbe)
+	return time.Now().After(r.nextProbe), r.down
 }
 
 // check fails if it is down. Of an outage that is known, only the caller who probes waits.
 func (r *reach) check(ctx context.Context) error {
-	down, isDue := r.state()
+	isDue, down := r.state()
 	if !isDue || down != nil && len(r.turn) > 0 {
 		return down
 	}
@@ -103,7 +103,7 @@ func (r *reach) check(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	down, isDue = r.state()
+	isDue, down = r.state()
 	if !isDue {
 		return down
 	}
@@ -115,7 +115,7 @@ func (r *reach) check(ctx context.Context) error {
 		return err // which says nothing of what was probed
 	}
 	r.record(err)
-	down, _ = r.state()
+	_, down = r.state()
 	return down
 }
 

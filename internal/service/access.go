@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/service/auth"
+	"github.com/tenure/tenure/store"
 )
 
 // trimEvery is how often old audit entries and sessions are deleted.
@@ -25,6 +29,26 @@ func (s *Service) addAccess() {
 
 // Keys says who the holder of a key or a session is.
 func (s *Service) Keys() *auth.Keys { return s.keys }
+
+// IsGrant reports whether a token is for one job, and so is no API key.
+func IsGrant(token string) bool {
+	return strings.HasPrefix(token, auth.GrantPrefix) || strings.HasPrefix(token, schema.HandoffPrefix)
+}
+
+// ByGrant returns the holder of such a token.
+func (s *Service) ByGrant(ctx context.Context, token string) (auth.Caller, error) {
+	if !strings.HasPrefix(token, schema.HandoffPrefix) {
+		return s.keys.ByGrant(ctx, token)
+	}
+	_, _, err := kv.Reveal(s.Jobs).FindHandoff(ctx, token)
+	if errors.Is(err, store.ErrNotFound) {
+		err = &api.Error{Code: api.Unauthenticated, Message: err.Error()}
+	}
+	if err != nil {
+		return auth.Caller{}, err
+	}
+	return auth.Grant{Route: api.JobsFinish.Name, Token: token}.Caller("a job's token", token), nil
+}
 
 // Refuse records a request that a front end has turned away.
 func (s *Service) Refuse(ctx context.Context, c auth.Caller, operation string, why error) {

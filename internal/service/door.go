@@ -24,6 +24,7 @@ type visit struct {
 	service *Service
 	// change is its audit entry. An action that outlives the request takes it.
 	change *audit.Change
+	stream func(api.Tail) error
 	owners map[string]string // the tenant of each topic that has been looked up
 }
 
@@ -33,7 +34,7 @@ func visitOf(ctx context.Context) *visit { return ctx.Value(visitKey{}).(*visit)
 
 // pass is the one door. It reads a request into in, holds its caller to its role, scope and allowance, calls do, and sees to the audit trail.
 func (s *Service) pass(ctx context.Context, route api.Route, r Request, in reflect.Value, do func(context.Context) error) error {
-	v := &visit{Caller: r.Caller, service: s}
+	v := &visit{Caller: r.Caller, service: s, stream: r.Stream}
 	rule := rules[route.Name]
 	done, err := s.meter.Admit(v.Caller, rule.waits)
 	if err == nil {
@@ -96,6 +97,8 @@ func (v *visit) admit(ctx context.Context, route api.Route, rule rule, r Request
 
 func (v *visit) checkRole(route api.Route, rule rule) error {
 	switch {
+	case v.Grant != nil && v.Grant.Route != route.Name:
+		return forbid("this token is only for " + v.Grant.Route)
 	case rule.confine == nil || v.Role != api.AdminRole && !slices.Contains(rule.roles, v.Role):
 		return forbid(fmt.Sprintf("%q has the role %s, which may not use %s", v.Name, v.Role, route.Name))
 	case route.Write && v.ReadOnly:

@@ -38,6 +38,8 @@ type Request struct {
 	Decode func(into reflect.Value) error
 	// Review, if it is set, sees that value, which is zero if it could not be read. It can refuse the request, or say who its caller is.
 	Review func(caller *auth.Caller, decoded reflect.Value) error
+	// Stream, if it is set, takes each answer of a route that streams, until it fails. An empty one shows that the stream is alive.
+	Stream func(api.Tail) error
 }
 
 // ReviewAlone calls Review for a request that has nothing to decode.
@@ -174,10 +176,15 @@ const (
 	outageCheck = 2 * time.Second
 )
 
+func timeoutOf(w api.Waiting) (time.Duration, error) {
+	timeout := time.Duration(*cmp.Or(w.Timeout, new(api.Duration(defaultWait))))
+	return timeout, check.Between("Timeout", timeout, 0, maxWait)
+}
+
 // longPoll waits for an end, and then reads. The answer is that of the wait only if retention has deleted the record since.
 func longPoll[Out any](ctx context.Context, s *Service, w api.Waiting, wait, get func(context.Context) (Out, error)) (out Out, _ error) {
-	timeout := time.Duration(*cmp.Or(w.Timeout, new(api.Duration(defaultWait))))
-	if err := check.Between("Timeout", timeout, 0, maxWait); err != nil {
+	timeout, err := timeoutOf(w)
+	if err != nil {
 		return out, err
 	}
 	waiting, stop := context.WithTimeout(ctx, timeout)
@@ -197,7 +204,7 @@ func longPoll[Out any](ctx context.Context, s *Service, w api.Waiting, wait, get
 	if notEnded != nil && outage != nil {
 		return out, outage
 	}
-	out, err := get(ctx) // which says how things stand, or meets the same error
+	out, err = get(ctx) // which says how things stand, or meets the same error
 	if notEnded == nil && errors.Is(err, store.ErrNotFound) {
 		return ended, nil
 	}

@@ -41,6 +41,7 @@ func (s *Service) addJobs() {
 		}
 		return s.jobRef(r.JobRef).Retry(ctx)
 	})
+	act(s, api.JobsFinish, s.finishJob)
 	act(s, api.JobsDelete, func(ctx context.Context, d api.JobDeletion) error {
 		if d.Force {
 			return s.jobRef(d.JobRef).ForceDelete(ctx)
@@ -88,7 +89,7 @@ func (s *Service) getJob(ctx context.Context, n api.JobLookup) (api.Job, error) 
 	if err != nil {
 		return api.Job{}, err
 	}
-	if info.State == scheduler.Waiting {
+	if info.State == scheduler.Waiting && info.Workflow {
 		run, err := s.getRun(payload.WithoutBlobs(ctx), n) // whose steps say what for
 		job := jobOf(info, nil)
 		job.Why = run.Why
@@ -130,6 +131,25 @@ func (s *Service) waitForJob(ctx context.Context, w api.JobWait) (api.Job, error
 		return jobOf(info, nil), err
 	}
 	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) { return s.getJob(ctx, api.JobLookup{JobName: w.JobName}) })
+}
+
+func (s *Service) finishJob(ctx context.Context, o api.JobOutcome) error {
+	if grant := visitOf(ctx).Grant; grant != nil {
+		o.Token = cmp.Or(o.Token, grant.Token)
+	}
+	switch {
+	case o.Token == "":
+		return check.Refuse("Token is missing")
+	case o.Error == "" && o.Permanent:
+		return check.Refuse("Permanent needs an Error")
+	case o.Error == "":
+		return scheduler.Finish(ctx, s.Jobs, o.Token, o.Result)
+	case o.Result != nil:
+		return check.Refuse("give either Result or Error")
+	case o.Permanent:
+		return scheduler.Fail(ctx, s.Jobs, o.Token, scheduler.Permanent(errors.New(o.Error)))
+	}
+	return scheduler.Fail(ctx, s.Jobs, o.Token, errors.New(o.Error))
 }
 
 func (s *Service) listJobs(ctx context.Context, q api.JobQuery) iter.Seq2[api.Job, error] {

@@ -17,10 +17,10 @@ import (
 func (s *Service) addOutbox() {
 	handle(s, api.OutboxStatus, func(ctx context.Context, _ api.Nothing) ([]api.Outbox, error) { return s.examiner().Outboxes(ctx) })
 	handle(s, api.OutboxRetry, func(ctx context.Context, rows api.RefusedRows) (api.Count, error) {
-		return s.orderRefused(ctx, rows, outbox.Retry, true)
+		return s.orderRefused(ctx, rows, outbox.Retry, false)
 	})
 	handle(s, api.OutboxDelete, func(ctx context.Context, d api.RowsDeletion) (api.Count, error) {
-		return s.orderRefused(ctx, d.RefusedRows, outbox.Delete, d.Force || !d.All)
+		return s.orderRefused(ctx, d.RefusedRows, outbox.Delete, d.Force)
 	})
 	act(s, api.OutboxForget, s.forgetOutbox)
 }
@@ -42,7 +42,7 @@ func (s *Service) findOutbox(ctx context.Context, n api.OutboxName) (outbox.Stat
 // orderPatience is how long a relay has to carry out an order.
 const orderPatience = 30 * time.Second
 
-func (s *Service) orderRefused(ctx context.Context, rows api.RefusedRows, do outbox.Act, isConfirmed bool) (api.Count, error) {
+func (s *Service) orderRefused(ctx context.Context, rows api.RefusedRows, do outbox.Act, isForced bool) (api.Count, error) {
 	if rows.All == (rows.Row != 0) {
 		return api.Count{}, check.Refuse("give either Row or All")
 	}
@@ -52,16 +52,18 @@ func (s *Service) orderRefused(ctx context.Context, rows api.RefusedRows, do out
 	}
 	order := outbox.Order{Do: do, First: rows.Row, Last: rows.Row}
 	switch {
-	case !isConfirmed:
+	case rows.All && do == outbox.Delete && !isForced:
 		return api.Count{}, hasWork(fmt.Sprintf("%d rows that transactions have committed would never be stored", status.Refused))
 	case rows.All && do == outbox.Delete:
 		order.Last = status.LastRefused // and none that nobody can have seen
 	case rows.All:
 		order.Last = math.MaxInt64
+	case do == outbox.Delete && isForced:
+		order.Do = outbox.DeleteHeld
 	}
 	count, err := outbox.Ask(ctx, s.db, status, order, orderPatience)
 	if err == nil && count == 0 && !rows.All {
-		err = fmt.Errorf("row %d is %w among those that are refused", rows.Row, store.ErrNotFound)
+		err = fmt.Errorf("row %d is %w among those that are refused; to delete one that is held, give Force", rows.Row, store.ErrNotFound)
 	}
 	return api.Count{Count: count}, err
 }

@@ -30,6 +30,8 @@ var (
 	readersAndProducers   = slices.Concat(readers, producers)
 	readersAndCustomers   = slices.Concat(readers, customers)
 	operatorsAndCustomers = slices.Concat(operators, customers)
+	operatorsAndProducers = slices.Concat(operators, producers)
+	finishers             = slices.Concat(operators, producers, []api.Role{api.WorkerRole})
 	everyone              = slices.Concat(readers, producers, customers, []api.Role{api.WorkerRole})
 )
 
@@ -78,6 +80,12 @@ var rules = map[string]rule{
 	api.JobsDeadLetters.Name:    {roles: readers, confine: (*visit).onJobs},
 	api.WorkflowsRetryPlan.Name: {roles: readers, confine: (*visit).onJob},
 	api.WorkflowsSignal.Name:    {roles: producers, confine: (*visit).onJob},
+	api.WorkflowsAsk.Name:       {roles: producers, confine: (*visit).onJob, waits: true},
+	api.WorkflowsAnswer.Name:    {roles: readersAndProducers, confine: (*visit).onJob, waits: true},
+	api.WorkflowsState.Name:     {roles: readersAndProducers, confine: (*visit).onJob, waits: true},
+	api.JobsTail.Name:           {roles: operatorsAndProducers, confine: (*visit).onJob, waits: true},
+	api.JobsTailToken.Name:      {roles: operatorsAndProducers, confine: (*visit).onJob},
+	api.JobsFinish.Name:         {roles: finishers, confine: (*visit).anywhere, ordinary: true}, // its token is the authority
 	api.JobsLogs.Name:           {roles: operators, confine: (*visit).onJob},
 	api.JobsCancel.Name:         {roles: operators, confine: (*visit).onJob},
 	api.JobsRetry.Name:          {roles: operators, confine: (*visit).onJob},

@@ -59,6 +59,8 @@ func New(cfg Config) *Service {
 	s.addActions()
 	s.addBatches()
 	s.addWorkflows()
+	s.addMessages()
+	s.addStreams()
 	s.addQueues()
 	s.addTenants()
 	s.addSchedules()

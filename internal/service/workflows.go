@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -33,9 +32,6 @@ func (s *Service) addWorkflows() {
 	list(s, api.WorkflowsList, func(ctx context.Context, q api.JobQuery) iter.Seq2[api.Job, error] {
 		q.OnlyWorkflows = true
 		return s.listJobs(ctx, q)
-	})
-	act(s, api.WorkflowsSignal, func(ctx context.Context, signal api.NewSignal) error {
-		return workflow.NewSignal[json.RawMessage](signal.Signal).Send(ctx, s.job(signal.JobName), signal.Payload)
 	})
 	act(s, api.WorkflowsCancel, func(ctx context.Context, c api.RunCancel) error {
 		if c.Force {

@@ -73,6 +73,13 @@ func (r *Recorder) Expired(ctx context.Context, queue, kind string) {
 	}
 }
 
+// Unread counts the signals that a run has ended without receiving.
+func (r *Recorder) Unread(ctx context.Context, queue, kind string, signals int) {
+	if r.measuring {
+		r.unread.Add(ctx, int64(signals), metric.WithAttributes(r.queues.of("queue", queue), r.kinds.of("kind", kind)))
+	}
+}
+
 // Merged counts an enqueue of a unique or debounced job that made no new one.
 func (r *Recorder) Merged(ctx context.Context, queue, outcome string) {
 	if r.measuring {

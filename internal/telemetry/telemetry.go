@@ -24,7 +24,7 @@ type Recorder struct {
 	measuring                                                                                   bool
 	fenced, terms, attempts, expired, merged, calls, lost                                       metric.Int64Counter
 	lateness, jobTime, callTime                                                                 metric.Float64Histogram
-	batches, steps, ticks, delivered, requests                                                  metric.Int64Counter
+	batches, steps, ticks, delivered, requests, unread                                          metric.Int64Counter
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
 	archiveLag, archiveBytes, archiveFull, archivedDeadLetters, unreachable                     gauge
@@ -80,6 +80,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.deadLetters.instrument = level("tenure.dead_letters", "Jobs that have failed for good and are still stored, in the queues that this process leads.")
 	r.deadLetterFill.instrument = level("tenure.dead_letters.cap_percent", "How much of their cap a queue's dead letters take. At 100, new jobs are refused.")
 	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by how they ended.")
+	r.unread = counter("tenure.workflow.unread_signals", "Signals that runs have ended without receiving, in the queues that this process leads.")
 	var err error
 	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler."),
 		metric.WithExplicitBucketBoundaries(1, 2, 5, 10, 25, 50, 100, 250, 1000))

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/store"
@@ -19,6 +21,7 @@ type recorder struct {
 
 	mu        sync.Mutex
 	committed []store.Write
+	chunks    []json.RawMessage
 }
 
 func (r *recorder) Fence() store.Write {
@@ -38,6 +41,23 @@ func (r *recorder) Commit(_ context.Context, _ json.RawMessage, writes []store.W
 func (r *recorder) SaveLabels(ctx context.Context, _ label.Set) error {
 	_, err := r.Commit(ctx, nil, nil)
 	return err
+}
+
+func (r *recorder) SaveChunks(_ context.Context, next schema.Append) error {
+	if r.fenced {
+		return store.ErrFenced
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range next.Chunks {
+		r.chunks = append(r.chunks, c.Data)
+	}
+	return nil
+}
+
+func (r *recorder) HandOff(ctx context.Context, _ time.Duration) (string, error) {
+	_, err := r.Commit(ctx, nil, nil)
+	return schema.HandoffPrefix + "test", err
 }
 
 // CheckSize is that of a store which has a place for large payloads.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/tenure/tenure/internal/base/callback"
 	"github.com/tenure/tenure/internal/base/label"
-	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/handler"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
@@ -39,10 +39,14 @@ type Result struct {
 	Permanent, Snoozed bool
 	Wait               time.Duration
 	// Committed is the writes that it committed, and Staged those that it left for
-	// its success. None was applied; [store.Write.String] describes each.
+	// its success. None was applied; [store.SubjectsOf] gives their values.
 	Committed, Staged []store.Write
 	// Progress and Result are the JSON that it stored.
 	Progress, Result json.RawMessage
+	// Chunks is the JSON that it emitted.
+	Chunks []json.RawMessage
+	// FinishesLater says that it has asked for a token.
+	FinishesLater bool
 }
 
 // Run calls a handler once for a job, with no etcd. The arguments go through JSON,
@@ -60,7 +64,7 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 		Batch:       job.Batch,
 		Number:      cmp.Or(opts.Number, 1),
 		Token:       cmp.Or(opts.Token, 1),
-		Enqueued:    stamp.Now(),
+		Seed:        schema.Seed{Given: kv.Nonce()},
 		ScheduledAt: cmp.Or(job.At, time.Now()),
 		Committer:   commits,
 	}
@@ -80,6 +84,9 @@ func Run[A any](ctx context.Context, handle scheduler.Handler[A], job scheduler.
 
 	output := call.Output()
 	result := Result{Err: err, Committed: commits.all(), Staged: output.Staged, Progress: output.Progress, Result: output.Result}
+	_ = call.FlushStream(context.WithoutCancel(ctx)) // a fenced attempt has no chunks
+	result.Chunks = commits.chunks
+	result.FinishesLater = output.HandedOff
 	guarded := callback.Catch(func() error { return err })
 	if retry := handler.AsRetryError(guarded); retry != nil {
 		result.Permanent = retry.Permanent

@@ -1,13 +1,18 @@
 package workflowtest
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
@@ -18,6 +23,7 @@ import (
 	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/workflow"
 )
 
 // errCrashed ends an attempt after a step has been recorded.
@@ -26,9 +32,8 @@ var errCrashed = errors.New("workflowtest: the process has crashed")
 // A journal is a [steps.Journal] in memory.
 type journal struct {
 	// These change only between attempts.
-	now      stamp.Time
-	failures map[string]error           // by step
-	results  map[string]json.RawMessage // of children, by step
+	now    stamp.Time
+	script script
 
 	mu    sync.Mutex
 	steps map[string]schema.Step
@@ -39,15 +44,30 @@ type journal struct {
 	committed         []store.Write
 	added             label.Set
 	children          []scheduler.Job
+	states            []json.RawMessage
+	stream            schema.StreamHead
+	chunks            []scheduler.Chunk[json.RawMessage]
+	answers           []Answer // whose place is the request's id
 }
 
 func newJournal(now stamp.Time) *journal {
-	return &journal{now: now, failures: map[string]error{}, results: map[string]json.RawMessage{}, steps: map[string]schema.Step{}}
+	return &journal{now: now, script: script{}, steps: map[string]schema.Step{}}
 }
 
 func (j *journal) Now() stamp.Time { return j.now }
 
-func (j *journal) failureOf(step string) error { return j.failures[step] }
+// intercept is [steps.Config.Intercept].
+func (j *journal) intercept(step string) (json.RawMessage, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if failure := j.script.use(step, failEvent); failure != nil {
+		return nil, failure.err
+	}
+	if stub := j.script.use(step, stubEvent); stub != nil {
+		return stub.result, nil
+	}
+	return nil, nil
+}
 
 func (j *journal) ReadSteps(context.Context) ([]schema.Step, error) {
 	j.mu.Lock()
@@ -71,8 +91,11 @@ func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 	}
 	s := *e.Step
 	j.committed = append(j.committed, e.Staged...)
-	if e.Received != nil {
-		j.inbox.Signals = slices.DeleteFunc(j.inbox.Signals, func(signal schema.Signal) bool { return signal.Key == e.Received.Key })
+	j.take(e.Received)
+	j.publish(e.State)
+	if e.Question != nil {
+		j.take(e.Question)
+		j.answer(e.Question, s.Result, e.Refusal)
 	}
 	for _, child := range e.Children {
 		t := child.Template
@@ -89,6 +112,39 @@ func (j *journal) Save(_ context.Context, e *steps.Entry) error {
 	return errCrashed
 }
 
+// take removes a signal, which can be nil, from the inbox.
+func (j *journal) take(taken *schema.Signal) {
+	j.inbox.Signals = slices.DeleteFunc(j.inbox.Signals, func(s schema.Signal) bool { return taken != nil && s.Key == taken.Key })
+}
+
+func (j *journal) publish(state json.RawMessage) {
+	if state != nil && !bytes.Equal(state, j.state()) {
+		j.states = append(j.states, state)
+	}
+}
+
+func (j *journal) state() json.RawMessage {
+	if len(j.states) == 0 {
+		return nil
+	}
+	return j.states[len(j.states)-1]
+}
+
+func (j *journal) answer(question *schema.Signal, value json.RawMessage, refusal string) {
+	place, _ := strconv.Atoi(question.Request) // [Ask] has made it
+	switch a := &j.answers[place]; {
+	case !errors.Is(a.Err, workflow.ErrUnanswered):
+	case refusal != "":
+		a.Err = &workflow.RefusedError{Reason: refusal}
+	default:
+		a.Value = value
+		a.Err = nil
+	}
+}
+
+// ForgetRequests keeps them all.
+func (j *journal) ForgetRequests(context.Context) error { return nil }
+
 // Open has nothing to do, since content is kept as it is.
 func (j *journal) Open(_ context.Context, stored []byte) ([]byte, error) { return stored, nil }
 
@@ -100,17 +156,39 @@ func (j *journal) Digest(_ context.Context, digest string) (string, error) { ret
 
 // endChild reports the end of a step's child, as the script has it.
 func (j *journal) endChild(s *schema.Step) {
-	report := schema.ChildReport{State: schema.Succeeded, Result: j.results[s.Name]}
-	if err := j.failures[s.Name]; err != nil {
-		report = schema.ChildReport{State: schema.Failed, Error: err.Error()}
-	}
+	report := schema.ChildReport{State: schema.Succeeded}
+	failure := j.script.use(s.Name, failEvent)
 	if s.Kind == schema.BatchStep {
-		batch := schema.BatchResult{Queue: s.Child.Queue, Name: s.Child.Name}
-		batch.State = schema.BatchState(report.State)
-		batch.Counted.Add(report.State, s.Child.Added)
-		report.Result = kv.Encode("", batch, nil).Value
+		report = j.endBatch(s, failure != nil)
+	} else if given := cmp.Or(j.script.use(s.Name, childEvent), j.script.use(s.Name, stubEvent)); given != nil {
+		report.Result = given.result
+	}
+	if failure != nil {
+		report.State = schema.Failed
+		report.Error = failure.err.Error()
 	}
 	j.deliver(schema.Signal{Name: s.Child.Mailbox, Payload: kv.Encode("", report, nil).Value})
+}
+
+func (j *journal) endBatch(s *schema.Step, allFail bool) schema.ChildReport {
+	failed := 0
+	if given := j.script.use(s.Name, batchEvent); given != nil {
+		failed = min(given.failed, s.Child.Added)
+		given.isUsed = failed == given.failed
+	}
+	if allFail {
+		failed = s.Child.Added
+	}
+	report := schema.ChildReport{State: schema.Succeeded}
+	if failed > 0 || allFail {
+		report = schema.ChildReport{State: schema.Failed, Error: fmt.Sprintf("%d of its jobs did not succeed", failed)}
+	}
+	batch := schema.BatchResult{Queue: s.Child.Queue, Name: s.Child.Name}
+	batch.State = schema.BatchState(report.State)
+	batch.Counted.Add(schema.Failed, failed)
+	batch.Counted.Add(schema.Succeeded, s.Child.Added-failed)
+	report.Result = kv.Encode("", batch, nil).Value
+	return report
 }
 
 func (j *journal) deliver(signal schema.Signal) {
@@ -134,6 +212,15 @@ func (j *journal) ReadJobs(context.Context, string, ...string) (map[string]*sche
 // RetryMembers is like ReadJobs.
 func (j *journal) RetryMembers(context.Context, *schema.Step) error { return errors.ErrUnsupported }
 
+func (j *journal) unread() (names []string) {
+	for _, s := range j.inbox.Signals {
+		if !strings.HasPrefix(s.Name, schema.Reserved) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
 // waiting returns the names of the steps that have no outcome.
 func (j *journal) waiting() (names []string) {
 	for name, s := range j.steps {
@@ -148,9 +235,28 @@ func (j *journal) waiting() (names []string) {
 // Fence implements [handler.Committer].
 func (j *journal) Fence() store.Write { return kv.Hide[store.Write](kv.Write{Verb: "fence of run"}) }
 
-// Commit implements [handler.Committer]. A run has no way to call it.
-func (j *journal) Commit(context.Context, json.RawMessage, []store.Write) (int64, error) {
-	return 0, errors.ErrUnsupported
+// Commit implements [handler.Committer]. A run calls it only for its state.
+func (j *journal) Commit(_ context.Context, state json.RawMessage, _ []store.Write) (int64, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.publish(state)
+	return 0, nil
+}
+
+// SaveChunks implements [handler.Committer].
+func (j *journal) SaveChunks(_ context.Context, next schema.Append) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.stream = next.Head
+	for _, c := range next.Chunks {
+		j.chunks = append(j.chunks, scheduler.Chunk[json.RawMessage]{Number: c.Number, Step: c.Step, Attempt: c.Attempt, Value: c.Data, DropFrom: c.Drop})
+	}
+	return nil
+}
+
+// HandOff implements [handler.Committer]. A run has no way to call it.
+func (j *journal) HandOff(context.Context, time.Duration) (string, error) {
+	return "", errors.ErrUnsupported
 }
 
 // SaveLabels implements [handler.Committer].

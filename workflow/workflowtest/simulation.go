@@ -21,11 +21,12 @@ import (
 
 // A simulation does for one run what the queue's leader and a worker would.
 type simulation struct {
-	job     scheduler.Job
-	version int
-	journal *journal
-	start   stamp.Time
-	events  []timedEvent // by time
+	job      scheduler.Job
+	version  int
+	declared schema.Messages
+	journal  *journal
+	start    stamp.Time
+	events   []timedEvent // by time
 
 	input    handler.RunInput
 	failures int
@@ -89,7 +90,7 @@ func (sim *simulation) run(ctx context.Context, withArgs func(json.RawMessage) s
 			return nil, sim.cause
 		}
 		call := sim.newCall(token + 1)
-		cfg := steps.Config{Call: call, Journal: sim.journal, Log: zap.NewNop(), Version: sim.version, Intercept: sim.journal.failureOf}
+		cfg := steps.Config{Call: call, Journal: sim.journal, Log: zap.NewNop(), Version: sim.version, Intercept: sim.journal.intercept}
 		err := steps.Execute(ctx, cfg, withArgs(sim.job.Args))
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
@@ -110,7 +111,7 @@ func (sim *simulation) newCall(token int64) *handler.Call {
 	if sim.job.Key != "" && sim.job.KeyLimit <= 1 {
 		sim.input.HeldKeys = []string{schema.HeldKey(cmp.Or(sim.job.Queue, scheduler.DefaultQueue), sim.job.Key)}
 	}
-	return &handler.Call{
+	call := &handler.Call{
 		ID:          cmp.Or(sim.job.ID, "test"),
 		Kind:        sim.job.Kind,
 		Queue:       cmp.Or(sim.job.Queue, scheduler.DefaultQueue),
@@ -118,9 +119,13 @@ func (sim *simulation) newCall(token int64) *handler.Call {
 		Labels:      sim.journal.added.Over(label.Of(sim.job.Labels)),
 		Token:       token,
 		ScheduledAt: sim.start.Time(),
+		Seed:        schema.Seed{Enqueued: sim.input.Enqueued},
 		Run:         new(sim.input),
 		Committer:   sim.journal,
 	}
+	call.Stream.Resume(&sim.journal.stream)
+	call.Edit(func(o *handler.Output) { o.Progress = sim.journal.state() })
+	return call
 }
 
 // settle takes in the end of an attempt, and returns when the next is due.

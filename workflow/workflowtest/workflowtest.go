@@ -6,11 +6,14 @@
 package workflowtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
@@ -20,6 +23,18 @@ import (
 
 // maxAttempts ends a run that would never end.
 const maxAttempts = 100_000
+
+// ErrUnmatched means that an event of the script fits no step that the run has had, as when a name is misspelt. The result then has nothing but
+// that error, so that whatever a test expects of it fails.
+var ErrUnmatched = errors.New("workflowtest: an event of the script matches nothing")
+
+// An Answer is what has become of a question.
+type Answer struct {
+	Question string
+	Value    json.RawMessage
+	// Err is nil, a [*workflow.RefusedError], or [workflow.ErrUnanswered].
+	Err error
+}
 
 // A Result is what became of a run.
 type Result[R any] struct {
@@ -31,10 +46,18 @@ type Result[R any] struct {
 	// Steps is the names of the steps that succeeded, in order, with the undo steps. Failed is those that failed
 	// for good.
 	Steps, Failed []string
-	// Staged is the writes that those steps staged. None was applied; [store.Write.String] describes each.
+	// Staged is the writes that those steps staged. None was applied; [store.SubjectsOf] gives their values.
 	Staged []store.Write
 	// Children is the jobs that the run enqueued, with their kind, arguments, queue, tenant and labels.
 	Children []scheduler.Job
+	// Answers has one for each [Ask], in the order of the script.
+	Answers []Answer
+	// Published is each state that a reader could have seen, in order.
+	Published []json.RawMessage
+	// Chunks is its whole stream.
+	Chunks []scheduler.Chunk[json.RawMessage]
+	// Unread is the names of the signals and questions that it was sent, and has not received.
+	Unread []string
 	// Elapsed is how long the run would have taken, if its steps took no time.
 	Elapsed time.Duration
 }
@@ -45,6 +68,7 @@ func Run[A, R any](ctx context.Context, w workflow.Workflow[A, R], f workflow.Fu
 	job := w.Job(args)
 	sim := newSimulation(job)
 	sim.version = w.Version()
+	sim.declared = *cmp.Or(kv.Reveal(w), &schema.Messages{})
 	result.Err = job.Validate()
 	for _, event := range script {
 		result.Err = errors.Join(result.Err, event.apply(sim))
@@ -57,14 +81,21 @@ func Run[A, R any](ctx context.Context, w workflow.Workflow[A, R], f workflow.Fu
 			return f(ctx, new(kv.Hide[workflow.Run](run)), args)
 		})
 	})
+	if unmatched := sim.journal.script.checkUsed(slices.Concat(sim.journal.succeeded, sim.journal.failed, sim.journal.waiting())); unmatched != nil {
+		return Result[R]{Err: unmatched}
+	}
 	result = Result[R]{
-		State:    sim.state,
-		Err:      err,
-		Steps:    sim.journal.succeeded,
-		Failed:   sim.journal.failed,
-		Staged:   sim.journal.committed,
-		Children: sim.journal.children,
-		Elapsed:  sim.journal.now.Sub(sim.start),
+		State:     sim.state,
+		Err:       err,
+		Steps:     sim.journal.succeeded,
+		Failed:    sim.journal.failed,
+		Staged:    sim.journal.committed,
+		Children:  sim.journal.children,
+		Answers:   sim.journal.answers,
+		Published: sim.journal.states,
+		Chunks:    sim.journal.chunks,
+		Unread:    sim.journal.unread(),
+		Elapsed:   sim.journal.now.Sub(sim.start),
 	}
 	if err == nil {
 		result.Value, result.Err = steps.Decode[R](output)

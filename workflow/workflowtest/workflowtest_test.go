@@ -2,6 +2,7 @@ package workflowtest_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -109,4 +110,77 @@ func TestARunThatIsCancelledBeforeItStartsUndoesNothing(t *testing.T) {
 	result := workflowtest.Run(t.Context(), flow, order, 0, workflowtest.Cancel(0))
 	require.Equal(t, scheduler.Cancelled, result.State)
 	require.Empty(t, result.Steps)
+}
+
+func TestAnEventThatMatchesNothingFailsTheTest(t *testing.T) {
+	signal := workflowtest.Send(time.Hour, poke, 3)
+	for want, event := range map[string]workflowtest.Event{
+		`Fail("chagre")`:  workflowtest.Fail("chagre", errBad),
+		`Fail("refund")`:  workflowtest.Fail("refund", errBad),
+		`Child("charge")`: workflowtest.Child("charge", 1),
+		`Stub("nap")`:     workflowtest.Stub("nap", 1),
+		`Batch("quote")`:  workflowtest.Batch("quote", 1),
+	} {
+		result := workflowtest.Run(t.Context(), flow, order, 0, signal, event)
+		require.ErrorIs(t, result.Err, workflowtest.ErrUnmatched)
+		require.ErrorContains(t, result.Err, want)
+		require.Empty(t, result.State)
+	}
+	misspelt := workflowtest.Send(time.Minute, workflow.NewSignal[int]("pkoe"), 3)
+	require.ErrorContains(t, workflowtest.Run(t.Context(), flow.Receiving(poke), order, 0, misspelt).Err, `has no signal "pkoe"`)
+	require.Equal(t, []string{"pkoe"}, workflowtest.Run(t.Context(), flow, order, 0, misspelt, signal).Unread)
+}
+
+func TestStubsBatchesAndStagedValues(t *testing.T) {
+	var jobs scheduler.Scheduler
+	result := workflowtest.Run(t.Context(), flow, func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		price, err := workflow.Do(ctx, run, "price", func(context.Context, *workflow.Step) (int, error) { return 0, errBad })
+		if err != nil {
+			return 0, err
+		}
+		batch, err := workflow.CallBatch(ctx, run, "all", slices.Repeat([]scheduler.Job{flow.Job(1)}, 5))
+		if _, hasFailed := errors.AsType[*workflow.StepError](err); !hasFailed {
+			return 0, err
+		}
+		return batch.Succeeded, run.Do(ctx, "note", func(_ context.Context, step *workflow.Step) error {
+			step.OnSuccess(store.NewCollection[int](nil, "ledger").Create("entry", price*batch.Failed), jobs.EnqueueWrite(flow.Job(9)))
+			return nil
+		})
+	}, 0, workflowtest.Stub("price", 7), workflowtest.Batch("all", 2))
+	require.NoError(t, result.Err)
+	require.Equal(t, 3, result.Value)
+	require.Equal(t, []int{14}, store.SubjectsOf[int](result.Staged))
+	require.JSONEq(t, "9", string(store.SubjectsOf[scheduler.Job](result.Staged)[0].Args))
+}
+
+func TestQuestionsStateAndChunks(t *testing.T) {
+	double := workflow.NewQuestion[int, int]("double")
+	result := workflowtest.Run(t.Context(), flow, func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		for i := range 2 {
+			workflow.SetState(ctx, run, i)
+			asked, err := double.Receive(ctx, run, fmt.Sprint("hear ", i), 0)
+			if err == nil {
+				err = run.Do(ctx, fmt.Sprint("say ", i), func(ctx context.Context, step *workflow.Step) error { return workflow.Emit(ctx, step, asked.Payload) })
+			}
+			if err == nil && asked.Payload < 0 {
+				err = asked.Refuse(ctx, run, fmt.Sprint("answer ", i), "negative")
+			} else if err == nil {
+				err = asked.Answer(ctx, run, fmt.Sprint("answer ", i), 2*asked.Payload)
+			}
+			if err != nil {
+				return 0, err
+			}
+		}
+		workflow.SetState(ctx, run, 2)
+		return 0, nil
+	}, 0, workflowtest.Ask(time.Hour, double, 4), workflowtest.Ask(time.Minute, double, -1), workflowtest.Ask(2*time.Hour, double, 1))
+	require.NoError(t, result.Err)
+	require.Equal(t, []workflowtest.Answer{
+		{Question: "double", Value: json.RawMessage("8")},
+		{Question: "double", Err: &workflow.RefusedError{Reason: "negative"}},
+		{Question: "double", Err: workflow.ErrUnanswered},
+	}, result.Answers)
+	require.Equal(t, "[0 1 2]", fmt.Sprintf("%s", result.Published))
+	require.Len(t, result.Chunks, 2)
+	require.Equal(t, scheduler.Chunk[json.RawMessage]{Number: 2, Step: "say 1", Attempt: 1, Value: json.RawMessage("4")}, result.Chunks[1])
 }

@@ -61,6 +61,7 @@ type Dispatcher struct {
 
 	batches     batches
 	wakes       wakes
+	restarts    restarts
 	blocked     blockedRuns
 	intactSince int64
 
@@ -110,6 +111,7 @@ func New(size int) *Dispatcher {
 		expired:     byExpiry,
 		toCancel:    byExpiry,
 		batches:     newBatches(),
+		restarts:    newRestarts(),
 		wakes:       wakes{revisions: map[string]int64{}, unneeded: map[string]bool{}},
 		blocked:     blockedRuns{jobs: map[*job]bool{}},
 		timers:      byTime(func(j *job) stamp.Time { return j.due() }),
@@ -142,6 +144,7 @@ type Plan struct {
 	Endings     []Ending
 	Batches     []BatchWrite
 	Wakes       []schema.Wake // to delete
+	Restarts    []string      // the ids of the start keys to see to
 	Tenants     [][]schema.TenantUpdate
 	Refusals    []schema.Refusal
 	// Unarchived counts those of the sweeps' and trims' jobs that the archive does not have. Record that first.
@@ -172,6 +175,7 @@ func (d *Dispatcher) Step(now stamp.Time) Plan {
 	d.reviewBatches(&plan)
 	d.recover(&plan)
 	d.endJobs(now, &plan)
+	d.restart(&plan)
 	d.deleteWakes(&plan)
 	d.checkTimers(now, &plan)
 	d.releaseDueJobs(now, &plan)

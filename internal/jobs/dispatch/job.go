@@ -108,6 +108,7 @@ func (d *Dispatcher) DropJob(id string) {
 	if j := d.jobs[id]; j != nil {
 		d.unlink(j)
 		delete(d.jobs, id)
+		d.checkRestart(id)
 		d.checkWake(id)
 	}
 }

@@ -33,9 +33,10 @@ func (d *Dispatcher) finishedLike(j *job) *finished {
 	return &d.cancelled
 }
 
-// addFinished enters a finished job that no worker has. No retention applies to a run that owes an undo.
+// addFinished enters a finished job that no worker has. No retention applies to a run that owes an undo, or has a start key.
 func (d *Dispatcher) addFinished(j *job) {
-	if j.OwesUndos() {
+	d.checkRestart(j.ID)
+	if j.OwesUndos() || d.restarts.keys[j.ID] {
 		return
 	}
 	if j.Recalled != 0 {

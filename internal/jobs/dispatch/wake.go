@@ -30,7 +30,7 @@ func (d *Dispatcher) SetWake(w schema.Wake) {
 func (d *Dispatcher) hasWake(id string) bool { return d.wakes.revisions[id] != 0 }
 
 func (d *Dispatcher) wakeIsUnneeded(id string) bool {
-	return d.hasWake(id) && (d.jobs[id] == nil || d.jobs[id].IsOver())
+	return d.hasWake(id) && (d.jobs[id] == nil || d.jobs[id].IsOver()) && !d.restarts.keys[id]
 }
 
 func (d *Dispatcher) checkWake(id string) {

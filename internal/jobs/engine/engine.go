@@ -46,9 +46,11 @@ func (e Engine) Queue(name string) *Queue {
 
 // An Origin is what a job has that comes through an outbox. It is the same job however often it is relayed.
 type Origin struct {
-	// ID is the one that was generated, if the job names none.
+	// ID, if it is set, takes the place of the job's own.
 	ID       string
 	Enqueued stamp.Time
+	// Report is as for [schema.Queue.Enqueue].
+	Report func(schema.Enqueued)
 }
 
 // A Ref is what a reference to a job has beside the job's id.

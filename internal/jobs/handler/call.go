@@ -36,7 +36,7 @@ type Call struct {
 	Labels      label.Set // as the attempt began
 	Number      int
 	Token       int64
-	Enqueued    stamp.Time
+	Seed        schema.Seed
 	ScheduledAt time.Time
 	Expires     stamp.Time
 	Batch       string
@@ -49,6 +49,8 @@ type Call struct {
 	IsPrivate bool
 	// Logged, unless it is nil, is called when the log has a new line.
 	Logged func()
+	// Stream is the job's.
+	Stream Stream
 
 	labelling sync.Mutex // held while a label is saved
 
@@ -65,6 +67,10 @@ type Committer interface {
 	Commit(ctx context.Context, progress json.RawMessage, writes []store.Write) (int64, error)
 	// SaveLabels stores all the labels that the job's handlers have added.
 	SaveLabels(ctx context.Context, added label.Set) error
+	// SaveChunks adds to the job's stream. It keeps trying while etcd does not answer.
+	SaveChunks(ctx context.Context, next schema.Append) error
+	// HandOff returns the token by which the job can be finished, for so long.
+	HandOff(ctx context.Context, within time.Duration) (token string, _ error)
 	// CheckSize is [payload.Keeper.CheckSize].
 	CheckSize(what string, size, inline int) error
 }
@@ -79,6 +85,8 @@ type Output struct {
 	Log   schema.AttemptLog
 	// Needs is what it takes to read the steps that it has stored.
 	Needs payload.Needs
+	// HandedOff says that the job is to wait for an outcome from outside.
+	HandedOff bool
 	// Run is set by the handler of a workflow.
 	Run *RunOutput
 }

@@ -33,9 +33,10 @@ type RunOutput struct {
 	Blocked string
 	// End ends a run that has nothing more to undo.
 	End *schema.RunEnd
-	// Continue starts the run afresh with these arguments. Unread is how many signals it then still has.
+	// Continue starts the run afresh with these arguments.
 	Continue json.RawMessage
-	Unread   int
+	// Inbox is what the attempt has left there, or nil if that could not be read.
+	Inbox *schema.Inbox
 }
 
 // The errors that package scheduler exports, and describes.

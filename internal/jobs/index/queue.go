@@ -51,6 +51,7 @@ type entry struct {
 	needs      payload.Needs
 	trimmed    bool
 	reopened   bool
+	handedOff  bool
 	deleted    bool
 }
 
@@ -90,6 +91,7 @@ func (e *entry) fill(j *schema.Job) {
 	j.Needs = e.needs
 	j.Trimmed = e.trimmed
 	j.Reopened = e.reopened
+	j.HandedOff = e.handedOff
 	j.Revision = e.revision
 	j.Worker = e.worker.Value()
 	j.Labels = e.labels
@@ -111,6 +113,7 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.tenant = unique.Make(j.Tenant)
 	e.batch = unique.Make(j.Batch)
 	e.run = j.Run
+	e.handedOff = j.HandedOff
 	e.enqueued = j.Enqueued
 	e.due = j.Due()
 	e.started = j.Started

@@ -58,7 +58,7 @@ func Prepare(ctx context.Context, cfg Config, g gate.Gate) (_ *Leader, release f
 		log:   cfg.DB.Process().Log.With(zap.String("queue", g.Name)),
 		wake:  wake.New(),
 	}
-	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log}
+	l.mirror = mirror{queue: l.queue, headStart: cfg.HeadStart, lookahead: cfg.Lookahead, log: l.log, telemetry: cfg.DB.Process().Telemetry}
 	l.feed = cfg.DB.Feeds().Feed(l.queue.Span(), func(u kv.Update) {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/dispatch"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/telemetry"
 )
 
 // errRelisted ends a term whose feed has lost its place. A new dispatcher would not know of
@@ -23,6 +25,7 @@ type mirror struct {
 	headStart time.Duration
 	lookahead time.Duration
 	log       *zap.Logger
+	telemetry *telemetry.Recorder
 
 	dispatcher     *dispatch.Dispatcher
 	configRevision int64
@@ -78,6 +81,8 @@ func (m *mirror) applyEntry(e kv.Entry) error {
 		return m.applyBatch(name, e)
 	case schema.WakeKey:
 		m.dispatcher.SetWake(schema.Wake{Job: name, Revision: e.Revision()})
+	case schema.StartKey:
+		m.dispatcher.SetStart(name, e.Exists())
 	case schema.IntactKey:
 		m.dispatcher.SetIntactSince(e.Created)
 	case schema.RefusedKey:
@@ -114,8 +119,20 @@ func (m *mirror) applyJob(id string, e kv.Entry) error {
 		m.dispatcher.DropJob(id)
 		return err
 	}
+	if unread := m.scratch.Unread(); unread > 0 && m.inUse && m.scratch.Recalled == 0 && !m.scratch.Trimmed {
+		m.reportUnread(unread - m.dispatcher.Unread(id))
+	}
 	m.dispatcher.SetJob(m.scratch)
 	return nil
+}
+
+// reportUnread is here since a run can end in many places, and its leader sees them all.
+func (m *mirror) reportUnread(more int) {
+	if j := &m.scratch; more > 0 {
+		m.log.Warn(`a run has ended with signals that it has not received: "tenure workflows get" shows them; have its workflow declare its signals, or send them with a run to start`,
+			zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int("signals", more))
+		m.telemetry.Unread(context.Background(), m.queue.Name, j.Kind, more)
+	}
 }
 
 func (m *mirror) applyBatch(name string, e kv.Entry) error {

@@ -51,6 +51,12 @@ func (l *Leader) commitsOf(plan dispatch.Plan, w *writer, now stamp.Time) (commi
 			settle: func() { d.SettleBatch(b) },
 		})
 	}
+	for _, id := range plan.Restarts {
+		commits = append(commits, commit{
+			send:   func(ctx context.Context) (int64, error) { return w.restart(ctx, id, l.cfg.Archive.Standing) },
+			settle: func() { d.SettleRestart(id) },
+		})
+	}
 	if wakes := plan.Wakes; wakes != nil {
 		commits = append(commits, commit{
 			send:   func(ctx context.Context) (int64, error) { return w.deleteWakes(ctx, wakes) },

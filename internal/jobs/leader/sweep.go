@@ -24,7 +24,7 @@ func (l *Leader) sweeps(plan *dispatch.Plan, w *writer) (commits []commit) {
 			}
 			writes := make([]kv.Write, len(jobs))
 			for i := range jobs {
-				writes[i] = write(&jobs[i])
+				writes[i] = l.queue.UnlessStarting(write(&jobs[i]), &jobs[i])
 			}
 			revision, err := w.commit(ctx, writes...)
 			if err == nil && dropsDeadLetters {

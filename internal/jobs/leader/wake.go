@@ -36,7 +36,7 @@ func (w *writer) measureInboxes(ctx context.Context, ids []string) error {
 		if err != nil {
 			return err
 		}
-		write, changes := w.queue.SetInboxSize(j, inbox.Size())
+		write, changes := w.queue.SetInboxSize(j, &inbox)
 		if !changes {
 			continue
 		}

@@ -43,17 +43,21 @@ func (q Queue) ReadRows(ctx context.Context, reader *kv.Reader, jobs []*Job) ([]
 		if record.Modified != j.Revision {
 			continue
 		}
-		parts := found[2*i+1]
-		prefix := q.partKey(j.ID, "")
-		own := within(parts, q.ownPartsSpan(j.ID))
-		rows[i] = q.BareRow(j, record.Value)
-		rows[i].Parts = history.PackParts(prefix, own)
-		rows[i].Many = history.PackParts(prefix, parts[len(own):])
-		if j.State == Failed {
-			rows[i].Cause = string(causeIn(kv.Page{Entries: within(own, kv.Prefix(prefix+errorsPart))}.First()))
-		}
+		rows[i] = q.rowOf(j, record.Value, found[2*i+1])
 	}
 	return rows, nil
+}
+
+func (q Queue) rowOf(j *Job, record []byte, parts []kv.Entry) history.Record {
+	prefix := q.partKey(j.ID, "")
+	own := within(parts, q.ownPartsSpan(j.ID))
+	row := q.BareRow(j, record)
+	row.Parts = history.PackParts(prefix, own)
+	row.Many = history.PackParts(prefix, parts[len(own):])
+	if j.State == Failed {
+		row.Cause = string(causeIn(first(within(own, kv.Prefix(prefix+errorsPart)))))
+	}
+	return row
 }
 
 // within returns the entries in a range.
@@ -101,6 +105,11 @@ func (q Queue) JobOfRow(r *history.Record) (Archived, error) {
 	a := Archived{queue: q, parts: append(own, many...)}
 	err := a.decode(r.ID, entryOfRow(q.jobKey(r.ID), r), own)
 	return a, errors.Join(err, badOwn, badMany)
+}
+
+// part returns an entry that is absent for a key which it does not have.
+func (a *Archived) part(key string) kv.Entry {
+	return first(within(a.parts, kv.Span{Key: key, End: key + "\x00"}))
 }
 
 // Steps is [Queue.ReadSteps].

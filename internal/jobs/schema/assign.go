@@ -14,6 +14,7 @@ func (r Record) AssignedTo(worker string, start stamp.Time) Record {
 	r.Worker = worker
 	r.Started = start
 	r.Debounce = ""
+	r.HandedOff = false
 	r.unpark()
 	return r
 }

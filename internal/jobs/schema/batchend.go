@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"go.uber.org/zap"
 
@@ -128,6 +129,7 @@ func (e *BatchEnd) writes(parts []string) []kv.Write {
 			continue
 		}
 		job.Follows = &result
+		job.Seed = Seed{Queue: q.Name, ID: b.Name, Enqueued: b.Opened}.Derive(part, strconv.FormatInt(e.followUps[part].Revision(), 10))
 		writes = append(writes, q.enqueueFollowUp(&job, b.Finished))
 	}
 	return writes

@@ -78,12 +78,16 @@ func (q Queue) EnqueueChild(t *Template, j Job) kv.Write {
 // before a retry. It fails with [kv.ErrConflict] if old has changed since it was read.
 //
 // A run keeps its steps and its undos, and repeats as much as redo says. Any other job starts clean.
-func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
+func (q Queue) RestartChild(old *FullJob, t *Template, j Job, redo Redo) kv.Write {
 	target := q.Sibling(t.Queue)
-	w := target.unchanged("restart job", old)
+	w := target.unchanged("restart job", &old.Job)
 	j.Born = old.Born
 	j.Reopened = true
 	keepsSteps := old.Run != nil && old.Kind == j.Kind && !old.Trimmed
+	if keepsSteps || old.Run == nil && j.Run == nil && redo != Renew {
+		t = new(*t)
+		t.Seed = old.Work.Seed
+	}
 	switch {
 	case !old.IsOver():
 		w.Err = fmt.Errorf("%w: it has been retried by itself, and has not finished", ErrState)
@@ -93,7 +97,7 @@ func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
 		j.Reruns = old.Reruns
 		j.LogBytes = old.LogBytes
 		j.Labels = j.Labels.Over(old.Labels)
-		j.Enqueued = old.Enqueued // the ids of its steps are made from this
+		j.Enqueued = old.Enqueued // which is part of the seed, unless that is given
 	case old.OwesUndos():
 		w.Err = fmt.Errorf("%w: it is a run of %q that owes an undo; retry it first", ErrState, old.Kind)
 	}
@@ -106,11 +110,14 @@ func (q Queue) RestartChild(old *Job, t *Template, j Job, redo Redo) kv.Write {
 	if len(w.Ops) == 1 {
 		w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, bodyPart)))
 	}
-	for _, part := range []string{errorsPart, progressPart, resultPart} {
+	for _, part := range []string{errorsPart, resultPart} {
 		w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, part)))
 	}
 	if !keepsSteps {
-		w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, labelsPart)), kv.DeleteSpan(kv.Prefix(target.partKey(j.ID, runParts))))
+		for _, part := range []string{progressPart, labelsPart, handoffPart} {
+			w.Ops = append(w.Ops, kv.Delete(target.partKey(j.ID, part)))
+		}
+		w.Ops = append(w.Ops, kv.DeleteSpan(kv.Prefix(target.partKey(j.ID, runParts))))
 	}
 	return w
 }

@@ -9,6 +9,9 @@ import (
 func (q Queue) DeleteJob(j *Job) kv.Write {
 	w := q.unchanged("delete job", j)
 	w.Ops = []kv.Op{kv.Delete(q.jobKey(j.ID)), kv.DeleteSpan(q.partsSpan(j.ID))}
+	if j.Run != nil {
+		w.Ops = append(w.Ops, kv.Delete(q.startKey(j.ID)))
+	}
 	w.Ops = q.releaseClaim(w.Ops, &j.Record)
 	return w
 }
@@ -68,7 +71,7 @@ func (r Record) WithoutParts() Record {
 func (q Queue) Trim(j Job) kv.Write {
 	j.Record = j.WithoutParts()
 	w := q.putRecord("trim job", &j)
-	w.Ops = append(w.Ops, kv.DeleteSpan(q.partsSpan(j.ID)))
+	w.Ops = append(w.Ops, kv.DeleteSpan(kv.Span{Key: q.partKey(j.ID, ""), End: q.partKey(j.ID, lastingParts)}))
 	return w
 }
 

@@ -92,6 +92,7 @@ func (q Queue) NameEnqueue(j *Job) kv.Write {
 	if j.Run != nil {
 		w.Waives = q.jobKey(j.ID) // a signal in the same commit need not look for the run
 		w.Tenant = j.Tenant
+		w.Kind = j.Kind
 	}
 	return w
 }
@@ -219,7 +220,10 @@ func (q Queue) RunNow(j Job, how Retry, now stamp.Time) (kv.Write, error) {
 		j.Bare = false
 		j.Reopened = true
 		j.Recalled = 0
-		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, progressPart)), kv.Delete(q.partKey(j.ID, resultPart))}
+		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, resultPart))}
+	}
+	if finished && j.Run == nil { // the state of a run goes with its steps
+		clearLastRun = append(clearLastRun, kv.Delete(q.partKey(j.ID, progressPart)))
 	}
 	j.retryIn(0, now)
 	w := q.putRecord("store", &j)

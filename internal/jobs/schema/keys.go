@@ -38,6 +38,8 @@ const (
 	tenantRatesDir = "tenant-rates/"
 	batchesDir     = "batches/"
 	wakesDir       = "wakes/"
+	startsDir      = "starts/"  // see restart.go
+	earlierDir     = "earlier/" // <id>/<revision>
 	refusedDir     = "refused/" // <kind>/<tenant>
 	intactKey      = "intact"
 	recalledKey    = "recalled" // see [Recall]
@@ -54,18 +56,28 @@ const (
 	// unstartedPart is written with the assignment of a job that must run in isolation, and deleted
 	// when its handler starts. A worker that dies in between has not died of that job.
 	unstartedPart = "unstarted"
+	streamPart    = "stream" // its head
+	handoffPart   = "handoff"
 )
 
 // Some parts can be many: the logs of attempts, and the steps and signals of a run. They sort after the others, and are not read with them.
 const (
-	runParts = "~"
-	logsDir  = runParts + "log/"
-	stepsDir = runParts + "steps/"
-	inboxDir = runParts + "inbox/"
+	runParts   = "~"
+	logsDir    = runParts + "log/"
+	stepsDir   = runParts + "steps/"
+	inboxDir   = runParts + "inbox/"
+	answersDir = runParts + "answers/"
+	chunksDir  = runParts + "chunks/"
+	// startPart is the template of the run that is to follow this one.
+	startPart = runParts + "start"
 	// signalCountPart is written by each commit that has a signal, so its version counts those.
 	signalCountPart = runParts + "signals"
 	// moreSignalsPart holds how many signals that count leaves out.
 	moreSignalsPart = runParts + "signals-more"
+
+	// lastingParts sort last, and outlast a trim, as the job's id does.
+	lastingParts = runParts + "~"
+	requestsDir  = lastingParts + "requests/"
 )
 
 // The parts of a batch. The follow-ups are templates.
@@ -117,6 +129,8 @@ func (q Queue) tenantKey(name string) string     { return q.prefix + tenantsDir 
 func (q Queue) tenantFullKey(name string) string { return q.prefix + tenantFullDir + kv.Escape(name) }
 func (q Queue) tenantRateKey(name string) string { return q.prefix + tenantRatesDir + kv.Escape(name) }
 func (q Queue) wakeKey(id string) string         { return q.prefix + wakesDir + kv.Escape(id) }
+func (q Queue) startKey(id string) string        { return q.prefix + startsDir + kv.Escape(id) }
+func (q Queue) dirSpan(id, dir string) kv.Span   { return kv.Prefix(q.partKey(id, dir)) }
 func (q Queue) stepsSpan(id string) kv.Span      { return kv.Prefix(q.partKey(id, stepsDir)) }
 func (q Queue) batchKey(name string) string      { return q.prefix + batchesDir + kv.Escape(name) }
 func (q Queue) batchesSpan() kv.Span             { return kv.Prefix(q.prefix + batchesDir) }
@@ -174,6 +188,8 @@ const (
 	BatchKey
 	WakeKey
 	CalendarKey
+	StartKey
+	EarlierKey
 )
 
 // ParseKey says what a key in the queue's span holds, and of which job, worker, schedule, tenant or batch.
@@ -218,6 +234,10 @@ func parseKey(path string) (kind KeyKind, name string) {
 		kind = CalendarKey
 	case dir == refusedDir:
 		return RefusedKey, segment
+	case dir == earlierDir:
+		return EarlierKey, segment
+	case dir == startsDir:
+		kind = StartKey
 	case dir == wakesDir:
 		kind = WakeKey
 	case dir == workersDir && strings.HasSuffix(segment, "/"):

@@ -90,6 +90,9 @@ func (j *FullJob) followUp() (next *Template, option string) {
 func (q Queue) newFollowUp(guarded kv.Write, j FullJob, o outcome, template *Template, option string) *followUp {
 	next := new(*template)
 	next.Labels = next.Labels.Over(j.Added.Over(j.Labels))
+	if !j.Reopened { // the follow-up of a later outcome is other work
+		next.Seed = q.SeedOf(&j).Derive(option)
+	}
 	return &followUp{
 		enqueue: q.enqueueFollowUp(next, o.at),
 		unnamed: func() kv.Write {

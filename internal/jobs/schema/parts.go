@@ -30,6 +30,9 @@ type FullJob struct {
 	Result   json.RawMessage
 	// Added is the labels that its handlers have added.
 	Added label.Set
+	// These two are nil unless it has such a key.
+	Stream  *StreamHead
+	Handoff *Handoff
 	// Unstarted says that the current attempt must run in isolation, and its handler has not started.
 	Unstarted bool
 
@@ -126,6 +129,13 @@ func (j *FullJob) decode(id string, record kv.Entry, parts []kv.Entry) error {
 		case labelsPart:
 			j.Added, _, _ = kv.Decode[label.Set](e)
 			j.Labels = j.Added.Over(j.Labels)
+		case streamPart:
+			head, _, _ := kv.Decode[StreamHead](e) // a corrupt one starts afresh
+			j.Stream = &head
+		case handoffPart:
+			handoff, _, _ := kv.Decode[Handoff](e) // a corrupt one has no token
+			handoff.Revision = e.Modified
+			j.Handoff = &handoff
 		case progressPart:
 			j.Progress = e.Value
 		case resultPart:
@@ -156,7 +166,7 @@ func (j *FullJob) addError(e AttemptError) {
 
 // size is the [Record.Size] to store.
 func (j *FullJob) size() int32 {
-	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result) + int(j.LogBytes)
+	size := j.bodyBytes + j.errorBytes + len(j.Progress) + len(j.Result) + int(j.LogBytes) + j.Stream.Size()
 	if j.Run != nil {
 		size += int(j.Run.Bytes) + int(j.Run.Inbox)
 	}
@@ -169,7 +179,7 @@ func (j *FullJob) size() int32 {
 // isBare reports whether the job has succeeded, and is no more than its record. Most are, and the archiver then reads nothing.
 func (j *FullJob) isBare() bool {
 	firstTry := j.State == Succeeded && j.Reruns == 0 && j.Run == nil && j.Suspicion() == Clear
-	return firstTry && j.Body != nil && j.Added == nil && j.bodyBytes+j.errorBytes+len(j.Progress)+len(j.Result)+int(j.LogBytes) == 0
+	return firstTry && j.Body != nil && j.Added == nil && j.Stream == nil && j.Handoff == nil && j.bodyBytes+j.errorBytes+len(j.Progress)+len(j.Result)+int(j.LogBytes) == 0
 }
 
 // storeState adds to guarded the operations that store the job's record, and any errors that

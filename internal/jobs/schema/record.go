@@ -80,6 +80,9 @@ type Record struct {
 	// BackingOff says that a schedule's job waits for a retry, and that its handler did not choose the wait.
 	BackingOff bool `json:"backing_off,omitempty"`
 
+	// HandedOff says that the job waits for an outcome from outside: see handoff.go.
+	HandedOff bool `json:"handed_off,omitempty"`
+
 	// Reruns counts its assignments after the first, and LogBytes is about what their logs take: see log.go.
 	Reruns   int32 `json:"reruns,omitempty"`
 	LogBytes int32 `json:"log_bytes,omitempty"`
@@ -147,7 +150,7 @@ func (r *Record) Phase(now stamp.Time) Phase {
 	switch {
 	case r.State != Pending:
 		return cmp.Or(Phase(r.State), Corrupt)
-	case r.Due() > now && r.IsParked():
+	case r.Due() > now && (r.IsParked() || r.HandedOff):
 		return Waiting
 	case r.Due() > now:
 		return Scheduled

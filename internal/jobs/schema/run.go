@@ -42,6 +42,12 @@ type RunState struct {
 	// Bytes is the size of its steps, and Inbox that of the signals which it has not received, as last measured.
 	Bytes int32 `json:"bytes,omitempty"`
 	Inbox int32 `json:"inbox,omitempty"`
+	// Unread is [Inbox.Unread], likewise.
+	Unread int32 `json:"unread,omitempty"`
+	// Starter names the signal that has started it, if one has.
+	Starter string `json:"starter,omitempty"`
+	// Tick says that a schedule has started it, at its time: see [Seed].
+	Tick bool `json:"tick,omitempty"`
 }
 
 // A Block says why a run cannot go on with the code that is deployed.
@@ -167,23 +173,45 @@ func (r *Record) endPass(o outcome) {
 }
 
 // RunSize is how much a run stores beside its job, for retention.
-type RunSize struct{ Steps, Inbox int }
+type RunSize struct{ Steps, Inbox, Unread int }
+
+// With returns the size with that of an inbox.
+func (size RunSize) With(inbox *Inbox, run *RunState) RunSize {
+	return RunSize{Steps: size.Steps, Inbox: inbox.Size(), Unread: inbox.Unread(run)}
+}
 
 // SetRunSize records what an attempt has measured.
 func (r *Record) SetRunSize(size RunSize) {
 	r.editRun(func(run *RunState) {
 		run.Bytes = int32(size.Steps)
 		run.Inbox = int32(size.Inbox)
+		run.Unread = int32(size.Unread)
 	})
 }
 
-// SetInboxSize is the write that has retention count the signals which came after a finished run's last attempt.
-// It reports false if the job's size stays as it is.
-func (q Queue) SetInboxSize(j FullJob, inbox int) (w kv.Write, changes bool) {
-	before := j.Size
-	j.SetRunSize(RunSize{Steps: int(j.Run.Bytes), Inbox: inbox})
+// SetInboxSize is the write that has a finished run count the signals which came after its last attempt. It reports false
+// if that changes nothing which matters.
+func (q Queue) SetInboxSize(j FullJob, inbox *Inbox) (w kv.Write, changes bool) {
+	before := j.Record
+	j.SetRunSize(RunSize{Steps: int(j.Run.Bytes)}.With(inbox, j.Run))
 	w = q.storeState(q.unchanged("measure run", &j.Job), &j)
-	return w, j.Size != before
+	return w, j.Size != before.Size || j.Run.Unread != before.Run.Unread
+}
+
+// Unread counts the signals that a run has ended without receiving.
+func (r *Record) Unread() int {
+	if r.Run == nil || !r.State.Final() {
+		return 0
+	}
+	return int(r.Run.Unread)
+}
+
+// Recounted is a change that also has only so many signals count towards [MaxSignals].
+func (a Attempt) Recounted(c Change, unreadSignals int) Change {
+	for _, op := range a.Session.queue.restartSignalCount(a.JobID, unreadSignals) {
+		c = c.With(op)
+	}
+	return c
 }
 
 // BecomeRun hands back a job that was enqueued as a plain one, but has a workflow for its handler.
@@ -258,16 +286,16 @@ func (a Attempt) handBackWithBody(j FullJob, body []byte) Change {
 // signals that it has not received stay, and count towards [MaxSignals].
 func (a Attempt) Continue(j FullJob, args json.RawMessage, unreadSignals int, now stamp.Time) Change {
 	q := a.Session.queue
-	j.Run = &RunState{Inbox: j.Run.Inbox}
-	j.Enqueued = max(now, j.Enqueued+1) // the ids of steps are made from this
+	j.Work.Seed = q.SeedOf(&j).Derive("continued")
+	j.Run = &RunState{Inbox: j.Run.Inbox, Unread: j.Run.Unread, Starter: j.Run.Starter}
+	j.Enqueued = max(now, j.Enqueued+1)
 	j.Failures = 0
 	j.Lost = 0
 	j.retryIn(0, now)
 	j.Work.Args = args
 	change := a.handBackWithBody(j, j.Work.encode())
 	change.Write.Ops = append(change.Write.Ops, kv.DeleteSpan(q.stepsSpan(j.ID)))
-	change.Write.Ops = append(change.Write.Ops, q.restartSignalCount(j.ID, unreadSignals)...)
-	return change
+	return a.Recounted(change, unreadSignals)
 }
 
 // A RunEnd is how an attempt ends a run that has not succeeded, once it has nothing more to do.

@@ -25,6 +25,7 @@ const (
 	SignalStep StepKind = "signal"
 	ChildStep  StepKind = "child"
 	BatchStep  StepKind = "batch"
+	AnswerStep StepKind = "answer"
 )
 
 // Registered is the state of an undo that the run owes if it does not succeed, and has not begun.
@@ -67,7 +68,11 @@ type StepRecord struct {
 	TimedOut bool   `json:"timed_out,omitempty"`
 	// Signals is those that it waits for, and then the one that it received.
 	Signals []string `json:"signals,omitempty"`
-	Child   *Child   `json:"child,omitempty"`
+	// Request is the id of the question that it has received.
+	Request string `json:"request,omitempty"`
+	// Streamed is the number of its first chunk, if it has succeeded with any.
+	Streamed int64  `json:"streamed,omitempty"`
+	Child    *Child `json:"child,omitempty"`
 
 	// Began is stored with the run's first step, so that it costs no commit.
 	Began *Beginning `json:"began,omitempty"`
@@ -232,4 +237,9 @@ func (q Queue) RecordStep(id string, s *Step) kv.Write {
 		Guards: []kv.Guard{kv.WrittenFewerThan(key, s.Writes+1).Or(ErrStepRecorded)},
 		Ops:    []kv.Op{put},
 	}
+}
+
+// PutState is the write of a run's state, which is its job's progress. Commit it with a step.
+func (q Queue) PutState(id string, state json.RawMessage) kv.Write {
+	return kv.Write{Verb: "save the state of run", Name: id, Ops: []kv.Op{{Key: q.partKey(id, progressPart), Value: state}}}
 }

@@ -87,6 +87,8 @@ type Body struct {
 	Follows *BatchResult `json:"follows,omitempty"`
 	// Held, for a child, is the concurrency keys that the runs above it hold: see [HeldKey].
 	Held []string `json:"held_keys,omitempty"`
+	// Seed is set if the job's keys derive from what has led to it, and not from its own id: see [Seed].
+	Seed string `json:"seed,omitempty"`
 }
 
 func (b Body) encode() []byte {

@@ -20,6 +20,9 @@ func TickID(schedule string, incarnation int64, instant stamp.Time) string {
 func (s *Schedule) NewJob(now stamp.Time) Job {
 	j := s.Job.NewJob(now)
 	j.Schedule = s.Name
+	if j.Run != nil {
+		j.Run.Tick = true
+	}
 	if j.Key == "" && s.Overlap != OverlapAllow {
 		j.Key = Reserved + "schedule:" + s.Name
 	}
@@ -53,6 +56,9 @@ func (q Queue) EnqueueScheduled(s *Schedule, jobs []Job) []kv.Write {
 	body := s.Job.encode() // one copy serves them all
 	writes := make([]kv.Write, len(jobs))
 	for i, j := range jobs {
+		if j.Run != nil {
+			j.Run = &RunState{} // an earlier run of that instant may have been undone, so the steps get new ids
+		}
 		writes[i] = q.create(j, body, q.withRoom(&j, q.Gate().Admit())...)
 		writes[i].Guards = append(writes[i].Guards, kv.Created(q.scheduleKey(s.Name), s.Incarnation))
 	}

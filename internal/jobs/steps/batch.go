@@ -171,7 +171,7 @@ func (s *step) nextMembers(jobs []schema.Template, ids []string) (members []NewJ
 		}
 		t.Queue = s.Child.Queue
 		t.Batch = s.Child.Name
-		member := s.newJob(t)
+		member := s.newJob(t, strconv.Itoa(i))
 		member.Job.ID = ids[i]
 		members = append(members, member)
 	}
@@ -194,7 +194,7 @@ func (s *step) findEarlierMembers(members []NewJob, ids []string) error {
 			return &Refused{Err: errRunIsGone(m.Job.ID)}
 		}
 		if old != nil && (m.Template.ID == "" || familyOf(old.Batch) == familyOf(s.Child.Name)) && old.Batch != s.Child.Name {
-			m.Old = &old.Job
+			m.Old = old
 			m.Redo = s.Child.Redo
 		}
 	}

@@ -40,6 +40,10 @@ func (r *Run) branchOf(ctx context.Context) *branch {
 
 func (b *branch) isStopped() bool { return b != nil && (b.stopped || b.parent.isStopped()) }
 
+func (b *branch) isWithin(outer *branch) bool {
+	return b != nil && (b == outer || b.parent.isWithin(outer))
+}
+
 // All calls each function in a goroutine and a branch of its own, and waits for them. While any branch
 // has stopped, so has the caller's. Otherwise it returns their errors, joined.
 func (r *Run) All(ctx context.Context, functions []func(context.Context) error) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/lossless"
@@ -68,13 +69,13 @@ func (s *step) startJob(t schema.Template, shape handler.Shape) error {
 	}
 
 	t.Parent = s.newChild(t.Queue)
-	child := s.newJob(&t)
+	child := s.newJob(&t, "")
 	isRun := old != nil && old.Run != nil
 	if earlier != nil && t.ID == "" && (redo != schema.Renew || isRun) {
 		child.Job.ID = earlier.Name
 	}
 	if old != nil && old.ID == child.Job.ID && earlier.Queue == t.Queue {
-		child.Old = &old.Job
+		child.Old = old
 		child.Redo = redo
 		oldArgs, err := r.Journal.OpenOfChild(r.ctx, old.Work.Args)
 		if err != nil {
@@ -136,7 +137,10 @@ func (s *step) newChild(queue string) *schema.Parent {
 	return &schema.Parent{Queue: call.Queue, ID: call.ID, Mailbox: s.Child.Mailbox, Pass: call.Run.Pass, Undo: s.Kind == schema.UndoStep}
 }
 
-func (s *step) newJob(t *schema.Template) NewJob {
+// newJob makes the step's child, or the member at some place in its batch.
+func (s *step) newJob(t *schema.Template, place string) NewJob {
+	// A child of a later pass may follow one that has been undone, so it must not share that one's keys.
+	t.Seed = schema.Digest(s.id(), strconv.Itoa(int(s.run.Call.Run.Pass)), place)
 	t.Tenant = cmp.Or(t.Tenant, s.run.Call.Tenant)
 	t.Labels = t.Labels.Over(s.run.Call.AllLabels())
 	t.Held = s.run.Call.Run.HeldKeys

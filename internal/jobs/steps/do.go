@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +27,7 @@ type Try struct {
 	Name   string
 	ID     string
 	Number int
+	Source handler.Source
 
 	mu     sync.Mutex
 	staged []store.Write
@@ -60,7 +63,18 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 		return s.park(s.Until)
 	}
 	try := &Try{Call: r.Call, Name: s.Name, ID: s.id(), Number: s.Attempts + 1}
+	try.Source = handler.Source{Key: r.streamPrefix() + s.Name, Step: s.Name, Attempt: try.Number}
+	r.Call.Stream.Forget(r.hasStreamedAll)
+	r.Call.Stream.Begin(try.Source, s.setAside.Streamed)
+	s.setAside.Streamed = 0
+	shown := s.showIfSlow()
 	result, err := s.invoke(ctx, policy.Timeout, try, f)
+	if err := shown(); err != nil {
+		return err
+	}
+	if unsaved := r.Call.FlushStream(r.ctx); unsaved != nil {
+		return r.abandon(unsaved)
+	}
 	switch {
 	case err != nil && r.ctx.Err() != nil:
 		return r.abandon(context.Cause(r.ctx)) // no fault of the step's
@@ -79,13 +93,49 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 	return s.retryOrFail(err, policy)
 }
 
+// streamPrefix tells a step from one of its name in an earlier run of the stream.
+func (r *Run) streamPrefix() string { return strconv.FormatInt(int64(r.Call.Run.Enqueued), 10) + " " }
+
+// hasStreamedAll reports whether a source is that of an earlier run, or of a step that has succeeded. The stored head still has
+// such a one, since chunks are saved before their step.
+func (r *Run) hasStreamedAll(key string) bool {
+	name, isOurs := strings.CutPrefix(key, r.streamPrefix())
+	return !isOurs || r.history.hasSucceeded(name)
+}
+
+// showIfSlow records the step as begun if it takes a while, and the run's state with it. Call shown once its function has returned.
+func (s *step) showIfSlow() (shown func() error) {
+	if s.run.ShowAfter == 0 {
+		return func() error { return nil }
+	}
+	saved := make(chan error, 1)
+	timer := time.AfterFunc(s.run.ShowAfter, func() {
+		if !s.isNew && s.Until == 0 && s.run.state.peek() == nil {
+			saved <- nil
+			return
+		}
+		s.Until = 0
+		saved <- s.save(Entry{})
+	})
+	return func() error {
+		if timer.Stop() {
+			return nil
+		}
+		return <-saved
+	}
+}
+
 func (s *step) succeed(result json.RawMessage, shape handler.Shape, try *Try) error {
 	before := s.StepRecord
 	s.State = schema.Succeeded
 	s.setResult(result, shape)
 	s.Attempts++
 	s.Until = 0
+	s.Streamed = try.Call.Stream.First(try.Source)
 	err := s.save(Entry{Staged: try.stagedWrites()})
+	if err == nil {
+		try.Call.Stream.End(try.Source)
+	}
 	if refused, ok := errors.AsType[*Refused](err); ok {
 		s.StepRecord = before
 		return fmt.Errorf("the staged writes were refused: %w", refused.Err)
@@ -123,8 +173,8 @@ func (s *step) retryOrFail(cause error, policy handler.Policy) error {
 func (s *step) invoke(ctx context.Context, timeout time.Duration, try *Try, f StepFunc) (result json.RawMessage, err error) {
 	r := s.run
 	if r.Intercept != nil {
-		if err := r.Intercept(s.Name); err != nil {
-			return nil, callback.Catch(func() error { return err })
+		if result, err := r.Intercept(s.Name); result != nil || err != nil {
+			return result, callback.Catch(func() error { return err })
 		}
 	}
 	if ctx.Done() != r.ctx.Done() {

@@ -7,14 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/tenure/tenure/store"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
+	"github.com/tenure/tenure/store"
 )
 
 // A Func is a workflow's function. It returns its result as JSON.
@@ -27,8 +27,10 @@ type Config struct {
 	Log     *zap.Logger
 	// Version is that of the workflow's code.
 	Version int
-	// Intercept, if set, is called before each attempt at a step or an undo. An error takes the place of that attempt.
-	Intercept func(step string) error
+	// Intercept, if set, is called before each attempt at a step or an undo. A result or an error takes the place of that attempt.
+	Intercept func(step string) (json.RawMessage, error)
+	// ShowAfter, unless it is zero, has a step that has run for this long recorded as begun.
+	ShowAfter time.Duration
 }
 
 // An attempt is what the calls of the function in one [Execute] share.
@@ -38,6 +40,7 @@ type attempt struct {
 	fn      Func
 	history *history
 	inbox   inbox
+	state   state
 }
 
 // Execute is the handler of a run's job. It leaves in the call's output what becomes of the run.
@@ -109,13 +112,17 @@ func (a *attempt) block(why blocked) handler.RunOutput {
 
 // measure adds the run's size to an output. If the inbox cannot be read, the last measure of that stands.
 func (a *attempt) measure(output *handler.RunOutput) {
-	output.Size = &schema.RunSize{Steps: a.history.size(), Inbox: int(a.Call.Run.Inbox)}
-	if a.Call.Run.First || a.ctx.Err() != nil {
+	run := a.Call.Run
+	output.Size = &schema.RunSize{Steps: a.history.size(), Inbox: int(run.Inbox), Unread: int(run.Unread)}
+	if run.First {
+		a.inbox.assumeEmpty()
+	}
+	if a.ctx.Err() != nil {
 		return
 	}
 	if unread, err := a.inbox.unread(a.ctx); err == nil {
-		output.Size.Inbox = unread.Size()
-		output.Unread = len(unread.Signals)
+		output.Size = new(output.Size.With(unread, &run.RunState))
+		output.Inbox = unread
 	}
 }
 
@@ -132,6 +139,12 @@ func (a *attempt) advance() (handler.RunOutput, error) {
 	result, err := r.call()
 	if err != nil || r.parkUntil != 0 || r.fatal != nil {
 		r.recordLastUndos()
+	}
+	if r.broken == nil {
+		r.broken = a.saveState()
+	}
+	if r.broken == nil && r.next != nil && r.hasReceived {
+		r.broken = a.Journal.ForgetRequests(a.ctx)
 	}
 	switch {
 	case r.broken != nil:

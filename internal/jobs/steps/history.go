@@ -91,6 +91,13 @@ func (h *history) find(name string, kind schema.StepKind) *step {
 	return s
 }
 
+func (h *history) hasSucceeded(name string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.stored[name]
+	return s.State == schema.Succeeded && h.notes.RedoOf(s.Seq) == 0
+}
+
 func (h *history) nextSeq() int32 {
 	h.mu.Lock()
 	defer h.mu.Unlock()

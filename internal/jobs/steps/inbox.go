@@ -42,6 +42,15 @@ func (in *inbox) unread(ctx context.Context) (*schema.Inbox, error) {
 	return in.read, err
 }
 
+// assumeEmpty spares a read, unless there has been one.
+func (in *inbox) assumeEmpty() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.read == nil {
+		in.read = &schema.Inbox{}
+	}
+}
+
 // load reads the inbox, once. The caller holds the mutex.
 func (in *inbox) load(ctx context.Context) error {
 	if in.read != nil {

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/tenure/tenure/internal/base/stamp"
@@ -19,6 +20,9 @@ type Journal interface {
 	// Save applies an entry under the attempt's fence, all or nothing. If what goes with the step
 	// is at fault, it fails with a [*Refused]. Any other error ends the attempt.
 	Save(ctx context.Context, e *Entry) error
+
+	// ForgetRequests deletes the oldest of those that the run has had, if there are many.
+	ForgetRequests(ctx context.Context) error
 
 	// Open reads such a result or payload. OpenOfChild reads the content of a child, whose tenant may be another.
 	Open(ctx context.Context, stored []byte) ([]byte, error)
@@ -47,6 +51,11 @@ type Entry struct {
 	Staged []store.Write
 	// Received is a signal to remove from the inbox.
 	Received *schema.Signal
+	// Question is one that the step answers with its result, or refuses for a reason. If it has a key, it is still in the inbox.
+	Question *schema.Signal
+	Refusal  string
+	// State, unless it is nil, is the run's new one.
+	State json.RawMessage
 	// Unchanged, for a timeout, is an inbox that must not have had a signal since it was read.
 	Unchanged *schema.Inbox
 	// Children is jobs to enqueue.
@@ -76,7 +85,7 @@ type NewJob struct {
 	Template *schema.Template
 	Job      schema.Job
 	// Old, if it is set, is the earlier child whose place it takes: see [schema.Queue.RestartChild].
-	Old  *schema.Job
+	Old  *schema.FullJob
 	Redo schema.Redo
 }
 

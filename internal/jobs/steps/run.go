@@ -43,6 +43,8 @@ type Run struct {
 	stoppedAt string
 	failures  []*Failure
 	returned  bool
+	// hasReceived says that the function has come to a wait for a signal.
+	hasReceived bool
 
 	// With any of these, the function's own result is ignored. The first that is set decides.
 	broken    error // the attempt fails, and the job is retried
@@ -132,6 +134,16 @@ func (r *Run) Continue(args json.RawMessage) error {
 
 // Version is that of the workflow under which the run began.
 func (r *Run) Version() int { return r.history.version() }
+
+// longAt is the steps at which a run should start afresh, since each wait has it read them all.
+const longAt = 100
+
+// IsLong reports whether the function has come to that many. It is the same at the same point of each call.
+func (r *Run) IsLong() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.asked) >= longAt
+}
 
 // unasked is how many recorded steps the function has not asked for.
 func (r *Run) unasked() int { return r.recorded - r.replayed }

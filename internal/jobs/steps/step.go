@@ -3,6 +3,7 @@ package steps
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -89,6 +90,7 @@ func (r *Run) begin(ctx context.Context, req request) (s *step, skip bool, _ err
 	case r.mode == skipping && !req.hasResult && r.isInTheWay(s):
 		return nil, true, nil
 	case s.State != schema.Pending:
+		r.state.passed(b)
 	case r.mode != advancing || b.isStopped():
 		b.stopped = true
 		if s.isNew {
@@ -140,10 +142,7 @@ func (s *step) follow(u *undo) {
 }
 
 // id is the idempotency key of the step.
-func (s *step) id() string {
-	call := s.run.Call
-	return schema.Digest(call.Queue, call.ID, strconv.FormatInt(int64(call.Run.Enqueued), 10), strconv.Itoa(int(s.Edition)), s.Name)
-}
+func (s *step) id() string { return s.run.Call.Seed.Derive(strconv.Itoa(int(s.Edition)), s.Name) }
 
 // claimName checks the name of a step or an undo. The caller holds the mutex.
 func (r *Run) claimName(b *branch, name string) error {
@@ -188,7 +187,10 @@ func (s *step) save(e Entry) error {
 	if s.Kind == schema.UndoStep && s.State != schema.Registered {
 		save = s.run.history.save
 	}
-	err := save(s.run.ctx, &e)
+	err := s.run.state.with(s.run.Call, func(state json.RawMessage) error {
+		e.State = state
+		return save(s.run.ctx, &e)
+	})
 	_, refused := errors.AsType[*Refused](err)
 	switch {
 	case err == nil:

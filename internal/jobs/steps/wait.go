@@ -44,6 +44,7 @@ type Case struct {
 // Receive waits for the first of some signals, without a time limit if timeout is zero. The record that it
 // returns has the name and the payload of the one that it received.
 func (r *Run) Receive(ctx context.Context, name string, timeout time.Duration, cases []Case) (schema.StepRecord, error) {
+	r.locked(func() { r.hasReceived = true })
 	return r.take(ctx, request{name: name, kind: schema.SignalStep, hasResult: true}, func(s *step) error {
 		if s.isNew && timeout != 0 {
 			s.Until = s.Started.Add(timeout)
@@ -56,7 +57,7 @@ func (s *step) receive(cases []Case) error {
 	var problem string
 	var shape handler.Shape
 	var content []byte
-	var unread error
+	var unread, misfit error
 	signal, inbox, err := s.run.inbox.take(s.run.ctx, func(signal *schema.Signal) bool {
 		i := slices.IndexFunc(cases, func(c Case) bool { return c.Signal == signal.Name })
 		if i < 0 || unread != nil {
@@ -67,16 +68,25 @@ func (s *step) receive(cases []Case) error {
 			return false
 		}
 		shape = cases[i].Shape
-		err := callback.Catch(func() error { return cases[i].Check(content) })
-		if err != nil {
-			problem = schema.ErrorText(fmt.Sprintf("a signal %q was passed over, as its payload does not decode: %v", signal.Name, err))
+		misfit = callback.Catch(func() error { return cases[i].Check(content) })
+		if misfit != nil && !signal.Asks {
+			problem = schema.ErrorText(fmt.Sprintf("a signal %q was passed over, as its payload does not decode: %v", signal.Name, misfit))
 		}
-		return err == nil
+		return misfit == nil || signal.Asks
 	})
 	if err := cmp.Or(err, unread); err != nil {
 		return s.run.abandon(err)
 	}
+	if signal != nil && misfit != nil { // its caller waits, and must be told
+		if err := s.save(Entry{Question: signal, Refusal: schema.ErrorText("its payload does not decode: " + misfit.Error())}); err != nil {
+			return err
+		}
+		return s.receive(cases)
+	}
 	if signal != nil {
+		if signal.Asks {
+			s.Request = signal.Request
+		}
 		s.State = schema.Succeeded
 		s.Signals = []string{signal.Name}
 		s.setResult(content, shape)
@@ -110,5 +120,19 @@ func (s *step) timeOut(inbox *schema.Inbox) error {
 	if _, refused := errors.AsType[*Refused](err); refused {
 		return s.park(s.run.now())
 	}
+	return err
+}
+
+// Answer is a step that answers a question with a value, or refuses it for a reason. A plain signal has no request, and gets neither.
+func (r *Run) Answer(ctx context.Context, name string, question schema.Signal, value json.RawMessage, refusal string) error {
+	_, err := r.take(ctx, request{name: name, kind: schema.AnswerStep}, func(s *step) error {
+		s.State = schema.Succeeded
+		s.setResult(value, nil)
+		s.Error = schema.ErrorText(refusal)
+		if question.Request == "" {
+			return s.save(Entry{})
+		}
+		return s.save(Entry{Question: &question, Refusal: s.Error})
+	})
 	return err
 }

@@ -44,8 +44,10 @@ type attempt struct {
 	batch       string // the job's, which a handler's goroutines may still read after the job has changed
 	reruns      int32  // likewise
 	tenant      string // likewise
-	logSaver    logSaver
-	log         *schema.AttemptLog // once its handler has returned, if that has logged
+	logSaver    saver
+	streamSaver saver
+	handoff     atomic.Pointer[schema.Handoff] // the job's, which its handler can replace
+	log         *schema.AttemptLog             // once its handler has returned, if that has logged
 	policy      handler.Policy
 	spanCtx     context.Context // nil if no handler was called
 	endSpan     func(failed bool)
@@ -92,6 +94,13 @@ func (a *attempt) Commit(ctx context.Context, progress json.RawMessage, writes [
 // SaveLabels implements [handler.Committer].
 func (a *attempt) SaveLabels(ctx context.Context, added label.Set) error {
 	_, err := a.session.worker.DB.Committer().Commit(ctx, a.writes().SaveLabels(added))
+	return err
+}
+
+// SaveChunks implements [handler.Committer].
+func (a *attempt) SaveChunks(ctx context.Context, next schema.Append) error {
+	save := a.sealLater("write to the stream of job", func(s *payload.Sealer) kv.Write { return a.writes().SaveChunks(s, a.tenant, next) })
+	_, err := a.session.worker.DB.Committer().CommitWithRetry(ctx, save) // a second copy changes nothing
 	return err
 }
 

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 
 	"go.uber.org/zap"
@@ -18,7 +19,7 @@ func (p *Pool) storeDefaults(ctx context.Context) bool {
 		if p.withDefaults[kind] == h {
 			continue
 		}
-		if err := putDefaults(ctx, db, kind, h); err != nil {
+		if err := cmp.Or(putMessages(ctx, db, kind, h), putDefaults(ctx, db, kind, h)); err != nil {
 			db.Process().Log.Debug("a kind's defaults are not stored yet", zap.String("kind", kind), zap.Error(err))
 			return false
 		}
@@ -41,5 +42,15 @@ func putDefaults(ctx context.Context, db *kv.DB, kind string, h *Handler) error 
 		return nil
 	}
 	_, err = db.Committer().Commit(ctx, s.Guard(schema.SetDefaults(db.Root(), kind, value)))
+	return err
+}
+
+func putMessages(ctx context.Context, db *kv.DB, kind string, h *Handler) error {
+	key := schema.MessagesKey(db.Root(), kind)
+	stored, _, err := db.Reader().Get(ctx, key)
+	if err != nil || bytes.Equal(stored.Value, h.Messages) {
+		return err
+	}
+	_, err = db.Committer().Commit(ctx, schema.SetMessages(db.Root(), kind, h.Messages))
 	return err
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -22,6 +23,8 @@ type result struct {
 	err    error         // what the handler returned
 	cause  error         // why its context had ended by then, if it had
 	output handler.Output
+	// endsHandoff says that there was no call, since the outcome comes from outside.
+	endsHandoff bool
 }
 
 // An ending is how an attempt ended, as metrics name it.
@@ -68,7 +71,11 @@ func (a *attempt) finish(r result) {
 		a.log = new(r.output.Log)
 		a.job.CountLog(a.log)
 	}
-	if r.called && r.err == nil && r.output.Run == nil && r.output.Result == nil && len(r.output.Staged) == 0 && a.log == nil {
+	if h := a.handoff.Load(); h != nil {
+		a.job.Handoff = h
+	}
+	hasOutput := r.output.Run != nil || r.output.Result != nil || len(r.output.Staged) > 0 || a.log != nil || a.job.Handoff != nil
+	if r.called && r.err == nil && !hasOutput {
 		change := a.writes().Succeed(a.job, nil, a.session.worker.now())
 		if change.OnlyRecord() {
 			a.session.successes.add(success{attempt: a, change: change})
@@ -83,6 +90,9 @@ func (a *attempt) decide(r result, s *payload.Sealer) decision {
 	writes := a.writes()
 	now := a.session.worker.now()
 	retry := handler.AsRetryError(r.err)
+	if d, ok := a.decideHandoff(r, s, now); ok {
+		return d
+	}
 	if awaited := s.Keeper().Awaited(r.err); awaited != 0 && retry == nil {
 		a.job.Needs |= awaited
 		return decision{ending: handedBack, change: writes.Snooze(a.job, lackDelay, now)}
@@ -115,7 +125,13 @@ func (a *attempt) decide(r result, s *payload.Sealer) decision {
 		// The error is not encrypted, which would give the tenant a new key.
 		return decision{ending: failed, change: writes.Fail(a.job, payload.ErrErased.Error(), now), err: err}
 	}
-	why := schema.SealError(s, a.tenant, err.Error())
+	return a.decideFailure(err, schema.SealError(s, a.tenant, err.Error()), now)
+}
+
+// decideFailure is for an attempt that has failed. why is its error as it is stored.
+func (a *attempt) decideFailure(err error, why string, now stamp.Time) decision {
+	writes := a.writes()
+	retry := handler.AsRetryError(err)
 	failures := int(a.job.Failures) + 1
 	if a.policy.Exhausted(failures) || retry != nil && retry.Permanent {
 		return decision{ending: failed, change: writes.Fail(a.job, why, now), err: err}
@@ -129,6 +145,9 @@ func (a *attempt) decide(r result, s *payload.Sealer) decision {
 	}
 	return decision{ending: retried, change: writes.Retry(a.job, why, wait, now), err: err}
 }
+
+// recountAfter is how many signals a run receives before those stop counting towards its limit.
+const recountAfter = 50
 
 // decideRun reports false if the handler of a workflow leaves the decision to its error.
 func (a *attempt) decideRun(run *handler.RunOutput, s *payload.Sealer, now stamp.Time) (_ decision, ok bool) {
@@ -144,12 +163,17 @@ func (a *attempt) decideRun(run *handler.RunOutput, s *payload.Sealer, now stamp
 	case run.Become:
 		return decision{ending: handedBack, change: writes.BecomeRun(a.job)}, true
 	case run.ParkUntil != 0:
-		return decision{ending: parked, change: writes.Park(a.job, run.ParkUntil, run.AwaitsChild, now)}, true
+		change := writes.Park(a.job, run.ParkUntil, run.AwaitsChild, now)
+		if in := run.Inbox; in != nil && in.Counted-len(in.Signals) >= recountAfter {
+			change = writes.Recounted(change, len(in.Signals))
+		}
+		return decision{ending: parked, change: change}, true
 	case run.Continue != nil:
 		args := s.Value(a.tenant, "Args", run.Continue, payload.MaxInput)
 		j := a.job
 		j.Needs |= payload.NeedsOf(args)
-		return decision{ending: parked, change: writes.Continue(j, args, run.Unread, now)}, true
+		unread := len(cmp.Or(run.Inbox, &schema.Inbox{}).Signals)
+		return decision{ending: parked, change: writes.Continue(j, args, unread, now)}, true
 	case run.End != nil && run.End.Why != "":
 		end := *run.End
 		end.Why = schema.SealError(s, a.tenant, end.Why)
@@ -165,6 +189,7 @@ func (a *attempt) record(r result) {
 	w := a.session.worker
 	var d decision
 	var unsealed error
+	looks := 0
 	err := payload.Patiently(a.session.ctx, func() error {
 		s := w.payloads.Sealer(a.session.ctx)
 		if r.called {
@@ -176,7 +201,12 @@ func (a *attempt) record(r result) {
 		if s.Err != nil {
 			return s.Err
 		}
-		return a.commitChange(change, s.Basis, d.staged)
+		err := a.commitChange(change, append(s.Basis, a.premises(r, d, looks)...), d.staged)
+		if errors.Is(err, errPremise) {
+			looks++
+			return cmp.Or(a.lookAgain(r), err)
+		}
+		return err
 	})
 	switch {
 	case err == nil:
@@ -195,6 +225,43 @@ func (a *attempt) record(r result) {
 		a.session.end(err)
 		a.recorded(fenced, nil)
 	}
+}
+
+// errPremise has the decision made again.
+var errPremise = fmt.Errorf("a signal or an outcome has come since: %w", kv.ErrOutdated)
+
+// premises is the guards on what others can write without changing the job's record. A run's outcome counts its unread signals, but
+// does not wait for a lull in those: its leader counts any more.
+func (a *attempt) premises(r result, d decision, looks int) (guards []kv.Guard) {
+	const maxLooks = 2
+	q := a.session.worker.queue
+	if a.job.Handoff != nil && r.called {
+		guards = append(guards, q.HandoffUnchanged(a.job.ID, a.job.Handoff).Or(errPremise))
+	}
+	mayEnd := d.ending == succeeded || d.ending == failed || d.ending == undone
+	if run := r.output.Run; run != nil && run.Inbox != nil && mayEnd && looks < maxLooks {
+		guards = append(guards, q.NoSignalSince(a.job.ID, run.Inbox.Revision).Or(errPremise))
+	}
+	return guards
+}
+
+// lookAgain reads those anew.
+func (a *attempt) lookAgain(r result) error {
+	w := a.session.worker
+	if run := r.output.Run; run != nil && run.Inbox != nil {
+		inbox, err := w.queue.ReadInbox(a.session.ctx, w.DB.Reader(), a.job.ID)
+		if err == nil {
+			run.Inbox = &inbox
+			run.Size = new(run.Size.With(&inbox, a.job.Run))
+		}
+		return err
+	}
+	stored, err := w.queue.LoadJob(a.session.ctx, w.DB.Reader(), a.job.ID)
+	if kv.Transient(err) {
+		return err
+	}
+	a.job.Handoff = cmp.Or(stored.Handoff, &schema.Handoff{})
+	return nil
 }
 
 // commitChange keeps trying until etcd answers or the session ends.

@@ -21,6 +21,8 @@ type Handler struct {
 	Defaults []byte
 	// DefaultsHaveArgs says that they have a follow-up, and so count as content.
 	DefaultsHaveArgs bool
+	// Messages is what a workflow has declared, as JSON, or nil.
+	Messages []byte
 	// Run makes one attempt. It is user code: it may panic, or never return.
 	Run func(ctx context.Context, call *handler.Call, args json.RawMessage) error
 }

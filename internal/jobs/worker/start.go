@@ -29,6 +29,11 @@ func (a *attempt) run() {
 		a.finish(result{})
 		return
 	}
+	a.handoff.Store(a.job.Handoff)
+	if a.handoffIsOver() {
+		a.endHandoff(h)
+		return
+	}
 	a.hasSlot = w.pool.slots.acquire(a.ctx, &w.slotUser)
 	if !a.hasSlot {
 		a.finish(result{})
@@ -110,7 +115,12 @@ func (a *attempt) callHandler(h *Handler, in input, corrupt error) {
 		a.returned = time.Now()
 		metrics.HandlerRan(ctx, w.queue.Name, j.Kind, late, a.returned.Sub(a.began))
 		a.logSaver.end()
+		a.streamSaver.end()
 		call.EndLog()
+		if unsaved := call.FlushStream(a.session.ctx); err == nil {
+			err = unsaved
+		}
+		a.job.Stream = call.Stream.Head()
 		a.finish(result{called: true, err: err, cause: context.Cause(ctx), output: call.Output()})
 	}()
 	a.inHandler.Store(true)
@@ -141,7 +151,7 @@ func (a *attempt) newCall(in input) *handler.Call {
 		IsUndo:      j.IsUndo(),
 		Number:      j.AttemptNumber(),
 		Token:       a.id.token,
-		Enqueued:    j.Enqueued,
+		Seed:        a.session.worker.queue.SeedOf(j),
 		ScheduledAt: j.ScheduledAt().Time(),
 		Committer:   a,
 		IsPrivate:   a.session.worker.payloads.Encrypts(),
@@ -163,7 +173,13 @@ func (a *attempt) newCall(in input) *handler.Call {
 	})
 	a.logSaver.attempt = a
 	a.logSaver.call = call
-	call.Logged = a.logSaver.lineAdded
+	call.Logged = a.logSaver.added
+	a.streamSaver.attempt = a
+	a.streamSaver.call = call
+	a.streamSaver.isStream = true
+	call.Stream.Written = a.streamSaver.added
+	call.Stream.Resume(j.Stream)
+	call.Stream.Begin(call.Source(), 0)
 	return call
 }
 

@@ -25,6 +25,8 @@ type Holder struct {
 	Stored int64
 	// Pruned is the ticket up to which rows had been deleted when the term began.
 	Pruned int64
+	// Reached is the most that Stored had ever been then. A row within that is relayed for the second time.
+	Reached int64
 
 	db         *sql.DB
 	name       string
@@ -36,8 +38,9 @@ func Claim(ctx context.Context, db *sql.DB, cluster string) (*Holder, error) {
 	h := &Holder{db: db, name: kv.Nonce()}
 	err := transact(ctx, db, func(t *tx) {
 		var inUse bool
-		t.queryOne(params{&h.lastTicket, &h.Stored, &h.Pruned, &inUse}, `
-			SELECT last_ticket, stored, pruned, coalesce(cluster <> $1 AND seen BETWEEN now() - make_interval(secs => $2) AND clock_timestamp(), false)
+		t.queryOne(params{&h.lastTicket, &h.Stored, &h.Pruned, &h.Reached, &inUse}, `
+			SELECT last_ticket, stored, pruned, reached,
+				coalesce(cluster <> $1 AND seen BETWEEN now() - make_interval(secs => $2) AND clock_timestamp(), false)
 			FROM tenure.relay FOR UPDATE`, cluster, silence.Seconds())
 		if inUse {
 			t.fail(errInUse)
@@ -63,7 +66,9 @@ func (h *Holder) Follow(ctx context.Context, position int64) (wasRestored bool, 
 // write is a transaction under the holder's fence, which may give out so many tickets.
 func (h *Holder) write(ctx context.Context, tickets int64, do func(*tx)) error {
 	err := transact(ctx, h.db, func(t *tx) {
-		const fence = "UPDATE tenure.relay SET last_ticket = last_ticket + $1, stored = $2, seen = now() WHERE holder = $3 AND last_ticket = $4"
+		const fence = `
+			UPDATE tenure.relay SET last_ticket = last_ticket + $1, stored = $2, reached = greatest(reached, $2), seen = now()
+			WHERE holder = $3 AND last_ticket = $4`
 		if t.exec(fence, tickets, h.Stored, h.name, h.lastTicket) != 1 {
 			t.fail(ErrFenced)
 		}

@@ -20,6 +20,8 @@ type Row struct {
 	Request, Sealed []byte
 	// GeneratedID is set if the request has no id.
 	GeneratedID string
+	// Met is the id of the job or the event that it was a duplicate of, when it was last relayed.
+	Met string
 	// FromGo says that a job has the defaults of its kind already.
 	FromGo bool
 }
@@ -57,11 +59,11 @@ const (
 	rowSize = "octet_length(request) + coalesce(octet_length(sealed), 0)"
 	// createdMicros is exact also before PostgreSQL 14, where extract gives a float.
 	createdMicros = "round(extract(epoch FROM created) * 1000000)::bigint"
-	returningRows = " RETURNING id, ticket, " + createdMicros + ", sort, request, sealed, coalesce(generated_id, ''), from_go"
+	returningRows = " RETURNING id, ticket, " + createdMicros + ", sort, request, sealed, coalesce(generated_id, ''), coalesce(met, ''), from_go"
 )
 
 func rowColumns(r *Row) params {
-	return params{&r.ID, &r.Ticket, &r.Created, &r.Sort, &r.Request, &r.Sealed, &r.GeneratedID, &r.FromGo}
+	return params{&r.ID, &r.Ticket, &r.Created, &r.Sort, &r.Request, &r.Sealed, &r.GeneratedID, &r.Met, &r.FromGo}
 }
 
 func inOrder(rows []Row) []Row {
@@ -124,6 +126,19 @@ func (h *Holder) SetAside(ctx context.Context, rows []Aside) error {
 				SELECT CASE WHEN a.hold IS NULL THEN -2 ELSE -1 END, a.problem, a.hold, a.order_key, a.run_key
 				FROM given, jsonb_to_record(by_ticket -> o.ticket::text) AS a (problem text, hold text, order_key text, run_key text))
 			WHERE ticket = ANY (ARRAY(SELECT jsonb_object_keys(by_ticket)::bigint FROM given))`, asJSON(byTicket))
+	})
+}
+
+// SetMet stores [Row.Met], by ticket.
+func (h *Holder) SetMet(ctx context.Context, ids map[int64]string) error {
+	for ticket, id := range ids {
+		ids[ticket] = asText(id)
+	}
+	return h.write(ctx, 0, func(t *tx) {
+		t.exec(`
+			WITH given AS MATERIALIZED (SELECT $1::text::jsonb AS by_ticket)
+			UPDATE tenure.outbox SET met = (SELECT by_ticket ->> ticket::text FROM given)
+			WHERE ticket = ANY (ARRAY(SELECT jsonb_object_keys(by_ticket)::bigint FROM given))`, asJSON(ids))
 	})
 }
 

@@ -62,6 +62,8 @@ func (h *Holder) Carry(ctx context.Context, o outbox.Order) (changed int64, _ er
 			changed = t.exec(backToWaiting+refused, o.First, o.Last, SweepRows)
 		case outbox.Delete:
 			changed = t.exec("DELETE FROM tenure.outbox"+refused, o.First, o.Last, SweepRows)
+		case outbox.DeleteHeld:
+			changed = t.exec("DELETE FROM tenure.outbox WHERE ticket IN (-1, -2) AND id = $1", o.First)
 		case outbox.Erase:
 			owners := []string{OwnedByTenant(o.Tenant)}
 			for _, topic := range o.Topics {

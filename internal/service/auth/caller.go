@@ -31,6 +31,8 @@ type Caller struct {
 	// ReadOnly takes every write from its role.
 	ReadOnly bool
 	SignedIn bool
+	// Grant, unless it is nil, is all that it may do.
+	Grant *Grant
 
 	hash    string                      // of its key, if it has one
 	isValid func(context.Context) error // nil if nothing can revoke it

@@ -22,6 +22,8 @@ const (
 type session struct {
 	storedKey
 	KeyHash string `json:"key_hash,omitempty"`
+	// Grant is set only for a token that follows a job: see grants.go.
+	Grant *Grant `json:"grant,omitempty"`
 }
 
 var errNoSession = &api.Error{Code: api.Unauthenticated, Message: "your session has ended: sign in again"}

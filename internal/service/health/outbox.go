@@ -55,13 +55,13 @@ func Outbox(o api.Outbox, now time.Time) []api.Finding {
 		r.add(level, fmt.Sprintf("it has not been relayed for %s: %s", span(lag), o.Problem), "mend that, and it catches up by itself")
 	case o.Stale:
 		r.add(level, fmt.Sprintf("nobody has relayed it for %s", span(lag)),
-			`start a node with its database, as "tenure serve --outbox" is; if it is no longer in use: tenure outbox forget --id `+o.ID)
+			`if etcd is full, see to that; otherwise start a node with its database, as "tenure serve --outbox" is; if it is no longer in use: tenure outbox forget --id `+o.ID)
 	case lag > lagNotice:
 		r.add(level, fmt.Sprintf("it is %s behind, with %d rows", span(lag), o.Waiting), "rows come faster than etcd takes them, or a large transaction is being worked off")
 	}
 	if o.Held > 0 {
 		r.add(api.Warning, fmt.Sprintf("%d rows are held, the first for %s: %s", o.Held, span(now.Sub(o.HeldSince)), firstLine(strings.Join(o.Holds, "; "))),
-			"see to that cause, and they go on by themselves, in order")
+			`see to that cause, and they go on by themselves, in order; to give one up: tenure outbox delete --row N --force`)
 	}
 	if len(o.Refusals) > 0 {
 		first := o.Refusals[0]

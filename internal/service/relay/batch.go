@@ -25,6 +25,8 @@ type batch struct {
 	heads map[string]tables.Head
 	// aside is what the database has not been told yet.
 	aside []tables.Aside
+	// met has, by ticket, what each duplicate has met.
+	met map[int64]string
 }
 
 // maxChunk is more rows than a commit takes.
@@ -32,7 +34,7 @@ const maxChunk = 128
 
 // store returns once each row has been stored, held or refused.
 func (t *term) store(ctx context.Context, rows []tables.Row) error {
-	b := &batch{term: t, heads: map[string]tables.Head{}}
+	b := &batch{term: t, heads: map[string]tables.Head{}, met: map[int64]string{}}
 	known := kinds.New(t.jobs, nil)
 	for _, row := range rows {
 		it := t.read(ctx, known, row)
@@ -57,6 +59,11 @@ func (t *term) store(ctx context.Context, rows []tables.Row) error {
 			return err
 		}
 		b.items = slices.DeleteFunc(b.items, func(it *item) bool { return it.isAside || it.Ticket <= t.holder.Stored })
+	}
+	if len(b.met) > 0 {
+		if err := t.holder.SetMet(ctx, b.met); err != nil {
+			return err
+		}
 	}
 	return b.flush(ctx)
 }
@@ -154,6 +161,11 @@ func (b *batch) send(ctx context.Context, chunk []*item) (most int, _ error) {
 	err := b.advance(ctx, chunk[len(chunk)-1].Ticket, writes)
 	if err == nil {
 		b.db.Process().Telemetry.Relayed(ctx, len(chunk))
+		for _, it := range chunk {
+			if it.meets != "" {
+				b.met[it.Ticket] = it.meets
+			}
+		}
 	}
 	refusal, isRefused := errors.AsType[*kv.Refusal](err)
 	if !isRefused || endsTerm(ctx, err) || refusal.Index >= len(sent) && !errors.Is(err, check.ErrTooLarge) {
@@ -161,7 +173,7 @@ func (b *batch) send(ctx context.Context, chunk []*item) (most int, _ error) {
 	}
 
 	for _, i := range refusal.Existing {
-		sent[i].isDuplicate = true
+		sent[i].meetID(b.holder.Reached)
 	}
 	switch {
 	case len(refusal.Existing) > 0:
@@ -185,7 +197,7 @@ func (b *batch) fail(ctx context.Context, it *item, failure error) error {
 		if b.holds[hold] == nil {
 			b.log().Warn("the outbox holds a row back, with those that must follow it, and keeps trying", zap.Int64("row", it.ID), zap.Error(failure))
 		}
-		b.holds.fail(hold, fmt.Sprintf("%.*s", maxProblem, failure.Error()))
+		b.holds.fail(hold, fmt.Sprintf("row %d: %.*s", it.ID, maxProblem, failure.Error()))
 		b.hold(it, hold, problem)
 		return nil
 	}

@@ -49,7 +49,9 @@ func (all holds) fail(name, why string) {
 	h.why = why
 	h.window = 1
 	h.failures++
-	h.due = time.Now().Add(backoff.Delay(h.failures, 50*time.Millisecond, 2*time.Second))
+	// Each try rewrites a row, so the more holds there are, the less often each is tried.
+	longest := min(max(2*time.Second, time.Duration(len(all))*50*time.Millisecond), time.Minute)
+	h.due = time.Now().Add(backoff.Delay(h.failures, longest/40, longest))
 }
 
 // The most that is released for one batch, so that new rows have their share of it.
@@ -104,6 +106,8 @@ type lines struct {
 	place, tenant, source string
 	// These keep it behind an earlier row, in whichever hold that is.
 	orderKey, runKey string
+	// start is the hold of a signal that lacks the room to start its run. No other waits behind it untried, since runs that fill a queue may need their signals.
+	start string
 }
 
 func (l lines) all() []string {
@@ -139,6 +143,8 @@ func (it *item) holdFor(failure error) string {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(failure, target) })
 	}
 	switch {
+	case it.start != "" && is(scheduler.ErrQueueFull):
+		return it.start
 	case is(scheduler.ErrTenantFull):
 		return it.tenant
 	case is(scheduler.ErrDeadLettersFull):
@@ -151,5 +157,8 @@ func (it *item) holdFor(failure error) string {
 		return ""
 	}
 	// No other row joins such a hold unless it has failed too, or shares a key.
+	if it.isUnopened {
+		return schema.Digest("envelope", failure.Error()) // which names the master key
+	}
 	return schema.Digest("other", string(api.CodeOf(failure)))
 }

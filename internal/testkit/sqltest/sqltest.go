@@ -87,7 +87,7 @@ func NewWhole(t testing.TB) *Database {
 		require.NoError(t, err)
 	}
 	run("CREATE ROLE NAME LOGIN PASSWORD 'NAME'")
-	run("CREATE DATABASE NAME OWNER NAME")
+	run("CREATE DATABASE NAME OWNER NAME TEMPLATE template0 ENCODING UTF8 LOCALE 'C'")
 	t.Cleanup(func() { run("DROP DATABASE NAME WITH (FORCE)") })
 
 	settings, err := pgx.ParseConfig("postgres://")

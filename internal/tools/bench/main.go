@@ -59,6 +59,8 @@ var trials = []trial{
 	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
 	{figures: []string{"parked_run_kib"}, round: parkedRuns},
 	{figures: []string{"steps_growth"}, round: stepsGrowth},
+	{figures: []string{"ask_vs_step"}, round: askVsStep},
+	{figures: []string{"stream_commits", "stream_delay_ms"}, round: streamCommits},
 	{figures: []string{"work_vs_exec"}, round: workVsExec},
 	{figures: []string{"encrypted_vs_plain"}, round: encryptedVsPlain},
 	{figures: []string{"large_payload_vs_store"}, round: largePayloadVsStore("large_payload_vs_store", inBucket)},

@@ -60,7 +60,12 @@ func open(t *testing.T, st *store.Store, cfg admin.Config) *tab {
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
+	return b.start(server.URL + "/ops/")
+}
 
+// start opens a browser at an address.
+func (b *tab) start(url string) *tab {
+	t := b.t
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(Must(exec.LookPath("chromium"))(t)), chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
@@ -70,7 +75,7 @@ func open(t *testing.T, st *store.Store, cfg admin.Config) *tab {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	b.ctx, b.url = ctx, server.URL+"/ops/"
+	b.ctx, b.url = ctx, url
 	t.Cleanup(func() {
 		defer cancel()
 		defer stopBrowser()

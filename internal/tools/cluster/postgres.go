@@ -60,7 +60,7 @@ func (p *Postgres) initialize(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if output, err := p.command(ctx, "initdb", "-U", "bench", "-A", "trust").CombinedOutput(); err != nil {
+	if output, err := p.command(ctx, "initdb", "-U", "bench", "-A", "trust", "-E", "UTF8").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	p.Address = FreeAddresses(ctx, 1)[0]

@@ -79,8 +79,8 @@ func begin(t *testing.T, env []string, args ...string) func() *node {
 	}
 }
 
-func serve(t *testing.T) *node {
-	return start(t, "serve", "--listen", "127.0.0.1:0", "--etcd-listen", "127.0.0.1:0", "--no-auth", "--allow-net", "127.0.0.0/8")
+func serve(t *testing.T, flags ...string) *node {
+	return start(t, append([]string{"serve", "--listen", "127.0.0.1:0", "--etcd-listen", "127.0.0.1:0", "--no-auth", "--allow-net", "127.0.0.0/8"}, flags...)...)
 }
 
 func (n *node) tenure(t *testing.T, args ...string) string {

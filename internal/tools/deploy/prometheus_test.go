@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/tools/cluster"
 )
 
 type (
@@ -56,7 +57,10 @@ func TestEveryMetricInTheRulesAndTheBoardIsExported(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal(Must(os.ReadFile(checkout+"/deploy/alerts.yaml"))(t), &alerts))
 	refusing := httptest.NewServer(http.NotFoundHandler())
 	defer refusing.Close()
-	n := serve(t)
+	pg := Must(cluster.StartPostgres(Context(t)))(t)
+	t.Cleanup(pg.Close)
+	run(t, "", binary, "postgres", "migrate", "--database", pg.URL)
+	n := serve(t, "--outbox", pg.URL)
 	n.tenure(t, "webhooks", "create", "w", "--topic", "t", "--url", refusing.URL, "--max-attempts", "1")
 	n.tenure(t, "jobs", "enqueue", "publish", "--args", `{"topic":"t","type":"a"}`, "--batch", "b")
 	n.tenure(t, "batches", "close", "b")

@@ -86,6 +86,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	log.Printf("%d jobs were assigned ahead of a free slot, and %d as they were enqueued", verdict.Ahead, verdict.AtEnqueue)
 	log.Printf("%d jobs were archived, and %d came back for a retry", len(history.Rows), verdict.Recalled)
 	log.Printf("%d jobs and events were committed to the outbox", len(history.Orders))
+	log.Printf("%d questions were answered", verdict.Answers)
 	log.Printf("runs were retried %d times, and blocked by a deploy %d times", verdict.Retried, verdict.Blocked)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
 		len(history.Changes), len(history.Reports), len(history.Arrivals), goroutines, goroutinesLater, heap>>10, heapLater>>10)

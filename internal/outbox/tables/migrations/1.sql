@@ -1,6 +1,9 @@
 -- Tenure's outbox, version 1. Run it in one transaction, on PostgreSQL 13 or later.
 
 DO $$ BEGIN
+    IF current_setting('server_encoding') <> 'UTF8' THEN
+        RAISE 'tenure: this database has the encoding %, and an outbox needs UTF8', current_setting('server_encoding');
+    END IF;
     -- CREATE SCHEMA IF NOT EXISTS would need the right to create one, even if an administrator has done that.
     IF to_regnamespace('tenure') IS NULL THEN
         CREATE SCHEMA tenure;
@@ -24,6 +27,7 @@ CREATE TABLE tenure.relay (
     seen        timestamptz,
     last_ticket bigint NOT NULL DEFAULT 0,
     stored      bigint NOT NULL DEFAULT 0, -- etcd has had the rows up to this ticket
+    reached     bigint NOT NULL DEFAULT 0, -- the most that stored has been, before any restore of etcd
     pruned      bigint NOT NULL DEFAULT 0  -- those up to this one have been deleted
 ) WITH (fillfactor = 10);
 INSERT INTO tenure.relay DEFAULT VALUES;
@@ -39,6 +43,7 @@ CREATE TABLE tenure.outbox (
     request      text NOT NULL,
     sealed       bytea, -- the whole request, encrypted; the column above then has no content
     generated_id text,
+    met          text,  -- the id of the job or the event that it was a duplicate of
     owner        text,  -- "tenant NAME" or "topic NAME", for erasing
     problem      text,
     hold         text,  -- a held row's line, and the keys of the rows that must not pass it
@@ -76,15 +81,20 @@ DECLARE
     names     jsonb := '{}';
     generated text;
     problem   text;
+    readable  text := request;
 BEGIN
     IF octet_length(request) > 48 * 1024 * 1024 THEN
         RAISE invalid_parameter_value USING MESSAGE = format('tenure: the %s is larger than 48 MiB', sort);
     END IF;
-    IF json_typeof(request::json) IS DISTINCT FROM 'object' THEN
+    IF strpos(request, E'\\u0000') > 0 THEN
+        -- JSON can have that character, but PostgreSQL's functions refuse it. An escaped backslash must not be taken for its start.
+        readable := replace(replace(request, E'\\\\', E'\\u005c'), E'\\u0000', E'\\ufffd');
+    END IF;
+    IF json_typeof(readable::json) IS DISTINCT FROM 'object' THEN
         RAISE invalid_parameter_value USING MESSAGE = format('tenure: the %s must be a JSON object', sort);
     END IF;
 
-    FOR member IN SELECT key, value, json_typeof(value) AS type FROM json_each(request::json) LOOP
+    FOR member IN SELECT key, value, json_typeof(value) AS type FROM json_each(readable::json) LOOP
         wanted := types ->> member.key;
         IF wanted IS NULL THEN
             problem := format('has the unknown key %L; the keys are %s', left(member.key, 80),
@@ -101,6 +111,8 @@ BEGIN
             problem := format('has %s of more than 256 bytes', member.key);
         ELSIF wanted = 'name' AND member.value #>> '{}' <> '' THEN
             names := names || jsonb_build_object(member.key, member.value);
+        ELSIF member.key = 'start' AND member.value ->> 'tenant' <> '' THEN
+            names := names || jsonb_build_object('tenant', member.value ->> 'tenant');
         END IF;
         EXIT WHEN problem IS NOT NULL;
     END LOOP;
@@ -140,7 +152,9 @@ CREATE FUNCTION tenure.publish(event text) RETURNS text LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION tenure.signal(signal text) RETURNS text LANGUAGE sql AS $$
-    SELECT tenure.add('signal', signal, '{"queue": "name", "id": "name", "signal": "name", "data": "payload"}', '{id,signal}')
+    SELECT tenure.add('signal', signal, '{
+        "queue": "name", "id": "name", "signal": "name", "data": "payload", "request_id": "name", "start": "object", "no_reuse": "boolean"
+    }', '{id,signal}')
 $$;
 
 CREATE FUNCTION tenure.enqueue(job json) RETURNS text LANGUAGE sql AS 'SELECT tenure.enqueue(job::text)';
@@ -152,7 +166,7 @@ CREATE FUNCTION tenure.signal(signal jsonb) RETURNS text LANGUAGE sql AS 'SELECT
 
 -- Lets another store relay this outbox. What the old store has had is not relayed again. Stop the old relays first.
 CREATE FUNCTION tenure.release() RETURNS void LANGUAGE sql AS $$
-    UPDATE tenure.relay SET holder = NULL, seen = NULL, pruned = 0;
+    UPDATE tenure.relay SET holder = NULL, seen = NULL, pruned = 0, reached = 0;
     DELETE FROM tenure.outbox WHERE ticket BETWEEN 1 AND (SELECT stored FROM tenure.relay);
     UPDATE tenure.setup SET id = NULL, store = NULL, encrypts = false;
 $$;

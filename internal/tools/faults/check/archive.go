@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -61,7 +62,8 @@ func (j *judge) leftOnlyIfArchived(c Change) {
 	position, exists := j.archived()
 	if c.Created == 0 {
 		mayGo := !exists || before.Revision <= position || was.State != "failed" && j.isInGap(c.Key, was.Finished)
-		if !mayGo {
+		isKeptAside := len(j.puts(strings.Replace(c.Key, "/jobs/", "/earlier/", 1)+"/")) > 0 // for the archiver, as the next run takes its id
+		if !mayGo && !isKeptAside {
 			j.violate("G18", "%s left etcd while the archive was at %s", c.Key, str(position))
 		}
 		return
@@ -81,6 +83,9 @@ func (j *judge) archiveHasAll() {
 	position, exists := j.archived()
 	if exists && position < j.Calm {
 		j.Unfinished = append(j.Unfinished, "the archive is behind")
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Keys(j.dirs)), func(folder string) bool { return strings.Contains(folder, "/earlier/") }) {
+		j.Unfinished = append(j.Unfinished, "the archive has yet to take an earlier run")
 	}
 	if j.Rows == nil {
 		return

@@ -16,6 +16,8 @@ type Verdict struct {
 	Batches, Runs       int // that ended
 	// Retried and Blocked count how often a run was retried by hand, and blocked by a deploy.
 	Retried, Blocked int
+	// Answers counts those to questions.
+	Answers int
 	// Recalled counts the jobs that came back from the archive.
 	Recalled int
 	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
@@ -43,6 +45,7 @@ type judge struct {
 	batches
 	runs
 	undos
+	talks
 	archive
 }
 
@@ -62,6 +65,7 @@ func Judge(h History) Verdict {
 		batches: newBatches(),
 		runs:    newRuns(),
 		undos:   newUndos(),
+		talks:   newTalks(),
 		archive: newArchive(),
 	}
 	for _, r := range h.Reports {
@@ -82,6 +86,10 @@ func Judge(h History) Verdict {
 			j.leftOnlyIfArchived(c)
 			j.followTopic(c)
 			j.batchMovedRightly(c)
+			if strings.HasPrefix(c.Key, talkParts) {
+				j.talkMovedRightly(c)
+				continue
+			}
 			j.runMovedRightly(c)
 			j.undoIsOwed(c)
 		}
@@ -98,6 +106,7 @@ func Judge(h History) Verdict {
 	j.batchesEnded()
 	j.stepsRanRightly()
 	j.effectsWereUndone()
+	j.questionsWereAnswered()
 	j.keysKeptOrder()
 	j.archiveHasAll()
 	j.committedIsStored()

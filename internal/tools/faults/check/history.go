@@ -68,6 +68,8 @@ const (
 	Retries   Kind = "retries"    // the same
 	Handles   Kind = "handles"    // the same; the token
 	Steps     Kind = "steps"      // a step's key, as its function is called; the token
+	Asked     Kind = "asked"      // the key of a question in its inbox
+	Heard     Kind = "heard"      // the same, for an answer; the ID is its value
 	Reached   Kind = "reached"    // it stops itself, at the moment that it was aimed at
 	ReadFresh Kind = "read-fresh" // the values of a spec and of its status
 	Calmed    Kind = "calmed"     // its load has ended
@@ -111,6 +113,9 @@ const (
 
 	// Outbox is the queue of the jobs that come through one, and starts the ids of such events.
 	Outbox = "outbox"
+	// Talks is the queue of the runs that are asked questions. Each reply has ChunksPerReply chunks.
+	Talks          = "talks"
+	ChunksPerReply = 3
 	// Mixed is the queue of the tenants, batches and workflows.
 	Mixed = "south"
 	// PausedTenant and Unhandled, a kind, have jobs there that never run. Dead is a webhook that accepts

@@ -103,7 +103,7 @@ func (j *judge) jobMovedRightly(c Change) {
 		right = was.Worker == "" && j.reruns[c.Key] <= len(j.said[Retries][run])
 	case was.final():
 		handlerReturned := was.State == "cancelled" && was.Worker != ""
-		right = is.State == was.State && is.Worker == "" && (handlerReturned || is.Kind == "order") // which is measured again
+		right = is.State == was.State && is.Worker == "" && (handlerReturned || is.Kind == "order" || is.Kind == "talk") // which is measured again
 	case is.State == "cancelled" || is.Run.Ending == "cancelled" && was.Run.Ending == "":
 		right = len(j.said[Cancels][c.Key]) > 0 || is.Schedule != "" || j.parentIsEnding(c.Key)
 	case is.State == "expired":
@@ -121,7 +121,7 @@ func (j *judge) jobMovedRightly(c Change) {
 	if !right {
 		j.violate("G7", "[%s] moved %s from %s to %s", j.writer, c.Key, fmt.Sprintf("%+v", was), fmt.Sprintf("%+v", is))
 	}
-	if is.State == "succeeded" && is.Kind == "pay" {
+	if is.State == "succeeded" && is.Kind == "pay" && !j.isRecall(c) {
 		j.successIsWhole(c.Key, before.Revision)
 	}
 }

@@ -40,6 +40,8 @@ var guards = map[string]patch{
 	"undo":            {file: "internal/jobs/schema/run.go", old: "return r.MayHaveEffects() && o.state", new: "return false && o.state"},
 	"undo-blocks":     {file: "internal/jobs/steps/end.go", old: "if work.Job == nil && work.Func == nil {", new: "if work.Job == nil && work.Func == nil { return nil;"},
 	"undo-first":      {file: "internal/jobs/steps/retry.go", old: "if len(plan.Undos) > 0 {", new: "if false {"},
+	"pass-on":         {file: "internal/jobs/schema/signal.go", old: "return s.Starts && (run == nil ||", new: "return false && (run == nil ||"},
+	"stream-restart":  {file: "internal/jobs/handler/stream.go", old: "s.add(source, schema.Chunk{Drop: from})", new: ""},
 	"archive-first":   {file: "internal/jobs/dispatch/archive.go", old: "return !d.archive.Attached ||", new: "return true ||"},
 	"outbox-position": {file: "internal/service/relay/term.go", old: "kv.Encode(t.positionKey(), position, nil)", new: "kv.Encode(t.positionKey(), 0, nil)"},
 	"outbox-order":    {file: "internal/service/relay/batch.go", old: "isHeld && head.Row < it.ID {", new: "isHeld && head.Row < 0 {"},

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/tools/faults/check"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
+	"github.com/tenure/tenure/workflow"
 )
 
 // This is the load on tenants, batches and claims. Its jobs share one queue with some that can never run.
@@ -47,6 +48,7 @@ func (n *Node) setUpMixed(ctx context.Context) {
 }
 
 func (n *Node) handleMixed() {
+	_ = workflow.Handle(n.jobs, talk, listen)
 	_ = scheduler.Handle(n.jobs, part, n.part)
 	_ = scheduler.Handle(n.jobs, poison, func(context.Context, *scheduler.Attempt, int) error { panic("on purpose") })
 	chunks := scheduler.ChunkConfig{Size: 3, Wait: 50 * time.Millisecond}
