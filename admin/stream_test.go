@@ -86,7 +86,7 @@ func TestQuestionsStateAndStreamsOverHTTP(t *testing.T) {
 	viewer.want(200, `{"revision":`, "workflows/state?id=acme/c", "")
 
 	acme.say("c", "bye", `"outcome":"unanswered"`)
-	acme.want(200, `"outcome":"succeeded"`, "jobs/tail?id=c&after=2", "")
+	acme.until("/api/jobs/tail?id=c&after=2", `"outcome":"succeeded"`)
 	require.NoError(t, h.jobs.Queue("").Pause(Context(t)))
 	acme.want(200, `"outcome":"open"`, "workflows/ask", `{"id":"c","question":"say","data":"x","timeout":"1ms","start":{"kind":"chat"}}`)
 }
@@ -96,7 +96,7 @@ func events(t *testing.T, address, lastID string) (resp *http.Response, until fu
 	req := Must(http.NewRequestWithContext(Context(t), http.MethodGet, address, nil))(t)
 	req.Header.Set("Accept", "text/event-stream")
 	req.Header.Set("Last-Event-ID", lastID)
-	resp, err := http.DefaultClient.Do(req) //nolint:bodyclose // with the test
+	resp, err := http.DefaultClient.Do(req)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = resp.Body.Close() })
 	lines := bufio.NewReader(resp.Body)

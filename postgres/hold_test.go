@@ -153,7 +153,8 @@ func TestASignalThatCannotStartItsRunHoldsBackNoneForARunThatIsThere(t *testing.
 	s := newShop(t)
 	s.run()
 	Must(s.Jobs.Enqueue(s.ctx, trip.Job("").With(scheduler.Options{ID: "there", Tenant: "acme"})))(t)
-	s.fill("acme")
+	require.NoError(t, s.queue.Tenant("acme").Configure(s.ctx, scheduler.TenantConfig{MaxBacklog: 1}))
+	Until(t, "the tenant is full", func() bool { return len(s.etcd.Keys("/tenants-full/acme")) == 1 })
 	orStart := workflow.SendOptions{Start: new(trip.Job("").With(scheduler.Options{Tenant: "acme"}))}
 	for _, id := range []string{"absent", "there"} {
 		require.NoError(t, s.outbox.Signal(s.ctx, s.db, approval.To("", id, "yes", orStart)))

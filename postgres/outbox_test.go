@@ -106,7 +106,10 @@ func TestEveryOptionArrivesAsByEnqueue(t *testing.T) {
 			require.JSONEq(t, `"<&>"`, string(job.Args))
 			if variant.At.IsZero() {
 				job.At, job.ID = time.Time{}, ""
-				job.After = job.ExpiresAt.Sub(info.EnqueuedAt) * min(variant.ExpiresAfter, 1)
+				job.After = 0
+				if variant.ExpiresAfter > 0 {
+					job.After = job.ExpiresAt.Sub(info.EnqueuedAt)
+				}
 				job.ExpiresAt = time.Time{}
 			}
 			job.Queue, job.Args = "", nil

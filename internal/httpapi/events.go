@@ -13,7 +13,6 @@ import (
 	"github.com/tenure/tenure/internal/base/show"
 	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/internal/service/field"
-	"github.com/tenure/tenure/scheduler"
 )
 
 const (
@@ -94,9 +93,9 @@ func (w *eventWriter) send(tail api.Tail) error {
 	}
 	if tail.Outcome != "" {
 		type end struct {
-			Outcome scheduler.State `json:"outcome"`
+			Outcome string `json:"outcome"`
 		}
-		addEvent(w, "end", endID, end{Outcome: tail.Outcome})
+		addEvent(w, "end", endID, end{Outcome: string(tail.Outcome)})
 	}
 	if w.unsent.Len() == 0 {
 		w.unsent.WriteString(":\n\n")
