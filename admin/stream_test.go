@@ -206,3 +206,23 @@ func TestAJobsTokenFinishesItWithoutAKey(t *testing.T) {
 	h.key("w", `"role":"worker"`).want(200, "{}", "jobs/finish", `{"token":"`+Receive(t, tokens)+`","error":"no ink","permanent":true}`)
 	root.want(200, "no ink", "jobs/wait?id=b", "")
 }
+
+func TestATenantsKeyFindsItsEntityBetweenTwoRuns(t *testing.T) {
+	t.Parallel()
+	h, ctx := emptyHouse(t), Context(t)
+	st, tap := h.etcd.Tapped("leader")
+	jobs := Must(scheduler.New(st, scheduler.Config{}))(t)
+	require.NoError(t, workflow.Handle(jobs, workflow.New[int, int]("brief"), func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		return workflow.NewSignal[int]("go").Receive(ctx, run, "wait", 0)
+	}))
+	Run(t, jobs.Run)
+	const signal = `{"id":"cart","signal":"go","start":{"kind":"brief","tenant":"acme"}}`
+	h.root().want(200, "", "workflows/signal", signal)
+	Must(h.jobs.Queue("").Job("cart").Wait(ctx))(t)
+	starting := tap.HoldCommits(`"starter"`)
+	defer starting.Release()
+	h.root().want(200, "", "workflows/signal", signal)
+	Receive(t, starting.Caught)
+	h.key("a", `"role":"producer","tenant":"acme"`).want(200, "", "workflows/signal", signal)
+	require.Len(t, h.etcd.Keys("/default/cart/~inbox/"), 2)
+}

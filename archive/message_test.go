@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -58,4 +59,32 @@ func TestEachRunOfAnEntityStaysInTheArchive(t *testing.T) {
 		require.Len(t, Must(seq.Collect(scheduler.Follow[string](s.ctx, run, 1), 0))(t), 2)
 		ask("d")
 	})
+}
+
+func TestAnAnswerThatIsForgottenIsNotThatOfAnotherRunWithTheID(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, sqltest.SQLite)
+	who := workflow.NewQuestion[int, string]("who")
+	teller := workflow.New[int, int]("teller")
+	require.NoError(t, workflow.Handle(s.jobs, teller, func(ctx context.Context, run *workflow.Run, _ int) (int, error) {
+		asked, err := who.Receive(ctx, run, "hear", 0)
+		if err == nil {
+			err = asked.Answer(ctx, run, "answer", run.Tenant())
+		}
+		if err == nil && run.Tenant() == "globex" {
+			err = run.Sleep(ctx, "stay", time.Hour)
+		}
+		return 0, err
+	}))
+	run := s.queue.Job("x")
+	ask := func(tenant string) {
+		options := workflow.SendOptions{RequestID: "r", Start: new(teller.Job(0).With(scheduler.Options{Tenant: tenant}))}
+		require.Equal(t, tenant, Must(who.Ask(s.ctx, run, 0, options))(t))
+	}
+	ask("acme")
+	s.pushOut(Must(run.Wait(s.ctx))(t))
+	ask("globex")
+	s.etcd.Delete("/tenure/jobs/default/x/~answers/") // as when many later ones have pushed it out
+	_, err := who.Wait(s.ctx, run, "r")
+	require.ErrorContains(t, err, "no longer kept")
 }

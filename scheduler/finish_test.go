@@ -98,6 +98,7 @@ func TestACancelEndsAHandOff(t *testing.T) {
 	require.ErrorIs(t, scheduler.Finish(ctx, n.Scheduler, token, 1), scheduler.ErrState)
 
 	require.NoError(t, job.Retry(ctx))
+	require.ErrorIs(t, scheduler.Finish(ctx, n.Scheduler, token, 1), store.ErrNotFound)
 	Receive(t, calls).result <- nil
 	require.Nil(t, n.outcome(job, scheduler.Succeeded).Result)
 }

@@ -27,7 +27,7 @@ type SendOptions struct {
 	// Start is the run to enqueue under the recipient's id, in the same commit, if there is none: give the workflow's Job.
 	//
 	// If the run has ended, or ends without receiving this message, a new one starts under its id, and gets the message. The earlier
-	// run is then only in the archive. A message that has itself started a run is not passed on again.
+	// run is then only in the archive. A message that has itself started a run is passed on again only after a cancel.
 	Start *scheduler.Job
 	// NoReuse has Start used only if there is no run. One that has ended then refuses the message, as it does without Start.
 	NoReuse bool

@@ -261,8 +261,43 @@ func TestAMessageThatNoRunReceivesStartsOnlyOne(t *testing.T) {
 	job := n.Queue("").Job("entity")
 	require.NoError(t, poke.Send(n.ctx, job, 1, orStart))
 	require.Equal(t, 1, n.outcome(job, scheduler.Succeeded).UnreadSignals)
-	require.Empty(t, n.etcd.Keys("/starts/"))
+	Until(t, "no run is left to start", func() bool { return len(n.etcd.Keys("/starts/")) == 0 })
 	n.requireRan("a")
+}
+
+func TestACancelPassesOnEvenTheMessageThatHasStartedTheRun(t *testing.T) {
+	n := single(t)
+	ids := make(chan string, 10)
+	n.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+		if err := r.Do(ctx, "charge", func(_ context.Context, s step) error { ids <- s.ID(); return nil }); err != nil {
+			return 0, err
+		}
+		if _, err := nudge.Receive(ctx, r, "first", 0); err != nil {
+			return 0, err
+		}
+		return poke.Receive(ctx, r, "second", 0)
+	})
+	job := n.Queue("").Job("entity")
+	require.NoError(t, poke.Send(n.ctx, job, 7, orStart))
+	n.parked(job, "first")
+	require.NoError(t, job.Cancel(n.ctx))
+	require.NotEqual(t, Receive(t, ids), Receive(t, ids), "the next run is other work")
+	require.NoError(t, nudge.Send(n.ctx, job, ""))
+	require.Equal(t, 7, Must(flow.Wait(n.ctx, job))(t))
+}
+
+func TestAChildOrAMemberKeepsItsID(t *testing.T) {
+	n := single(t)
+	n.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+		return workflow.Call[int](ctx, r, "call", child.Job(0).With(options{ID: "child"}))
+	})
+	n.parked(n.start(options{}), "call")
+	Must(n.Enqueue(n.ctx, child.Job(0).With(options{ID: "member", Batch: "b"})))(t)
+	orChild := workflow.SendOptions{Start: new(child.Job(0))}
+	for _, id := range []string{"child", "member"} {
+		require.ErrorContains(t, poke.Send(n.ctx, n.Queue("").Job(id), 1, orChild), "no other run can have its id")
+		require.NoError(t, poke.Send(n.ctx, n.Queue("").Job(id), 1, orChild, workflow.SendOptions{NoReuse: true}))
+	}
 }
 
 func TestARunThatOwesAnUndoKeepsItsID(t *testing.T) {
@@ -331,6 +366,54 @@ func TestAStepThatStartsAgainTellsReadersWhatToDrop(t *testing.T) {
 	require.Equal(t, []string{`1 first 1 "a"`, `2 first 1 "b"`, `3 second 1 "a"`, `4 second 1 "b"`, `5 second 2 3`, `6 second 2 "a"`, `7 second 2 "b"`}, read(0))
 
 	n.clock.Advance(time.Second)
+	n.deploySteps("first", "another")
 	require.NoError(t, workflow.Retry(n.ctx, job, "second"))
-	require.Equal(t, `8 second 1 6`, read(7)[0], "so does a retry from a step that had succeeded")
+	require.Equal(t, []string{`8 second 1 6`}, read(7), "so does a retry that sets it aside, even if it never runs again")
+}
+
+func TestAFullQueueRefusesOnlyTheMessagesThatWouldStartARun(t *testing.T) {
+	n := single(t)
+	n.deploySum()
+	queue := n.Queue("")
+	require.NoError(t, queue.Configure(n.ctx, scheduler.QueueConfig{MaxBacklog: 1}))
+	_, err := add.Ask(n.ctx, queue.Job("ended"), 0, orStart)
+	require.ErrorIs(t, err, workflow.ErrUnanswered)
+	Until(t, "there is room", func() bool { _, err := add.Ask(n.ctx, queue.Job("live"), 1, orStart); return err == nil })
+	Until(t, "it is full", func() bool {
+		_, err := n.Enqueue(n.ctx, plain.Job(0))
+		return errors.Is(err, scheduler.ErrQueueFull)
+	})
+	for _, id := range []string{"ended", "absent"} {
+		require.ErrorIs(t, poke.Send(n.ctx, queue.Job(id), 1, orStart), scheduler.ErrQueueFull)
+	}
+	require.Equal(t, 2, Must(add.Ask(n.ctx, queue.Job("live"), 1, orStart))(t))
+}
+
+func TestRetentionKeepsARequestIDAsLongAsTheRunsID(t *testing.T) {
+	n := single(t)
+	n.deploySum()
+	require.NoError(t, n.Queue("").Configure(n.ctx, scheduler.QueueConfig{KeepSucceeded: scheduler.Retention{Bytes: 1}, Dedup: time.Hour}))
+	job := n.Queue("").Job("entity")
+	Must(add.Ask(n.ctx, job, 1, orStart, request("a")))(t)
+	Must(add.Send(n.ctx, job, 0))(t)
+	Until(t, "it is trimmed", func() bool { return Must(job.Get(n.ctx))(t).Trimmed })
+	_, err := add.Ask(n.ctx, job, 1, orStart, request("a"))
+	require.ErrorContains(t, err, "no longer kept")
+	require.Equal(t, 5, Must(add.Ask(n.ctx, job, 5, orStart))(t))
+
+	Must(add.Send(n.ctx, job, 0))(t)
+	Until(t, "none of its keys is left", func() bool { n.clock.Advance(time.Hour); return len(n.etcd.Keys("entity")) == 0 })
+}
+
+func TestDeletingAQueueEndsItsEntitiesAndTheirWaits(t *testing.T) {
+	n := single(t)
+	queue := n.Queue("doomed")
+	job := queue.Job("entity")
+	id := Must(add.Send(n.ctx, job, 1, orStart))(t)
+	asker := Go(func() error { _, err := add.Wait(n.ctx, job, id); return err })
+	reader := Go(func() error { _, err := seq.Collect(scheduler.Follow[int](n.ctx, job, 0), 0); return err })
+	require.NoError(t, queue.Delete(n.ctx))
+	require.Error(t, Receive(t, asker))
+	require.ErrorIs(t, Receive(t, reader), store.ErrNotFound)
+	require.Empty(t, n.etcd.Keys("entity"))
 }

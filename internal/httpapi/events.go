@@ -24,9 +24,9 @@ const (
 	writePatience = 30 * time.Second
 )
 
-// allowAnyPage lets a page of any origin read with a token of its own. That opens nothing to a page which lacks the token.
-func allowAnyPage(w http.ResponseWriter, route api.Route, admitted service.Request) {
-	if route.Streams && admitted.Caller.Grant != nil {
+// allowAnyPage lets a page of any origin read with a token of its own, which then alone says who is asking. That opens nothing to a page which lacks one.
+func allowAnyPage(w http.ResponseWriter, r *http.Request, route api.Route) {
+	if route.Streams && r.URL.Query().Get("token") != "" {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	}
 }
@@ -36,7 +36,6 @@ func (f front) serveEvents(w http.ResponseWriter, r *http.Request, e service.End
 	out := &eventWriter{to: w}
 	admitted, err := f.admit(r, e.Route)
 	if err == nil {
-		allowAnyPage(w, e.Route, admitted)
 		if r.Header.Get(lastEventHeader) == endID {
 			w.WriteHeader(http.StatusNoContent)
 			return

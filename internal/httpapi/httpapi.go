@@ -52,6 +52,7 @@ func New(s *service.Service, admit Admit) http.Handler {
 		f.routes[e.Name] = e.Route
 		router.Handle(operationOf(e.Route), func(ctx huma.Context) {
 			r, w := humago.Unwrap(ctx)
+			allowAnyPage(w, r, e.Route)
 			if e.Streams && strings.Contains(r.Header.Get("Accept"), eventStream) {
 				f.serveEvents(w, r, e)
 				return
@@ -77,7 +78,6 @@ func (f front) serve(w http.ResponseWriter, r *http.Request, route api.Route, an
 	var body []byte
 	admitted, err := f.admit(r, route)
 	if err == nil {
-		allowAnyPage(w, route, admitted)
 		body, err = answer(admitted)
 	}
 	if err != nil {

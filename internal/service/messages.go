@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/scheduler"
+	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/workflow"
 )
 
@@ -73,6 +74,9 @@ func (s *Service) awaitAnswer(ctx context.Context, w api.AnswerWait) (api.Answer
 		}
 		return queue.Question(ctx, w.ID, w.RequestID)
 	})
+	if tenant := visitOf(ctx).Tenant; tenant != "" && found.Run.State != "" && found.Run.Tenant != tenant {
+		err = store.ErrNotFound // another's run has taken the id since the request was let in
+	}
 	if err != nil {
 		return api.Answer{}, fmt.Errorf("read an answer of run %.300q: %w", w.ID, err)
 	}

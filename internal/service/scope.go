@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/runner/builtin"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/scheduler"
@@ -240,6 +241,19 @@ func (v *visit) onJob(ctx context.Context, r request) error {
 		return err
 	}
 	return v.rename(r, "id", "job", v.findJob(ctx, r, "id", "incarnation", "if_incarnation"))
+}
+
+// onEntity is [visit.onJob] for an operation that also works between two runs of one id, and that checks the tenant of the run which it meets.
+func (v *visit) onEntity(ctx context.Context, r request) error {
+	if err := v.inQueue(ctx, r); err != nil || v.Tenant == "" {
+		return err
+	}
+	queue := kv.Reveal(v.service.Jobs).Queue(cmp.Or(r.get("queue"), scheduler.DefaultQueue))
+	to, err := queue.Stored.ReadRecipient(ctx, v.service.db.Reader().Gathered(), r.get("id"), "")
+	if err != nil || (to.Err == nil || to.IsBetweenRuns) && to.Tenant == v.Tenant {
+		return err
+	}
+	return v.onJob(ctx, r)
 }
 
 func (v *visit) onSchedule(ctx context.Context, r request) error {

@@ -23,7 +23,7 @@ func (q *Queue) Question(ctx context.Context, id, requestID string) (schema.Ques
 	if err != nil {
 		return found, err
 	}
-	hasLeft := found.Answered || found.Name == "" && found.Run.State == ""
+	hasLeft := found.Answered && found.Run.Trimmed || found.Name == "" && found.Run.State == ""
 	if found.Answer == nil && hasLeft {
 		found, err = q.archivedQuestion(ctx, id, requestID, found)
 	}
@@ -46,9 +46,9 @@ func (q *Queue) Question(ctx context.Context, id, requestID string) (schema.Ques
 	return found, nil
 }
 
-// archivedQuestion returns what etcd has, unless the latest run in the archive knows the question.
+// archivedQuestion returns what etcd has, unless the archive knows the question. If etcd has a run, no other of its id will do.
 func (q *Queue) archivedQuestion(ctx context.Context, id, requestID string, inEtcd schema.Question) (schema.Question, error) {
-	row, err := q.row(ctx, history.Jobs, id, 0, history.WithMany)
+	row, err := q.row(ctx, history.Jobs, id, inEtcd.Run.Created, history.WithMany)
 	if errors.Is(err, kv.ErrNotFound) && !errors.Is(err, history.ErrNoAccess) {
 		return inEtcd, nil
 	}

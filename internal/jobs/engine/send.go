@@ -104,6 +104,8 @@ func checkRecipient(to *schema.Recipient, m *Sending) error {
 		return to.Err
 	case to.State.Final() && !m.Signal.Starts:
 		return to.ErrEnded()
+	case m.Signal.Starts && (to.Parent != nil || to.Batch != ""):
+		return fmt.Errorf("%w: it is a run's child or a batch's member, so no other run can have its id; give NoReuse, or no Start", schema.ErrState)
 	case to.OwesUndos():
 		return fmt.Errorf("%w: it has %s and owes an undo, so no other run can have its id; retry it first", schema.ErrState, to.State)
 	}

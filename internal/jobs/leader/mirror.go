@@ -120,18 +120,18 @@ func (m *mirror) applyJob(id string, e kv.Entry) error {
 		return err
 	}
 	if unread := m.scratch.Unread(); unread > 0 && m.inUse && m.scratch.Recalled == 0 && !m.scratch.Trimmed {
-		m.reportUnread(unread - m.dispatcher.Unread(id))
+		reportUnread(m.log, m.telemetry, m.queue.Name, &m.scratch, unread-m.dispatcher.Unread(id))
 	}
 	m.dispatcher.SetJob(m.scratch)
 	return nil
 }
 
-// reportUnread is here since a run can end in many places, and its leader sees them all.
-func (m *mirror) reportUnread(more int) {
-	if j := &m.scratch; more > 0 {
-		m.log.Warn(`a run has ended with signals that it has not received: "tenure workflows get" shows them; have its workflow declare its signals, or send them with a run to start`,
-			zap.String("job", j.ID), zap.String("kind", j.Kind), zap.Int("signals", more))
-		m.telemetry.Unread(context.Background(), m.queue.Name, j.Kind, more)
+// reportUnread is the leader's to call, since a run can end in many places, and its leader sees them all.
+func reportUnread(log *zap.Logger, metrics *telemetry.Recorder, queue string, j *schema.Job, more int) {
+	if more > 0 {
+		log.Warn(`a run has ended with signals that it has not received: see "tenure workflows get"; have its workflow declare its signals, or send them with a run to start`,
+			zap.String("job", j.ID), zap.Int64("incarnation", j.Created), zap.String("kind", j.Kind), zap.Int("signals", more))
+		metrics.Unread(context.Background(), queue, j.Kind, more)
 	}
 }
 

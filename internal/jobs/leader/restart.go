@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/history"
@@ -64,5 +66,14 @@ func (w *writer) removeRun(ctx context.Context, r *schema.Restart, archive histo
 		}
 		first = first[perCommit:]
 	}
-	return w.commit(ctx, slices.Concat(first, last)...)
+	revision, err := w.commit(ctx, slices.Concat(first, last)...)
+	if err != nil {
+		return 0, err
+	}
+	reportUnread(w.log, w.db.Process().Telemetry, w.queue.Name, &r.Old, r.Unread()-r.Old.Unread())
+	if r.Old.State == schema.Failed && !archive.Attached {
+		w.log.Warn("a run that has failed makes way for the next of its id, and there is no archive to keep it; to keep such a run, send with NoReuse",
+			zap.String("job", r.Old.ID), zap.String("kind", r.Old.Kind))
+	}
+	return revision, nil
 }

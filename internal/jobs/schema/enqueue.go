@@ -223,7 +223,7 @@ func (q Queue) RunNow(j Job, how Retry, now stamp.Time) (kv.Write, error) {
 		clearLastRun = []kv.Op{kv.Delete(q.partKey(j.ID, resultPart))}
 	}
 	if finished && j.Run == nil { // the state of a run goes with its steps
-		clearLastRun = append(clearLastRun, kv.Delete(q.partKey(j.ID, progressPart)))
+		clearLastRun = append(clearLastRun, kv.Delete(q.partKey(j.ID, progressPart)), kv.Delete(q.partKey(j.ID, handoffPart)))
 	}
 	j.retryIn(0, now)
 	w := q.putRecord("store", &j)

@@ -83,6 +83,9 @@ func (r *Restart) starter() *Signal {
 	return &r.inbox.Signals[i]
 }
 
+// Unread is [Inbox.Unread] of the old run.
+func (r *Restart) Unread() int { return r.inbox.Unread(r.Old.Run) }
+
 // IsWanted reports whether a run is to start.
 func (r *Restart) IsWanted() bool { return r.starter() != nil }
 
@@ -117,6 +120,11 @@ func (r *Restart) Remove() kv.Write {
 	w := r.guarded("make way for the next run", kv.Delete(q.jobKey(id)), kv.DeleteSpan(q.logsSpan(id)), kv.DeleteSpan(q.stepsSpan(id)))
 	for _, part := range []string{bodyPart, errorsPart, progressPart, resultPart, labelsPart, unstartedPart, handoffPart} {
 		w.Ops = append(w.Ops, kv.Delete(q.partKey(id, part)))
+	}
+	if starter := *r.starter(); r.Old.Run != nil && r.Old.Run.Starter == "" {
+		// It may have started the old run too, whose steps' ids the next must not share.
+		starter.Seed = Digest(starter.Seed)
+		w.Ops = append(w.Ops, kv.Encode(starter.Key, starter, nil))
 	}
 	return w
 }

@@ -137,6 +137,7 @@ func (r *Record) beginEnding(o outcome) {
 		run.Parked = false
 		run.Blocked = nil
 		run.Ending = o.state
+		run.releaseStarter(o)
 	})
 	r.State = Pending
 	r.Expires = 0
@@ -165,11 +166,19 @@ func (r *Record) endPass(o outcome) {
 		if mayHaveUndone {
 			run.Undone = run.Pass + 1
 		}
+		run.releaseStarter(o)
 		run.Forced = o.forced
 		run.Parked = false
 		run.Blocked = nil
 		run.Ending = ""
 	})
+}
+
+// releaseStarter lets the signal that has started a cancelled run go on to the next. A cancel takes a person, so that cannot go on for ever.
+func (run *RunState) releaseStarter(o outcome) {
+	if o.state == Cancelled && !o.forced {
+		run.Starter = ""
+	}
 }
 
 // RunSize is how much a run stores beside its job, for retention.

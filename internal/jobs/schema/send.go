@@ -95,6 +95,9 @@ func (r *Recipient) StartAndSend(s Signal, t *Template, j Job) kv.Write {
 	send := r.newSignal(s)
 	send.anyState = true
 	send.signals = 1
+	if s.Starts { // for the next run, if this one is cancelled
+		send.ops = append(send.ops, r.queue.putStart(r.ID, t)...)
+	}
 	j.Run = &RunState{Starter: send.entry}
 	start := r.queue.create(j, t.startedBy(&s), r.queue.Room(j.Kind, j.Tenant)...)
 	w := send.build()
@@ -189,4 +192,9 @@ func (s signalWrite) withMore(found kv.Entry) kv.Write {
 }
 
 // ErrEnded is the error of a signal to a run that has an outcome.
-func (r *Record) ErrEnded() error { return fmt.Errorf("%w: it has %s", ErrState, r.State) }
+func (r *Record) ErrEnded() error {
+	if r.State == Cancelled {
+		return fmt.Errorf("%w: it has been cancelled", ErrState)
+	}
+	return fmt.Errorf("%w: it has %s", ErrState, r.State)
+}

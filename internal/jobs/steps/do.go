@@ -63,10 +63,9 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 		return s.park(s.Until)
 	}
 	try := &Try{Call: r.Call, Name: s.Name, ID: s.id(), Number: s.Attempts + 1}
-	try.Source = handler.Source{Key: r.streamPrefix() + s.Name, Step: s.Name, Attempt: try.Number}
+	try.Source = r.sourceOf(s.Name, try.Number)
 	r.Call.Stream.Forget(r.hasStreamedAll)
-	r.Call.Stream.Begin(try.Source, s.setAside.Streamed)
-	s.setAside.Streamed = 0
+	r.Call.Stream.Begin(try.Source, 0)
 	shown := s.showIfSlow()
 	result, err := s.invoke(ctx, policy.Timeout, try, f)
 	if err := shown(); err != nil {
@@ -94,7 +93,13 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 }
 
 // streamPrefix tells a step from one of its name in an earlier run of the stream.
-func (r *Run) streamPrefix() string { return strconv.FormatInt(int64(r.Call.Run.Enqueued), 10) + " " }
+func (a *attempt) streamPrefix() string {
+	return strconv.FormatInt(int64(a.Call.Run.Enqueued), 10) + " "
+}
+
+func (a *attempt) sourceOf(step string, number int) handler.Source {
+	return handler.Source{Key: a.streamPrefix() + step, Step: step, Attempt: number}
+}
 
 // hasStreamedAll reports whether a source is that of an earlier run, or of a step that has succeeded. The stored head still has
 // such a one, since chunks are saved before their step.

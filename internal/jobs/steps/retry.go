@@ -44,6 +44,13 @@ func (a *attempt) retry() (handler.RunOutput, error) {
 	if len(plan.Undos) > 0 {
 		return a.undoAndRetry(plan.Undos)
 	}
+	// Readers drop the chunks of each step that is set aside, since the run may now take a path without it.
+	for _, s := range plan.Steps {
+		a.Call.Stream.Begin(a.sourceOf(s.Name, 1), s.Streamed)
+	}
+	if err := a.Call.FlushStream(a.ctx); err != nil {
+		return handler.RunOutput{}, err
+	}
 	if err := a.history.saveNotes(a.ctx, plan.notes); err != nil {
 		return handler.RunOutput{}, err
 	}

@@ -121,7 +121,7 @@ func TestOnlyTwoPackagesLinkAServer(t *testing.T) {
 		case strings.HasSuffix(name, "/store/embedded"), strings.HasSuffix(name, "/tenure/server"):
 			require.Regexp(t, unwanted, here.run("go", "list", "-deps", name))
 		case strings.HasSuffix(name, "/tenure/postgres"): // which takes the transactions of pgx
-			require.Empty(t, unwanted.FindAllString(strings.ReplaceAll(here.run("go", "list", "-deps", name), "pgx", ""), -1), name)
+			require.Empty(t, unwanted.FindAllString(strings.NewReplacer("pgx", "", "driver", "").Replace(here.run("go", "list", "-deps", name)), -1), name)
 		case !regexp.MustCompile(`/(cmd|examples|internal)\b`).MatchString(name):
 			checked++
 			require.Empty(t, unwanted.FindAllString(strings.ReplaceAll(here.run("go", "list", "-deps", name), "driver", ""), -1), name)
