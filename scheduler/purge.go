@@ -64,7 +64,7 @@ func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted in
 }
 
 // jobsPerPurge fits one commit, even if each job has a claim and a batch.
-const jobsPerPurge = 24
+const jobsPerPurge = 20
 
 // pass goes through the queue once. It fails with [kv.ErrConflict] if it has missed some jobs because they changed.
 func (p *purge) pass(ctx context.Context) error {

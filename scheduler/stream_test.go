@@ -62,15 +62,16 @@ func TestADeposedAttemptWritesNoChunk(t *testing.T) {
 	require.NoError(t, scheduler.Emit(first.ctx, first.Attempt, "kept"))
 	require.Equal(t, "kept", next().Value)
 
-	saving := tap.HoldCommits("zombie")
-	require.NoError(t, scheduler.Emit(first.ctx, first.Attempt, "zombie"))
-	Receive(t, saving.Caught)
 	scheduler.Unhandle(a.Scheduler, work)
 	tap.RevokeLeases(Context(t))
 	calls := b.run().puppet(false)
 	second := Receive(t, calls)
 	require.Equal(t, piece{Number: 2, Attempt: 2, DropFrom: 1}, next())
-	saving.Release()
+	var refused error
+	for i := 0; i < 10 && refused == nil; i++ { // by when it must have saved some
+		refused = scheduler.Emit(Context(t), first.Attempt, strings.Repeat("z", 60<<10))
+	}
+	require.ErrorIs(t, refused, store.ErrFenced)
 	first.result <- nil
 	require.NoError(t, a.stop())
 

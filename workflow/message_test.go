@@ -115,6 +115,21 @@ func TestCallersThatRaceWithOneRequestIDAskOnce(t *testing.T) {
 	require.Equal(t, 2, Must(add.Ask(n.ctx, job, 1))(t))
 }
 
+func TestARepeatThatLandsAfterTheAnswerAsksNothing(t *testing.T) {
+	n := single(t)
+	n.deploySum()
+	job := n.start(options{})
+	st, tap := n.etcd.Tapped("slow")
+	sending := tap.HoldCommits("r-twice")
+	slowly := Must(scheduler.New(st, scheduler.Config{}))(t).Queue("").Job(job.ID)
+	slow := Go(func() error { _, err := add.Send(n.ctx, slowly, 1, request("twice")); return err })
+	Receive(t, sending.Caught)
+	require.Equal(t, 1, Must(add.Ask(n.ctx, job, 1, request("twice")))(t))
+	sending.Release()
+	require.NoError(t, Receive(t, slow))
+	require.Equal(t, 2, Must(add.Ask(n.ctx, job, 1))(t))
+}
+
 func TestStateCanBeWatchedAndTheRunningStepSeen(t *testing.T) {
 	n := single(t)
 	goOn := make(chan struct{})
@@ -392,9 +407,13 @@ func TestAFullQueueRefusesOnlyTheMessagesThatWouldStartARun(t *testing.T) {
 func TestRetentionKeepsARequestIDAsLongAsTheRunsID(t *testing.T) {
 	n := single(t)
 	n.deploySum()
-	require.NoError(t, n.Queue("").Configure(n.ctx, scheduler.QueueConfig{KeepSucceeded: scheduler.Retention{Bytes: 1}, Dedup: time.Hour}))
+	require.NoError(t, n.Queue("").Configure(n.ctx, scheduler.QueueConfig{KeepSucceeded: scheduler.Retention{Age: time.Second}, Dedup: time.Hour}))
+	n.etcd.Put("/tenure/allowance", "1") // as when etcd is short of space
 	job := n.Queue("").Job("entity")
 	Must(add.Ask(n.ctx, job, 1, orStart, request("a")))(t)
+	for range 10 { // since a small run is not worth trimming
+		Must(add.Send(n.ctx, job, 1))(t)
+	}
 	Must(add.Send(n.ctx, job, 0))(t)
 	Until(t, "it is trimmed", func() bool { return Must(job.Get(n.ctx))(t).Trimmed })
 	_, err := add.Ask(n.ctx, job, 1, orStart, request("a"))
@@ -416,4 +435,15 @@ func TestDeletingAQueueEndsItsEntitiesAndTheirWaits(t *testing.T) {
 	require.Error(t, Receive(t, asker))
 	require.ErrorIs(t, Receive(t, reader), store.ErrNotFound)
 	require.Empty(t, n.etcd.Keys("entity"))
+}
+
+func TestAPurgeOfManyEntitiesLeavesNoKey(t *testing.T) {
+	n := single(t)
+	queue := n.Queue("")
+	for i := range 200 {
+		Must(add.Send(n.ctx, queue.Job(fmt.Sprint("entity ", i)), 1, orStart))(t)
+	}
+	require.EqualValues(t, 200, Must(queue.Purge(n.ctx, scheduler.Filter{Kind: "flow", States: []scheduler.State{scheduler.Ready}}))(t))
+	require.Empty(t, n.etcd.Keys("/starts/"))
+	Until(t, "the leader has deleted the last", func() bool { return len(n.etcd.Keys("entity")) == 0 })
 }
