@@ -63,7 +63,7 @@ func (q QueueRef) purge(ctx context.Context, f Filter, how deletion) (deleted in
 	return p.deleted, cmp.Or(err, p.kept.Err())
 }
 
-// jobsPerPurge fits one commit, even if each job has a claim and a batch.
+// jobsPerPurge fits one commit, even if each job is a run with a claim and a batch.
 const jobsPerPurge = 20
 
 // pass goes through the queue once. It fails with [kv.ErrConflict] if it has missed some jobs because they changed.

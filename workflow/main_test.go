@@ -53,6 +53,7 @@ func single(t *testing.T) *node {
 	t.Parallel()
 	n := &node{t: t, ctx: Context(t), etcd: Start(t), clock: schedulertest.NewClock(time.Now())}
 	n.st, n.tap = n.etcd.Tapped("a")
+	n.etcd.Put("/tenure/queues/default/intact", "1") // or the first run to wait for a child would be woken once for nothing
 	n.Scheduler = Must(scheduler.New(n.st, scheduler.Config{Clock: n.clock, Grace: time.Millisecond}))(t)
 	Run(t, n.Run)
 	return n

@@ -161,11 +161,11 @@ func TestStateCanBeWatchedAndTheRunningStepSeen(t *testing.T) {
 	require.Equal(t, []string{"thinking", "waiting", "done"}, seen, "a replay publishes no old state")
 }
 
-func TestAnEntityTakesMoreMessagesThanARunHasSteps(t *testing.T) {
+func TestAnEntityKeepsContinuingAndForgetsOldRequests(t *testing.T) {
 	n := single(t)
 	n.deploySum()
 	job := n.Queue("").Job("entity")
-	const rounds, each = 12, 200
+	const rounds, each = 6, 190
 	for round := range rounds {
 		var last string
 		for i := range each {

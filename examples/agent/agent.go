@@ -23,7 +23,7 @@ type status struct {
 
 // converse takes one turn for each message, for as long as messages come.
 func converse(ctx context.Context, run *workflow.Run, turn int) (int, error) {
-	for ; !run.IsLong(); turn++ {
+	for !run.IsLong() {
 		workflow.SetState(ctx, run, status{Turn: turn, Doing: "listening"})
 		asked, err := say.Receive(ctx, run, fmt.Sprint("listen ", turn), 0)
 		if err != nil {
@@ -36,6 +36,7 @@ func converse(ctx context.Context, run *workflow.Run, turn int) (int, error) {
 		if err := asked.Answer(ctx, run, fmt.Sprint("answer ", turn), reply); err != nil {
 			return 0, err
 		}
+		turn++
 	}
 	return 0, conversation.Continue(run, turn)
 }

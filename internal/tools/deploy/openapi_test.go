@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,7 @@ func TestAGeneratedClientDrivesTheAPIAndEveryAnswerFitsTheDocument(t *testing.T)
 	})
 	values := map[string]string{"id": "j1", "name": "b", "topic": "t", "cron": "@daily"}
 	for path, item := range doc.Paths.Map() {
-		if item.Get == nil || path == "/actions/get" || path == "/workflows/retry-plan" || path == "/workflows/step" { // there is no long action, and no run
+		if item.Get == nil || slices.Contains([]string{"/actions/get", "/workflows/retry-plan", "/workflows/step", "/workflows/answer"}, path) { // there is no long action, and no run
 			continue
 		}
 		query := url.Values{}

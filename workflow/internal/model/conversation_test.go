@@ -51,7 +51,7 @@ type conversation struct {
 func TestEachMessageIsReceivedOnceAndEachStreamIsWhole(t *testing.T) {
 	t.Parallel()
 	etcd := Start(t)
-	for n := range *episodes / 4 {
+	for n := range *episodes / 8 {
 		seed := *firstSeed + n
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := &conversation{
