@@ -53,7 +53,7 @@ func unstartedKey(jobKey string) string {
 func (j *judge) byLeader(c Change) bool {
 	was := decode[job](j, j.state[c.Key])
 	is := decode[job](j, c)
-	return is.State == "running" && was.State != "" || is.Lost > was.Lost || was.State == "" && is.Schedule != "" && !is.final()
+	return is.State == "running" && was.State != "" || is.Lost > was.Lost && !j.isRecall(c) || was.State == "" && is.Schedule != "" && !is.final()
 }
 
 // attemptOf reads a key that a handler wrote, whose name is "queue:id:token".

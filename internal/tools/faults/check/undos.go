@@ -41,6 +41,7 @@ func (j *judge) runEndedRightly(c Change) {
 	}
 	if was.final() && !is.final() {
 		j.Retried++
+		delete(j.endedWell, base(c.Key)) // a history that is cut off may not have its next end
 	}
 	if is.Run.Blocked.Since != 0 && was.Run.Blocked.Since == 0 {
 		j.Blocked++
