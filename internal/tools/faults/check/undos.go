@@ -41,7 +41,6 @@ func (j *judge) runEndedRightly(c Change) {
 	}
 	if was.final() && !is.final() {
 		j.Retried++
-		delete(j.endedWell, base(c.Key)) // a history that is cut off may not have its next end
 	}
 	if is.Run.Blocked.Since != 0 && was.Run.Blocked.Since == 0 {
 		j.Blocked++
@@ -74,11 +73,13 @@ func (j *judge) effectsWereUndone() {
 		calls := slices.SortedFunc(slices.Values(j.said[Steps][StepKey(run, FirstStep)]), func(a, b Report) int {
 			return cmp.Compare(a.Numbers[0], b.Numbers[0])
 		})
+		record := decode[job](j, j.state[runKey(run)])
+		isUnderWay := record.State != "" && !record.final() // after a retry, in a history that has been cut off
 		for i, call := range calls {
 			// An attempt can undo the step and then call it again, but not the reverse.
 			next := slices.IndexFunc(j.undone[run], func(token int64) bool { return token > call.Numbers[0] })
 			if i == len(calls)-1 {
-				if !endedWell && next < 0 {
+				if !endedWell && !isUnderWay && next < 0 {
 					j.violate("G16", "run %s did not succeed, and was not undone", run)
 				}
 				break
