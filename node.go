@@ -3,6 +3,7 @@ package tenure
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"os"
 	"strings"
@@ -10,8 +11,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"database/sql"
 
 	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/archive"

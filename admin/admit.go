@@ -45,10 +45,10 @@ func (h *Handler) identify(ctx context.Context, r *http.Request) (auth.Caller, e
 	return auth.Caller{}, errNoKey
 }
 
-// grantOf returns the request's token for one job, if it has one. A browser's EventSource can send that only in the query.
+// grantOf returns the request's token for one job, if it has one.
 func grantOf(r *http.Request, route api.Route) string {
-	if route.Streams && r.URL.Query().Get("token") != "" {
-		return r.URL.Query().Get("token")
+	if token := httpapi.QueryToken(r, route); token != "" {
+		return token
 	}
 	if token := httpapi.Token(r); service.IsGrant(token) {
 		return token

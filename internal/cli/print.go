@@ -40,8 +40,13 @@ func (e escaper) Write(text []byte) (int, error) {
 	return len(text), out.Flush()
 }
 
-func printJSON[T any](p printer, value T) error {
-	data, err := show.JSON(value, "  ")
+func printJSON[T any](p printer, value T) error { return printIndented(p, value, "  ") }
+
+// printLine prints a value as one line of JSON.
+func printLine[T any](p printer, value T) error { return printIndented(p, value, "") }
+
+func printIndented[T any](p printer, value T, indent string) error {
+	data, err := show.JSON(value, indent)
 	if err == nil {
 		_, err = escaper{to: p.out}.Write(data)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/internal/base/show"
 )
 
 func (a *app) stateCommand() *cobra.Command {
@@ -64,15 +63,6 @@ func (a *app) tailTokenCommand() *cobra.Command {
 func unlessInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // that is how it ends
-	}
-	return err
-}
-
-// printLine prints a value as one line of JSON.
-func printLine[T any](p printer, value T) error {
-	data, err := show.JSON(value, "")
-	if err == nil {
-		_, err = escaper{to: p.out}.Write(data)
 	}
 	return err
 }

@@ -24,9 +24,9 @@ const (
 	writePatience = 30 * time.Second
 )
 
-// allowAnyPage lets a page of any origin read with a token of its own, which then alone says who is asking. That opens nothing to a page which lacks one.
+// allowAnyPage lets a page of any origin read with a token of its own. That opens nothing to a page which lacks one.
 func allowAnyPage(w http.ResponseWriter, r *http.Request, route api.Route) {
-	if route.Streams && r.URL.Query().Get("token") != "" {
+	if QueryToken(r, route) != "" {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 	}
 }

@@ -35,6 +35,14 @@ func Hostname(hostport string) string {
 	return strings.ToLower(strings.Trim(hostport, "[]"))
 }
 
+// QueryToken returns the token in the query of a route that streams, since a browser's EventSource can send no header. It then alone says who is asking.
+func QueryToken(r *http.Request, route api.Route) string {
+	if !route.Streams {
+		return ""
+	}
+	return r.URL.Query().Get("token")
+}
+
 // Token returns a request's bearer token, or else the password of any user.
 func Token(r *http.Request) string {
 	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {

@@ -14,7 +14,6 @@ import (
 	"github.com/tenure/tenure/internal/service/auth"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 )
 
 const (
@@ -38,33 +37,25 @@ type reader struct {
 	service *Service
 	job     api.JobName
 	at      engine.Cursor
-	// tenant is whose the job must be, once that is known. Another's can take its id at any time.
-	tenant *string
 }
 
 func (s *Service) newReader(ctx context.Context, job api.JobName, from engine.Cursor) *reader {
 	r := &reader{service: s, job: job, at: from}
 	if v := visitOf(ctx); v.Grant != nil {
-		r.tenant = &v.Grant.Tenant
+		r.at.Tenant = &v.Grant.Tenant
 	} else if v.Tenant != "" {
-		r.tenant = &v.Tenant
+		r.at.Tenant = &v.Tenant
 	}
 	return r
 }
 
 // follow calls next with each update, until that reports false. The first can be empty.
 func (r *reader) follow(ctx context.Context, next func(engine.Update) bool) error {
-	var another error
 	err := kv.Reveal(r.service.job(r.job)).Queue.Follow(ctx, r.job.ID, r.at, func(u engine.Update) bool {
-		r.tenant = cmp.Or(r.tenant, new(u.Job.Tenant))
-		if *r.tenant != u.Job.Tenant {
-			another = store.ErrNotFound
-			return false
-		}
 		r.at = u.Next
 		return next(u)
 	})
-	if err := cmp.Or(err, another); err != nil {
+	if err != nil {
 		return fmt.Errorf("follow job %.300q: %w", r.job.ID, err)
 	}
 	return nil

@@ -77,6 +77,8 @@ type Cursor struct {
 	After int64
 	// Progress is the [Update.Revision] of the last progress that it has.
 	Progress int64
+	// Tenant, unless it is nil, is whose the job must be. Another's can take its id at any time.
+	Tenant *string
 }
 
 // NoChunks is for a follower that wants none.
@@ -101,9 +103,9 @@ func (u *Update) IsEmpty() bool { return len(u.Chunks) == 0 && u.Progress == nil
 // a slow follower holds nobody up. It goes on into the next run that takes the job's id.
 func (q *Queue) Follow(ctx context.Context, id string, from Cursor, next func(Update) bool) error {
 	f := follower{queue: q, id: id, at: from}
+	isFirst := true
 	return q.DB.Feeds().AwaitKey(ctx, q.Stored.WaitForTail(id, from.After != NoChunks, func() (bool, error) {
 		for {
-			isFirst := f.tenant == nil
 			u, more, err := f.read(ctx)
 			if err != nil || u.Job.State == "" {
 				return false, err
@@ -111,6 +113,7 @@ func (q *Queue) Follow(ctx context.Context, id string, from Cursor, next func(Up
 			if (isFirst || !u.IsEmpty()) && !next(u) || u.IsLast {
 				return true, nil
 			}
+			isFirst = false
 			if !more {
 				return false, nil
 			}
@@ -122,7 +125,6 @@ type follower struct {
 	queue    *Queue
 	id       string
 	at       Cursor
-	tenant   *string // once it has read the job
 	progress json.RawMessage
 }
 
@@ -143,7 +145,7 @@ func (f *follower) read(ctx context.Context) (u Update, more bool, _ error) {
 	switch {
 	case err != nil:
 		return u, false, err
-	case f.tenant != nil && *f.tenant != t.Job.Tenant:
+	case f.at.Tenant != nil && *f.at.Tenant != t.Job.Tenant:
 		return u, false, kv.ErrNotFound
 	case f.at.After > t.Last && f.at.After != NoChunks: // that was the stream of an earlier job, or from before a restore
 		f.at.After = 0
@@ -164,8 +166,8 @@ func (f *follower) read(ctx context.Context) (u Update, more bool, _ error) {
 	if o.Err != nil {
 		return Update{}, false, o.Err
 	}
+	u.Next.Tenant = new(t.Job.Tenant)
 	f.at = u.Next
-	f.tenant = new(t.Job.Tenant)
 	if u.Progress != nil {
 		f.progress = u.Progress
 	}
