@@ -97,6 +97,16 @@ func (r JobRef) delete(ctx context.Context, how deletion, f Filter) (deleted int
 		if err := removal.add(ctx, r.queue, &j); err != nil {
 			return err
 		}
+		if len(removal.toCancel) > 0 && !j.State.Final() {
+			// The cancel of a child would wake the run. So the run ends first, and is then deleted in that state.
+			end := schema.Cancellation{Force: true, NoFollowUp: true}
+			if err := r.queue.engine.TryCancel(ctx, j.ID, end, r.queue.stored.JobUnchanged(&j)); err != nil {
+				return err
+			}
+			r = r.AsSeen(j.Created, "")
+			f = Filter{}
+			return kv.ErrConflict
+		}
 		n, err := removal.commit(ctx)
 		deleted += n
 		return err

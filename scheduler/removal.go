@@ -21,6 +21,8 @@ type removal struct {
 	how     deletion
 	batches map[batchID]schema.Batch // those that it has read since it last wrote one
 	jobs    []removedJob             // a run comes after its children
+	// toCancel has the steps whose children cannot be deleted.
+	toCancel []*schema.Step
 }
 
 type batchID struct{ queue, name string }
@@ -145,7 +147,8 @@ func (r *removal) addChild(ctx context.Context, step *schema.Step, parentUnchang
 			zap.String("queue", step.Child.Queue), zap.String(string(step.Kind), step.Child.Name))
 		return nil
 	}
-	return kv.Reveal(r.s).CancelChild(ctx, step, schema.Cancellation{NoFollowUp: true})
+	r.toCancel = append(r.toCancel, step)
+	return nil
 }
 
 func (r *removal) batch(ctx context.Context, id batchID) (schema.Batch, error) {
@@ -161,8 +164,13 @@ func (r *removal) batch(ctx context.Context, id batchID) (schema.Batch, error) {
 
 // commit deletes the jobs that have been added since the last commit.
 func (r *removal) commit(ctx context.Context) (deleted int, _ error) {
-	jobs := r.jobs
-	r.jobs = nil
+	jobs, toCancel := r.jobs, r.toCancel
+	r.jobs, r.toCancel = nil, nil
+	for _, step := range toCancel {
+		if err := kv.Reveal(r.s).CancelChild(ctx, step, schema.Cancellation{NoFollowUp: true}); err != nil {
+			return 0, err
+		}
+	}
 	for chunk := range slices.Chunk(jobs, jobsPerPurge) {
 		if err := r.commitChunk(ctx, chunk); err != nil {
 			clear(r.batches) // one of them may be why

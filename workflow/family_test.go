@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -124,6 +125,43 @@ func TestARunThatOwesAnUndoIsDeletedOnlyByForce(t *testing.T) {
 	require.Equal(t, scheduler.BatchCancelled, Must(batch.Wait(n.ctx))(t).State)
 	require.Equal(t, map[scheduler.State]int{scheduler.Cancelled: 1}, Must(n.Queue("").Counts(n.ctx))(t).States)
 	n.requireRan("undo child")
+}
+
+func TestTheDeleteOfARunDoesNotWakeItByCancellingItsChildren(t *testing.T) {
+	for name, remove := range map[string]func(*node, scheduler.JobRef) error{
+		"Delete": func(n *node, job scheduler.JobRef) error { return job.AsSeen(0, scheduler.Waiting).Delete(n.ctx) },
+		"Purge": func(n *node, _ scheduler.JobRef) error {
+			_, err := n.Queue("").Purge(n.ctx, scheduler.Filter{States: []scheduler.State{scheduler.Waiting}})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := single(t)
+			var wentOn atomic.Bool
+			n.deploy(func(ctx context.Context, r run, _ int) (int, error) {
+				var calls []func(context.Context) error
+				for i := range 30 {
+					calls = append(calls, func(ctx context.Context) error {
+						_, err := workflow.CallBatch(ctx, r, strconv.Itoa(i), []scheduler.Job{plain.Job(1).With(options{Queue: "other"})})
+						if _, failed := errors.AsType[*workflow.StepError](err); failed || err == nil {
+							wentOn.Store(true)
+						}
+						return err
+					})
+				}
+				return 0, workflow.All(ctx, r, calls...)
+			})
+			job := n.start(options{})
+			n.parked(job, "29")
+
+			require.NoError(t, remove(n, job))
+			require.Empty(t, Must(n.Queue("").Counts(n.ctx))(t).States)
+			Until(t, "the children are cancelled", func() bool {
+				return Must(n.Queue("other").Counts(n.ctx))(t).States[scheduler.Cancelled] == 30
+			})
+			require.False(t, wentOn.Load())
+		})
+	}
 }
 
 func TestARunWhoseUndoHasFailedOutlastsRetentionAndADelete(t *testing.T) {

@@ -12,18 +12,21 @@ import (
 // Cancel fills in the cancellation's node and time. None of the guards may fail with
 // [kv.ErrConflict], which would be tried again.
 func (q *Queue) Cancel(ctx context.Context, id string, c schema.Cancellation, guards ...kv.Write) error {
+	return kv.RetryOnConflict(ctx, func() error { return q.TryCancel(ctx, id, c, guards...) })
+}
+
+// TryCancel is [Queue.Cancel] that leaves a [kv.ErrConflict] to its caller.
+func (q *Queue) TryCancel(ctx context.Context, id string, c schema.Cancellation, guards ...kv.Write) error {
 	c.Node = q.DB.Process().Node
-	return kv.RetryOnConflict(ctx, func() error {
-		c.Now = q.Now()
-		change, err := q.Stored.Cancel(ctx, q.DB.Reader(), id, c)
-		if err != nil || change == nil {
-			return err
-		}
-		_, err = change.Commit(q.DB.Process().Log, func(writes ...kv.Write) (int64, error) {
-			return q.DB.Committer().Commit(ctx, slices.Concat(guards, writes)...)
-		})
+	c.Now = q.Now()
+	change, err := q.Stored.Cancel(ctx, q.DB.Reader(), id, c)
+	if err != nil || change == nil {
 		return err
+	}
+	_, err = change.Commit(q.DB.Process().Log, func(writes ...kv.Write) (int64, error) {
+		return q.DB.Committer().Commit(ctx, slices.Concat(guards, writes)...)
 	})
+	return err
 }
 
 // CancelBatch has the queue's leader cancel a batch's members.
