@@ -18,6 +18,7 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/gateway"
 	"github.com/tenure/tenure/internal/httpapi"
 	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/internal/service/auth"
@@ -90,6 +91,7 @@ type Token struct{ Name, Secret string }
 type Handler struct {
 	cfg      Config
 	service  *service.Service
+	gateway  *gateway.Gateway
 	api      http.Handler
 	pages    http.Handler
 	links    links
@@ -129,13 +131,15 @@ func New(st *store.Store, cfg Config) (_ *Handler, err error) {
 		h.service.Keys().Accept(token.Name, token.Secret)
 	}
 	h.api = httpapi.New(h.service, h.admit)
+	h.gateway = gateway.New(h.service)
 	h.pages = h.newPages()
 	return h, nil
 }
 
-// Run keeps an index of every queue's jobs in memory, samples the figures that the overview draws, and carries out actions on
-// many jobs, until ctx ends. It sits out outages of etcd, and fails early only if the store is closed.
-func (h *Handler) Run(ctx context.Context) error { return h.service.Run(ctx) }
+// Run keeps an index of every queue's jobs in memory, samples the figures that the overview draws, carries out actions on many jobs, and
+// serves remote workers, until ctx ends. It returns once the jobs of those have drained. It sits out outages of etcd, and fails early only
+// if the store is closed.
+func (h *Handler) Run(ctx context.Context) error { return h.service.Run(ctx, h.gateway.Run) }
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -153,11 +157,25 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		(&api.Error{Code: api.NotFound, Message: "no such route"}).ServeHTTP(w, r)
 		return
 	}
+	if r.URL.Path == httpapi.Prefix+api.WorkersConnect.Name {
+		h.serveWorker(w, r)
+		return
+	}
 	if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {
 		h.api.ServeHTTP(w, r)
 		return
 	}
 	h.pages.ServeHTTP(w, r)
+}
+
+func (h *Handler) serveWorker(w http.ResponseWriter, r *http.Request) {
+	admitted, err := h.admit(r, api.WorkersConnect)
+	if err == nil {
+		err = h.gateway.Serve(w, r, admitted)
+	}
+	if err != nil {
+		api.ErrorOf(err).ServeHTTP(w, r)
+	}
 }
 
 // newPages is all that lies outside the API. It needs no key, or nobody could sign in.

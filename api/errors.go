@@ -82,6 +82,16 @@ var meanings = []meaning{
 	{code: MethodNotAllowed, status: http.StatusMethodNotAllowed},
 }
 
+// Codes returns all that there are.
+func Codes() []Code {
+	codes := []Code{Internal}
+	for _, m := range meanings {
+		codes = append(codes, m.code)
+	}
+	slices.Sort(codes)
+	return codes
+}
+
 func (c Code) meaning() meaning {
 	if i := slices.IndexFunc(meanings, func(m meaning) bool { return m.code == c }); i >= 0 {
 		return meanings[i]

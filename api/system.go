@@ -141,6 +141,8 @@ type Node struct {
 	Groups []string   `json:"groups"`
 	Leads  []Leader   `json:"leads"`
 	Works  []NodeWork `json:"works"`
+	// Gateway is the node to which a remote worker is connected.
+	Gateway string `json:"gateway,omitempty"`
 }
 
 // A NodeWork is a queue that it works.
@@ -148,6 +150,8 @@ type NodeWork struct {
 	Queue    string   `json:"queue"`
 	Kinds    []string `json:"kinds"`
 	Capacity int      `json:"capacity"`
+	// Tenant is the only one whose jobs it takes, if its key says so.
+	Tenant string `json:"tenant,omitempty"`
 }
 
 // A Leader is the holder of an election.

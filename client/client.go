@@ -18,23 +18,21 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/seq"
 	"github.com/tenure/tenure/internal/base/show"
-	"github.com/tenure/tenure/internal/base/textfile"
-	"github.com/tenure/tenure/internal/kv/trust"
+	"github.com/tenure/tenure/internal/service/address"
 	"github.com/tenure/tenure/internal/service/field"
 	"github.com/tenure/tenure/internal/telemetry"
 )
 
 const (
-	defaultServer = "http://127.0.0.1:8080"
-	maxAnswer     = 256 << 20
+	maxAnswer = 256 << 20
 
 	// These bound a call, whatever its context allows.
 	patience     = 70 * time.Second
@@ -43,7 +41,8 @@ const (
 
 // Config configures a [Client]. The zero value works.
 type Config struct {
-	// Server is the dashboard's address. The default is $TENURE_SERVER, or else http://127.0.0.1:8080.
+	// Server is the dashboard's address, or those of several nodes with commas between them, which are tried in turn if one cannot be
+	// reached. The default is $TENURE_SERVER, or else http://127.0.0.1:8080.
 	Server string
 
 	// Key is sent as a bearer token. The default is $TENURE_API_KEY, or else the key that a "tenure serve" at that address has left for this user.
@@ -55,42 +54,36 @@ type Config struct {
 
 // A Client is safe for concurrent use.
 type Client struct {
-	server    *url.URL
-	key       string
+	address address.Address
+	// next is the server to try first, which is the last that could be reached.
+	next      atomic.Int64
 	transport http.RoundTripper
 }
 
 // New returns a client. It does not contact the server.
 func New(cfg Config) (*Client, error) {
-	server, err := url.Parse(strings.TrimSpace(cmp.Or(cfg.Server, os.Getenv("TENURE_SERVER"), defaultServer)))
-	if err != nil || server.Scheme != "http" && server.Scheme != "https" || server.Host == "" || server.User != nil || server.RawQuery != "" {
-		return nil, check.Refuse("the server's address must be a URL such as " + defaultServer + ", without a password or a query")
-	}
-	key := strings.TrimSpace(cmp.Or(cfg.Key, os.Getenv("TENURE_API_KEY")))
-	if profile := trust.KeyProfile.Find(server.Host); key == "" && profile != "" {
-		key, err = textfile.ReadSecret(profile)
-	}
+	at, err := address.Resolve(cfg.Server, cfg.Key)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{server: server, key: key, transport: cmp.Or(cfg.Transport, http.DefaultTransport)}, nil
+	return &Client{address: at, transport: cmp.Or(cfg.Transport, http.DefaultTransport)}, nil
 }
 
 // Call carries out an operation. If that fails part of the way, or with an unknown outcome, the answer has what is known: the
 // receipts so far, or an id or a secret that was generated.
 func Call[In, Out any](ctx context.Context, c *Client, op api.Operation[In, Out], in In) (out Out, err error) {
-	target := c.server.JoinPath("api", op.Name)
+	var query string
 	var body []byte
 	if op.Write {
 		body, err = show.JSON(in, "")
 	} else {
-		target.RawQuery = field.Query(in).Encode()
+		query = field.Query(in).Encode()
 	}
 	if err != nil {
 		return out, api.ErrorOf(check.Invalid(err))
 	}
 
-	answer, failure := c.send(ctx, op.Route, target, body)
+	answer, failure := c.send(ctx, op.Route, query, body)
 	if failure != nil && ctx.Err() != nil {
 		failure.Message = strings.TrimSuffix(failure.Message, ": "+ctx.Err().Error())
 		return partial[Out](failure), fmt.Errorf("%w: %w", failure, ctx.Err())
@@ -146,7 +139,25 @@ func All[In, Item any, P api.Paged[In]](ctx context.Context, c *Client, op api.L
 	}
 }
 
-func (c *Client) send(ctx context.Context, route api.Route, target *url.URL, body []byte) (answer []byte, _ *api.Error) {
+// send goes on to another server only if the request has certainly not reached one.
+func (c *Client) send(ctx context.Context, route api.Route, query string, body []byte) (answer []byte, failure *api.Error) {
+	servers := c.address.Servers
+	first := int(c.next.Load())
+	for i := range servers {
+		at := (first + i) % len(servers)
+		var isDown bool
+		answer, isDown, failure = c.sendTo(ctx, servers[at], route, query, body)
+		if !isDown {
+			c.next.Store(int64(at))
+			break
+		}
+	}
+	return answer, failure
+}
+
+func (c *Client) sendTo(ctx context.Context, server *url.URL, route api.Route, query string, body []byte) (answer []byte, isDown bool, _ *api.Error) {
+	target := server.JoinPath("api", route.Name)
+	target.RawQuery = query
 	timeout := patience
 	if route.Slow {
 		timeout = slowPatience
@@ -156,39 +167,39 @@ func (c *Client) send(ctx context.Context, route api.Route, target *url.URL, bod
 
 	req, err := http.NewRequestWithContext(ctx, route.Method(), target.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, api.ErrorOf(check.Invalid(err))
+		return nil, false, api.ErrorOf(check.Invalid(err))
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set(field.NamingHeader, string(field.ByGoNames))
-	if c.key != "" {
-		req.Header.Set("Authorization", "Bearer "+c.key)
+	if c.address.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+c.address.Key)
 	}
 	telemetry.Inject(ctx, req.Header)
 
 	resp, err := c.transport.RoundTrip(req) // which follows no redirect
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return nil, &api.Error{Code: api.Unavailable, Message: fmt.Sprintf("no server answers at %s: %v", c.server, err)}
+		return nil, true, &api.Error{Code: api.Unavailable, Message: fmt.Sprintf("no server answers at %s: %v", server, err)}
 	}
 	if err != nil {
-		return nil, noAnswer(route, err)
+		return nil, false, noAnswer(route, err)
 	}
 	defer resp.Body.Close()
 	answer, err = io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
 	if err != nil {
-		return nil, noAnswer(route, err)
+		return nil, false, noAnswer(route, err)
 	}
 
 	isJSON := strings.HasPrefix(resp.Header.Get("Content-Type"), "application/json")
 	var failure api.Error
 	switch {
 	case isJSON && resp.StatusCode == http.StatusOK:
-		return answer, nil
+		return answer, false, nil
 	case isJSON && json.Unmarshal(answer, &failure) == nil && failure.Code != "":
-		return nil, &failure
+		return nil, false, &failure
 	case resp.StatusCode >= http.StatusInternalServerError:
-		return nil, noAnswer(route, fmt.Errorf("something before it answered with status %d", resp.StatusCode))
+		return nil, false, noAnswer(route, fmt.Errorf("something before it answered with status %d", resp.StatusCode))
 	}
-	return nil, &api.Error{Code: api.Invalid, Message: fmt.Sprintf("%s answered with status %d, and not as Tenure does: is that the dashboard's address, with the right one of http and https?", c.server, resp.StatusCode)}
+	return nil, false, &api.Error{Code: api.Invalid, Message: fmt.Sprintf("%s answered with status %d, and not as Tenure does: is that the dashboard's address, with the right one of http and https?", server, resp.StatusCode)}
 }
 
 // noAnswer is the error of a request that may have reached the server.

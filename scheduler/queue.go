@@ -40,6 +40,8 @@ type WorkerInfo struct {
 	Kinds    []string
 	// Capacity is zero while it drains. With a [Config.TotalCapacity] it is what the process has room for.
 	Capacity int
+	// Gateway is the node to which a remote worker is connected, and Tenant the only one whose jobs its key lets it work. Either can be empty.
+	Gateway, Tenant string
 }
 
 // Queue refers to the named queue, or to the default one if name is empty.
@@ -104,7 +106,7 @@ func (q QueueRef) Get(ctx context.Context) (QueueInfo, error) {
 func newQueueInfo(g gate.Gate, l schema.Limits, workers []schema.Worker) QueueInfo {
 	info := QueueInfo{Name: g.Name, Incarnation: g.Incarnation, Config: queueConfigOf(l), Paused: l.Paused, Full: g.IsFull(), Deleting: g.Value == gate.Deleting}
 	for _, w := range workers {
-		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity})
+		info.Workers = append(info.Workers, WorkerInfo{ID: w.ID, Node: w.Node, Kinds: w.Kinds, Capacity: w.Capacity, Gateway: w.Gateway, Tenant: w.Tenant})
 	}
 	return info
 }

@@ -26,6 +26,7 @@ import (
 // leases and returns: nil, or [ErrStuck] for each handler that is still running.
 // A scheduler can run again after it has stopped.
 func (s *Scheduler) Run(ctx context.Context) error {
+	remote := kv.Reveal(s.cfg)
 	group, err := election.NewGroup((*store.Store)(s.db), "tenure.queues", election.GroupConfig{})
 	if err != nil {
 		return err
@@ -46,12 +47,13 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		TotalCapacity: s.cfg.TotalCapacity,
 		Grace:         s.cfg.Grace,
 		StopWait:      s.cfg.StopWait,
+		Remote:        remote,
 	})
 	s.pool.Store(pool)
 	defer s.pool.Store(nil)
 	queues := schema.Gates(s.db.Root()).Mirror(s.db.Feeds(), func(g gate.Gate) {
 		pool.SetQueue(g)
-		if g.Incarnation != 0 { // the group drops the election of a queue that is gone
+		if g.Incarnation != 0 && remote == nil { // the group drops the election of a queue that is gone
 			campaign(group, leading, g)
 		}
 	})
@@ -59,7 +61,10 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	// The first part to fail stops the others. Handlers that are stuck stop nothing.
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	parts := []func(context.Context) error{queues.Run, archive.Run, s.payloads().Run, group.Run}
+	parts := []func(context.Context) error{queues.Run, s.payloads().Run}
+	if remote == nil {
+		parts = append(parts, archive.Run, group.Run)
+	}
 	errs := make([]error, len(parts))
 	var wg sync.WaitGroup
 	for i, run := range parts {

@@ -36,7 +36,12 @@ type Config struct {
 	Middleware []Middleware
 	// Clock is the wall clock by default.
 	Clock Clock
+
+	opaqueRemote
 }
+
+// opaqueRemote is set for a scheduler that works for a remote worker, and leads nothing.
+type opaqueRemote = kv.Opaque[*worker.Remote]
 
 // A Scheduler is one process's access to the jobs of a store. It can enqueue and
 // inspect without running. It is safe for concurrent use.
@@ -70,7 +75,7 @@ func New(st *store.Store, cfg Config) (*Scheduler, error) {
 		otherQueues = 0
 	}
 	s := &Scheduler{db: db, cfg: cfg, registry: worker.NewRegistry(otherQueues)}
-	s.opaqueEngine = kv.OpaqueOf(engine.Engine{DB: db, Clock: cfg.Clock})
+	s.opaqueEngine = kv.OpaqueOf(engine.Engine{DB: db, Clock: cfg.Clock, Grace: cfg.Grace})
 	for _, queue := range cfg.Queues {
 		err = errors.Join(err, s.SetCapacity(queue, cfg.Capacity))
 	}

@@ -134,7 +134,11 @@ func (w *waiter) whyStopped() Why {
 }
 
 func (w *waiter) workers() []WorkerInfo {
-	return slices.DeleteFunc(slices.Clone(w.queue.Workers), func(worker WorkerInfo) bool { return !slices.Contains(worker.Kinds, w.job.Kind) })
+	return slices.DeleteFunc(slices.Clone(w.queue.Workers), func(worker WorkerInfo) bool { return !w.suits(worker) })
+}
+
+func (w *waiter) suits(worker WorkerInfo) bool {
+	return slices.Contains(worker.Kinds, w.job.Kind) && (worker.Tenant == "" || worker.Tenant == w.job.Tenant)
 }
 
 func (w *waiter) count(other *schema.Job, phase schema.Phase) {
@@ -175,7 +179,7 @@ func (w *waiter) count(other *schema.Job, phase schema.Phase) {
 func (w *waiter) slots() (slots, taken int) {
 	othersSlots := 0
 	for _, worker := range w.queue.Workers {
-		if slices.Contains(worker.Kinds, w.job.Kind) {
+		if w.suits(worker) {
 			slots += worker.Capacity
 		} else {
 			othersSlots += worker.Capacity
@@ -183,7 +187,7 @@ func (w *waiter) slots() (slots, taken int) {
 	}
 	for kind, running := range w.runningOfKind {
 		handledElsewhere := slices.ContainsFunc(w.queue.Workers, func(worker WorkerInfo) bool {
-			return slices.Contains(worker.Kinds, kind) && !slices.Contains(worker.Kinds, w.job.Kind)
+			return slices.Contains(worker.Kinds, kind) && !w.suits(worker)
 		})
 		if !handledElsewhere {
 			taken += running

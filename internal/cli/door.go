@@ -29,7 +29,7 @@ import (
 // The command reaches the service through one of two doors: a server, or etcd itself.
 
 // etcdFlags are those that say nothing to a server, which has its own.
-var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file", "archive", "blobs", "payload-key-file"}
+var etcdFlags = []string{"endpoints", "user", "password", "secret-key-file", "cluster-secret-file", "archive", "blobs", "payload-key-file", "lease-ttl", "allow-clear-payloads"}
 
 // chooseDoor keeps a.server only if that is what the user means. A flag that was typed overrides a variable.
 func (a *app) chooseDoor(cmd *cobra.Command, typed map[string]bool) error {
@@ -95,16 +95,22 @@ func ownUser() auth.Caller {
 	return caller
 }
 
-func (a *app) connectToServer(ctx context.Context) (err error) {
-	key := a.apiKey
+// reachServer returns what a request to --server needs.
+func (a *app) reachServer() (key string, network *http.Transport, err error) {
+	key = a.apiKey
 	if path, isFile := strings.CutPrefix(key, "@"); isFile {
 		key, err = textfile.ReadSecret(path)
 	}
 	if err != nil {
-		return err
+		return "", nil, err
 	}
-	network := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: requestTimeout}).DialContext}
+	network = &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: requestTimeout}).DialContext}
 	network.TLSClientConfig, err = a.tlsConfig()
+	return key, network, err
+}
+
+func (a *app) connectToServer(ctx context.Context) error {
+	key, network, err := a.reachServer()
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ type process struct {
 }
 
 func (p *process) declare(cmd *cobra.Command) {
-	flags := local(cmd).Flags()
+	flags := cmd.Flags()
 	flags.StringVar(&p.name, "name", "", "this node's name (default: the host's, and a random suffix)")
 	flags.TextVar(&p.leaseTTL, "lease-ttl", api.Duration(lease.DefaultTTL), "the `duration` for which a node that died keeps its terms and jobs")
 	flags.StringVar(&p.tokenFile, "token-file", "", "a file with a token that is accepted as an admin's key")

@@ -82,7 +82,7 @@ It delivers webhooks and, in every queue, works two kinds of job. SIGTERM drains
 	flags.BoolVar(&s.compact, "compact", false, "compact the history of the etcd at --endpoints, all of it; the embedded one does that itself")
 	flags.BoolVar(&s.readOnly, "read-only", false, "let the dashboard and its API change nothing")
 	flags.StringVar(&s.credentialsFile, "credentials-file", "", "credentials that jobs of the kind tenure.http can name, one a line: NAME ORIGIN Header: value")
-	s.declare(cmd)
+	s.declare(local(cmd))
 	nameVariables(flags)
 	return cmd
 }
@@ -264,5 +264,5 @@ func (s *serving) run(ctx context.Context, listener net.Listener) error {
 	if s.compact {
 		parts = append(parts, history.Run)
 	}
-	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, dashboard.Guard), parts...)
+	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, dashboard.Guard, s.checkEtcd), parts...)
 }

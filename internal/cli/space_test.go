@@ -44,7 +44,7 @@ func TestRecoverSpaceOnThreeMembers(t *testing.T) {
 	}
 	ready := func() string {
 		w := httptest.NewRecorder()
-		(&process{app: a}).routes(ctx, http.NotFoundHandler(), new(process).requireToken("")).ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
+		(&process{app: a}).routes(ctx, http.NotFoundHandler(), new(process).requireToken(""), (&process{app: a}).checkEtcd).ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil))
 		return fmt.Sprint(w.Code, " ", w.Body)
 	}
 

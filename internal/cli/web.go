@@ -80,18 +80,20 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.loaded, nil
 }
 
-// routes is all that a node answers. guard stands before its metrics. It is not ready once running has ended.
-func (p *process) routes(running context.Context, dashboard http.Handler, guard func(http.Handler) http.Handler) http.Handler {
+// routes is all that a node answers. guard stands before its metrics. It is not ready once running has ended, or while check fails.
+func (p *process) routes(running context.Context, dashboard http.Handler, guard func(http.Handler) http.Handler, check func(context.Context) error) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 900*time.Millisecond) // probes wait a second
 		defer cancel()
-		switch err := p.checkEtcd(ctx); {
+		switch err := check(ctx); {
 		case running.Err() != nil:
 			http.Error(w, "stopping", http.StatusServiceUnavailable)
 		case errors.Is(err, store.ErrNoSpace):
 			fmt.Fprintln(w, "ok, but", err) // a purge needs the dashboard
+		case errors.Is(err, errNotConnected):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		case err != nil:
 			http.Error(w, "etcd is not answering", http.StatusServiceUnavailable)
 		default:

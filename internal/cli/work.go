@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,15 +10,21 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/textfile"
+	"github.com/tenure/tenure/internal/gateway/remote"
+	"github.com/tenure/tenure/internal/gateway/wire"
+	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/runner"
+	"github.com/tenure/tenure/internal/service/address"
 	"github.com/tenure/tenure/scheduler"
 )
 
@@ -43,7 +50,9 @@ good, and %d tries again later. Any other is a failure, which is retried.
 
 A service is posted each job, signed as webhooks are. 2xx succeeds, with the body as the
 result. 408, 409, 425, 429 and 5xx are retried, as is 413 with Retry-After. Any other
-status fails for good.`, runner.ExitPermanent, runner.ExitSnooze),
+status fails for good.
+
+With --server it is a remote worker, which needs the key of a worker, and no access to etcd.`, runner.ExitPermanent, runner.ExitSnooze),
 		Example: "  tenure work resize --capacity 4 -- python3 resize.py\n  tenure work resize --url http://127.0.0.1:9000/jobs --secret @secret.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			hasCommand := cmd.ArgsLenAtDash() == 1 && len(args) > 1
@@ -86,29 +95,71 @@ func (w *worker) work(ctx context.Context, name string, command []string) error 
 		return err
 	}
 	defer closer.Close()
-	run := func() error { return w.node.Jobs.Run(ctx) }
-	if w.listen != "" {
-		listener, token, err := w.bind(ctx, false)
+	begin := w.beginAsNode
+	if w.server != "" {
+		begin = w.beginAsRemote
+	}
+	if w.listen == "" {
+		working, err := begin(ctx, name, handle)
 		if err != nil {
 			return err
 		}
-		defer listener.Close()
-		run = func() error {
-			return w.runBehind(ctx, listener, w.routes(ctx, http.NotFoundHandler(), w.requireToken(token)), w.node.Jobs.Run)
-		}
+		return working.run(ctx)
 	}
+	listener, token, err := w.bind(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	working, err := begin(ctx, name, handle)
+	if err != nil {
+		return err
+	}
+	return w.runBehind(ctx, listener, w.routes(ctx, http.NotFoundHandler(), w.requireToken(token), working.check), working.run)
+}
 
+// A shift is a worker that is ready to run. check says whether it can get jobs.
+type shift struct{ run, check func(context.Context) error }
+
+func (w *worker) beginAsNode(ctx context.Context, name string, handle scheduler.Handler[json.RawMessage]) (shift, error) {
 	// To the library a grace of zero is the default.
-	working := scheduler.Config{Queues: []string{w.queue}, Capacity: w.capacity, Grace: time.Duration(max(w.grace, least))}
+	working := scheduler.Config{Queues: []string{w.queue}, Capacity: w.capacity, Grace: max(time.Duration(w.grace), time.Millisecond)}
 	working.StopWait = time.Duration(w.killAfter) + time.Second
 	if err := w.join(ctx, tenure.Config{Jobs: working}); err != nil {
-		return err
+		return shift{}, err
 	}
 	kind := scheduler.NewKind[json.RawMessage](name).With(scheduler.Options{Timeout: time.Duration(w.timeout)})
-	if err := errors.Join(scheduler.Handle(w.node.Jobs, kind, handle), w.announce(name)); err != nil {
-		return err
+	err := errors.Join(scheduler.Handle(w.node.Jobs, kind, handle), w.announce(w.node.Store.Node(), name))
+	return shift{run: w.node.Jobs.Run, check: w.checkEtcd}, err
+}
+
+var errNotConnected = errors.New("it is connected to no server")
+
+func (w *worker) beginAsRemote(ctx context.Context, name string, handle scheduler.Handler[json.RawMessage]) (shift, error) {
+	key, network, err := w.reachServer()
+	if err := cmp.Or(err, w.connectToServer(ctx)); err != nil {
+		return shift{}, err
 	}
-	return run()
+	at, err := address.Resolve(w.server, key)
+	host, _ := os.Hostname() // the name then has only its suffix
+	hello := api.WorkerHello{
+		Protocol: wire.Version,
+		Name:     cmp.Or(w.name, host+"-"+kv.Nonce()[:6]),
+		Queues:   []string{w.queue},
+		Capacity: w.capacity,
+		Grace:    &w.grace,
+		Kinds:    []api.WorkerKind{{Name: name, Policy: api.Policy{Timeout: w.timeout}}},
+	}
+	announce := sync.OnceValue(func() error { return w.announce(hello.Name, name) })
+	working := &remote.Worker{Address: at, Transport: network, Hello: hello, Handle: handle, Log: w.log, Welcomed: func(node string) {
+		w.log.Info("worker connected", zap.String("gateway", node), zap.Error(announce()))
+	}}
+	return shift{run: working.Run, check: func(context.Context) error {
+		if !working.IsConnected() {
+			return errNotConnected
+		}
+		return nil
+	}}, err
 }
 
 func (w *worker) newHandler(args []string) (scheduler.Handler[json.RawMessage], io.Closer, error) {
@@ -146,13 +197,13 @@ func (w *worker) newService() (_ *runner.Service, err error) {
 	return runner.NewService(w.url, secret, w.capacity)
 }
 
-func (w *worker) announce(kind string) error {
+func (w *worker) announce(node, kind string) error {
 	type ready struct {
 		Node  string `json:"node"`
 		Kind  string `json:"kind"`
 		Queue string `json:"queue"`
 	}
-	r := ready{Node: w.node.Store.Node(), Kind: kind, Queue: w.queue}
+	r := ready{Node: node, Kind: kind, Queue: w.queue}
 	return say(w.printer, r, "node %s is up: it works kind %s in queue %s", r.Node, r.Kind, r.Queue)
 }
 

@@ -51,6 +51,11 @@ func describe(endpoints []service.Endpoint) ([]byte, error) {
 			operations[i].Parameters = parametersOf(types, e.In)
 		}
 	}
+	doc.Extensions = map[string]any{"x-worker-protocol": map[string]*huma.Schema{ // for the SDKs
+		"hello":  types.Schema(reflect.TypeFor[api.WorkerHello](), true, ""),
+		"write":  types.Schema(reflect.TypeFor[api.Write](), true, ""),
+		"policy": types.Schema(reflect.TypeFor[api.Policy](), true, ""),
+	}}
 	requests := maps.Clone(types.Map())
 	for i, e := range endpoints {
 		operations[i].Responses = map[string]*huma.Response{
@@ -66,7 +71,7 @@ func describe(endpoints []service.Endpoint) ([]byte, error) {
 	for name, schema := range types.Map() {
 		schema.AdditionalProperties = nil
 		if requests[name] != nil {
-			schema.Required = requiredKeys(types.TypeFromRef("#/components/schemas/" + name))
+			describeRequest(schema, types.TypeFromRef("#/components/schemas/"+name))
 		}
 		for _, property := range schema.Properties {
 			property.Nullable = false
@@ -75,6 +80,7 @@ func describe(endpoints []service.Endpoint) ([]byte, error) {
 			}
 		}
 	}
+	types.Map()["Error"].Properties["code"].Extensions = map[string]any{"x-known-values": api.Codes()}
 	return doc.Downgrade()
 }
 
@@ -87,11 +93,15 @@ func parametersOf(types huma.Registry, request reflect.Type) (parameters []*huma
 	return parameters
 }
 
-func requiredKeys(request reflect.Type) (keys []string) {
+// describeRequest says which keys are required, and which strings can be a duration such as "1m30s".
+func describeRequest(schema *huma.Schema, request reflect.Type) {
+	schema.Required = nil
 	for _, f := range field.In(reflect.New(request).Elem()) {
 		if f.Required {
-			keys = append(keys, f.Key)
+			schema.Required = append(schema.Required, f.Key)
+		}
+		if strings.HasPrefix(string(f.Shape), "duration") {
+			schema.Properties[f.Key].Extensions = map[string]any{"x-takes": f.Shape}
 		}
 	}
-	return keys
 }

@@ -151,12 +151,13 @@ func (k *Keeper) CheckSize(ctx context.Context, what string, size, inline int) e
 		return check.Size(what, size, MaxSize)
 	}
 	if _, err := k.findTarget(ctx); errors.Is(err, errNoPlace) {
-		return errTooLarge(what, size, inline)
+		return ErrWithoutBlobs(what, size, inline)
 	}
 	return nil
 }
 
-func errTooLarge(what string, size, inline int) error {
+// ErrWithoutBlobs is the error for content that only a store with a place for large payloads would take.
+func ErrWithoutBlobs(what string, size, inline int) error {
 	return fmt.Errorf("%w; for up to %d MiB, give the store an archive that all its members share, or a place for blobs, as with --blobs", check.Size(what, size, inline), MaxSize>>20)
 }
 

@@ -196,7 +196,7 @@ func (s *Sealer) blob(tenant, what string, content []byte, inline int) (token, e
 	if s.target == nil {
 		found, err := s.keeper.findTarget(s.ctx)
 		if errors.Is(err, errNoPlace) {
-			return t, errTooLarge(what, len(content), inline)
+			return t, ErrWithoutBlobs(what, len(content), inline)
 		}
 		if err != nil {
 			return t, err

@@ -53,7 +53,7 @@ func NewCommand(args []string) (*Command, error) {
 // that only say where the store is stay, so that a script can call the command line.
 func isWorkersOwn(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
-	if slices.Contains([]string{"TENURE_ENDPOINTS", "TENURE_PREFIX", "TENURE_CACERT"}, name) {
+	if slices.Contains([]string{"TENURE_ENDPOINTS", "TENURE_SERVER", "TENURE_PREFIX", "TENURE_CACERT"}, name) {
 		return false
 	}
 	return strings.HasPrefix(name, "TENURE_") || strings.HasPrefix(name, "ETCDCTL_") || name == "TRACEPARENT" || name == "TRACESTATE"

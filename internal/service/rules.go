@@ -25,14 +25,15 @@ type rule struct {
 var (
 	operators             = []api.Role{api.OperatorRole}
 	producers             = []api.Role{api.ProducerRole}
+	workers               = []api.Role{api.WorkerRole}
 	customers             = []api.Role{api.CustomerRole}
 	readers               = []api.Role{api.ViewerRole, api.OperatorRole}
 	readersAndProducers   = slices.Concat(readers, producers)
 	readersAndCustomers   = slices.Concat(readers, customers)
 	operatorsAndCustomers = slices.Concat(operators, customers)
 	operatorsAndProducers = slices.Concat(operators, producers)
-	finishers             = slices.Concat(operators, producers, []api.Role{api.WorkerRole})
-	everyone              = slices.Concat(readers, producers, customers, []api.Role{api.WorkerRole})
+	finishers             = slices.Concat(operators, producers, workers)
+	everyone              = slices.Concat(readers, producers, customers, workers)
 )
 
 var rules = map[string]rule{
@@ -64,6 +65,8 @@ var rules = map[string]rule{
 	api.TenantsErase.Name:   {confine: (*visit).onAll},
 	api.RecoverSpace.Name:   {confine: (*visit).onAll},
 	api.ClusterRemove.Name:  {confine: (*visit).onAll, commitsNothing: true},
+
+	api.WorkersConnect.Name: {roles: workers, confine: (*visit).byJob, ordinary: true, waits: true},
 
 	api.JobsEnqueue.Name:        {roles: producers, confine: (*visit).byJob, ordinary: true},
 	api.JobsEnqueueMany.Name:    {roles: producers, confine: (*visit).byJob, ordinary: true},

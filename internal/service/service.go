@@ -76,8 +76,9 @@ func New(cfg Config) *Service {
 }
 
 // Run keeps an index of every queue's jobs in memory, samples the figures that the overview draws, and carries out actions on
-// many jobs, until ctx ends. It sits out outages of etcd, and fails early only if the store is closed.
-func (s *Service) Run(ctx context.Context) error {
+// many jobs, until ctx ends. It sits out outages of etcd, and fails early only if the store is closed. It also runs those of its
+// front ends that have a life of their own.
+func (s *Service) Run(ctx context.Context, fronts ...func(context.Context)) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	mirror := s.Jobs.MirrorQueues()
 	if !s.mirror.CompareAndSwap(nil, mirror) {
@@ -94,6 +95,12 @@ func (s *Service) Run(ctx context.Context) error {
 	tasks.Go(func() error { return repeat(ctx, s.sampleWebhooks) })
 	tasks.Go(func() error { return repeat(ctx, s.sampleKeeper()) })
 	tasks.Go(func() error { return repeat(ctx, s.tender()) })
+	for _, run := range fronts {
+		tasks.Go(func() error {
+			run(ctx)
+			return nil
+		})
+	}
 	return tasks.Wait()
 }
 

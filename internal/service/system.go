@@ -84,7 +84,9 @@ func (s *Service) nodes(ctx context.Context, _ api.Paging) ([]api.Node, error) {
 	}
 	for _, q := range queues {
 		for _, w := range q.Info.Workers {
-			at(w.Node).Works = append(at(w.Node).Works, api.NodeWork{Queue: q.Info.Name, Kinds: w.Kinds, Capacity: w.Capacity})
+			node := at(w.Node)
+			node.Gateway = w.Gateway
+			node.Works = append(node.Works, api.NodeWork{Queue: q.Info.Name, Kinds: w.Kinds, Capacity: w.Capacity, Tenant: w.Tenant})
 		}
 	}
 	var nodes []api.Node

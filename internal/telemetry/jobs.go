@@ -142,3 +142,8 @@ func (r *Recorder) StepRecorded(ctx context.Context, queue, kind, outcome string
 		r.steps.Add(ctx, 1, metric.WithAttributes(r.queues.of("queue", queue), r.kinds.of("kind", kind), attribute.String("outcome", outcome)))
 	}
 }
+
+// TrackRemoteWorker counts one, until stop is called.
+func (r *Recorder) TrackRemoteWorker() (stop func()) {
+	return r.remoteWorkers.track(func(report reporter) { report(1) })
+}

@@ -28,7 +28,7 @@ type Recorder struct {
 	chunkSize                                                                                   metric.Int64Histogram
 	depth, tenantDepth, blocked, paused, deadLetters, deadLetterFill, slots, lag, held, failing gauge
 	archiveLag, archiveBytes, archiveFull, archivedDeadLetters, unreachable                     gauge
-	outboxLag, outboxRows                                                                       gauge
+	outboxLag, outboxRows, remoteWorkers                                                        gauge
 	unarchived, blobCalls, blobBytes, relayed                                                   metric.Int64Counter
 	queues, kinds, tenants, webhooks, elections                                                 label
 	full                                                                                        atomic.Int64
@@ -71,6 +71,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 	r.depth.instrument = level("tenure.queue.depth", "Jobs without an outcome, in the queues that this process leads.")
 	r.tenantDepth.instrument = level("tenure.tenant.depth", "Each tenant's jobs without an outcome, in the queues that this process leads.")
 	r.slots.instrument = level("tenure.process.jobs", "Jobs that hold or wait for one of the process's slots, if it has a total capacity.")
+	r.remoteWorkers.instrument = level("tenure.gateway.workers", "Remote workers that are connected to this process.")
 	r.expired = counter("tenure.job.expired", "Jobs that expired before they could start.")
 	r.merged = counter("tenure.job.merged", "Enqueues that met an unfinished job with their unique or debounce key.")
 	r.ticks = counter("tenure.ticks", "Ticks of schedules, by what became of them.")
@@ -108,7 +109,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 		return nil, err
 	}
 	gauges := []*gauge{&r.depth, &r.tenantDepth, &r.paused, &r.blocked, &r.deadLetters, &r.deadLetterFill, &r.slots, &r.lag, &r.held, &r.failing}
-	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters, &r.unreachable, &r.outboxLag, &r.outboxRows)
+	gauges = append(gauges, &r.archiveLag, &r.archiveBytes, &r.archiveFull, &r.archivedDeadLetters, &r.unreachable, &r.outboxLag, &r.outboxRows, &r.remoteWorkers)
 	instruments := []metric.Observable{full}
 	for _, g := range gauges {
 		instruments = append(instruments, g.instrument)

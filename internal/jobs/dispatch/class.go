@@ -51,6 +51,9 @@ type classes struct {
 	// needs is each set of needs that a job has had, so a worker has no openings for the others.
 	needs   []payload.Needs
 	workers map[string]*worker
+	// dedicated is the workers that take only one tenant's jobs. They have no openings, and cost each assignment a step.
+	dedicated []*worker
+	tenants   map[string]*tenant
 }
 
 // ofJobs is [classes.get] for a class that is about to have jobs.
@@ -101,6 +104,11 @@ func (cs *classes) setOpenings(w *worker) {
 		cs.edit(o.class, func() { o.class.workers.remove(o) })
 	}
 	w.openings = nil
+	cs.dedicated = slices.DeleteFunc(cs.dedicated, func(other *worker) bool { return other == w })
+	if w.Tenant != "" {
+		cs.dedicated = append(cs.dedicated, w)
+		return
+	}
 	for _, needs := range cs.needs {
 		if w.Has.Covers(needs) {
 			cs.addOpenings(w, needs)
@@ -171,8 +179,34 @@ func (cs *classes) best(leastRoom int) (*job, *worker) {
 			chosen = w
 		}
 	}
+	for _, w := range cs.dedicated {
+		s := cs.bestShareFor(w)
+		if s == nil || w.room() < leastRoom {
+			continue
+		}
+		if best == nil || s.precedes(best) || s == best && w.room() >= chosen.room() {
+			best = s
+			chosen = w
+		}
+	}
 	if best == nil {
 		return nil, nil
 	}
 	return best.firstJob(), chosen
+}
+
+// bestShareFor returns the best that a dedicated worker may take a job from, or nil.
+func (cs *classes) bestShareFor(w *worker) (best *share) {
+	t := cs.tenants[w.Tenant]
+	if t == nil {
+		return nil
+	}
+	for _, s := range t.shares {
+		id := s.classID
+		mayTake := s.class != nil && slices.Contains(w.Kinds, id.kind) && w.Has.Covers(id.needs) && w.admits(id.suspicion)
+		if mayTake && (best == nil || s.precedes(best)) {
+			best = s
+		}
+	}
+	return best
 }

@@ -77,9 +77,10 @@ func newTenants(cs *classes) *tenants {
 		less:  func(a, b *tenant) bool { return a.wakeAt < b.wakeAt || a.wakeAt == b.wakeAt && a.name < b.name },
 		index: func(t *tenant) *int32 { return &t.wakeIndex },
 	}
+	cs.tenants = map[string]*tenant{}
 	return &tenants{
 		classes:   cs,
-		byName:    map[string]*tenant{},
+		byName:    cs.tenants,
 		throttled: byWakeTime,
 		lapsing:   byWakeTime,
 		outdated:  map[*tenant]bool{},

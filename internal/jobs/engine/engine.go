@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tenure/tenure/internal/base/clock"
 	"github.com/tenure/tenure/internal/base/stamp"
@@ -17,6 +18,8 @@ import (
 type Engine struct {
 	DB    *kv.DB
 	Clock clock.Clock
+	// Grace is how long the process's running jobs get when it stops.
+	Grace time.Duration
 }
 
 // Now reads the clock.

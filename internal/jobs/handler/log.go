@@ -90,11 +90,14 @@ func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		return err
 	}
 	defer text.Free()
-	c.call.Edit(func(o *Output) {
-		o.Log.Add(schema.LogLine{At: stamp.Of(entry.Time), Level: entry.Level.String(), Step: c.step, Text: text.String()})
-	})
-	c.call.noteLogged()
+	c.call.AddLine(schema.LogLine{At: stamp.Of(entry.Time), Level: entry.Level.String(), Step: c.step, Text: text.String()})
 	return nil
+}
+
+// AddLine writes to the job's log alone.
+func (c *Call) AddLine(line schema.LogLine) {
+	c.Edit(func(o *Output) { o.Log.Add(line) })
+	c.noteLogged()
 }
 
 func (core) Sync() error { return nil }

@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +51,7 @@ type Tally struct {
 	now         stamp.Time
 	queue       string
 	archived    *schema.Overlap
-	readyByKind map[string]int
+	readyByKind map[tenantKind]int
 	readyByNeed map[Need]int
 	readyByKey  map[string]int // of the keys that keep their jobs in order
 	retrying    []HeldKey
@@ -77,7 +76,7 @@ type BlockedRun struct {
 func NewTally(now stamp.Time) Tally {
 	return Tally{
 		now:         now,
-		readyByKind: map[string]int{},
+		readyByKind: map[tenantKind]int{},
 		readyByNeed: map[Need]int{},
 		readyByKey:  map[string]int{},
 		byTenant:    map[string]*TenantJobs{},
@@ -112,7 +111,7 @@ func (t *Tally) Add(j *schema.Job) {
 	if phase != schema.Ready {
 		return
 	}
-	t.readyByKind[j.Kind]++
+	t.readyByKind[tenantKind{tenant: j.Tenant, kind: j.Kind}]++
 	if j.Needs != 0 {
 		t.readyByNeed[Need{Kind: j.Kind, Needs: j.Needs}]++
 	}
@@ -125,12 +124,20 @@ func (t *Tally) Add(j *schema.Job) {
 	}
 }
 
+type tenantKind struct{ tenant, kind string }
+
 // Unserved counts the ready jobs, by kind, that none of the workers handles.
 func (t *Tally) Unserved(workers []schema.Worker) map[string]int {
-	unserved := maps.Clone(t.readyByKind)
+	served := map[tenantKind]bool{} // for every tenant, if it names none
 	for _, w := range workers {
 		for _, kind := range w.Kinds {
-			delete(unserved, kind)
+			served[tenantKind{tenant: w.Tenant, kind: kind}] = true
+		}
+	}
+	unserved := map[string]int{}
+	for ready, count := range t.readyByKind {
+		if !served[ready] && !served[tenantKind{kind: ready.kind}] {
+			unserved[ready.kind] += count
 		}
 	}
 	return unserved

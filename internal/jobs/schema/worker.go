@@ -23,6 +23,10 @@ type Offer struct {
 	Handlers int `json:"handlers,omitempty"`
 	// Has is which jobs' content it can read now.
 	Has payload.Needs `json:"has,omitempty"`
+	// Tenant, unless it is empty, is the only one whose jobs it may be given.
+	Tenant string `json:"tenant,omitempty"`
+	// Gateway is the node that holds the session of a remote worker.
+	Gateway string `json:"gateway,omitempty"`
 }
 
 // Equal reports whether two offers of one worker are the same.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
@@ -29,10 +30,11 @@ var (
 type history struct {
 	journal Journal
 
-	mu      sync.Mutex
-	stored  map[string]schema.Step // by name, with those that are void
-	notes   schema.RunNotes
-	lastSeq int32
+	mu         sync.Mutex
+	stored     map[string]schema.Step // by name, with those that are void
+	notes      schema.RunNotes
+	lastSeq    int32
+	lastFinish stamp.Time
 	// steps and bytes count what is stored, and what is on its way there. So branches cannot pass a limit together.
 	steps, bytes int
 	// began is stored with the next step, unless some step has it already.
@@ -60,6 +62,7 @@ func newHistory(journal Journal, stored []schema.Step, version int) *history {
 func (h *history) put(s *schema.Step) {
 	h.stored[s.Name] = *s
 	h.lastSeq = max(h.lastSeq, s.Seq)
+	h.lastFinish = max(h.lastFinish, s.Finished)
 	if s.Notes != nil {
 		h.notes = *s.Notes
 	}

@@ -45,6 +45,9 @@ type Run struct {
 	returned  bool
 	// hasReceived says that the function has come to a wait for a signal.
 	hasReceived bool
+	suspends    bool
+	// workUntil is parkUntil without the sleeps and the waits for signals.
+	workUntil stamp.Time
 
 	// With any of these, the function's own result is ignored. The first that is set decides.
 	broken    error // the attempt fails, and the job is retried

@@ -92,7 +92,7 @@ func (r *Run) begin(ctx context.Context, req request) (s *step, skip bool, _ err
 	case s.State != schema.Pending:
 		r.state.passed(b)
 	case r.mode != advancing || b.isStopped():
-		b.stopped = true
+		r.stop(b)
 		if s.isNew {
 			r.stoppedAt = cmp.Or(r.stoppedAt, s.Name)
 		}
@@ -170,8 +170,12 @@ func (s *step) park(until stamp.Time) error {
 	r := s.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.branch.stopped = true
-	r.parkUntil = stamp.Earliest(r.parkUntil, cmp.Or(until, schema.Never))
+	r.stop(s.branch)
+	until = cmp.Or(until, schema.Never)
+	r.parkUntil = stamp.Earliest(r.parkUntil, until)
+	if s.Kind != schema.SleepStep && s.Kind != schema.SignalStep {
+		r.workUntil = stamp.Earliest(r.workUntil, until)
+	}
 	return ErrParked
 }
 
@@ -181,7 +185,7 @@ func (s *step) save(e Entry) error {
 	e.NewResult = s.newResult
 	s.newResult = false
 	if s.State.Final() {
-		s.Finished = s.run.now()
+		s.Finished = s.run.finishTime()
 	}
 	save := s.run.history.saveWithinLimit
 	if s.Kind == schema.UndoStep && s.State != schema.Registered {

@@ -14,6 +14,9 @@ import (
 
 // storeDefaults stores those of the handlers that are new since it last succeeded. It reports whether it has.
 func (p *Pool) storeDefaults(ctx context.Context) bool {
+	if p.cfg.Remote != nil && !p.cfg.Remote.Shares {
+		return true
+	}
 	db := p.cfg.DB
 	for kind, h := range p.cfg.Registry.all() {
 		if p.withDefaults[kind] == h {

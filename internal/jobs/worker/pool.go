@@ -30,6 +30,8 @@ type Config struct {
 	Grace time.Duration
 	// StopWait is how long it then waits for the handlers that it has interrupted.
 	StopWait time.Duration
+	// Remote is nil for the process's own pool.
+	Remote *Remote
 }
 
 // A Pool keeps one worker running for each queue that the process works.
@@ -86,7 +88,7 @@ func (p *Pool) SetQueue(g gate.Gate) {
 func (p *Pool) Run(ctx context.Context, failed func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if p.cfg.TotalCapacity > 0 {
+	if p.cfg.TotalCapacity > 0 && p.cfg.Remote == nil {
 		defer p.cfg.DB.Process().Telemetry.TrackSlots(p.slots.usage)()
 	}
 	defer payload.Of(p.cfg.DB).Follow(p.cfg.Registry.changed)()
@@ -169,7 +171,11 @@ func (p *Pool) keepError(err error) (fatal bool) {
 }
 
 func (p *Pool) offer(queue string) schema.Offer {
-	offer := p.cfg.Registry.offer(p.cfg.DB.Process().Node, queue)
+	offer := p.cfg.Registry.offer(p.cfg.node(), queue)
 	offer.Has = payload.Of(p.cfg.DB).Has()
+	if remote := p.cfg.Remote; remote != nil {
+		offer.Tenant = remote.Tenant
+		offer.Gateway = p.cfg.DB.Process().Node
+	}
 	return offer
 }

@@ -50,8 +50,12 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 	s := &session{worker: w, lease: granted, pace: pace{offerChanged: w.offerChanged}}
 	s.line = newLine(&s.pace)
 	s.direct.holdOff(calmAfter)
-	s.stored = w.queue.NewSession(proc.Node, granted.ID(), w.DB.Origin(), func() { s.end(schema.ErrSessionGone) })
-	s.ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	s.stored = w.queue.NewSession(w.node(), granted.ID(), w.DB.Origin(), func() { s.end(schema.ErrSessionGone) })
+	lifetime := context.WithoutCancel(ctx)
+	if w.Remote != nil {
+		lifetime = w.Remote.Alive
+	}
+	s.ctx, s.cancel = context.WithCancelCause(lifetime)
 	s.handlerCtx, s.interruptHandlers = context.WithCancelCause(s.ctx)
 	context.AfterFunc(granted.Context(), func() { s.end(context.Cause(granted.Context())) })
 	s.feed = w.DB.Feeds().Mirror(s.stored.Span(), newInbox(s).apply)
@@ -72,13 +76,13 @@ func openSession(ctx context.Context, w *worker) (*session, error) {
 
 // nextOffer is what the session would announce now.
 //
-// With one slot, jobs start strictly in order, which two assignments that overtake each other would upset. With
-// a cap on the process, jobs wait for its slots already. So in neither case is any asked for ahead.
+// With one slot, jobs start strictly in order, which two assignments that overtake each other would upset. While
+// queues compete for the slots of a process, jobs wait for those already. So in neither case is any asked for ahead.
 func (s *session) nextOffer() schema.Offer {
 	w := s.worker
 	offer := w.pool.offer(w.queue.Name)
 	s.line.setCapacity(offer.Capacity)
-	if offer.Capacity > 1 && w.TotalCapacity == 0 {
+	if offer.Capacity > 1 && w.pool.slots.hasNoRival(&w.slotUser, offer.Capacity) {
 		offer.Ahead = s.pace.offer(offer.Capacity)
 	}
 	offer.Capacity = w.pool.slots.offer(&w.slotUser, offer.Capacity)
@@ -146,7 +150,7 @@ func (s *session) withdraw(ctx context.Context) {
 // the notes of those that got in before.
 func (s *session) storeEmptyOffer(ctx context.Context) error {
 	if s.offer.Kinds != nil || s.offer.Capacity != 0 {
-		empty := schema.Offer{Node: s.offer.Node}
+		empty := schema.Offer{Node: s.offer.Node, Gateway: s.offer.Gateway}
 		if err := s.announce(ctx, empty, s.stored.UpdateOffer(empty)); err != nil {
 			return err
 		}

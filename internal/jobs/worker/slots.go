@@ -70,6 +70,16 @@ func (s *slots) offer(u *slotUser, capacity int) int {
 	return u.capacity
 }
 
+// hasNoRival reports whether a queue can fill its capacity without waiting here.
+func (s *slots) hasNoRival(u *slotUser, capacity int) bool {
+	if s.total == 0 {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !u.restricted && s.free+u.running >= capacity
+}
+
 func (s *slots) hasFree() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -169,7 +169,7 @@ func (a *attempt) newCall(in input) *handler.Call {
 	call.Edit(func(o *handler.Output) {
 		o.Progress = in.progress
 		o.Added = j.Added
-		o.Log = schema.AttemptLog{Attempt: call.Number, Token: call.Token, Node: call.Process.Node}
+		o.Log = schema.AttemptLog{Attempt: call.Number, Token: call.Token, Node: a.session.worker.node()}
 	})
 	a.logSaver.attempt = a
 	a.logSaver.call = call

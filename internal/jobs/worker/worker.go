@@ -84,6 +84,9 @@ func (w *worker) drain(s *session) error {
 	if s != nil {
 		grace, cancel := context.WithTimeout(s.ctx, w.Grace)
 		defer cancel()
+		if w.Remote != nil {
+			defer context.AfterFunc(w.Remote.Patient, cancel)()
+		}
 		s.withdraw(grace)
 		w.attempts.waitForAll(grace)
 		s.interruptHandlers(ErrStopping)

@@ -108,7 +108,7 @@ func (i *injector) between(least, most float64) time.Duration {
 func (i *injector) wait(least, most float64) { backoff.Sleep(i.ctx, i.between(least, most)) }
 
 // disturb runs four injectors side by side: of nodes, of keys and leases, of etcd, and of aimed faults. With an archive or an
-// outbox, a fifth crashes their database.
+// outbox, a fifth crashes their database, and remote workers have one of their own.
 // Each goes through all its faults, in an order of the seed's, before it repeats one.
 func (r *run) disturb(ctx context.Context) error {
 	file, err := os.Create(filepath.Join(r.dir, "faults.log"))
@@ -130,6 +130,9 @@ func (r *run) disturb(ctx context.Context) error {
 	decks := []deck{{faults: nodeFaults, rest: 2}, {faults: outsideFaults, rest: 6}, ofEtcd, {faults: r.aimedFaults(), rest: 2}}
 	if r.database != nil {
 		decks = append(decks, deck{faults: []fault{crashDatabase}, rest: 30})
+	}
+	if r.remote {
+		decks = append(decks, deck{faults: remoteFaults, rest: 6})
 	}
 	for stream, deck := range decks {
 		i := &injector{run: r, ctx: ctx, random: rand.New(rand.NewPCG(r.seed, uint64(stream)))}

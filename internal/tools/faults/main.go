@@ -22,11 +22,11 @@ import (
 )
 
 type options struct {
-	seed            uint64
-	duration        time.Duration
-	etcd, without   string
-	archive, outbox bool
-	dir             string
+	seed                    uint64
+	duration                time.Duration
+	etcd, without           string
+	archive, outbox, remote bool
+	dir                     string
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 	flag.StringVar(&o.etcd, "etcd", "3.7", "the server to build: 3.5, 3.6 or 3.7; or serve, for members that are \"tenure serve\"")
 	flag.BoolVar(&o.archive, "archive", false, "give the nodes an archive in PostgreSQL, which is killed too")
 	flag.BoolVar(&o.outbox, "outbox", false, "give them an outbox in that PostgreSQL")
+	flag.BoolVar(&o.remote, "remote", false, "add a remote worker in Python, and one in TypeScript")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
@@ -67,7 +68,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	r := &run{options: o, injected: map[string]int{}, reached: map[string]int{}, stops: make(chan *node, 1)}
 	err = r.perform(ctx)
 	history := r.journal.History()
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -archive=%t -outbox=%t -without %q", o.seed, o.duration, o.etcd, o.archive, o.outbox, o.without)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -archive=%t -outbox=%t -remote=%t -without %q", o.seed, o.duration, o.etcd, o.archive, o.outbox, o.remote, o.without)
 	err = errors.Join(err, r.journal.Save(o.dir, flags))
 	if err != nil {
 		return err
@@ -86,6 +87,7 @@ func (o options) judge(ctx context.Context) (err error) {
 	log.Printf("%d jobs were assigned ahead of a free slot, and %d as they were enqueued", verdict.Ahead, verdict.AtEnqueue)
 	log.Printf("%d jobs were archived, and %d came back for a retry", len(history.Rows), verdict.Recalled)
 	log.Printf("%d jobs and events were committed to the outbox", len(history.Orders))
+	log.Printf("remote workers ran %d handlers and steps", r.remoteCalls.Load())
 	log.Printf("%d questions were answered", verdict.Answers)
 	log.Printf("runs were retried %d times, and blocked by a deploy %d times", verdict.Retried, verdict.Blocked)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
@@ -95,6 +97,8 @@ func (o options) judge(ctx context.Context) (err error) {
 	switch {
 	case len(verdict.Violations) > 0:
 		return errViolated
+	case o.remote && r.remoteCalls.Load() == 0:
+		return errors.New("the remote workers ran nothing: see their logs")
 	case aimed == 0:
 		return errors.New("no aimed fault found its moment, so the run shows too little: give it a longer -duration")
 	}

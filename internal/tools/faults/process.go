@@ -26,6 +26,8 @@ type node struct {
 	run   *run
 	index int
 	links []*proxy.Proxy
+	// gateway is the link from the remote workers to its current process.
+	gateway *proxy.Proxy
 
 	busy   sync.Mutex // while it has a fault
 	starts int
@@ -56,6 +58,9 @@ func (n *node) start() error {
 		"-receiver", n.run.receiver,
 		"-secret-file", n.run.etcd.SecretFile,
 		"-seed", fmt.Sprint(n.run.seed<<20 + uint64(n.index<<16+n.starts)),
+	}
+	if n.run.remote {
+		args = append(args, "-gateway")
 	}
 	if n.run.outbox {
 		args = append(args, "-outbox", n.run.database.URL)
@@ -98,6 +103,9 @@ func (p *process) listen(reports io.Reader, n *node) {
 		}
 		if r.Kind == check.Calmed {
 			close(p.calmed)
+		}
+		if r.Kind == check.Listens {
+			n.gateway.Retarget(r.Name)
 		}
 		if r.Kind == check.Reached {
 			n.run.stops <- n

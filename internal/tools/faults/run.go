@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,8 @@ type run struct {
 	nodeBinary, receiver string
 	etcd                 *cluster.Cluster
 	nodes                []*node
+	remotes              []*remote
+	remoteCalls          atomic.Int64 // of their handlers and steps
 	journal              journal.Journal
 
 	// beforeRestore is the violations in the part of the history that a restore has taken back.
@@ -85,6 +88,12 @@ func (r *run) perform(ctx context.Context) (err error) {
 	if err := r.addNodes(3 + int(r.seed%3)); err != nil {
 		return err
 	}
+	if r.remote {
+		defer r.removeRemotes()
+		if err := r.addRemotes(ctx, filepath.Join(work, "remote")); err != nil {
+			return err
+		}
+	}
 	if r.options.etcd != onServe {
 		return r.recording(ctx, r.disturb, r.drain, r.readArchive)
 	}
@@ -132,7 +141,11 @@ func (r *run) recording(ctx context.Context, steps ...func(context.Context) erro
 
 func (r *run) addNodes(count int) error {
 	for i := range count {
-		n := &node{run: r, index: i}
+		gateway, err := proxy.Start("127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		n := &node{run: r, index: i, gateway: gateway}
 		r.nodes = append(r.nodes, n)
 		for _, m := range r.etcd.Members {
 			link, err := proxy.Start(m.Endpoint)
@@ -154,6 +167,7 @@ func (r *run) removeNodes() {
 			n.kill()
 		}
 		n.eachLink((*proxy.Proxy).Close)
+		n.gateway.Close()
 	}
 }
 

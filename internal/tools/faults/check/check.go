@@ -75,7 +75,7 @@ func Judge(h History) Verdict {
 		j.said[r.Kind][r.Name] = append(j.said[r.Kind][r.Name], r)
 	}
 	stops := slices.Clone(j.said[Stopped][""])
-	for rest := h.Changes; len(rest) > 0; rest = rest[len(j.changes):] {
+	for rest := withRemoteRecords(h.Changes); len(rest) > 0; rest = rest[len(j.changes):] {
 		j.begin(rest)
 		stops = slices.DeleteFunc(stops, j.stopLeftNothing)
 		for _, c := range j.changes {

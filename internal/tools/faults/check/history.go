@@ -2,6 +2,11 @@
 // and the load, and shares no code with the library.
 package check
 
+import (
+	"slices"
+	"strings"
+)
+
 // A History is all that a run recorded.
 type History struct {
 	Changes  []Change
@@ -72,6 +77,7 @@ const (
 	Heard     Kind = "heard"      // the same, for an answer; the ID is its value
 	Reached   Kind = "reached"    // it stops itself, at the moment that it was aimed at
 	ReadFresh Kind = "read-fresh" // the values of a spec and of its status
+	Listens   Kind = "listens"    // the address of its gateway
 	Calmed    Kind = "calmed"     // its load has ended
 	Measured  Kind = "measured"   // goroutines, and bytes of live heap
 	Stopped   Kind = "stopped"    // a revision after Run returned undisturbed; goroutines left after Close
@@ -133,3 +139,19 @@ const (
 	// FraudCheck is a step that some code has before those, and which stages nothing.
 	FraudCheck = "fraud-check"
 )
+
+// RemoteRecords is the collections that handlers write to. A remote worker cannot, and publishes to a topic of that name instead.
+var RemoteRecords = []string{"ledger", "marks", "effects"}
+
+// withRemoteRecords returns the changes with each such event as a record.
+func withRemoteRecords(changes []Change) []Change {
+	changes = slices.Clone(changes)
+	for i, c := range changes {
+		for _, collection := range RemoteRecords {
+			if name, isOne := strings.CutPrefix(c.Key, "events/"+collection+"/payloads/"); isOne {
+				changes[i].Key = "records/" + collection + "/" + name
+			}
+		}
+	}
+	return changes
+}

@@ -36,6 +36,7 @@ type Config struct {
 	Clock             scheduler.Clock
 	Database          *sql.DB // the archive's PostgreSQL, or nil; the node closes it
 	Outbox            *sql.DB // the same for an outbox
+	HasGateway        bool    // for remote workers
 	Logger            *zap.Logger
 	Report            func(check.Report) // must be safe for concurrent use
 }
@@ -111,6 +112,9 @@ func (n *Node) work(ctx context.Context) (err error) {
 		if relay := n.openRelay(ctx); relay != nil {
 			parts.Go(func() error { return relay.Run(ctx) })
 		}
+	}
+	if n.HasGateway {
+		parts.Go(func() error { return n.serveWorkers(ctx) })
 	}
 	if kept != nil {
 		parts.Go(func() error { return kept.Run(ctx) })

@@ -61,6 +61,7 @@ func main() {
 	flag.StringVar(&cfg.Process, "process", "", "the node's name, a dot, and which start of it this is")
 	flag.StringVar(&cfg.Receiver, "receiver", "", "the receiver's URL")
 	flag.Uint64Var(&cfg.Seed, "seed", 0, "of the load")
+	flag.BoolVar(&cfg.HasGateway, "gateway", false, "let remote workers in")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	secretFile := flag.String("secret-file", "", "the cluster's, if it has one")
 	database := flag.String("archive", "", "the URL of the archive's database, if there is one")

@@ -1,0 +1,25 @@
+package worker
+
+import "context"
+
+// A Remote is the other process for which a pool works. The pool's handlers only pass its jobs on.
+type Remote struct {
+	// Name takes the place of the node's, in the pool's keys and in its jobs' errors and logs.
+	Name string
+	// Tenant, unless it is empty, is the only one whose jobs the pool takes.
+	Tenant string
+	// Shares says that the kinds' defaults, which hold in every queue, are its to store.
+	Shares bool
+	// Alive ends when that process is no longer heard from. The sessions end with it, so their attempts are lost.
+	Alive context.Context
+	// Patient ends the grace period of a stop, if it ends before that.
+	Patient context.Context
+}
+
+// node is the name under which the pool works.
+func (c *Config) node() string {
+	if c.Remote != nil {
+		return c.Remote.Name
+	}
+	return c.DB.Process().Node
+}
