@@ -88,4 +88,7 @@ type Worker struct {
 	Node     string   `json:"node"`
 	Kinds    []string `json:"kinds"`
 	Capacity int      `json:"capacity"`
+	// Gateway is the node to which a remote worker is connected, and Tenant the only one whose jobs its key lets it work.
+	Gateway string `json:"gateway,omitempty"`
+	Tenant  string `json:"tenant,omitempty"`
 }

@@ -64,6 +64,7 @@ func TestDumpsHaveEveryFieldAndKey(t *testing.T) {
 	excused := []string{
 		"previous", "previous_until", "earlier", "user", "client_secret", // are in the dumps, but sealed
 		"offers",                                 // is on the lease of a process that delivers webhooks
+		"gateway",                                // is on the lease of a remote worker
 		"clock",                                  // takes a wall clock that is wrong
 		"adopted",                                // takes a run that began in format 2
 		"again",                                  // takes a retry of given-up events that ends badly

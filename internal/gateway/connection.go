@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
@@ -15,6 +16,7 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/gateway/wire"
 	"github.com/tenure/tenure/internal/kv"
 	"github.com/tenure/tenure/internal/payload"
@@ -28,6 +30,8 @@ const (
 	maxUnhandled = wire.MaxLine + 16<<20
 	// messageOverhead is what each counts for beside its bytes.
 	messageOverhead = 1 << 10
+	// shortLine is the bytes up to which a message is first given to the fast parser, which does not bound nesting.
+	shortLine = 4 << 10
 	// closeWait is how long the last lines may take.
 	closeWait = time.Second
 )
@@ -49,7 +53,7 @@ type connection struct {
 	lastTask int64
 }
 
-func newConnection(g *Gateway, link *wire.Link, running context.Context) *connection {
+func newConnection(running context.Context, g *Gateway, link *wire.Link) *connection {
 	c := &connection{Gateway: g, link: link, running: running, unhandled: semaphore.NewWeighted(maxUnhandled), tasks: map[int64]*task{}}
 	c.alive, c.lose = context.WithCancelCause(context.Background())
 	return c
@@ -192,6 +196,10 @@ type message struct {
 // decode fails only for a line that names no task. Any other mistake may be that of one handler, and must not cost the others their jobs.
 func decode(line []byte) (*message, error) {
 	m := &message{weight: int64(len(line)) + messageOverhead}
+	if len(line) <= shortLine && utf8.Valid(line) && lossless.ParseOwn(line, &m.Message) {
+		return m, nil
+	}
+	m.Message = wire.Message{}
 	m.mistake = field.Decode(line, reflect.ValueOf(&m.Message).Elem())
 	if m.mistake == nil {
 		return m, nil

@@ -86,6 +86,6 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, admitted service
 		return nil //nolint:nilerr // Accept has answered
 	}
 	ctx := context.WithoutCancel(r.Context())
-	newConnection(g, wire.NewLink(ctx, socket, g.db.Process().Leases.TTL()), running).serve(admitted)
+	newConnection(running, g, wire.NewLink(ctx, socket, g.db.Process().Leases.TTL())).serve(admitted)
 	return nil
 }

@@ -97,7 +97,11 @@ func (s *Service) getJob(ctx context.Context, n api.JobLookup) (api.Job, error) 
 		job.LastAct = run.LastAct
 		return job, err
 	}
-	job := jobOf(info, nil)
+	return s.explain(ctx, jobOf(info, nil))
+}
+
+// explain adds who has last acted on a job, and why it waits.
+func (s *Service) explain(ctx context.Context, job api.Job) (_ api.Job, err error) {
 	job.LastAct, err = s.lastAct(ctx, "jobs", job.Queue, job.ID, job.Incarnation)
 	err = cmp.Or(err, s.addWhy(ctx, &job))
 	return job, err
@@ -126,11 +130,18 @@ func (s *Service) addWhy(ctx context.Context, j *api.Job) (err error) {
 }
 
 func (s *Service) waitForJob(ctx context.Context, w api.JobWait) (api.Job, error) {
+	var ended api.Job
 	wait := func(ctx context.Context) (api.Job, error) {
 		info, err := s.job(w.JobName).Wait(ctx)
-		return jobOf(info, nil), err
+		ended = jobOf(info, nil)
+		return ended, err
 	}
-	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) { return s.getJob(ctx, api.JobLookup{JobName: w.JobName}) })
+	return longPoll(ctx, s, w.Waiting, wait, func(ctx context.Context) (api.Job, error) {
+		if ended.State.Final() && ended.Omitted == "" {
+			return s.explain(ctx, ended)
+		}
+		return s.getJob(ctx, api.JobLookup{JobName: w.JobName})
+	})
 }
 
 func (s *Service) finishJob(ctx context.Context, o api.JobOutcome) error {

@@ -6,11 +6,17 @@ import fast "github.com/segmentio/encoding/json"
 // times as fast. Raw JSON in the value shares data's memory. Users' types stay with
 // encoding/json, whose every quirk they may rely on.
 func DecodeOwn[T any](data []byte, into *T) (unknown Unknown, err error) {
-	if rest, err := fast.Parse(data, into, fast.DisallowUnknownFields|fast.DontCopyRawMessage); err == nil && len(rest) == 0 {
+	if ParseOwn(data, into) {
 		return nil, nil
 	}
 	*into, unknown, err = Decode[T](data)
 	return unknown, err
+}
+
+// ParseOwn is the fast part of [DecodeOwn]. It reports false for data that has anything amiss or unknown.
+func ParseOwn[T any](data []byte, into *T) bool {
+	rest, err := fast.Parse(data, into, fast.DisallowUnknownFields|fast.DontCopyRawMessage)
+	return err == nil && len(rest) == 0
 }
 
 // EncodeFlat is [Encode] for a struct of strings, numbers and JSON that is known to

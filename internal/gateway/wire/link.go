@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -15,8 +16,9 @@ import (
 )
 
 const (
-	// MaxLine bounds one message, and MaxPiece one WebSocket message, in bytes.
-	MaxLine  = 48 << 20
+	// MaxLine bounds one message, in bytes.
+	MaxLine = 48 << 20
+	// MaxPiece bounds one WebSocket message.
 	MaxPiece = 1 << 20
 	// pieceSize is small enough for any proxy, and arrives within the patience on a slow network.
 	pieceSize = 64 << 10
@@ -140,6 +142,7 @@ func (l *Link) Write() {
 	for {
 		select {
 		case <-l.hasMore:
+			runtime.Gosched() // so that the senders which are ready to run share this write
 		case <-beat.C:
 		case <-l.ctx.Done():
 			return

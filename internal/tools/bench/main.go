@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures Tenure against River, asynq, DBOS, raw etcd and plain HTTP. See
+// Bench measures Tenure against River, asynq, BullMQ, DBOS, Restate, raw etcd and plain HTTP. See
 // docs/performance.md.
 package main
 
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 	"runtime/pprof"
@@ -56,6 +57,8 @@ var trials = []trial{
 	{figures: []string{"rate_achieved"}, round: rateAchieved},
 	{figures: []string{"idle_queue_kib"}, round: idleQueues},
 	{figures: []string{"workflow_vs_dbos"}, round: workflowVsDBOS},
+	{figures: []string{"node_vs_bullmq"}, round: nodeVsBullMQ},
+	{figures: []string{"node_workflow_vs_restate"}, round: nodeWorkflowVsRestate},
 	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
 	{figures: []string{"parked_run_kib"}, round: parkedRuns},
 	{figures: []string{"steps_growth"}, round: stepsGrowth},
@@ -81,6 +84,14 @@ func main() {
 	distance := flag.Duration("distance", 0, "add this to each round trip between a contender and its server")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if setting := os.Getenv(restateVariable); setting != "" {
+		err := printRestate(ctx, setting)
+		stop()
+		if err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	l := &lab{only: *only, profile: *profile, distance: *distance}
 	err := profiled(*profile, func() error { return l.run(ctx, *rounds) })
 	stop()

@@ -49,18 +49,20 @@ func (l *lab) withWorkflows(ctx context.Context, measure func(runner) (float64, 
 	})
 }
 
-func workflowVsDBOS(ctx context.Context, l *lab) error {
+// workflowRate has 64 callers each start a run of five steps, and wait for it.
+func workflowRate(run runner) (float64, error) {
 	const steps, warm, runs = 5, 640, 5000
-	rate := func(run runner) (float64, error) {
-		one := func(int) error { return run.check(steps) }
-		cold := inParallel(warm, one)
-		began := time.Now()
-		err := inParallel(runs, one)
-		return runs / time.Since(began).Seconds(), errors.Join(cold, err)
-	}
+	one := func(int) error { return run.check(steps) }
+	cold := inParallel(warm, one)
+	began := time.Now()
+	err := inParallel(runs, one)
+	return runs / time.Since(began).Seconds(), errors.Join(cold, err)
+}
+
+func workflowVsDBOS(ctx context.Context, l *lab) error {
 	return l.compare("workflow_vs_dbos", "runs/s",
-		side{name: "Tenure", measure: func() (float64, error) { return l.withWorkflows(ctx, rate) }},
-		side{name: "DBOS", measure: func() (float64, error) { return l.withDBOS(ctx, rate) }})
+		side{name: "Tenure", measure: func() (float64, error) { return l.withWorkflows(ctx, workflowRate) }},
+		side{name: "DBOS", measure: func() (float64, error) { return l.withDBOS(ctx, workflowRate) }})
 }
 
 func stepsGrowth(ctx context.Context, l *lab) error {

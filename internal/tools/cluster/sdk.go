@@ -53,7 +53,7 @@ func InstallTypeScript(ctx context.Context, dir string, others ...string) error 
 		return err
 	}
 	tarballs, _ := filepath.Glob(filepath.Join(dir, "tenure-*.tgz")) // the pattern is valid
-	return Run(ctx, dir, "npm", slices.Concat([]string{"install", "--prefer-offline", "--no-audit"}, tarballs, others)...)
+	return Run(ctx, dir, "npm", slices.Concat([]string{"install", "--prefer-offline", "--no-audit", "--ignore-scripts"}, tarballs, others)...)
 }
 
 // CompileTypeScript checks some files of a folder strictly, and leaves JavaScript beside them. Call it after [InstallTypeScript].

@@ -224,7 +224,7 @@ func (s stage) get(t *testing.T, id string) api.Job {
 
 func (s stage) outcome(t *testing.T, id string, want scheduler.State) api.Job {
 	t.Helper()
-	job := Must(s.Client.Wait(Context(t), s.queue, id))(t)
+	job := Must(s.Wait(Context(t), s.queue, id))(t)
 	require.Equal(t, want, job.State, "%+v", job.Errors)
 	return job
 }

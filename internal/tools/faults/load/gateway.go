@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/tenure/tenure/admin"
@@ -34,9 +35,8 @@ func (n *Node) serveWorkers(ctx context.Context) error {
 	}
 	n.report(check.Report{Kind: check.Listens, Name: listener.Addr().String()})
 	web := &http.Server{Handler: door, ReadHeaderTimeout: time.Minute}
-	served := make(chan error)
-	go func() { served <- web.Serve(listener) }()
-	err = errors.Join(door.Run(ctx), web.Close())
-	<-served
-	return err
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	serving.Go(func() { _ = web.Serve(listener) }) // until it is closed
+	return errors.Join(door.Run(ctx), web.Close())
 }

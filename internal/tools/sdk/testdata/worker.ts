@@ -82,7 +82,9 @@ app.job("block", (job, seconds: number) => {
   return job.attempt;
 });
 
-app.job("make", (_job, what: "nan" | "set" | number) => (typeof what === "string" ? { nan: Number.NaN, set: new Set([1]) }[what] : "x".repeat(what)));
+app.job("make", (_job, what: "nan" | "set" | number) =>
+  typeof what === "string" ? { nan: Number.NaN, set: new Set([1]) }[what] : "x".repeat(what),
+);
 
 const count = app.job("count", (_job, n: number | bigint) => (typeof n === "bigint" ? n + 1n : n + 1));
 
