@@ -168,7 +168,7 @@ func TestEveryOperationWithEveryRole(t *testing.T) {
 		"operator": func(e service.Endpoint) bool { return reads(e) || is(steers, e) },
 		"admin":    func(service.Endpoint) bool { return true },
 		"customer": func(e service.Endpoint) bool {
-			return is(`about|webhooks/.*|events/(list|get|fates|resend)|topics/(list|get)`, e) && e.Name != "webhooks/reseal"
+			return is(`about|webhooks/.*|events/(list|get|fates|resend)|topics/(list|get)|portal/(settings|link)`, e) && e.Name != "webhooks/reseal"
 		},
 	}
 
@@ -401,7 +401,7 @@ func TestAChangeAndItsEntryCommitTogether(t *testing.T) {
 				change = event.Kv.GetModRevision()
 			}
 		}
-		switch isOrdinary := regexp.MustCompile(`enqueue|publish|/start|/finish|batches/(open|close)`).MatchString(e.Name); {
+		switch isOrdinary := regexp.MustCompile(`enqueue|publish|/start|/finish|read-file|batches/(open|close)`).MatchString(e.Name); {
 		case isOrdinary:
 			require.Zero(t, entry, e.Name)
 		case change != 0 && e.Slow:

@@ -141,10 +141,13 @@ func New(st *store.Store, cfg Config) (_ *Handler, err error) {
 // if the store is closed.
 func (h *Handler) Run(ctx context.Context) error { return h.service.Run(ctx, h.gateway.Run) }
 
-// ServeHTTP implements [http.Handler].
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// contentPolicy ends with the origins that may show a page in a frame.
+const contentPolicy = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+
+// prepare sets the headers of every answer, and returns the request with a path that starts with a slash.
+func prepare(w http.ResponseWriter, r *http.Request) *http.Request {
 	header := w.Header()
-	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'")
+	header.Set("Content-Security-Policy", contentPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
@@ -152,6 +155,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.Clone(r.Context())
 	r.URL.Path = "/" + strings.TrimPrefix(r.URL.Path, "/") // a prefix that was stripped may have ended in a slash
 	r.URL.RawPath = ""
+	return r
+}
+
+// ServeHTTP implements [http.Handler].
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r = prepare(w, r)
 	if clean := path.Clean(r.URL.Path); r.URL.Path != clean && r.URL.Path != httpapi.Prefix {
 		// A mux would redirect, and does not know where the handler is mounted.
 		(&api.Error{Code: api.NotFound, Message: "no such route"}).ServeHTTP(w, r)

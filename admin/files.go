@@ -21,6 +21,21 @@ var assets embed.FS
 // The system's table of types cannot be relied on for these.
 var mediaTypes = map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".LICENSE": "text/plain"}
 
+func setMediaType(w http.ResponseWriter, name string) {
+	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)]+"; charset=utf-8")
+}
+
+// redirectToSlash reports whether it has answered. A page names all else relative to itself, so its own address must end in a slash.
+func redirectToSlash(w http.ResponseWriter, r *http.Request) bool {
+	asked, _, _ := strings.Cut(r.RequestURI, "?")
+	if r.URL.Path != "/" || asked == "" || strings.HasSuffix(asked, "/") {
+		return false
+	}
+	w.Header().Set("Location", "./"+path.Base(asked)+"/")
+	w.WriteHeader(http.StatusTemporaryRedirect)
+	return true
+}
+
 // serveFile serves one of the dashboard's files.
 func (h *Handler) serveFile(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -28,10 +43,7 @@ func (h *Handler) serveFile(w http.ResponseWriter, r *http.Request) error {
 		return &api.Error{Code: api.MethodNotAllowed, Message: "this route takes GET"}
 	}
 
-	// The page names all else relative to itself, so its own address must end in a slash.
-	if asked, _, _ := strings.Cut(r.RequestURI, "?"); r.URL.Path == "/" && asked != "" && !strings.HasSuffix(asked, "/") {
-		w.Header().Set("Location", "./"+path.Base(asked)+"/")
-		w.WriteHeader(http.StatusTemporaryRedirect)
+	if redirectToSlash(w, r) {
 		return nil
 	}
 
@@ -43,7 +55,7 @@ func (h *Handler) serveFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return &api.Error{Code: api.NotFound, Message: "no such file; if this handler is mounted under a path, strip that with http.StripPrefix"}
 	}
-	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)]+"; charset=utf-8")
+	setMediaType(w, name)
 	if name == "index.html" && h.cfg.Keys && httpapi.Token(r) == "" && len(r.CookiesNamed(cookieName(r, "session"))) == 0 {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="tenure"`)
 		w.WriteHeader(http.StatusUnauthorized) // the page then asks for a key

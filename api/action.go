@@ -22,7 +22,6 @@ type Long struct {
 type Selection struct {
 	Filter
 	Long
-	IDs []string `json:"ids,omitzero" doc:"only the jobs with these ids"`
 }
 
 // A Purge deletes them.

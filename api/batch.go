@@ -93,4 +93,7 @@ type Batch struct {
 	CancelOnFailure bool                 `json:"cancel_on_failure,omitempty"`
 	LastAct         *Act                 `json:"last_act,omitempty"`
 	Problem         string               `json:"problem,omitempty"`
+	// Parent is the run that has started it, and FollowUps the jobs that it has enqueued.
+	Parent    *Link  `json:"parent,omitempty"`
+	FollowUps []Link `json:"follow_ups,omitempty"`
 }

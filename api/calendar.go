@@ -14,6 +14,9 @@ var (
 	CalendarsList   = list[CalendarQuery, Calendar]("calendars/list", "List a queue's calendars")
 	CalendarsGet    = read[NamedInQueue, Calendar]("calendars/get", "Show a calendar")
 	CalendarsPut    = write[CalendarSpec, Warnings]("calendars/put", "Create a calendar, or replace its dates")
+	CalendarsCreate = write[CalendarSpec, Warnings]("calendars/create", "Create a calendar")
+	CalendarsUpdate = write[CalendarUpdate, Warnings]("calendars/update", "Replace a calendar's dates, if it is as it was read")
+	CalendarsRead   = write[CalendarFile, CalendarDates]("calendars/read-file", "Say which dates a file has, and store nothing").large()
 	CalendarsDelete = write[RefInQueue, Nothing]("calendars/delete", "Delete a calendar that no schedule uses")
 )
 
@@ -48,6 +51,24 @@ func (s CalendarSpec) Calendar() (c scheduler.Calendar, _ error) {
 		c.Ranges = append(c.Ranges, scheduler.TimeRange{From: from, To: to})
 	}
 	return c, c.Validate()
+}
+
+// A CalendarUpdate edits one.
+type CalendarUpdate struct {
+	CalendarSpec
+	EditedAt time.Time `json:"edited_at" required:"true" doc:"the time of its last edit, as it was read"`
+}
+
+// A CalendarFile has a date on each line, or is in iCalendar.
+type CalendarFile struct {
+	File    string `json:"file,omitempty" doc:"the file's name, for messages"`
+	Content []byte `json:"content_base64" required:"true" private:"true" doc:"the file, byte for byte"`
+	TZ      string `json:"tz,omitempty" doc:"the IANA zone of the times in an iCalendar file that name none"`
+}
+
+// CalendarDates is what it has, as in [CalendarSpec].
+type CalendarDates struct {
+	Dates []string `json:"dates"`
 }
 
 // A CalendarQuery lists calendars.

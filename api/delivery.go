@@ -18,7 +18,9 @@ type Webhook struct {
 	Generation  int64         `json:"generation"`
 	Status      WebhookStatus `json:"status"`
 	LastAct     *Act          `json:"last_act,omitempty"`
-	Corrupt     string        `json:"corrupt,omitempty"`
+	// OverlapEnds is when the last of its earlier secrets stops signing. Lists leave it out.
+	OverlapEnds time.Time `json:"overlap_ends,omitzero"`
+	Corrupt     string    `json:"corrupt,omitempty"`
 }
 
 // WebhookStatus is how a webhook is doing.

@@ -82,6 +82,7 @@ type FateQuery struct {
 type Resend struct {
 	ID      string `json:"id" required:"true" doc:"its id"`
 	Webhook string `json:"webhook" required:"true" doc:"the webhook"`
+	Seen
 }
 
 // An Event is a retained one. Until it has a number, that is zero, and it has no time.
@@ -99,6 +100,8 @@ type Fate struct {
 	State    webhook.FateState `json:"state"`
 	Reason   webhook.Reason    `json:"reason,omitempty"`
 	Attempts []LogEntry        `json:"attempts"`
+	// Incarnation is the webhook's.
+	Incarnation int64 `json:"incarnation"`
 	// Partial says that the archive could not be read, so that older calls may be missing.
 	Partial bool `json:"partial,omitempty"`
 }

@@ -144,17 +144,20 @@ type JobOutcome struct {
 // A Filter selects jobs of one queue.
 type Filter struct {
 	InQueue
-	States        []scheduler.State `json:"states,omitempty" as:"state" enum:"scheduled,ready,running,waiting,succeeded,failed,cancelled,expired,corrupt" doc:"only jobs in these states"`
-	Kind          string            `json:"kind,omitempty" doc:"only jobs of this kind; the kind of a run is the name of its workflow"`
-	Schedule      string            `json:"schedule,omitempty" doc:"only the jobs of this schedule"`
-	Tenant        string            `json:"tenant,omitempty" doc:"only the jobs of this tenant"`
-	Batch         string            `json:"batch,omitempty" doc:"only the jobs of this batch"`
-	Search        string            `json:"search,omitempty" doc:"only jobs with this text in their kind, schedule, tenant or batch, in any letter case"`
-	Cause         string            `json:"cause,omitempty" private:"true" doc:"only the failed jobs with this cause, as the dead letters show it"`
-	OnlyWorkflows bool              `json:"only_workflows,omitempty" doc:"only the runs of workflows"`
-	Labels        Labels            `json:"labels,omitempty" as:"label" doc:"only jobs with this label, as order=1234"`
-	Since         Past              `json:"since,omitzero" doc:"only jobs that finished (or, if they have not, were enqueued) from this time on, or in this last duration, such as 2h"`
-	Until         Past              `json:"until,omitzero" doc:"likewise up to this time, or this long ago"`
+	States         []scheduler.State `json:"states,omitempty" as:"state" enum:"scheduled,ready,running,waiting,succeeded,failed,cancelled,expired,corrupt" doc:"only jobs in these states"`
+	Kind           string            `json:"kind,omitempty" doc:"only jobs of this kind; the kind of a run is the name of its workflow"`
+	Schedule       string            `json:"schedule,omitempty" doc:"only the jobs of this schedule"`
+	Tenant         string            `json:"tenant,omitempty" doc:"only the jobs of this tenant"`
+	Batch          string            `json:"batch,omitempty" doc:"only the jobs of this batch"`
+	Search         string            `json:"search,omitempty" doc:"only jobs with this text in their kind, schedule, tenant or batch, in any letter case"`
+	Cause          string            `json:"cause,omitempty" private:"true" doc:"only the failed jobs with this cause, as the dead letters show it"`
+	OnlyWorkflows  bool              `json:"only_workflows,omitempty" doc:"only the runs of workflows"`
+	Labels         Labels            `json:"labels,omitempty" as:"label" doc:"only jobs with this label, as order=1234"`
+	Since          Past              `json:"since,omitzero" doc:"only jobs that finished (or, if they have not, were enqueued) from this time on, or in this last duration, such as 2h"`
+	Until          Past              `json:"until,omitzero" doc:"likewise up to this time, or this long ago"`
+	IDs            []string          `json:"ids,omitzero" doc:"only the jobs with these ids"`
+	MinIncarnation int64             `json:"min_incarnation,omitempty" doc:"only jobs made from this incarnation on, such as that of their batch"`
+	MaxIncarnation int64             `json:"max_incarnation,omitempty" doc:"only jobs made up to this incarnation, and so none that has taken an id since"`
 	EtcdOnly
 }
 
@@ -164,6 +167,7 @@ type JobQuery struct {
 	Paging
 	After            string `json:"after,omitempty" doc:"start after the job with this id"`
 	AfterIncarnation int64  `json:"after_incarnation,omitempty" doc:"which of the jobs that have had that id"`
+	Why              bool   `json:"why,omitempty" doc:"say what each waiting run waits for"`
 	Whole            bool   `json:"whole,omitempty" doc:"list whole jobs in the order of their ids, and not summaries with the newest first"`
 }
 
@@ -178,6 +182,8 @@ type JobIDs struct {
 	IDs []string `json:"ids"`
 	// Count is how many match, which can be more.
 	Count int `json:"count"`
+	// MaxIncarnation limits an action to these very jobs.
+	MaxIncarnation int64 `json:"max_incarnation"`
 }
 
 // A Job is a stored one.
@@ -205,6 +211,9 @@ type Job struct {
 	UnreadSignals int    `json:"unread_signals,omitempty"`
 	Blocked       string `json:"blocked,omitempty"`
 	LastAct       *Act   `json:"last_act,omitempty"`
+	// Parent is the run that has started it, and Follows the batch whose follow-up it is.
+	Parent  *Link `json:"parent,omitempty"`
+	Follows *Link `json:"follows,omitempty"`
 	// Omitted says why some of its content is left out. Lists leave out what is large.
 	Omitted string `json:"omitted,omitempty" go:"-"`
 
@@ -213,12 +222,20 @@ type Job struct {
 	Behind string `json:"behind,omitempty"`
 }
 
+// A Link names a job or a batch that another has to do with.
+type Link struct {
+	Queue string `json:"queue"`
+	Name  string `json:"name"`
+}
+
 // A JobError is why an attempt failed.
 type JobError struct {
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at"`
 	Node    string    `json:"node"`
 	Text    string    `json:"text" private:"true"`
+	// Headline is the line of the text that says what went wrong.
+	Headline string `json:"headline" private:"true" go:"-"`
 }
 
 // A JobLog is what a job has logged, oldest first. It is whole if the state is an outcome.

@@ -2,14 +2,14 @@ package api
 
 // The operations on files of settings.
 var (
-	Apply  = write[Manifest, Applied]("apply", "Create or update queues, tenants, topics, webhooks, calendars and schedules from YAML or JSON").large().slow()
+	Apply  = write[Manifest, Applied]("apply", "Create or update queues, tenants, topics, webhooks, calendars, schedules and the portal from YAML or JSON").large().slow()
 	Export = read[Nothing, Exported]("export", `Write what is stored as a file for "apply", without secrets`).slow()
 	// ExportWhole counts as a write, so that a read-only dashboard refuses it and the audit trail has it.
 	ExportWhole = write[Nothing, Exported]("export/whole-urls", "Export with the paths and queries of URLs, and the headers of tenure.http jobs, which may be secrets").slow()
 )
 
 // A Manifest is a file to apply. The keys of its entries are those of [QueueSpec], [TenantSpec], [TopicSpec], [WebhookSpec],
-// [CalendarSpec] and [ScheduleSpec].
+// [CalendarSpec], [ScheduleSpec] and [PortalSpec].
 type Manifest struct {
 	Text   string `json:"text" private:"true" required:"true" doc:"the file's content"`
 	File   string `json:"file,omitempty" doc:"the file's name, for messages"`

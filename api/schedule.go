@@ -79,10 +79,13 @@ type TickQuery struct {
 
 // An Expression is a schedule's timing.
 type Expression struct {
-	Name    string `json:"name,omitempty" doc:"the schedule's name, by which its ticks may be spread"`
-	Cron    string `json:"cron" required:"true" doc:"the expression"`
-	TZ      string `json:"tz,omitempty" go:"Zone" doc:"an IANA zone, such as Europe/Berlin (default UTC)"`
-	Dialect string `json:"dialect,omitempty" enum:"tenure,aws,quartz,spring,kubernetes" doc:"whose reading of the expression is meant"`
+	Name     string    `json:"name,omitempty" doc:"the schedule's name, by which its ticks may be spread"`
+	Cron     string    `json:"cron" required:"true" doc:"the expression"`
+	TZ       string    `json:"tz,omitempty" go:"Zone" doc:"an IANA zone, such as Europe/Berlin (default UTC)"`
+	Dialect  string    `json:"dialect,omitempty" enum:"tenure,aws,quartz,spring,kubernetes" doc:"whose reading of the expression is meant"`
+	Start    time.Time `json:"start,omitzero" doc:"no tick before this time"`
+	End      time.Time `json:"end,omitzero" doc:"no tick after this time"`
+	MaxTicks int       `json:"max_ticks,omitempty" doc:"stop after this many ticks"`
 }
 
 // A Preview is what an expression means, without a calendar.
@@ -131,17 +134,18 @@ const (
 
 // ScheduleStatus is what the queue's leader has recorded of a schedule.
 type ScheduleStatus struct {
-	Fresh         bool            `json:"fresh"`
-	Generation    int64           `json:"generation"`
-	Next          time.Time       `json:"next,omitzero"`
-	Last          time.Time       `json:"last,omitzero"`
-	LastJob       string          `json:"last_job,omitempty"`
-	LastOutcome   scheduler.State `json:"last_outcome,omitempty"`
-	Ticks         int64           `json:"ticks"`
-	Skipped       int64           `json:"skipped"`
-	SkippedInARow int64           `json:"skipped_in_a_row,omitempty"`
-	Overdue       time.Time       `json:"overdue,omitzero"`
-	Ahead         time.Time       `json:"ahead,omitzero"`
+	Fresh          bool            `json:"fresh"`
+	Generation     int64           `json:"generation"`
+	Next           time.Time       `json:"next,omitzero"`
+	Last           time.Time       `json:"last,omitzero"`
+	LastJob        string          `json:"last_job,omitempty"`
+	LastJobOutcome scheduler.State `json:"last_job_outcome,omitempty"`
+	LastOutcome    scheduler.State `json:"last_outcome,omitempty"`
+	Ticks          int64           `json:"ticks"`
+	Skipped        int64           `json:"skipped"`
+	SkippedInARow  int64           `json:"skipped_in_a_row,omitempty"`
+	Overdue        time.Time       `json:"overdue,omitzero"`
+	Ahead          time.Time       `json:"ahead,omitzero"`
 }
 
 // A TickStretch is ticks in a row that had the same fate.

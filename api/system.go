@@ -26,6 +26,8 @@ type Server struct {
 	SignedIn bool   `json:"signed_in"`
 	Prefix   string `json:"prefix"`
 	Format   int    `json:"format"`
+	// Operations is the routes that the caller's role may use at this node.
+	Operations []string `json:"operations"`
 }
 
 // A Summary is the dashboard's first page.
@@ -121,7 +123,7 @@ type SearchQuery struct {
 
 // A Hit is something that a search has found.
 type Hit struct {
-	// What is job, run, batch, schedule, tenant, queue, webhook, topic or event.
+	// What is job, run, batch, schedule, calendar, tenant, queue, webhook, topic or event.
 	What  string `json:"what"`
 	Name  string `json:"name"`
 	Queue string `json:"queue,omitempty"`
@@ -133,6 +135,8 @@ type Hit struct {
 	Incarnation int64 `json:"incarnation,omitempty"`
 	// Exact says that its name is the text, and no more.
 	Exact bool `json:"exact"`
+	// More marks the last hit of its sort, if there are others that are left out.
+	More bool `json:"more,omitempty"`
 }
 
 // A Node is a process that leads or works something, or is ready to.

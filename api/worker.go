@@ -9,6 +9,7 @@ type WorkerHello struct {
 	Name     string       `json:"name" required:"true" doc:"its name among the nodes"`
 	Queues   []string     `json:"queues,omitzero" doc:"the queues that it works (default: all that its key reaches)"`
 	Capacity int          `json:"capacity" required:"true" doc:"how many jobs it runs at once, in all queues together"`
+	Busy     int          `json:"busy,omitempty" doc:"how much of its capacity the handlers of its earlier connections still hold"`
 	Grace    *Duration    `json:"grace,omitempty" doc:"how long running jobs get to finish when it stops (default 20s)"`
 	Kinds    []WorkerKind `json:"kinds" required:"true" doc:"the kinds that it works"`
 }

@@ -35,6 +35,9 @@ func (m *matcher) ofArchive(queue string) (_ history.Filter, asks bool) {
 		Search:     string(m.search),
 		OnlyRuns:   m.OnlyWorkflows,
 		Labels:     m.labels,
+
+		MinIncarnation: m.MinIncarnation,
+		MaxIncarnation: m.MaxIncarnation,
 	}
 	for _, state := range m.States {
 		if state.Final() && (m.cause == "" || state == Failed) {

@@ -53,6 +53,10 @@ type BatchInfo struct {
 	// Problem says why a follow-up was not enqueued, as when its id was taken. The batch has then failed, and
 	// [BatchRef.Retry] tries that follow-up again.
 	Problem string
+
+	// Parent is the run that has started it, or nil. FollowUps is the jobs that it has enqueued.
+	Parent    *Link
+	FollowUps []Link
 }
 
 func newBatchInfo(queue string, b *schema.Batch, unfinished int) BatchInfo {

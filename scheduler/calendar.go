@@ -124,13 +124,40 @@ func (r CalendarRef) read(ctx context.Context) (schema.Calendar, error) {
 // An edit takes effect at once. As with an edit of a schedule, no tick before it fires any more. Nor does one fire a
 // second time because the edit has moved it.
 func (r CalendarRef) Put(ctx context.Context, c Calendar) error {
+	return r.put(ctx, c, func(*schema.Calendar) error { return nil })
+}
+
+// Create is [CalendarRef.Put] that fails with [store.ErrExists] if there is one.
+func (r CalendarRef) Create(ctx context.Context, c Calendar) error {
+	return r.put(ctx, c, func(stored *schema.Calendar) error {
+		if stored.Revision != 0 {
+			return kv.ErrExists
+		}
+		return nil
+	})
+}
+
+// Update is [CalendarRef.Put] for one that still has the [CalendarInfo.EditedAt] that was read. It fails with [store.ErrConflict] or [store.ErrNotFound].
+func (r CalendarRef) Update(ctx context.Context, editedAt time.Time, c Calendar) error {
+	return r.put(ctx, c, func(stored *schema.Calendar) error {
+		switch {
+		case stored.Revision == 0:
+			return kv.ErrNotFound
+		case stored.Since != stamp.Of(editedAt):
+			return kv.Stale("someone has edited the calendar")
+		}
+		return nil
+	})
+}
+
+func (r CalendarRef) put(ctx context.Context, c Calendar, expect func(*schema.Calendar) error) error {
 	wanted, err := c.stored()
 	if err != nil {
 		return r.wrap("put", err)
 	}
 	return r.wrap("put", kv.RetryOnConflict(ctx, func() error {
 		stored, err := r.read(ctx)
-		if err != nil {
+		if err := cmp.Or(err, expect(&stored)); err != nil {
 			return err
 		}
 		w, changes := r.queue.stored.PutCalendar(stored, wanted, r.queue.s.now())

@@ -16,7 +16,7 @@ import (
 
 // CancelAll is [JobRef.Cancel] for each unfinished job that matches, and returns how many it
 // cancelled. It leaves alone the jobs that are enqueued after it began, their follow-ups among them,
-// and those that undo a step of a run.
+// the runs that are undoing already, and the jobs that undo a step of a run.
 // It takes many commits, so it can fail part-way.
 func (q QueueRef) CancelAll(ctx context.Context, f Filter) (cancelled int, err error) {
 	if err := f.checkSelects(); err != nil {
@@ -35,7 +35,7 @@ func (q QueueRef) CancelAll(ctx context.Context, f Filter) (cancelled int, err e
 			unread = cmp.Or(err, rpc.Ended(cancelCtx))
 			break
 		}
-		if j.State == "" || j.State.Final() || j.Created > began || j.IsUndo() {
+		if j.State == "" || j.State.Final() || j.Created > began || j.IsUndo() || j.IsEnding() {
 			continue
 		}
 		cancels.Go(func() error {

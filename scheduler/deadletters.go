@@ -19,7 +19,7 @@ import (
 // DeadLetters is the failed jobs of one kind whose last errors are alike.
 type DeadLetters struct {
 	Kind string
-	// Cause is the first line of the jobs' last errors, with "…" for ids, numbers and quoted text. With the
+	// Cause is the first line of the jobs' last errors, or a traceback's exception, with "…" for ids, numbers and quoted text. With the
 	// kind, it selects these jobs: see [Filter.Cause].
 	Cause string
 	Count int

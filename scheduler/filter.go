@@ -33,6 +33,10 @@ type Filter struct {
 	Since, Until time.Time
 	// IDs, if not empty, selects only among these jobs, and only they are read.
 	IDs []string
+	// MinIncarnation and MaxIncarnation, unless they are zero, bound the job's [JobInfo.Incarnation]. Incarnations grow with time, over all
+	// jobs and batches. So a batch's own leaves out the jobs of an earlier one with its name, and the highest that someone has seen leaves
+	// out a job that has taken an id since.
+	MinIncarnation, MaxIncarnation int64
 	// OnlyWorkflows selects only the runs of workflows.
 	OnlyWorkflows bool
 	// SkipArchive selects only among the jobs that are in etcd, and so works while the archive does not.
@@ -96,6 +100,7 @@ func (m *matcher) matchesRecord(j *schema.Job) bool {
 		(!m.OnlyWorkflows || j.Run != nil) &&
 		j.Labels.HasAll(m.labels) &&
 		m.since <= j.Time() && (m.until == 0 || j.Time() <= m.until) &&
+		m.MinIncarnation <= j.Created && (m.MaxIncarnation == 0 || j.Created <= m.MaxIncarnation) &&
 		(m.cause == "" || j.State == schema.Failed) &&
 		(m.search.Matches(j.Kind) || m.search.Matches(j.Tenant) || m.search.Matches(j.Schedule) || m.search.Matches(j.Batch)) &&
 		(len(m.IDs) == 0 || m.hasID(j.ID))

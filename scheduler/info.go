@@ -50,6 +50,8 @@ type JobInfo struct {
 	Incarnation int64
 	// Schedule is the schedule that made it, or empty.
 	Schedule string
+	// Parent is the run that has started it, and Follows the batch whose follow-up it is. Each is nil if there is none.
+	Parent, Follows *Link
 	// Worker is the worker that has it. A cancelled job keeps its worker until its
 	// handler has returned.
 	Worker string
@@ -81,6 +83,9 @@ type JobInfo struct {
 	// error's text is then "[encrypted]". Such a Job cannot be enqueued again.
 	Omitted error
 }
+
+// A Link names a job or a batch that another has to do with.
+type Link = struct{ Queue, Name string }
 
 // An AttemptError is why an attempt failed.
 type AttemptError struct {
@@ -133,6 +138,12 @@ func (q QueueRef) newJobInfo(ctx context.Context, j schema.FullJob, now stamp.Ti
 	}
 	info.err = o.Err
 	info.UnreadSignals = j.Unread()
+	if j.Parent != nil {
+		info.Parent = &Link{Queue: j.Parent.Queue, Name: j.Parent.ID}
+	}
+	if batch := j.Work.Follows; batch != nil {
+		info.Follows = &Link{Queue: batch.Queue, Name: batch.Name}
+	}
 	if j.IsBlocked() {
 		info.Blocked = j.Run.Blocked.Why
 	}

@@ -62,10 +62,12 @@ const (
 	TickMissed TickFate = "missed"
 	// TickOverlapped was skipped, since an earlier job had not finished.
 	TickOverlapped TickFate = "overlapped"
-	// TickBlocked fell on the calendar. It is noted with the next tick.
+	// TickBlocked fell on the calendar.
 	TickBlocked TickFate = "blocked"
 	// TickRepeated was skipped, since it had fired on another day before the calendar was edited.
 	TickRepeated TickFate = "repeated"
+	// TickPaused fell in a pause.
+	TickPaused TickFate = "paused"
 )
 
 // ScheduleStatus is what the queue's leader has done about a schedule. Times are
@@ -79,8 +81,9 @@ type ScheduleStatus struct {
 	Next, Last time.Time
 	// LastJob is the id of that job.
 	LastJob string
-	// LastOutcome is that of the schedule's job that finished last, or empty. It may
-	// lag by two seconds.
+	// LastJobOutcome is that job's, or empty until it has one. It may lag by two seconds.
+	LastJobOutcome State
+	// LastOutcome is that of the schedule's job that finished last, be it a tick's or a trigger's, or empty. It may lag likewise.
 	LastOutcome State
 	// Ticks counts the ticks that made a job, and Skipped those that did not,
 	// because they were missed or overlapped.
@@ -163,13 +166,14 @@ func (q QueueRef) newScheduleInfo(ctx context.Context, s *schema.ScheduleState) 
 	}
 	p := &s.Position
 	info.Status = ScheduleStatus{
-		Fresh:       p.Incarnation != 0 && p.Generation == s.Generation,
-		Generation:  p.Generation,
-		Next:        p.Next.Time(),
-		Last:        p.Last.Time(),
-		LastOutcome: State(p.Outcome),
-		Ticks:       p.Ticks,
-		Skipped:     p.Skipped,
+		Fresh:          p.Incarnation != 0 && p.Generation == s.Generation,
+		Generation:     p.Generation,
+		Next:           p.Next.Time(),
+		Last:           p.Last.Time(),
+		LastOutcome:    State(p.Outcome),
+		LastJobOutcome: State(p.LastState),
+		Ticks:          p.Ticks,
+		Skipped:        p.Skipped,
 	}
 	cursor := max(instants.Cursor(p, now), instants.Since)
 	if next := instants.Next(cursor); next <= now && !s.Paused && !s.IsSpent() {
@@ -184,11 +188,11 @@ func (q QueueRef) newScheduleInfo(ctx context.Context, s *schema.ScheduleState) 
 	if p.Through.FarAfter(now) {
 		info.Status.Ahead = p.Through.Time()
 	}
-	info.addTicks(s, instants, cursor)
+	info.addTicks(s, instants, cursor, now)
 	return info, nil
 }
 
-func (info *ScheduleInfo) addTicks(s *schema.ScheduleState, instants *dispatch.Schedule, cursor stamp.Time) {
+func (info *ScheduleInfo) addTicks(s *schema.ScheduleState, instants *dispatch.Schedule, cursor, now stamp.Time) {
 	p := &s.Position
 	left := int64(3)
 	if s.MaxTicks > 0 {
@@ -199,7 +203,7 @@ func (info *ScheduleInfo) addTicks(s *schema.ScheduleState, instants *dispatch.S
 			info.Upcoming = append(info.Upcoming, at.Time())
 		}
 	}
-	for _, r := range p.Recent {
+	for _, r := range instants.Recent(*p, now) {
 		info.Recent = append(info.Recent, TickStretch{Fate: TickFate(r.Fate), First: r.First.Time(), Last: r.Last.Time(), Count: r.Count})
 	}
 	if s.Calendar != nil {

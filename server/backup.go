@@ -24,6 +24,7 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/privatefile"
 	"github.com/tenure/tenure/internal/history"
+	"github.com/tenure/tenure/internal/kv/backups"
 	"github.com/tenure/tenure/internal/kv/rpc"
 )
 
@@ -81,7 +82,18 @@ func Backup(ctx context.Context, client *clientv3.Client, path string) (info Bac
 	if err != nil {
 		return info, fmt.Errorf("copy the archive: %w", err)
 	}
-	return info, privatefile.Fill(path, func(w io.Writer) error { return pack(w, info, raw, archived) })
+	if err := privatefile.Fill(path, func(w io.Writer) error { return pack(w, info, raw, archived) }); err != nil {
+		return info, err
+	}
+	note(ctx, client, path, info)
+	return info, nil
+}
+
+// note lists a backup for the dashboard. The backup is good without that, as on an etcd that is full.
+func note(ctx context.Context, client *clientv3.Client, path string, info BackupInfo) {
+	host, _ := os.Hostname()
+	whole, _ := filepath.Abs(path)
+	_ = backups.Note(ctx, client, backups.Record{TakenAt: info.TakenAt, Host: host, File: whole, Revision: info.Revision, ArchiveBytes: info.ArchiveBytes})
 }
 
 // saveFreshSnapshot asks again if the member that answered was behind.

@@ -15,7 +15,9 @@ import (
 // A Fate is what has become of an event at one webhook.
 type Fate struct {
 	Webhook string
-	State   FateState
+	// Incarnation is the webhook's.
+	Incarnation int64
+	State       FateState
 	// Reason is set if the event was given up.
 	Reason Reason
 	// Attempts is the calls that the delivery log still has for the event, newest first.
@@ -91,7 +93,7 @@ const fatePatience = 2 * time.Second
 
 // fate reads the log last: by then it has every call that the rest reflects.
 func (w Ref) fate(ctx context.Context, h *schema.Hook, event *schema.Located) (Fate, error) {
-	fate := Fate{Webhook: w.name}
+	fate := Fate{Webhook: w.name, Incarnation: h.Incarnation}
 	reader := w.r.db.Reader()
 	dues, err := w.stored().ReadDues(ctx, reader)
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 // Create adds a webhook. It fails with [store.ErrExists].
 //
 // If the spec has no secret, it returns the one that it generated, even with
-// [store.ErrUnknown]. The secret cannot be read later. For [Ed25519] it returns the public
-// key instead, which can be read later as [Info.PublicKey].
+// [store.ErrUnknown]. Only [Ref.Secret] reads it later. For [Ed25519] it returns the public
+// key instead, which is also [Info.PublicKey].
 func (r *Registry) Create(ctx context.Context, spec Spec) (secret string, err error) {
 	w := r.Webhook(spec.Name)
 	secret, err = w.create(ctx, spec)

@@ -91,6 +91,21 @@ func (w Ref) Replay(ctx context.Context, first, last int64) error {
 	}))
 }
 
+// Count returns how many of the retained events from one number to another the webhook's Types take, and so a replay would send.
+func (w Ref) Count(ctx context.Context, first, last int64) (int64, error) {
+	h, err := w.read(ctx)
+	if err != nil {
+		return 0, w.wrap("count the events of", err)
+	}
+	topic, err := w.r.Topic(h.Topic).read(ctx)
+	retained := schema.Loss{First: max(first, topic.First), Last: min(last, topic.Last)}
+	if err != nil || retained.Last < retained.First {
+		return 0, w.wrap("count the events of", err)
+	}
+	count, err := w.r.Topic(h.Topic).log().CountWanted(ctx, retained, h.Types)
+	return count, w.wrap("count the events of", err)
+}
+
 // Resend is [Ref.Replay] for the retained event with an id. It goes ahead of the replays that are waiting.
 func (w Ref) Resend(ctx context.Context, id string) error {
 	return w.wrap("send an event again to", kv.RetryOnConflict(ctx, func() error {

@@ -163,6 +163,30 @@ func (w Ref) Rotate(ctx context.Context, secret string, overlap time.Duration) (
 	return unlessRefused(forReceiver(secret), err), w.wrap("rotate", err)
 }
 
+// A SecretInfo is what a webhook's receiver needs.
+type SecretInfo struct {
+	// Secret is the secret, or the public key of one for [Ed25519].
+	Secret string
+	// OverlapEnds is when the last of its earlier secrets stops signing, or zero if none signs.
+	OverlapEnds time.Time
+}
+
+// Secret reads that. It fails with [ErrNoKey] if the secrets are encrypted with a key that this process lacks.
+func (w Ref) Secret(ctx context.Context) (SecretInfo, error) {
+	h, err := w.read(ctx)
+	if err != nil {
+		return SecretInfo{}, w.wrap("read the secret of", err)
+	}
+	s, _, err := w.r.caller.Ring.Secrets(&h)
+	var ends stamp.Time
+	for _, retired := range s.Retired() {
+		if retired.Until > w.r.now() {
+			ends = max(ends, retired.Until)
+		}
+	}
+	return SecretInfo{Secret: forReceiver(s.Secret), OverlapEnds: ends.Time()}, w.wrap("read the secret of", err)
+}
+
 // unlessRefused returns a secret that was, or may have been, stored.
 func unlessRefused(secret string, err error) string {
 	if err != nil && !errors.Is(err, kv.ErrUnknown) {

@@ -16,7 +16,7 @@ import (
 // A Spec describes a webhook. Only Name, Topic and URL are needed; the zero value
 // of every other field is its default.
 //
-// Secrets are never read back. In a spec that was read, Secret is empty, each
+// Only [Ref.Secret] reads a secret back. In a spec that was read, Secret is empty, each
 // header has no value, and a URL's user info is "xxxxx". In an edit, each of those
 // means "as it is", and so does "xxxxx" for a URL's whole path or query. But none of them
 // other than the Secret follows a URL to another host.

@@ -13,7 +13,7 @@ export function href(page, values = {}) {
 
 export function current() {
   const [page, query] = location.hash.slice(1).split('?');
-  return {page: page || 'overview', values: Object.fromEntries(new URLSearchParams(query))};
+  return {page, values: Object.fromEntries(new URLSearchParams(query))};
 }
 
 // here is the current address with some values changed, at the start of its list.

@@ -22,14 +22,14 @@ export async function call(path, options) {
     response = await fetch(url, {signal: AbortSignal.timeout(patienceSeconds * 1000), ...options});
     text = await response.text();
   } catch (error) {
-    throw new Error(error.name === 'TimeoutError' ? `no answer came within ${patienceSeconds} seconds` : 'the connection to this dashboard has failed');
+    throw new Error(error.name === 'TimeoutError' ? `no answer came within ${patienceSeconds} seconds` : 'the connection has failed');
   }
   const status = response.status;
   if (!response.headers.get('Content-Type')?.startsWith('application/json')) {
-    throw Object.assign(new Error(`the answer was a ${status}, and not from Tenure: you may need to sign in again`), {status});
+    throw Object.assign(new Error(`the answer was a ${status}, from something in between: you may need to sign in again`), {status});
   }
   const body = parseJSON(text);
-  if (!response.ok) throw Object.assign(new Error(body.error), {status, code: body.code, unknown: body.unknown});
+  if (!response.ok) throw Object.assign(new Error(body.error), {status, code: body.code, field: body.field, unknown: body.unknown});
   return body;
 }
 
@@ -42,4 +42,17 @@ export const get = (route, values = {}) => call(`api/${route}?${search(values)}`
   return call(`api/${route}?${search({...values, skip_archive: true})}`);
 });
 
-export const post = (route, body) => call(`api/${route}`, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)});
+export const post = (route, body) => call(`api/${route}`, {
+  method: 'POST',
+  headers: {...session.headers, 'Content-Type': 'application/json'},
+  body: JSON.stringify(body),
+});
+
+// refusal is an error for something that has not been sent. field names the input that is at fault.
+export const refusal = (message, field) => Object.assign(new Error(message), {certain: true, field});
+
+// newId lets a write be sent again after a lost answer, without being done twice.
+export function newId() {
+  const random = [...crypto.getRandomValues(new Uint32Array(3))].map(n => n.toString(16).padStart(8, '0'));
+  return [Date.now().toString(16), ...random].join('-');
+}

@@ -2,20 +2,26 @@
 //
 // A page is a function that reads what the address's values ask for, and returns a function that draws that.
 
+import {audit, keys} from './access.js';
 import {current, here, href} from './address.js';
 import {get} from './api.js';
 import {batch, batches} from './batches.js';
+import {calendar, calendars} from './calendars.js';
 import './clicks.js';
-import {card, empty, h, heading} from './dom.js';
+import {cluster} from './cluster.js';
+import {leaveDialog} from './dialog.js';
+import {card, empty, entitle, h, heading, redraw as redrawIn} from './dom.js';
 import {job} from './job.js';
 import {jobs, runs} from './jobs.js';
-import {Fragment, createElement, render} from './lib/preact.js';
+import {render} from './lib/preact.js';
 import {PastTheEnd} from './lists.js';
-import {nodes} from './nodes.js';
+import {node, nodes} from './nodes.js';
+import {outbox} from './outbox.js';
 import {overview} from './overview.js';
+import {firstPlace, markPlace} from './places.js';
 import {schedule, schedules} from './schedules.js';
 import {search} from './search.js';
-import {session} from './session.js';
+import {may, session} from './session.js';
 import {signIn, signOut} from './signin.js';
 import {tenants} from './tenants.js';
 import {event, topic, topics} from './topics.js';
@@ -23,7 +29,8 @@ import {webhook} from './webhook.js';
 import {webhooks} from './webhooks.js';
 
 const pages = new Map(Object.entries({
-  overview, jobs, runs, job, batches, batch, tenants, schedules, schedule, webhooks, webhook, topics, topic, event, nodes, search,
+  overview, jobs, runs, job, batches, batch, tenants, schedules, schedule, calendars, calendar, webhooks, webhook, topics, topic, event,
+  outbox, nodes, node, cluster, keys, audit, search,
 }));
 const refreshEvery = 2000;
 const slowAfter = 4000;
@@ -51,13 +58,13 @@ async function refresh() {
   clearTimeout(nextRefresh);
   const slow = setTimeout(() => isLatest() && showOutage(new Error('no answer has come yet'), address), slowAfter);
   try {
-    if (!session.node) Object.assign(session, await get('about'));
+    Object.assign(session, await get('about')); // each time, since the node or the caller's role can change
     session.withoutArchive = undefined;
-    const draw = await (pages.get(page) ?? overview)(values);
+    const draw = await (pages.get(page) ?? pages.get(firstPlace()))(values);
     if (isLatest()) show(draw, address);
   } catch (error) {
     const askForKey = error.code === 'unauthenticated' && await signIn(values);
-    if (askForKey) Object.assign(session, {node: '', signed_in: false});
+    if (askForKey) Object.assign(session, {node: '', signed_in: false, operations: []});
     if (isLatest()) askForKey ? show(askForKey, address) : showError(error, address);
   } finally {
     clearTimeout(slow);
@@ -65,20 +72,15 @@ async function refresh() {
   }
 }
 
-function redraw() {
-  const focused = document.activeElement;
-  const hadFocus = main.contains(focused);
-  render(createElement(Fragment, {key: shown.identity}, ...shown.draw?.() ?? []), main);
-  if (hadFocus && document.activeElement !== focused) {
-    // A row that moves drops its focus. If the control is gone, no other may take a key press that was meant for it.
-    (focused.isConnected ? focused : main.querySelector('h1'))?.focus({preventScroll: true});
-  }
-}
+const redraw = () => redrawIn(main, shown.identity, shown.draw?.() ?? []);
 
 function show(draw, address) {
   const isOtherPage = shown.identity !== undefined && shown.identity !== identity(current());
   shown = {address, identity: identity(current()), draw, time: new Date()};
   redraw();
+  entitle(main, 'Tenure');
+  markPlace({...current(), page: current().page || firstPlace()});
+  searchForm.hidden = !may('search');
   if (arriving) scrollTo(0, 0);
   if (isOtherPage) main.querySelector('h1')?.focus();
   arriving = false;
@@ -127,11 +129,8 @@ function arrive() {
   session.drafts.clear();
   session.ticked.clear();
   session.guessedQueue = undefined;
-  document.querySelector('dialog[data-question]')?.close(); // it was about the last page
+  leaveDialog();
   searchForm.elements.search.value = page === 'search' ? values.search ?? '' : '';
-  for (const a of document.querySelectorAll('nav a')) {
-    a.ariaCurrent = a.dataset.pages.split(' ').includes(page) ? 'page' : null;
-  }
   arriving = true;
   refresh();
 }

@@ -1,9 +1,10 @@
-import {action} from './actions.js';
-import {href, pick} from './address.js';
+import {action, seen} from './actions.js';
+import {pick} from './address.js';
 import {get} from './api.js';
 import {badge, bar, card, count, counted, empty, facts, h, heading, link, moment, progress, table, when} from './dom.js';
 import {jobTable} from './jobs.js';
 import {filterBox, listed, pager, queueChoice, tabs} from './lists.js';
+import {listAt} from './places.js';
 
 const unsuccessful = b => b.failed + b.cancelled + b.expired;
 const hasEnded = b => b.state !== 'open' && b.state !== 'closed';
@@ -33,23 +34,24 @@ export async function batches(values) {
 }
 
 export async function batch({queue, name}) {
-  const [b, members] = await Promise.all([
-    get('batches/get', {queue, name}),
-    get('jobs/list', {queue, batch: name, state: ['failed', 'cancelled', 'expired']}),
-  ]);
-  const listedMembers = members.items.slice(0, unsuccessful(b)); // older jobs are of an earlier batch with this name
+  const b = await get('batches/get', {queue, name});
+  const members = {queue: b.queue, batch: name, min_incarnation: b.incarnation};
+  const listedMembers = (await get('jobs/list', {...members, state: ['failed', 'cancelled', 'expired']})).items;
   const title = unsuccessful(b) > listedMembers.length ? 'The newest members that did not succeed' : 'Members that did not succeed';
-  const jobsIn = (state, n) => n > 0 && link(count(n), 'jobs', {queue: b.queue, batch: name, state});
+  const jobsIn = (state, n) => n > 0 && link(count(n), 'jobs', {...members, state});
+  const jobLink = ({queue, name}) => h('div', link(name, 'job', {queue, id: name}));
   return () => [
     bar(heading(b.name, badge(b.state)), buttons(b)),
     h('div.grid',
       card('Members', facts([
         ['Finished', howFar(b)],
-        ['Unfinished', jobsIn(undefined, b.unfinished)],
+        ['Unfinished', jobsIn('unfinished', b.unfinished)],
         ['Succeeded', jobsIn('succeeded', b.succeeded)],
         ['Failed', jobsIn('failed', b.failed)],
         ['Cancelled', jobsIn('cancelled', b.cancelled)],
         ['Expired', jobsIn('expired', b.expired)],
+        ['Started by run', b.parent && jobLink(b.parent)],
+        ['Followed by', b.follow_ups?.map(jobLink)],
         ['Problem', (b.problem || b.timed_out) && h('span.red', b.problem ?? 'It was never closed.')],
       ])),
       card('Times', facts([
@@ -65,12 +67,13 @@ export async function batch({queue, name}) {
 function buttons(b) {
   const {queue, name} = b;
   const subject = `Batch ${name}`;
-  const ref = {queue, name};
+  const ref = {queue, name, ...seen(b)};
+  const asShown = {...ref, if_state: b.state};
   return [
-    unsuccessful(b) > 0 && action('Retry members', subject, 'batches/retry', ref,
+    unsuccessful(b) > 0 && action('Retry members', subject, 'batches/retry', asShown,
       {done: answer => `${counted(answer.count, 'member')} retried`, question: `Retry the ${counted(unsuccessful(b), 'member')} of batch ${name} that did not succeed?`}),
     b.state === 'open' && action('Close', subject, 'batches/close', ref, {done: 'closed', question: `Close batch ${name}? Only its own members can then add to it.`}),
     !hasEnded(b) && action('Cancel batch', subject, 'batches/cancel', ref, {done: 'cancelled', question: `Cancel batch ${name}, and its ${counted(b.unfinished, 'unfinished member')}?`}),
-    hasEnded(b) && action('Delete', subject, 'batches/delete', ref, {done: 'deleted', question: `Delete batch ${name}? Its members stay.`, then: href('batches', {queue})}),
+    hasEnded(b) && action('Delete', subject, 'batches/delete', asShown, {done: 'deleted', question: `Delete batch ${name}? Its members stay.`, then: listAt('batches')}),
   ];
 }

@@ -6,8 +6,8 @@ import {render} from './lib/preact.js';
 const root = document.getElementById('dialog');
 
 // openDialog shows a form, whose parts come from content(). It returns the dialog's controls, and closed, a promise.
-// With a title, the form is one to fill in; without, it is a question.
-export function openDialog({title, content, onSubmit, onInput}) {
+// Without a title, it is a question. One that stays is not closed when the page's address changes.
+export function openDialog({title, content, onSubmit, onInput, stays}) {
   let ended;
   const closed = new Promise(resolve => { ended = resolve; });
   const submit = event => {
@@ -15,8 +15,9 @@ export function openDialog({title, content, onSubmit, onInput}) {
     onSubmit(event.target);
   };
   const draw = () => render(
-    h('dialog', {'aria-label': title ?? 'Confirm', 'data-question': title ? undefined : ''}, h('form', {onSubmit: submit, onInput}, title && h('h2', title), content())),
+    h('dialog', {'aria-label': title ?? 'Confirm', 'data-stays': stays ? '' : undefined}, h('form', {onSubmit: submit, onInput}, title && h('h2', title), content())),
     root);
+  root.firstChild?.close();
   render(null, root);
   draw();
   const element = root.firstChild;
@@ -28,13 +29,16 @@ export function openDialog({title, content, onSubmit, onInput}) {
   return {closed, redraw: () => element.open && draw(), close: () => element.close(), isOpen: () => element.open};
 }
 
+// leaveDialog is for a new address: what was open was about the last page.
+export const leaveDialog = () => root.querySelector('dialog:not([data-stays])')?.close();
+
 export const backButton = (label = 'Back') => h('button', {type: 'button', onClick: event => event.target.closest('dialog').close()}, label);
 
-// confirm resolves to whether the answer was yes.
+// confirm resolves to whether the answer was yes. The question can be a list of paragraphs.
 export async function confirm(question, label) {
   let yes = false;
   const dialog = openDialog({
-    content: () => [h('p', question), bar(backButton(), h('button.red', label))],
+    content: () => [[question].flat().map(paragraph => paragraph && h('p', paragraph)), bar(backButton(), h('button.red', label))],
     onSubmit() {
       yes = true;
       dialog.close();
@@ -44,11 +48,12 @@ export async function confirm(question, label) {
   return yes;
 }
 
-// showOnce shows a secret, which nothing can read again.
-export function showOnce(title, text, secret) {
+// showSecret shows text to be copied.
+export function showSecret(title, text, secret) {
   const select = event => event.target.select();
   return openDialog({
     title,
+    stays: true,
     content: () => [h('p', text), h('input', {readOnly: true, value: secret, 'aria-label': title, onFocus: select}), bar(backButton('Close'))],
     onSubmit() {},
   }).closed;

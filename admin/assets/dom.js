@@ -1,7 +1,7 @@
 // The parts that pages are built from. Every string becomes a text node or an attribute; nothing is ever parsed as HTML.
 
 import {href} from './address.js';
-import {createElement} from './lib/preact.js';
+import {Fragment, createElement, render} from './lib/preact.js';
 
 // h('td.number', {title}, ...children). The properties can be left out.
 export function h(selector, ...children) {
@@ -33,13 +33,24 @@ export function when(time) {
   return h('time', {datetime: time, title: time}, text);
 }
 
-export const moment = time => time && [when(time), dim(` · ${new Date(time).toLocaleString()}`)];
+// clock always names its zone, which is the browser's unless one is given.
+export function clock(time, timeZone) {
+  try {
+    return new Date(time).toLocaleString([], {timeZone, timeZoneName: 'short'});
+  } catch {
+    return clock(time, 'UTC'); // the browser does not know that zone
+  }
+}
+
+export const moment = (time, zone) => time && [when(time), dim(` · ${clock(time, zone)}`)];
+
+export const bytes = n => new Intl.NumberFormat('en', {style: 'unit', unit: 'megabyte', maximumFractionDigits: 1}).format(n / 1e6);
 
 const colours = {
-  green: ['succeeded', 'active', 'delivered', 'fired'],
+  green: ['succeeded', 'active', 'delivered', 'fired', 'healthy'],
   blue: ['running', 'open', 'closed'],
-  amber: ['ready', 'paused', 'stale', 'leaderless', 'no worker', 'stalled', 'warning', 'expired', 'missed', 'overlapped', 'unknown'],
-  red: ['failed', 'failing', 'overdue', 'corrupt', 'disabled', 'full', 'blocked', 'problem', 'given up'],
+  amber: ['ready', 'paused', 'stale', 'leaderless', 'no worker', 'stalled', 'warning', 'expired', 'missed', 'overlapped', 'unknown', 'refused'],
+  red: ['failed', 'failing', 'overdue', 'corrupt', 'disabled', 'full', 'blocked', 'problem', 'given up', 'unhealthy'],
 };
 
 export function badge(state, title) {
@@ -96,3 +107,19 @@ export const omission = record => record.omitted && card('Some content is not sh
 export const progress = (done, total, label) => h('progress', {value: done, max: Math.max(total, 1), 'aria-label': label});
 
 export const labelTexts = (labels = {}) => Object.entries(labels).map(([name, value]) => `${name}=${value}`);
+
+// redraw renders a page. The focus stays with its control, which a row that moves would drop. If the control is gone, no other
+// may take a key press that was meant for it.
+export function redraw(main, identity, parts) {
+  const focused = document.activeElement;
+  const hadFocus = main.contains(focused);
+  render(createElement(Fragment, {key: identity}, ...parts), main);
+  if (hadFocus && document.activeElement !== focused) {
+    (focused.isConnected ? focused : main.querySelector('h1'))?.focus({preventScroll: true});
+  }
+}
+
+// entitle names the browser's tab for the page's heading.
+export function entitle(main, product) {
+  document.title = [main.querySelector('h1')?.firstChild.textContent, product].filter(Boolean).join(' · ');
+}

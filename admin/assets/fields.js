@@ -4,7 +4,6 @@ import requests from './requests.js';
 
 // The type of input for each shape of value. Any other is one word.
 const inputs = {
-  'string': 'text',
   'int': 'number',
   'number': 'number',
   'bool': 'check',
@@ -29,7 +28,7 @@ const examples = {
 };
 
 function formField({name, label, shape, hint, main, required, options}) {
-  const sentence = `${hint[0].toUpperCase()}${hint.slice(1)}.`;
+  const sentence = `${hint[0].toUpperCase()}${hint.slice(1).replace('(0: ', '(empty: ')}.`;
   return {
     name,
     label,
@@ -37,7 +36,8 @@ function formField({name, label, shape, hint, main, required, options}) {
     type: options ? 'choice' : ownInputs[name] ?? inputs[shape] ?? 'word',
     options: options && ['', ...options],
     hint: sentence + (examples[shape] ?? ''),
-    advanced: !main,
+    advanced: !main && !required,
+    takesZero: name === 'priority',
   };
 }
 
@@ -45,7 +45,7 @@ function formField({name, label, shape, hint, main, required, options}) {
 const fieldsOf = (route, ...but) => requests[route].filter(({name}) => !but.includes(name)).map(formField);
 
 export const nameField = {name: 'name', label: 'Name', type: 'word', required: true};
-export const queueField = {name: 'queue', label: 'Queue', type: 'text', required: true};
+export const queueField = {name: 'queue', label: 'Queue', type: 'word', required: true};
 
 export const queueFields = fieldsOf('queues/put', 'name');
 export const tenantFields = fieldsOf('tenants/put', 'name', 'queue');
@@ -57,4 +57,9 @@ export const newWebhookFields = [nameField, ...fieldsOf('webhooks/create', 'name
 export const webhookFields = fieldsOf('webhooks/put', 'name', 'topic', 'secret', 'signing', 'start');
 export const rotationFields = fieldsOf('webhooks/rotate', 'name', 'if_incarnation');
 export const replayFields = fieldsOf('webhooks/replay', 'name', 'if_incarnation');
-export const signalFields = fieldsOf('workflows/signal', 'queue', 'id');
+export const signalFields = fieldsOf('workflows/signal', 'queue', 'id', 'start', 'no_reuse');
+export const questionFields = fieldsOf('workflows/ask', 'queue', 'id', 'start', 'no_reuse', 'timeout');
+
+const allInView = fields => fields.map(field => ({...field, advanced: false}));
+export const backfillFields = allInView(fieldsOf('schedules/backfill', 'queue', 'name', 'if_incarnation'));
+export const keyFields = allInView(fieldsOf('keys/create'));

@@ -1,39 +1,59 @@
 // The page of one job, or of a workflow's run.
 
-import {action, actionsColumn} from './actions.js';
-import {href} from './address.js';
-import {get, post} from './api.js';
+import {actionsColumn} from './actions.js';
+import {get} from './api.js';
 import {badge, bar, block, card, counted, dim, facts, h, heading, json, labelTexts, link, moment, omission, span, table, when} from './dom.js';
-import {signalFields} from './fields.js';
-import {formButton} from './forms.js';
-import {session} from './session.js';
-
-const isFinal = j => ['succeeded', 'failed', 'cancelled', 'expired'].includes(j.state);
-const subjectOf = j => `${j.workflow ? 'Run' : 'Job'} ${j.id}`;
-const refOf = ({queue, id}) => ({queue, id});
+import {isFinal, jobButtons, retryFromButton} from './jobactions.js';
+import {may} from './session.js';
 
 export async function job({queue, id, incarnation}) {
   const j = await get('workflows/get', {queue, id, incarnation});
-  const mayReadLogs = ['operator', 'admin'].includes(session.caller.role);
-  const {lines} = mayReadLogs ? await get('jobs/logs', {queue, id, incarnation: j.incarnation}) : {lines: []};
+  const [{lines}, chunks] = await Promise.all([
+    may('jobs/logs') ? get('jobs/logs', {queue, id, incarnation: j.incarnation}) : {lines: []},
+    may('jobs/tail') ? readStream(j) : [],
+  ]);
   return () => [
-    bar(heading(j.id, badge(j.state)), buttons(j)),
-    j.why && card('Why is it waiting?', h('p.why', j.why, j.behind && [' ', link('Open that job.', 'job', {queue: j.queue, id: j.behind})])),
+    bar(heading(j.id, badge(j.state), j.blocked && badge('blocked')), jobButtons(j)),
+    j.blocked && card('It is blocked', h('p.why', j.blocked)),
+    j.why && !j.blocked && card('Why is it waiting?', h('p.why', j.why, j.behind && [' ', link('Open that job.', 'job', {queue: j.queue, id: j.behind})])),
     h('div.grid', card(j.workflow ? 'Run' : 'Job', jobFacts(j)), card('Times', times(j))),
     j.steps.length > 0 && card('Timeline', timeline(j)),
-    j.signals.length > 0 && card('Signals that it has not received', table(j.signals, (_, i) => i, [
-      ['Signal', s => s.name, 'name'],
+    j.signals.length > 0 && card('Signals and questions that it has not received', table(j.signals, (_, i) => i, [
+      ['Name', s => [s.name, h('div.dim', s.request_id)], 'name'],
       ['Sent', s => when(s.sent_at)],
       ['Payload', s => s.omitted ? dim(s.omitted) : brief(s.data), 'wrap'],
     ])),
     omission(j),
     json('Arguments', j.args),
-    json('Progress', j.progress),
+    json(j.workflow ? 'State' : 'Progress', j.progress),
     json('Result', j.result),
+    chunks.length > 0 && card(chunks.length < mostChunks ? 'Stream' : `Stream: the last ${mostChunks} chunks`, block(chunks.map(chunkLine).join('\n'))),
     lines.length > 0 && card('Log', block(lines.flatMap(logLine).join('\n'))),
     (j.errors ?? []).toReversed().map(e => card([`Attempt ${e.attempt} failed `, dim(when(e.at), ` on ${e.node}`)], block(e.text, 'red'))),
   ];
 }
+
+const mostChunks = 500;
+
+// What has been read of the stream of the job that was last shown.
+let stream = {};
+
+// readStream asks only for what is new. A stream is read by the job's id, so an earlier job with that id shows none.
+async function readStream({queue, id, incarnation}) {
+  const key = JSON.stringify([queue, id, incarnation]);
+  const known = stream.key === key ? stream : {after: 0, chunks: []};
+  const tail = await get('jobs/tail', {queue, id, after: known.after, timeout: '0s'}).catch(() => ({chunks: []}));
+  if (tail.chunks.length === 0 || (await get('jobs/get', {queue, id})).incarnation !== incarnation) return known.chunks;
+  let chunks = [...known.chunks];
+  for (const chunk of tail.chunks) {
+    if (chunk.drop_from) chunks = chunks.filter(earlier => earlier.step !== chunk.step || earlier.number < chunk.drop_from);
+    if (chunk.value !== undefined) chunks.push(chunk);
+  }
+  stream = {key, after: tail.after, chunks: chunks.slice(-mostChunks)};
+  return stream.chunks;
+}
+
+const chunkLine = ({step, value}) => `${step ? `[${step}] ` : ''}${JSON.stringify(value)}`;
 
 function logLine(line, i, lines) {
   const last = lines[i - 1];
@@ -45,38 +65,14 @@ function logLine(line, i, lines) {
   ].filter(Boolean);
 }
 
-function buttons(j) {
-  const subject = subjectOf(j);
-  const ref = {...refOf(j), if_incarnation: j.incarnation};
-  const asSeen = {...ref, if_state: j.state};
-  const again = j.state === 'succeeded' && `${subject} has succeeded. Run it again?`;
-  const cancelling = j.workflow ? `Cancel run ${j.id}? Its undo steps will run.` : `Cancel job ${j.id}? It will not be tried again.`;
-  return [
-    j.workflow && !isFinal(j) && signalButton(j),
-    j.state === 'scheduled' && action('Run now', subject, 'jobs/retry', asSeen, {done: 'due now'}),
-    isFinal(j) && !j.worker && !j.trimmed && !(j.workflow && j.state === 'succeeded') && action('Retry', subject, 'jobs/retry', {...asSeen, again: j.state === 'succeeded'}, {done: 'retried', question: again}),
-    !isFinal(j) && !j.ending && action(j.workflow ? 'Cancel run' : 'Cancel job', subject, 'jobs/cancel', ref, {done: j.workflow ? 'told to cancel' : 'cancelled', question: cancelling}),
-    !isFinal(j) && (j.ending || j.blocked) && action('Force cancel', subject, 'workflows/cancel', {...ref, force: true},
-      {done: 'cancelled', question: `End run ${j.id} at once, without its remaining undo steps?`}),
-    !j.worker && action('Delete', subject, 'jobs/delete', ref, {done: 'deleted', question: `Delete job ${j.id}? This cannot be undone.`, then: href('jobs', {queue: j.queue})}),
-  ];
-}
-
-function signalButton(j) {
-  const awaited = j.steps.find(s => s.state === 'waiting' && s.kind === 'signal')?.signals[0];
-  const save = async entered => {
-    await post('workflows/signal', {...refOf(j), ...entered});
-    return `${subjectOf(j)}: signal ${entered.signal} sent.`;
-  };
-  return formButton('Send a signal', subjectOf(j), {label: 'Send', fields: signalFields, record: {signal: awaited}, save});
-}
-
 function jobFacts(j) {
   const queue = j.queue;
   return facts([
     ['Queue', link(queue, 'jobs', {queue})],
     ['Kind', link(j.kind, 'jobs', {queue, kind: j.kind})],
     ['Tenant', j.tenant && link(j.tenant, 'tenants', {queue, search: j.tenant})],
+    ['Started by run', j.parent && link(j.parent.name, 'job', {queue: j.parent.queue, id: j.parent.name})],
+    ['Follows batch', j.follows && link(j.follows.name, 'batch', j.follows)],
     ['Batch', j.batch && link(j.batch, 'batch', {queue, name: j.batch})],
     ['Schedule', j.schedule && link(j.schedule, 'schedule', {queue, name: j.schedule})],
     ['Labels', j.labels && labelTexts(j.labels).map(label => h('div', link(label, 'jobs', {queue, label})))],
@@ -120,8 +116,7 @@ function timeline(j) {
     ['Began', s => when(s.started_at)],
     ['Took', s => [took(s), mark(s)], 'timeline'],
     ['Detail', stepDetail, 'wrap'],
-    canRetry && actionsColumn(s => s.kind !== 'undo' && action('Retry from here', `${subjectOf(j)}, step ${s.name}`, 'workflows/retry', {...refOf(j), from_step: s.name},
-      {done: 'retried', question: `Run step ${s.name} of run ${j.id} again, and all that began after it?`})),
+    canRetry && actionsColumn(s => s.kind !== 'undo' && retryFromButton(j, s.name)),
   ]);
 }
 
@@ -133,6 +128,11 @@ function stepDetail(s) {
     s.state === 'waiting' && s.until && h('div', 'ends ', when(s.until)),
     s.attempts > 1 && h('div', `${s.attempts} attempts`),
     s.omitted && dim(s.omitted),
-    s.state === 'succeeded' ? brief(s.result) : s.error && h('span.red', s.error.slice(0, 200)),
+    s.state === 'succeeded' ? brief(s.result) : s.error && stepError(s.error),
   ];
+}
+
+function stepError(text) {
+  const start = text.split('\n')[0].slice(0, 200);
+  return start === text ? h('span.red', text) : h('details', h('summary.red', `${start}…`), block(text, 'red'));
 }

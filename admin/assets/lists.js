@@ -1,9 +1,9 @@
 // The controls of a list: its filters, and its pages.
 
-import {current, here, href} from './address.js';
+import {current, here} from './address.js';
 import {get} from './api.js';
 import {bar, count, dim, h} from './dom.js';
-import {session} from './session.js';
+import {may, session} from './session.js';
 
 const typingPause = 250;
 let typing;
@@ -41,8 +41,8 @@ export function chooser(label, chosen, options, addressFor) {
 
 // queueChoice returns the queue that the address names, or else the likeliest, and a menu of them all.
 export async function queueChoice(values) {
-  const names = [];
-  for (let more = true; more;) {
+  const names = may('queues/names') ? [] : [...session.caller.queues ?? []];
+  for (let more = may('queues/names'); more;) {
     const page = await get('queues/names', {limit: 1000, offset: names.length});
     names.push(...page.items);
     more = page.more;
@@ -50,8 +50,15 @@ export async function queueChoice(values) {
   session.guessedQueue ??= names.includes('default') ? 'default' : names[0];
   const queue = values.queue ?? session.guessedQueue ?? 'default';
   const options = [...new Set([...names, queue])].map(name => [name, name]);
-  return {queue, menu: () => chooser('Queue', queue, options, name => href(current().page, {queue: name}))};
+  return {queue, menu: () => chooser('Queue', queue, options, name => here({queue: name}))};
 }
+
+const times = [['', 'Any time'], ['1h', 'The last hour'], ['1d', 'The last day'], ['7d', 'The last week'], ['30d', 'The last 30 days']];
+
+export const timeChooser = values => chooser('Time', values.since ?? '', times, since => here({since}));
+
+// labelOf leaves out a label that is still being typed.
+export const labelOf = values => values.label?.includes('=') ? values.label : undefined;
 
 // tabs filter by one value of the address. counts is optional.
 export function tabs(name, choices, counts) {
@@ -62,11 +69,13 @@ export function tabs(name, choices, counts) {
   return bar(tab(undefined, total), choices.map(value => tab(value, counts?.[value])));
 }
 
+const chipTexts = {min_incarnation: 'not those of an earlier batch'};
+
 // chips show the filters that came with a link, each with a way to drop it.
 export function chips(...names) {
   const {values} = current();
   const set = names.filter(name => values[name]);
-  const chip = name => h('a.tab.chip', {key: name, href: here({[name]: undefined}), title: 'Drop this filter'}, `${name}: ${values[name]} ×`);
+  const chip = name => h('a.tab.chip', {key: name, href: here({[name]: undefined}), title: 'Drop this filter'}, `${chipTexts[name] ?? `${name}: ${values[name]}`} ×`);
   return set.length > 0 && bar(set.map(chip));
 }
 

@@ -57,7 +57,14 @@ function statesOf(q) {
   return [state, q.full && 'full', q.corrupt && 'corrupt'].filter(Boolean);
 }
 
-export const limitsOf = ({concurrency, rate}) => [concurrency && `${count(concurrency)} at once`, rate && `${rate} a second`].filter(Boolean).join(', ');
+export function limitsOf({weight, concurrency, rate, max_backlog: backlog}) {
+  return [weight && `weight ${weight}`, concurrency && `${count(concurrency)} at once`, rate && `${rate} a second`, backlog && `backlog ${count(backlog)}`].filter(Boolean).join(', ');
+}
+
+function queueLimits(q) {
+  const ofTenants = limitsOf({weight: q.tenant_weight, concurrency: q.tenant_concurrency, rate: q.tenant_rate, max_backlog: q.tenant_max_backlog});
+  return [limitsOf(q), ofTenants && `each tenant: ${ofTenants}`].filter(Boolean).join('; ') || dim('none of its own');
+}
 
 function queueTable(queues, total) {
   if (total === 0) {
@@ -74,7 +81,7 @@ function queueTable(queues, total) {
     column('Succeeded', 'succeeded'),
     column('Failed', 'failed'),
     ['Workers', q => count(q.workers.length), 'number'],
-    ['Limits', q => limitsOf(q) || dim('none')],
+    ['Limits', queueLimits, 'name'],
     actionsColumn(queueActions),
   ]);
 }
@@ -86,5 +93,5 @@ function queueActions(q) {
     await post('queues/update', {name, ...settings, was: settingsOf(q, queueFields)});
     return `${subject}: limits saved.`;
   };
-  return [formButton('Limits', subject, {fields: queueFields, record: q, save}), pauseOrResume(subject, 'queues', {name}, q.paused)];
+  return [formButton('Limits', subject, 'queues/update', {fields: queueFields, record: q, save}), pauseOrResume(subject, 'queues/', {name}, q.paused)];
 }

@@ -3,6 +3,9 @@
 export const session = {
   node: '',
   writes: false,
+  // The routes that the caller may use, and the headers of each request.
+  operations: [],
+  headers: {},
   // Who is asking, and whether they have a session to end.
   caller: undefined,
   signed_in: false,
@@ -17,3 +20,5 @@ export const session = {
   // Why the page that is being read lacks what is only in the archive, if it does.
   withoutArchive: undefined,
 };
+
+export const may = route => session.operations.includes(route);

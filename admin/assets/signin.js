@@ -17,7 +17,6 @@ let refusal = '';
 
 function startAnew() {
   refusal = '';
-  session.node = ''; // so that the page asks who it is
   return session.refresh();
 }
 

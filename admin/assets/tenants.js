@@ -1,6 +1,6 @@
 import {actionsColumn, pauseOrResume} from './actions.js';
 import {here, pick} from './address.js';
-import {post} from './api.js';
+import {get, post} from './api.js';
 import {badge, bar, card, count, dim, empty, heading, link, span, table} from './dom.js';
 import {nameField, tenantFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
@@ -34,7 +34,7 @@ const tenantTable = items => table(items, t => t.name, [
   ['Running', t => count(t.running), 'number'],
   ['Oldest wait', oldestWait, 'number'],
   ['Share', t => percent(t.share), 'number'],
-  ['Limits', t => [t.weight && `weight ${t.weight}`, limitsOf(t), t.max_backlog && `backlog ${count(t.max_backlog)}`].filter(Boolean).join(', ') || dim('the queue’s')],
+  ['Limits', t => limitsOf(t) || dim('the queue’s')],
   actionsColumn(buttons),
 ]);
 
@@ -47,10 +47,14 @@ function buttons(t) {
   const {queue, name} = t;
   const subject = `Tenant ${name}`;
   const save = settings => saveLimits(queue, name, settings, settingsOf(t, tenantFields));
-  return [formButton('Limits', subject, {fields: tenantFields, record: t, save}), pauseOrResume(subject, 'tenants', {queue, name}, t.paused)];
+  return [formButton('Limits', subject, 'tenants/update', {fields: tenantFields, record: t, save}), pauseOrResume(subject, 'tenants/', {queue, name}, t.paused)];
 }
 
+// The tenant may have settings already. Those that are not entered stay.
 function addButton(queue) {
-  const save = ({name, ...settings}) => saveLimits(queue, name, settings, {});
-  return formButton('Limit another tenant', `Queue ${queue}`, {fields: [nameField, ...tenantFields], save});
+  const save = async ({name, ...settings}) => {
+    const was = settingsOf(await get('tenants/settings', {queue, name}), tenantFields);
+    return saveLimits(queue, name, {...was, ...settings}, was);
+  };
+  return formButton('Limit another tenant', `Queue ${queue}`, 'tenants/update', {fields: [nameField, ...tenantFields], save});
 }

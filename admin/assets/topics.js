@@ -1,12 +1,12 @@
 // The pages of topics, and of one event.
 
-import {action, actionsColumn} from './actions.js';
+import {action, actionsColumn, seen} from './actions.js';
 import {href, pick} from './address.js';
 import {get, post} from './api.js';
 import {badge, bar, card, content, count, dim, empty, facts, h, heading, json, labelTexts, link, moment, omission, table, when} from './dom.js';
 import {topicFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
-import {PastTheEnd, filterBox, listed, pager} from './lists.js';
+import {PastTheEnd, filterBox, labelOf, listed, pager, timeChooser} from './lists.js';
 import {answer} from './webhook.js';
 
 const eventsPerPage = 25;
@@ -35,32 +35,45 @@ function limitsButton(t) {
     await post('topics/update', {name: t.name, ...settings, was: settingsOf(t, topicFields)});
     return `Topic ${t.name}: limits saved.`;
   };
-  return formButton('Limits', `Topic ${t.name}`, {fields: topicFields, record: t, save});
+  return formButton('Limits', `Topic ${t.name}`, 'topics/update', {fields: topicFields, record: t, save});
 }
 
-// topic lists the events newest first, so its pages go on below the number in "after".
-export async function topic({name, after}) {
-  const t = await get('topics/get', {name});
+// latestEvents lists them newest first, so its pages go on below the number in "after".
+async function latestEvents(t, after) {
   const newest = Math.min(t.last, Number(after) - 1 || t.last);
   if (after && newest < t.first) throw new PastTheEnd();
   const oldest = Math.max(t.first, newest - eventsPerPage + 1);
-  const {items} = newest < oldest ? {items: []} : await get('events/list', {topic: name, after: oldest - 1, limit: newest - oldest + 1});
-  const page = {items: items.toReversed(), more: items.length > 0 && oldest > t.first};
+  const {items} = newest < oldest ? {items: []} : await get('events/list', {topic: t.name, after: oldest - 1, limit: newest - oldest + 1});
+  return {items: items.toReversed(), more: items.length > 0 && oldest > t.first};
+}
+
+export async function topic(values) {
+  const {name, after, since} = values;
+  const label = labelOf(values);
+  const isFiltered = label || since;
+  const t = await get('topics/get', {name});
+  const page = isFiltered ? await listed('events/list', {topic: name, after, label, since, limit: eventsPerPage}) : await latestEvents(t, after);
+  const nothing = isFiltered ? 'No event matches these filters.' : 'It retains no event.';
   return () => [
     bar(heading(t.name, marks(t)), h('a.tab', {href: href('webhooks', {topic: name})}, 'Its webhooks'), limitsButton(t)),
-    card('Events', items.length === 0 ? empty('It retains no event.') : table(page.items, e => e.number, [
+    bar(filterBox('Label, as order=1234', 'label'), timeChooser(values)),
+    card(isFiltered ? 'Events, oldest first' : 'Events', page.items.length === 0 ? empty(nothing) : table(page.items, e => e.number, [
       ['Number', e => e.number, 'number'],
       ['Id', e => link(e.id, 'event', {topic: name, id: e.id}), 'name'],
       ['Type', e => e.type, 'name'],
       ['Ordering key', e => e.ordering_key, 'name'],
       ['When', e => when(e.time)],
     ])),
-    pager(page, {first: 'Newest', next: 'Older', lastOf: e => e.number}),
+    pager(page, {...!isFiltered && {first: 'Newest', next: 'Older'}, lastOf: e => e.number}),
   ];
 }
 
 export async function event(values) {
-  const [e, fates] = await Promise.all([get('events/get', pick(values, 'topic', 'id')), listed('events/fates', {...pick(values, 'topic', 'id', 'offset'), limit: 25})]);
+  const e = await get('events/get', pick(values, 'topic', 'id'));
+  const fates = await listed('events/fates', {...pick(values, 'topic', 'id', 'webhook', 'offset'), limit: 25}).catch(error => {
+    if (!values.webhook || !['not_found', 'invalid'].includes(error.code)) throw error;
+    return {items: []};
+  });
   return () => [
     bar(heading(e.id)),
     card('Event', facts([
@@ -72,7 +85,8 @@ export async function event(values) {
       ['Labels', labelTexts(e.labels).join(', ')],
       ['Content type', e.content_type],
     ])),
-    card('At each webhook', fates.items.length === 0 ? empty('Its topic has no webhooks.') : fateTable(fates.items, e)),
+    bar(h('h2.inline', 'At each webhook'), filterBox('Exact webhook', 'webhook')),
+    card('', fates.items.length === 0 ? empty(values.webhook ? 'Its topic has no webhook of that name.' : 'Its topic has no webhooks.') : fateTable(fates.items, e)),
     pager(fates),
     omission(e),
     json('Payload', e.data),
@@ -86,7 +100,7 @@ const fateTable = (fates, e) => table(fates, f => f.webhook, [
   ['Logged calls', f => count(f.attempts.length), 'number'],
   ['Last call', f => when(f.attempts[0]?.time)],
   ['Last answer', f => f.attempts[0] && answer(f.attempts[0]), 'wrap'],
-  actionsColumn(f => f.state !== 'waiting' && f.state !== 'filtered' && action('Send again', `Webhook ${f.webhook}`, 'events/resend', {id: e.id, webhook: f.webhook}, {
+  actionsColumn(f => f.state !== 'waiting' && f.state !== 'filtered' && action('Send again', `Webhook ${f.webhook}`, 'events/resend', {id: e.id, webhook: f.webhook, ...seen(f)}, {
     done: `event ${e.id} will be sent again`,
     question: f.state !== 'given_up' && `Send event ${e.id} to webhook ${f.webhook}? Its fate there is: ${f.state.replace('_', ' ')}.`,
   })),

@@ -1,14 +1,15 @@
 // The page of one webhook.
 
 import {action, button} from './actions.js';
-import {href, pick} from './address.js';
+import {pick} from './address.js';
 import {get, post} from './api.js';
 import {badge, bar, card, count, counted, dim, empty, facts, h, heading, link, moment, stale, table, when} from './dom.js';
 import {replayFields} from './fields.js';
 import {formButton} from './forms.js';
-import {filterBox, listed, pager, tabs} from './lists.js';
+import {filterBox, listed, pager, tabs, timeChooser} from './lists.js';
+import {listAt} from './places.js';
 import {sayBusy, sayDone, sayFailed} from './toast.js';
-import {editButton, givenUp, pauseOrResumeWebhook, rotateButton, trouble} from './webhooks.js';
+import {editButton, givenUp, pauseOrResumeWebhook, refOf, rotateButton, trouble} from './webhooks.js';
 
 const shownLosses = 20;
 
@@ -25,56 +26,70 @@ export async function webhook(values) {
   const type = values.type && `*${values.type}*`;
   const [w, log, lost] = await Promise.all([
     get('webhooks/get', {name}),
-    listed('webhooks/log', {...pick(values, 'name', 'outcome', 'offset'), id: values.event, type, limit: 25}).catch(orError),
+    listed('webhooks/log', {...pick(values, 'name', 'outcome', 'since', 'offset'), id: values.event, type, limit: 25}).catch(orError),
     get('webhooks/given-up', {name, limit: shownLosses}).catch(orError),
   ]);
+  const next = w.status.lag > 0 ? await firstUnfinished(w) : undefined;
   return () => [
-    bar(heading(w.name, badge(w.status.state), stale(w)), buttons(w, lost.items.length > 0)),
-    h('div.grid', card('Status', statusFacts(w)), card('Spec', specFacts(w))),
-    lost.items.length > 0 && card(lost.more ? `Given up: the oldest ${shownLosses} records` : 'Given up', lossTable(lost.items, w.topic)),
-    bar(h('h2.inline', 'Delivery log'), tabs('outcome', ['succeeded', 'failed']), filterBox('Event id', 'event'), filterBox('Event type', 'type')),
-    card('', log.items.length > 0 ? logTable(log.items, w.topic) : emptyLog(w, log, values)),
+    bar(heading(w.name, badge(w.status.state), stale(w)), buttons(w, next, lost.items.length > 0)),
+    h('div.grid', card('Status', statusFacts(w, next)), card('Spec', specFacts(w))),
+    lost.items.length > 0 && card(lost.more ? `Given up: the oldest ${shownLosses} records` : 'Given up', lossTable(lost.items, w)),
+    bar(h('h2.inline', 'Delivery log'), tabs('outcome', ['succeeded', 'failed']), filterBox('Event id', 'event'), filterBox('Event type', 'type'), timeChooser(values)),
+    card('', log.items.length > 0 ? logTable(log.items, w) : emptyLog(w, log, values)),
     pager(log, {first: 'Newest', next: 'Older'}),
   ];
 }
 
-function buttons(w, hasLosses) {
+// firstUnfinished is the event that a skip would give up. Of one that is no longer retained, it has only the number.
+async function firstUnfinished({topic, status}) {
+  const number = status.cursor + 1;
+  const {items} = await get('events/list', {topic, after: status.cursor, limit: 1}).catch(() => ({items: []}));
+  return items.find(e => e.number === number) ?? {number};
+}
+
+const eventLink = (text, id, w) => link(text, 'event', {topic: w.topic, id, webhook: w.name});
+
+function buttons(w, next, hasLosses) {
   const {name, status: s} = w;
   const subject = `Webhook ${name}`;
-  const blocking = s.cursor + 1;
+  const ref = refOf(w);
   return [
     pauseOrResumeWebhook(w),
-    button('Send a test', subject, () => sendTest(name)),
-    s.lag > 0 && action(`Skip event ${blocking}`, subject, 'webhooks/skip', {name, number: blocking},
-      {done: `event ${blocking} skipped`, question: `Give up event ${blocking} of webhook ${name}? You can retry it while it is retained.`}),
+    button('Send a test', subject, 'webhooks/test', () => sendTest(ref)),
+    next && action(`Skip event ${next.number}`, subject, 'webhooks/skip', {...ref, number: next.number}, {
+      done: `event ${next.number} skipped`,
+      question: `Give up event ${next.number} of webhook ${name}${next.id ? `, which is ${next.id}, of type ${next.type}` : ''}? You can retry it while it is retained.`,
+    }),
     s.cursor > 0 && replayButton(w),
-    hasLosses && action('Retry given up', subject, 'webhooks/retry-given-up', {name}, {done: r => `${counted(r.count, 'event')} will be sent again`}),
-    s.replays > 0 && action('Cancel replays', subject, 'webhooks/cancel-replays', {name},
+    hasLosses && action('Retry given up', subject, 'webhooks/retry-given-up', ref, {done: r => `${counted(r.count, 'event')} will be sent again`}),
+    s.replays > 0 && action('Cancel replays', subject, 'webhooks/cancel-replays', ref,
       {done: 'replays cancelled', question: `Cancel the ${counted(s.replays, 'replay')} of webhook ${name}? Events that were being retried are given up again.`}),
     !w.corrupt && editButton(w),
     !w.corrupt && rotateButton(w),
-    action('Delete', subject, 'webhooks/delete', {name},
-      {done: 'deleted', question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, then: href('webhooks')}),
+    action('Delete', subject, 'webhooks/delete', ref,
+      {done: 'deleted', question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, then: listAt('webhooks')}),
   ];
 }
 
-async function sendTest(name) {
-  sayBusy(`Webhook ${name}: sending a test…`);
-  const attempt = await post('webhooks/test', {name}).catch(error => ({excerpt: error.message}));
-  if (attempt.succeeded) sayDone(`Webhook ${name}: the test succeeded: ${answer(attempt)}`);
-  else sayFailed(`Webhook ${name}: the test failed: ${attempt.code ? 'the receiver answered ' : ''}${answer(attempt)}`);
+async function sendTest(ref) {
+  const subject = `Webhook ${ref.name}`;
+  sayBusy(`${subject}: sending a test…`);
+  const attempt = await post('webhooks/test', ref).catch(error => ({excerpt: error.message}));
+  if (attempt.succeeded) sayDone(`${subject}: the test succeeded: ${answer(attempt)}`);
+  else sayFailed(`${subject}: the test failed: ${attempt.code ? 'the receiver answered ' : ''}${answer(attempt)}`);
 }
 
-function replayButton({name, status}) {
-  const save = async ({from, to}) => {
-    await post('webhooks/replay', {name, from, to});
-    return `Webhook ${name}: ${counted(to - from + 1, 'event')} will be sent again.`;
+function replayButton(w) {
+  const {cursor} = w.status;
+  const save = async range => {
+    const {count: events} = await post('webhooks/replay', {...refOf(w), ...range});
+    return `Webhook ${w.name}: ${counted(events, 'event')} will be sent again${events === 0 ? ', since its types take none of those' : ''}.`;
   };
-  const form = {label: 'Replay', note: 'Send these events again?', fields: replayFields, record: {from: status.cursor, to: status.cursor}, save};
-  return formButton('Replay', `Webhook ${name}`, form);
+  const form = {label: 'Replay', note: 'Send these events again?', fields: replayFields, record: {from: cursor, to: cursor}, save};
+  return formButton('Replay', `Webhook ${w.name}`, 'webhooks/replay', form);
 }
 
-function statusFacts(w) {
+function statusFacts(w, next) {
   const s = w.status;
   return facts([
     ['Problem', trouble(w) && h('span.red', trouble(w))],
@@ -84,6 +99,7 @@ function statusFacts(w) {
     ['Generation', s.fresh ? w.generation : `${w.generation}, but this status is of ${s.generation}`],
     ['Cursor', count(s.cursor)],
     ['Lag', count(s.lag)],
+    ['First unfinished', next?.id && [eventLink(`${next.number}: ${next.id}`, next.id, w), dim(` ${next.type}`)]],
     ['Held behind their keys', s.held && `${count(s.held)}${s.held_full ? ', and no new event is taken up' : ''}`],
     ['Last success', when(s.last_success)],
     ['Replays waiting', s.replays || undefined],
@@ -110,19 +126,20 @@ const specFacts = w => facts([
   ['Backlog limit', w.max_backlog],
   ['Alert topic', w.alert_topic],
   ['OAuth client', w.oauth_client_id],
+  ['Old secret signs until', moment(w.overlap_ends)],
   ['Public key', w.public_key && h('code', w.public_key)],
 ]);
 
-const lossTable = (items, topic) => table(items, (g, i) => [g.first, i], [
-  ['Events', g => g.id ? link(`${g.first}: ${g.id}`, 'event', {topic, id: g.id}) : [g.first, g.last > g.first && ` to ${g.last}`], 'name'],
+const lossTable = (items, w) => table(items, (g, i) => [g.first, i], [
+  ['Events', g => g.id ? eventLink(`${g.first}: ${g.id}`, g.id, w) : [g.first, g.last > g.first && ` to ${g.last}`], 'name'],
   ['When', g => when(g.time)],
   ['Reason', g => g.reason],
   ['Type', g => g.type, 'name'],
   ['Last answer', g => g.error, 'wrap'],
 ]);
 
-const logTable = (entries, topic) => table(entries, e => [e.number, e.time], [
-  ['Event', e => [link(e.id, 'event', {topic, id: e.id}), h('div.dim', `${e.type}, number ${e.number}`)], 'name'],
+const logTable = (entries, w) => table(entries, e => [e.number, e.time], [
+  ['Event', e => [eventLink(e.id, e.id, w), h('div.dim', `${e.type}, number ${e.number}`)], 'name'],
   ['When', e => when(e.time)],
   ['Outcome', e => [badge(e.succeeded ? 'succeeded' : 'failed'), e.replay && badge('replay'), e.events > 1 && dim(` with ${count(e.events - 1)} more`)]],
   ['Took', e => e.duration, 'number'],
@@ -132,6 +149,6 @@ const logTable = (entries, topic) => table(entries, e => [e.number, e.time], [
 function emptyLog(w, log, values) {
   if (log.error) return empty(log.error.message);
   if (w.no_log) return empty('This webhook keeps no log.');
-  if (values.outcome || values.event || values.type) return empty('No call in the log matches these filters.');
+  if (values.outcome || values.event || values.type || values.since) return empty('No call in the log matches these filters.');
   return empty('Nothing has been sent yet.', 'tenure events publish TOPIC --type TYPE --data JSON');
 }

@@ -1,12 +1,12 @@
 // The list of webhooks, and the forms that create and edit one.
 
-import {actionsColumn, button, pauseOrResume} from './actions.js';
+import {actionsColumn, button, pauseOrResume, seen} from './actions.js';
 import {pick} from './address.js';
 import {post} from './api.js';
-import {showOnce} from './dialog.js';
+import {showSecret} from './dialog.js';
 import {badge, bar, card, count, empty, h, heading, link, stale, table, when} from './dom.js';
 import {newWebhookFields, rotationFields, webhookFields} from './fields.js';
-import {fill, formButton} from './forms.js';
+import {fillForAnswer, formButton} from './forms.js';
 import {chips, filterBox, listed, pager, tabs} from './lists.js';
 
 export async function webhooks(values) {
@@ -47,32 +47,27 @@ const webhookTable = items => table(items, w => w.name, [
   actionsColumn(pauseOrResumeWebhook),
 ]);
 
-export const pauseOrResumeWebhook = w => pauseOrResume(`Webhook ${w.name}`, 'webhooks', {name: w.name}, w.paused || w.disabled);
+export const refOf = w => ({name: w.name, ...seen(w)});
 
-// fillForSecret opens a form whose route answers with a secret or a public key, and then shows that. It does so even if
-// the write only may have been made.
-async function fillForSecret(form, route, bodyOf, done) {
-  let answer = {};
-  const save = async entered => {
-    answer = await post(route, bodyOf(entered)).catch(error => {
-      if (!error.unknown) throw error;
-      return {...error.unknown, unsure: true};
-    });
-    return `Webhook ${answer.name}: ${answer.unsure ? 'may have been ' : ''}${done}.`;
-  };
-  await fill({...form, save});
-  if (answer.secret) await showOnce(`The secret of ${answer.name}`, 'Copy it now, for the receiver. It is shown only once.', answer.secret);
-  if (answer.public_key) await showOnce(`The public key of ${answer.name}`, 'The receiver needs it. The webhook’s page shows it too.', answer.public_key);
+export const pauseOrResumeWebhook = w => pauseOrResume(`Webhook ${w.name}`, 'webhooks/', refOf(w), w.paused || w.disabled);
+
+// secretButton opens a form whose route answers with a secret or a public key, and then shows that.
+function secretButton(label, subject, route, form, ref, done) {
+  return button(label, subject, route, async () => {
+    const answer = await fillForAnswer(form, entered => post(route, {...ref, ...entered}), ({name}, doubt) => `Webhook ${name}: ${doubt}${done}.`);
+    if (answer.secret) await showSecret(`The secret of ${answer.name}`, 'Copy it now, for the receiver. It is shown only once.', answer.secret);
+    if (answer.public_key) await showSecret(`The public key of ${answer.name}`, 'The receiver needs it. The webhook’s page shows it too.', answer.public_key);
+  });
 }
 
 function createButton(topic) {
   const form = {title: 'New webhook', label: 'Create', fields: newWebhookFields, record: {topic}};
-  return button('New webhook', 'Webhooks', () => fillForSecret(form, 'webhooks/create', spec => spec, 'created'));
+  return secretButton('New webhook', 'Webhooks', 'webhooks/create', form, {}, 'created');
 }
 
-export function rotateButton({name}) {
-  const form = {title: `Rotate the secret of ${name}`, label: 'Rotate', fields: rotationFields};
-  return button('Rotate secret', `Webhook ${name}`, () => fillForSecret(form, 'webhooks/rotate', entered => ({name, ...entered}), 'rotated'));
+export function rotateButton(w) {
+  const form = {title: `Rotate the secret of ${w.name}`, label: 'Rotate', fields: rotationFields};
+  return secretButton('Rotate secret', `Webhook ${w.name}`, 'webhooks/rotate', form, refOf(w), 'rotated');
 }
 
 export function editButton(w) {
@@ -80,5 +75,5 @@ export function editButton(w) {
     await post('webhooks/update', {...spec, ...pick(w, 'name', 'topic', 'incarnation', 'generation')});
     return `Webhook ${w.name}: saved.`;
   };
-  return formButton('Edit', `Webhook ${w.name}`, {fields: webhookFields, record: w, save});
+  return formButton('Edit', `Webhook ${w.name}`, 'webhooks/update', {fields: webhookFields, record: w, save});
 }

@@ -11,7 +11,7 @@ import (
 
 var orderPaid = webhook.NewType[Order]("order.paid")
 
-// subscribe is called when a customer adds an endpoint. Show the customer the secret: it cannot be read later.
+// subscribe is called when a customer adds an endpoint. Show the customer the secret.
 func subscribe(ctx context.Context, hooks *webhook.Registry, customer, url string) (secret string, err error) {
 	return hooks.Create(ctx, webhook.Spec{
 		Name:         customer + "/orders",

@@ -28,7 +28,7 @@ func (l logins) require(next http.Handler) http.Handler {
 // A customer is the name of one who has logged in.
 type customer string
 
-// own returns the stored name of a customer's order or webhook. Basic auth allows
+// own returns the stored name of a customer's order or topic. Basic auth allows
 // no colon in a user's name, so no customer can spell another's.
 func (c customer) own(name string) string { return string(c) + ":" + name }
 

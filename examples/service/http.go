@@ -11,10 +11,7 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// A body is what the API takes or gives.
-type body interface{ Order | Hook | []Hook }
-
-func decode[T body](w http.ResponseWriter, r *http.Request) (v T, err error) {
+func decodeOrder(w http.ResponseWriter, r *http.Request) (v Order, err error) {
 	dec := json.NewDecoder(http.MaxBytesReader(w, r.Body, 64<<10))
 	dec.DisallowUnknownFields()
 	if err := dec.Decode(&v); err != nil {
@@ -23,7 +20,7 @@ func decode[T body](w http.ResponseWriter, r *http.Request) (v T, err error) {
 	return v, nil
 }
 
-func reply[T body](w http.ResponseWriter, status int, v T) error {
+func reply(w http.ResponseWriter, status int, v Order) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	return json.NewEncoder(w).Encode(v)

@@ -1,5 +1,6 @@
 // Service is a shop's HTTP API. It stores an order with the job that confirms it, tells
 // each customer's webhooks, writes a nightly report, and has the dashboard at /admin/.
+// Customers manage their webhooks in the portal, to which /webhooks leads.
 //
 //	SHOP_CUSTOMERS=alice:secret,bob:secret SHOP_ADMINS=root:secret go run ./examples/service
 //	curl -u alice:secret localhost:8080/orders -d '{"id":"o-1","cents":250}'

@@ -27,7 +27,7 @@ var (
 
 // placeOrder stores an order and the job that confirms it: both, or neither.
 func (s *shop) placeOrder(w http.ResponseWriter, r *http.Request, c customer) error {
-	order, err := decode[Order](w, r)
+	order, err := decodeOrder(w, r)
 	if err != nil {
 		return err
 	}

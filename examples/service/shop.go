@@ -61,6 +61,7 @@ func openShop(ctx context.Context, cfg config) (*shop, error) {
 		scheduler.Handle(s.jobs, confirmOrder, s.confirm),
 		scheduler.Handle(s.jobs, writeReport, s.report),
 		s.jobs.DeclareSchedules(ctx, "shop", nightly),
+		node.Dashboard().ConfigurePortal(ctx, portal),
 	)
 	if err != nil {
 		return nil, errors.Join(err, node.Close())
@@ -72,9 +73,8 @@ func (s *shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /orders", s.forCustomer(s.placeOrder))
 	mux.Handle("GET /orders/{id}", s.forCustomer(s.getOrder))
-	mux.Handle("POST /webhooks", s.forCustomer(s.addHook))
-	mux.Handle("GET /webhooks", s.forCustomer(s.listHooks))
-	mux.Handle("DELETE /webhooks/{name}", s.forCustomer(s.deleteHook))
+	mux.Handle("GET /webhooks", s.forCustomer(s.openPortal))
+	mux.Handle("/portal/", http.StripPrefix("/portal", s.node.Dashboard().Portal()))
 	mux.Handle("/admin/", s.admins.require(http.StripPrefix("/admin", s.node.Dashboard())))
 	return mux
 }

@@ -106,14 +106,45 @@ func TestOrder(t *testing.T) {
 	f.call("nobody", "GET", "/orders/o-1", "", 401)
 }
 
+type portalAnswer struct {
+	Token, Secret, Product string
+	Endpoints              []struct{ Label string }
+}
+
+// portal does what the portal's page does.
+func (f fixture) portal(token, route, body string) (answer portalAnswer) {
+	req, err := http.NewRequestWithContext(f.ctx, http.MethodPost, f.url+"/portal/api/"+route, strings.NewReader(body))
+	ok(f.t, err)
+	req.Header.Set("Authorization", "Bearer "+token)
+	resp, err := http.DefaultClient.Do(req)
+	ok(f.t, err)
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		f.t.Fatal(route, resp.Status)
+	}
+	ok(f.t, json.NewDecoder(resp.Body).Decode(&answer))
+	return answer
+}
+
+func (f fixture) enterPortal(user string) (token string) {
+	req, err := http.NewRequestWithContext(f.ctx, http.MethodGet, f.url+"/webhooks", nil)
+	ok(f.t, err)
+	req.SetBasicAuth(user, "pw")
+	resp, err := http.DefaultClient.Do(req)
+	ok(f.t, err)
+	defer resp.Body.Close()
+	return f.portal(strings.TrimPrefix(resp.Request.URL.Fragment, "link="), "enter", "{}").Token
+}
+
 // subscribe adds a webhook for user, and returns the deliveries whose signature holds.
 func (f fixture) subscribe(user string) <-chan receive.Delivery {
 	receiver, err := receive.New(receive.Config{})
 	ok(f.t, err)
 	server := httptest.NewServer(receiver)
 	f.t.Cleanup(server.Close)
-	var hook Hook
-	ok(f.t, json.Unmarshal([]byte(f.call(user, "POST", "/webhooks", `{"name":"erp","url":"`+server.URL+`/in"}`, 201)), &hook))
+	token := f.enterPortal(user)
+	f.portal(token, "create", `{"name":"erp","url":"`+server.URL+`/in"}`)
+	hook := f.portal(token, "secret", `{"name":"erp"}`)
 	got := make(chan receive.Delivery, 8)
 	ok(f.t, receiver.Add(receive.Route{Path: "/in", Secrets: []string{hook.Secret},
 		Handle: func(_ context.Context, d receive.Delivery) error { got <- d; return nil }}))
@@ -137,34 +168,12 @@ func TestDelivery(t *testing.T) {
 func TestWebhooksAreOwn(t *testing.T) {
 	f := start(t, nil)
 	f.subscribe("alice")
-	f.call("alice", "POST", "/webhooks", `{"name":"erp","url":"http://127.0.0.1/"}`, 409)
-	if got := f.call("al", "GET", "/webhooks", "", 200); got != "[]" {
-		t.Error(got)
-	}
-	f.call("al", "DELETE", "/webhooks/erp", "", 404)
-	f.call("al", "DELETE", "/webhooks/alice:erp", "", 404)
-	if got := f.call("alice", "GET", "/webhooks", "", 200); !strings.Contains(got, `"erp"`) || strings.Contains(got, "whsec_") {
-		t.Error(got)
-	}
-	f.call("alice", "DELETE", "/webhooks/erp", "", 204)
-	f.call("alice", "DELETE", "/webhooks/erp", "", 404)
-}
-
-func TestBadWebhook(t *testing.T) {
-	f := start(t, nil)
-	for _, c := range []struct{ body, cause string }{
-		{`{"url":"http://127.0.0.1/"}`, "name"},
-		{`{"name":"x"}`, "url"},
-		{`{"name":"x","url":"ftp://127.0.0.1/"}`, "url"},
-		{`{"name":"x","url":"http://127.0.0.1/","secret":"short"}`, "secret"},
-		{`{"name":"x","url":"http://10.0.0.1/"}`, "not public"},
-		{`{"name":"x","topic":"al:events"}`, "topic"},
-	} {
-		got := f.call("alice", "POST", "/webhooks", c.body, 400)
-		if !strings.Contains(strings.ToLower(got), c.cause) {
-			t.Errorf("%s: %q does not name the %s", c.body, got, c.cause)
+	for user, want := range map[string]int{"alice": 1, "al": 0} {
+		if home := f.portal(f.enterPortal(user), "home", "{}"); len(home.Endpoints) != want || home.Product != "Corner Shop" {
+			t.Error(user, home)
 		}
 	}
+	f.call("nobody", "GET", "/webhooks", "", 401)
 }
 
 func TestNightlyReport(t *testing.T) {

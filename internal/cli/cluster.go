@@ -26,6 +26,9 @@ import (
 func (a *app) clusterCommand() *cobra.Command {
 	return group("cluster", "Inspect and mend etcd's members",
 		command("status", api.ClusterStatus.Summary+"; fail without a quorum", a.clusterStatus),
+		list(a, "backups", api.ClusterBackups, "TAKEN\tHOST\tFILE\tREVISION", func(b api.Backup) []string {
+			return []string{b.TakenAt.Format(time.RFC3339), b.Host, b.File, number(b.Revision)}
+		}),
 		act(a, "remove NAME", api.ClusterRemove, "removed"),
 		local(command("env", "Print the variables with which etcdctl gets in", a.clusterEnv)),
 		a.recoverCommand())

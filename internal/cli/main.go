@@ -75,7 +75,7 @@ func (a *app) root() *cobra.Command {
 	root := group("tenure", "Jobs, cron schedules, workflows and webhooks on etcd",
 		a.serveCommand(), a.workCommand(), reapCommand(),
 		a.jobsCommand(), a.queuesCommand(), a.tenantsCommand(), a.batchesCommand(), a.workflowsCommand(), a.actionsCommand(),
-		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(),
+		a.schedulesCommand(), a.calendarsCommand(), a.webhooksCommand(), a.topicsCommand(), a.portalCommand(),
 		a.cronCommand(), a.exportCommand(), a.importCommand(), a.eventsCommand(), a.applyCommand(),
 		a.keysCommand(), a.auditCommand(), a.archiveCommand(), a.payloadsCommand(), a.postgresCommand(), a.outboxCommand(),
 		a.clusterCommand(), a.backupCommand(), a.restoreCommand(),

@@ -26,6 +26,9 @@ func (a *app) schedulesCommand() *cobra.Command {
 		}), "100"),
 		call(a, "trigger NAME", api.SchedulesTrigger, func(_ api.RefInQueue, r api.Receipt) error { return a.printReceipt(r) }),
 		call(a, "backfill NAME", api.SchedulesBackfill, func(_ api.Backfill, receipts []api.Receipt) error {
+			if len(receipts) == 0 {
+				warn(`the schedule has no tick in that period, or only ticks that its calendar blocks or moves out of it: "schedules trigger" enqueues a job regardless`)
+			}
 			return table(a.printer, receipts, "ID\tOUTCOME", func(r api.Receipt) []string { return []string{r.ID, r.Outcome} })
 		}),
 		act(a, "pause NAME", api.SchedulesPause, "paused"),
@@ -58,7 +61,7 @@ func (a *app) listSchedules(ctx context.Context, q api.ScheduleQuery) error {
 	return table(a.printer, schedules, "NAME\tCRON\tZONE\tKIND\tSTATE\tNEXT\tLAST\tOUTCOME\tSKIPPED", func(s api.Schedule) []string {
 		return []string{
 			s.Name, s.Cron, cmp.Or(s.TZ, "UTC"), s.Kind, scheduleState(s),
-			relative(s.Status.Next), relative(s.Status.Last), string(s.Status.LastOutcome), number(s.Status.Skipped),
+			relative(s.Status.Next), relative(s.Status.Last), string(s.Status.LastJobOutcome), number(s.Status.Skipped),
 		}
 	})
 }

@@ -17,6 +17,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"net/http"
+
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/archive"
@@ -264,5 +266,8 @@ func (s *serving) run(ctx context.Context, listener net.Listener) error {
 	if s.compact {
 		parts = append(parts, history.Run)
 	}
-	return s.runBehind(ctx, listener, s.routes(ctx, dashboard, dashboard.Guard, s.checkEtcd), parts...)
+	pages := http.NewServeMux()
+	pages.Handle("/", dashboard)
+	pages.Handle("/portal/", http.StripPrefix("/portal", dashboard.Portal()))
+	return s.runBehind(ctx, listener, s.routes(ctx, pages, dashboard.Guard, s.checkEtcd), parts...)
 }

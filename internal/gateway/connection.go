@@ -174,8 +174,12 @@ func (c *connection) receive(stop func()) error {
 		if err != nil {
 			return err
 		}
-		if m.Type == wire.Stop {
+		switch m.Type {
+		case wire.Stop:
 			stop()
+			continue
+		case wire.Busy:
+			c.worker.Slots.SetBusy(m.Count)
 			continue
 		}
 		if err := c.unhandled.Acquire(c.link.Context(), m.weight); err != nil {

@@ -82,6 +82,8 @@ type Filter struct {
 	// Incarnations, or Latest, chooses among the records that have had one id.
 	Incarnations []int64
 	Latest       bool
+	// MinIncarnation and MaxIncarnation bound the incarnation, both included.
+	MinIncarnation, MaxIncarnation int64
 	// Since and Until bound when it finished, both included.
 	Since, Until stamp.Time
 

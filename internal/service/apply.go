@@ -36,12 +36,13 @@ func (s *Service) apply(ctx context.Context, file api.Manifest) (applied api.App
 	if err == nil && file.Strict && len(applied.Warnings.Warnings) > 0 {
 		return applied, withApplied(check.Refuse("nothing was changed, since Strict allows no warning"), applied)
 	}
+	owned := listed[:len(listed)-len(m.Portal)] // the portal is nobody's, and is never pruned
 	var removals []step
 	if err == nil && file.Prune {
-		removals, err = s.prune(ctx, file.Owner, m, listed)
+		removals, err = s.prune(ctx, file.Owner, m, owned)
 	}
 	if err == nil && file.Owner != "" && !file.DryRun {
-		err = s.own(ctx, file.Owner, listed)
+		err = s.own(ctx, file.Owner, owned)
 	}
 	if err != nil {
 		return applied, err
@@ -61,7 +62,7 @@ func (s *Service) apply(ctx context.Context, file api.Manifest) (applied api.App
 	if file.Owner == "" || file.DryRun {
 		return applied, nil
 	}
-	return applied, withApplied(s.identify(ctx, listed), applied)
+	return applied, withApplied(s.identify(ctx, owned), applied)
 }
 
 // withApplied has a failure say what was done, since that may include generated secrets.
@@ -89,6 +90,7 @@ func (s *Service) plan(ctx context.Context, m manifest.Manifest) ([]step, error)
 		}
 		return s.planSchedule(ctx, e.Spec)
 	})
+	planEach(ctx, all, m.Portal, s.planPortal)
 	return all.steps, all.err
 }
 

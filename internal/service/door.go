@@ -92,6 +92,9 @@ func (v *visit) admit(ctx context.Context, route api.Route, rule rule, r Request
 	if err := cmp.Or(v.checkRole(route, rule), unreadable); err != nil || v.IsWhole() {
 		return err
 	}
+	if rule.isAboutAll {
+		return forbid(fmt.Sprintf("this is about everything, and %q has a scope", v.Name))
+	}
 	return rule.confine(v, ctx, request{value: in})
 }
 
@@ -99,7 +102,7 @@ func (v *visit) checkRole(route api.Route, rule rule) error {
 	switch {
 	case v.Grant != nil && v.Grant.Route != route.Name:
 		return forbid("this token is only for " + v.Grant.Route)
-	case rule.confine == nil || v.Role != api.AdminRole && !slices.Contains(rule.roles, v.Role):
+	case !rule.exists() || v.Role != api.AdminRole && !slices.Contains(rule.roles, v.Role):
 		return forbid(fmt.Sprintf("%q has the role %s, which may not use %s", v.Name, v.Role, route.Name))
 	case route.Write && v.ReadOnly:
 		return forbid("this dashboard is read-only")
@@ -138,4 +141,13 @@ func (v *visit) entry(route api.Route, in reflect.Value) api.AuditEntry {
 	}
 	e.Details = fmt.Sprintf("%.*s", maxDetails, strings.Join(details, " "))
 	return e
+}
+
+// mayUse leaves out what the caller's role forbids, and what its scope does whatever the request names.
+func (v *visit) mayUse(e Endpoint) bool {
+	rule := rules[e.Name]
+	if v.checkRole(e.Route, rule) != nil {
+		return false
+	}
+	return v.IsWhole() || !rule.isAboutAll
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"encoding/json"
+
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/base/bind"
@@ -78,6 +80,20 @@ func handle[In, Out any](s *Service, op api.Operation[In, Out], do func(context.
 		return show.JSON(out, "")
 	}
 	s.endpoints = append(s.endpoints, Endpoint{Route: op.Route, In: reflect.TypeFor[In](), Out: reflect.TypeFor[Out](), Call: call})
+}
+
+// Call carries out an operation for a front end that is in Go. With [store.ErrUnknown], the error has the answer.
+func Call[In, Out any](ctx context.Context, s *Service, c auth.Caller, op api.Operation[In, Out], in In) (out Out, _ error) {
+	decode := func(into reflect.Value) error {
+		into.Set(reflect.ValueOf(in))
+		return nil
+	}
+	i := slices.IndexFunc(s.endpoints, func(e Endpoint) bool { return e.Name == op.Name })
+	answer, err := s.endpoints[i].Call(ctx, Request{Caller: c, Decode: decode})
+	if err == nil {
+		err = json.Unmarshal(answer, &out)
+	}
+	return out, err
 }
 
 // act is [handle] for an operation with nothing to say.

@@ -39,7 +39,9 @@ func (s *Service) addEvents() {
 		}
 		return s.Hooks.Topic(e.Topic).DeleteEvent(ctx, e.ID)
 	})
-	act(s, api.EventsResend, func(ctx context.Context, r api.Resend) error { return s.Hooks.Webhook(r.Webhook).Resend(ctx, r.ID) })
+	act(s, api.EventsResend, func(ctx context.Context, r api.Resend) error {
+		return s.Hooks.Webhook(r.Webhook).AsSeen(r.IfIncarnation).Resend(ctx, r.ID)
+	})
 }
 
 // eventIn converts an event that is within the caller's scope.

@@ -39,6 +39,11 @@ func (s *Service) export(ctx context.Context, e *exporter) (api.Exported, error)
 	if err := cmp.Or(err, e.webhooks(ctx, s.Hooks)); err != nil {
 		return api.Exported{}, err
 	}
+	portal, err := s.PortalSettings(ctx)
+	if _, err := e.usable("key", "portal", err); err != nil {
+		return api.Exported{}, err
+	}
+	e.Set("portal", field.Of(&portal))
 	text, err := e.Text()
 	if _, refusal := manifest.Parse("the export", text); refusal != nil {
 		e.warnings = append(e.warnings, `"apply" will refuse it: `+refusal.Error())

@@ -13,9 +13,11 @@ import (
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/mask"
 	"github.com/tenure/tenure/internal/base/seq"
+	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/payload"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/workflow"
 )
 
 func (s *Service) addJobs() {
@@ -31,7 +33,11 @@ func (s *Service) addJobs() {
 	handle(s, api.JobsIDs, func(ctx context.Context, f api.Filter) (api.JobIDs, error) {
 		const most = 250_000
 		ids, err := askIndex(ctx, s, f, (*scheduler.QueuesMirror).IDs)
-		return api.JobIDs{IDs: append([]string{}, ids[:min(len(ids), most)]...), Count: len(ids)}, err
+		if err != nil {
+			return api.JobIDs{}, err
+		}
+		revision, err := s.db.Reader().Now(ctx)
+		return api.JobIDs{IDs: append([]string{}, ids[:min(len(ids), most)]...), Count: len(ids), MaxIncarnation: revision}, err
 	})
 	listAll(s, api.JobsDeadLetters, s.deadLetters)
 	actOn(s, api.JobsCancel, s.jobRef, scheduler.JobRef.Cancel)
@@ -172,7 +178,14 @@ func (s *Service) listJobs(ctx context.Context, q api.JobQuery) iter.Seq2[api.Jo
 	if err := cmp.Or(check.OptionalName("Queue", q.Queue), err); err != nil {
 		return seq.Of[api.Job](nil, err)
 	}
-	return views(m.Jobs(ctx, q.Queue, filter), summaryOf)
+	return views(m.Jobs(ctx, q.Queue, filter), func(info scheduler.JobInfo, err error) api.Job {
+		job := summaryOf(info, err)
+		if q.Why && job.Workflow && job.State == scheduler.Waiting {
+			run, _ := workflow.Get(ctx, s.Jobs.Queue(job.Queue).Job(job.ID)) // the list stands without it
+			job.Why = cmp.Or(job.Blocked, waitsFor(runOf(run).Steps))
+		}
+		return job
+	})
 }
 
 func askIndex[T any](ctx context.Context, s *Service, f api.Filter, ask func(*scheduler.QueuesMirror, context.Context, string, scheduler.Filter) (T, error)) (answer T, _ error) {
@@ -198,6 +211,9 @@ func jobOf(info scheduler.JobInfo, _ error) api.Job {
 	j.Progress = asJSON(j.Progress)
 	j.Result = asJSON(j.Result)
 	j.Omitted = problem(info.Omitted)
+	for i := range j.Errors {
+		j.Errors[i].Headline = schema.Headline(j.Errors[i].Text)
+	}
 	return j
 }
 

@@ -93,6 +93,15 @@ func (s *Service) planCalendar(ctx context.Context, e manifest.Entry[api.Calenda
 	})
 }
 
+func (s *Service) planPortal(ctx context.Context, e manifest.Entry[api.PortalSpec]) (step, error) {
+	type named struct {
+		Name string `json:"name"`
+		api.PortalSpec
+	}
+	stored, err := s.PortalSettings(ctx)
+	return compare("portal", named{PortalSpec: stored}, err, named{Name: "settings", PortalSpec: e.Spec}, nil, func(*step) error { return s.putPortal(ctx, e.Spec) })
+}
+
 // checkCalendar fails if a schedule names one that is neither in the file nor stored.
 func (s *Service) checkCalendar(ctx context.Context, m manifest.Manifest, spec api.ScheduleSpec) error {
 	queue := s.Jobs.Queue(spec.Queue)

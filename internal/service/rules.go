@@ -14,6 +14,9 @@ type rule struct {
 	// confine holds a request to its caller's scope: see scope.go.
 	confine func(*visit, context.Context, request) error
 
+	// isAboutAll stands in for that, and refuses any caller with a scope.
+	isAboutAll bool
+
 	// ordinary keeps a write out of the audit trail.
 	ordinary bool
 	// commitsNothing says that a write has no commit for its audit entry to go with.
@@ -41,30 +44,31 @@ var rules = map[string]rule{
 	api.Overview.Name:       {roles: readers, confine: (*visit).byItem},
 	api.Doctor.Name:         {roles: readers, confine: (*visit).byItem},
 	api.Search.Name:         {roles: readers, confine: (*visit).byItem},
-	api.Nodes.Name:          {roles: readers, confine: (*visit).onAll},
-	api.Leaders.Name:        {roles: readers, confine: (*visit).onAll},
-	api.ClusterStatus.Name:  {roles: readers, confine: (*visit).onAll},
-	api.ArchiveStatus.Name:  {roles: readers, confine: (*visit).onAll},
-	api.PayloadsStatus.Name: {roles: readers, confine: (*visit).onAll},
-	api.OutboxStatus.Name:   {roles: readers, confine: (*visit).onAll},
-	api.OutboxRetry.Name:    {roles: operators, confine: (*visit).onAll},
-	api.OutboxDelete.Name:   {confine: (*visit).onAll},
-	api.OutboxForget.Name:   {confine: (*visit).onAll},
-	api.Charts.Name:         {roles: readers, confine: (*visit).onAll},
-	api.Export.Name:         {roles: operators, confine: (*visit).onAll},
-	api.AuditList.Name:      {roles: operators, confine: (*visit).onAll},
-	api.Apply.Name:          {confine: (*visit).onAll},
-	api.ExportWhole.Name:    {confine: (*visit).onAll},
-	api.KeysCreate.Name:     {confine: (*visit).onAll},
-	api.KeysList.Name:       {confine: (*visit).onAll},
-	api.KeysRevoke.Name:     {confine: (*visit).onAll},
-	api.WebhooksReseal.Name: {confine: (*visit).onAll},
-	api.ArchiveDetach.Name:  {confine: (*visit).onAll},
-	api.PayloadsRewrap.Name: {confine: (*visit).onAll},
-	api.PayloadsDetach.Name: {confine: (*visit).onAll},
-	api.TenantsErase.Name:   {confine: (*visit).onAll},
-	api.RecoverSpace.Name:   {confine: (*visit).onAll},
-	api.ClusterRemove.Name:  {confine: (*visit).onAll, commitsNothing: true},
+	api.Nodes.Name:          {roles: readers, isAboutAll: true},
+	api.Leaders.Name:        {roles: readers, isAboutAll: true},
+	api.ClusterStatus.Name:  {roles: readers, isAboutAll: true},
+	api.ClusterBackups.Name: {roles: readers, isAboutAll: true},
+	api.ArchiveStatus.Name:  {roles: readers, isAboutAll: true},
+	api.PayloadsStatus.Name: {roles: readers, isAboutAll: true},
+	api.OutboxStatus.Name:   {roles: readers, isAboutAll: true},
+	api.OutboxRetry.Name:    {roles: operators, isAboutAll: true},
+	api.OutboxDelete.Name:   {isAboutAll: true},
+	api.OutboxForget.Name:   {isAboutAll: true},
+	api.Charts.Name:         {roles: readers, isAboutAll: true},
+	api.Export.Name:         {roles: operators, isAboutAll: true},
+	api.AuditList.Name:      {roles: operators, isAboutAll: true},
+	api.Apply.Name:          {isAboutAll: true},
+	api.ExportWhole.Name:    {isAboutAll: true},
+	api.KeysCreate.Name:     {isAboutAll: true},
+	api.KeysList.Name:       {isAboutAll: true},
+	api.KeysRevoke.Name:     {isAboutAll: true},
+	api.WebhooksReseal.Name: {isAboutAll: true},
+	api.ArchiveDetach.Name:  {isAboutAll: true},
+	api.PayloadsRewrap.Name: {isAboutAll: true},
+	api.PayloadsDetach.Name: {isAboutAll: true},
+	api.TenantsErase.Name:   {isAboutAll: true},
+	api.RecoverSpace.Name:   {isAboutAll: true},
+	api.ClusterRemove.Name:  {isAboutAll: true, commitsNothing: true},
 
 	api.WorkersConnect.Name: {roles: workers, confine: (*visit).byJob, ordinary: true, waits: true},
 
@@ -141,6 +145,9 @@ var rules = map[string]rule{
 	api.CalendarsList.Name:     {roles: readers, confine: (*visit).onWholeQueue},
 	api.CalendarsGet.Name:      {roles: readers, confine: (*visit).onWholeQueue},
 	api.CalendarsPut.Name:      {confine: (*visit).onWholeQueue},
+	api.CalendarsCreate.Name:   {confine: (*visit).onWholeQueue},
+	api.CalendarsUpdate.Name:   {confine: (*visit).onWholeQueue},
+	api.CalendarsRead.Name:     {confine: (*visit).anywhere, ordinary: true},
 	api.CalendarsDelete.Name:   {confine: (*visit).onWholeQueue},
 
 	api.TopicsList.Name:        {roles: readersAndCustomers, confine: (*visit).byItem},
@@ -173,12 +180,19 @@ var rules = map[string]rule{
 	api.WebhooksUpdate.Name:        {roles: customers, confine: (*visit).onWebhook},
 	api.WebhooksRotate.Name:        {roles: customers, confine: (*visit).onWebhook},
 	api.WebhooksDelete.Name:        {roles: customers, confine: (*visit).onWebhook},
+
+	api.PortalSettings.Name: {roles: readersAndCustomers, confine: (*visit).anywhere},
+	api.PortalPut.Name:      {isAboutAll: true},
+	api.PortalLinks.Name:    {roles: customers, confine: (*visit).byEvent},
+	revealRoute.Name:        {roles: customers, confine: (*visit).onWebhook, commitsNothing: true},
 }
 
 // Roles returns those that may use an operation.
 func Roles(route api.Route) []api.Role {
-	if rules[route.Name].confine == nil {
+	if !rules[route.Name].exists() {
 		return nil
 	}
 	return slices.Concat(rules[route.Name].roles, []api.Role{api.AdminRole})
 }
+
+func (r rule) exists() bool { return r.confine != nil || r.isAboutAll }

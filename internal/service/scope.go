@@ -57,9 +57,12 @@ func (v *visit) outOfScope(noun, name string) error {
 	return forbid(fmt.Sprintf("%s %.300q is outside the scope of %q", noun, name, v.Name))
 }
 
+// ownPrefix starts each name that the caller's tenant has chosen.
+func (v *visit) ownPrefix() string { return url.PathEscape(v.Tenant) + "/" }
+
 // own puts the caller's tenant in front of a name, unless it is there.
 func (v *visit) own(name string) string {
-	prefix := url.PathEscape(v.Tenant) + "/"
+	prefix := v.ownPrefix()
 	if v.Tenant == "" || name == "" || strings.HasPrefix(name, prefix) {
 		return name
 	}
@@ -152,12 +155,8 @@ func (v *visit) byItem(context.Context, request) error { return nil }
 // byJob is for an operation that calls [visit.confineJob] for each job that it is given.
 func (v *visit) byJob(context.Context, request) error { return nil }
 
-// byEvent is for one that calls [visit.checkTopic] for each event.
+// byEvent is for one that calls [visit.checkTopic] itself, as for each event.
 func (v *visit) byEvent(context.Context, request) error { return nil }
-
-func (v *visit) onAll(context.Context, request) error {
-	return forbid(fmt.Sprintf("this is about everything, and %q has a scope", v.Name))
-}
 
 func (v *visit) inQueue(_ context.Context, r request) error { return v.checkQueue(r.get("queue")) }
 
@@ -296,6 +295,12 @@ func (v *visit) onJobs(ctx context.Context, r request) error {
 	switch chosen := r.value.Addr().Interface().(type) {
 	case *api.Selection:
 		err = v.narrow(chosen)
+	case *api.JobQuery:
+		v.addOwnIDs(&chosen.Filter)
+	case *api.DeadLetterQuery:
+		v.addOwnIDs(&chosen.Filter)
+	case *api.Filter:
+		v.addOwnIDs(chosen)
 	case *api.Purge:
 		err = cmp.Or(checkPurges(chosen.Selection), v.narrow(&chosen.Selection))
 	}
@@ -334,13 +339,18 @@ func (v *visit) resolveAfter(ctx context.Context, r request) error {
 	return v.rename(r, "after", "job", find)
 }
 
-// narrow adds each id of a selection as the tenant's key would have chosen it. It refuses a selection that only the tenant would make narrow.
-func (v *visit) narrow(chosen *api.Selection) error {
-	for _, id := range slices.Clone(chosen.IDs) {
+// addOwnIDs adds each id of a filter as the tenant's key would have chosen it.
+func (v *visit) addOwnIDs(f *api.Filter) {
+	for _, id := range slices.Clone(f.IDs) {
 		if own := v.own(id); own != id && len(own) <= check.MaxName {
-			chosen.IDs = append(chosen.IDs, own)
+			f.IDs = append(f.IDs, own)
 		}
 	}
+}
+
+// narrow refuses a selection that only the tenant would make narrow.
+func (v *visit) narrow(chosen *api.Selection) error {
+	v.addOwnIDs(&chosen.Filter)
 	return checkSelects(*chosen)
 }
 

@@ -18,8 +18,12 @@ import (
 	"github.com/tenure/tenure/store"
 )
 
-// hitsOfEachSort bounds what a search finds of jobs, of webhooks, and so on.
-const hitsOfEachSort = 20
+const (
+	// shownOfEachSort bounds what a search shows of jobs, of webhooks, and so on.
+	shownOfEachSort = 20
+	// hitsOfEachSort is how many it looks for, so as to know that there are more.
+	hitsOfEachSort = shownOfEachSort + 1
+)
 
 // search finds things by a label, or by a part of their id or name. An event, and what has left etcd, is found only by its whole id.
 func (s *Service) search(ctx context.Context, q api.SearchQuery) iter.Seq2[api.Hit, error] {
@@ -52,7 +56,24 @@ func (s *Service) search(ctx context.Context, q api.SearchQuery) iter.Seq2[api.H
 			partial = append(partial, found)
 		}
 	}
-	return seq.Of(slices.Concat(exact, partial), nil)
+	visible, err := seq.Collect(inScope(ctx, seq.Of(slices.Concat(exact, partial), nil)), 0)
+	return seq.Of(firstOfEachSort(visible), err)
+}
+
+// firstOfEachSort keeps every exact hit too.
+func firstOfEachSort(hits []api.Hit) (kept []api.Hit) {
+	counts := map[string]int{}
+	last := map[string]int{}
+	for _, hit := range hits {
+		if counts[hit.What] >= shownOfEachSort && !hit.Exact {
+			kept[last[hit.What]].More = true
+			continue
+		}
+		counts[hit.What]++
+		last[hit.What] = len(kept)
+		kept = append(kept, hit)
+	}
+	return kept
 }
 
 func isSame(a, b api.Hit) bool {

@@ -68,6 +68,7 @@ func New(cfg Config) *Service {
 	s.addTopics()
 	s.addEvents()
 	s.addWebhooks()
+	s.addPortal()
 	s.addArchive()
 	s.addPayloads()
 	s.addOutbox()

@@ -11,13 +11,20 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/kv"
+	"github.com/tenure/tenure/internal/kv/backups"
 	"github.com/tenure/tenure/internal/service/health"
 )
 
 func (s *Service) addSystem() {
 	handle(s, api.About, func(ctx context.Context, _ api.Nothing) (api.Server, error) {
 		v := visitOf(ctx)
-		return api.Server{Node: s.Store.Node(), Writes: !v.ReadOnly && v.Role != api.ViewerRole, Caller: v.Identity, SignedIn: v.SignedIn, Prefix: string(s.db.Root()), Format: kv.Format}, nil
+		about := api.Server{Node: s.Store.Node(), Writes: !v.ReadOnly && v.Role != api.ViewerRole, Caller: v.Identity, SignedIn: v.SignedIn, Prefix: string(s.db.Root()), Format: kv.Format}
+		for _, e := range s.endpoints {
+			if v.mayUse(e) {
+				about.Operations = append(about.Operations, e.Name)
+			}
+		}
+		return about, nil
 	})
 	handle(s, api.Overview, s.overview)
 	listAll(s, api.Doctor, s.doctor)
@@ -26,6 +33,9 @@ func (s *Service) addSystem() {
 	listAll(s, api.Leaders, func(ctx context.Context, _ api.Paging) ([]api.Leader, error) { return s.leaders(ctx) })
 	handle(s, api.RecoverSpace, func(ctx context.Context, _ api.Nothing) (api.Recovery, error) { return s.etcd().RecoverSpace(ctx) })
 	listAll(s, api.ClusterStatus, func(ctx context.Context, _ api.Paging) ([]api.Member, error) { return s.etcd().Members(ctx) })
+	listAll(s, api.ClusterBackups, func(ctx context.Context, _ api.Paging) ([]api.Backup, error) {
+		return allOf[api.Backup](backups.List(ctx, s.db.Client()))
+	})
 	act(s, api.ClusterRemove, func(ctx context.Context, n api.Named) error { return s.etcd().RemoveMember(ctx, n.Name) })
 	handle(s, api.Apply, s.apply)
 	handle(s, api.Export, func(ctx context.Context, _ api.Nothing) (api.Exported, error) { return s.export(ctx, &exporter{}) })

@@ -27,6 +27,8 @@ func (s *Service) addWebhooks() {
 		}
 		w := webhookOf(status, nil)
 		if err == nil {
+			secret, _ := s.Hooks.Webhook(n.Name).Secret(ctx) // the rest can be shown without the key
+			w.OverlapEnds = secret.OverlapEnds
 			w.LastAct, err = s.lastAct(ctx, "webhooks", "", n.Name, w.Incarnation)
 		}
 		return w, err
@@ -38,8 +40,7 @@ func (s *Service) addWebhooks() {
 		return views(s.Hooks.Webhook(q.Name).GivenUp(ctx), func(g webhook.GivenUp, _ error) api.GivenUp { return api.GivenUp(g) })
 	})
 	handle(s, api.WebhooksCreate, func(ctx context.Context, w api.WebhookSpec) (api.Secret, error) {
-		forReceiver, err := s.Hooks.Create(ctx, w.Spec())
-		return secretOf(w.Name, forReceiver), err
+		return s.withinCap(ctx, w, s.Hooks.Create)
 	})
 	handle(s, api.WebhooksPut, s.putWebhook)
 	act(s, api.WebhooksUpdate, s.updateWebhook)
@@ -56,7 +57,11 @@ func (s *Service) addWebhooks() {
 	})
 	handle(s, api.WebhooksReplay, func(ctx context.Context, r api.Replay) (api.Count, error) {
 		last := *cmp.Or(r.To, &r.From)
-		return api.Count{Count: last - r.From + 1}, s.webhook(r.WebhookRef).Replay(ctx, r.From, last)
+		count, err := s.webhook(r.WebhookRef).Count(ctx, r.From, last)
+		if err != nil {
+			return api.Count{}, err
+		}
+		return api.Count{Count: count}, s.webhook(r.WebhookRef).Replay(ctx, r.From, last)
 	})
 	handle(s, api.WebhooksRetryGivenUp, func(ctx context.Context, r api.WebhookRef) (api.Count, error) {
 		events, err := s.webhook(r).RetryGivenUp(ctx)
@@ -78,8 +83,7 @@ func (s *Service) webhook(r api.WebhookRef) webhook.Ref {
 }
 
 func (s *Service) putWebhook(ctx context.Context, w api.WebhookSpec) (api.Secret, error) {
-	forReceiver, err := s.Hooks.Put(ctx, w.Spec())
-	return secretOf(w.Name, forReceiver), err
+	return s.withinCap(ctx, w, s.Hooks.Put)
 }
 
 // updateWebhook takes the removal of the token URL for that of all of OAuth.

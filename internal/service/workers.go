@@ -31,6 +31,8 @@ const (
 // A Worker is a remote one that has been let in. It holds all that the worker does to the scope of its key.
 type Worker struct {
 	api.WorkerHello
+	// Slots is told when its Busy changes.
+	Slots   *worker.RemoteSlots
 	service *Service
 	caller  auth.Caller
 }
@@ -52,6 +54,8 @@ func (s *Service) Work(ctx context.Context, r Request, serve func(context.Contex
 		if err != nil {
 			return err
 		}
+		w.Slots = worker.NewRemoteSlots(w.Capacity)
+		w.Slots.SetBusy(w.Busy)
 		return serve(ctx, w)
 	})
 }
@@ -78,7 +82,7 @@ func (w *Worker) NewScheduler(alive, patient context.Context) (*scheduler.Schedu
 	if w.Grace != nil {
 		cfg.Grace = max(time.Duration(*w.Grace), time.Millisecond) // to the library, zero is the default
 	}
-	remote := &worker.Remote{Name: w.Name, Tenant: w.caller.Tenant, Shares: w.caller.IsWhole(), Alive: alive, Patient: patient}
+	remote := &worker.Remote{Name: w.Name, Tenant: w.caller.Tenant, Shares: w.caller.IsWhole(), Alive: alive, Patient: patient, Slots: w.Slots}
 	return scheduler.New(w.service.Store, kv.With(cfg, remote))
 }
 

@@ -111,15 +111,10 @@ func (c *connection) start(o wire.Order) {
 }
 
 func (c *connection) callHandler(ctx context.Context, call *handler.Call) error {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return callback.Catch(func() error { return c.Handle(ctx, new(kv.Hide[scheduler.Attempt](call)), call.Args) })
+	return c.slots.use(ctx, c, func() error {
+		return callback.Catch(func() error { return c.Handle(ctx, new(kv.Hide[scheduler.Attempt](call)), call.Args) })
+	})
 }
-
 func (c *connection) send(m wire.Message) {
 	_ = c.link.Send(c.link.Context(), wire.Line(m)) // the attempt is lost with the link
 }

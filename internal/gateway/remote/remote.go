@@ -39,8 +39,7 @@ type Worker struct {
 	// Welcomed is called each time that a node has let it in.
 	Welcomed func(node string)
 
-	// slots holds it to its capacity while it has jobs of more than one connection.
-	slots       chan struct{}
+	slots       *slots
 	connections sync.WaitGroup
 	isConnected atomic.Bool
 }
@@ -50,7 +49,7 @@ func (w *Worker) IsConnected() bool { return w.isConnected.Load() }
 
 // Run works until ctx ends, and returns once its jobs have drained. It fails early only if a node refuses its key or its hello.
 func (w *Worker) Run(ctx context.Context) error {
-	w.slots = make(chan struct{}, w.Hello.Capacity)
+	w.slots = newSlots(w.Hello.Capacity)
 	ctx, stop := context.WithCancel(ctx)
 	defer w.connections.Wait()
 	defer stop()
@@ -81,6 +80,7 @@ func (w *Worker) use(ctx context.Context, c *connection) error {
 	w.isConnected.Store(true)
 	defer w.isConnected.Store(false)
 	w.Welcomed(c.terms.Node)
+	w.slots.follow(c)
 	w.connections.Go(func() { c.serve(ctx) })
 	select {
 	case <-c.moved:
@@ -103,7 +103,9 @@ func (w *Worker) connect(ctx context.Context, server *url.URL) (*connection, err
 	}
 	c := newConnection(w, wire.NewLink(context.WithoutCancel(ctx), socket, dialWait))
 	defer context.AfterFunc(ctx, func() { c.link.Abort(context.Cause(ctx)) })()
-	err = socket.Write(dialing, websocket.MessageBinary, wire.Line(w.Hello))
+	hello := w.Hello
+	hello.Busy = w.slots.busy(c)
+	err = socket.Write(dialing, websocket.MessageBinary, wire.Line(hello))
 	if err == nil {
 		err = c.awaitWelcome()
 	}

@@ -35,6 +35,7 @@ const (
 // What a worker sends, after its hello.
 const (
 	Stop        Type = "stop"
+	Busy        Type = "busy"
 	Done        Type = "done"
 	Log         Type = "log"
 	Label       Type = "label"
@@ -162,6 +163,8 @@ type Message struct {
 	Question string `json:"question,omitempty"`
 	// Seen counts the replies that a run has had.
 	Seen int `json:"seen,omitempty"`
+	// Count is the worker's new [api.WorkerHello.Busy].
+	Count int `json:"count,omitempty"`
 }
 
 // WaitOrZero is for a message that needs a wait.

@@ -227,6 +227,8 @@ func (t *tx) selectRecords(f *history.Filter) selection {
 	s.addNumber("r.is_run = ?", asNumber(f.OnlyRuns))
 	s.addNumber("r.finished >= ?", int64(f.Since))
 	s.addNumber("r.finished <= ?", int64(f.Until))
+	s.addNumber("r.incarnation + 0 >= ?", f.MinIncarnation)
+	s.addNumber("r.incarnation + 0 <= ?", f.MaxIncarnation)
 	s.addNumber("r.revision > ?", f.WrittenAfter)
 	if f.Cause != "" {
 		s.add("r.cause IN (?, ?)", asText(f.Cause), cmp.Or(f.KeyedCause, asText(f.Cause)))

@@ -19,7 +19,7 @@ import (
 // Hidden stands in for a secret: in a URL's user info, and in what a receiver echoes.
 const Hidden = mask.Hidden
 
-// Secrets is the part of a webhook that is never read back.
+// Secrets is the part of a webhook that a spec leaves out when it is read.
 type Secrets struct {
 	Secret string `json:"secret"`
 	// Previous signs too, until a rotation's overlap ends.

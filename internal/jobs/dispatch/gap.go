@@ -97,8 +97,15 @@ func (s *Schedule) noteUnfired(p *schema.Position, through, instant stamp.Time, 
 		_, last := s.Walk(p.Through, through, missed)
 		p.Note(schema.Stretch{Fate: schema.Missed, First: s.Next(p.Through), Last: last, Count: missed})
 	}
+	if instant != 0 || missed > 0 {
+		s.noteBlocked(p, through)
+	}
+}
+
+// noteBlocked records the instants that the calendar has blocked, from the position up to a time.
+func (s *Schedule) noteBlocked(p *schema.Position, through stamp.Time) {
 	for _, r := range s.calendar.from(p.Through) {
-		if r.From > through || instant == 0 && missed == 0 {
+		if r.From > through {
 			break
 		}
 		after := max(r.From-1, p.Through)
@@ -106,4 +113,33 @@ func (s *Schedule) noteUnfired(p *schema.Position, through, instant stamp.Time, 
 			p.Note(schema.Stretch{Fate: schema.Blocked, First: s.nextPlain(after), Last: last, Count: count})
 		}
 	}
+}
+
+// notePaused records the instants of the latest pause, from the position up to a time, and those that were blocked just before it.
+func (s *Schedule) notePaused(p *schema.Position, through stamp.Time) {
+	if s.pause.From == 0 {
+		return
+	}
+	if p.Through != 0 && p.Through >= s.calendarEdited && p.Through < s.pause.From {
+		s.noteBlocked(p, s.pause.From)
+	}
+	after := max(s.pause.From, p.Through)
+	through = stamp.Earliest(through, s.pause.To)
+	if through <= after {
+		return
+	}
+	if count, last := s.Walk(after, through, math.MaxInt64); count > 0 {
+		p.Note(schema.Stretch{Fate: schema.Paused, First: s.Next(after), Last: last, Count: count})
+	}
+}
+
+// Recent is [schema.Position.Recent], with the ticks that have passed since in a pause or on the calendar. The leader notes those only
+// when it next moves the position.
+func (s *Schedule) Recent(p schema.Position, now stamp.Time) []schema.Stretch {
+	s.notePaused(&p, now)
+	p.Through = max(p.Through, s.Since)
+	if !s.Paused && (s.MaxTicks == 0 || p.Ticks < s.MaxTicks) {
+		s.noteBlocked(&p, now)
+	}
+	return p.Recent
 }

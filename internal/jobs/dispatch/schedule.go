@@ -21,6 +21,7 @@ type Schedule struct {
 	Job *schema.Record
 
 	calendarEdited stamp.Time
+	pause          schema.TimeRange
 }
 
 // NewSchedule prepares a stored schedule, with the calendar that it names, if any. It fails if the timetable does not parse, or the
@@ -46,6 +47,7 @@ func NewSchedule(stored *schema.Schedule, calendar *schema.Calendar) (*Schedule,
 		Paused:         stored.Paused,
 		Since:          max(stored.Since, edited),
 		calendarEdited: edited,
+		pause:          stored.Pause,
 		Incarnation:    stored.Incarnation,
 		Generation:     stored.Generation,
 	}, nil

@@ -65,6 +65,7 @@ func (d *Dispatcher) tick(now stamp.Time, plan *Plan) (tentative []*job) {
 		if s.wake != 0 && s.wake.Sub(now) <= 2*time.Second {
 			quiet.Outcome = s.position.Outcome
 			quiet.OutcomeAt = s.position.OutcomeAt
+			quiet.LastState = s.position.LastState
 		}
 		switch {
 		case t.Instant != 0 && t.Cancel == nil && t.Waiting == nil && s.spec.Job != nil && !s.ticksAlone:
@@ -122,6 +123,7 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 		*p = schema.Position{Incarnation: spec.Incarnation}
 	}
 	p.Generation = spec.Generation
+	spec.notePaused(p, spec.Since)
 	p.Through = max(p.Through, spec.Since)
 	p.Next = 0
 	p.ZoneRules = ""
@@ -142,6 +144,11 @@ func (d *Dispatcher) advance(s *schedule, now stamp.Time) schema.Tick {
 	if live() {
 		p.Next = spec.Next(spec.Cursor(p, now))
 	}
+	if t.Instant == 0 && p.Last != 0 {
+		if j := d.jobs[schema.TickID(s.name, spec.Incarnation, p.Last)]; j != nil && j.State.Final() {
+			p.LastState = j.State
+		}
+	}
 	return t
 }
 
@@ -151,6 +158,7 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 	instant := t.Instant
 	if d.jobs[schema.TickID(s.name, s.spec.Incarnation, instant)] != nil {
 		p.Last = instant
+		p.LastState = ""
 		t.Instant = 0 // a backfill got there first
 		return
 	}
@@ -172,6 +180,7 @@ func (d *Dispatcher) fire(s *schedule, t *schema.Tick) {
 		return
 	}
 	p.Last = instant
+	p.LastState = ""
 	p.Ticks++
 }
 

@@ -7,6 +7,9 @@ import (
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
+// A Link is scheduler.Link.
+type Link = struct{ Queue, Name string }
+
 // BatchInfo converts to scheduler.BatchInfo, which describes its fields.
 type BatchInfo[State ~string] struct {
 	Queue, Name                                              string
@@ -16,11 +19,13 @@ type BatchInfo[State ~string] struct {
 	OpenedAt, ClosedAt, FinishedAt, CloseBy                  time.Time
 	TimedOut, CancelOnFailure                                bool
 	Problem                                                  string
+	Parent                                                   *Link
+	FollowUps                                                []Link
 }
 
 // NewBatchInfo describes a batch that has so many unfinished members.
 func NewBatchInfo[State ~string](queue string, b *schema.Batch, unfinished int) BatchInfo[State] {
-	return BatchInfo[State]{
+	info := BatchInfo[State]{
 		Queue:           queue,
 		Name:            b.Name,
 		Incarnation:     b.Incarnation,
@@ -39,4 +44,11 @@ func NewBatchInfo[State ~string](queue string, b *schema.Batch, unfinished int) 
 		CancelOnFailure: b.CancelOnFailure,
 		Problem:         b.Problem,
 	}
+	if b.Parent != nil {
+		info.Parent = &Link{Queue: b.Parent.Queue, Name: b.Parent.ID}
+	}
+	for _, job := range b.FollowUps {
+		info.FollowUps = append(info.FollowUps, Link{Queue: job.Queue, Name: job.ID})
+	}
+	return info
 }

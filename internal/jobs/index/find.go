@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"unique"
 
 	"github.com/tenure/tenure/internal/base/search"
 	"github.com/tenure/tenure/internal/base/stamp"
@@ -37,7 +38,7 @@ func Find(ctx context.Context, holder interface{ open() Finder }, typed string, 
 	return f.index.find(ctx, typed, limit, f.now())
 }
 
-// find returns at most limit things of each sort: jobs, runs, batches, schedules and tenants with settings. A job
+// find returns at most limit things of each sort: jobs, runs, batches, schedules, calendars and tenants. A job
 // whose id is exactly what was typed is always among them.
 func (x *Index) find(ctx context.Context, typed string, limit int, now stamp.Time) (all []Found, err error) {
 	text := search.For(typed)
@@ -54,10 +55,13 @@ func (x *Index) find(ctx context.Context, typed string, limit int, now stamp.Tim
 			for _, name := range matching(q.setup.schedules, text) {
 				add(Found{What: "schedule", Queue: queueName, Name: name}, text.Is(name))
 			}
+			for _, name := range matching(q.setup.calendars, text) {
+				add(Found{What: "calendar", Queue: queueName, Name: name}, text.Is(name))
+			}
 			for _, name := range matching(q.setup.batches, text) {
 				add(Found{What: "batch", Queue: queueName, Name: name, State: string(q.setup.batches[name].State)}, text.Is(name))
 			}
-			for _, name := range matching(q.setup.tenants, text) {
+			for _, name := range matching(q.tenantNames(), text) {
 				add(Found{What: "tenant", Queue: queueName, Name: name}, text.Is(name))
 			}
 			for _, e := range slices.Backward(q.order) {
@@ -70,6 +74,23 @@ func (x *Index) find(ctx context.Context, typed string, limit int, now stamp.Tim
 		}
 	})
 	return all, err
+}
+
+// tenantNames is those that have settings or jobs.
+func (q *queue) tenantNames() map[string]bool {
+	names := map[string]bool{}
+	for name := range q.setup.tenants {
+		names[name] = true
+	}
+	last := unique.Make("")
+	for _, e := range q.order {
+		if !e.deleted && e.tenant != last {
+			last = e.tenant
+			names[last.Value()] = true
+		}
+	}
+	delete(names, "")
+	return names
 }
 
 func matching[T any](byName map[string]T, text search.Text) (names []string) {

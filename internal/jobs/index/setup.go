@@ -15,6 +15,7 @@ type setup struct {
 	config    kv.Entry
 	workers   map[string]schema.Worker
 	schedules map[string]bool
+	calendars map[string]bool
 	refused   map[string]bool
 	tenants   map[string]schema.StoredTenant
 	batches   map[string]schema.Batch
@@ -24,6 +25,7 @@ func newSetup() setup {
 	return setup{
 		workers:   map[string]schema.Worker{},
 		schedules: map[string]bool{},
+		calendars: map[string]bool{},
 		refused:   map[string]bool{},
 		tenants:   map[string]schema.StoredTenant{},
 		batches:   map[string]schema.Batch{},
@@ -38,6 +40,10 @@ func (s *setup) apply(kind schema.KeyKind, name string, e kv.Entry) {
 		s.schedules[name] = true
 	case kind == schema.ScheduleKey:
 		delete(s.schedules, name)
+	case kind == schema.CalendarKey && e.Exists():
+		s.calendars[name] = true
+	case kind == schema.CalendarKey:
+		delete(s.calendars, name)
 	case kind == schema.RefusedKey && e.Exists():
 		s.refused[name] = true
 	case kind == schema.RefusedKey:
@@ -93,7 +99,7 @@ func (s *setup) oldestUnclosed() (batches []schema.Batch) {
 }
 
 func (s *setup) isEmpty() bool {
-	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.tenants) == 0 && len(s.batches) == 0
+	return !s.config.Exists() && len(s.workers) == 0 && len(s.schedules) == 0 && len(s.calendars) == 0 && len(s.tenants) == 0 && len(s.batches) == 0
 }
 
 func (s *setup) summary(jobs Tally) Summary {

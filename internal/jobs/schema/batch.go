@@ -89,6 +89,9 @@ type BatchRecord struct {
 	// Problem says why a follow-up was not enqueued. The batch has then failed, and keeps that follow-up for a retry.
 	Problem string `json:"problem,omitempty"`
 
+	// FollowUps is the jobs that it has enqueued.
+	FollowUps []JobName `json:"follow_ups,omitempty"`
+
 	// Counted is the members' outcomes as of the batch's last end, after which retention may delete
 	// them. A retry takes its job out of this count, and sets Since to the revision of that end.
 	Counted Outcomes `json:"counted,omitzero"`

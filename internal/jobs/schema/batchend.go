@@ -20,6 +20,12 @@ type BatchResult struct {
 	BatchRecord
 }
 
+// A JobName names a job in any queue.
+type JobName struct {
+	Queue string `json:"queue"`
+	ID    string `json:"id"`
+}
+
 type batchFollowUp struct {
 	part string
 	job  *Template
@@ -105,12 +111,26 @@ func (e *BatchEnd) dueParts() []string {
 	return slices.DeleteFunc(parts, func(part string) bool { return !e.followUps[part].Exists() })
 }
 
-// writes ends with one write for each of the parts.
 func (e *BatchEnd) writes(parts []string) []kv.Write {
 	q := e.queue
-	b := &e.batch
+	b := e.batch
 	result := BatchResult{Queue: q.Name, Name: b.Name, BatchRecord: b.BatchRecord}
-	end := q.putBatch(b)
+	var enqueues []kv.Write
+	for _, part := range parts {
+		job, _, err := kv.Decode[Template](e.followUps[part])
+		if err != nil {
+			enqueues = append(enqueues, kv.Write{Verb: "enqueue job", Err: err})
+			continue
+		}
+		job.Follows = &result
+		job.Seed = Seed{Queue: q.Name, ID: b.Name, Enqueued: b.Opened}.Derive(part, strconv.FormatInt(e.followUps[part].Revision(), 10))
+		next := job.NewJob(b.Finished)
+		target := NewQueue(q.root, job.Queue)
+		enqueues = append(enqueues, target.enqueueRegardless(&job, next, target.Gate().Ensure()))
+		b.FollowUps = append(slices.Clip(b.FollowUps), JobName{Queue: job.Queue, ID: next.ID})
+	}
+
+	end := q.putBatch(&b)
 	for _, part := range parts { // so that each is enqueued once, even if the batch runs again
 		end.Ops = append(end.Ops, kv.Delete(e.followUps[part].Key))
 	}
@@ -122,15 +142,5 @@ func (e *BatchEnd) writes(parts []string) []kv.Write {
 		}
 		writes = append(writes, b.Parent.notify(q.root, report))
 	}
-	for _, part := range parts {
-		job, _, err := kv.Decode[Template](e.followUps[part])
-		if err != nil {
-			writes = append(writes, kv.Write{Verb: "enqueue job", Err: err})
-			continue
-		}
-		job.Follows = &result
-		job.Seed = Seed{Queue: q.Name, ID: b.Name, Enqueued: b.Opened}.Derive(part, strconv.FormatInt(e.followUps[part].Revision(), 10))
-		writes = append(writes, q.enqueueFollowUp(&job, b.Finished))
-	}
-	return writes
+	return append(writes, enqueues...)
 }

@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -10,7 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/kv"
 )
 
-// A Cause is an error's first line without what differs from job to job, so that the jobs of one outage share it.
+// A Cause is an error's [Headline] without what differs from job to job, so that the jobs of one outage share it.
 type Cause string
 
 // NoCause is that of a job whose errors are not stored.
@@ -24,10 +25,29 @@ const (
 // codeWords are those after which a short number says what went wrong, and so stays.
 var codeWords = []string{"status", "code", "http", "answered", "returned", "error", "errno", "sqlstate"}
 
+// These find the exception in what a script prints as it dies. Python puts it after the frames, and Node.js between the source and the frames.
+var (
+	pythonException = regexp.MustCompile(`(?m)^ +File ".*", line \d+.*\n(?: .*\n)*([A-Za-z_][\w.]*(?::.*)?)\r?$`)
+	nodeException   = regexp.MustCompile(`(?m)^ *\^+\r?\n\s*(\w.*)\n(?:.*\n)*? +at `)
+)
+
+// Headline is the line of an error that says what went wrong: the first, unless the error is a script's traceback.
+func Headline(text string) string {
+	first, _, hasMore := strings.Cut(strings.TrimSpace(text), "\n")
+	if !hasMore {
+		return first
+	}
+	for _, exception := range []*regexp.Regexp{pythonException, nodeException} {
+		if found := exception.FindAllStringSubmatch(text, -1); found != nil {
+			return strings.TrimSpace(found[len(found)-1][1])
+		}
+	}
+	return strings.TrimSpace(first)
+}
+
 // CauseOf elides what is in double quotes, and each word that has a digit. It leaves a cause as it is.
 func CauseOf(text string) Cause {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	parts := strings.Split(line, `"`)
+	parts := strings.Split(Headline(text), `"`)
 	for i := 1; i < len(parts)-1; i += 2 {
 		parts[i] = elided
 	}

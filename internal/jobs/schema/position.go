@@ -19,7 +19,9 @@ type Position struct {
 	Skipped     int64      `json:"skipped,omitempty"`
 	Outcome     State      `json:"outcome,omitempty"`
 	OutcomeAt   stamp.Time `json:"outcome_at,omitempty"`
-	Gaps        []Gap      `json:"gaps,omitempty"`
+	// LastState is the outcome of the job of the tick at Last, once it has one.
+	LastState State `json:"last_state,omitempty"`
+	Gaps      []Gap `json:"gaps,omitempty"`
 	// Recent is the latest stretches of ticks that fared alike, oldest first.
 	Recent []Stretch `json:"recent,omitempty"`
 	// Early is the instants whose ticks a calendar has moved to an earlier day, and that have fired.
@@ -41,6 +43,7 @@ const (
 	Overlapped Fate = "overlapped"
 	Blocked    Fate = "blocked"
 	Repeated   Fate = "repeated"
+	Paused     Fate = "paused"
 )
 
 // A Stretch is ticks in a row that had one fate.
@@ -70,7 +73,7 @@ func (p *Position) Equal(q *Position) bool {
 	return p.Incarnation == q.Incarnation && p.Generation == q.Generation &&
 		p.Through == q.Through && p.Last == q.Last && p.Next == q.Next &&
 		p.Ticks == q.Ticks && p.Skipped == q.Skipped &&
-		p.Outcome == q.Outcome && p.OutcomeAt == q.OutcomeAt &&
+		p.Outcome == q.Outcome && p.OutcomeAt == q.OutcomeAt && p.LastState == q.LastState &&
 		p.ZoneRules == q.ZoneRules &&
 		slices.Equal(p.Gaps, q.Gaps) && slices.Equal(p.Recent, q.Recent) && slices.Equal(p.Early, q.Early)
 }

@@ -50,6 +50,8 @@ type ScheduleSpec struct {
 	Since   stamp.Time `json:"since"`  // no instant up to here fires: it was edited or resumed then
 	Anchor  stamp.Time `json:"anchor"` // where an interval counts from
 	Job     Template   `json:"job"`
+	// Pause is its latest. It has no end while that lasts.
+	Pause TimeRange `json:"pause,omitzero"`
 	// ZoneErr, in a spec to put, says that its zone is known only from this host's files.
 	ZoneErr error `json:"-"`
 	// Doubt, likewise, says that its expression probably means something else.
@@ -150,6 +152,9 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 	if s.Revision == 0 {
 		s.Paused = wanted.Paused
 	}
+	if s.Revision == 0 && s.Paused {
+		s.Pause.From = now
+	}
 	s.Timetable = wanted.Timetable
 	s.Overlap = wanted.Overlap
 	s.Job = wanted.Job
@@ -173,6 +178,10 @@ func (q Queue) PutSchedule(s Schedule, wanted ScheduleSpec, now stamp.Time) (w k
 // SetSchedulePaused is the write that pauses or resumes a schedule. No instant up to now fires.
 func (q Queue) SetSchedulePaused(s Schedule, paused bool, now stamp.Time) kv.Write {
 	s.Paused = paused
+	s.Pause.To = now
+	if paused {
+		s.Pause = TimeRange{From: now}
+	}
 	s.Since = now
 	return q.putNextGeneration(s)
 }

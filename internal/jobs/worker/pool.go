@@ -55,7 +55,7 @@ func NewPool(cfg Config) *Pool {
 	return &Pool{
 		cfg:          cfg,
 		suspects:     newSuspects(),
-		slots:        newSlots(cfg.TotalCapacity),
+		slots:        cfg.slots(),
 		queueChanged: wake.New(),
 		withDefaults: map[string]*Handler{},
 		queues:       map[string]gate.Gate{},

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -18,6 +19,8 @@ type Grant struct {
 	Queue  string `json:"queue"`
 	ID     string `json:"id"`
 	Tenant string `json:"tenant,omitempty"`
+	// Topic is set in place of the job, for the portal: see portal.go.
+	Topic string `json:"topic,omitempty"`
 	// Token is that of a job which is to be finished. It is never stored.
 	Token string `json:"-"`
 }
@@ -42,11 +45,18 @@ func (ks *Keys) grantPath(expires int64, hash string) string {
 
 // Grant returns a token, which works until its time or until the issuer's key is revoked.
 func (ks *Keys) Grant(ctx context.Context, issuer Caller, g Grant, expires time.Time) (token string, _ error) {
-	token = GrantPrefix + strconv.FormatInt(expires.Unix(), 10) + "_" + rand.Text() + rand.Text()
-	s := session{storedKey: storedKey{Name: issuer.Name, Hash: hashOf(token), CreatedAt: time.Now().UTC(), ExpiresAt: expires}, KeyHash: issuer.hash, Grant: &g}
-	put := kv.Write{Verb: "make a token for job", Name: g.ID, Ops: []kv.Op{kv.Encode(ks.grantPath(expires.Unix(), s.Hash), s, nil)}}
+	if _, isLocal := ks.findLocal(issuer.hash); isLocal {
+		issuer.hash = "" // nothing can revoke that, and other nodes do not know it
+	}
+	token, put := ks.newGrant(issuer, g, expires)
 	_, err := ks.db.Committer().Commit(ctx, put, ks.trimGrants())
 	return token, err
+}
+
+func (ks *Keys) newGrant(issuer Caller, g Grant, expires time.Time) (token string, put kv.Write) {
+	token = GrantPrefix + strconv.FormatInt(expires.Unix(), 10) + "_" + rand.Text() + rand.Text()
+	s := session{storedKey: storedKey{Name: issuer.Name, Hash: hashOf(token), CreatedAt: time.Now().UTC(), ExpiresAt: expires}, KeyHash: issuer.hash, Grant: &g}
+	return token, kv.Write{Verb: "make a token for", Name: cmp.Or(g.ID, g.Tenant), Ops: []kv.Op{kv.Encode(ks.grantPath(expires.Unix(), s.Hash), s, nil)}}
 }
 
 func (ks *Keys) trimGrants() kv.Write {
@@ -56,19 +66,26 @@ func (ks *Keys) trimGrants() kv.Write {
 
 var errNoGrant = &api.Error{Code: api.Unauthenticated, Message: "this token is unknown, or has expired, or the key that made it has been revoked"}
 
-// ByGrant returns the holder of such a token.
-func (ks *Keys) ByGrant(ctx context.Context, token string) (Caller, error) {
+// findGrant returns a token's key in etcd, and its value.
+func (ks *Keys) findGrant(ctx context.Context, token string) (path string, _ session, _ error) {
 	number, _, _ := strings.Cut(strings.TrimPrefix(token, GrantPrefix), "_")
 	expires, _ := strconv.ParseInt(number, 10, 64) // such a token is not found
 	hash := hashOf(token)
-	s, err := ks.read(ctx, ks.grantPath(expires, hash), hash)
+	path = ks.grantPath(expires, hash)
+	s, err := ks.read(ctx, path, hash)
 	if err == nil && s.KeyHash != "" {
 		_, err = ks.find(ctx, s.Name, s.KeyHash)
 	}
-	switch {
-	case err == nil && s.Grant == nil, api.CodeOf(err) == api.Unauthenticated:
-		return Caller{}, errNoGrant
-	case err != nil:
+	if err == nil && s.Grant == nil || api.CodeOf(err) == api.Unauthenticated {
+		err = errNoGrant
+	}
+	return path, s, err
+}
+
+// ByGrant returns the holder of such a token.
+func (ks *Keys) ByGrant(ctx context.Context, token string) (Caller, error) {
+	_, s, err := ks.findGrant(ctx, token)
+	if err != nil {
 		return Caller{}, err
 	}
 	c := s.Grant.Caller("a token of "+s.Name, token)

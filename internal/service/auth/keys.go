@@ -183,13 +183,19 @@ func (ks *Keys) callerOf(ctx context.Context, name, hash string) (Caller, error)
 	return Caller{Identity: view.Identity, Allowance: view.Allowance, hash: hash, isValid: isValid}, err
 }
 
+func (ks *Keys) findLocal(hash string) (storedKey, bool) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	if i := slices.IndexFunc(ks.local, func(k storedKey) bool { return sameHash(k.Hash, hash) }); i >= 0 {
+		return ks.local[i], true
+	}
+	return storedKey{}, false
+}
+
 // find returns the key together with an error, if etcd does not answer and the key was valid when it last did.
 func (ks *Keys) find(ctx context.Context, name, hash string) (storedKey, error) {
-	ks.mu.Lock()
-	local := ks.local
-	ks.mu.Unlock()
-	if i := slices.IndexFunc(local, func(k storedKey) bool { return sameHash(k.Hash, hash) }); i >= 0 {
-		return local[i], nil
+	if local, isLocal := ks.findLocal(hash); isLocal {
+		return local, nil
 	}
 	if check.Name("", name) != nil {
 		return storedKey{}, errUnknownKey

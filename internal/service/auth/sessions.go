@@ -22,7 +22,7 @@ const (
 type session struct {
 	storedKey
 	KeyHash string `json:"key_hash,omitempty"`
-	// Grant is set only for a token that follows a job: see grants.go.
+	// Grant is set only for a token that follows a job, or is for the portal: see grants.go.
 	Grant *Grant `json:"grant,omitempty"`
 }
 

@@ -26,6 +26,7 @@ type Manifest struct {
 	Webhooks  []Entry[api.WebhookSpec]
 	Calendars []Entry[api.CalendarSpec]
 	Schedules []Entry[api.ScheduleSpec]
+	Portal    []Entry[api.PortalSpec] // one at most
 }
 
 // An Entry is one thing in it.
@@ -111,8 +112,11 @@ func Parse(path, text string) (Manifest, error) {
 				m.Schedules = append(m.Schedules, entries(p, section, func(s api.ScheduleSpec) (string, error) {
 					return fmt.Sprintf("schedule %q in queue %q", s.Name, cmp.Or(s.Queue, scheduler.DefaultQueue)), s.Schedule().Validate()
 				})...)
+			case "portal":
+				section.value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{section.value}}
+				m.Portal = append(m.Portal, entries(p, section, func(s api.PortalSpec) (string, error) { return "the portal", s.Validate() })...)
 			default:
-				p.unknown(section.key, []string{"queues", "tenants", "topics", "webhooks", "calendars", "schedules"})
+				p.unknown(section.key, []string{"queues", "tenants", "topics", "webhooks", "calendars", "schedules", "portal"})
 			}
 		}
 	}

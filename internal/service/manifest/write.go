@@ -24,14 +24,28 @@ func textNode(text string) *yaml.Node {
 	return node
 }
 
-// Add writes an entry with the fields that are not at their default.
-func (d *Document) Add(section string, fields []*field.Field) {
+// entryOf has the fields that are not at their default.
+func entryOf(fields []*field.Field) *yaml.Node {
 	entry := &yaml.Node{Kind: yaml.MappingNode}
 	for _, f := range fields {
 		if f.Get() != "" {
 			entry.Content = append(entry.Content, textNode(f.Key), nodeOf(f))
 		}
 	}
+	return entry
+}
+
+// Set writes a section that is one entry, unless that is empty.
+func (d *Document) Set(section string, fields []*field.Field) {
+	if entry := entryOf(fields); entry.Content != nil {
+		d.root.Kind = yaml.MappingNode
+		d.root.Content = append(d.root.Content, textNode(section), entry)
+	}
+}
+
+// Add writes an entry of a section that is a list.
+func (d *Document) Add(section string, fields []*field.Field) {
+	entry := entryOf(fields)
 	d.root.Kind = yaml.MappingNode
 	for i := 0; i < len(d.root.Content); i += 2 {
 		if list := d.root.Content[i+1]; d.root.Content[i].Value == section {

@@ -120,10 +120,11 @@ func TestStoredTextIsShownAsText(t *testing.T) {
 	require.NoError(t, jobs.Queue(hostile).Batch(hostile).Open(ctx, scheduler.BatchOptions{}))
 	require.NoError(t, jobs.Queue(hostile).Tenant(hostile).Pause(ctx))
 
+	require.NoError(t, jobs.Queue(hostile).Calendar(hostile).Put(ctx, scheduler.Calendar{}))
 	b := open(t, st, admin.Config{})
 	for _, page := range []string{
 		"overview", "schedules", "schedule?queue=X&name=X", "webhooks", "webhook?name=X", "topics", "topic?name=X", "event?topic=X&id=e",
-		"batches", "batch?queue=X&name=X", "tenants", "search?search=X", "nodes", "jobs?state=failed",
+		"batches", "batch?queue=X&name=X", "tenants", "search?search=X", "nodes", "calendars", "calendar?queue=X&name=X", "jobs?state=failed",
 	} {
 		b.visit(strings.ReplaceAll(page, "X", url.QueryEscape(hostile)), hostile)
 		require.Equal(t, "0", b.eval("document.querySelectorAll('main img, main button').length"), "no markup, and being read-only no button")
@@ -138,6 +139,8 @@ func TestEveryPageUnderLoad(t *testing.T) {
 	s := openShop(t, etcd)
 	s.addOrders(t)
 	b := open(t, etcd.Store("shop-ui"), admin.Config{Writes: true})
+	require.NoError(t, s.jobs.Queue("reports").Calendar("holidays").Put(Context(t), scheduler.Calendar{Dates: []string{"2099-12-25"}}))
+	b.eval(`fetch('api/keys/create', {method: 'POST', body: '{"name":"reporting","role":"viewer"}'})`)
 	stopTrading := Run(t, s.trade)
 	if *screenshots != "" {
 		backoff.Sleep(Context(t), 70*time.Second) // for the charts to fill
@@ -161,6 +164,12 @@ func TestEveryPageUnderLoad(t *testing.T) {
 		{"event", "event?topic=orders&id=opened", "delivered"},
 		{"search", "search?search=re", "renewals"},
 		{"nodes", "nodes", "shop-1"},
+		{"calendars", "calendars?queue=reports", "holidays"},
+		{"calendar", "calendar?queue=reports&name=holidays&month=2099-12", "all day"},
+		{"cluster", "cluster", "healthy"},
+		{"outbox", "outbox", "No outbox"},
+		{"keys", "keys", "reporting"},
+		{"audit", "audit", "keys/create"},
 	}
 	for _, page := range pages {
 		b.visit(page.address, page.text)

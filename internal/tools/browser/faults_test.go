@@ -27,6 +27,7 @@ import (
 // A desk is a dashboard on one node, which runs jobs of kind "fail" and delivers webhooks.
 type desk struct {
 	*tab
+	etcd  *Etcd
 	jobs  *scheduler.Scheduler
 	hooks *webhook.Registry
 
@@ -47,7 +48,8 @@ func openDesk(t *testing.T) *desk {
 	}))
 	t.Cleanup(receiver.Close)
 	d.receiver = receiver.URL
-	st := Start(t).Store("desk")
+	d.etcd = Start(t)
+	st := d.etcd.Store("desk")
 	d.jobs = Must(scheduler.New(st, scheduler.Config{}))(t)
 	d.hooks = Must(webhook.New(st, webhook.Config{AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}))(t)
 	require.NoError(t, scheduler.Handle(d.jobs, failKind, fail))
@@ -207,6 +209,7 @@ func TestAnOutageIsShownAsStaleAndEndsWithCurrentFigures(t *testing.T) {
 	b.click("Tenure is not answering", "")
 	b.sees("etcd is unreachable")
 	b.accessible("outage")
+	require.Equal(t, "0", b.eval("(document.body.style.minHeight = '300vh', scrollTo(0, 900), document.getElementById('outage').getBoundingClientRect().top)"), "it stays in view")
 	b.shoot("outage")
 
 	waiting := slices.Repeat([]scheduler.Job{{Kind: "k", Options: scheduler.Options{Queue: "mail"}}}, 200)

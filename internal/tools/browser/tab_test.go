@@ -40,6 +40,8 @@ type tab struct {
 	mu     sync.Mutex
 	writes []string // the routes that the page has posted to
 	strays []string // requests for anything else
+	// answer, if it is set, takes the place of the dashboard, which it can call.
+	answer func(w http.ResponseWriter, r *http.Request, dashboard http.Handler)
 }
 
 func open(t *testing.T, st *store.Store, cfg admin.Config) *tab {
@@ -51,6 +53,13 @@ func open(t *testing.T, st *store.Store, cfg admin.Config) *tab {
 			b.writes = append(b.writes, strings.TrimPrefix(r.URL.Path, "/ops/api/"))
 			b.mu.Unlock()
 		}
+		b.mu.Lock()
+		answer := b.answer
+		b.mu.Unlock()
+		if answer != nil {
+			answer(w, r, http.StripPrefix("/ops", dashboard))
+			return
+		}
 		http.StripPrefix("/ops", dashboard).ServeHTTP(w, r)
 	})
 	mux.HandleFunc("/", func(_ http.ResponseWriter, r *http.Request) {
@@ -61,6 +70,12 @@ func open(t *testing.T, st *store.Store, cfg admin.Config) *tab {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return b.start(server.URL + "/ops/")
+}
+
+func (b *tab) intercept(answer func(w http.ResponseWriter, r *http.Request, dashboard http.Handler)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.answer = answer
 }
 
 // start opens a browser at an address.

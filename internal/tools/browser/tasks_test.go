@@ -10,10 +10,13 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
+	"net/url"
+
 	"github.com/tenure/tenure/admin"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
+	"github.com/tenure/tenure/workflow"
 )
 
 func TestActingOnManyJobs(t *testing.T) {
@@ -146,6 +149,21 @@ func TestABatchListsOnlyItsOwnMembers(t *testing.T) {
 	d.enqueue(1, failKind.Job("its own").With(scheduler.Options{Batch: "b"}))
 	d.visit("batch?name=b", "its own", "Failed 1")
 	require.NotContains(t, d.text("main"), "earlier")
+	d.click("1", "")
+	d.sees("all 1", "not those of an earlier batch")
+
+	d.enqueue(2, scheduler.Job{Kind: "unserved", Options: scheduler.Options{Batch: "b"}})
+	d.visit("batch?name=b", "Unfinished 2")
+	d.click("2", "")
+	d.sees("state: unfinished", "unserved")
+	require.Equal(t, "2", d.eval("document.querySelectorAll('tbody tr').length"))
+
+	require.NoError(t, batch.Close(ctx, scheduler.BatchOptions{Then: &scheduler.Job{Kind: "summary"}}))
+	require.NoError(t, batch.Cancel(ctx))
+	followUp := Must(batch.Wait(ctx))(t).FollowUps[0].Name
+	d.visit("batch?name=b", "Followed by")
+	d.click(followUp, "")
+	d.sees("Kind summary", "Follows batch b")
 }
 
 func TestASecretIsShownOnce(t *testing.T) {
@@ -198,6 +216,9 @@ func TestRunsBatchesTenantsAndEvents(t *testing.T) {
 
 	find("ORDER-1", "order-1")
 	b.sees("reserve stock do succeeded", "packing list child succeeded", "It waits for signal packed")
+	b.visit("runs?queue=reports", `It waits for signal packed, in step "packing"`)
+	b.visit("job?queue=reports&id="+url.QueryEscape(Must(workflow.GetStep(Context(t), s.jobs.Queue("reports").Job("order-1"), "packing list"))(t).Child), "Started by run")
+	b.click("order-1", "")
 	b.click("Send a signal", "")
 	b.fill("data", `"parcel 7"`)
 	b.click("Send", "Signal")
@@ -229,6 +250,8 @@ func TestRunsBatchesTenantsAndEvents(t *testing.T) {
 	b.click("Send again", "crm")
 	b.click("Send again", "Its fate there is: delivered")
 	b.sees("crm delivered 2")
+	b.enter("main input[type=search]", "crm")
+	b.lacks("billing")
 
 	find("stock", "stock-levels")
 	b.sees("Recent ticks Fate")

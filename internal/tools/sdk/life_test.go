@@ -7,8 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -161,4 +163,50 @@ func TestAWorkflowCallsOtherLanguages(t *testing.T) {
 	s.enqueue(t, "family", "across", fmt.Sprintf("%q", typescript.name))
 	require.Equal(t, familyResult, s.result(t, "across"))
 	require.NoError(t, errors.Join(stop(), inGo.Close()))
+}
+
+func TestAJobDoesNotTimeOutBehindThoseOfAnEarlierConnection(t *testing.T) {
+	inBoth(t, func(t *testing.T, l language) {
+		home := serve(t)
+		stopping := serve(t, "--name", "stopping", "--endpoints", home.endpoint, "--archive", "off")
+		s := home.work(t, l, balance(t, nil, stopping, home), home.newKey(t, "worker", api.Scope{}), 1, "20s")
+		s.enqueue(t, "hold", "long", "{}")
+		s.worker.await(t, "^holding long ", 1)
+		s.enqueue(t, "echo", "short", "1", func(j *api.NewJob) { j.Timeout, j.MaxAttempts = api.Duration(2*time.Second), 1 })
+		stopping.signal(syscall.SIGTERM)
+		Until(t, "the new connection has been given the job, and has handed it back", func() bool {
+			job := s.get(t, "short")
+			return job.State.Final() || job.State == scheduler.Ready && !job.StartedAt.IsZero()
+		})
+		s.release(t, "long")
+		require.Zero(t, s.outcome(t, "short", scheduler.Succeeded).Failures)
+	})
+}
+
+func TestPythonsOwnTraps(t *testing.T) {
+	t.Parallel()
+	require.NoError(t, python.install())
+	s := alone(t, python, "20s")
+	s.enqueue(t, "fork", "fork", "{}")
+	require.Equal(t, "-15", s.result(t, "fork"))
+
+	for id, args := range map[string]string{"deep": strings.Repeat("[", 995) + strings.Repeat("]", 995), "long": strings.Repeat("7", 5000)} {
+		s.enqueue(t, "echo", id, args, func(j *api.NewJob) { j.MaxAttempts = 1 })
+		require.Contains(t, s.outcome(t, id, scheduler.Failed).Errors[0].Text, "Python cannot read the value")
+	}
+
+	s.enqueue(t, "untidy", "untidy", "{}")
+	s.outcome(t, "untidy", scheduler.Failed)
+	s.step(t, "untidy", "undo", scheduler.Succeeded)
+
+	s.enqueue(t, "await", "interrupted", "{}", func(j *api.NewJob) { j.MaxAttempts = 1 })
+	s.worker.await(t, "^holding ", 1)
+	s.worker.signal(syscall.SIGINT)
+	Until(t, "it drains", func() bool {
+		nodes := call(t, s.node, api.Nodes.Operation, api.Paging{}).Items
+		return nodes[slices.IndexFunc(nodes, func(n api.Node) bool { return n.Name == python.name })].Works[0].Capacity == 0
+	})
+	s.worker.signal(syscall.SIGINT)
+	require.Error(t, s.worker.exit())
+	Until(t, "the attempt is lost", func() bool { return s.get(t, "interrupted").Lost == 1 })
 }

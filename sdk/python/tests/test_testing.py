@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import pickle
 from datetime import UTC, datetime, timedelta
 
@@ -78,3 +79,56 @@ def test_options_are_spelled_as_the_api_has_them():
 def test_an_error_can_cross_processes():
     error = pickle.loads(pickle.dumps(tenure.codes.NotFound({"code": "not_found", "error": "no such job"})))
     assert (type(error), str(error)) == (tenure.codes.NotFound, "no such job")
+
+
+@app.workflow("countdown")
+async def countdown(run, left):
+    return tenure.Continue(left - 1) if left else "end"
+
+
+@app.job("once", max_attempts=1)
+def once(job, args):
+    job.log.info("called")
+    raise ValueError("no")
+
+
+@app.workflow("family")
+async def family(run, args):
+    snoozes = iter(range(30))
+
+    def poll(step):
+        if next(snoozes) < 29:
+            raise tenure.Snooze(1)
+
+    run.undo("close", lambda step: object())
+    await run.step("poll", poll)
+    run.set_state(await run.call("count", "countdown", 2))
+    await run.call("fail", "once")
+
+
+def test_children_and_snoozes_fare_as_on_a_server():
+    outcome = run_workflow(app, "family")
+    assert (outcome.state, outcome.progress, outcome.log) == ("failed", "end", ["called"])
+
+
+@app.workflow("stubborn")
+async def stubborn(run, args):
+    for i in range(13):  # one more than all the cancellations that come
+        with contextlib.suppress(BaseException):
+            await run.receive(f"wait {i}", "go")
+
+
+def test_a_run_that_swallows_its_wait_hangs_nothing_even_in_an_async_test():
+    async def test():
+        return run_workflow(app, "stubborn").state
+
+    assert asyncio.run(test()) == "waiting"
+
+
+@app.job("group")
+async def group(job, args):
+    raise ExceptionGroup("several", [KeyError("sku")])
+
+
+def test_a_group_of_exceptions_is_known_by_its_first():
+    assert run_job(app, "group").error.startswith("KeyError: 'sku'")

@@ -69,10 +69,12 @@ export interface Batch {
   expired: number;
   failed: number;
   finished_at?: string;
+  follow_ups?: Link[];
   incarnation: number;
   last_act?: Act;
   name: string;
   opened_at?: string;
+  parent?: Link;
   problem?: string;
   queue: string;
   state: string;
@@ -128,6 +130,7 @@ export interface Job {
   expires?: string;
   failures: number;
   finished_at?: string;
+  follows?: Link;
   id: string;
   incarnation: number;
   /** how many jobs of the concurrency key run at once (default 1, in order) */
@@ -149,6 +152,7 @@ export interface Job {
   on_cancel?: NewJob;
   /** a job to enqueue if this job fails for good or expires */
   on_failure?: NewJob;
+  parent?: Link;
   /** higher starts first */
   priority?: number;
   progress?: unknown;
@@ -178,8 +182,14 @@ export interface Job {
 export interface JobError {
   at: string;
   attempt: number;
+  headline: string;
   node: string;
   text: string;
+}
+
+export interface Link {
+  name: string;
+  queue: string;
 }
 
 export interface NewEvent {
@@ -305,6 +315,8 @@ export interface Tail {
 }
 
 export interface WorkerHello {
+  /** how much of its capacity the handlers of its earlier connections still hold */
+  busy?: number;
   /** how many jobs it runs at once, in all queues together */
   capacity: number;
   /** how long running jobs get to finish when it stops (default 20s) */

@@ -6,7 +6,8 @@ import { Connection } from "./connection.js";
 import type { Job } from "./job.js";
 import { VERSION } from "./protocol.js";
 import type { Continue, Run } from "./run.js";
-import { type Handlers, Slots } from "./session.js";
+import type { Handlers } from "./session.js";
+import { Slots } from "./slots.js";
 import { type Address, backoff, type Kind, Servers } from "./values.js";
 
 export interface RunOptions {
@@ -104,7 +105,7 @@ export class App {
     let lastProblem = "";
     while (!stop.aborted) {
       const server = this.#servers.current;
-      const connection = new Connection(server, this.#servers.headers, hello, this.handlers, slots);
+      const connection = new Connection(server, this.#servers.headers, { ...hello, busy: slots.busy }, this.handlers, slots);
       connections.add(connection);
       void connection.closed.then(() => connections.delete(connection));
       const problem = await connection.spent;

@@ -4,7 +4,8 @@ import { TenureError } from "./errors.js";
 import { decode, encode } from "./json.js";
 import type { Settings } from "./link.js";
 import { line, type Order } from "./protocol.js";
-import { type Handlers, Session, type Slots } from "./session.js";
+import { type Handlers, Session } from "./session.js";
+import type { Slots } from "./slots.js";
 
 /** One connection to a gateway, by way of the thread in link.ts. */
 export class Connection {

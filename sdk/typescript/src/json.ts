@@ -5,27 +5,37 @@ import { randomUUID } from "node:crypto";
 const MAY_BE_UNSAFE = /9\d{15}|\d{17}/;
 const NUMBER_OR_QUOTE = /"|-?\d[\d.eE+-]*/g;
 
-// It marks the strings that stand for a bigint. No text has it by chance, and it never leaves the process.
+// It marks the strings that stand for a number. No text has it by chance, and it never leaves the process.
 const MARK = randomUUID();
-const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
+const MARKED = new RegExp(`"${MARK}(-?[\\d.e+]+)"`, "g");
 
 /** Throws a TypeError for what JSON.stringify would silently change. */
 export function encode(value: unknown): string {
-  let hasBigint = false;
-  const text = JSON.stringify(value, (_key, item: unknown) => {
-    if (typeof item === "bigint") {
-      hasBigint = true;
-      return MARK + item;
+  let hasMarks = false;
+  const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
+    // A number that is past the safe ones gets an exponent, so that it comes back as a number.
+    if (typeof item === "bigint" || (typeof item === "number" && Number.isInteger(item) && !Number.isSafeInteger(item))) {
+      hasMarks = true;
+      return MARK + (typeof item === "bigint" ? item : item.toExponential());
     }
     if (typeof item === "number" && !Number.isFinite(item)) {
       throw new TypeError(`JSON cannot hold ${item}`);
     }
-    if (item instanceof Map || item instanceof Set || item instanceof Promise) {
+    if (item === null && this[key] instanceof Date) {
+      throw new TypeError("JSON cannot hold an invalid Date");
+    }
+    if (typeof item === "object" && item !== null && isOpaque(item)) {
       throw new TypeError(`JSON cannot hold a ${item.constructor.name}`);
     }
     return item;
   });
-  return hasBigint ? text.replace(MARKED, "$1") : text;
+  return hasMarks ? text.replace(MARKED, "$1") : text;
+}
+
+const OPAQUE = [Map, Set, Promise, Error, RegExp, ArrayBuffer];
+
+function isOpaque(item: object): boolean {
+  return item.constructor !== Object && (ArrayBuffer.isView(item) || OPAQUE.some((type) => item instanceof type));
 }
 
 export function decode<T>(text: string): T {

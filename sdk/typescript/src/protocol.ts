@@ -78,6 +78,7 @@ export interface Message {
   jobs?: api.NewJob[];
   question?: string;
   seen?: number;
+  count?: number;
 }
 
 /** An urgent line leaves at once, since the function that sends it may go on to block the event loop. */
@@ -119,6 +120,9 @@ export function failureOf(error: unknown): Failure {
 function describe(error: unknown, depth = 0): string {
   if (!(error instanceof Error)) {
     return typeof error === "string" ? error : inspect(error, { depth: 0 });
+  }
+  if (error instanceof AggregateError && error.errors.length > 0 && depth < 5) {
+    return `${describe(error.errors[0], depth + 1)}\namong ${error.errors.length} in ${error.name}: ${error.message}`;
   }
   const frames = error.stack?.match(/^ {4}at .*$/gm) ?? [];
   const cause = error.cause !== undefined && depth < 5 ? [`caused by ${describe(error.cause, depth + 1)}`] : [];

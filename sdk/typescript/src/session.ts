@@ -2,28 +2,13 @@ import type * as api from "./api.js";
 import { Job, Step, Task } from "./job.js";
 import { lastLine, type Order, type Send } from "./protocol.js";
 import { currentStep, type Run, Turn } from "./run.js";
+import type { Slots } from "./slots.js";
 
 /** What an app works. */
 export interface Handlers {
   jobs: Map<string, (job: Job, args: never) => unknown>;
   workflows: Map<string, (run: Run, args: never) => unknown>;
   kinds: api.WorkerKind[];
-}
-
-/** Holds a worker to its capacity while it has jobs of two connections. */
-export class Slots {
-  readonly #waiting: (() => void)[] = [];
-
-  constructor(private free: number) {}
-
-  async use(work: () => Promise<void>): Promise<void> {
-    if (--this.free < 0) {
-      await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    }
-    await work();
-    this.free++;
-    this.#waiting.shift()?.();
-  }
 }
 
 /** Carries out a gateway's orders. It knows nothing of how they travel. */
@@ -39,11 +24,14 @@ export class Session {
 
   hear(order: Order): void {
     switch (order.type) {
+      case "welcome":
+        this.slots.follow(this.send);
+        break;
       case "start_job": {
         const task = new Task(order.task, this.send);
         const call = () => this.handlers.jobs.get(order.job.kind)?.(new Job(task, order.job), order.value as never);
         this.#tasks.set(task.number, task);
-        void this.slots.use(() => this.#perform(task, call));
+        void this.slots.use(this.send, () => this.#perform(task, call));
         break;
       }
       case "start_run": {

@@ -10,7 +10,8 @@ import type * as api from "./api.js";
 import type { App } from "./app.js";
 import { decode, encode } from "./json.js";
 import type { Failure, Message, Order, Outcome as Reply } from "./protocol.js";
-import { Session, Slots } from "./session.js";
+import { Session } from "./session.js";
+import { Slots } from "./slots.js";
 import type { Kind } from "./values.js";
 
 /** What has come of one attempt at a job, or of a whole run. */
@@ -58,6 +59,8 @@ export async function runWorkflow<A, R>(app: App, kind: Kind<A, R>, args?: NoInf
 }
 
 const DEFAULT_ATTEMPTS = 20;
+// A step that snoozes, or a child that continues, is left waiting after this many calls.
+const MOST_CALLS = 1000;
 
 const isFinal = (failure?: Failure) => failure?.permanent === true || failure?.step !== undefined;
 
@@ -214,17 +217,26 @@ class Gateway {
   }
 
   async #retry(run: number, { job, policy, request = 0, name = "" }: Message): Promise<Reply | undefined> {
-    for (let attempt = 1; ; attempt++) {
+    const kind = this.app.handlers.kinds.find(({ name }) => name === job?.kind);
+    const maxAttempts = (job ?? policy)?.max_attempts ?? kind?.max_attempts ?? DEFAULT_ATTEMPTS;
+    let args = job?.args;
+    let attempt = 1;
+    for (let calls = 0; calls < MOST_CALLS; calls++) {
       const last = job
-        ? await this.start(job.kind, job.args, { attempt })
+        ? await this.start(job.kind, args, { attempt })
         : await this.#perform({ type: "start_step", task: ++this.#lastTask, request, step: { run, id: name, attempt } });
-      if (!last.failure) {
+      if (last.continue) {
+        args = last.value;
+      } else if (!last.failure) {
         return last.type === "idle" ? undefined : { value: last.value };
-      }
-      if (isFinal(last.failure) || attempt >= ((job ?? policy)?.max_attempts ?? DEFAULT_ATTEMPTS)) {
-        return { failure: { text: last.failure.text } };
+      } else if (!last.failure.snooze) {
+        if (isFinal(last.failure) || attempt >= maxAttempts) {
+          return { failure: { text: last.failure.text } };
+        }
+        attempt++;
       }
     }
+    return undefined;
   }
 
   async #callBatch(jobs: api.NewJob[]): Promise<Reply> {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { App, newJob, Permanent, Snooze, type StepError } from "tenure";
+import { App, Continue, type Job, newJob, Permanent, Snooze, type StepError } from "tenure";
 import { runJob, runWorkflow } from "tenure/testing";
 
 const app = new App();
@@ -69,4 +69,29 @@ test("arguments and results have the types of their kind", async () => {
   const outcome = await runJob(app, resize, "3");
   const result: number | undefined = outcome.result;
   assert.equal(result, "32");
+});
+
+test("a number stays a number, and what JSON would change is refused", async () => {
+  assert.equal((await runJob(app, echo, 1.7e18)).result, 1.7e18);
+  for (const value of [new Error("no"), new Uint8Array(2), new Date(Number.NaN)]) {
+    await assert.rejects(runJob(app, echo, { value }), /JSON cannot hold/);
+  }
+});
+
+test("children and snoozes fare as on a server", async () => {
+  const countdown = app.workflow("countdown", async (_run, left: number) => (left > 0 ? new Continue(left - 1) : "end"));
+  const fail = async (job: Job) => {
+    job.log.info("called");
+    await Promise.any([Promise.reject(new RangeError("no"))]);
+  };
+  const once = app.job("once", fail, { max_attempts: 1 });
+  const family = app.workflow("family", async (run) => {
+    let snoozes = 0;
+    await run.step("poll", () => (snoozes++ < 29 ? Promise.reject(new Snooze("1s")) : null));
+    run.setState(await run.call("count", countdown, 2));
+    await run.call("fail", once);
+  });
+  const { state, progress, log, error } = await runWorkflow(app, family);
+  assert.deepEqual([state, progress, log], ["failed", "end", ["called"]]);
+  assert.match(error ?? "", /^StepError: step "fail": RangeError: no/);
 });

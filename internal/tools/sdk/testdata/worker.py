@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import ctypes
+import multiprocessing
 import os
 import sys
 import time
@@ -261,6 +262,22 @@ async def client(job, args):
     async with tenure.AsyncClient(args["server"], args["key"]) as c:
         await c.publish(job.id, "paid", {"n": 1})
         return [*seen, [chunk["value"] async for chunk in c.tail(await c.enqueue("facts", queue=job.queue))]]
+
+
+@app.job("fork")
+def fork(job, args):
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+    child.start()
+    child.terminate()
+    child.join()
+    return child.exitcode
+
+
+@app.workflow("untidy")
+async def untidy(run, args):
+    run.undo("undo", lambda step: object())
+    await run.step("do", lambda step: None)
+    raise tenure.Permanent("no")
 
 
 app.run(capacity=int(sys.argv[2]), queues=sys.argv[1], grace=sys.argv[3], name=sys.argv[1])

@@ -1,21 +1,21 @@
 """A worker."""
 
 import asyncio
-import contextlib
 import inspect
 import itertools
 import logging
 import random
 import secrets
-import signal
 import socket
 from collections.abc import Callable, Sequence
 from typing import TypeVar, Unpack, cast
 
 from . import api
 from ._connection import Connection
+from ._process import run_loop, trap_signals
 from ._protocol import VERSION
 from ._session import Handlers
+from ._slots import Slots
 from ._values import A, Address, Kind, R, duration, name_of, wire_options
 
 logger = logging.getLogger("tenure")
@@ -73,20 +73,10 @@ class App:
         """Is serve, until SIGTERM or SIGINT. A second signal ends the process at once."""
 
         async def serve() -> None:
-            loop = asyncio.get_running_loop()
-            stops = (signal.SIGTERM, signal.SIGINT)
-
-            def stop() -> None:
-                for number in stops:
-                    loop.remove_signal_handler(number)
-                self.stop()
-
-            with contextlib.suppress(NotImplementedError, RuntimeError):  # on Windows, and outside the main thread
-                for number in stops:
-                    loop.add_signal_handler(number, stop)
+            trap_signals(self.stop)
             await self.serve(capacity, queues, grace, name)
 
-        asyncio.run(serve())
+        run_loop(serve())
 
     def stop(self) -> None:
         """Has the app take no more jobs, and drain. It works from any thread, and also before the app runs."""
@@ -131,11 +121,11 @@ class App:
             connecting.result()
 
     async def _keep_connected(self, hello: api.WorkerHello, connections: dict[Connection, asyncio.Task[None]]) -> None:
-        slots = asyncio.Semaphore(max(hello["capacity"], 1))  # for the time in which it has jobs of two connections
+        slots = Slots(hello["capacity"])
         pause = 0.0
         last_problem = ""
         for server in itertools.cycle(self._address.servers):
-            connection = Connection(server, self._address.headers, hello)
+            connection = Connection(server, self._address.headers, {**hello, "busy": slots.busy})
             serving = connections[connection] = asyncio.create_task(connection.serve(self.handlers, slots))
             await connection.spent.wait()
             if serving.done():

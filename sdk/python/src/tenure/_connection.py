@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import sys
 import threading
 from pathlib import Path
@@ -13,7 +14,10 @@ from ._errors import Error, error_of
 from ._link import Settings
 from ._protocol import MAX_LINE, Order, line
 from ._session import Handlers, Session
+from ._slots import Slots
 from ._values import encode
+
+TASK_NUMBER = re.compile(rb'"task":(\d+)')
 
 
 class Connection:
@@ -42,7 +46,7 @@ class Connection:
     def drain(self) -> None:
         self.send(line("stop"))
 
-    async def serve(self, handlers: Handlers, slots: asyncio.Semaphore) -> None:
+    async def serve(self, handlers: Handlers, slots: Slots) -> None:
         """Returns when the connection is over."""
         session = Session(handlers, self.send, slots)
         try:
@@ -75,11 +79,16 @@ class Connection:
         async for message in link.stdout:
             try:
                 order: Order = json.loads(message)
-            except ValueError:
+            except (json.JSONDecodeError, UnicodeDecodeError):
                 continue  # it was cut off, and the reason follows
+            except (ValueError, RecursionError) as error:  # a number is too long for Python, or the nesting too deep
+                if task := TASK_NUMBER.search(message):
+                    self.send(line("done", task=int(task[1]), failure={"text": f"Python cannot read the value: {error}"}))
+                continue
             match order["type"]:
                 case "welcome":
                     self.welcomed.set()
+                    session.open()
                 case "move":
                     self.problem = None
                     self.spent.set()

@@ -102,19 +102,21 @@ class Task:
         for reply in unanswered.values():
             reply.set_result({"error": {"code": "wrong_state", "error": "the attempt is over"}})
 
-    async def perform(self, function: Callable[[], object], slots: asyncio.Semaphore | None = None) -> None:
+    async def perform(
+        self, function: Callable[[], object], slot: contextlib.AbstractAsyncContextManager[None] | None = None, has_result: bool = True
+    ) -> None:
         """Calls the function, and reports what has come of that."""
         try:
             async with contextlib.AsyncExitStack() as held:
-                if slots:
-                    await self._interruptibly(held.enter_async_context(slots))
+                if slot:
+                    await self._interruptibly(held.enter_async_context(slot))
                 result = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
                 if inspect.isawaitable(result):
                     result = await self._interruptibly(result)
         except BaseException as error:
             self.tell("done", failure=failure_of(error))
         else:
-            report_success(self, value=result, writes=self.writes.items)
+            report_success(self, value=result if has_result else None, writes=self.writes.items)
         self.close()
 
     async def _interruptibly(self, work: Awaitable[object]) -> object:

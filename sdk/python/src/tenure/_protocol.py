@@ -85,7 +85,10 @@ def failure_of(error: BaseException) -> Failure:
     """Its text opens with the exception, by which dead letters are grouped, and goes on with the traceback."""
     if isinstance(error, Snooze):
         return {"text": "snoozed", "snooze": True, "wait": duration(error.wait)}
-    summary = traceback.format_exception_only(error)[0].strip().removeprefix("tenure._errors.")
+    first = error
+    while isinstance(first, BaseExceptionGroup):
+        first = first.exceptions[0]
+    summary = traceback.format_exception_only(first)[0].strip().removeprefix("tenure._errors.")
     trace = "".join(traceback.format_exception(error))
     failure: Failure = {"text": f"{summary[: MAX_TEXT // 4]}\n\n{trace[-MAX_TEXT // 2 :]}"}
     if isinstance(error, Permanent):

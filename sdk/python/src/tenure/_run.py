@@ -42,6 +42,8 @@ class Turn:
         self.facts = facts
         self.asked = 0
         self.functions: dict[int, Callable[[Step], object]] = {}
+        self.undos = set[int]()
+        """The requests whose functions' results are of no use."""
         self._send = send
         self._loop = asyncio.get_running_loop()
         self._requests = itertools.count(1)
@@ -52,8 +54,9 @@ class Turn:
         self._last_words: int | None = None
 
     def tell(self, message_type: str, **fields: object) -> None:
-        self._send(line(message_type, task=self.number, **fields))
-        self._loop.call_soon_threadsafe(self._stir)
+        if self._last_words is None:
+            self._send(line(message_type, task=self.number, **fields))
+            self._loop.call_soon_threadsafe(self._stir)
 
     def request(self, message_type: str, name: str, function: Callable[[Step], object] | None = None, **fields: object) -> int:
         if current_step.get():
@@ -201,7 +204,7 @@ class Run(Facts):
 
     def undo(self, name: str, function: Callable[[Step], object], **policy: Unpack[api.PolicyOptions]) -> None:
         """Is undo_job for a function. If a deploy hides that, the run is blocked until another shows it again."""
-        self._turn.request("undo", name, function, policy=wire_options(policy))
+        self._turn.undos.add(self._turn.request("undo", name, function, policy=wire_options(policy)))
 
     def set_state(self, state: object) -> None:
         """Publishes a value of up to 64 KiB, which is saved with the next step."""

@@ -9,6 +9,7 @@ from . import api
 from ._job import Job, Step, Task
 from ._protocol import Order, Send, line
 from ._run import Run, Turn, current_step
+from ._slots import Slots
 
 
 @dataclass
@@ -23,13 +24,17 @@ class Handlers:
 class Session:
     """Carries out a gateway's orders. It knows nothing of how they travel."""
 
-    def __init__(self, handlers: Handlers, send: Send, slots: asyncio.Semaphore) -> None:
+    def __init__(self, handlers: Handlers, send: Send, slots: Slots) -> None:
         self._handlers = handlers
         self._send = send
         self._slots = slots
         self._tasks: dict[int, Task] = {}
         self._turns: dict[int, Turn] = {}
         self._running: dict[int, asyncio.Task[None]] = {}
+
+    def open(self) -> None:
+        """The gateway has let the worker in."""
+        self._slots.follow(self._send)
 
     def hear(self, order: Order) -> None:
         number = order.get("task", 0)
@@ -59,7 +64,9 @@ class Session:
     def _start_job(self, number: int, order: Order) -> None:
         task = self._tasks[number] = Task(number, self._send)
         handler = self._handlers.jobs[order["job"]["kind"]]
-        self._spawn(number, task.perform(functools.partial(handler, Job(task, order["job"]), order.get("value")), self._slots))
+        self._spawn(
+            number, task.perform(functools.partial(handler, Job(task, order["job"]), order.get("value")), self._slots.use(self._send))
+        )
 
     def _start_run(self, number: int, order: Order) -> None:
         turn = self._turns[number] = Turn(number, self._send, order["job"])
@@ -76,7 +83,7 @@ class Session:
 
         async def perform() -> None:
             current_step.set(task)
-            await task.perform(function)
+            await task.perform(function, has_result=order["request"] not in turn.undos)
 
         self._spawn(number, perform())
 

@@ -60,10 +60,12 @@ Batch = TypedDict(
         "expired": "int",
         "failed": "int",
         "finished_at": NotRequired["str"],
+        "follow_ups": NotRequired["list[Link]"],
         "incarnation": "int",
         "last_act": NotRequired["Act"],
         "name": "str",
         "opened_at": NotRequired["str"],
+        "parent": NotRequired["Link"],
         "problem": NotRequired["str"],
         "queue": "str",
         "state": "str",
@@ -124,6 +126,7 @@ Job = TypedDict(
         "expires": NotRequired["str"],
         "failures": "int",
         "finished_at": NotRequired["str"],
+        "follows": NotRequired["Link"],
         "id": "str",
         "incarnation": "int",
         "key_limit": NotRequired["int"],
@@ -137,6 +140,7 @@ Job = TypedDict(
         "omitted": NotRequired["str"],
         "on_cancel": NotRequired["NewJob"],
         "on_failure": NotRequired["NewJob"],
+        "parent": NotRequired["Link"],
         "priority": NotRequired["int"],
         "progress": NotRequired["Json"],
         "queue": NotRequired["str"],
@@ -162,8 +166,17 @@ JobError = TypedDict(
     {
         "at": "str",
         "attempt": "int",
+        "headline": "str",
         "node": "str",
         "text": "str",
+    },
+)
+
+Link = TypedDict(
+    "Link",
+    {
+        "name": "str",
+        "queue": "str",
     },
 )
 
@@ -268,6 +281,7 @@ Tail = TypedDict(
 WorkerHello = TypedDict(
     "WorkerHello",
     {
+        "busy": NotRequired["int"],
         "capacity": "int",
         "grace": NotRequired["str"],
         "kinds": "list[WorkerKind]",

@@ -5,23 +5,29 @@ a sleep is over at once. A workflow's function is called only once, so its repla
 """
 
 import asyncio
+import contextvars
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, TypedDict, cast
 
 from . import api
 from ._app import App
-from ._protocol import Failure, JobFacts, Order
+from ._process import run_loop
+from ._protocol import Failure, JobFacts, Order, StepFacts
 from ._session import Session
+from ._slots import Slots
 from ._values import A, Kind, R, encode, name_of
 
 __all__ = ["Outcome", "run_job", "run_workflow"]
 
 DEFAULT_ATTEMPTS = 20
+# A step that snoozes, or a child that continues, is left waiting after this many calls.
+MOST_CALLS = 1000
 
 
 @dataclass
@@ -52,7 +58,7 @@ def run_job(app: App, kind: Kind[A, R] | str, args: A | None = None, attempt: in
         gateway = _Gateway(app, {}, [])
         return gateway.conclude(await gateway.start(name_of(kind), _copy(args), attempt, progress))
 
-    return asyncio.run(run())
+    return _run_apart(run())
 
 
 def run_workflow(
@@ -72,7 +78,13 @@ def run_workflow(
         gateway = _Gateway(app, results or {}, list(signals))
         return gateway.conclude(await gateway.start(name_of(kind), _copy(args)))
 
-    return asyncio.run(run())
+    return _run_apart(run())
+
+
+def _run_apart(main: Coroutine[object, None, Outcome]) -> Outcome:
+    """Uses a thread, since the test may have an event loop of its own."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(contextvars.copy_context().run, run_loop, main).result()
 
 
 def _copy(value: object) -> api.Json:
@@ -110,7 +122,7 @@ class _Gateway:
             message: _Message = json.loads(line)
             loop.call_soon_threadsafe(lambda: self.inboxes[message["task"]].put_nowait(message))
 
-        self.session = Session(app.handlers, send, asyncio.Semaphore())
+        self.session = Session(app.handlers, send, Slots(1))
 
     def conclude(self, last: _Message) -> Outcome:
         failure = last.get("failure")
@@ -211,22 +223,32 @@ class _Gateway:
 
     async def retry(self, run: int, step: _Message) -> Order | None:
         job = step.get("job")
-        for attempt in range(1, 1 + (job or step["policy"]).get("max_attempts", DEFAULT_ATTEMPTS)):
+        args = job.get("args") if job else None
+        attempt = 1
+        for _ in range(MOST_CALLS):
             if job:
-                last = await self.start(job["kind"], job.get("args"), attempt)
+                last = await self.start(job["kind"], args, attempt)
             else:
-                last = await self.perform(
-                    {
-                        "type": "start_step",
-                        "request": step["request"],
-                        "step": {"run": run, "id": step["name"], "attempt": attempt},
-                    }
-                )
-            if "failure" not in last:
+                facts = StepFacts(run=run, id=step["name"], attempt=attempt)
+                last = await self.perform({"type": "start_step", "request": step["request"], "step": facts})
+            failure = last.get("failure")
+            if "continue" in last:
+                args = last["value"]
+            elif not failure:
                 return None if last["type"] == "idle" else {"value": last["value"]}
-            if _is_final(last["failure"]):
-                break
-        return {"failure": {"text": last["failure"]["text"]}}
+            elif "snooze" in failure:
+                continue
+            elif _is_final(failure) or attempt >= self.max_attempts(step):
+                return {"failure": {"text": failure["text"]}}
+            else:
+                attempt += 1
+        return None
+
+    def max_attempts(self, step: _Message) -> int:
+        if "job" not in step:
+            return step["policy"].get("max_attempts", DEFAULT_ATTEMPTS)
+        kind = next(kind for kind in self.app.handlers.kinds if kind["name"] == step["job"]["kind"])
+        return step["job"].get("max_attempts", kind.get("max_attempts", DEFAULT_ATTEMPTS))
 
     async def call_batch(self, jobs: list[api.NewJob]) -> Order:
         failed = sum(["value" not in (await self.retry(0, {"job": job}) or {}) for job in jobs])
