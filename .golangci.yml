@@ -64,7 +64,7 @@ linters:
             - &scheduler {pkg: github.com/tenure/tenure/scheduler, desc: imports point down}
             - &webhook {pkg: github.com/tenure/tenure/webhook, desc: imports point down}
         foundations:
-          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/archiver/**", "!**/internal/testkit/**", "!**/internal/runner/**", "!**/internal/host/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/gateway/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/jobs/**", "!**/internal/hooks/**", "!**/internal/archiver/**", "!**/internal/testkit/**", "!**/internal/runner/**", "!**/internal/host/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/gateway/**", "!**/internal/portal/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - *store
             - *election
@@ -144,7 +144,7 @@ linters:
           files: ["**/webhook/**", "!$test"]
           deny: [*scheduler, *jobs]
         library:
-          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/httpjob/**", "**/webhook/**", "**/internal/**", "!**/internal/runner/builtin/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/gateway/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
+          files: ["**/lease/**", "**/store/**", "**/election/**", "**/compactor/**", "**/scheduler/**", "**/workflow/**", "**/httpjob/**", "**/webhook/**", "**/internal/**", "!**/internal/runner/builtin/*.go", "!**/internal/service/**", "!**/internal/httpapi/**", "!**/internal/gateway/**", "!**/internal/portal/**", "!**/internal/cli/**", "!**/internal/tools/**", "!$test"]
           deny:
             - {pkg: github.com/tenure/tenure/admin, desc: imports point down}
             - {pkg: github.com/tenure/tenure/api, desc: imports point down}

@@ -23,9 +23,9 @@ func (h *house) portal() client {
 	return client{h.t, Must(admin.New(h.etcd.Store("portal"), admin.Config{Writes: true}))(h.t).Portal()}
 }
 
-func (c client) link(tenant, rest string) (code string) {
+func (c client) link(rest string) (code string) {
 	var link api.PortalLink
-	require.NoError(c.t, json.Unmarshal([]byte(c.want(200, "url", "portal/link", `{"tenant":"`+tenant+`","topic":"`+tenant+`"`+rest+"}")), &link))
+	require.NoError(c.t, json.Unmarshal([]byte(c.want(200, "url", "portal/link", `{"tenant":"acme","topic":"acme"`+rest+"}")), &link))
 	_, code, _ = strings.Cut(link.URL, "#link=")
 	return code
 }
@@ -52,7 +52,7 @@ func TestALinkToThePortalWorksOnceAndNowhereElse(t *testing.T) {
 	issuer.want(400, "does not belong", "portal/link", `{"tenant":"globex","topic":"acme"}`)
 	h.root().want(400, "does not belong", "portal/link", `{"tenant":"acme","topic":"shared"}`)
 
-	code, nodes := issuer.link("acme", ""), []client{h.portal(), h.portal()}
+	code, nodes := issuer.link(""), []client{h.portal(), h.portal()}
 	nodes[0].as(code).want(401, "link", "home", "{}")
 	var entered atomic.Int64
 	var racing sync.WaitGroup
@@ -66,16 +66,16 @@ func TestALinkToThePortalWorksOnceAndNowhereElse(t *testing.T) {
 	racing.Wait()
 	require.EqualValues(t, 1, entered.Load())
 
-	code = issuer.link("acme", "")
+	code = issuer.link("")
 	h.as(code).want(403, "only for", "webhooks/list", "")
 	token := nodes[0].enter(code)
 	nodes[1].as(token).want(200, `"endpoints":[]`, "home", "{}")
 	nodes[1].as(token).want(401, "link", "enter", "{}")
 	for _, e := range endpoints() {
-		require.Equal(t, 403, h.as(nodes[0].enter(issuer.link("acme", ""))).try(e, about(e, "acme", "acme")).Code, e.Name)
+		require.Equal(t, 403, h.as(nodes[0].enter(issuer.link(""))).try(e, about(e, "acme", "acme")).Code, e.Name)
 	}
 
-	brief, made := issuer.link("acme", `,"expires":"1s"`), time.Now()
+	brief, made := issuer.link(`,"expires":"1s"`), time.Now()
 	Until(t, "its time is over", func() bool { return time.Since(made) > time.Second })
 	nodes[0].as(brief).want(401, "run out", "enter", "{}")
 	h.root().want(200, "{}", "keys/revoke", `{"name":"issuer"}`)
@@ -86,7 +86,7 @@ func TestThePortalShowsNothingOfOthersOrOfTheInside(t *testing.T) {
 	t.Parallel()
 	h := fullHouse(t)
 	portal := h.portal()
-	c := portal.as(portal.enter(h.root().link("acme", "")))
+	c := portal.as(portal.enter(h.root().link("")))
 	ask := func(route, whose string) string {
 		body := fmt.Sprintf(`{"name":%q,"id":%[1]q,"webhook":%[1]q,"url":"http://10.0.0.1/","generation":1}`, whose)
 		answer := c.do("/api/"+route, body).Body.String()
@@ -94,7 +94,7 @@ func TestThePortalShowsNothingOfOthersOrOfTheInside(t *testing.T) {
 		return answer
 	}
 	before := h.etcd.Keys("globex")
-	for _, route := range strings.Fields("home endpoint deliveries event secret create update rotate test resend resend-failed pause resume delete") {
+	for route := range strings.FieldsSeq("home endpoint deliveries event secret create update rotate test resend resend-failed pause resume delete") {
 		require.Equal(t, ask(route, "nobody"), ask(route, "globex"), route)
 		answer := ask(route, "acme")
 		want := map[string]string{"event": "hush", "deliveries": "502 hush", "secret": "whsec_", "create": "not a public one", "test": "not a public one"}[route]
@@ -113,7 +113,7 @@ func TestTheCapOnEndpointsHoldsInARace(t *testing.T) {
 	h := houseOfTwoTopics(t)
 	h.root().want(200, "{}", "portal/put", `{"max_endpoints":3}`)
 	portal := h.portal()
-	c := portal.as(portal.enter(h.root().link("acme", "")))
+	c := portal.as(portal.enter(h.root().link("")))
 	var made atomic.Int64
 	var racing sync.WaitGroup
 	for i := range 12 {
@@ -149,4 +149,25 @@ func TestThePortalsSettings(t *testing.T) {
 	root.want(200, `"url":"https://shop.example/hooks/#link=`, "portal/link", `{"tenant":"acme","topic":"acme"}`)
 	require.Regexp(t, "frame-ancestors 'self' https://app.example$", h.portal().do("/", "").Header().Get("Content-Security-Policy"))
 	require.Regexp(t, "frame-ancestors 'self'$", root.do("/", "").Header().Get("Content-Security-Policy"))
+}
+
+func TestAnEditNeverPutsTheMaskInPlaceOfAToken(t *testing.T) {
+	h := houseOfTwoTopics(t)
+	portal := h.portal()
+	c := portal.as(portal.enter(h.root().link("")))
+	c.want(200, "acme/e", "create", `{"name":"e","url":"https://example.com/in?token=abc"}`)
+	c.want(200, "in?token=abc", "endpoint", `{"name":"e"}`)
+	for _, url := range []string{"https://example.com/in?xxxxx&v=2", "https://example.com/xxxxx/v2"} {
+		h.root().want(400, "with something added", "webhooks/put", `{"name":"acme/e","topic":"acme","url":"`+url+`"}`)
+	}
+}
+
+func TestAVisitEndsWithItsTopic(t *testing.T) {
+	h := houseOfTwoTopics(t)
+	portal := h.portal()
+	c := portal.as(portal.enter(h.root().link("")))
+	h.root().want(200, "{}", "topics/delete", `{"name":"acme"}`)
+	c.want(401, "run out", "home", "{}")
+	h.root().want(200, "{}", "topics/put", `{"name":"acme","tenant":"acme"}`)
+	c.want(401, "run out", "home", "{}")
 }

@@ -27,7 +27,7 @@ type PortalSpec struct {
 	Colour       string      `json:"colour,omitempty" doc:"its colour, such as #2757c9"`
 	URL          string      `json:"url,omitempty" doc:"where customers reach the portal (default: /portal/, without a host)"`
 	Origins      []string    `json:"origins,omitempty" as:"origin" doc:"the origins that may show it in a frame, such as https://app.example.com (default: only its own)"`
-	MaxEndpoints int         `json:"max_endpoints,omitempty" doc:"how many webhooks a customer can make, in the portal or with a key (default 20)"`
+	MaxEndpoints int         `json:"max_endpoints,omitempty" doc:"how many webhooks a customer can make on a topic, in the portal or with a key (default 20)"`
 	EventTypes   []EventType `json:"event_types,omitempty" doc:"the catalogue from which customers choose: a list of objects with a type, a description and an example"`
 }
 

@@ -78,7 +78,7 @@ func TestThreeNodesRegisterOneSchedule(t *testing.T) {
 	}
 	require.Equal(t, minutes(1, 2, 3, 4, 5), n.instants())
 	require.Equal(t, scheduler.ScheduleStatus{
-		Fresh: true, Generation: 1, Next: noon.Add(6 * time.Minute), Last: noon.Add(5 * time.Minute),
+		Fresh: true, Generation: 1, Next: noon.Add(6 * time.Minute), Last: noon.Add(5 * time.Minute), LastJobOutcome: scheduler.Succeeded,
 		LastJob: n.list(scheduler.Filter{})[4].ID, LastOutcome: scheduler.Succeeded, Ticks: 5,
 	}, n.status("s", func(s scheduler.ScheduleStatus) bool { return s.LastOutcome != "" }))
 }

@@ -77,9 +77,9 @@ const redraw = () => redrawIn(main, shown.identity, shown.draw?.() ?? []);
 function show(draw, address) {
   const isOtherPage = shown.identity !== undefined && shown.identity !== identity(current());
   shown = {address, identity: identity(current()), draw, time: new Date()};
+  markPlace({...current(), page: current().page || firstPlace()});
   redraw();
   entitle(main, 'Tenure');
-  markPlace({...current(), page: current().page || firstPlace()});
   searchForm.hidden = !may('search');
   if (arriving) scrollTo(0, 0);
   if (isOtherPage) main.querySelector('h1')?.focus();

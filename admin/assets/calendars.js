@@ -65,7 +65,7 @@ function inBase64(file) {
 async function datesIn(file, tz) {
   if (file.size > maxFileBytes) throw refusal('the file is too large: the limit is 8 MiB', 'file');
   const {dates} = await post('calendars/read-file', {file: file.name, content_base64: await inBase64(file), tz}).catch(error => {
-    throw refusal(error.message, 'file');
+    throw refusal(error.message.replace('--tz', 'the zone of the file'), error.message.includes('--tz') ? 'tz' : 'file');
   });
   return dates;
 }

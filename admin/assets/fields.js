@@ -18,6 +18,9 @@ const inputs = {
 // A scope can have a comma in it.
 const ownInputs = {oauth_scopes: 'lines'};
 
+// For any other number or duration, the API takes 0 to mean that none is given.
+const takeZero = ['priority', 'overlap', 'in', 'jitter', 'call_wait'];
+
 const examples = {
   'duration': ' Such as 90s or 7d.',
   'time': ' Such as 2027-01-04T12:00:00Z.',
@@ -37,7 +40,7 @@ function formField({name, label, shape, hint, main, required, options}) {
     options: options && ['', ...options],
     hint: sentence + (examples[shape] ?? ''),
     advanced: !main && !required,
-    takesZero: name === 'priority',
+    refusesZero: ['int', 'number', 'duration'].includes(shape) && !takeZero.includes(name),
   };
 }
 

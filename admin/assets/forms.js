@@ -25,7 +25,7 @@ const types = {
   json: {show: jsonText, read: parseJSON, area: true},
 };
 
-// A field is {name, label, type, hint, required, options, advanced}. Its type is one of the above, "check", "choice" or "file".
+// A field is {name, label, type, hint, required, options, advanced, refusesZero}. Its type is one of the above, "check", "choice" or "file".
 // It can also be "checks", whose options are each {value, hint}.
 function control(field, value, state) {
   const {name, required} = field;
@@ -65,7 +65,7 @@ function readField(form, field) {
   if (field.type === 'file') return input.files[0];
   if (input.value.trim() === '') return undefined;
   if (field.type === 'choice' || (field.type === 'word' && input.value === input.defaultValue)) return input.value;
-  if (field.type === 'number' && Number(input.value) === 0 && !field.takesZero) {
+  if (field.refusesZero && /^\s*0*\.?0*[a-z]*\s*$/.test(input.value) && input.value.includes('0')) {
     throw refusal('0 would count as if this were empty, and would stop nothing. Leave it empty, or use Pause to stop the work.', field.name);
   }
   try {

@@ -28,7 +28,7 @@ export async function job({queue, id, incarnation}) {
     json(j.workflow ? 'State' : 'Progress', j.progress),
     json('Result', j.result),
     chunks.length > 0 && card(chunks.length < mostChunks ? 'Stream' : `Stream: the last ${mostChunks} chunks`, block(chunks.map(chunkLine).join('\n'))),
-    lines.length > 0 && card('Log', block(lines.flatMap(logLine).join('\n'))),
+    lines.length > 0 && card('Log', block(lines.flatMap((line, i) => logLine(line, lines[i - 1], j.workflow)).join('\n'))),
     (j.errors ?? []).toReversed().map(e => card([`Attempt ${e.attempt} failed `, dim(when(e.at), ` on ${e.node}`)], block(e.text, 'red'))),
   ];
 }
@@ -55,11 +55,11 @@ async function readStream({queue, id, incarnation}) {
 
 const chunkLine = ({step, value}) => `${step ? `[${step}] ` : ''}${JSON.stringify(value)}`;
 
-function logLine(line, i, lines) {
-  const last = lines[i - 1];
+// A run has a new token after each wait, and a job only with a new attempt. A retry counts those from 1 again.
+function logLine(line, last, isOfRun) {
   const dropped = line.number - 1 - (last?.token === line.token ? last.number : 0);
   return [
-    (last?.attempt !== line.attempt || last.node !== line.node) && `--- attempt ${line.attempt}, on ${line.node}`,
+    (last?.attempt !== line.attempt || last.node !== line.node || (!isOfRun && last.token !== line.token)) && `--- attempt ${line.attempt}, on ${line.node}`,
     dropped > 0 && `--- ${counted(dropped, 'line')} dropped`,
     [new Date(line.at).toLocaleTimeString([], {hour12: false}), line.level, line.step && `[${line.step}]`, line.text].filter(Boolean).join(' '),
   ].filter(Boolean);

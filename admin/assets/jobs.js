@@ -7,7 +7,7 @@ import {actOnAll, actOnTicked, cancel, remove, retry, tickBox, unfinished} from 
 import {badge, bar, card, count, dim, empty, h, heading, link, table, when} from './dom.js';
 import {jobFields} from './fields.js';
 import {formButton} from './forms.js';
-import {chips, filterBox, labelOf, listed, pager, queueChoice, tabs, timeChooser} from './lists.js';
+import {chips, filterBox, hasHalfALabel, labelAdvice, listed, pager, queueChoice, tabs, timeChooser} from './lists.js';
 import {may, session} from './session.js';
 
 const states = ['scheduled', 'ready', 'running', 'waiting', 'succeeded', 'failed', 'cancelled', 'expired', 'corrupt'];
@@ -23,9 +23,9 @@ let drawnPage;
 
 async function list(title, values, workflows) {
   const {queue, menu} = await queueChoice(values);
-  const anyState = {...pick(values, 'search', 'since', 'kind', ...linkedFilters), ids: values.id, label: labelOf(values), queue, only_workflows: workflows};
+  const anyState = {...pick(values, 'search', 'since', 'kind', 'label', ...linkedFilters), ids: values.id, queue, only_workflows: workflows};
   const filter = {...anyState, state: values.state === 'unfinished' ? unfinished : values.state};
-  const [latest, counts, groups] = await Promise.all([
+  const [latest, counts, groups] = hasHalfALabel(values) ? [{items: []}] : await Promise.all([
     listed('jobs/list', {...filter, ...pick(values, 'after', 'after_incarnation'), why: true}),
     may('jobs/counts') ? get('jobs/counts', anyState) : undefined,
     values.state === 'failed' && !values.cause && may('jobs/dead-letters') && get('jobs/dead-letters', {...anyState, limit: shownGroups}),
@@ -48,6 +48,7 @@ async function list(title, values, workflows) {
 }
 
 function nothing(filter) {
+  if (hasHalfALabel(filter)) return empty(labelAdvice);
   const name = ['kind', 'tenant', 'schedule', 'batch'].find(exact => filter[exact]);
   if (name) {
     const loosened = h('a', {href: here({[name]: undefined, search: filter[name]})}, `Search for ${filter[name]} as part of a name.`);

@@ -57,8 +57,10 @@ const times = [['', 'Any time'], ['1h', 'The last hour'], ['1d', 'The last day']
 
 export const timeChooser = values => chooser('Time', values.since ?? '', times, since => here({since}));
 
-// labelOf leaves out a label that is still being typed.
-export const labelOf = values => values.label?.includes('=') ? values.label : undefined;
+// A label that is still being typed matches nothing. Were it ignored, an action on all that match would take everything.
+export const hasHalfALabel = values => Boolean(values.label) && !/^[^=]+=./.test(values.label);
+
+export const labelAdvice = 'A label is a name and a value, such as order=1234.';
 
 // tabs filter by one value of the address. counts is optional.
 export function tabs(name, choices, counts) {

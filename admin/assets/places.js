@@ -1,7 +1,7 @@
 // The links at the top. Each leads back to its list as that was left, in the queue that was last looked at.
 
 import {href} from './address.js';
-import {may} from './session.js';
+import {may, session} from './session.js';
 
 const links = [...document.querySelectorAll('nav a')];
 const listsOfOneQueue = ['jobs', 'runs', 'batches', 'tenants', 'calendars'];
@@ -9,6 +9,14 @@ const filters = new Map();
 let queue;
 
 const pagesOf = a => a.dataset.pages.split(' ');
+
+// isOpen says whether the caller's role and scope let it read a list.
+function isOpen(a) {
+  const [page] = pagesOf(a);
+  const {queues, topics, tenant} = session.caller ?? {};
+  const isOutOfScope = (listsOfOneQueue.includes(page) && topics && !queues) || (page === 'calendars' && tenant);
+  return may(a.dataset.route) && !isOutOfScope;
+}
 
 // listAt is the address of a list, with the filters that it had.
 export function listAt(page) {
@@ -22,10 +30,10 @@ export function markPlace({page, values}) {
   filters.set(page, kept);
   for (const a of links) {
     a.href = listAt(pagesOf(a)[0]);
-    a.hidden = !may(a.dataset.route);
+    a.hidden = !isOpen(a);
     a.ariaCurrent = pagesOf(a).includes(page) ? 'page' : null;
   }
 }
 
 // firstPlace is the first list that the caller may read.
-export const firstPlace = () => links.find(a => may(a.dataset.route))?.dataset.pages.split(' ')[0] ?? 'overview';
+export const firstPlace = () => links.find(isOpen)?.dataset.pages.split(' ')[0] ?? 'overview';

@@ -28,9 +28,9 @@ export function endpoints(home) {
   };
   const form = {title: 'Add an endpoint', label: 'Add', fields: [nameField, urlField, ...typeFields(home)], save};
   return () => [
-    bar(heading('Endpoints'), dim(`${count(home.endpoints.length)} of at most ${count(home.max_endpoints)}`), formButton('Add an endpoint', 'Endpoints', 'create', form)),
+    bar(heading('Endpoints'), dim(`${count(home.made)} of at most ${count(home.max_endpoints)}`), formButton('Add an endpoint', 'Endpoints', 'create', form)),
     card('', home.endpoints.length === 0 ? empty('You have none yet. Add one, and we post your events to it.') : table(home.endpoints, e => e.name, [
-      ['Endpoint', e => [link(e.label, 'endpoint', {name: e.name}), h('div.dim', e.url)], 'name'],
+      ['Endpoint', e => [link(e.label, 'endpoint', {name: e.name}), h('div.dim', e.host)], 'name'],
       ['State', e => badge(e.state)],
       ['Event types', typesOf, 'name'],
       ['Last success', e => when(e.last_success)],
@@ -39,7 +39,7 @@ export function endpoints(home) {
 }
 
 const meanings = {
-  failing: 'The last delivery failed. We keep trying.',
+  failing: 'The last delivery failed.',
   paused: 'Events wait until you resume it.',
   disabled: 'It has failed for too long, or has answered 410. Mend it, and then resume it.',
 };

@@ -75,7 +75,7 @@ function showError(error) {
   if (error.code === 'unauthenticated') {
     document.querySelector('nav').hidden = true;
     show(() => [heading('This link has been used, or has run out'), card('', empty('Go back to where you opened it, and open it again.'))]);
-  } else if (error.code === 'not_found' || error.code === 'forbidden') {
+  } else if (['not_found', 'forbidden', 'invalid'].includes(error.code)) {
     show(() => [heading('Not found'), card('', empty('That does not exist, or is no longer kept.'))]);
   } else {
     outage.textContent = `This page may be out of date: ${error.message}. It keeps trying.`;

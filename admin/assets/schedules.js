@@ -101,7 +101,12 @@ function backfilled(s, receipts) {
 }
 
 function backfillButton(s) {
-  const save = async period => `${subjectOf(s)}: ${backfilled(s, await post('schedules/backfill', {...refOf(s), ...period}))}.`;
+  const save = async period => {
+    const receipts = await post('schedules/backfill', {...refOf(s), ...period}).catch(error => {
+      throw Object.assign(error, {field: error.field ?? (error.code === 'invalid' ? 'from' : undefined)});
+    });
+    return `${subjectOf(s)}: ${backfilled(s, receipts)}.`;
+  };
   return formButton('Backfill a period', subjectOf(s), 'schedules/backfill', {label: 'Backfill', fields: backfillFields, save});
 }
 

@@ -6,7 +6,7 @@ import {get, post} from './api.js';
 import {badge, bar, card, content, count, dim, empty, facts, h, heading, json, labelTexts, link, moment, omission, table, when} from './dom.js';
 import {topicFields} from './fields.js';
 import {formButton, settingsOf} from './forms.js';
-import {PastTheEnd, filterBox, labelOf, listed, pager, timeChooser} from './lists.js';
+import {PastTheEnd, filterBox, hasHalfALabel, labelAdvice, listed, pager, timeChooser} from './lists.js';
 import {answer} from './webhook.js';
 
 const eventsPerPage = 25;
@@ -47,13 +47,18 @@ async function latestEvents(t, after) {
   return {items: items.toReversed(), more: items.length > 0 && oldest > t.first};
 }
 
+// eventsOf returns a page of them, and what to say if that is empty.
+async function eventsOf(t, {after, label, since}) {
+  if (hasHalfALabel({label})) return [{items: []}, labelAdvice];
+  if (label || since) return [await listed('events/list', {topic: t.name, after, label, since, limit: eventsPerPage}), 'No event matches these filters.'];
+  return [await latestEvents(t, after), 'It retains no event.'];
+}
+
 export async function topic(values) {
-  const {name, after, since} = values;
-  const label = labelOf(values);
-  const isFiltered = label || since;
+  const {name} = values;
+  const isFiltered = values.label || values.since;
   const t = await get('topics/get', {name});
-  const page = isFiltered ? await listed('events/list', {topic: name, after, label, since, limit: eventsPerPage}) : await latestEvents(t, after);
-  const nothing = isFiltered ? 'No event matches these filters.' : 'It retains no event.';
+  const [page, nothing] = await eventsOf(t, values);
   return () => [
     bar(heading(t.name, marks(t)), h('a.tab', {href: href('webhooks', {topic: name})}, 'Its webhooks'), limitsButton(t)),
     bar(filterBox('Label, as order=1234', 'label'), timeChooser(values)),

@@ -3,6 +3,7 @@ package portal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"strings"
 	"time"
@@ -10,14 +11,19 @@ import (
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/webhook"
+
+	"github.com/tenure/tenure/internal/service"
+	"github.com/tenure/tenure/store"
 )
 
 // An endpoint is a webhook, as its customer sees it.
 type endpoint struct {
 	// Name is the stored one, and Label that without the tenant in front.
-	Name  string   `json:"name"`
-	Label string   `json:"label"`
-	URL   string   `json:"url"`
+	Name  string `json:"name"`
+	Label string `json:"label"`
+	// A list has only the host, since the rest can have a token.
+	Host  string   `json:"host"`
+	URL   string   `json:"url,omitempty"`
 	Types []string `json:"types"`
 	api.Version
 	// State is active, failing, paused or disabled.
@@ -35,7 +41,6 @@ func (c customer) endpointOf(w api.Webhook) endpoint {
 	e := endpoint{
 		Name:        w.Name,
 		Label:       strings.TrimPrefix(w.Name, c.ownPrefix()),
-		URL:         w.URL,
 		Types:       append([]string{}, w.Types...),
 		Version:     api.Version{Incarnation: w.Incarnation, Generation: w.Generation},
 		State:       api.WebhookActive,
@@ -44,6 +49,9 @@ func (c customer) endpointOf(w api.Webhook) endpoint {
 		LastSuccess: w.Status.LastSuccess,
 		NextAttempt: w.Status.NextAttempt,
 		OverlapEnds: w.OverlapEnds,
+	}
+	if u, err := url.Parse(w.URL); err == nil {
+		e.Host = u.Host
 	}
 	switch w.Status.State {
 	case api.WebhookPaused, api.WebhookDisabled, api.WebhookFailing:
@@ -59,6 +67,7 @@ type home struct {
 	Colour       string          `json:"colour"`
 	EventTypes   []api.EventType `json:"event_types"`
 	MaxEndpoints int             `json:"max_endpoints"`
+	Made         int             `json:"made"` // how many count towards that
 	Writes       bool            `json:"writes"`
 	Endpoints    []endpoint      `json:"endpoints"`
 }
@@ -79,13 +88,23 @@ func (c customer) home(ctx context.Context, _ api.Nothing) (home, error) {
 	page, err := call(ctx, c, api.WebhooksList.Operation, api.WebhookQuery{Topic: c.topic(), Searching: api.Searching{Paging: api.Paging{Limit: api.MaxPage}}})
 	for _, w := range page.Items {
 		h.Endpoints = append(h.Endpoints, c.endpointOf(w))
+		if strings.HasPrefix(w.Name, c.ownPrefix()) {
+			h.Made++
+		}
 	}
 	return h, err
 }
 
+// endpoint has the whole URL, which the API masks, since a customer has to be able to edit its own.
 func (c customer) endpoint(ctx context.Context, n api.Named) (endpoint, error) {
 	w, err := call(ctx, c, api.WebhooksGet, n)
-	return c.endpointOf(w), err
+	if err != nil {
+		return endpoint{}, err
+	}
+	stored, err := c.service.Hooks.Webhook(w.Name).AsSeen(w.Incarnation).Get(ctx)
+	e := c.endpointOf(w)
+	e.URL = stored.URL
+	return e, err
 }
 
 // An edit is all that a customer can set.
@@ -121,6 +140,9 @@ func (c customer) create(ctx context.Context, e edit) (api.Named, error) {
 		return api.Named{}, err
 	}
 	_, err := call(ctx, c, api.WebhooksCreate, api.WebhookSpec{Name: name, Topic: c.topic(), URL: e.URL, Types: e.Types})
+	if api.CodeOf(err) == api.Forbidden && !c.ReadOnly && !errors.Is(err, service.ErrAtCap) {
+		err = store.ErrExists // on another of the tenant's topics
+	}
 	return api.Named{Name: name}, err
 }
 
@@ -132,7 +154,11 @@ func (c customer) update(ctx context.Context, e edit) (api.Nothing, error) {
 	}
 	w.URL = e.URL
 	w.Types = e.Types
-	return call(ctx, c, api.WebhooksUpdate, api.WebhookUpdate{WebhookSpec: w.WebhookSpec, Version: e.Version})
+	_, err = call(ctx, c, api.WebhooksUpdate, api.WebhookUpdate{WebhookSpec: w.WebhookSpec, Version: e.Version})
+	if api.CodeOf(err) == api.Invalid {
+		err = mistake{field: "url", text: "this endpoint has credentials, which do not follow it to another address: give the whole address, or add a new endpoint"}
+	}
+	return api.Nothing{}, err
 }
 
 type secret struct {

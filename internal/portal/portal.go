@@ -105,7 +105,7 @@ type customer struct {
 
 func asCustomer[In, Out any](cfg Config, do func(customer, context.Context, In) (Out, error)) func(*http.Request, In) (Out, error) {
 	return func(r *http.Request, in In) (out Out, _ error) {
-		caller, err := cfg.Service.Keys().ByVisit(r.Context(), httpapi.Token(r))
+		caller, err := cfg.Service.ByVisit(r.Context(), httpapi.Token(r))
 		if err != nil {
 			return out, err
 		}

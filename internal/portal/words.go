@@ -52,6 +52,8 @@ func answerOf(a api.Attempt) string {
 		return strings.TrimSpace(fmt.Sprint(a.Code, " ", a.Excerpt))
 	case strings.Contains(a.Excerpt, refusedAddress):
 		return "The address is not a public one."
+	case strings.HasPrefix(a.Excerpt, "no OAuth token"):
+		return "No OAuth token was issued for the call."
 	case strings.Contains(a.Excerpt, "no answer within"):
 		return "No answer came in time."
 	case strings.Contains(a.Excerpt, "certificate"):

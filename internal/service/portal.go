@@ -72,9 +72,22 @@ func (s *Service) linkToPortal(ctx context.Context, n api.NewPortalLink) (api.Po
 		return api.PortalLink{}, err
 	}
 	expires := time.Now().UTC().Add(life)
-	code, err := s.keys.PortalLink(ctx, v.Caller, n.Tenant, n.Topic, expires)
+	code, err := s.keys.PortalLink(ctx, v.Caller, auth.Grant{Tenant: n.Tenant, Topic: n.Topic, Incarnation: topic.Incarnation}, expires)
 	// After the # the code reaches no log, and nothing that only fetches the page can use it up.
 	return api.PortalLink{URL: strings.TrimSuffix(cmp.Or(spec.URL, "/portal"), "/") + "/#link=" + code, ExpiresAt: expires}, err
+}
+
+// ByVisit returns the customer who has the token of a visit to the portal. The visit ends with its topic, as when the tenant is erased.
+func (s *Service) ByVisit(ctx context.Context, token string) (auth.Caller, error) {
+	caller, grant, err := s.keys.ByVisit(ctx, token)
+	if err != nil {
+		return auth.Caller{}, err
+	}
+	topic, err := s.Hooks.Topic(grant.Topic).Get(ctx)
+	if unlessAbsent(err) == nil && topic.Incarnation != grant.Incarnation {
+		err = &api.Error{Code: api.Unauthenticated, Message: "the topic of this visit has been deleted"}
+	}
+	return caller, err
 }
 
 // revealRoute is no operation of the API: only the portal shows a secret that is stored.
@@ -107,7 +120,7 @@ func (s *Service) withinCap(ctx context.Context, w api.WebhookSpec, put func(con
 		return secretOf(w.Name, forReceiver), err
 	}
 
-	if _, err := s.checkCap(ctx, w.Name); err != nil {
+	if _, err := s.checkCap(ctx, w); err != nil {
 		return api.Secret{}, err
 	}
 	forReceiver, err := put(ctx, w.Spec())
@@ -115,25 +128,26 @@ func (s *Service) withinCap(ctx context.Context, w api.WebhookSpec, put func(con
 		return secretOf(w.Name, forReceiver), err
 	}
 	ctx = context.WithoutCancel(ctx) // a caller who hangs up must not get past the cap
-	if incarnation, err := s.checkCap(ctx, w.Name); errors.Is(err, ErrAtCap) {
+	if incarnation, err := s.checkCap(ctx, w); errors.Is(err, ErrAtCap) {
 		return api.Secret{}, errors.Join(err, s.Hooks.Webhook(w.Name).AsSeen(incarnation).Delete(ctx))
 	}
 	return secretOf(w.Name, forReceiver), nil
 }
 
-// checkCap fails if the webhooks that the caller's tenant has made before the named one fill the cap. It returns the incarnation of that, if it exists.
-func (s *Service) checkCap(ctx context.Context, name string) (incarnation int64, _ error) {
+// checkCap fails if the webhooks that the caller's tenant has made on a topic before this one fill the cap. It returns the incarnation of that, if it exists.
+func (s *Service) checkCap(ctx context.Context, w api.WebhookSpec) (incarnation int64, _ error) {
 	spec, err := s.PortalSettings(ctx)
 	if err != nil {
 		return 0, err
 	}
-	own, err := seq.Collect(views(s.Hooks.Webhooks(ctx, webhook.Filter{Prefix: visitOf(ctx).ownPrefix()}), func(w webhook.Info, _ error) webhook.Info { return w }), 0)
+	made := s.Hooks.Webhooks(ctx, webhook.Filter{Prefix: visitOf(ctx).ownPrefix(), Topic: w.Topic})
+	own, err := seq.Collect(views(made, func(info webhook.Info, _ error) webhook.Info { return info }), 0)
 	if err != nil {
 		return 0, err
 	}
 	slices.SortStableFunc(own, func(a, b webhook.Info) int { return cmp.Compare(a.Incarnation, b.Incarnation) })
 	earlier := len(own)
-	if i := slices.IndexFunc(own, func(w webhook.Info) bool { return w.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(own, func(info webhook.Info) bool { return info.Name == w.Name }); i >= 0 {
 		earlier = i
 		incarnation = own[i].Incarnation
 	}

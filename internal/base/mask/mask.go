@@ -49,8 +49,14 @@ func URL(text string, level Level) string {
 // RestoreURL fills in the path and the query that are hidden in given, from the URL that is stored.
 func RestoreURL(given, stored string) (string, error) {
 	u, err := url.Parse(given)
-	if err != nil || u.Path != "/"+Hidden && u.RawQuery != Hidden {
+	if err != nil {
 		return given, nil //nolint:nilerr // whoever checks the URL says what is wrong with it
+	}
+	if stored != "" && given != stored && addsToHidden(u) {
+		return given, check.Refuse(`the URL has "` + Hidden + `" with something added, and that stands only for a whole path or query: give the real one`)
+	}
+	if u.Path != "/"+Hidden && u.RawQuery != Hidden {
+		return given, nil
 	}
 	if !SameOrigin(given, stored) {
 		return given, check.Refuse(`the URL's path or query is "` + Hidden + `", which keeps what is stored for the same host, and nothing is: give the real one`)
@@ -65,6 +71,12 @@ func RestoreURL(given, stored string) (string, error) {
 	}
 	u.Fragment = old.Fragment
 	return u.String(), nil
+}
+
+// addsToHidden reports whether someone has edited a URL as it was shown, which would put the mask in place of the token.
+func addsToHidden(u *url.URL) bool {
+	return u.Path != "/"+Hidden && slices.Contains(strings.Split(u.Path, "/"), Hidden) ||
+		u.RawQuery != Hidden && slices.Contains(strings.Split(u.RawQuery, "&"), Hidden)
 }
 
 // SameOrigin reports whether two URLs have the same scheme and host.

@@ -19,8 +19,9 @@ type Grant struct {
 	Queue  string `json:"queue"`
 	ID     string `json:"id"`
 	Tenant string `json:"tenant,omitempty"`
-	// Topic is set in place of the job, for the portal: see portal.go.
-	Topic string `json:"topic,omitempty"`
+	// Topic and its Incarnation are set in place of the job, for the portal: see portal.go.
+	Topic       string `json:"topic,omitempty"`
+	Incarnation int64  `json:"incarnation,omitempty"`
 	// Token is that of a job which is to be finished. It is never stored.
 	Token string `json:"-"`
 }

@@ -20,8 +20,9 @@ const (
 )
 
 // PortalLink returns the code of a link for one tenant and topic.
-func (ks *Keys) PortalLink(ctx context.Context, issuer Caller, tenant, topic string, expires time.Time) (code string, _ error) {
-	return ks.Grant(ctx, issuer, Grant{Route: linkRoute, Tenant: tenant, Topic: topic}, expires)
+func (ks *Keys) PortalLink(ctx context.Context, issuer Caller, g Grant, expires time.Time) (code string, _ error) {
+	g.Route = linkRoute
+	return ks.Grant(ctx, issuer, g, expires)
 }
 
 // EnterPortal uses up a link's code, and returns the token of a visit. That ends early if the key that made the link is revoked.
@@ -34,7 +35,9 @@ func (ks *Keys) EnterPortal(ctx context.Context, code string) (token string, _ e
 		return "", errNoGrant
 	}
 	issuer := Caller{Identity: api.Identity{Name: link.Name}, hash: link.KeyHash}
-	token, put := ks.newGrant(issuer, Grant{Route: visitRoute, Tenant: link.Grant.Tenant, Topic: link.Grant.Topic}, time.Now().Add(VisitLife))
+	visit := *link.Grant
+	visit.Route = visitRoute
+	token, put := ks.newGrant(issuer, visit, time.Now().Add(VisitLife))
 	useUp := kv.Write{Verb: "open a link to the portal", Guards: []kv.Guard{kv.Present(path)}, Ops: []kv.Op{kv.Delete(path)}}
 	_, err = ks.db.Committer().Commit(ctx, useUp, put)
 	ks.forget(path)
@@ -45,17 +48,17 @@ func (ks *Keys) EnterPortal(ctx context.Context, code string) (token string, _ e
 }
 
 // ByVisit returns the customer who has such a token. Its scope has one topic.
-func (ks *Keys) ByVisit(ctx context.Context, token string) (Caller, error) {
+func (ks *Keys) ByVisit(ctx context.Context, token string) (Caller, *Grant, error) {
 	_, s, err := ks.findGrant(ctx, token)
 	if err != nil {
-		return Caller{}, err
+		return Caller{}, nil, err
 	}
 	if s.Grant.Route != visitRoute {
-		return Caller{}, errNoGrant
+		return Caller{}, nil, errNoGrant
 	}
 	scope := api.Scope{Tenant: s.Grant.Tenant, Topics: []string{s.Grant.Topic}}
 	return Caller{
 		Identity:  api.Identity{Name: "portal of " + scope.Tenant, Role: api.CustomerRole, Scope: scope},
 		Allowance: api.Allowance{Rate: visitRate},
-	}, nil
+	}, s.Grant, nil
 }

@@ -63,7 +63,7 @@ func TestAnOperatorFindsAndFixesWhatIsStuck(t *testing.T) {
 	require.Equal(t, scheduler.Ready, Must(s.jobs.Queue("payments").Job("charge-1041").Get(Context(t)))(t).State)
 	b.click("Delete", "")
 	b.click("Delete", "cannot be undone")
-	b.sees("Job charge-1041: deleted.", "This queue has no jobs")
+	b.sees("Job charge-1041: deleted.", "No job matches these filters")
 
 	// A refresh shows a new job, and leaves alone what is being typed.
 	b.visit("jobs", "reminder-1043")

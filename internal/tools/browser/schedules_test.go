@@ -70,7 +70,9 @@ func TestCalendarsAndTheTicksThatMadeNoJob(t *testing.T) {
 	b.click("Backfill these", "paused")
 	b.click("Backfill these", "2 paused ticks")
 	b.sees("2 jobs enqueued")
-	Until(t, "both have ended", func() bool { return b.eval("document.querySelectorAll('td[data-title=State] .badge.red').length") == "2" })
+	Until(t, "both have ended", func() bool {
+		return b.eval("document.querySelectorAll('td[data-title=State] .badge.red').length") == "2"
+	})
 
 	clock.Advance(24 * time.Hour)
 	b.visit("schedules", "failing")
