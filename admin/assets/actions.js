@@ -50,15 +50,15 @@ export const explain = error => error.status || error.certain ? error.message : 
 // action is a button that posts a body to a route.
 //
 // question, if there is one, is asked first; it can be a function that reads what it needs. done is what has then happened, or a
-// function of the answer that says so or throws. then is an address to go to afterwards.
-export function action(label, subject, route, body, {done, question, then, slot}) {
+// function of the answer that says so or throws. goTo is an address to go to afterwards.
+export function action(label, subject, route, body, {done, question, goTo, slot}) {
   return button(label, subject, route, async () => {
     const asked = typeof question === 'function' ? await question().catch(asCertain) : question;
     if (asked && !await confirm(asked, label)) return;
     sayBusy(`${subject}: ${label}…`);
     const answer = await post(route, body);
     sayDone(`${subject}: `, typeof done === 'function' ? done(answer) : done, '.');
-    if (then) location.hash = then;
+    if (goTo) location.hash = goTo;
   }, {slot, danger: route.endsWith('delete')});
 }
 

@@ -74,6 +74,6 @@ function buttons(b) {
       {done: answer => `${counted(answer.count, 'member')} retried`, question: `Retry the ${counted(unsuccessful(b), 'member')} of batch ${name} that did not succeed?`}),
     b.state === 'open' && action('Close', subject, 'batches/close', ref, {done: 'closed', question: `Close batch ${name}? Only its own members can then add to it.`}),
     !hasEnded(b) && action('Cancel batch', subject, 'batches/cancel', ref, {done: 'cancelled', question: `Cancel batch ${name}, and its ${counted(b.unfinished, 'unfinished member')}?`}),
-    hasEnded(b) && action('Delete', subject, 'batches/delete', asShown, {done: 'deleted', question: `Delete batch ${name}? Its members stay.`, then: listAt('batches')}),
+    hasEnded(b) && action('Delete', subject, 'batches/delete', asShown, {done: 'deleted', question: `Delete batch ${name}? Its members stay.`, goTo: listAt('batches')}),
   ];
 }

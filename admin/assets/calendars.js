@@ -42,7 +42,7 @@ export async function calendar({queue, name, month}) {
   return () => [
     bar(heading(name),
       formButton('Edit', subject, 'calendars/update', edit),
-      action('Delete', subject, 'calendars/delete', {queue, name, ...seen(c)}, {done: 'deleted', question: `Delete calendar ${name}?`, then: listAt('calendars')})),
+      action('Delete', subject, 'calendars/delete', {queue, name, ...seen(c)}, {done: 'deleted', question: `Delete calendar ${name}?`, goTo: listAt('calendars')})),
     h('div.grid', monthCard(c.dates, month), card('Calendar', facts([
       ['Queue', c.queue],
       ['Entries', count(c.dates.length)],

@@ -61,7 +61,7 @@ function deleteButton(j) {
     `Delete ${subjectOf(j).replace(/^./, first => first.toLowerCase())}? This cannot be undone.`,
     owed.length > 0 && `These undos will then never run: ${owed.join(', ')}. To run them, ${isFinal(j) ? 'retry' : 'cancel'} the run instead.`,
   ];
-  return action('Delete', subjectOf(j), 'jobs/delete', {...asShown(j), force: owed.length > 0}, {done: 'deleted', question, then: listAt(j.workflow ? 'runs' : 'jobs')});
+  return action('Delete', subjectOf(j), 'jobs/delete', {...asShown(j), force: owed.length > 0}, {done: 'deleted', question, goTo: listAt(j.workflow ? 'runs' : 'jobs')});
 }
 
 // A message goes to whichever run has the id, so the page looks first whether that is still the one that it has shown.

@@ -32,7 +32,8 @@ async function list(title, values, workflows) {
   ]);
   const mayAct = [retry, cancel, remove].some(action => may(action.route));
   return () => {
-    const page = drawnPage = session.ticked.size > 0 ? drawnPage : latest;
+    if (session.ticked.size === 0) drawnPage = latest;
+    const page = drawnPage;
     return [
       bar(heading(title), menu(), enqueueButton(queue, workflows)),
       bar(filterBox('Part of a kind, tenant, schedule or batch'), filterBox('Exact kind', 'kind'), filterBox('Exact id', 'id'),

@@ -89,7 +89,7 @@ function buttons(home, e) {
     button('Show secret', subject, 'secret', async () => present(e, await post('secret', ref))),
     button('Rotate secret', subject, 'rotate', () => rotate(e, ref)),
     pauseOrResume(subject, '', ref, e.state === 'paused' || e.state === 'disabled'),
-    action('Delete', subject, 'delete', ref, {done: 'deleted', question: `Delete endpoint ${e.label}? Events that wait for it are not sent.`, then: href('endpoints')}),
+    action('Delete', subject, 'delete', ref, {done: 'deleted', question: `Delete endpoint ${e.label}? Events that wait for it are not sent.`, goTo: href('endpoints')}),
   ];
 }
 

@@ -123,7 +123,7 @@ function buttons(s, afterDelete) {
     !s.corrupt && action('Run now', subject, 'schedules/trigger', ref, {done: ({id}) => ['enqueued job ', link(id, 'job', {queue, id})]}),
     !s.corrupt && pauseOrResume(subject, 'schedules/', ref, s.paused),
     !s.corrupt && editButton(s),
-    action('Delete', subject, 'schedules/delete', ref, {done: 'deleted', question: `Delete schedule ${name} of queue ${queue}? Its jobs stay.`, then: afterDelete}),
+    action('Delete', subject, 'schedules/delete', ref, {done: 'deleted', question: `Delete schedule ${name} of queue ${queue}? Its jobs stay.`, goTo: afterDelete}),
   ];
 }
 

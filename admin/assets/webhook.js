@@ -67,7 +67,7 @@ function buttons(w, next, hasLosses) {
     !w.corrupt && editButton(w),
     !w.corrupt && rotateButton(w),
     action('Delete', subject, 'webhooks/delete', ref,
-      {done: 'deleted', question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, then: listAt('webhooks')}),
+      {done: 'deleted', question: `Delete webhook ${name}, with its cursor and its secret? This cannot be undone.`, goTo: listAt('webhooks')}),
   ];
 }
 
