@@ -130,6 +130,7 @@ func TestEveryOperationIsServedAndHasACommand(t *testing.T) {
 	without := []string{
 		"jobs/enqueue", "workflows/start", "events/publish", "queues/put", "topics/put", "schedules/create", "schedules/update", "webhooks/put",
 		"schedules/preview", "jobs/counts", "jobs/ids", "queues/names", "overview", "charts", "search", "nodes",
+		"calendars/create", "calendars/update", "calendars/read-file",
 	}
 	endpoints := service.New(service.Config{}).Endpoints()
 	declared := regexp.MustCompile(`(?m)^\t(\w+) += (?:read|write|list)\[.*?\]\("([\w/-]+)"`).FindAllStringSubmatch(sourceOf(t, "../../api/*.go"), -1)
