@@ -197,7 +197,8 @@ func TestPythonsOwnTraps(t *testing.T) {
 
 	s.enqueue(t, "untidy", "untidy", "{}")
 	s.outcome(t, "untidy", scheduler.Failed)
-	s.step(t, "untidy", "undo", scheduler.Succeeded)
+	undo := call(t, s.node, api.WorkflowsStep, api.StepName{JobLookup: api.JobLookup{JobName: s.name("untidy")}, Step: "undo"})
+	require.Equal(t, scheduler.Succeeded, undo.State)
 
 	s.enqueue(t, "await", "interrupted", "{}", func(j *api.NewJob) { j.MaxAttempts = 1 })
 	s.worker.await(t, "^holding ", 1)
