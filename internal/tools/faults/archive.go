@@ -30,7 +30,7 @@ func (r *run) readArchive(ctx context.Context) error {
 	}
 	rows, _ := conn.Query(ctx, "SELECT 'queues/' || queue || '/jobs/' || id, incarnation, state, finished FROM tenure_jobs") // collecting gives the error
 	jobs, badJobs := pgx.CollectRows(rows, pgx.RowToStructByPos[check.Row])
-	rows, _ = conn.Query(ctx, "SELECT number, id, convert_from(payload, 'UTF8'), revision FROM tenure_events")
+	rows, _ = conn.Query(ctx, "SELECT number, id, convert_from(payload, 'UTF8'), revision FROM tenure_events WHERE topic = $1", check.Topic)
 	events, badEvents := pgx.CollectRows(rows, pgx.RowToStructByPos[check.EventRow])
 	r.journal.SetArchive(jobs, events)
 	return errors.Join(badJobs, badEvents, conn.Close(ctx))
