@@ -48,6 +48,16 @@ func (j *judge) isRecall(c Change) bool {
 	return is.final() && is.Recalled != 0
 }
 
+// isPartOfRecall is true of a put that brings back one of such a job's other keys, as a step of a run.
+func (j *judge) isPartOfRecall(c Change) bool {
+	part := strings.Split(c.Key, "/")
+	if c.Created == 0 || part[0] != "jobs" || len(part) < 4 {
+		return false
+	}
+	record := j.put("queues/" + part[1] + "/jobs/" + part[2])
+	return record.Created == record.Revision && j.isRecall(record)
+}
+
 // leftOnlyIfArchived checks that a job goes only after it is archived, and comes back only as it last was.
 func (j *judge) leftOnlyIfArchived(c Change) {
 	if dir(c.Key) == "archive/gaps/" {

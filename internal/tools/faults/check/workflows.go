@@ -51,6 +51,7 @@ func isSignal(key string) bool {
 // runMovedRightly is G13.
 func (j *judge) runMovedRightly(c Change) {
 	switch folder := dir(c.Key); {
+	case j.isPartOfRecall(c):
 	case c.Created == 0:
 		if isSignal(c.Key) {
 			j.signalWasNotLost(c)
