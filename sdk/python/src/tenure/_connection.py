@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -18,6 +19,13 @@ from ._slots import Slots
 from ._values import encode
 
 TASK_NUMBER = re.compile(rb'"task":(\d+)')
+
+
+def _kill(link: asyncio.subprocess.Process) -> None:
+    """link.kill would reap a process that has just ended, and asyncio would then warn that it cannot find that."""
+    if link.returncode is None:
+        with contextlib.suppress(OSError):
+            os.kill(link.pid, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
 
 
 class Connection:
@@ -55,8 +63,7 @@ class Connection:
                 self.send(encode(self._settings) + b"\n")
                 await self._listen(link, session)
             finally:
-                with contextlib.suppress(ProcessLookupError):
-                    link.kill()
+                _kill(link)
                 await link.communicate()
         finally:
             session.close()
