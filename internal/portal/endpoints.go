@@ -10,10 +10,9 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/base/check"
-	"github.com/tenure/tenure/webhook"
-
 	"github.com/tenure/tenure/internal/service"
 	"github.com/tenure/tenure/store"
+	"github.com/tenure/tenure/webhook"
 )
 
 // An endpoint is a webhook, as its customer sees it.
@@ -35,12 +34,10 @@ type endpoint struct {
 	OverlapEnds time.Time        `json:"overlap_ends,omitzero"`
 }
 
-func (c customer) ownPrefix() string { return url.PathEscape(c.Tenant) + "/" }
-
 func (c customer) endpointOf(w api.Webhook) endpoint {
 	e := endpoint{
 		Name:        w.Name,
-		Label:       strings.TrimPrefix(w.Name, c.ownPrefix()),
+		Label:       strings.TrimPrefix(w.Name, c.OwnPrefix()),
 		Types:       append([]string{}, w.Types...),
 		Version:     api.Version{Incarnation: w.Incarnation, Generation: w.Generation},
 		State:       api.WebhookActive,
@@ -88,7 +85,7 @@ func (c customer) home(ctx context.Context, _ api.Nothing) (home, error) {
 	page, err := call(ctx, c, api.WebhooksList.Operation, api.WebhookQuery{Topic: c.topic(), Searching: api.Searching{Paging: api.Paging{Limit: api.MaxPage}}})
 	for _, w := range page.Items {
 		h.Endpoints = append(h.Endpoints, c.endpointOf(w))
-		if strings.HasPrefix(w.Name, c.ownPrefix()) {
+		if strings.HasPrefix(w.Name, c.OwnPrefix()) {
 			h.Made++
 		}
 	}
@@ -132,7 +129,7 @@ func (c customer) checkEdit(e edit) error {
 }
 
 func (c customer) create(ctx context.Context, e edit) (api.Named, error) {
-	name := c.ownPrefix() + e.Name
+	name := c.OwnPrefix() + e.Name
 	if e.Name == "" || check.Name("", name) != nil {
 		return api.Named{}, mistake{field: "name", text: "the name is missing or too long, or has a character that cannot be shown"}
 	}

@@ -140,7 +140,7 @@ func (s *Service) checkCap(ctx context.Context, w api.WebhookSpec) (incarnation 
 	if err != nil {
 		return 0, err
 	}
-	made := s.Hooks.Webhooks(ctx, webhook.Filter{Prefix: visitOf(ctx).ownPrefix(), Topic: w.Topic})
+	made := s.Hooks.Webhooks(ctx, webhook.Filter{Prefix: visitOf(ctx).OwnPrefix(), Topic: w.Topic})
 	own, err := seq.Collect(views(made, func(info webhook.Info, _ error) webhook.Info { return info }), 0)
 	if err != nil {
 		return 0, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
@@ -57,12 +56,9 @@ func (v *visit) outOfScope(noun, name string) error {
 	return forbid(fmt.Sprintf("%s %.300q is outside the scope of %q", noun, name, v.Name))
 }
 
-// ownPrefix starts each name that the caller's tenant has chosen.
-func (v *visit) ownPrefix() string { return url.PathEscape(v.Tenant) + "/" }
-
 // own puts the caller's tenant in front of a name, unless it is there.
 func (v *visit) own(name string) string {
-	prefix := v.ownPrefix()
+	prefix := v.OwnPrefix()
 	if v.Tenant == "" || name == "" || strings.HasPrefix(name, prefix) {
 		return name
 	}

@@ -111,6 +111,7 @@ func (e *BatchEnd) dueParts() []string {
 	return slices.DeleteFunc(parts, func(part string) bool { return !e.followUps[part].Exists() })
 }
 
+// writes ends with one write for each of the parts.
 func (e *BatchEnd) writes(parts []string) []kv.Write {
 	q := e.queue
 	b := e.batch

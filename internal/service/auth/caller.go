@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"net/url"
+
 	"github.com/tenure/tenure/api"
 )
 
@@ -42,6 +44,9 @@ type Caller struct {
 func Trusted(name string) Caller {
 	return Caller{Identity: api.Identity{Name: name, Role: api.AdminRole}, Allowance: api.Allowance{Rate: Unlimited, MaxWaits: Unlimited}}
 }
+
+// OwnPrefix starts each name that the caller's tenant has chosen.
+func (c Caller) OwnPrefix() string { return url.PathEscape(c.Tenant) + "/" }
 
 // WhileValid returns a context that ends once the caller's key is revoked, or its session ends. Call stop when the request is over.
 func (c Caller) WhileValid(ctx context.Context) (_ context.Context, stop func()) {
