@@ -26,9 +26,23 @@ const (
 
 type payload struct {
 	Text string `json:"text"`
+	Sent int64  `json:"sent,omitempty"` // in microseconds since 1970
 }
 
 var hundredBytes = payload{Text: strings.Repeat("x", 100-len(`{"text":""}`))}
+
+// sentAt is a hundred bytes too, which say when their job was meant to be enqueued.
+func sentAt(at time.Time) payload {
+	return payload{Text: hundredBytes.Text[len(`,"sent":1234567890123456`):], Sent: at.UnixMicro()}
+}
+
+// due is when the job was sent, if the payload says so, or else the time that its queue gives.
+func (p payload) due(scheduled time.Time) time.Time {
+	if p.Sent == 0 {
+		return scheduled
+	}
+	return time.UnixMicro(p.Sent)
+}
 
 // A queue is what Tenure and its peers have in common.
 type queue interface {

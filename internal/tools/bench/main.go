@@ -57,6 +57,7 @@ var trials = []trial{
 	{figures: []string{"rate_achieved"}, round: rateAchieved},
 	{figures: []string{"idle_queue_kib"}, round: idleQueues},
 	{figures: []string{"workflow_vs_dbos"}, round: workflowVsDBOS},
+	{figures: []string{"workflow_vs_restate"}, round: workflowVsRestate},
 	{figures: []string{"node_vs_bullmq"}, round: nodeVsBullMQ},
 	{figures: []string{"node_workflow_vs_restate"}, round: nodeWorkflowVsRestate},
 	{figures: []string{"batch_vs_plain"}, round: batchVsPlain},
@@ -73,7 +74,9 @@ var trials = []trial{
 	{figures: []string{"archive_search_growth"}, round: archiveSearchGrowth("archive_search_growth", inSQLite), long: true},
 	{figures: []string{"archive_search_growth_postgres"}, round: archiveSearchGrowth("archive_search_growth_postgres", inPostgres), long: true},
 	{figures: []string{"batch_1m_s"}, round: millionMembers, long: true},
-	{figures: []string{"soak_db_growth", "soak_file_growth", "soak_rss_growth"}, round: soak, long: true},
+	{figures: []string{"sustained_vs_river"}, round: sustainedVsRiver, long: true},
+	{figures: []string{"sustained_on_etcd"}, round: sustained("sustained_on_etcd", (*lab).steadyOnEtcd), long: true},
+	{figures: []string{"sustained_with_archive"}, round: sustained("sustained_with_archive", func(l *lab) steadyContender { return l.steadyOnServe() }), long: true},
 }
 
 func main() {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -124,4 +125,24 @@ func resident(pid int) (float64, error) {
 		_, err = fmt.Sscan(string(statm), &size, &pages)
 	}
 	return pages * float64(os.Getpagesize()) / (1 << 20), err
+}
+
+// allocated is a process's memory without the files that it maps, in MiB.
+func allocated(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // a process that has ended has none
+	_, line, _ := strings.Cut(string(status), "RssAnon:")
+	var kib float64
+	_, _ = fmt.Sscan(line, &kib)
+	return kib / 1024
+}
+
+// allocatedWithChildren suits PostgreSQL, which has a process for each connection.
+func allocatedWithChildren(pid int) float64 {
+	mib := allocated(pid)
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid)) // likewise
+	for child := range strings.FieldsSeq(string(children)) {
+		id, _ := strconv.Atoi(child)
+		mib += allocated(id)
+	}
+	return mib
 }

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -19,6 +20,10 @@ import (
 	"syscall"
 	"time"
 
+	restate "github.com/restatedev/sdk-go"
+	restateserver "github.com/restatedev/sdk-go/server"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tenure/tenure/internal/tools/cluster"
 )
 
@@ -27,6 +32,27 @@ var restatePartitions = flag.Int("restate-partitions", 2, "how many Restate has"
 // Restate asks GitHub for its latest version as it starts, and no setting turns that off. So the benchmark runs Restate's side in a copy
 // of itself, in a network namespace that has only loopback. This variable gives that copy its language and the lab's folder.
 const restateVariable = "TENURE_BENCH_RESTATE"
+
+const inGo = "Go"
+
+func workflowVsRestate(ctx context.Context, l *lab) error {
+	return l.compare("workflow_vs_restate", "runs/s",
+		side{name: "Tenure", measure: func() (float64, error) { return l.withWorkflows(ctx, workflowRate) }},
+		side{name: "Restate", measure: func() (float64, error) { return l.measureRestate(ctx, inGo) }})
+}
+
+func countStepsOnRestate(ctx restate.WorkflowContext, steps int) (count int, err error) {
+	for i := 0; i < steps && err == nil; i++ {
+		count, err = restate.Run(ctx, func(restate.RunContext) (int, error) { return count + 1, nil })
+	}
+	return count, err
+}
+
+// serveCounting is the workflow's service in Go. It runs in its callers' process, as Tenure's worker does.
+func serveCounting(ctx context.Context, address string) error {
+	counting := restate.NewWorkflow("counting").Handler("run", restate.NewWorkflowHandler(countStepsOnRestate))
+	return restateserver.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(counting).Start(ctx, address)
+}
 
 // measureRestate returns the runs a second of a workflow in a language.
 func (l *lab) measureRestate(ctx context.Context, language string) (float64, error) {
@@ -53,12 +79,21 @@ func (l *lab) measureRestate(ctx context.Context, language string) (float64, err
 
 // printRestate is what that copy does.
 func printRestate(ctx context.Context, setting string) error {
-	_, dir, _ := strings.Cut(setting, " ")
+	language, dir, _ := strings.Cut(setting, " ")
 	l := &lab{dir: dir}
 	if err := cluster.Run(ctx, "", "ip", "link", "set", "lo", "up"); err != nil {
 		return err
 	}
 	address := cluster.FreeAddresses(ctx, 1)[0]
+	if language == inGo {
+		serving, stop := context.WithCancel(ctx)
+		var service errgroup.Group
+		service.Go(func() error { return serveCounting(serving, address) })
+		rate, err := l.withRestate(ctx, address, workflowRate)
+		stop()
+		fmt.Print(rate)
+		return errors.Join(err, service.Wait())
+	}
 	_, port, _ := net.SplitHostPort(address)
 	service, err := l.startScript(ctx, nil, "node", "restate.js", port)
 	if err != nil {

@@ -24,7 +24,12 @@ type riverQueue struct {
 	client *river.Client[pgx.Tx]
 }
 
-func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time), measure func(queue) (float64, error)) (_ float64, err error) {
+func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time), measure func(queue) (float64, error)) (float64, error) {
+	return l.onRiverKeeping(ctx, 24*time.Hour, slots, handle, func(q riverQueue) (float64, error) { return measure(q) })
+}
+
+// onRiverKeeping has River delete the jobs that succeeded longer ago than keep.
+func (l *lab) onRiverKeeping(ctx context.Context, keep time.Duration, slots int, handle func(due time.Time), measure func(riverQueue) (float64, error)) (_ float64, err error) {
 	url, err := l.postgresURL(ctx)
 	if err != nil {
 		return 0, err
@@ -46,7 +51,7 @@ func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time)
 		return 0, err
 	}
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[payload]) error {
-		handle(job.ScheduledAt)
+		handle(job.Args.due(job.ScheduledAt))
 		return nil
 	}))
 	q.client, err = river.NewClient(driver, &river.Config{
@@ -55,6 +60,8 @@ func (l *lab) onRiver(ctx context.Context, slots int, handle func(due time.Time)
 		FetchCooldown:     2 * time.Millisecond,
 		FetchPollInterval: 20 * time.Millisecond,
 		Logger:            quiet,
+
+		CompletedJobRetentionPeriod: keep,
 	})
 	if err != nil {
 		return 0, err

@@ -59,8 +59,8 @@ func (q tenureQueue) start(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = scheduler.Handle(q.jobs, kind, func(_ context.Context, job *scheduler.Attempt, _ payload) error {
-			q.handle(job.ScheduledAt())
+		err = scheduler.Handle(q.jobs, kind, func(_ context.Context, job *scheduler.Attempt, args payload) error {
+			q.handle(args.due(job.ScheduledAt()))
 			return nil
 		})
 		if err != nil {

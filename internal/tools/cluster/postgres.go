@@ -110,3 +110,6 @@ func (p *Postgres) Close() {
 	p.Crash()
 	_ = os.RemoveAll(p.dir)
 }
+
+// PID is the id of a running server's first process.
+func (p *Postgres) PID() int { return p.cmd.Process.Pid }
