@@ -50,6 +50,12 @@ func Settings(dir string, quota int64, log *zap.Logger) *embed.Config {
 	settings.ListenPeerUrls = nil
 	settings.EnableGRPCGateway = false
 	settings.ZapLoggerBuilder = embed.NewZapLoggerBuilder(cmp.Or(log, lastWords()))
+
+	// A compaction syncs the disk and pauses after each batch. With etcd's batches of 1,000 it falls behind a busy store.
+	settings.CompactionBatchLimit = 2500
+	// etcd keeps its latest requests in memory, for a follower that is behind. It counts them, whatever their size,
+	// and its 5,000 take a GiB under load. A follower that is further behind gets a copy of the database.
+	settings.SnapshotCatchUpEntries = 1000
 	return settings
 }
 
@@ -58,8 +64,7 @@ func Alone(settings *embed.Config) *embed.Config {
 	settings.TickMs = 50
 	settings.ElectionMs = 250 // so it elects itself at once, and grants 1 s leases
 
-	// etcd keeps its latest requests by their number, whatever their size: in memory for
-	// followers, of which there are none, and on disk since its last snapshot.
+	// There is no follower to keep requests for. On disk etcd keeps them since its last snapshot, also by their number.
 	settings.SnapshotCatchUpEntries = 1
 	settings.SnapshotCount = 200
 	settings.MaxWalFiles = 2

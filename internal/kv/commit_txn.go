@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -54,6 +55,14 @@ type touched struct {
 	waived                []string
 }
 
+// spareTouched saves each commit from growing three sets.
+var spareTouched = sync.Pool{New: func() any { return &touched{} }}
+
+func (t *touched) recycle() {
+	*t = touched{guards: t.guards.emptied(), puts: t.puts.emptied(), deletes: t.deletes.emptied()}
+	spareTouched.Put(t)
+}
+
 func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
 	guards := 0
 	ops := 0
@@ -68,14 +77,15 @@ func (c *Committer) newTxn(writes []Write, trace string) (*txn, error) {
 		ops:    make([]Op, 0, min(ops, stockTxnOps)),
 	}
 	limit := c.cfg.MaxTxnOps - laneWidth
-	var seen touched
+	seen := spareTouched.Get().(*touched)
+	defer seen.recycle()
 	for i := range writes {
 		if key := writes[i].Waives; key != "" && !slices.Contains(seen.waived, key) {
 			seen.waived = append(seen.waived, key)
 		}
 	}
 	for i, w := range writes {
-		err := tx.add(i, c.localize(w), &seen)
+		err := tx.add(i, c.localize(w), seen)
 		if err == nil && tx.width > limit {
 			err = fmt.Errorf("the commit is %w: it needs more than %d guards or operations", check.ErrTooLarge, limit)
 		}

@@ -114,7 +114,7 @@ func urlSecrets(u *url.URL) []string {
 
 func orEmpty(h http.Header) http.Header {
 	if h == nil {
-		return make(http.Header, 16)
+		return make(http.Header, 14) // a call has 11, and a map for 15 is twice as large
 	}
 	return h
 }

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -84,9 +83,9 @@ func (d *Dispatcher) SettleSweep(jobs []schema.Job) {
 // A sweep is one round of jobs to delete or trim.
 type sweep struct {
 	*Dispatcher
-	now            stamp.Time
-	plan           *Plan
-	deletes, trims []schema.Job
+	now  stamp.Time
+	plan *Plan
+	jobs int // so far
 }
 
 func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
@@ -107,8 +106,6 @@ func (d *Dispatcher) sweep(now stamp.Time, plan *Plan) {
 	for d.keptForID.len() > 0 && s.hasRoom() && s.reached(d.keptForID.top().Enqueued.Add(d.limits.Dedup)) {
 		s.remove(d.keptForID.top())
 	}
-	plan.Sweeps = slices.Collect(slices.Chunk(s.deletes, jobsPerSweep))
-	plan.Trims = slices.Collect(slices.Chunk(s.trims, jobsPerSweep))
 	plan.AwaitsArchive = plan.AwaitsArchive || d.unarchived.len() > 0
 	d.sweeping = len(plan.Sweeps) + len(plan.Trims)
 }
@@ -137,7 +134,7 @@ func (s *sweep) isPast(keep schema.Retention, count int, finished stamp.Time) bo
 	return exceeds(count, keep.Count) || keep.Age > 0 && s.reached(finished.Add(keep.Age))
 }
 
-func (s *sweep) hasRoom() bool { return len(s.deletes)+len(s.trims) < jobsPerRound }
+func (s *sweep) hasRoom() bool { return s.jobs < jobsPerRound }
 
 // reached reports whether an age has been reached, and otherwise asks to be woken then. One
 // that was long past when the term began counts only after [stamp.Probation].
@@ -169,7 +166,7 @@ func (s *sweep) remove(j *job) {
 		return
 	}
 	s.hold(j, j.Record)
-	s.deletes = append(s.deletes, j.Job)
+	s.plan.Sweeps = s.add(s.plan.Sweeps, j)
 }
 
 // trim leaves only the job's record, which keeps its id taken.
@@ -178,5 +175,16 @@ func (s *sweep) trim(j *job) {
 		return
 	}
 	s.hold(j, j.WithoutParts())
-	s.trims = append(s.trims, j.Job)
+	s.plan.Trims = s.add(s.plan.Trims, j)
+}
+
+// add puts a job in the last of some commits, or in a new one.
+func (s *sweep) add(commits [][]schema.Job, j *job) [][]schema.Job {
+	if len(commits) == 0 || len(commits[len(commits)-1]) == jobsPerSweep {
+		commits = append(commits, make([]schema.Job, 0, jobsPerSweep))
+	}
+	last := &commits[len(commits)-1]
+	*last = append(*last, j.Job)
+	s.jobs++
+	return commits
 }

@@ -28,6 +28,7 @@ type Index struct {
 	queues   map[string]*queue
 	listing  bool
 	outcomes map[schema.State]int64
+	scratch  schema.Job // saves an allocation for each record
 }
 
 // New returns an index of a part of [schema.AllQueuesSpan]. Its methods wait until it runs.
@@ -84,9 +85,9 @@ func (x *Index) applyJob(q *queue, id string, e kv.Entry) {
 		q.delete(id)
 		return
 	}
-	var j schema.Job
+	j := &x.scratch
 	_ = j.Decode(id, e) // its phase shows the error
-	newState := q.set(&j)
+	newState := q.set(j)
 	if newState && j.State.Final() && !x.listing {
 		x.outcomes[j.State]++
 	}

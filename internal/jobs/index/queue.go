@@ -108,10 +108,10 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	state := unique.Make(j.State)
 	newState = state != e.state && j.Recalled == 0
 	e.state = state
-	e.kind = unique.Make(j.Kind)
-	e.schedule = unique.Make(j.Schedule)
-	e.tenant = unique.Make(j.Tenant)
-	e.batch = unique.Make(j.Batch)
+	e.kind = intern(e.kind, j.Kind)
+	e.schedule = intern(e.schedule, j.Schedule)
+	e.tenant = intern(e.tenant, j.Tenant)
+	e.batch = intern(e.batch, j.Batch)
 	e.run = j.Run
 	e.handedOff = j.HandedOff
 	e.enqueued = j.Enqueued
@@ -130,10 +130,23 @@ func (q *queue) set(j *schema.Job) (newState bool) {
 	e.needs = j.Needs
 	e.trimmed = j.Trimmed
 	e.reopened = j.Reopened
-	e.worker = unique.Make(j.Worker)
+	e.worker = intern(e.worker, j.Worker)
 	e.labels = j.Labels
 	return newState
 }
+
+// intern is [unique.Make], without its lookup for a value that is unchanged or empty.
+func intern(old unique.Handle[string], value string) unique.Handle[string] {
+	switch {
+	case value == "":
+		return empty
+	case old != unique.Handle[string]{} && old.Value() == value:
+		return old
+	}
+	return unique.Make(value)
+}
+
+var empty = unique.Make("")
 
 func (q *queue) delete(id string) {
 	if e := q.byID[id]; e != nil {

@@ -22,7 +22,7 @@ func (l *Leader) sweeps(plan *dispatch.Plan, w *writer) (commits []commit) {
 			if err := recordGap(ctx); err != nil {
 				return 0, err
 			}
-			writes := make([]kv.Write, len(jobs))
+			writes := make([]kv.Write, len(jobs), len(jobs)+1) // the commit adds its fence
 			for i := range jobs {
 				writes[i] = l.queue.UnlessStarting(write(&jobs[i]), &jobs[i])
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tenure/tenure/internal/base/label"
@@ -183,9 +184,17 @@ func (j *Job) IsAheadInKey(other *Job) bool {
 	return j.Precedes(other)
 }
 
+// spareRecords are what the encoder is given. Given a job's own record, it would move the whole job to the heap.
+var spareRecords = sync.Pool{New: func() any { return &Record{} }}
+
 // encode returns the record as it is stored.
 func (j *Job) encode() []byte {
-	return lossless.EncodeFlat(&j.Record, j.Unknown, 160+len(j.Worker)+len(j.Trace)+len(j.Body))
+	record := spareRecords.Get().(*Record)
+	*record = j.Record
+	data := lossless.EncodeFlat(record, j.Unknown, 160+len(j.Worker)+len(j.Trace)+len(j.Body))
+	*record = Record{}
+	spareRecords.Put(record)
+	return data
 }
 
 // Decode reads a job's record into j. It fills in the job's identity even if the record is

@@ -78,7 +78,7 @@ func (a *attempt) finish(r result) {
 	if r.called && r.err == nil && !hasOutput {
 		change := a.writes().Succeed(a.job, nil, a.session.worker.now())
 		if change.OnlyRecord() {
-			a.session.successes.add(success{attempt: a, change: change})
+			a.session.successes.add(a, change.Write)
 			return
 		}
 	}

@@ -177,11 +177,13 @@ func drainThreeNodes(ctx context.Context, l *lab) error {
 }
 
 // inParallel makes n calls from 64 goroutines.
-func inParallel(n int, call func(i int) error) error {
+func inParallel(n int, call func(i int) error) error { return fromCallers(64, n, call) }
+
+func fromCallers(goroutines, n int, call func(i int) error) error {
 	var callers errgroup.Group
-	for first := range 64 {
+	for first := range goroutines {
 		callers.Go(func() (err error) {
-			for i := first; i < n && err == nil; i += 64 {
+			for i := first; i < n && err == nil; i += goroutines {
 				err = call(i)
 			}
 			return err

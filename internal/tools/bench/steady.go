@@ -15,6 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// steadyCallers are so many that the time for one call does not limit the rate.
+const steadyCallers = 512
+
 // Callers wait while either of these is passed, so they are held to the rate that the whole system keeps up with.
 const (
 	mostBacklog     = 10_000
@@ -85,7 +88,7 @@ func (q steady) sustain(ctx context.Context, m *meter, length time.Duration) (h 
 func (q steady) flatOut(ctx context.Context, m *meter, length time.Duration) (readings []reading, _ error) {
 	var isFull, isOver atomic.Bool
 	callers, calling := errgroup.WithContext(ctx)
-	for range 64 {
+	for range steadyCallers {
 		callers.Go(func() (err error) {
 			for err == nil && !isOver.Load() {
 				if isFull.Load() || m.backlog() > mostBacklog {
@@ -155,23 +158,29 @@ func peak(readings []reading) (most reading) {
 	return most
 }
 
-// paced returns the 99th percentile from enqueue to start. A job's wait counts from when it should have been sent, so a
-// stall that holds up the callers counts too.
+// paced returns the 99th percentile from enqueue to start, once the jobs of the faster time before have been deleted. A job's wait
+// counts from when it should have been sent, so a stall that holds up the callers counts too.
 func (q steady) paced(ctx context.Context, m *meter, rate float64, length time.Duration) (time.Duration, error) {
+	send := func(n int) error {
+		began := time.Now()
+		err := fromCallers(steadyCallers, n, func(i int) error {
+			at := began.Add(time.Duration(float64(i) / rate * float64(time.Second)))
+			time.Sleep(time.Until(at))
+			m.sent.Add(1)
+			return q.enqueue(ctx, sentAt(at))
+		})
+		if err != nil {
+			return err
+		}
+		return m.drained(ctx)
+	}
+	if err := send(int(rate * retention.Seconds())); err != nil {
+		return 0, err
+	}
 	n := int(rate * length.Seconds())
 	waits := make(chan time.Duration, 2*n) // with room for jobs that start twice, which fails the trial
 	m.waits.Store(&waits)
-	began := time.Now()
-	err := inParallel(n, func(i int) error {
-		at := began.Add(time.Duration(float64(i) / rate * float64(time.Second)))
-		time.Sleep(time.Until(at))
-		m.sent.Add(1)
-		return q.enqueue(ctx, sentAt(at))
-	})
-	if err != nil {
-		return 0, err
-	}
-	if err := m.drained(ctx); err != nil {
+	if err := send(n); err != nil {
 		return 0, err
 	}
 	sorted := make([]time.Duration, n)
