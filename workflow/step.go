@@ -28,7 +28,7 @@ func (s *Step) try() *steps.Try { return kv.Reveal(*s) }
 
 // ID is an idempotency key: 32 characters that are the same for every attempt at this step of this run.
 // A step gets a new ID only from a [Retry], and only if its undo has succeeded, or the retry names it.
-func (s *Step) ID() string { return s.try().ID }
+func (s *Step) ID() string { return s.try().ID() }
 
 // Attempt is 1 for the first, and counts those that have failed.
 func (s *Step) Attempt() int { return s.try().Number }

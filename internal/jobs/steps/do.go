@@ -25,13 +25,17 @@ import (
 type Try struct {
 	Call   *handler.Call
 	Name   string
-	ID     string
 	Number int
 	Source handler.Source
+
+	edition int32
 
 	mu     sync.Mutex
 	staged []store.Write
 }
+
+// ID is the same for each attempt at the step. It is a hash that most steps never ask for.
+func (t *Try) ID() string { return idOfStep(t.Call, t.Name, t.edition) }
 
 // Stage adds writes to commit with the step's result.
 func (t *Try) Stage(writes ...store.Write) {
@@ -62,7 +66,7 @@ func (s *step) try(ctx context.Context, policy handler.Policy, shape handler.Sha
 	if s.Until > r.now() {
 		return s.park(s.Until)
 	}
-	try := &Try{Call: r.Call, Name: s.Name, ID: s.id(), Number: s.Attempts + 1}
+	try := &Try{Call: r.Call, Name: s.Name, Number: s.Attempts + 1, edition: s.Edition}
 	try.Source = r.sourceOf(s.Name, try.Number)
 	r.Call.Stream.Forget(r.hasStreamedAll)
 	r.Call.Stream.Begin(try.Source, 0)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/stamp"
+	"github.com/tenure/tenure/internal/jobs/handler"
 	"github.com/tenure/tenure/internal/jobs/schema"
 )
 
@@ -142,7 +143,11 @@ func (s *step) follow(u *undo) {
 }
 
 // id is the idempotency key of the step.
-func (s *step) id() string { return s.run.Call.Seed.Derive(strconv.Itoa(int(s.Edition)), s.Name) }
+func (s *step) id() string { return idOfStep(s.run.Call, s.Name, s.Edition) }
+
+func idOfStep(call *handler.Call, name string, edition int32) string {
+	return call.Seed.Derive(strconv.Itoa(int(edition)), name)
+}
 
 // claimName checks the name of a step or an undo. The caller holds the mutex.
 func (r *Run) claimName(b *branch, name string) error {

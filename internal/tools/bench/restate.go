@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,7 +28,10 @@ import (
 	"github.com/tenure/tenure/internal/tools/cluster"
 )
 
-var restatePartitions = flag.Int("restate-partitions", 2, "how many Restate has")
+var restatePartitions = flag.Int("restate-partitions", 0, "how many Restate has, in place of the number that suits each language best")
+
+// bestPartitions were found by trying 1, 2 and 4.
+var bestPartitions = map[string]int{inGo: 1, typescript.name: 2}
 
 // Restate asks GitHub for its latest version as it starts, and no setting turns that off. So the benchmark runs Restate's side in a copy
 // of itself, in a network namespace that has only loopback. This variable gives that copy its language and the lab's folder.
@@ -81,6 +85,7 @@ func (l *lab) measureRestate(ctx context.Context, language string) (float64, err
 func printRestate(ctx context.Context, setting string) error {
 	language, dir, _ := strings.Cut(setting, " ")
 	l := &lab{dir: dir}
+	*restatePartitions = cmp.Or(*restatePartitions, bestPartitions[language])
 	if err := cluster.Run(ctx, "", "ip", "link", "set", "lo", "up"); err != nil {
 		return err
 	}

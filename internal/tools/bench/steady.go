@@ -21,7 +21,7 @@ const steadyCallers = 512
 // Callers wait while either of these is passed, so they are held to the rate that the whole system keeps up with.
 const (
 	mostBacklog     = 10_000
-	mostDatabaseMiB = 1024
+	mostDatabaseMiB = 768
 )
 
 // mostGrowth is how much larger the database and the memory may be in the last third of a run than in the third before.
