@@ -38,7 +38,7 @@ linters:
         - (net.Conn).Close
         - (net.Listener).Close
         - (*crypto/tls.Conn).Close
-    # Imports point down only: see docs/architecture.md. Each rule lists what a layer
+    # Imports point down only: see docs/inside/architecture.md. Each rule lists what a layer
     # may not import.
     depguard:
       rules:

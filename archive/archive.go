@@ -64,6 +64,7 @@ func newDatabase(db *sql.DB, dialect *tables.Dialect) Database {
 
 // Config configures an [Archive]. Give every process the same.
 type Config struct {
+	// Database holds the tables. It is required: see [SQLite] and [PostgreSQL].
 	Database Database
 	// Keep is how long finished jobs, events, delivery logs and the audit trail stay, unless their queue or topic has an ArchiveFor.
 	// The default is 90 days. Dead letters, and events that a webhook needs, stay for as long as they are owed.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	. "github.com/tenure/tenure/internal/testkit"
@@ -48,7 +49,7 @@ func TestManualLinksLeadSomewhere(t *testing.T) {
 		}
 		return all
 	}
-	for _, page := range append(Must(filepath.Glob("../docs/*.md"))(t), "../README.md") {
+	for _, page := range append(Must(filepath.Glob("../docs/*/*.md"))(t), "../README.md", "../docs/README.md", "../CHANGELOG.md") {
 		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(string(Must(os.ReadFile(page))(t)), "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(prose, -1) {
 			target := page
@@ -56,9 +57,8 @@ func TestManualLinksLeadSomewhere(t *testing.T) {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
 			_, err := os.Stat(target)
-			require.NoError(t, err, page)
-			if link[2] != "" {
-				require.Contains(t, anchors(target), link[2], page)
+			if assert.NoError(t, err, page) && link[2] != "" {
+				assert.Contains(t, anchors(target), link[2], page)
 			}
 		}
 	}
@@ -76,9 +76,9 @@ func TestManualQuotesCompiledCode(t *testing.T) {
 		return text
 	}
 	code := read("*/*.go", "../*/example*_test.go", "../*/*/example*_test.go")
-	samples := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../README.md", "../docs/*.md"), -1)
+	samples := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../README.md", "../docs/*/*.md"), -1)
 	require.NotEmpty(t, samples)
 	for _, sample := range samples {
-		require.True(t, strings.Contains(code, sample[1]), "no example has:\n%s", sample[1])
+		assert.True(t, strings.Contains(code, sample[1]), "no example has:\n%s", sample[1])
 	}
 }

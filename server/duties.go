@@ -126,7 +126,7 @@ func (m *Member) tendLearners() func() {
 
 func (m *Member) reportMetrics() error {
 	meter := cmp.Or(m.cfg.MeterProvider, otel.GetMeterProvider()).Meter("github.com/tenure/tenure/server")
-	members, badMembers := meter.Int64ObservableGauge("tenure.cluster.members", metric.WithDescription("Voting members, as healthy or away."))
+	members, badMembers := meter.Int64ObservableGauge("tenure.cluster.members", metric.WithDescription("Voting members, by `state`: healthy or away."))
 	spare, badSpare := meter.Int64ObservableGauge("tenure.cluster.spare", metric.WithDescription("How many more members can be lost."))
 	age, badAge := meter.Float64ObservableGauge("tenure.backup.age", metric.WithUnit("s"), metric.WithDescription("The age of the last backup in this member's folder."))
 	if err := errors.Join(badMembers, badSpare, badAge); err != nil {

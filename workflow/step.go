@@ -62,11 +62,13 @@ func Emit[T any](ctx context.Context, step *Step, chunk T) error {
 	return step.try().Call.Emit(ctx, step.try().Source, data)
 }
 
-// StepOptions are the timeout and the retries of a step. They mean what they do in [scheduler.Options], and have
-// the same defaults: no timeout, 20 attempts, and a back-off from a second to an hour.
+// StepOptions are the timeout and the retries of a step. They mean what they do in [scheduler.Options].
 type StepOptions struct {
-	Timeout             time.Duration
-	MaxAttempts         int
+	// Timeout limits each attempt. The default is none.
+	Timeout time.Duration
+	// MaxAttempts is how often the step is tried. The default is 20.
+	MaxAttempts int
+	// Backoff is the first wait between attempts, and MaxBackoff the longest. The defaults are a second and an hour.
 	Backoff, MaxBackoff time.Duration
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/base/check"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
 	"github.com/tenure/tenure/internal/kv"
@@ -100,7 +101,8 @@ func Handle[A, R any](s *scheduler.Scheduler, w Workflow[A, R], f Func[A, R]) er
 	// The arguments are decoded later, since a run whose arguments no longer decode must still be undone.
 	kind := scheduler.NewKind[json.RawMessage](w.Name()).With(w.options)
 	if messages := kv.Reveal(w); messages != nil {
-		kind = kv.With(kind, kv.Encode("", messages, nil).Value)
+		declared, _ := lossless.Encode(messages, nil) // names can always be written
+		kind = kv.With(kind, declared)
 	}
 	return scheduler.Handle(s, kind, func(ctx context.Context, job *scheduler.Attempt, data json.RawMessage) error {
 		call := kv.Reveal(*job)

@@ -1,5 +1,5 @@
 // Tenure runs a node with a dashboard, and inspects and changes jobs, schedules and
-// webhooks. Run "tenure help", or see docs/cli.md.
+// webhooks. Run "tenure help", or see docs/guides/command.md.
 package main
 
 import (

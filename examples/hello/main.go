@@ -8,9 +8,10 @@ import (
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/scheduler"
-	"github.com/tenure/tenure/store"
 	"github.com/tenure/tenure/store/embedded"
 )
+
+var invoice = scheduler.NewKind[string]("invoice")
 
 func main() {
 	if err := run(context.Background()); err != nil {
@@ -19,7 +20,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	etcd, err := embedded.Start(ctx, embedded.Config{}) // in production, leave this and the Client out
+	etcd, err := embedded.Start(ctx, embedded.Config{}) // a throwaway etcd, inside this process
 	if err != nil {
 		return err
 	}
@@ -30,14 +31,12 @@ func run(ctx context.Context) error {
 	}
 	defer node.Close()
 
-	working, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	ledger := store.NewCollection[string](node.Store, "ledger")
-	invoice := scheduler.NewKind[string]("invoice")
-	err = scheduler.Handle(node.Jobs, invoice, func(_ context.Context, job *scheduler.Attempt, order string) error {
-		job.OnSuccess(ledger.Create(order, "invoiced")) // commits with the job's success, or not at all
-		stop()
-		return nil
+	err = scheduler.Handle(node.Jobs, invoice, func(_ context.Context, _ *scheduler.Attempt, order string) error {
+		fmt.Println(order, "is invoiced")
+		stop()     // a service would go on
+		return nil // an error would have the job retried
 	})
 	if err != nil {
 		return err
@@ -45,14 +44,5 @@ func run(ctx context.Context) error {
 	if _, err := node.Jobs.Enqueue(ctx, invoice.Job("o-1")); err != nil {
 		return err
 	}
-	if err := node.Run(working); err != nil { // until stop is called; then it drains
-		return err
-	}
-
-	entry, err := ledger.Get(ctx, "o-1")
-	if err != nil {
-		return err
-	}
-	fmt.Println("o-1 is", entry.Value)
-	return nil
+	return node.Run(ctx) // works jobs until ctx ends
 }

@@ -1,4 +1,4 @@
-// Tutorial is the service that docs/tutorial.md builds. It needs an etcd, such as that of "tenure serve --ui-only".
+// Tutorial is the service that docs/guides/tutorial.md builds. It needs an etcd, such as that of "tenure serve --ui-only".
 package main
 
 import (

@@ -23,7 +23,7 @@ func (l lines) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// The steps are those of docs/tutorial.md.
+// The steps are those of docs/guides/tutorial.md.
 func TestTutorial(t *testing.T) {
 	logged := make(lines, 100)
 	log.SetOutput(logged)

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"flag"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -27,8 +25,6 @@ import (
 	"github.com/tenure/tenure/scheduler"
 	"github.com/tenure/tenure/webhook"
 )
-
-var update = flag.Bool("update", false, "write docs/routes.md")
 
 // lacking sets each field of a library's type in turn, and returns those that do not come back from the API's type.
 func lacking[Library, API any]() (paths []string) {
@@ -74,7 +70,7 @@ func lacking[Library, API any]() (paths []string) {
 }
 
 func TestEveryOptionOfTheLibraryIsInTheAPI(t *testing.T) {
-	const advice = "declare it in package api: see docs/contributing.md"
+	const advice = "declare it in package api: see docs/inside/contributing.md"
 	require.Empty(t, lacking[scheduler.Job, api.NewJob](), advice)
 	require.Empty(t, lacking[scheduler.QueueConfig, api.QueueSpec](), advice)
 	require.Empty(t, lacking[scheduler.TenantConfig, api.TenantSpec](), advice)
@@ -141,34 +137,4 @@ func TestEveryOperationIsServedAndHasACommand(t *testing.T) {
 		require.Equal(t, !slices.Contains(without, op[2]), hasCommand, "whether a command calls api.%s", op[1])
 	}
 	require.Len(t, endpoints, len(declared))
-}
-
-func TestTheManualListsEveryRoute(t *testing.T) {
-	var page strings.Builder
-	page.WriteString("# Routes\n\nThis page is made from package `api`. [The API](cli.md#the-api) has the rules that all routes share, and `api/openapi.json` on any\nserver explains each key. Keys in bold are required.\n\n| Route | Does | Keys | Roles |\n|---|---|---|---|\n")
-	endpoints := slices.SortedFunc(slices.Values(service.New(service.Config{}).Endpoints()), func(a, b service.Endpoint) int { return strings.Compare(a.Name, b.Name) })
-	listed := map[reflect.Type]string{}
-	for _, e := range endpoints {
-		var keys []string
-		for _, f := range field.In(reflect.New(e.In).Elem()) {
-			key := "`" + map[bool]string{true: f.Key, false: f.Name}[e.Write] + "`"
-			if f.Required {
-				key = "**" + key + "**"
-			}
-			if !slices.Contains([]string{"limit", "offset", "all"}, f.Key) {
-				keys = append(keys, key)
-			}
-		}
-		if first := listed[e.In]; first != "" && len(keys) > 5 {
-			keys = []string{"as `" + first + "`"}
-		} else {
-			listed[e.In] = e.Name
-		}
-		fmt.Fprintf(&page, "| %s `%s` | %s | %s | %s |\n", e.Method(), e.Name, e.Summary, strings.Join(keys, ", "), strings.Trim(fmt.Sprint(service.Roles(e.Route)), "[]"))
-	}
-	const path = "../../docs/routes.md"
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(page.String()), 0o600))
-	}
-	require.Equal(t, page.String(), string(Must(os.ReadFile(path))(t)), "run: go test ./internal/cli -run Manual -update")
 }

@@ -14,7 +14,7 @@ import (
 
 // Every command of the runbook must stand, and succeed, in the script that stages its symptoms.
 func TestRunbookIsRun(t *testing.T) {
-	runbook := string(testkit.Must(os.ReadFile("../../docs/runbook.md"))(t))
+	runbook := string(testkit.Must(os.ReadFile("../../docs/guides/runbook.md"))(t))
 	script := strings.Split(string(testkit.Must(os.ReadFile("testdata/script/runbook.txtar"))(t)), "\n")
 	commands := regexp.MustCompile("(?m)(?:^|`)(tenure [^`\n]+)").FindAllStringSubmatch(runbook, -1)
 	require.Greater(t, len(commands), 40)

@@ -164,7 +164,10 @@ func newShopOn(t *testing.T, st *store.Store, now time.Time) *shop {
 }
 
 // finish takes over from a process that died, and left a dump.
-func finish(t *testing.T, text string) {
+func finish(t *testing.T, text string) { finishAfter(t, text, func(*Etcd) {}) }
+
+// finishAfter first lets something else happen to the store.
+func finishAfter(t *testing.T, text string, first func(*Etcd)) {
 	etcd, expire := load(t, text)
 	format := Must(strconv.Atoi(etcd.Value("/tenure/format")))(t)
 	hasFormat2 := format >= 2
@@ -172,6 +175,7 @@ func finish(t *testing.T, text string) {
 	if format != kv.Format {
 		expire() // or the store cannot be upgraded
 	}
+	first(etcd)
 	s := newShop(t, etcd, taken.Add(15*time.Hour))
 	s.readJobs(t)
 	var partnerGot *tally

@@ -47,6 +47,9 @@ func collect(t *testing.T, reader metric.Reader) map[string]int64 {
 				}
 			}
 			for _, p := range points {
+				for _, label := range p.Attributes.ToSlice() {
+					require.Contains(t, m.Description, "`"+string(label.Key)+"`", "the manual would not list a label of %s", m.Name)
+				}
 				series[m.Name+" "+p.Attributes.Encoded(attribute.DefaultEncoder())] = p.Value
 			}
 		}

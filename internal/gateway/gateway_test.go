@@ -30,7 +30,7 @@ const adminKey = "the admin's key"
 
 type stage struct {
 	*tenure.Node
-	t    *testing.T
+	t    testing.TB
 	ctx  context.Context
 	etcd *Etcd
 	url  string
@@ -41,6 +41,10 @@ type stage struct {
 
 func newStage(t *testing.T, edits ...func(*tenure.Config)) *stage {
 	t.Parallel()
+	return startStage(t, edits...)
+}
+
+func startStage(t testing.TB, edits ...func(*tenure.Config)) *stage {
 	s := &stage{t: t, ctx: Context(t), etcd: Start(t)}
 	cfg := tenure.Config{Client: s.etcd.Client(), Admin: admin.Config{Writes: true, Keys: true, Tokens: []admin.Token{{Name: "admin", Secret: adminKey}}}}
 	for _, edit := range edits {

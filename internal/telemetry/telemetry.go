@@ -1,5 +1,5 @@
 // Package telemetry is the library's OpenTelemetry metrics and traces.
-// docs/production.md lists them.
+// docs/reference/metrics.md is made from the metrics' descriptions, which must name their labels.
 package telemetry
 
 import (
@@ -63,47 +63,47 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Recorder, 
 		return g
 	}
 	r.fenced = counter("tenure.commits.fenced", "Commits that etcd refused because their term or attempt was over.")
-	r.requests = counter("tenure.api.requests", "Requests to the API, by their error's code.")
-	r.terms = counter("tenure.terms", "Terms that this process has begun, each a change of leader.")
-	r.attempts = counter("tenure.job.attempts", "Attempts at jobs, by how they ended.")
-	r.lateness = seconds("tenure.job.lateness", "From when an attempt was due until its handler started.")
-	r.jobTime = seconds("tenure.job.duration", "How long handlers ran.")
-	r.depth.instrument = level("tenure.queue.depth", "Jobs without an outcome, in the queues that this process leads.")
-	r.tenantDepth.instrument = level("tenure.tenant.depth", "Each tenant's jobs without an outcome, in the queues that this process leads.")
-	r.slots.instrument = level("tenure.process.jobs", "Jobs that hold or wait for one of the process's slots, if it has a total capacity.")
+	r.requests = counter("tenure.api.requests", "Requests to the API, by `code`: ok, or that of their error.")
+	r.terms = counter("tenure.terms", "Changes of leader to this process, by `election`: dispatch for queues, number for topics, deliver for webhooks, or your own.")
+	r.attempts = counter("tenure.job.attempts", "Attempts, by `queue`, `kind` and `outcome`: succeeded, retried, failed, expired, handed_back, fenced or lost; for a run also parked, blocked or undone.")
+	r.lateness = seconds("tenure.job.lateness", "From when an attempt was due until its handler started, by `queue`.")
+	r.jobTime = seconds("tenure.job.duration", "How long handlers ran, by `queue` and `kind`.")
+	r.depth.instrument = level("tenure.queue.depth", "Unfinished jobs, by `queue` and `state`: scheduled, with runs that wait; ready; or running. The queue's leader reports it.")
+	r.tenantDepth.instrument = level("tenure.tenant.depth", "Unfinished jobs, by `queue`, `tenant` and `state`: pending or running. The queue's leader reports it.")
+	r.slots.instrument = level("tenure.process.jobs", "Jobs in a process that has a total capacity, by `state`: running, or pending until a slot is free.")
 	r.remoteWorkers.instrument = level("tenure.gateway.workers", "Remote workers that are connected to this process.")
-	r.expired = counter("tenure.job.expired", "Jobs that expired before they could start.")
-	r.merged = counter("tenure.job.merged", "Enqueues that met an unfinished job with their unique or debounce key.")
-	r.ticks = counter("tenure.ticks", "Ticks of schedules, by what became of them.")
-	r.batches = counter("tenure.batches", "Batches, by how they ended.")
-	r.blocked.instrument = level("tenure.workflow.blocked", "Runs that lack the code to go on, in the queues that this process leads.")
-	r.paused.instrument = level("tenure.queue.paused", "1 while a queue is paused, for the queues that this process leads.")
-	r.deadLetters.instrument = level("tenure.dead_letters", "Jobs that have failed for good and are still stored, in the queues that this process leads.")
-	r.deadLetterFill.instrument = level("tenure.dead_letters.cap_percent", "How much of their cap a queue's dead letters take. At 100, new jobs are refused.")
-	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by how they ended.")
-	r.unread = counter("tenure.workflow.unread_signals", "Signals that runs have ended without receiving, in the queues that this process leads.")
+	r.expired = counter("tenure.job.expired", "Jobs that expired before they could start, by `queue` and `kind`.")
+	r.merged = counter("tenure.job.merged", "Enqueues that met a job with their unique or debounce key, by `queue` and `outcome`: duplicate or replaced. Those inside other commits are not counted.")
+	r.ticks = counter("tenure.ticks", "Ticks of schedules, by `queue` and `fate`.")
+	r.batches = counter("tenure.batches", "Batches that ended, by `queue` and `outcome`: succeeded, failed or cancelled.")
+	r.blocked.instrument = level("tenure.workflow.blocked", "Runs that lack the code to go on, by `queue`. The queue's leader reports it.")
+	r.paused.instrument = level("tenure.queue.paused", "1 while a `queue` is paused. The queue's leader reports it.")
+	r.deadLetters.instrument = level("tenure.dead_letters", "Dead letters in etcd, by `queue`. The queue's leader reports it.")
+	r.deadLetterFill.instrument = level("tenure.dead_letters.cap_percent", "How much of their cap the dead letters of a `queue` take. At 100, new jobs are refused. The queue's leader reports it.")
+	r.steps = counter("tenure.workflow.steps", "Steps of workflows, by `queue`, `kind` and `outcome`: succeeded, retried or failed.")
+	r.unread = counter("tenure.workflow.unread_signals", "Signals that runs have ended without receiving, by `queue` and `kind`. The queue's leader reports it.")
 	var err error
-	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler."),
+	r.chunkSize, err = meter.Int64Histogram("tenure.chunk.size", metric.WithDescription("Jobs in each call of a chunk handler, by `kind`."),
 		metric.WithExplicitBucketBoundaries(1, 2, 5, 10, 25, 50, 100, 250, 1000))
 	errs = append(errs, err)
-	r.calls = counter("tenure.webhook.calls", "Calls to webhooks, by how they ended.")
-	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took.")
-	r.delivered = counter("tenure.webhook.delivered", "Events that receivers accepted.")
-	r.lost = counter("tenure.webhook.given_up", "Events that leaders gave up.")
-	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, for the topics that this process leads.")
-	r.held.instrument = level("tenure.webhook.held", "Events that wait behind an earlier one of their ordering key, for the topics that this process leads.")
-	r.failing.instrument = level("tenure.webhook.failing", "1 while a webhook has a call that waits for a retry, or has given up events in the last hour, for the topics that this process leads.")
+	r.calls = counter("tenure.webhook.calls", "Calls, by `webhook` and `outcome`: succeeded, failed, or blocked by the process's own settings.")
+	r.callTime = seconds("tenure.webhook.duration", "How long calls to webhooks took, by `outcome`.")
+	r.delivered = counter("tenure.webhook.delivered", "Events that receivers accepted, by `webhook`.")
+	r.lost = counter("tenure.webhook.given_up", "Events that were given up, by `webhook` and `reason`.")
+	r.lag.instrument = level("tenure.webhook.lag", "Events behind the cursor, by `webhook`. The topic's leader reports it.")
+	r.held.instrument = level("tenure.webhook.held", "Events that wait behind an earlier one of their ordering key, by `webhook`. The topic's leader reports it.")
+	r.failing.instrument = level("tenure.webhook.failing", "1 while a `webhook` has a call that waits for a retry, or has given up events in the last hour. The topic's leader reports it.")
 	r.archiveLag = gauge{shared: true, instrument: level("tenure.archive.lag_seconds", "How far the archive is behind etcd. It is up to 10 while all is well.")}
 	r.archiveBytes = gauge{shared: true, instrument: level("tenure.archive.bytes", "About how large the archive is.")}
 	r.archiveFull = gauge{shared: true, instrument: level("tenure.archive.full", "1 while what is owed takes up all of the archive's size.")}
-	r.archivedDeadLetters.instrument = level("tenure.archive.dead_letters", "Dead letters in the archive, if this process is the archiver. The latest are in etcd too.")
+	r.archivedDeadLetters.instrument = level("tenure.archive.dead_letters", "Dead letters in the archive, by `queue`. The latest are in etcd too. The archiver reports it.")
 	r.unarchived = counter("tenure.archive.dropped", "Jobs and events that left an etcd near its quota before they were archived.")
-	r.blobCalls = counter("tenure.blob.calls", "Puts, gets and deletes of large payloads, by how they ended.")
-	r.blobBytes = counter("tenure.blob.bytes", "The bytes of those puts and gets, as they are stored.")
-	r.unreachable.instrument = level("tenure.payloads.unreachable", "1 while this process cannot reach its master key, the archive's blobs, or its own place for blobs.")
-	r.outboxLag.instrument = level("tenure.outbox.lag_seconds", "How long the oldest row that is not held has waited. It grows also while nobody relays.")
-	r.outboxRows.instrument = level("tenure.outbox.rows", "Rows that are waiting, held or refused, up to 100,000 of each.")
-	r.relayed = counter("tenure.outbox.relayed", "Rows that this process has relayed.")
+	r.blobCalls = counter("tenure.blob.calls", "Calls for large payloads, by `outcome` and `call`: put, get or delete.")
+	r.blobBytes = counter("tenure.blob.bytes", "The stored bytes of large payloads that were moved, by `call`: put or get.")
+	r.unreachable.instrument = level("tenure.payloads.unreachable", "1 while this process cannot reach `what`: the blobs, the archive or the master key.")
+	r.outboxLag.instrument = level("tenure.outbox.lag_seconds", "How long the oldest row that is not held has waited, by `database`. It grows also while nobody relays.")
+	r.outboxRows.instrument = level("tenure.outbox.rows", "Rows of an outbox, by `database` and `state`: waiting, held or refused. It counts up to 100,000 of each.")
+	r.relayed = counter("tenure.outbox.relayed", "Rows of an outbox that this process has relayed.")
 	full := level("tenure.etcd.full", "1 while this process finds etcd at its quota, and otherwise 0.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

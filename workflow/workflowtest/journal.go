@@ -16,6 +16,7 @@ import (
 
 	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/label"
+	"github.com/tenure/tenure/internal/base/lossless"
 	"github.com/tenure/tenure/internal/base/stamp"
 	"github.com/tenure/tenure/internal/jobs/schema"
 	"github.com/tenure/tenure/internal/jobs/steps"
@@ -167,7 +168,8 @@ func (j *journal) endChild(s *schema.Step) {
 		report.State = schema.Failed
 		report.Error = failure.err.Error()
 	}
-	j.deliver(schema.Signal{Name: s.Child.Mailbox, Payload: kv.Encode("", report, nil).Value})
+	payload, _ := lossless.Encode(report, nil) // the library's own types can always be written
+	j.deliver(schema.Signal{Name: s.Child.Mailbox, Payload: payload})
 }
 
 func (j *journal) endBatch(s *schema.Step, allFail bool) schema.ChildReport {
@@ -187,7 +189,7 @@ func (j *journal) endBatch(s *schema.Step, allFail bool) schema.ChildReport {
 	batch.State = schema.BatchState(report.State)
 	batch.Counted.Add(schema.Failed, failed)
 	batch.Counted.Add(schema.Succeeded, s.Child.Added-failed)
-	report.Result = kv.Encode("", batch, nil).Value
+	report.Result, _ = lossless.Encode(batch, nil) // the library's own types can always be written
 	return report
 }
 

@@ -1,4 +1,4 @@
-// Package wire is the protocol between a gateway and a remote worker, as docs/protocol.md describes it.
+// Package wire is the protocol between a gateway and a remote worker, as docs/reference/protocol.md describes it.
 package wire
 
 import (

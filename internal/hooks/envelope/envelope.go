@@ -1,4 +1,4 @@
-// Package envelope is the body of a call that carries many events. docs/webhooks.md describes it.
+// Package envelope is the body of a call that carries many events. docs/reference/calls.md describes it.
 package envelope
 
 import (

@@ -23,5 +23,5 @@
 // Every event that is given up goes through one function, giveUp in loss.go, which records and
 // announces it in the commit that moves the cursor.
 //
-// The package reads no clock: times are arguments. docs/storage.md lists the keys and fields.
+// The package reads no clock: times are arguments. docs/inside/storage.md lists the keys and fields.
 package schema

@@ -33,5 +33,5 @@
 // job's claim, tells its parent and adds its follow-up. A new kind of outcome belongs there.
 //
 // A write applies only if the record is still at the revision that was read. The package reads
-// no clock: times are arguments. docs/storage.md lists the keys and fields.
+// no clock: times are arguments. docs/inside/storage.md lists the keys and fields.
 package schema

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Bench measures Tenure against River, asynq, BullMQ, DBOS, Restate, raw etcd and plain HTTP. See
-// docs/performance.md.
+// docs/inside/performance.md.
 package main
 
 import (

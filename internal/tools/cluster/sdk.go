@@ -19,22 +19,26 @@ func Run(ctx context.Context, dir, name string, args ...string) error {
 	return nil
 }
 
-// InstallPython builds the wheel, and installs it in a folder, where the scripts of that folder find it. It needs a python3 that has
-// hatchling and the SDK's dependencies.
-func InstallPython(ctx context.Context, dir string) error {
+// BuildWheel leaves the Python SDK's wheel in a folder. It needs a python3 that has hatchling.
+func BuildWheel(ctx context.Context, dir string) error {
 	checkout, err := Checkout(ctx)
-	if err == nil {
-		err = Run(ctx, filepath.Join(checkout, "sdk/python"), "python3", "-m", "hatchling", "build", "--target", "wheel", "--directory", dir)
-	}
 	if err != nil {
+		return err
+	}
+	return Run(ctx, filepath.Join(checkout, "sdk/python"), "python3", "-m", "hatchling", "build", "--target", "wheel", "--directory", dir)
+}
+
+// InstallPython builds the wheel, and installs it in a folder, where the scripts of that folder find it. Their python3 must have the SDK's dependencies.
+func InstallPython(ctx context.Context, dir string) error {
+	if err := BuildWheel(ctx, dir); err != nil {
 		return err
 	}
 	wheels, _ := filepath.Glob(filepath.Join(dir, "tenure-*.whl")) // the pattern is valid
 	return Run(ctx, dir, "python3", append([]string{"-m", "pip", "install", "--no-deps", "--no-index", "--target", "."}, wheels...)...)
 }
 
-// InstallTypeScript packs the npm tarball, and installs it in a folder, with any other packages.
-func InstallTypeScript(ctx context.Context, dir string, others ...string) error {
+// BuildTarball leaves the TypeScript SDK's tarball in a folder.
+func BuildTarball(ctx context.Context, dir string) error {
 	checkout, err := Checkout(ctx)
 	if err != nil {
 		return err
@@ -43,9 +47,15 @@ func InstallTypeScript(ctx context.Context, dir string, others ...string) error 
 	if _, missing := os.Stat(filepath.Join(source, "node_modules")); missing != nil {
 		err = Run(ctx, source, "npm", "ci")
 	}
-	if err == nil {
-		err = Run(ctx, source, "npm", "pack", "--pack-destination", dir)
+	if err != nil {
+		return err
 	}
+	return Run(ctx, source, "npm", "pack", "--pack-destination", dir)
+}
+
+// InstallTypeScript builds the tarball, and installs it in a folder, with any other packages.
+func InstallTypeScript(ctx context.Context, dir string, others ...string) error {
+	err := BuildTarball(ctx, dir)
 	if err == nil {
 		err = os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"type": "module", "private": true}`), 0o600)
 	}

@@ -1,7 +1,7 @@
 //go:build unix
 
 // Faults runs Tenure nodes and a three-member etcd as processes on loopback, puts them
-// under load and seeded faults, and judges what happened. docs/guarantees.md has the
+// under load and seeded faults, and judges what happened. docs/inside/evidence.md has the
 // method.
 //
 //	go -C internal/tools run ./faults -seed 1 -duration 2m
@@ -26,6 +26,7 @@ type options struct {
 	duration                time.Duration
 	etcd, without           string
 	archive, outbox, remote bool
+	encrypt                 bool
 	dir                     string
 }
 
@@ -37,9 +38,18 @@ func main() {
 	flag.BoolVar(&o.archive, "archive", false, "give the nodes an archive in PostgreSQL, which is killed too")
 	flag.BoolVar(&o.outbox, "outbox", false, "give them an outbox in that PostgreSQL")
 	flag.BoolVar(&o.remote, "remote", false, "add a remote worker in Python, and one in TypeScript")
+	flag.BoolVar(&o.encrypt, "encrypt", false, "encrypt all content, and keep large payloads in a folder")
+	all := flag.Bool("all", false, "the same as -etcd serve -archive -outbox -remote -encrypt")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
 	flag.StringVar(&o.dir, "dir", "", "a new folder for the history and the logs (default: a temporary one)")
 	flag.Parse()
+	if *all {
+		o.etcd = onServe
+		o.archive = true
+		o.outbox = true
+		o.remote = true
+		o.encrypt = true
+	}
 	log.SetFlags(log.Ltime)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -68,14 +78,15 @@ func (o options) judge(ctx context.Context) (err error) {
 	r := &run{options: o, injected: map[string]int{}, reached: map[string]int{}, stops: make(chan *node, 1)}
 	err = r.perform(ctx)
 	history := r.journal.History()
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -archive=%t -outbox=%t -remote=%t -without %q", o.seed, o.duration, o.etcd, o.archive, o.outbox, o.remote, o.without)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -archive=%t -outbox=%t -remote=%t -encrypt=%t -without %q",
+		o.seed, o.duration, o.etcd, o.archive, o.outbox, o.remote, o.encrypt, o.without)
 	err = errors.Join(err, r.journal.Save(o.dir, flags))
-	if err != nil {
+	if err != nil && len(r.violations) == 0 {
 		return err
 	}
 
 	verdict := r.journal.Judge()
-	verdict.Violations = append(r.beforeRestore, verdict.Violations...)
+	verdict.Violations = append(r.violations, verdict.Violations...)
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
@@ -88,6 +99,8 @@ func (o options) judge(ctx context.Context) (err error) {
 	log.Printf("%d jobs were archived, and %d came back for a retry", len(history.Rows), verdict.Recalled)
 	log.Printf("%d jobs and events were committed to the outbox", len(history.Orders))
 	log.Printf("remote workers ran %d handlers and steps", r.remoteCalls.Load())
+	log.Printf("operators made %d changes through the service", verdict.Acts)
+	log.Printf("%d jobs with large payloads succeeded", verdict.Bulky)
 	log.Printf("%d questions were answered", verdict.Answers)
 	log.Printf("runs were retried %d times, and blocked by a deploy %d times", verdict.Retried, verdict.Blocked)
 	log.Printf("%d changes, %d reports, %d calls; the survivor went from %d to %d goroutines, and from %d to %d KiB",
@@ -95,10 +108,16 @@ func (o options) judge(ctx context.Context) (err error) {
 	fmt.Printf("seed=%d faults=%d aimed=%d jobs=%d ticks=%d events=%d batches=%d runs=%d violations=%d\n",
 		o.seed, sum(r.injected)+aimed, aimed, verdict.Jobs, verdict.Ticks, verdict.Events, verdict.Batches, verdict.Runs, len(verdict.Violations))
 	switch {
+	case o.without != "" && guard.Noticed(o.without, verdict.Violations) == 0:
+		return guard.ErrBlind
+	case o.without != "":
+		fmt.Printf("without=%s noticed=%d\n", o.without, guard.Noticed(o.without, verdict.Violations))
 	case len(verdict.Violations) > 0:
 		return errViolated
 	case o.remote && r.remoteCalls.Load() == 0:
 		return errors.New("the remote workers ran nothing: see their logs")
+	case verdict.Acts == 0 || o.encrypt && verdict.Bulky == 0:
+		return errors.New("no operator's act or no large payload got through, so the run shows too little: give it a longer -duration")
 	case aimed == 0:
 		return errors.New("no aimed fault found its moment, so the run shows too little: give it a longer -duration")
 	}

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/cluster"
 	"github.com/tenure/tenure/internal/tools/faults/journal"
@@ -54,7 +56,33 @@ func (i *injector) wipeMember() error {
 		return err
 	}
 	i.wait(0, 3)
-	return errors.Join(m.Start(), i.etcd.AwaitVoters(i.ctx, m))
+	if err := errors.Join(m.Start(), i.etcd.AwaitVoters(i.ctx, m)); err != nil {
+		return err
+	}
+	return i.checkOneCluster()
+}
+
+func (i *injector) checkOneCluster() error {
+	clusters := map[uint64]bool{}
+	for _, m := range i.etcd.Members {
+		status, err := cluster.Insist(i.ctx, func(ctx context.Context) (*clientv3.StatusResponse, error) {
+			return i.etcd.Client.Status(ctx, m.Endpoint)
+		})
+		if err != nil {
+			return err
+		}
+		clusters[status.Header.GetClusterId()] = true
+	}
+	if len(clusters) > 1 {
+		return i.violate(errors.New("G20: the members have formed two clusters"))
+	}
+	return nil
+}
+
+// violate records a violation after which the run cannot go on, and returns it.
+func (r *run) violate(violation error) error {
+	r.violations = append(r.violations, violation.Error())
+	return violation
 }
 
 func (i *injector) joinAndRetire() error {
@@ -104,7 +132,7 @@ func (r *run) loseAfterBackup(ctx context.Context, b *backup) (err error) {
 // restore judges the history so far, and then takes back all that followed the backup. What is left is a history in which every node
 // crashed at that moment.
 func (r *run) restore(ctx context.Context, b backup) (err error) {
-	r.beforeRestore = r.journal.JudgeSafety()
+	r.violations = append(r.violations, r.journal.JudgeSafety()...)
 	for _, m := range r.etcd.Members {
 		err = errors.Join(err, m.Wipe())
 	}
@@ -116,7 +144,7 @@ func (r *run) restore(ctx context.Context, b backup) (err error) {
 		return err
 	}
 	if last := r.journal.Revision(); restored.Revision <= last {
-		r.beforeRestore = append(r.beforeRestore, fmt.Sprintf("G20: the restore goes on at revision %d, and %d has been issued", restored.Revision, last))
+		return r.violate(fmt.Errorf("G20: the restore goes on at revision %d, and %d has been issued", restored.Revision, last))
 	}
 	r.injected["restore"]++
 	r.journal.Rewind(b.mark, restored.Revision)

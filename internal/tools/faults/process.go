@@ -62,6 +62,9 @@ func (n *node) start() error {
 	if n.run.remote {
 		args = append(args, "-gateway")
 	}
+	if n.run.encrypt {
+		args = append(args, "-blobs", filepath.Join(n.run.dir, "work", "blobs"))
+	}
 	if n.run.outbox {
 		args = append(args, "-outbox", n.run.database.URL)
 	}

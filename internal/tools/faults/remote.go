@@ -29,6 +29,7 @@ var remoteSources embed.FS
 type remote struct {
 	run             *run
 	program, script string
+	key             string
 	starts          int
 
 	cmd      *exec.Cmd
@@ -43,8 +44,13 @@ func (r *run) addRemotes(ctx context.Context, dir string) error {
 	if err := errors.Join(err, cluster.CompileTypeScript(ctx, dir, "worker.ts")); err != nil {
 		return err
 	}
+	key, err := load.NewWorkerKey(ctx, r.etcd.Client)
+	if err != nil {
+		return err
+	}
 	for _, w := range []*remote{{program: "python3", script: "worker.py"}, {program: "node", script: "worker.js"}} {
 		w.run = r
+		w.key = key
 		w.script = filepath.Join(dir, w.script)
 		r.remotes = append(r.remotes, w)
 		if err := w.start(); err != nil {
@@ -75,7 +81,7 @@ func (w *remote) start() error {
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(context.Background(), w.program, w.script, name)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TENURE_SERVER=" + strings.Join(servers, ","), "TENURE_API_KEY=" + load.WorkerKey}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TENURE_SERVER=" + strings.Join(servers, ","), "TENURE_API_KEY=" + w.key}
 	cmd.Stderr = log
 	reports, err := cmd.StdoutPipe()
 	if err == nil {

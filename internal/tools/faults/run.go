@@ -35,8 +35,8 @@ type run struct {
 	remoteCalls          atomic.Int64 // of their handlers and steps
 	journal              journal.Journal
 
-	// beforeRestore is the violations in the part of the history that a restore has taken back.
-	beforeRestore []string
+	// violations is those that the last history cannot show: of the cluster itself, and in what a restore has taken back.
+	violations []string
 
 	database *cluster.Postgres // nil without an archive or an outbox
 	crashing sync.Mutex        // while it is down
@@ -62,7 +62,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, os.RemoveAll(work))
 	}()
-	r.nodeBinary, err = guard.Build(ctx, "node", work, r.without)
+	r.nodeBinary, err = guard.Build(ctx, "internal/tools/faults/node", work, r.without)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (r *run) perform(ctx context.Context) (err error) {
 
 func (r *run) startEtcd(ctx context.Context, dir string) error {
 	if r.options.etcd == onServe {
-		binary, err := cluster.BuildTenure(ctx, dir)
+		binary, err := guard.Build(ctx, "cmd/tenure", dir, r.without)
 		if err == nil {
 			r.etcd, err = cluster.Serve(ctx, binary, dir, 3)
 		}

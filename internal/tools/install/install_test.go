@@ -71,12 +71,12 @@ func release(t *testing.T) (dir, version, cache string) {
 	return dir, version, "file://" + filepath.Join(cache, "cache/download")
 }
 
-// use does in a fresh module what the README and the start of the tutorial say.
+// use does in a fresh module what the README says.
 func use(t *testing.T, version string, env ...string) {
 	bin := t.TempDir()
 	user := shell{t, t.TempDir(), append(env, "GOSUMDB=off", "GOFLAGS=-modcacherw "+os.Getenv("GOFLAGS"), "GOBIN="+bin)}
-	tutorial := Must(os.ReadFile(filepath.Join(checkout, "docs/tutorial.md")))(t)
-	write(t, filepath.Join(user.dir, "main.go"), regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(tutorial)[1])
+	readme := Must(os.ReadFile(filepath.Join(checkout, "README.md")))(t)
+	write(t, filepath.Join(user.dir, "main.go"), regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(readme)[1])
 	user.run("go", "mod", "init", "example.com/shop")
 	user.run("go", "get", library+"@"+version)
 	user.run("go", "mod", "tidy")

@@ -1,2 +1,2 @@
-// Package rules checks the house rules of docs/contributing.md that no linter has.
+// Package rules checks the house rules of docs/inside/contributing.md that no linter has.
 package rules

@@ -85,7 +85,17 @@ func TestStructLiteralsNameTheirFields(t *testing.T) {
 
 func TestOnlySchemasBuildWrites(t *testing.T) {
 	actors := regexp.MustCompile(`^(scheduler|webhook|workflow|admin|internal/jobs|internal/hooks)\b`)
-	builders := []string{"kv.Op", "kv.Delete", "kv.DeleteSpan", "kv.Modified", "kv.Created", "kv.Absent", "kv.Present", "kv.Empty"}
+	builders := []string{"kv.Op"}
+	inspect(t, func(dir string, n ast.Node) string {
+		f, ok := n.(*ast.FuncDecl)
+		if ok && dir == "internal/kv" && f.Recv == nil && f.Type.Results.NumFields() == 1 {
+			if result := types.ExprString(f.Type.Results.List[0].Type); result == "Op" || result == "Guard" {
+				builders = append(builders, "kv."+f.Name.Name)
+			}
+		}
+		return ""
+	})
+	require.Subset(t, builders, []string{"kv.Encode", "kv.Delete", "kv.Absent", "kv.ValueIs"})
 	inspect(t, func(dir string, n ast.Node) string {
 		selector, ok := n.(*ast.SelectorExpr)
 		if ok && actors.MatchString(dir) && !strings.HasSuffix(dir, "/schema") && slices.Contains(builders, types.ExprString(selector)) {

@@ -70,6 +70,9 @@ func (j *judge) leftOnlyIfArchived(c Change) {
 	was := decode[job](j, before)
 	is := decode[job](j, c)
 	position, exists := j.archived()
+	if j.isDeletedByHand(c) {
+		return
+	}
 	if c.Created == 0 {
 		mayGo := !exists || before.Revision <= position || was.State != "failed" && j.isInGap(c.Key, was.Finished)
 		isKeptAside := len(j.puts(strings.Replace(c.Key, "/jobs/", "/earlier/", 1)+"/")) > 0 // for the archiver, as the next run takes its id
@@ -112,7 +115,8 @@ func (j *judge) archiveHasAll() {
 		last := decode[job](j, c)
 		row, found := rows[own]
 		isDue := last.final() && last.Worker == "" && c.Revision <= position && !j.isInGap(own.key, last.Finished)
-		if isDue && (!found || row.State != last.State || row.Finished != last.Finished) {
+		mayBeGone := len(j.said[Deletes][own.key]) > 0 && !found // after a restore, etcd can have it again
+		if isDue && !mayBeGone && (!found || row.State != last.State || row.Finished != last.Finished) {
 			j.violate("G18", "%s ended as %s, and the archive has %s", own.key, fmt.Sprintf("%+v", last), fmt.Sprintf("%+v", row))
 		}
 	}

@@ -18,6 +18,8 @@ type Verdict struct {
 	Retried, Blocked int
 	// Answers counts those to questions.
 	Answers int
+	// Acts counts the changes that the holders of API keys made, and Bulky the successes of that kind.
+	Acts, Bulky int
 	// Recalled counts the jobs that came back from the archive.
 	Recalled int
 	// Ahead and AtEnqueue count the jobs that were assigned ahead of a free slot, and as they were enqueued.
@@ -47,6 +49,7 @@ type judge struct {
 	undos
 	talks
 	archive
+	door
 }
 
 // Judge applies every rule.
@@ -67,6 +70,7 @@ func Judge(h History) Verdict {
 		undos:   newUndos(),
 		talks:   newTalks(),
 		archive: newArchive(),
+		door:    newDoor(),
 	}
 	for _, r := range h.Reports {
 		if j.said[r.Kind] == nil {
@@ -74,8 +78,10 @@ func Judge(h History) Verdict {
 		}
 		j.said[r.Kind][r.Name] = append(j.said[r.Kind][r.Name], r)
 	}
+	j.nothingIsInTheClear()
+	j.decrypt()
 	stops := slices.Clone(j.said[Stopped][""])
-	for rest := withRemoteRecords(h.Changes); len(rest) > 0; rest = rest[len(j.changes):] {
+	for rest := withRemoteRecords(j.Changes); len(rest) > 0; rest = rest[len(j.changes):] {
 		j.begin(rest)
 		stops = slices.DeleteFunc(stops, j.stopLeftNothing)
 		for _, c := range j.changes {
@@ -84,6 +90,9 @@ func Judge(h History) Verdict {
 			j.counterLostNoUpdate(c)
 			j.jobMovedRightly(c)
 			j.leftOnlyIfArchived(c)
+			j.nothingOwedWasDropped(c)
+			j.actWasAllowed(c)
+			j.contentWasWhole(c)
 			j.followTopic(c)
 			j.batchMovedRightly(c)
 			if strings.HasPrefix(c.Key, talkParts) {
@@ -101,6 +110,7 @@ func Judge(h History) Verdict {
 	j.revision = 0
 	j.callersWereToldTheTruth()
 	j.nodesWereSound()
+	j.readsWereAllowed()
 	j.jobsFinished()
 	j.eventsArrived()
 	j.batchesEnded()

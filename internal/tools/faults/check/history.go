@@ -55,7 +55,7 @@ type Report struct {
 	Process string  `json:"process"`
 	Kind    Kind    `json:"kind"`
 	Name    string  `json:"name,omitempty"`
-	ID      string  `json:"id,omitempty"` // of a step
+	ID      string  `json:"id,omitempty"` // of a step, or the name of an API key
 	Told    Told    `json:"told,omitempty"`
 	Error   string  `json:"error,omitempty"`
 	Numbers []int64 `json:"numbers,omitempty"`
@@ -66,22 +66,24 @@ type Kind string
 
 // The kinds of report.
 const (
-	Created   Kind = "created"    // a record's key; the revision
-	Enqueued  Kind = "enqueued"   // a job's key
-	Published Kind = "published"  // an event's payload's key
-	Cancels   Kind = "cancels"    // a job's key, before the call
-	Retries   Kind = "retries"    // the same
-	Handles   Kind = "handles"    // the same; the token
-	Steps     Kind = "steps"      // a step's key, as its function is called; the token
-	Asked     Kind = "asked"      // the key of a question in its inbox
-	Heard     Kind = "heard"      // the same, for an answer; the ID is its value
-	Reached   Kind = "reached"    // it stops itself, at the moment that it was aimed at
-	ReadFresh Kind = "read-fresh" // the values of a spec and of its status
-	Listens   Kind = "listens"    // the address of its gateway
-	Calmed    Kind = "calmed"     // its load has ended
-	Measured  Kind = "measured"   // goroutines, and bytes of live heap
-	Stopped   Kind = "stopped"    // a revision after Run returned undisturbed; goroutines left after Close
-	Failed    Kind = "failed"     // Run returned an error, or the process died
+	Created      Kind = "created"       // a record's key; the revision
+	Enqueued     Kind = "enqueued"      // a job's key
+	Published    Kind = "published"     // an event's payload's key
+	Cancels      Kind = "cancels"       // a job's key, before the call
+	Retries      Kind = "retries"       // the same
+	Deletes      Kind = "deletes"       // the same
+	SawArguments Kind = "saw-arguments" // a job's key, after a read through the service
+	Handles      Kind = "handles"       // the same; the token
+	Steps        Kind = "steps"         // a step's key, as its function is called; the token
+	Asked        Kind = "asked"         // the key of a question in its inbox
+	Heard        Kind = "heard"         // the same, for an answer; the ID is its value
+	Reached      Kind = "reached"       // it stops itself, at the moment that it was aimed at
+	ReadFresh    Kind = "read-fresh"    // the values of a spec and of its status
+	Listens      Kind = "listens"       // the address of its gateway
+	Calmed       Kind = "calmed"        // its load has ended
+	Measured     Kind = "measured"      // goroutines, and bytes of live heap
+	Stopped      Kind = "stopped"       // a revision after Run returned undisturbed; goroutines left after Close
+	Failed       Kind = "failed"        // Run returned an error, or the process died
 )
 
 // Told is what a caller was told of a write.
@@ -122,6 +124,13 @@ const (
 	// Talks is the queue of the runs that are asked questions. Each reply has ChunksPerReply chunks.
 	Talks          = "talks"
 	ChunksPerReply = 3
+	// Desk is the queue on which the holders of API keys act. No setting lets its dead letters go.
+	Desk = "desk"
+	// MaxEvents is the topic's cap.
+	MaxEvents = 1000
+	// Bulky is the kind whose content has Private in it, and is often large.
+	Bulky   = "bulky"
+	Private = "for-nobody-else-"
 	// Mixed is the queue of the tenants, batches and workflows.
 	Mixed = "south"
 	// PausedTenant and Unhandled, a kind, have jobs there that never run. Dead is a webhook that accepts

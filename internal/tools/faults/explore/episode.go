@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/base/backoff"
+	"github.com/tenure/tenure/internal/tools/faults/guard"
 	"github.com/tenure/tenure/internal/tools/faults/journal"
 	"github.com/tenure/tenure/internal/tools/faults/load"
 	"github.com/tenure/tenure/scheduler/schedulertest"
@@ -33,6 +35,7 @@ type episode struct {
 
 	etcd     *clientv3.Client // which no fault touches
 	receiver string
+	blobs    string               // a folder, for the even seeds, whose content is encrypted
 	clock    *schedulertest.Clock // of every node's scheduler
 	log      *zap.Logger
 	journal  journal.Journal
@@ -52,6 +55,9 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	}
 	defer logs.Close()
 	e.log = newLog(logs)
+	if e.choices.seed%2 == 0 {
+		e.blobs = filepath.Join(dir, "blobs")
+	}
 	log.Printf("seed %d on etcd %s", e.choices.seed, e.options.etcd) // first, in case of a panic
 	if err := e.perform(ctx); err != nil {
 		return fmt.Errorf("seed %d, whose logs are in %s: %w", e.choices.seed, dir, err)
@@ -65,7 +71,11 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	verdict := e.journal.Judge()
 	made := e.choices.end()
 	total.add(made, verdict)
-	if len(verdict.Violations) == 0 {
+	if e.lacks != "" && guard.Noticed(e.lacks, verdict.Violations) > 0 {
+		fmt.Printf("seed=%d without=%s noticed=%d\n", e.choices.seed, e.lacks, guard.Noticed(e.lacks, verdict.Violations))
+		return cmp.Or(os.RemoveAll(dir), errNoticed)
+	}
+	if e.lacks != "" || len(verdict.Violations) == 0 {
 		return os.RemoveAll(dir)
 	}
 	for _, c := range made {
@@ -74,8 +84,7 @@ func (e *episode) judge(ctx context.Context, total *tally) error {
 	for _, violation := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		log.Print(violation)
 	}
-	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d -without %q",
-		e.choices.seed, e.duration, e.options.etcd, e.nodes, e.without)
+	flags := fmt.Sprintf("-seed %d -duration %v -etcd %s -nodes %d", e.choices.seed, e.duration, e.options.etcd, e.nodes)
 	log.Printf("run it again with %s; the history and the logs are in %s", flags, dir)
 	fmt.Printf("seed=%d faults=%d violations=%d\n", e.choices.seed, len(made), len(verdict.Violations))
 	if err := e.journal.Save(dir, flags); err != nil {

@@ -1,5 +1,5 @@
 // Explore runs Tenure nodes inside one process, and has a seed choose a fault at each of their requests to
-// etcd. The checker of the process run judges what happened. docs/guarantees.md has the method.
+// etcd. The checker of the process run judges what happened. docs/inside/evidence.md has the method.
 //
 //	go -C internal/tools run ./faults/explore -seed 1 -faults 10000
 package main
@@ -23,9 +23,13 @@ type options struct {
 	faults, nodes int
 	duration      time.Duration
 	etcd, without string
+	lacks         string // the guard that this program was built without
 }
 
-var errViolated = errors.New("a guarantee was violated")
+var (
+	errViolated = errors.New("a guarantee was violated")
+	errNoticed  = errors.New("the checker has noticed that the guard is missing")
+)
 
 func main() {
 	var o options
@@ -35,6 +39,7 @@ func main() {
 	flag.IntVar(&o.nodes, "nodes", 3, "how many nodes there are")
 	flag.StringVar(&o.etcd, "etcd", embeddedSeries, "3.7 is embedded; 3.5 and 3.6 are built, and run as a process")
 	flag.StringVar(&o.without, "without", "", guard.Usage())
+	flag.StringVar(&o.lacks, "lacks", "", "the guard that this program was built without; -without sets it")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 
@@ -70,7 +75,11 @@ func (o options) run(ctx context.Context) error {
 	for seed := o.seed; total.count() < o.faults; seed++ {
 		before := total.count()
 		e := episode{options: o, server: server, choices: newChoices(seed)}
-		if err := e.judge(ctx, &total); err != nil {
+		err := e.judge(ctx, &total)
+		if errors.Is(err, errNoticed) {
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 		if total.count() == before {
@@ -78,25 +87,24 @@ func (o options) run(ctx context.Context) error {
 		}
 	}
 
+	if o.lacks != "" {
+		return guard.ErrBlind
+	}
 	log.Printf("by kind: %v", total.byFault)
 	log.Printf("by request: %v", total.byRequest)
-	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d retried=%d blocked=%d violations=0\n",
-		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.retried, total.blocked)
+	fmt.Printf("seeds=%d faults=%d jobs=%d ticks=%d events=%d batches=%d runs=%d retried=%d blocked=%d acts=%d bulky=%d violations=0\n",
+		total.seeds, total.count(), total.jobs, total.ticks, total.events, total.batches, total.runs, total.retried, total.blocked, total.acts, total.bulky)
 	return nil
 }
 
 // runWithout builds this program again, from a library that lacks a guard, and runs that instead.
 func (o options) runWithout(ctx context.Context, work string) error {
-	binary, err := guard.Build(ctx, "explore", work, o.without)
+	binary, err := guard.Build(ctx, "internal/tools/faults/explore", work, o.without)
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, binary, append(os.Args[1:], "-without=")...) // the last of a flag holds
+	cmd := exec.CommandContext(ctx, binary, append(os.Args[1:], "-without=", "-lacks", o.without)...) // the last of a flag holds
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
-	err = cmd.Run()
-	if cmd.ProcessState.ExitCode() == 1 {
-		return errViolated
-	}
-	return err
+	return cmd.Run()
 }

@@ -44,15 +44,17 @@ func (e *episode) startNode(index, start int) (*node, error) {
 	n.running, n.stop = context.WithCancel(n.alive)
 	process := fmt.Sprintf("n%d.%d", index, start)
 	n.load = load.New(load.Config{
-		Process:  process,
-		Receiver: e.receiver,
-		Seed:     e.choices.seed<<20 + uint64(index<<16+start),
-		Pause:    30 * time.Millisecond,
-		LeaseTTL: 2 * time.Second,
-		Timeout:  time.Second,
-		Clock:    e.clock,
-		Logger:   e.log.With(zap.String("process", process)),
-		Report:   n.report,
+		Process:   process,
+		Receiver:  e.receiver,
+		Seed:      e.choices.seed<<20 + uint64(index<<16+start),
+		Pause:     30 * time.Millisecond,
+		LeaseTTL:  2 * time.Second,
+		Timeout:   time.Second,
+		Blobs:     e.blobs,
+		KeepBlobs: time.Second,
+		Clock:     e.clock,
+		Logger:    e.log.With(zap.String("process", process)),
+		Report:    n.report,
 	})
 	tap := []grpc.DialOption{grpc.WithChainUnaryInterceptor(n.tapRequest), grpc.WithChainStreamInterceptor(n.tapStream)}
 	client, err := store.Dial(clientv3.Config{Endpoints: e.etcd.Endpoints(), DialOptions: tap})

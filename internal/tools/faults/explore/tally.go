@@ -7,7 +7,7 @@ type tally struct {
 	byFault   map[fault]int
 	byRequest map[requestKind]int
 
-	seeds, jobs, ticks, events, batches, runs, retried, blocked int
+	seeds, jobs, ticks, events, batches, runs, retried, blocked, acts, bulky int
 }
 
 func (t *tally) add(made []choice, verdict check.Verdict) {
@@ -27,6 +27,8 @@ func (t *tally) add(made []choice, verdict check.Verdict) {
 	t.runs += verdict.Runs
 	t.retried += verdict.Retried
 	t.blocked += verdict.Blocked
+	t.acts += verdict.Acts
+	t.bulky += verdict.Bulky
 }
 
 func (t *tally) count() (faults int) {

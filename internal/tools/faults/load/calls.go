@@ -21,6 +21,10 @@ func (n *Node) load(ctx context.Context) error {
 		n.enqueue, n.enqueue, n.enqueue, n.enqueue, n.publish, n.publish, n.createAndDelete, n.createAndDelete,
 		n.flood, n.count, n.own, n.editSchedule, n.churnWebhook, n.toggle,
 		n.startOrder, n.startOrder, n.retryOrder, n.retryOrder, n.deploy, n.runBatch, n.enqueueMixed, n.claim, n.rewind, n.ask, n.ask,
+		n.operate, n.operate, n.operate,
+	}
+	if n.Blobs != "" {
+		calls = append(calls, n.enqueueBulky)
 	}
 	if n.Database != nil {
 		calls = append(calls, n.cancelOrRetryOld, n.cancelOrRetryOld)

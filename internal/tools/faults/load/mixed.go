@@ -50,6 +50,7 @@ func (n *Node) setUpMixed(ctx context.Context) {
 func (n *Node) handleMixed() {
 	_ = workflow.Handle(n.jobs, talk, listen)
 	_ = scheduler.Handle(n.jobs, part, n.part)
+	_ = scheduler.HandleResult(n.jobs, bulky, echo)
 	_ = scheduler.Handle(n.jobs, poison, func(context.Context, *scheduler.Attempt, int) error { panic("on purpose") })
 	chunks := scheduler.ChunkConfig{Size: 3, Wait: 50 * time.Millisecond}
 	_ = scheduler.HandleChunks(n.jobs, row, chunks, func(_ context.Context, rows []*scheduler.ChunkJob[int]) error {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/admin"
 	"github.com/tenure/tenure/archive"
 	"github.com/tenure/tenure/internal/base/backoff"
 	"github.com/tenure/tenure/internal/tools/faults/check"
@@ -37,6 +38,8 @@ type Config struct {
 	Database          *sql.DB // the archive's PostgreSQL, or nil; the node closes it
 	Outbox            *sql.DB // the same for an outbox
 	HasGateway        bool    // for remote workers
+	Blobs             string  // a folder for large payloads, or empty; with one, all content is encrypted
+	KeepBlobs         time.Duration
 	Logger            *zap.Logger
 	Report            func(check.Report) // must be safe for concurrent use
 }
@@ -49,10 +52,12 @@ type Node struct {
 	old    []scheduler.JobRef // jobs that it has cancelled
 	orders []string           // the ids of its last runs
 	shop
+	desk
 
 	st     *store.Store
 	jobs   *scheduler.Scheduler
 	hooks  *webhook.Registry
+	door   *admin.Handler
 	serial atomic.Int64
 	calm   atomic.Bool
 }
@@ -70,6 +75,9 @@ func (n *Node) Calm() { n.calm.Store(true) }
 func (n *Node) Run(ctx context.Context, client *clientv3.Client) (stoppedAt int64, _ error) {
 	name, _, _ := strings.Cut(n.Process, ".")
 	cfg := store.Config{Prefix: check.Prefix, Node: name, LeaseTTL: n.LeaseTTL, Timeout: n.Timeout, Logger: n.Logger}
+	if err := n.setUpPayloads(&cfg.Payloads); err != nil {
+		return 0, err
+	}
 	insist(ctx, func() (err error) {
 		n.st, err = store.Open(ctx, client, cfg)
 		return err
@@ -103,6 +111,10 @@ func (n *Node) work(ctx context.Context) (err error) {
 			return err
 		})
 	}
+	n.door, err = admin.New(n.st, admin.Config{Writes: true, Keys: true, Tokens: []admin.Token{rootToken}, Jobs: n.jobs, Webhooks: n.hooks})
+	if err != nil {
+		return err
+	}
 	n.setUp(ctx)
 	n.deployRelease(original)
 
@@ -113,9 +125,7 @@ func (n *Node) work(ctx context.Context) (err error) {
 			parts.Go(func() error { return relay.Run(ctx) })
 		}
 	}
-	if n.HasGateway {
-		parts.Go(func() error { return n.serveWorkers(ctx) })
-	}
+	parts.Go(func() error { return n.runDoor(ctx) })
 	if kept != nil {
 		parts.Go(func() error { return kept.Run(ctx) })
 	}

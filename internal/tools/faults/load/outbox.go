@@ -27,6 +27,9 @@ type shop struct {
 
 // openRelay returns nil if the node stops first. The outbox's queue forgets its jobs at once, so no id hides a row that is stored twice.
 func (n *Node) openRelay(ctx context.Context) (r *relay.Relay) {
+	if n.Blobs != "" {
+		n.outbox.MasterKey = bareKey{}
+	}
 	insist(ctx, func() error {
 		queue := n.jobs.Queue(check.Outbox)
 		return errors.Join(

@@ -61,7 +61,7 @@ func (n *Node) setUp(ctx context.Context) {
 		insist(ctx, func() error { return n.jobs.Queue(q).Configure(ctx, config) })
 	}
 	insist(ctx, func() error {
-		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{MaxEvents: 1000, Dedup: 5 * time.Second})
+		return n.hooks.Topic(check.Topic).Configure(ctx, webhook.TopicConfig{Retention: 3 * time.Second, MaxEvents: check.MaxEvents, Dedup: 5 * time.Second})
 	})
 	wide := n.hook("lasting-wide")
 	picky := n.hook("lasting-picky")
@@ -70,6 +70,7 @@ func (n *Node) setUp(ctx context.Context) {
 	picky.MaxBacklog = 200
 	n.putHooks(ctx, n.hook("lasting-ordered"), n.hook("lasting-paused"), wide, picky)
 	n.setUpMixed(ctx)
+	n.setUpDesk(ctx)
 	insist(ctx, func() error {
 		return n.jobs.PutSchedule(ctx, scheduler.Schedule{
 			Name:      check.Steady,

@@ -51,17 +51,19 @@ func (c *skewed) At(t time.Time, wake func()) func() {
 func main() {
 	n := &node{out: json.NewEncoder(os.Stdout)}
 	cfg := load.Config{
-		Pause:    150 * time.Millisecond,
-		LeaseTTL: 3 * time.Second,
-		Timeout:  3 * time.Second,
-		Clock:    &n.clock,
-		Logger:   zap.Must(zap.NewProduction(zap.AddStacktrace(zap.FatalLevel))),
-		Report:   n.report,
+		Pause:     150 * time.Millisecond,
+		LeaseTTL:  3 * time.Second,
+		Timeout:   3 * time.Second,
+		KeepBlobs: 6 * time.Second, // the run goes on for five after its backup
+		Clock:     &n.clock,
+		Logger:    zap.Must(zap.NewProduction(zap.AddStacktrace(zap.FatalLevel))),
+		Report:    n.report,
 	}
 	flag.StringVar(&cfg.Process, "process", "", "the node's name, a dot, and which start of it this is")
 	flag.StringVar(&cfg.Receiver, "receiver", "", "the receiver's URL")
 	flag.Uint64Var(&cfg.Seed, "seed", 0, "of the load")
 	flag.BoolVar(&cfg.HasGateway, "gateway", false, "let remote workers in")
+	flag.StringVar(&cfg.Blobs, "blobs", "", "a folder for large payloads; all content is then encrypted")
 	endpoints := flag.String("endpoints", "", "etcd's, with commas between")
 	secretFile := flag.String("secret-file", "", "the cluster's, if it has one")
 	database := flag.String("archive", "", "the URL of the archive's database, if there is one")
