@@ -31,7 +31,7 @@ func TestAReleaseIsBuiltByOneCommand(t *testing.T) {
 	file := Must(elf.Open(binary))(t)
 	defer file.Close()
 	require.Nil(t, file.Section(".dynamic"), "it is not static")
-	require.Contains(t, run(out, binary, "cron", "@daily"), "every day")
+	require.Contains(t, run(out, binary, "cron", "@daily"), "At 00:00, UTC")
 
 	failing := exec.CommandContext(t.Context(), "go", "run", "../release", "-out", out+"-2", "-systems", "linux")
 	output, _ := failing.CombinedOutput()

@@ -84,7 +84,7 @@ func (j *judge) leftOnlyIfArchived(c Change) {
 	own := life{key: c.Key, incarnation: cmp.Or(is.Born, c.Created)}
 	if j.isRecall(c) {
 		j.Recalled++
-		if last := decode[job](j, j.lives[own]); last.State != is.State || last.Finished != is.Finished {
+		if last := decode[job](j, j.lives[own]); !j.mayHaveEnded(own, is.State, is.Finished) {
 			j.violate("G18", "%s came back as %s, and had last been %s", c.Key, fmt.Sprintf("%+v", is), fmt.Sprintf("%+v", last))
 		}
 	}
@@ -116,11 +116,25 @@ func (j *judge) archiveHasAll() {
 		row, found := rows[own]
 		isDue := last.final() && last.Worker == "" && c.Revision <= position && !j.isInGap(own.key, last.Finished)
 		mayBeGone := len(j.said[Deletes][own.key]) > 0 && !found // after a restore, etcd can have it again
-		if isDue && !mayBeGone && (!found || row.State != last.State || row.Finished != last.Finished) {
+		if isDue && !mayBeGone && (!found || !j.mayHaveEnded(own, row.State, row.Finished)) {
 			j.violate("G18", "%s ended as %s, and the archive has %s", own.key, fmt.Sprintf("%+v", last), fmt.Sprintf("%+v", row))
 		}
 	}
 	j.archiveHasEvents()
+}
+
+// mayHaveEnded is true of a job's last outcome. The archive outlives a restore of etcd, so for a job that has not changed since the backup
+// it is also true of an outcome that the restore has taken back.
+func (j *judge) mayHaveEnded(own life, state string, finished int64) bool {
+	hasIt := func(c Change) bool {
+		if c.Key != own.key {
+			return false
+		}
+		is := decode[job](j, c)
+		return cmp.Or(is.Born, c.Created) == own.incarnation && is.State == state && is.Finished == finished
+	}
+	last := j.lives[own]
+	return hasIt(last) || last.Revision <= j.Backup && slices.ContainsFunc(j.TakenBack, hasIt)
 }
 
 func (j *judge) wasTakenBack(revision int64) bool {

@@ -19,6 +19,8 @@ type History struct {
 	Orders []Order
 	// Backup and Restored are the revisions between which a restore has taken all back, if there was one.
 	Backup, Restored int64
+	// TakenBack is the changes between those two.
+	TakenBack []Change
 	// Calm is a revision after the last fault and the last of the load.
 	Calm int64
 }

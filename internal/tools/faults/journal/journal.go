@@ -184,7 +184,10 @@ func (j *Journal) MarkAt(revision int64) Mark {
 // Rewind forgets all that followed a mark, and has [Journal.Follow] go on after the revision of a restore.
 func (j *Journal) Rewind(m Mark, restored int64) {
 	j.edit(func(h *check.History) {
-		h.Changes = slices.DeleteFunc(h.Changes, func(c check.Change) bool { return c.Revision > m.revision })
+		if first := slices.IndexFunc(h.Changes, func(c check.Change) bool { return c.Revision > m.revision }); first >= 0 {
+			h.TakenBack = h.Changes[first:]
+			h.Changes = slices.Clip(h.Changes[:first])
+		}
 		h.Reports = h.Reports[:m.reports]
 		h.Arrivals = h.Arrivals[:m.arrivals]
 		h.Backup = m.revision
