@@ -125,12 +125,22 @@ func TestServerSentEventsResumeAndEnd(t *testing.T) {
 	address := web.URL + "/" + root.tailToken(`{"id":"c"}`).Path
 	resp, until := events(t, address, "")
 	require.Equal(t, "*", resp.Header.Get("Access-Control-Allow-Origin"))
-	require.Equal(t, "id: 1\nevent: chunk\n"+`data: {"number":1,"step":"x","attempt":1,"value":"a\nevent: end"}`+"\n\n", until("chunk"))
+	firstID, rest, _ := strings.Cut(strings.TrimPrefix(until("chunk"), "id: "), "\n")
+	require.Regexp(t, `^1\.[1-9]\d*$`, firstID)
+	require.Equal(t, "event: chunk\n"+`data: {"number":1,"step":"x","attempt":1,"value":"a\nevent: end"}`+"\n\n", rest)
 	root.say("c", "stumble", "answered")
-	require.Contains(t, until("restart"), "id: 3\nevent: restart\n"+`data: {"number":3,"step":"xx","attempt":2,"drop_from":2}`)
+	require.Contains(t, until("restart"), "\nevent: restart\n"+`data: {"number":3,"step":"xx","attempt":2,"drop_from":2}`)
+
+	_, until = events(t, address, firstID)
+	require.True(t, strings.HasPrefix(until("chunk"), "id: 2."))
+	for _, ofAnotherStream := range []string{firstID + "0", "99"} {
+		_, until = events(t, address, ofAnotherStream)
+		require.Equal(t, "id: 0.0\nevent: restart\n"+`data: {"number":0,"attempt":0,"drop_from":1}`+"\n\n", until("restart"))
+		require.True(t, strings.HasPrefix(until("chunk"), "id: "+firstID+"\n"))
+	}
 
 	resp, until = events(t, address, "3")
-	require.True(t, strings.HasPrefix(until("chunk"), "id: 4\n"))
+	require.True(t, strings.HasPrefix(until("chunk"), "id: 4."))
 	require.Contains(t, until("progress"), `data: "stumble"`)
 	root.say("c", "bye", "unanswered")
 	require.Contains(t, until("end"), "id: end\nevent: end\n"+`data: {"outcome":"succeeded"}`)

@@ -17,17 +17,19 @@ var (
 type TailQuery struct {
 	JobName
 	After         int64  `json:"after,omitempty" minimum:"0" doc:"start after the chunk with this number"`
+	AfterWriter   int64  `json:"after_writer,omitempty" doc:"as the last answer had it, by which a stream that has started again is noticed"`
 	AfterProgress int64  `json:"after_progress,omitempty" doc:"the revision of the progress that is known"`
 	Token         string `json:"token,omitempty" secret:"true" private:"true" doc:"a token of jobs/tail-token, in place of an API key"`
 	Waiting
 }
 
-// A Tail is what is new. Pass on After and AfterProgress, to get what comes next.
+// A Tail is what is new. Pass on After, AfterWriter and AfterProgress, to get what comes next.
 type Tail struct {
 	Chunks []Chunk `json:"chunks"`
 	// Progress is missing unless it is new. That of a run is its state.
 	Progress      json.RawMessage `json:"progress,omitempty" private:"true"`
 	After         int64           `json:"after"`
+	AfterWriter   int64           `json:"after_writer"`
 	AfterProgress int64           `json:"after_progress"`
 	// Outcome is set once the job has one, and nothing more will come.
 	Outcome scheduler.State `json:"outcome,omitempty"`
@@ -40,6 +42,8 @@ type Chunk struct {
 	Attempt  int             `json:"attempt"`
 	Value    json.RawMessage `json:"value,omitempty" private:"true"`
 	DropFrom int64           `json:"drop_from,omitempty"`
+	// Writer goes into the id of its server-sent event.
+	Writer int64 `json:"-"`
 }
 
 // A NewTailToken is one to make.

@@ -331,7 +331,7 @@ func (e *eraser) noteUnreached(ctx context.Context, namedBlobs int) error {
 		note("the follow-ups that other tenants' work has for it, such as " + strings.Join(followed, ", ") + ": change or delete those, or they enqueue jobs for it")
 	}
 	if e.hasOutbox {
-		note("an outbox's signals, and its jobs that do not name the tenant themselves, until those rows are too old to keep; and the backups of that database")
+		note("an outbox's signals, and its jobs that do not name the tenant themselves, until those rows are too old to keep or, if they were refused, until you delete them; and the backups of that database")
 	}
 	if archive.Detached != "" {
 		note("the database of an archive that has been detached")

@@ -322,19 +322,19 @@ func TestBadJobsAreRefusedAndNothingIsStored(t *testing.T) {
 	loop.OnFailure = &loop
 	text := scheduler.NewKind[string]("text")
 	for want, job := range map[string]scheduler.Job{
-		"Kind is empty":                  {},
-		"not valid JSON":                 {Kind: "k", Args: json.RawMessage("{")},
-		"unsupported type":               scheduler.NewKind[func()]("f").Job(func() {}),
-		"and the limit is 524288":        text.Job(strings.Repeat("a", 512<<10)),
-		"ID is too large: 257 bytes":     work.Job(0).With(options{ID: strings.Repeat("i", 257)}),
-		"Queue \"\\xff\" is not valid":   work.Job(0).With(options{Queue: "\xff"}),
-		"is reserved":                    work.Job(0).With(options{ID: "tenure:x"}),
-		"both At and After":              work.Job(0).With(options{At: noon, After: 1}),
-		"without a Key":                  work.Job(0).With(options{KeyLimit: 2}),
-		"MaxAttempts is -1":              work.Job(0).With(options{MaxAttempts: -1}),
-		"the year of At":                 work.Job(0).With(options{At: noon.AddDate(400_000, 0, 0)}),
-		"OnFailure: Kind is empty":       work.Job(0).With(options{OnFailure: &scheduler.Job{}}),
-		"OnFailure is nested more than ": loop,
+		"Kind is empty":                    {},
+		"not valid JSON":                   {Kind: "k", Args: json.RawMessage("{")},
+		"unsupported type":                 scheduler.NewKind[func()]("f").Job(func() {}),
+		"and the limit is 524288":          text.Job(strings.Repeat("a", 512<<10)),
+		"ID is too large: 257 bytes":       work.Job(0).With(options{ID: strings.Repeat("i", 257)}),
+		"Queue \"\\xff\" is not valid":     work.Job(0).With(options{Queue: "\xff"}),
+		"is reserved":                      work.Job(0).With(options{ID: "tenure:x"}),
+		"both At and After":                work.Job(0).With(options{At: noon, After: 1}),
+		"without a Key":                    work.Job(0).With(options{KeyLimit: 2}),
+		"MaxAttempts is -1":                work.Job(0).With(options{MaxAttempts: -1}),
+		"the year of At":                   work.Job(0).With(options{At: noon.AddDate(400_000, 0, 0)}),
+		"OnFailure: Kind is empty":         work.Job(0).With(options{OnFailure: &scheduler.Job{}}),
+		"follow-ups are nested more than ": loop,
 	} {
 		_, err := n.EnqueueMany(Context(t), []scheduler.Job{work.Job(0), job})
 		require.ErrorContains(t, err, want)

@@ -34,6 +34,7 @@ type Chunk[T any] struct {
 	Attempt int
 	Value   T
 	// DropFrom, unless it is zero, says that this is no chunk: the step or the job starts again. Drop its chunks from that number on.
+	// Without a Step, drop those of all steps. With the Number 0 as well, the whole stream starts again: etcd has been restored, or a later job has the id.
 	DropFrom int64
 }
 

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -47,6 +48,29 @@ func TestChunksArriveWhileTheJobRunsAndEndWithIt(t *testing.T) {
 	require.NoError(t, job.Delete(Context(t)))
 	_, err = seq.Collect(scheduler.Follow[string](Context(t), job, 0), 0)
 	require.ErrorIs(t, err, store.ErrNotFound)
+}
+
+// A restore has the same effect: other chunks get the numbers that the reader has seen.
+func TestASlowReaderIsToldThatAnotherStreamHasItsNumbers(t *testing.T) {
+	_, n, _ := single(t)
+	calls := n.puppet(false)
+	write := func(chunks ...string) scheduler.JobRef {
+		job := n.enqueue(0, options{ID: "reused"})
+		c := Receive(t, calls)
+		for _, chunk := range chunks {
+			require.NoError(t, scheduler.Emit(c.ctx, c.Attempt, chunk))
+		}
+		c.result <- scheduler.Snooze(time.Hour)
+		Until(t, "it has snoozed", func() bool { return Must(job.Get(Context(t)))(t).State != scheduler.Running })
+		return job
+	}
+	job := write("old")
+	next := follow(t, job, 0)
+	require.Equal(t, "old", next().Value)
+	require.NoError(t, job.Delete(Context(t)))
+	write("new", "newer")
+	require.Equal(t, piece{DropFrom: 1}, next())
+	require.Equal(t, []string{"new", "newer"}, []string{next().Value, next().Value})
 }
 
 func TestADeposedAttemptWritesNoChunk(t *testing.T) {

@@ -37,7 +37,7 @@ func (j Job) Encode() ([]byte, error) {
 func (j Job) template() (schema.Template, error) {
 	size, ok := j.measure(maxFollowUps)
 	if !ok {
-		return schema.Template{}, check.Invalid(fmt.Errorf("OnCancel or OnFailure is nested more than %d deep", maxFollowUps))
+		return schema.Template{}, check.Invalid(fmt.Errorf("follow-ups are nested more than %d deep", maxFollowUps))
 	}
 	err := errors.Join(check.Size("Args", len(j.Args), payload.MaxSize), check.Size("Args with those of OnFailure and OnCancel", size, 2*payload.MaxSize))
 	if err == nil {

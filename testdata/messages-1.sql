@@ -156,4 +156,4 @@ CREATE TABLE tenure_blob_names (
     name  TEXT NOT NULL PRIMARY KEY,
     count BIGINT NOT NULL
 );
-INSERT INTO tenure_archive VALUES (1, '6b7yr56ozzi434i7hg4f2ahkdk', 'imnw24pmerom', 'cdf818194e3a8c32', 8, 8, 1798698185363284, 0);
+INSERT INTO tenure_archive VALUES (1, 'intvqcx4h46e7s7xhdocn6whi4', 'zjmcfgnmpjun', 'cdf818194e3a8c32', 8, 8, 1798757150517060, 0);

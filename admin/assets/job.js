@@ -41,15 +41,15 @@ let stream = {};
 // readStream asks only for what is new. A stream is read by the job's id, so an earlier job with that id shows none.
 async function readStream({queue, id, incarnation}) {
   const key = JSON.stringify([queue, id, incarnation]);
-  const known = stream.key === key ? stream : {after: 0, chunks: []};
-  const tail = await get('jobs/tail', {queue, id, after: known.after, timeout: '0s'}).catch(() => ({chunks: []}));
+  const known = stream.key === key ? stream : {after: 0, writer: 0, chunks: []};
+  const tail = await get('jobs/tail', {queue, id, after: known.after, after_writer: known.writer, timeout: '0s'}).catch(() => ({chunks: []}));
   if (tail.chunks.length === 0 || (await get('jobs/get', {queue, id})).incarnation !== incarnation) return known.chunks;
   let chunks = [...known.chunks];
   for (const chunk of tail.chunks) {
-    if (chunk.drop_from) chunks = chunks.filter(earlier => earlier.step !== chunk.step || earlier.number < chunk.drop_from);
+    if (chunk.drop_from) chunks = chunks.filter(earlier => (chunk.step && earlier.step !== chunk.step) || earlier.number < chunk.drop_from);
     if (chunk.value !== undefined) chunks.push(chunk);
   }
-  stream = {key, after: tail.after, chunks: chunks.slice(-mostChunks)};
+  stream = {key, after: tail.after, writer: tail.after_writer, chunks: chunks.slice(-mostChunks)};
   return stream.chunks;
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure"
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/base/show"
 	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/kv/trust"
 )
@@ -39,7 +41,10 @@ func (a *app) createKey(ctx context.Context, k api.NewKey) error {
 	if err != nil {
 		done = "may have been created"
 	}
-	return errors.Join(err, say(a.printer, issued, "%s: %s. The key is shown only now:\n%s", k.Name, done, issued.Token))
+	if !a.json {
+		fmt.Fprintf(os.Stderr, "%s: %s. The key is shown only now:\n", show.Printable(k.Name), done) // so that the key alone can go to a file
+	}
+	return errors.Join(err, say(a.printer, issued, "%s", issued.Token))
 }
 
 func (a *app) printKey(context.Context, api.Nothing) error {

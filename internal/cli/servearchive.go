@@ -59,7 +59,7 @@ func (s *serving) openArchive(ctx context.Context) (*archive.Archive, error) {
 				return nil, err
 			}
 		}
-		return s.attach(ctx)
+		return s.attachNamed(ctx, state)
 	case mayBeOwn, s.member != nil && len(s.own.Peers) <= 1 && state.ID == "":
 		return s.attachOwn(ctx, file)
 	case state.ID != "" && s.member != nil && len(s.own.Peers) <= 1:
@@ -73,6 +73,17 @@ func (s *serving) attach(ctx context.Context) (*archive.Archive, error) {
 		return nil, err
 	}
 	return archive.Open(ctx, s.node.Store, archive.Config{Database: s.database.archive(), Keep: time.Duration(s.archiving.keep), MaxBytes: s.archiving.maxBytes})
+}
+
+// attachNamed uses the database of --archive. A member goes on without one that is not its store's archive, since the quorum
+// may need that member, and so does "tenure archive detach".
+func (s *serving) attachNamed(ctx context.Context, state history.State) (*archive.Archive, error) {
+	named, err := s.attach(ctx)
+	if errors.Is(err, archive.ErrRefused) && s.member != nil && state.ID != "" {
+		s.log.Error("this node goes on without an archive, and what finishes waits in etcd: mend this, and start it again", zap.Error(err))
+		return nil, nil
+	}
+	return named, err
 }
 
 // attachOwn uses the file in the data folder. Nobody has asked for that, so one that does not do stops no work.

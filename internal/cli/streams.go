@@ -47,10 +47,11 @@ func (a *app) tailCommand() *cobra.Command {
 				return false, err
 			}
 			q.After = tail.After
+			q.AfterWriter = tail.AfterWriter
 			q.AfterProgress = tail.AfterProgress
 			return tail.Outcome == "", chunks.print(tail.Chunks)
 		}))
-	}, "after_progress", "token", "timeout")
+	}, "after_writer", "after_progress", "token", "timeout")
 }
 
 func (a *app) tailTokenCommand() *cobra.Command {
@@ -100,6 +101,8 @@ func (p *chunkPrinter) printOne(c api.Chunk) error {
 
 	var text string
 	switch {
+	case c.Number == 0:
+		p.remark("all of that has been taken back, by a restore or by a later job with this id")
 	case c.DropFrom != 0 && c.Step != "":
 		p.remark(fmt.Sprintf("step %q starts again", c.Step))
 	case c.DropFrom != 0:

@@ -2,11 +2,12 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/api"
@@ -57,8 +58,11 @@ func (f front) serveEvents(w http.ResponseWriter, r *http.Request, e service.End
 	_ = out.flush() // the reader has gone
 }
 
+// resumeAfter reads the id of a chunk's event, which is its number, a dot and its writer.
 func resumeAfter(lastID string, request reflect.Value) error {
-	if err := field.Find(field.In(request), "after").Set(lastID); err != nil {
+	number, writer, _ := strings.Cut(lastID, ".")
+	fields := field.In(request)
+	if err := cmp.Or(field.Find(fields, "after").Set(number), field.Find(fields, "after_writer").Set(cmp.Or(writer, "0"))); err != nil {
 		return &api.Error{Code: api.Invalid, Message: lastEventHeader + ": " + err.Error()}
 	}
 	return nil
@@ -85,7 +89,7 @@ func (w *eventWriter) send(tail api.Tail) error {
 		if c.DropFrom != 0 {
 			name = "restart"
 		}
-		addEvent(w, name, strconv.FormatInt(c.Number, 10), c)
+		addEvent(w, name, fmt.Sprintf("%d.%d", c.Number, c.Writer), c)
 	}
 	if tail.Progress != nil {
 		addEvent(w, "progress", "", tail.Progress)

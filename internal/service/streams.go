@@ -115,7 +115,7 @@ func (s *Service) tail(ctx context.Context, q api.TailQuery) (api.Tail, error) {
 	if err := check.Between("After", q.After, 0, engine.NoChunks-1); err != nil {
 		return api.Tail{}, err
 	}
-	r := s.newReader(ctx, q.JobName, engine.Cursor{After: q.After, Progress: q.AfterProgress})
+	r := s.newReader(ctx, q.JobName, engine.Cursor{After: q.After, Writer: q.AfterWriter, Progress: q.AfterProgress})
 	if v.stream != nil {
 		return api.Tail{}, r.stream(ctx, v.stream)
 	}
@@ -124,9 +124,9 @@ func (s *Service) tail(ctx context.Context, q api.TailQuery) (api.Tail, error) {
 }
 
 func tailOf(u engine.Update) api.Tail {
-	tail := api.Tail{Chunks: []api.Chunk{}, Progress: asJSON(u.Progress), After: u.Next.After, AfterProgress: u.Next.Progress}
+	tail := api.Tail{Chunks: []api.Chunk{}, Progress: asJSON(u.Progress), After: u.Next.After, AfterWriter: u.Next.Writer, AfterProgress: u.Next.Progress}
 	for _, c := range u.Chunks {
-		tail.Chunks = append(tail.Chunks, api.Chunk{Number: c.Number, Step: c.Step, Attempt: c.Attempt, Value: asJSON(c.Data), DropFrom: c.Drop})
+		tail.Chunks = append(tail.Chunks, api.Chunk{Number: c.Number, Step: c.Step, Attempt: c.Attempt, Value: asJSON(c.Data), DropFrom: c.Drop, Writer: c.Writer})
 	}
 	if u.IsLast {
 		tail.Outcome = scheduler.State(u.Job.State)

@@ -19,6 +19,7 @@ import (
 
 // ReadBytes reads a file of at most limit bytes, or standard input for "-".
 func ReadBytes(path string, limit int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("%s is too large: the limit is %d bytes", path, limit)
 	from := os.Stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -28,9 +29,12 @@ func ReadBytes(path string, limit int64) ([]byte, error) {
 		defer file.Close()
 		from = file
 	}
+	if info, err := from.Stat(); err == nil && info.Size() > limit { // a pipe has no size
+		return nil, tooLarge
+	}
 	data, err := io.ReadAll(io.LimitReader(from, limit+1))
 	if err == nil && int64(len(data)) > limit {
-		err = fmt.Errorf("%s is too large: the limit is %d bytes", path, limit)
+		err = tooLarge
 	}
 	return data, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/tenure/tenure/internal/history"
 	"github.com/tenure/tenure/internal/jobs/schema"
@@ -75,6 +76,8 @@ func (q *Queue) AwaitAnswer(ctx context.Context, id, requestID string) (found sc
 type Cursor struct {
 	// After is the number of the last chunk that it has, or [NoChunks].
 	After int64
+	// Writer is that chunk's, or zero if it is not known.
+	Writer int64
 	// Progress is the [Update.Revision] of the last progress that it has.
 	Progress int64
 	// Tenant, unless it is nil, is whose the job must be. Another's can take its id at any time.
@@ -126,6 +129,7 @@ type follower struct {
 	id       string
 	at       Cursor
 	progress json.RawMessage
+	isVoid   bool // it has yet to be told that its chunks are not this stream's
 }
 
 // read returns an update without a job between two runs.
@@ -147,15 +151,22 @@ func (f *follower) read(ctx context.Context) (u Update, more bool, _ error) {
 		return u, false, err
 	case f.at.Tenant != nil && *f.at.Tenant != t.Job.Tenant:
 		return u, false, kv.ErrNotFound
-	case f.at.After > t.Last && f.at.After != NoChunks: // that was the stream of an earlier job, or from before a restore
+	case f.at.After != NoChunks && !t.Continues(f.at.After, f.at.Writer): // that was the stream of an earlier job, or from before a restore
 		f.at.After = 0
+		f.at.Writer = 0
+		f.isVoid = true
 		return f.read(ctx)
 	}
 
 	o := payload.Of(q.DB).Opener(ctx, t.Job.Tenant)
 	u = Update{Job: t.Job, Chunks: t.Chunks(o, f.at.After), Next: f.at, IsLast: t.Job.State.Final() && !t.More && !t.Restarts}
+	if f.isVoid {
+		u.Chunks = slices.Insert(u.Chunks, 0, schema.Chunk{Drop: 1})
+	}
 	if len(u.Chunks) > 0 {
-		u.Next.After = u.Chunks[len(u.Chunks)-1].Number
+		last := u.Chunks[len(u.Chunks)-1]
+		u.Next.After = last.Number
+		u.Next.Writer = last.Writer
 	}
 	if t.ProgressRevision != f.at.Progress && t.Progress != nil {
 		u.Next.Progress = t.ProgressRevision
@@ -168,6 +179,7 @@ func (f *follower) read(ctx context.Context) (u Update, more bool, _ error) {
 	}
 	u.Next.Tenant = new(t.Job.Tenant)
 	f.at = u.Next
+	f.isVoid = false
 	if u.Progress != nil {
 		f.progress = u.Progress
 	}

@@ -25,7 +25,9 @@ const (
 
 // A Chunk is one entry of a stream.
 type Chunk struct {
-	Number  int64           `json:"-"`
+	Number int64 `json:"-"`
+	// Writer is the token of the job's attempt that stored it. A number is used again after a restore, or by a later job, but never with the same writer.
+	Writer  int64           `json:"-"`
 	Step    string          `json:"step,omitempty"`
 	Attempt int             `json:"attempt,omitempty"`
 	Data    json.RawMessage `json:"data,omitempty"`
@@ -86,6 +88,7 @@ func (h StreamHead) Append(chunks []Chunk) Append {
 // storedChunks is the value of a key, whose name is its last number.
 type storedChunks struct {
 	First  int64   `json:"first"`
+	Writer int64   `json:"writer"`
 	Chunks []Chunk `json:"chunks,omitempty"`
 	// Encrypted takes the place of those.
 	Encrypted string `json:"encrypted,omitempty"`
@@ -95,13 +98,19 @@ func (q Queue) chunksKey(id string, last int64) string {
 	return q.partKey(id, fmt.Sprintf("%s%020d", chunksDir, last))
 }
 
+// chunksFrom is the key that has a chunk, and all later ones.
+func (q Queue) chunksFrom(id string, number int64) kv.Span {
+	return kv.Span{Key: q.chunksKey(id, number), End: q.dirSpan(id, chunksDir).End}
+}
+
 // SaveChunks is the write of an append.
 func (a Attempt) SaveChunks(s *payload.Sealer, tenant string, next Append) kv.Write {
 	q := a.Session.queue
-	stored := storedChunks{First: next.Chunks[0].Number, Chunks: next.Chunks}
+	stored := storedChunks{First: next.Chunks[0].Number, Writer: a.Token, Chunks: next.Chunks}
 	plain := string(kv.Encode("", next.Chunks, nil).Value)
 	if sealed := s.Text(tenant, plain); sealed != plain {
-		stored = storedChunks{First: stored.First, Encrypted: sealed}
+		stored.Chunks = nil
+		stored.Encrypted = sealed
 	}
 	w := a.fenced("write to the stream of job")
 	w.Ops = []kv.Op{kv.Encode(q.chunksKey(a.JobID, next.Head.Last), stored, nil), kv.Encode(q.partKey(a.JobID, streamPart), next.Head, nil)}
@@ -137,7 +146,7 @@ func (q Queue) ReadTail(ctx context.Context, reader *kv.Reader, id string, after
 		single(q.partKey(id, progressPart)),
 		single(q.partKey(id, streamPart)),
 		single(q.startKey(id)),
-		q.dirSpan(id, chunksDir).After(q.chunksKey(id, after)))
+		q.chunksFrom(id, after))
 	if err != nil {
 		return Tail{}, err
 	}
@@ -151,7 +160,7 @@ func (q Queue) ReadTail(ctx context.Context, reader *kv.Reader, id string, after
 // Tail is [Queue.ReadTail], for all the chunks after a number.
 func (a *Archived) Tail(after int64) Tail {
 	q := a.queue
-	t := Tail{Job: a.Job, Progress: a.Progress, keys: within(a.parts, q.dirSpan(a.ID, chunksDir).After(q.chunksKey(a.ID, after)))}
+	t := Tail{Job: a.Job, Progress: a.Progress, keys: within(a.parts, q.chunksFrom(a.ID, after))}
 	if a.Progress != nil {
 		t.ProgressRevision = a.Revision
 	}
@@ -159,6 +168,19 @@ func (a *Archived) Tail(after int64) Tail {
 		t.Last = a.Stream.Last
 	}
 	return t
+}
+
+// Continues reports whether the stream still has the chunk after which it was read, as a follower got that from a writer. It is true if there is no
+// telling: for a writer of zero, and for a chunk that is no longer kept.
+func (t *Tail) Continues(after, writer int64) bool {
+	if after > t.Last {
+		return false
+	}
+	if writer == 0 || len(t.keys) == 0 {
+		return true
+	}
+	stored, _, err := kv.Decode[storedChunks](t.keys[0])
+	return err != nil || stored.First > after || stored.Writer == writer
 }
 
 // Chunks opens those that it has after a number. It leaves out a key that is corrupt.
@@ -170,6 +192,7 @@ func (t *Tail) Chunks(o *payload.Opener, after int64) (chunks []Chunk) {
 		}
 		for i, c := range stored.Chunks {
 			c.Number = stored.First + int64(i)
+			c.Writer = stored.Writer
 			if c.Number > after {
 				chunks = append(chunks, c)
 				after = c.Number

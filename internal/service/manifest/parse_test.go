@@ -41,7 +41,7 @@ func TestManifestErrorsNameTheLineAndTheCause(t *testing.T) {
 		schedule + "args: {country: NO}":     "f:5: NO is ambiguous",
 		schedule + "args: {zip: 01234}":      "f:5: 01234 is ambiguous",
 		schedule + "args: {at: 12:30}":       "f:5: 12:30 is ambiguous",
-		schedule + "args: &a [*a]":           "f:5: the value is too large, too deep, or contains itself",
+		schedule + "args: &a [*a]":           "f:5: the value has over 16 MiB, is nested over 1000 deep, or contains itself",
 		schedule + "tz: */5":                 "quote a value that starts with *",
 		bomb:                                 "too large",
 		"{\n\"queues\": [\n{\"nme\": 1}]}":   `f:3: unknown key "nme"`,
@@ -121,4 +121,17 @@ func FuzzKindOrJob(f *testing.F) {
 		require.NoError(t, then.Set(printed))
 		require.Equal(t, printed, then.Get())
 	})
+}
+
+func TestArgumentsCanBeNestedAsDeeplyAsTheLibraryTakes(t *testing.T) {
+	file := func(depth int) string {
+		return "schedules:\n- {name: s, cron: '@daily', kind: k, args: " + strings.Repeat("[", depth) + "1" + strings.Repeat("]", depth) + "}"
+	}
+	m := testkit.Must(Parse("f", file(1000)))(t)
+	var d Document
+	d.Add("schedules", field.Of(&m.Schedules[0].Spec))
+	exported := testkit.Must(d.Text())(t)
+	require.Equal(t, m.Schedules[0].Spec.Args, testkit.Must(Parse("f", exported))(t).Schedules[0].Spec.Args)
+	_, err := Parse("f", file(1001))
+	require.ErrorContains(t, err, "nested over 1000 deep")
 }

@@ -13,12 +13,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tenure/tenure/internal/base/check"
 	"github.com/tenure/tenure/internal/base/show"
 	"github.com/tenure/tenure/internal/base/textfile"
 	"github.com/tenure/tenure/internal/service/field"
 )
 
-const maxDepth = 100
+// maxMerges is how deeply mappings may merge one another.
+const maxMerges = 100
 
 // parseDocuments returns the root of each document that is not empty.
 func parseDocuments(text string) (roots []*yaml.Node, err error) {
@@ -134,7 +136,7 @@ func (p *parser) pairs(node *yaml.Node, what string) []pair { return p.mergedPai
 
 func (p *parser) mergedPairs(node *yaml.Node, what string, depth int) (all []pair) {
 	node = p.resolve(node)
-	if node.Kind != yaml.MappingNode || depth > maxDepth {
+	if node.Kind != yaml.MappingNode || depth > maxMerges {
 		p.fail(node.Line, fmt.Errorf("%s must be a mapping, with lines of \"key: value\"", what))
 		return nil
 	}
@@ -169,8 +171,8 @@ func (p *parser) writeJSON(out *strings.Builder, node *yaml.Node, depth int) {
 	}
 	node = p.resolve(node)
 	switch {
-	case depth > maxDepth || out.Len() > maxJSON:
-		p.fail(node.Line, errors.New("the value is too large, too deep, or contains itself"))
+	case depth >= check.MaxDepth && node.Kind != yaml.ScalarNode, out.Len() > maxJSON:
+		p.fail(node.Line, fmt.Errorf("the value has over %d MiB, is nested over %d deep, or contains itself", maxJSON>>20, check.MaxDepth))
 		p.budget = 0
 		p.exhausted = true
 	case node.Kind == yaml.MappingNode:

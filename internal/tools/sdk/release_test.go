@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"bytes"
 	"debug/elf"
 	"os"
 	"os/exec"
@@ -28,8 +29,7 @@ func TestAReleaseIsBuiltByOneCommand(t *testing.T) {
 	checked := run(out, "sha256sum", "--check", "SHA256SUMS")
 	require.Regexp(t, `^tenure-\S+\.whl: OK\ntenure-\S+\.tgz: OK\ntenure-linux-\w+: OK\n$`, checked)
 	binary := filepath.Join(out, "tenure-linux-"+runtime.GOARCH)
-	file := Must(elf.Open(binary))(t)
-	defer file.Close()
+	file := Must(elf.NewFile(bytes.NewReader(Must(os.ReadFile(binary))(t))))(t)
 	require.Nil(t, file.Section(".dynamic"), "it is not static")
 	require.Contains(t, run(out, binary, "cron", "@daily"), "At 00:00, UTC")
 

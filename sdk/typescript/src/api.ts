@@ -309,6 +309,7 @@ export interface RunState {
 export interface Tail {
   after: number;
   after_progress: number;
+  after_writer: number;
   chunks: Chunk[];
   outcome?: string;
   progress?: unknown;

@@ -125,11 +125,14 @@ export class Client {
     return state.value as S | undefined;
   }
 
-  /** Yields the chunks of a stream, until the job's outcome. One with drop_from takes back those of its step from that number on. */
+  /**
+   * Yields the chunks of a stream, until the job's outcome.
+   * One with drop_from takes back those of its step from that number on, or those of all steps if it has none.
+   */
   async *tail(job: Receipt | string, options: WaitOptions & { after?: number } = {}): AsyncGenerator<api.Chunk, void> {
-    let tail: api.Tail = { chunks: [], after: options.after ?? 0, after_progress: 0 };
+    let tail: api.Tail = { chunks: [], after: options.after ?? 0, after_writer: 0, after_progress: 0 };
     while (!tail.outcome) {
-      const query = { ...refer(job, options.queue), after: tail.after, after_progress: tail.after_progress };
+      const query = { ...refer(job, options.queue), after: tail.after, after_writer: tail.after_writer, after_progress: tail.after_progress };
       tail = await this.#call("GET", "jobs/tail", query, options.signal);
       yield* tail.chunks;
     }

@@ -157,8 +157,8 @@ var guards = map[string]patch{
 	"encrypt": {
 		breaks: "payloads:",
 		file:   "internal/payload/seal.go",
-		old:    "return k.keys == nil && len(content) <= MaxOutput",
-		new:    "return len(content) <= MaxOutput",
+		old:    "if s.keeper.keys == nil && !hasMarker(content) {",
+		new:    "if !hasMarker(content) {",
 	},
 	"named-blobs": {
 		breaks: "payloads:",

@@ -189,7 +189,7 @@ class _Operations:
         await self._call("POST", "jobs/finish", {"token": token, "result": result, "error": error, "permanent": permanent})
 
     async def _next_chunks(self, job: Receipt[R] | str, queue: str | None, last: api.Tail) -> api.Tail:
-        position = {"after": last["after"], "after_progress": last["after_progress"]}
+        position = {"after": last["after"], "after_writer": last["after_writer"], "after_progress": last["after_progress"]}
         return cast(api.Tail, await self._poll("jobs/tail", {**_refer(job, queue), **position}, None))
 
 
@@ -216,8 +216,11 @@ class AsyncClient(_Operations):
         await asyncio.sleep(seconds)
 
     async def tail(self, job: Receipt[R] | str, queue: str | None = None, after: int = 0) -> AsyncIterator[api.Chunk]:
-        """Yields the chunks of a stream, until the job's outcome. One with drop_from takes back those of its step from that number on."""
-        tail = api.Tail(chunks=[], after=after, after_progress=0)
+        """Yields the chunks of a stream, until the job's outcome.
+
+        One with drop_from takes back those of its step from that number on, or those of all steps if it has none.
+        """
+        tail = api.Tail(chunks=[], after=after, after_writer=0, after_progress=0)
         while "outcome" not in tail:
             tail = await self._next_chunks(job, queue, tail)
             for chunk in tail["chunks"]:
@@ -288,7 +291,7 @@ class Client:
 
     def tail(self, job: Receipt[R] | str, queue: str | None = None, after: int = 0) -> Iterator[api.Chunk]:
         """Is AsyncClient.tail."""
-        tail = api.Tail(chunks=[], after=after, after_progress=0)
+        tail = api.Tail(chunks=[], after=after, after_writer=0, after_progress=0)
         while "outcome" not in tail:
             tail = _complete(self._operations._next_chunks(job, queue, tail))
             yield from tail["chunks"]

@@ -272,6 +272,7 @@ Tail = TypedDict(
     {
         "after": "int",
         "after_progress": "int",
+        "after_writer": "int",
         "chunks": "list[Chunk]",
         "outcome": NotRequired["str"],
         "progress": NotRequired["Json"],
