@@ -132,7 +132,12 @@ export class Client {
   async *tail(job: Receipt | string, options: WaitOptions & { after?: number } = {}): AsyncGenerator<api.Chunk, void> {
     let tail: api.Tail = { chunks: [], after: options.after ?? 0, after_writer: 0, after_progress: 0 };
     while (!tail.outcome) {
-      const query = { ...refer(job, options.queue), after: tail.after, after_writer: tail.after_writer, after_progress: tail.after_progress };
+      const query = {
+        ...refer(job, options.queue),
+        after: tail.after,
+        after_writer: tail.after_writer,
+        after_progress: tail.after_progress,
+      };
       tail = await this.#call("GET", "jobs/tail", query, options.signal);
       yield* tail.chunks;
     }
