@@ -53,8 +53,8 @@ func TestNearEtcdsQuotaSuccessesGoUnarchivedOnRecord(t *testing.T) {
 	s.caughtUp()
 	s.db.Fail()
 	dead, done := s.finishMany("fail", 5), s.finishMany("x", 10)
-	for i := range 48 {
-		etcd.Put(fmt.Sprint("/ballast/", i), strings.Repeat("x", quota/64))
+	for i := range 368 { // small values, since etcd's file also holds old copies of its last page, as many as timing has it
+		etcd.Put(fmt.Sprint("/ballast/", i), strings.Repeat("x", quota/512))
 	}
 	Until(t, "the successes have gone", func() bool {
 		return len(s.ids(scheduler.Filter{States: []scheduler.State{scheduler.Succeeded}, SkipArchive: true})) == 1
@@ -141,8 +141,10 @@ func TestAFullArchiveDropsItsOldestHistoryButNothingOwed(t *testing.T) {
 		require.False(t, s.status().Full)
 
 		require.NoError(t, s.queue.Configure(s.ctx, scheduler.QueueConfig{MaxDeadLetters: 100}))
+		s.db.Slow(20 * time.Millisecond) // so that time passes faster than the archive is squeezed
 		dead = append(dead, s.finishMany("fail"+large, 20)...)
 		Until(t, "it is full", func() bool { return s.status().Full })
+		s.db.Slow(0)
 		later := s.finishMany("fail", 20)
 		s.caughtUp()
 		require.Subset(t, s.ids(scheduler.Filter{SkipArchive: true}), later, "those stay in etcd, where their cap counts")

@@ -98,7 +98,7 @@ func TestACopyOfAClusterCollectsNothingOfThePlaceThatTheyShare(t *testing.T) {
 		}
 	}))
 	require.NoError(t, n.enqueue(echo.Job(text(large)), scheduler.Options{}).Delete(n.ctx))
-	n.run().passes("blobs", 2*passesToCollect)
+	n.run().passes("blobs", passesToCollect)
 	require.Len(t, blobs.files(), 1)
 
 	blobs.afterPut.Store(nil)

@@ -167,8 +167,10 @@ func (n *node) passes(place string, more int64) {
 		}
 		return version
 	}
-	want := count() + more
-	Until(n.t, "the collector has made its passes", func() bool { return count() >= want })
+	first := count()
+	for made := range more { // one at a time, since the collector rests for twenty times as long as a pass takes
+		Until(n.t, "the collector has made another pass", func() bool { return count() > first+made })
+	}
 }
 
 // A receiver repeats what it is sent in its answer.

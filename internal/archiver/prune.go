@@ -34,7 +34,8 @@ type pruner struct {
 
 	bytes, limit, loose int64
 	isFull              bool
-	hasReachedNow       bool // the last squeeze has left nothing but what is owed
+	hasReachedNow       bool       // the last squeeze has left nothing but what is owed
+	tooLargeSince       stamp.Time // zero while the archive is within its size
 
 	due time.Time // the next pass
 	// agesFrom is when ages begin to count. They do not at once if this term's clock may be wrong: see [stamp.Probation].
@@ -135,6 +136,7 @@ func (p *pruner) squeeze(ctx context.Context) (isSqueezing bool, _ error) {
 	if p.bytes <= p.limit {
 		p.isFull = false
 		p.hasReachedNow = false
+		p.tooLargeSince = 0
 		return false, nil
 	}
 	w := p.term.writer
@@ -143,9 +145,11 @@ func (p *pruner) squeeze(ctx context.Context) (isSqueezing bool, _ error) {
 		return false, err
 	}
 	now := stamp.Now()
+	p.tooLargeSince = cmp.Or(p.tooLargeSince, now)
+	// The steps close in on a fixed time. Slow ones would never catch up with the present.
 	from := max(w.Squeezed, oldest)
-	upTo := min(from.Add(max(now.Sub(from)/parts, leastStep)), now)
-	if p.isFull {
+	upTo := from.Add(max(p.tooLargeSince.Sub(from)/parts, leastStep))
+	if p.isFull || upTo >= min(p.tooLargeSince, now) {
 		upTo = now
 	}
 	p.isFull = p.isFull || p.hasReachedNow

@@ -5,6 +5,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // ErrDown is the error of a fault.
@@ -15,6 +17,7 @@ type Faults struct {
 	mu     sync.Mutex
 	isDown bool
 	crash  *crash
+	delay  atomic.Int64
 }
 
 // A crash is a commit at which the database goes down.
@@ -27,7 +30,10 @@ type crash struct {
 // Fail has every transaction fail, until [Faults.Mend].
 func (f *Faults) Fail() { f.set(true) }
 
-// Mend ends every fault.
+// Slow adds to the time of each commit from now on.
+func (f *Faults) Slow(by time.Duration) { f.delay.Store(int64(by)) }
+
+// Mend ends every failure.
 func (f *Faults) Mend() { f.set(false) }
 
 func (f *Faults) set(isDown bool) {
@@ -121,6 +127,7 @@ type tx struct {
 }
 
 func (t tx) Commit() error {
+	time.Sleep(time.Duration(t.conn.faults.delay.Load()))
 	switch applies, fails := t.conn.faults.atCommit(t.conn.hasWritten); {
 	case !fails:
 		return t.Tx.Commit()
