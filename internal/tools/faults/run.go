@@ -85,20 +85,19 @@ func (r *run) perform(ctx context.Context) (err error) {
 	r.receiver = receiver.URL
 
 	defer r.removeNodes()
-	if err := r.addNodes(3 + int(r.seed%3)); err != nil {
-		return err
-	}
-	if r.remote {
-		defer r.removeRemotes()
-		if err := r.addRemotes(ctx, filepath.Join(work, "remote")); err != nil {
+	defer r.removeRemotes()
+	// This is recorded too, since building the SDKs can take longer than "tenure serve" keeps its history.
+	begin := func(ctx context.Context) error {
+		if err := r.addNodes(3 + int(r.seed%3)); err != nil || !r.remote {
 			return err
 		}
+		return r.addRemotes(ctx, filepath.Join(work, "remote"))
 	}
 	if r.options.etcd != onServe {
-		return r.recording(ctx, r.disturb, r.drain, r.readArchive)
+		return r.recording(ctx, begin, r.disturb, r.drain, r.readArchive)
 	}
 	var saved backup
-	if err := r.recording(ctx, r.disturb, func(ctx context.Context) error { return r.loseAfterBackup(ctx, &saved) }); err != nil {
+	if err := r.recording(ctx, begin, r.disturb, func(ctx context.Context) error { return r.loseAfterBackup(ctx, &saved) }); err != nil {
 		return err
 	}
 	if err := r.restore(ctx, saved); err != nil {
