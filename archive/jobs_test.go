@@ -339,13 +339,15 @@ func TestADeadLetterWhoseIDWasUsedAgainIsRetriedOnlyByItself(t *testing.T) {
 
 func TestCountsDoNotGoUpWhileTheArchiveCarriesOutAPurge(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, sqltest.SQLite)
-	for range 5 {
-		s.finishMany("x", 400)
-		s.caughtUp()
-		Must(s.queue.Purge(s.ctx, scheduler.Filter{Kind: order.Name()}))(t)
-		for len(s.etcd.Keys("/archive/deleted/")) > 0 {
-			require.Zero(t, s.count(scheduler.Succeeded))
-		}
+	for round := range 5 {
+		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
+			s := newShop(t, sqltest.SQLite)
+			s.finishMany("x", 400)
+			s.caughtUp()
+			Must(s.queue.Purge(s.ctx, scheduler.Filter{Kind: order.Name()}))(t)
+			for len(s.etcd.Keys("/archive/deleted/")) > 0 {
+				require.Zero(t, s.count(scheduler.Succeeded))
+			}
+		})
 	}
 }
