@@ -143,8 +143,8 @@ func (r ScheduleRef) put(ctx context.Context, wanted schema.ScheduleSpec, condit
 		if wanted.ZoneErr != nil && s.Revision == 0 {
 			return wanted.ZoneErr // one that format 1 has stored can still be put at each start
 		}
-		if wanted.Doubt != nil && (s.Cron != wanted.Cron || s.Dialect != "") {
-			return wanted.Doubt
+		if wanted.Doubt != nil && (s.Cron != wanted.Cron || s.Dialect != wanted.Dialect) {
+			return wanted.Doubt // one that is stored can be put at each start, also once its years are past
 		}
 		return r.queue.s.payloads().Commit(ctx, func(seal *payload.Sealer) (kv.Write, bool) {
 			stored := wanted

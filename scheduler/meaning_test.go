@@ -71,7 +71,16 @@ func TestAPutRefusesADoubtAndLogsAWarning(t *testing.T) {
 	ctx := Context(t)
 	require.NoError(t, n.PutSchedule(ctx, everyMinute))
 	require.Zero(t, logs.Len())
-	require.NoError(t, n.PutSchedule(ctx, scheduler.Schedule{Name: "past", Cron: "at(2026-02-01T00:00:00)", Job: work.Job(0)}))
+
+	// A service puts the same at every start, and must go on starting when the year has ended.
+	past := scheduler.Schedule{Name: "past", Cron: "0 8 1 1 ? 2020", Dialect: "aws", Job: work.Job(0)}
+	require.ErrorContains(t, n.PutSchedule(ctx, past), "its years are past")
+	ahead := past
+	ahead.Cron = "0 8 1 1 ? 2099"
+	require.NoError(t, n.PutSchedule(ctx, ahead))
+	stored := etcd.Keys("/schedules/past")[0]
+	etcd.Put(stored, strings.Replace(etcd.Value(stored), ahead.Cron, past.Cron, 1))
+	require.NoError(t, n.PutSchedule(ctx, past))
 	require.Contains(t, logs.All()[0].ContextMap()["why"], "in the past")
 
 	doubtful := scheduler.Schedule{Name: "doubt", Cron: "*/75 * * * *", Job: work.Job(0)}

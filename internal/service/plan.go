@@ -121,7 +121,7 @@ func (s *Service) planSchedule(ctx context.Context, spec api.ScheduleSpec) (step
 		return step{}, err
 	}
 	info, unread := s.Jobs.Queue(spec.Queue).Schedule(spec.Name).Get(ctx)
-	if doubt := schedule.Doubt(); doubt != nil && (info.Cron != schedule.Cron || info.Dialect != "") {
+	if doubt := schedule.Doubt(); doubt != nil && (info.Cron != schedule.Cron || info.Dialect != schedule.Dialect) {
 		return step{}, doubt
 	}
 	unread = cmp.Or(unread, info.Omitted)

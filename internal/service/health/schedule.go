@@ -80,7 +80,7 @@ func (s Schedule) Judge(now time.Time) []api.Finding {
 	case status.SkippedInARow >= manySkipped:
 		r.judgeSkipping(s, now)
 	}
-	if doubt := s.Doubt(); doubt != nil {
+	if doubt := s.Doubt(); doubt != nil && !ended {
 		r.add(api.Warning, doubt.Error(), "put it again, with a --dialect or another expression")
 	}
 	if s.ZoneProblem != "" {
