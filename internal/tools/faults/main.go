@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/tools/faults/guard"
+	"github.com/tenure/tenure/internal/tools/faults/load"
 )
 
 type options struct {
@@ -91,6 +92,7 @@ func (o options) judge(ctx context.Context) (err error) {
 		log.Print(violation)
 	}
 	aimed := sum(r.reached)
+	unseen := load.Unseen(history.Changes)
 	goroutines, goroutinesLater := history.Growth(0)
 	heap, heapLater := history.Growth(1)
 	log.Printf("injected %v", r.injected)
@@ -118,6 +120,8 @@ func (o options) judge(ctx context.Context) (err error) {
 		return errors.New("the remote workers ran nothing: see their logs")
 	case verdict.Acts == 0 || o.encrypt && verdict.Bulky == 0:
 		return errors.New("no operator's act or no large payload got through, so the run shows too little: give it a longer -duration")
+	case len(unseen) > 0:
+		return fmt.Errorf("the history has no commit of the kinds %v: give the run a longer -duration, or bring load.Commits up to date", unseen)
 	case aimed == 0:
 		return errors.New("no aimed fault found its moment, so the run shows too little: give it a longer -duration")
 	}

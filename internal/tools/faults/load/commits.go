@@ -1,13 +1,16 @@
 package load
 
 import (
-	"bytes"
 	"slices"
+	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/tenure/tenure/internal/tools/faults/check"
 )
 
 // A Commit is a kind of commit that faults are aimed at. It is known by parts of a key and a value that it puts.
+// Those parts must not be content, which can be encrypted.
 type Commit struct {
 	Name       string
 	key, value string
@@ -17,7 +20,7 @@ type Commit struct {
 var Commits = []Commit{
 	{Name: "handover", key: "elections/@tenure."},
 	{Name: "batch-end", key: "/batches/", value: `"finished"`},
-	{Name: "signal-receipt", key: "/~steps/", value: `"result":"n`},
+	{Name: "signal-receipt", key: "/~steps/", value: `"kind":"signal","state":"succeeded"`},
 	{Name: "tick", key: "/positions/"},
 	{Name: "step", key: "records/effects/"},
 	{Name: "outcome", key: "records/ledger/"},
@@ -50,7 +53,21 @@ var OutboxCommits = []Commit{
 func (c Commit) IsIn(request *pb.TxnRequest) bool {
 	return slices.ContainsFunc(request.GetSuccess(), func(op *pb.RequestOp) bool {
 		put := op.GetRequestPut()
-		matches := bytes.Contains(put.GetKey(), []byte(c.key)) && bytes.Contains(put.GetValue(), []byte(c.value))
-		return matches || c.IsIn(op.GetRequestTxn())
+		return c.puts(string(put.GetKey()), string(put.GetValue())) || c.IsIn(op.GetRequestTxn())
 	})
+}
+
+func (c Commit) puts(key, value string) bool {
+	return strings.Contains(key, c.key) && strings.Contains(value, c.value)
+}
+
+// Unseen names those of [Commits] that are nowhere in a history. No fault can have been aimed at them.
+func Unseen(changes []check.Change) (names []string) {
+	for _, commit := range Commits {
+		isIt := func(c check.Change) bool { return c.Created != 0 && commit.puts(check.Prefix+c.Key, c.Value) }
+		if !slices.ContainsFunc(changes, isIt) {
+			names = append(names, commit.Name)
+		}
+	}
+	return names
 }
